@@ -4,11 +4,18 @@
 # mypy: disable-error-code="import-untyped, import-not-found"
 
 import argparse
-import sys
+import os
+from typing import NoReturn
 
 import mindspore
 import numpy as np
 from mindspore import graph, mint
+
+
+def fail(message: str) -> NoReturn:
+    print(f"error: {message}", flush=True)
+    # A normal exit would bury the message under dozens of MindSpore's shutdown lines.
+    os._exit(1)
 
 
 def check_backend(backend: str, rng: np.random.Generator) -> None:
@@ -19,7 +26,9 @@ def check_backend(backend: str, rng: np.random.Generator) -> None:
     options = {} if backend == "default" else {"backend": backend}
     compiled = mindspore.jit(function, **options)
     actual = compiled(mindspore.Tensor(x), mindspore.Tensor(y)).asnumpy()
-    np.testing.assert_allclose(actual, np.sin(x) + y, rtol=1e-4, atol=1e-4)
+    expected = np.sin(x) + y
+    if actual.shape != expected.shape or not np.allclose(actual, expected, atol=1e-4):
+        fail(f"backend {backend} computed sin(x) + y as\n{actual}\nbut NumPy gives\n{expected}")
     print(f"result matches NumPy under {backend}", flush=True)
 
 
@@ -36,7 +45,7 @@ def main() -> None:
         name, library = args.register
         # A failed load returns False, and using the name afterwards would abort.
         if not graph.register_custom_backend(name, library):
-            sys.exit(f"could not register {name} from {library}")
+            fail(f"could not register {name} from {library}")
     rng = np.random.default_rng(args.seed)
     for backend in args.backends:
         check_backend(backend, rng)
