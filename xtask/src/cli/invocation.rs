@@ -1,0 +1,44 @@
+//! What every command starts from: the environment, the project if there is one, and the global flags.
+
+use std::collections::HashMap;
+
+use crate::error::{Error, Result};
+use crate::load::{Environment, MANIFEST_NAME, OptionValue, Project};
+use crate::report::console;
+
+pub struct Invocation {
+    pub environment: Environment,
+    /// A broken manifest is an error only for the commands that need one.
+    pub project: Result<Option<Project>>,
+    /// Project options as given on the command line.
+    pub option_arguments: HashMap<String, String>,
+    /// A warning for each built-in flag that a project option replaces.
+    pub shadowed: Vec<Error>,
+    pub json: bool,
+    pub offline: bool,
+}
+
+impl Invocation {
+    /// The project, if there is one. Call it once: it prints the manifest's warnings.
+    pub fn optional_project(&self) -> Result<Option<&Project>> {
+        let project = self.project.as_ref().map_err(Error::clone)?.as_ref();
+        project.iter().flat_map(|project| &project.warnings).chain(&self.shadowed).for_each(console::warning);
+        Ok(project)
+    }
+
+    pub fn project(&self) -> Result<&Project> {
+        self.optional_project()?.ok_or_else(|| {
+            let message = format!("there is no {MANIFEST_NAME} in {} or above it", self.environment.cwd.display());
+            Error::usage(message).help("create one in the repository's root, or pass `-C DIR`")
+        })
+    }
+
+    /// The value of each of the project's options.
+    pub fn options(&self, project: &Project) -> Result<HashMap<String, OptionValue>> {
+        let values = project.manifest.options.iter().map(|option| {
+            let argument = self.option_arguments.get(option.name.as_str()).map(String::as_str);
+            Ok((option.name.value.clone(), option.resolve(argument, &self.environment)?))
+        });
+        values.collect()
+    }
+}

@@ -1,0 +1,87 @@
+//! The command line: clap's types, and one thin function for each command.
+
+mod check;
+mod invocation;
+mod project_options;
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+
+use self::invocation::Invocation;
+use crate::error::{Error, Exit, Result};
+use crate::load::{Environment, Project};
+use crate::report::console;
+
+/// Builds native ML backends through CMake, runs tests across them and asserts on their logs.
+#[derive(Parser)]
+#[command(name = "xtask", bin_name = "cargo xtask", version, args_override_self = true)]
+#[command(after_help = "Example:\n  cargo xtask test conv --target simd")]
+struct Cli {
+    /// Start in DIR instead of the current folder
+    #[arg(short = 'C', value_name = "DIR", global = true)]
+    directory: Option<PathBuf>,
+    /// Print one JSON document on stdout, and nothing else there
+    #[arg(long, global = true)]
+    json: bool,
+    /// Install nothing; say what is missing instead [env: XTASK_OFFLINE]
+    #[arg(long, global = true)]
+    offline: bool,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Check(check::Args),
+}
+
+pub fn run_as_program(mut args: Vec<OsString>) -> i32 {
+    run(args.split_off(args.len().min(1)))
+}
+
+pub fn run(args: Vec<OsString>) -> i32 {
+    let exit = dispatch(args).unwrap_or_else(|error| {
+        console::error(&error);
+        error.exit
+    });
+    exit as i32
+}
+
+fn dispatch(args: Vec<OsString>) -> Result<Exit> {
+    // A project's options are flags too, so its manifest is read before the command line is parsed.
+    let environment = Environment::capture(project_options::start_folder(&args).as_deref())?;
+    let project = Project::find(&environment);
+    let manifest = project.as_ref().ok().and_then(Option::as_ref).map(|project| &project.manifest);
+    let (command, shadowed) = project_options::add_to(Cli::command(), manifest);
+    let matches = match command.try_get_matches_from([OsString::from("xtask")].into_iter().chain(args)) {
+        Ok(matches) => matches,
+        Err(usage) => return explain_usage(&usage, project.err()),
+    };
+    let cli = Cli::from_arg_matches(&matches).map_err(|error| Error::usage(error.to_string()))?;
+    let invocation = Invocation {
+        option_arguments: project_options::given(&matches, manifest),
+        json: cli.json,
+        offline: cli.offline || environment.is_on("XTASK_OFFLINE"),
+        environment,
+        project,
+        shadowed,
+    };
+    match cli.command {
+        Command::Check(args) => check::run(&args, &invocation),
+    }
+}
+
+fn explain_usage(usage: &clap::Error, broken_manifest: Option<Error>) -> Result<Exit> {
+    let text = usage.render().ansi().to_string();
+    match broken_manifest {
+        // The unknown flag may well be one that the broken manifest defines.
+        Some(error) if usage.kind() == clap::error::ErrorKind::UnknownArgument => Err(error),
+        _ if usage.use_stderr() => {
+            console::err(text);
+            Ok(Exit::Usage)
+        }
+        _ => console::out(text).map(|()| Exit::Success),
+    }
+}

@@ -1,0 +1,168 @@
+//! File helpers that several stages share.
+
+use std::fs;
+use std::path::{Component, Path, PathBuf};
+
+use sha2::{Digest, Sha256};
+use walkdir::WalkDir;
+
+use crate::error::{Error, IoContext, Result};
+
+/// Leaves room for a suffix within the 255 bytes that file systems allow.
+const LONGEST_NAME: usize = 200;
+
+pub fn create_dir(path: &Path) -> Result<()> {
+    fs::create_dir_all(path).cannot("create the folder", path)
+}
+
+/// Creates a folder that git will not see. One that holds somebody's files already is left as it is.
+pub fn create_ignored_dir(path: &Path) -> Result<()> {
+    create_dir(path)?;
+    if fs::read_dir(path).cannot("read", path)?.next().is_none() {
+        let ignore = path.join(".gitignore");
+        fs::write(&ignore, "*\n").cannot("write", &ignore)?;
+    }
+    Ok(())
+}
+
+/// Removes a folder that this tool made. An absent one is fine.
+pub fn remove_dir(path: &Path) -> Result<()> {
+    match fs::remove_dir_all(path) {
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(()),
+        removed => removed.cannot("remove", path),
+    }
+}
+
+/// Replaces `path` in one step, so that a killed run never leaves half a file.
+pub fn write_atomically(path: &Path, contents: impl AsRef<[u8]>) -> Result<()> {
+    let draft =
+        path.with_file_name(format!(".{}-{}.tmp", short_hash(path.as_os_str().as_encoded_bytes()), std::process::id()));
+    let written = fs::write(&draft, contents).and_then(|()| fs::rename(&draft, path));
+    if written.is_err() {
+        let _ = fs::remove_file(&draft);
+    }
+    written.cannot("write", path)
+}
+
+pub fn hex(bytes: &[u8]) -> String {
+    bytes
+        .iter()
+        .flat_map(|byte| [byte >> 4, byte & 15])
+        .filter_map(|digit| char::from_digit(digit.into(), 16))
+        .collect()
+}
+
+/// Sixteen hex digits that stay the same across releases and machines.
+pub fn short_hash(bytes: impl AsRef<[u8]>) -> String {
+    hex(&Sha256::digest(bytes)[..8])
+}
+
+/// `name` itself when it is fit to be one path component, else [`escaped_name`].
+pub fn safe_name(name: &str) -> String {
+    let is_safe = |c: char| c.is_ascii_alphanumeric() || "_-.,:=+[]".contains(c);
+    let fits = (1..=LONGEST_NAME).contains(&name.len()) && !name.starts_with(['.', '-']);
+    if fits && name.chars().all(is_safe) && !name.contains("..") && !name.contains("::") {
+        name.to_owned()
+    } else {
+        escaped_name(name)
+    }
+}
+
+/// A readable component that needs no quoting anywhere. The hash keeps different names apart.
+pub fn escaped_name(name: &str) -> String {
+    const LONGEST_STEM: usize = 80;
+    let words: Vec<&str> = name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
+    let mut stem = if words.is_empty() { "_".to_owned() } else { words.join("_") };
+    stem.truncate(LONGEST_STEM);
+    format!("{stem}-{}", short_hash(name))
+}
+
+/// `path` seen from `base`, with `.` and leading `..` folded away. Links are not resolved.
+pub fn resolve(base: &Path, path: impl AsRef<Path>) -> PathBuf {
+    let mut resolved = base.to_owned();
+    for component in path.as_ref().components() {
+        match component {
+            Component::CurDir => {}
+            Component::ParentDir if resolved.file_name().is_some() && !resolved.is_symlink() => {
+                resolved.pop();
+            }
+            other => resolved.push(other),
+        }
+    }
+    resolved
+}
+
+/// Whether `path` is relative and cannot leave the folder that it is joined to.
+pub fn stays_inside(path: &Path) -> bool {
+    path.file_name().is_some() && path.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
+}
+
+pub fn is_glob(text: &str) -> bool {
+    text.contains(['*', '?', '['])
+}
+
+/// The sorted paths that match `pattern`, seen from `base`. Folders for which `skip` holds are not entered.
+///
+/// Unlike `glob::glob`, this survives link loops and glob characters in `base`.
+pub fn glob(base: &Path, pattern: &str, case_sensitive: bool, skip: impl Fn(&Path) -> bool) -> Result<Vec<PathBuf>> {
+    let parts: Vec<&str> = pattern.split_inclusive('/').collect();
+    let (fixed, wild) = parts.split_at(parts.iter().position(|part| is_glob(part)).unwrap_or(parts.len()));
+    let start = resolve(base, fixed.concat());
+    if wild.is_empty() {
+        return Ok(start.exists().then_some(start).into_iter().collect());
+    }
+    let depth = if pattern.contains("**") { usize::MAX } else { wild.len() };
+    let matcher = glob::Pattern::new(wild.concat().trim_end_matches('/'))
+        .map_err(|error| Error::usage(format!("`{pattern}` is not a valid glob: {}", error.msg)))?;
+    let options =
+        glob::MatchOptions { case_sensitive, require_literal_separator: true, require_literal_leading_dot: true };
+    let mut entered = std::collections::HashSet::new();
+    let walk = WalkDir::new(&start).min_depth(1).max_depth(depth).follow_links(true);
+    // Real folders come before links, so that a file is known by its real name.
+    let walk = walk.sort_by_key(|entry| (entry.path().is_symlink(), entry.file_name().to_owned()));
+    let mut found: Vec<PathBuf> = walk
+        .into_iter()
+        .filter_entry(|entry| {
+            !entry.file_type().is_dir()
+                || !skip(entry.path()) && entry.path().canonicalize().is_ok_and(|real| entered.insert(real))
+        })
+        .flatten()
+        .map(walkdir::DirEntry::into_path)
+        .filter(|path| path.strip_prefix(&start).is_ok_and(|below| matcher.matches_path_with(below, options)))
+        .collect();
+    found.sort();
+    Ok(found)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_name_becomes_one_short_component_of_its_own() {
+        let pieces = ["a", "B", "/", "..", ".", " ", "::", "[", "é", "\0", "\n", "-", "_", &"x".repeat(150)];
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut owners = std::collections::HashMap::new();
+        for _ in 0..5000 {
+            let name: String = (0..random.usize(0..5)).map(|_| pieces[random.usize(..pieces.len())]).collect();
+            let safe = safe_name(&name);
+            assert!(
+                matches!(Path::new(&safe).components().collect::<Vec<_>>()[..], [Component::Normal(_)]),
+                "{name:?}"
+            );
+            assert!(safe.len() <= LONGEST_NAME);
+            assert_eq!(*owners.entry(safe).or_insert(name.clone()), name);
+        }
+    }
+
+    #[test]
+    fn globs_survive_link_loops_and_brackets_in_the_base() {
+        let folder = tempfile::tempdir().unwrap();
+        let base = folder.path().join("a[1]");
+        fs::create_dir_all(base.join("tests/deep")).unwrap();
+        fs::write(base.join("tests/deep/x.toml"), "").unwrap();
+        std::os::unix::fs::symlink("..", base.join("tests/deep/up")).unwrap();
+        std::os::unix::fs::symlink("deep", base.join("tests/alias")).unwrap();
+        assert_eq!(glob(&base, "tests/**/*.toml", true, |_| false).unwrap(), [base.join("tests/deep/x.toml")]);
+    }
+}

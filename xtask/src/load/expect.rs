@@ -1,0 +1,149 @@
+//! `[test.expect]` as written: what a case's exit and log must look like.
+
+use super::Span;
+use super::node::{Node, Value};
+use super::read::{Context, Entry, Fields, List, Map, Read, When, bounded};
+use super::template::{Placeholder, Template, Values};
+use crate::check::{self, ExitRule};
+use crate::error::Result;
+
+#[derive(Clone, Debug, Default)]
+pub struct Expect {
+    pub exit: Option<ExitCodes>,
+    pub skip_exit: List<ExitCode>,
+    pub skip_matches: List<Pattern>,
+    pub log: TextRules,
+}
+
+/// Assertions on a log or on another text file.
+#[derive(Clone, Debug, Default)]
+pub struct TextRules {
+    pub absent: List<Needle>,
+    pub grep: List<Pattern>,
+    pub contains: List<Needle>,
+    pub matches: List<Pattern>,
+    pub ordered: List<Needle>,
+    pub count: List<(Needle, u64)>,
+}
+
+#[derive(Clone, Debug)]
+pub enum ExitCodes {
+    NonZero,
+    OneOf(List<ExitCode>),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct ExitCode(pub i32);
+
+/// Literal text to look for in a line.
+#[derive(Clone, Debug)]
+pub struct Needle(pub Template);
+
+/// A regular expression, in which filled-in values match literally.
+#[derive(Clone, Debug)]
+pub struct Pattern(pub Template);
+
+impl Read for Expect {
+    fn read(node: &Node, context: &mut Context<'_>) -> Result<Self> {
+        let mut fields = Fields::of(node, context)?;
+        let expect = Expect {
+            exit: fields.optional("exit")?,
+            skip_exit: fields.or_default("skip_exit")?,
+            skip_matches: fields.or_default("skip_matches")?,
+            log: TextRules::from_fields(&mut fields)?,
+        };
+        fields.finish()?;
+        Ok(expect)
+    }
+}
+
+impl TextRules {
+    fn from_fields(fields: &mut Fields<'_, '_>) -> Result<TextRules> {
+        let counts: Map<u64> = fields.or_default("count")?;
+        let count = counts.0.into_iter().map(|When { condition, value: Entry { key, value } }| {
+            Ok(When { condition, value: (Needle::parse(&key, &key.span, fields.context)?, value) })
+        });
+        Ok(TextRules {
+            count: List(count.collect::<Result<_>>()?),
+            absent: fields.or_default("absent")?,
+            grep: fields.or_default("grep")?,
+            contains: fields.or_default("contains")?,
+            matches: fields.or_default("matches")?,
+            ordered: fields.or_default("ordered")?,
+        })
+    }
+}
+
+impl Read for ExitCodes {
+    fn read(node: &Node, context: &mut Context<'_>) -> Result<Self> {
+        match &node.value {
+            Value::String(word) if word.eq_ignore_ascii_case("nonzero") => Ok(ExitCodes::NonZero),
+            Value::Integer(_) | Value::Array(_) | Value::Table(_) if !node.items().is_empty() => {
+                List::read(node, context).map(ExitCodes::OneOf)
+            }
+            _ => Err(node.expected("an exit code, a list of them, or \"nonzero\"")),
+        }
+    }
+}
+
+impl ExitCodes {
+    pub fn rule(&self, judge: &dyn super::Holds) -> Result<ExitRule> {
+        Ok(match self {
+            ExitCodes::NonZero => ExitRule::NonZero,
+            ExitCodes::OneOf(codes) => match codes.active(judge)?.as_slice() {
+                [] => ExitRule::default(),
+                codes => ExitRule::OneOf(codes.iter().map(|code| code.0).collect()),
+            },
+        })
+    }
+}
+
+impl Read for ExitCode {
+    fn read(node: &Node, _: &mut Context<'_>) -> Result<Self> {
+        bounded(node, 0..=255).map(|code| ExitCode(code as i32))
+    }
+}
+
+/// Stands in for every value, so that a slip is found at load even in a test that is not selected.
+struct Sample;
+
+impl Values for Sample {
+    fn value(&self, _: &Placeholder, _: &Span) -> Result<String> {
+        Ok("1".to_owned())
+    }
+}
+
+impl Needle {
+    fn parse(text: &str, span: &Span, context: &mut Context<'_>) -> Result<Needle> {
+        let needle = Needle(Template::parse_in(text, span, context)?);
+        needle.fill(&Sample)?;
+        Ok(needle)
+    }
+
+    pub fn fill(&self, values: &dyn Values) -> Result<String> {
+        let text = self.0.fill(values)?;
+        check::validate_needle(&text).map_err(|error| error.at(&self.0.span))?;
+        Ok(text)
+    }
+}
+
+impl Read for Needle {
+    fn read(node: &Node, context: &mut Context<'_>) -> Result<Self> {
+        Needle::parse(&node.scalar()?, &node.span, context)
+    }
+}
+
+impl Pattern {
+    pub fn fill(&self, values: &dyn Values) -> Result<check::Pattern> {
+        let text = self.0.fill_escaped(values, |value| regex_syntax::escape(&value))?;
+        check::Pattern::new(&text).map_err(|error| error.at(&self.0.span))
+    }
+}
+
+impl Read for Pattern {
+    fn read(node: &Node, context: &mut Context<'_>) -> Result<Self> {
+        let pattern = Pattern(Template::read(node, context)?);
+        pattern.fill(&Sample)?;
+        Ok(pattern)
+    }
+}

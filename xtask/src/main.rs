@@ -1,0 +1,3 @@
+fn main() {
+    backend_xtask::main()
+}

@@ -1,0 +1,43 @@
+//! What `select` and `plan` need to know about the machine. `prepare` finds it out; tests make it up.
+
+use std::path::PathBuf;
+
+use crate::error::Result;
+use crate::load::{Atom, Condition, Environment, OptionValue, Placeholder, Span, Truth};
+
+/// The backends among which a bare `%{exe.N}`, `%{lib.N}` or `lib(N)` is looked for.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Among<'a> {
+    /// The target's own backend, whose hit wins.
+    pub own: Option<&'a str>,
+    /// The others that the test names. Their `depends` count too. With no backend named at all, every one counts.
+    pub named: &'a [&'a str],
+}
+
+/// Every answer is asked for once a case, from several threads, so it must be cheap the second time.
+pub trait Facts: Sync {
+    fn environment(&self) -> &Environment;
+
+    fn option(&self, name: &str) -> &OptionValue;
+
+    /// Answers a question about the machine. `lib(x)` is unknown until the backends behind it have been built.
+    fn answer(&self, atom: &Atom, among: Among<'_>) -> Result<Truth>;
+
+    /// Why an SDK cannot be used, with the command that would install it.
+    fn sdk_absence(&self, sdk: &str) -> Result<Option<String>>;
+
+    /// Why a backend cannot be built here: its `requires`, an absent SDK, or the same of a dependency.
+    fn backend_absence(&self, backend: &str) -> Result<Option<String>>;
+
+    /// The folders that go first on PATH for a test that uses this SDK.
+    fn sdk_bin(&self, sdk: &str) -> Result<Vec<PathBuf>>;
+
+    /// The value of `root`, `here`, `datasets`, `env.*`, `option.*`, `sdk.*`, `python.*`, `build.*`, `lib.*` or `exe.*`.
+    fn value(&self, placeholder: &Placeholder, span: &Span, among: Among<'_>) -> Result<String>;
+
+    /// A built backend's plugin: the CMake target `chosen`, else its `plugin`, else its only shared or module library.
+    fn plugin(&self, backend: &str, chosen: Option<&str>) -> Result<PathBuf>;
+
+    /// The reason for a skip when `condition` is required but false, with the fix where one is known.
+    fn explain_unmet(&self, condition: &Condition) -> String;
+}

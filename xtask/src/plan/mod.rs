@@ -1,0 +1,3 @@
+mod facts;
+
+pub use facts::{Among, Facts};

@@ -1,0 +1,86 @@
+//! The two output streams. Colour follows the terminal and `NO_COLOR`, and a closed pipe is a normal end.
+
+use std::io::{self, Write};
+
+use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
+use anstyle::{AnsiColor, Style};
+
+use crate::check::printable;
+use crate::error::{Error, IoContext, Result};
+
+pub const GOOD: Style = AnsiColor::Green.on_default().bold();
+pub const BAD: Style = AnsiColor::Red.on_default().bold();
+pub const NOTICE: Style = AnsiColor::Yellow.on_default().bold();
+pub const DIM: Style = Style::new().dimmed();
+
+/// Writes a result to stdout. Styles in it are dropped where they are not wanted.
+pub fn out(text: impl AsRef<str>) -> Result<()> {
+    finish_write(anstream::stdout().lock().write_all(text.as_ref().as_bytes()))
+}
+
+/// Writes bytes to stdout exactly as they are.
+pub fn out_raw(bytes: impl AsRef<[u8]>) -> Result<()> {
+    let mut stdout = io::stdout().lock();
+    finish_write(stdout.write_all(bytes.as_ref()).and_then(|()| stdout.flush()))
+}
+
+pub fn out_path(path: &std::path::Path) -> Result<()> {
+    out_raw([path.as_os_str().as_encoded_bytes(), b"\n"].concat())
+}
+
+/// Writes the one document of `--json`.
+pub fn out_json(document: &impl serde::Serialize) -> Result<()> {
+    let mut stdout = io::BufWriter::with_capacity(1 << 16, io::stdout().lock());
+    let written = serde_json::to_writer(&mut stdout, document).map_err(io::Error::from);
+    finish_write(written.and_then(|()| stdout.write_all(b"\n")).and_then(|()| stdout.flush()))
+}
+
+fn finish_write(written: io::Result<()>) -> Result<()> {
+    match written {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        written => written.cannot("write to", "standard output".as_ref()),
+    }
+}
+
+/// Writes to stderr. If that fails there is nowhere left to say so.
+pub fn err(text: impl AsRef<str>) {
+    let _ = anstream::stderr().lock().write_all(text.as_ref().as_bytes());
+}
+
+/// A line of progress, such as `   Building simd`.
+pub fn status(verb: &str, subject: impl AsRef<str>) {
+    err(labelled(GOOD, verb, subject.as_ref()));
+}
+
+/// One line with a right-aligned label.
+pub fn labelled(style: Style, label: &str, subject: &str) -> String {
+    format!("{style}{label:>11}{style:#} {}\n", printable(subject))
+}
+
+pub fn error(error: &Error) {
+    err(render(Level::ERROR, error));
+}
+
+pub fn warning(warning: &Error) {
+    err(render(Level::WARNING, warning));
+}
+
+fn render(level: Level<'_>, error: &Error) -> String {
+    /// More than this of a span's text, or of its line, is not worth showing.
+    const LONGEST_SHOWN: usize = 2000;
+    let clean = |text: &str| text.lines().map(printable).collect::<Vec<_>>().join("\n");
+    let (title, details) = error.message.split_once('\n').unwrap_or((&error.message, ""));
+    let mut group = Group::with_title(level.primary_title(printable(title)));
+    if let Some(span) = error.span.as_ref().filter(|span| !span.source.text.is_empty()) {
+        let first_line = span.text().lines().next().unwrap_or("");
+        let shown = span.slice(0..first_line.len().min(LONGEST_SHOWN));
+        let snippet = Snippet::source(span.source.text.as_str()).path(span.source.path.display().to_string());
+        group = group.element(snippet.annotation(AnnotationKind::Primary.span(shown.range())));
+    }
+    let mut text = Renderer::styled().render(&[group]) + "\n";
+    if !details.is_empty() {
+        text += &(clean(details) + "\n");
+    }
+    let help = AnsiColor::Cyan.on_default().bold();
+    error.help.iter().fold(text, |text, line| format!("{text}{help}help{help:#}: {}\n", clean(line)))
+}
