@@ -121,9 +121,8 @@ impl Manifest {
         let names = collect_names(&document)?;
         let mut context = Context::new(&names);
         let mut fields = Fields::of(&document, &mut context)?;
-        for key in ["version", "suites", "sdk", "backend", "library", "target", "pool", "option", "marks", "expect"] {
-            fields.node(key);
-        }
+        fields
+            .allow(&["version", "suites", "sdk", "backend", "library", "target", "pool", "option", "marks", "expect"]);
         // A misspelt table is the cause of any unknown name, so it is reported first.
         fields.finish()?;
         let manifest = Manifest {

@@ -66,6 +66,11 @@ impl<'f, 'n> Fields<'f, 'n> {
         self.node.get(key)
     }
 
+    /// Accepts keys that are read elsewhere.
+    pub fn allow(&mut self, keys: &[&'static str]) {
+        self.known.extend(keys);
+    }
+
     pub fn optional<T: Read>(&mut self, key: &'static str) -> Result<Option<T>> {
         self.node(key).map(|node| T::read(node, self.context)).transpose()
     }

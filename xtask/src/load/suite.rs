@@ -104,14 +104,18 @@ impl Suite {
 
         let mut fields = Fields::of(&document, context)?;
         let class = fields.optional("class")?.unwrap_or_else(|| id.rsplit('/').next().unwrap_or(&id).to_owned());
-        let [_, _, defaults, tests] = ["version", "fixture", "defaults", "test"].map(|key| fields.node(key));
+        fields.allow(&["version", "fixture", "defaults", "test"]);
+        let (defaults, tests) = (document.get("defaults"), document.get("test"));
         fields.finish().map_err(|error| error.help("keys for every test of the file go under [defaults]"))?;
         defaults.map(Node::entries).transpose()?;
         let tests = match tests {
             Some(Node { value: Value::Array(tests), .. }) if !tests.is_empty() => tests,
             Some(other) => return Err(other.expected("a list of tests").help("start each test with [[test]]")),
             None => {
-                return Err(file.slice(0..0).error("this suite has no test").help("add a [[test]], or remove the file"));
+                return Err(file
+                    .slice(0..0)
+                    .error("this suite has no test")
+                    .help("add a [[test]], or remove the file"));
             }
         };
 

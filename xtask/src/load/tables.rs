@@ -35,7 +35,7 @@ impl<T> Named<T> {
         for (name, node) in tables(document, table)? {
             let mut fields = Fields::of(&node, context)?;
             if can_extend(table) {
-                fields.node("extends");
+                fields.allow(&["extends"]);
             }
             named.places.insert(name.value.clone(), named.items.len());
             named.items.push(read(name, &mut fields)?);
