@@ -64,17 +64,17 @@ pub fn safe_name(name: &str) -> String {
     if fits && name.chars().all(is_safe) && !name.contains("..") && !name.contains("::") {
         name.to_owned()
     } else {
-        escaped_name(name)
+        escaped_name(name, name)
     }
 }
 
-/// A readable component that needs no quoting anywhere. The hash keeps different names apart.
-pub fn escaped_name(name: &str) -> String {
-    const LONGEST_STEM: usize = 80;
+/// A readable component that needs no quoting anywhere. The hash of `identity` keeps look-alikes apart.
+pub fn escaped_name(name: &str, identity: &str) -> String {
+    const LONGEST_STEM: usize = 60;
     let words: Vec<&str> = name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
     let mut stem = if words.is_empty() { "_".to_owned() } else { words.join("_") };
     stem.truncate(LONGEST_STEM);
-    format!("{stem}-{}", short_hash(name))
+    format!("{stem}-{}", short_hash(identity))
 }
 
 /// `path` seen from `base`, with `.` and leading `..` folded away. Links are not resolved.

@@ -16,7 +16,10 @@ mod files;
 mod load;
 mod plan;
 mod report;
+mod run;
+mod select;
 mod sys;
+mod tosa;
 
 use std::ffi::OsString;
 

@@ -37,6 +37,21 @@ pub fn validate_needle(text: &str) -> Result<()> {
     }
 }
 
+/// The first line of a log that one of `patterns` matches.
+pub fn first_match(patterns: &[Pattern], log: &mut Log) -> Result<Option<String>> {
+    let mut found = None;
+    let scanned = log.scan(&mut |block| {
+        if found.is_none() {
+            let hit = patterns.iter().filter_map(|pattern| pattern.find_line(block.text, 0)).min();
+            found = hit.map(|hit| Excerpt::new("", 0, &block.text[line_around(block.text, hit)], None).text);
+        }
+    });
+    match scanned {
+        Err(error) if error.exit != Exit::Failed => Err(error),
+        _ => Ok(found),
+    }
+}
+
 impl Rules {
     pub fn is_empty(&self) -> bool {
         self.absent.is_empty() && self.forbidden.is_empty() && self.grep.is_empty() && !self.judges_kept_lines()

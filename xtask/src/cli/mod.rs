@@ -1,8 +1,13 @@
 //! The command line: clap's types, and one thin function for each command.
 
 mod check;
+mod collate;
 mod invocation;
+mod list;
 mod project_options;
+mod run_flags;
+mod selection;
+mod test;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -34,7 +39,13 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Test(Box<test::Args>),
+    List(list::Args),
     Check(check::Args),
+    #[command(subcommand)]
+    Collate(collate::Command),
+    #[command(name = crate::run::WATCHDOG_COMMAND, hide = true)]
+    Watchdog { variable: String },
 }
 
 pub fn run_as_program(mut args: Vec<OsString>) -> i32 {
@@ -69,7 +80,14 @@ fn dispatch(args: Vec<OsString>) -> Result<Exit> {
         shadowed,
     };
     match cli.command {
+        Command::Test(args) => test::run(&args, &invocation),
+        Command::List(args) => list::run(&args, &invocation),
         Command::Check(args) => check::run(&args, &invocation),
+        Command::Collate(command) => collate::run(&command, &invocation),
+        Command::Watchdog { variable } => {
+            crate::run::watch_over_run(&variable);
+            Ok(Exit::Success)
+        }
     }
 }
 

@@ -71,7 +71,7 @@ impl Atom {
 /// True, false, or not known until more has been built.
 pub type Truth = Option<bool>;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 enum Expression {
     Constant(bool),
     Atom(Atom),
@@ -95,9 +95,21 @@ impl Condition {
         Ok(Condition(Arc::new((expression, text.trim().to_owned()))))
     }
 
+    /// One condition that holds when all of `conditions` do, unless there are none.
+    pub fn all(conditions: Vec<Condition>) -> Option<Condition> {
+        let text = conditions.iter().map(|condition| format!("({condition})")).collect::<Vec<_>>().join(" & ");
+        let terms: Vec<Expression> = conditions.iter().map(|condition| condition.0.0.clone()).collect();
+        (!terms.is_empty()).then(|| Condition(Arc::new((Expression::All(terms), text))))
+    }
+
     /// Asks left to right, and only as far as needed: `tool(x) & probe(x)` starts no absent tool.
     pub fn judge(&self, ask: &mut dyn FnMut(&Atom) -> Result<Truth>) -> Result<Truth> {
         self.0.0.judge(ask)
+    }
+
+    /// The arguments of its `lib(…)` atoms.
+    pub fn libraries(&self) -> impl Iterator<Item = &str> {
+        self.atoms().into_iter().filter(|atom| atom.predicate == Predicate::Lib).map(|atom| atom.argument.as_str())
     }
 
     pub fn atoms(&self) -> Vec<&Atom> {
@@ -128,6 +140,7 @@ impl Read for Condition {
         }
         let condition = Condition::parse(&node.scalar()?, &node.span)?;
         context.names.check_condition(&condition)?;
+        context.judged_libraries.extend(condition.libraries().map(str::to_owned));
         context.conditions.push(condition.clone());
         Ok(condition)
     }

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use super::collate::Profiles;
 use super::command::Words;
 use super::condition::Condition;
 use super::expect::Needle;
@@ -29,6 +30,7 @@ pub struct Manifest {
     pub marks: Marks,
     /// Text that no case's log may have.
     pub absent: List<Needle>,
+    pub collate: Profiles,
     pub names: Names,
 }
 
@@ -87,6 +89,8 @@ pub struct Target {
     pub launcher: Option<When<Words>>,
     pub pool: Option<Spanned<String>>,
     pub mentions: Vec<Mention>,
+    /// The libraries that its conditions ask about.
+    pub judged_libraries: Vec<String>,
 }
 
 impl Target {
@@ -122,7 +126,7 @@ impl Manifest {
         let mut context = Context::new(&names);
         let mut fields = Fields::of(&document, &mut context)?;
         fields
-            .allow(&["version", "suites", "sdk", "backend", "library", "target", "pool", "option", "marks", "expect"]);
+            .allow(&["version", "suites", "sdk", "backend", "library", "target", "pool", "option", "marks", "expect", "collate"]);
         // A misspelt table is the cause of any unknown name, so it is reported first.
         fields.finish()?;
         let manifest = Manifest {
@@ -139,6 +143,7 @@ impl Manifest {
                 .map(|node| read_global_expect(node, fields.context))
                 .transpose()?
                 .unwrap_or_default(),
+            collate: fields.or_default("collate")?,
             names: names.clone(),
         };
         manifest.refuse_dependency_cycles()?;
@@ -268,6 +273,7 @@ fn read_library(key: Spanned<String>, fields: &mut Fields<'_, '_>) -> Result<Lib
 }
 
 fn read_target(name: Spanned<String>, fields: &mut Fields<'_, '_>) -> Result<Target> {
+    fields.context.judged_libraries.clear();
     let vars = fields.or_default("vars")?;
     if let Some(mention) =
         fields.context.mentions.iter().find(|mention| matches!(mention.placeholder.kind, Kind::Var | Kind::Launcher))
@@ -287,6 +293,7 @@ fn read_target(name: Spanned<String>, fields: &mut Fields<'_, '_>) -> Result<Tar
         env: fields.or_default("env")?,
         pool: fields.optional("pool")?,
         mentions: fields.context.take_mentions(),
+        judged_libraries: std::mem::take(&mut fields.context.judged_libraries),
     };
     if let Some(mention) =
         target.mentions.iter().find(|mention| matches!(mention.placeholder.kind, Kind::Fixture | Kind::Launcher))

@@ -1,5 +1,6 @@
 //! Reads the manifest, the suites and the environment into checked, typed values. It starts no process.
 
+mod collate;
 mod command;
 mod condition;
 mod environment;
@@ -18,15 +19,16 @@ mod template;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+pub use collate::Profiles;
 pub use command::{Action, Words, split_words};
 pub use condition::{Atom, Condition, Predicate, Truth};
 pub use environment::{Environment, which};
-pub use expect::{Pattern, TextRules};
+pub use expect::{Needle, Pattern, TextRules};
 pub use manifest::{Backend, EXTENDED, FULL_ONLY, HARDWARE, Library, Manifest, Pool, Sdk, Target};
-pub use names::{NameSet, respell};
+pub use names::{NameSet, Names, respell};
 pub use options::{OptionType, OptionValue, ProjectOption};
 pub use params::Row;
-pub use read::{Holds, List, Mention};
+pub use read::{Holds, List, Map, Mention};
 pub use source::{Span, Spanned};
 pub use suite::{Ending, Fixture, Recipe, Suite, Test};
 pub use template::{Kind, Part, Placeholder, Template, Values, shout};

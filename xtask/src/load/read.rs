@@ -24,13 +24,15 @@ pub struct Context<'n> {
     pub mentions: Vec<Mention>,
     /// Every condition met, for the checks that need a whole suite or project.
     pub conditions: Vec<Condition>,
+    /// The arguments of the `lib(…)` conditions met since this was last taken.
+    pub judged_libraries: Vec<String>,
     pub warnings: Vec<Error>,
     guard: Option<Condition>,
 }
 
 impl<'n> Context<'n> {
     pub fn new(names: &'n Names) -> Self {
-        Context { names, mentions: Vec::new(), conditions: Vec::new(), warnings: Vec::new(), guard: None }
+        Context { names, mentions: Vec::new(), conditions: Vec::new(), judged_libraries: Vec::new(), warnings: Vec::new(), guard: None }
     }
 
     pub fn mention(&mut self, placeholder: Placeholder, span: Span) -> Result<()> {

@@ -40,6 +40,8 @@ pub struct Recipe {
     pub timeout: Option<Duration>,
     /// Every placeholder in the test or fixture, and a `%{fixture.NAME}` for each one in `uses`.
     pub mentions: Vec<Mention>,
+    /// The libraries that its conditions ask about.
+    pub judged_libraries: Vec<String>,
 }
 
 #[derive(Debug)]
@@ -212,7 +214,8 @@ impl Recipe {
         check_variable_names(&env)?;
         let action =
             action.ok_or_else(|| name.error("there is nothing to run").help("add `run`, `steps` or `script`"))?;
-        Ok(Recipe { action, uses, env, files, cwd, timeout, mentions: fields.context.take_mentions() })
+        let (mentions, judged_libraries) = (fields.context.take_mentions(), std::mem::take(&mut fields.context.judged_libraries));
+        Ok(Recipe { action, uses, env, files, cwd, timeout, mentions, judged_libraries })
     }
 
     pub fn fixture_mentions(&self) -> impl Iterator<Item = &Mention> {

@@ -1,3 +1,56 @@
+//! Turns a case into commands and assertions, from the facts that `prepare` found. It does no I/O.
+
+mod expectation;
 mod facts;
+mod job;
+mod order;
+mod process;
+mod scope;
+
+use std::collections::HashMap;
+use std::path::PathBuf;
 
 pub use facts::{Among, Facts};
+pub use job::{FixtureJob, Job};
+pub use order::{Task, tasks};
+pub use process::{Process, is_case_variable};
+
+use crate::error::Result;
+use crate::load::Manifest;
+use crate::select::{Case, Selection};
+
+/// The flags that reach cases.
+#[derive(Clone, Debug, Default)]
+pub struct Settings {
+    pub seed: u64,
+    /// The words after `--`.
+    pub args: Vec<String>,
+    pub timeout_scale: f64,
+    pub cache_fixtures: bool,
+}
+
+pub struct Planner<'p> {
+    pub manifest: &'p Manifest,
+    pub facts: &'p dyn Facts,
+    pub selection: &'p Selection,
+    pub settings: &'p Settings,
+    /// Where this run's logs and folders go.
+    pub run_dir: PathBuf,
+}
+
+impl Planner<'_> {
+    /// Plans every case and throws the plans away, so that a mistake in the last one is found before the first runs.
+    pub fn check(&self, cases: &[Case<'_>]) -> Result<()> {
+        let mut collate_owners: HashMap<PathBuf, &str> = HashMap::new();
+        for case in cases.iter().filter(|case| case.skip.is_none()) {
+            let slots = vec!["0"; case.devices(self.manifest).map_or(0, |(_, cards)| cards)];
+            let job = self.job(case, &slots).map_err(|error| error.help(format!("the case is {}", case.id)))?;
+            let Some(folder) = job.collate else { continue };
+            if let Some(other) = collate_owners.insert(folder.clone(), &case.id) {
+                let message = format!("`{other}` and `{}` would both collate into {}", case.id, folder.display());
+                return Err(case.test.name.span.error(message).help("give one of the suites another `class`, or rename a test"));
+            }
+        }
+        Ok(())
+    }
+}

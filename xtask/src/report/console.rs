@@ -15,7 +15,7 @@ pub const DIM: Style = Style::new().dimmed();
 
 /// Writes a result to stdout. Styles in it are dropped where they are not wanted.
 pub fn out(text: impl AsRef<str>) -> Result<()> {
-    finish_write(anstream::stdout().lock().write_all(text.as_ref().as_bytes()))
+    out_raw(styled_for(&io::stdout(), text.as_ref()))
 }
 
 /// Writes bytes to stdout exactly as they are.
@@ -44,7 +44,19 @@ fn finish_write(written: io::Result<()>) -> Result<()> {
 
 /// Writes to stderr. If that fails there is nowhere left to say so.
 pub fn err(text: impl AsRef<str>) {
-    let _ = anstream::stderr().lock().write_all(text.as_ref().as_bytes());
+    err_raw(styled_for(&io::stderr(), text.as_ref()).as_bytes());
+}
+
+/// Styles are stripped up front, so that the text goes out in one write and not in one for each styled piece.
+fn styled_for<S: anstream::stream::RawStream>(stream: &S, text: &str) -> String {
+    match anstream::AutoStream::choice(stream) {
+        anstream::ColorChoice::Never => anstream::adapter::strip_str(text).to_string(),
+        _ => text.to_owned(),
+    }
+}
+
+pub fn err_raw(bytes: &[u8]) {
+    let _ = io::stderr().write_all(bytes);
 }
 
 /// A line of progress, such as `   Building simd`.

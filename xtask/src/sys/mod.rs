@@ -4,7 +4,7 @@ pub mod interrupt;
 mod spawn;
 pub mod tree;
 
-pub use spawn::{Child, Launch, signal_name};
+pub use spawn::{Child, Launch, fatal_signal, signal_name};
 
 use std::fs::File;
 use std::io;
@@ -36,6 +36,11 @@ pub fn wait_readable<const N: usize>(sources: [Option<BorrowedFd<'_>>; N], timeo
     let _ = poll(&mut polled, timeout.min(Duration::from_secs(3600)).try_into().ok().as_ref());
     let mut ready = polled.iter().map(|source| !source.revents().is_empty());
     sources.each_ref().map(|source| source.is_some() && ready.next() == Some(true))
+}
+
+/// Keeps a child out of reach of the signals that go to this process's group.
+pub fn in_own_group(command: &mut std::process::Command) -> &mut std::process::Command {
+    std::os::unix::process::CommandExt::process_group(command, 0)
 }
 
 pub fn set_nonblocking(file: &impl AsFd) -> io::Result<()> {

@@ -63,9 +63,8 @@ pub fn signal(pid: Pid, signal: Signal) {
     let _ = rustix::process::kill_process(pid, signal);
 }
 
-/// Returns whether the group has any process left.
-pub fn signal_group(group: Pid, signal: Signal) -> bool {
-    rustix::process::kill_process_group(group, signal).is_ok()
+pub fn signal_group(group: Pid, signal: Signal) {
+    let _ = rustix::process::kill_process_group(group, signal);
 }
 
 /// Signals a child that `std::process::Command` started, and everything below it.

@@ -1,0 +1,93 @@
+//! The flags that `test` and `list` share.
+
+use clap::value_parser;
+
+use super::Invocation;
+use crate::error::{Error, Exit, Result};
+use crate::load::{Condition, Project, Span, Suites};
+use crate::prepare::Machine;
+use crate::report::{History, console};
+use crate::select::{Selection, Tiers};
+
+const DEFAULT_LEVEL: u32 = 2;
+
+#[derive(clap::Args, Clone)]
+#[command(next_help_heading = "Selection")]
+pub struct SelectionArgs {
+    /// Keep the cases whose id has one of these texts
+    #[arg(value_name = "FILTER")]
+    pub filters: Vec<String>,
+    /// A filter must be the whole id
+    #[arg(long)]
+    pub exact: bool,
+    /// Keep the cases for which COND holds, such as 'mark(npu) & !param(dtype=i8)'; several must all hold
+    #[arg(short = 'E', long = "filter-expr", value_name = "COND")]
+    pub conditions: Vec<String>,
+    /// Run only on this target or kind, which must be available [env: XTASK_TARGETS]
+    #[arg(long = "target", value_name = "TARGET", value_delimiter = ',')]
+    pub targets: Vec<String>,
+    /// Keep only the cases that failed when they last ran
+    #[arg(long)]
+    pub rerun_failed: bool,
+    /// Leave out `full_only` cases, and set XTASK_REDUCED=1
+    #[arg(long)]
+    pub reduced_testing: bool,
+    /// Add the `extended` cases
+    #[arg(long)]
+    pub extended_tests: bool,
+    /// Keep only `hardware` cases, and `extended` ones if asked for
+    #[arg(long, conflicts_with = "no_hw_tests")]
+    pub hw_tests_only: bool,
+    /// Leave out `hardware` cases, but not `extended` ones that were asked for
+    #[arg(long)]
+    pub no_hw_tests: bool,
+    /// Skip the tests whose `level` is above this
+    #[arg(long, value_name = "0..3", default_value_t = DEFAULT_LEVEL, value_parser = value_parser!(u32).range(0..=3))]
+    pub test_level: u32,
+    /// Leave out the rows whose `problem_level` is above this
+    #[arg(long, value_name = "1..3", default_value_t = DEFAULT_LEVEL, value_parser = value_parser!(u32).range(1..=3))]
+    pub problem_level: u32,
+}
+
+impl SelectionArgs {
+    pub fn resolve(&self, project: &Project, invocation: &Invocation) -> Result<Selection> {
+        let conditions = self.conditions.iter().map(|text| Condition::parse(text, &Span::of("-E", text)));
+        let from_environment = invocation.environment.get("XTASK_TARGETS").unwrap_or_default().split([',', ';', ' ']);
+        let from_environment = from_environment.filter(|name| !name.is_empty()).map(str::to_owned);
+        let no_history = || Error::new(Exit::NoCases, "--rerun-failed: no earlier run is known here").help("run `cargo xtask test` first");
+        let history = self.rerun_failed.then(|| History::load(&project.out_dir).ok_or_else(no_history)).transpose()?;
+        Ok(Selection {
+            filters: self.filters.clone(),
+            exact: self.exact,
+            condition: Condition::all(conditions.collect::<Result<_>>()?),
+            targets: if self.targets.is_empty() { from_environment.collect() } else { self.targets.clone() },
+            tiers: Tiers {
+                reduced: self.reduced_testing,
+                extended: self.extended_tests,
+                hardware_only: self.hw_tests_only,
+                no_hardware: self.no_hw_tests,
+            },
+            test_level: self.test_level,
+            problem_level: self.problem_level,
+            failed_ids: history.map(|history| history.failed.into_iter().collect()),
+        })
+    }
+
+    /// The flags without which a case would be left out, or would run differently.
+    pub fn flags_to_repeat(&self) -> Vec<String> {
+        let switches = [("--reduced-testing", self.reduced_testing), ("--extended-tests", self.extended_tests)];
+        let switches = switches.into_iter().filter(|(_, is_on)| *is_on).map(|(flag, _)| flag.to_owned());
+        let levels = [("--test-level", self.test_level), ("--problem-level", self.problem_level)];
+        let levels = levels.into_iter().filter(|(_, level)| *level != DEFAULT_LEVEL);
+        switches.chain(levels.flat_map(|(flag, level)| [flag.to_owned(), level.to_string()])).collect()
+    }
+}
+
+pub fn load_suites(project: &Project, machine: &Machine<'_>) -> Result<Suites> {
+    let suites = project.load_suites(machine)?;
+    // A slip in [defaults] is met once for every test.
+    let mut seen = std::collections::HashSet::new();
+    let distinct = suites.warnings.iter().filter(|warning| seen.insert(warning.span.as_ref().map(|span| (&span.source.path, span.range()))));
+    distinct.for_each(console::warning);
+    Ok(suites)
+}

@@ -1,0 +1,49 @@
+//! A failed case in one screen: what was expected, what was seen, where the log is, and how to repeat it.
+
+use std::fmt::Write;
+use std::fs::File;
+use std::io::{Read, Seek, SeekFrom};
+use std::path::Path;
+
+use super::console::DIM;
+use super::record::Record;
+use super::render_finding;
+use crate::check::{Excerpt, printable, strip_decoration};
+
+const INDENT: &str = "    ";
+const LINES_SHOWN: usize = 15;
+const LONGEST_COMMAND: usize = 600;
+
+pub fn render_failure(record: &Record, shows_log: bool) -> String {
+    let mut text: String = record.findings.iter().map(|finding| render_finding(finding, INDENT)).collect();
+    let tail = record.log.as_deref().filter(|_| shows_log).map(|log| last_lines(log, LINES_SHOWN)).unwrap_or_default();
+    if !tail.is_empty() {
+        let _ = writeln!(text, "{INDENT}{DIM}the log ends with:{DIM:#}");
+        tail.iter().for_each(|line| text += &format!("{INDENT}  {DIM}|{DIM:#} {line}\n"));
+    }
+    let mut field = |name: &str, value: &str| text += &format!("{INDENT}{DIM}{name:>5}:{DIM:#} {}\n", printable(value));
+    if let Some(repeat) = &record.repeat {
+        field("test", &format!("{}:{}", repeat.file.display(), repeat.line));
+        repeat.steps.iter().filter(|step| step.len() <= LONGEST_COMMAND && !step.contains('\n')).for_each(|step| field("ran", step));
+    }
+    record.dir.iter().for_each(|dir| field("dir", &dir.to_string_lossy()));
+    record.log.iter().for_each(|log| field("log", &log.to_string_lossy()));
+    record.repeat.iter().for_each(|repeat| field("rerun", &repeat.command));
+    text + "\n"
+}
+
+/// The end of a log, fit to be shown anywhere.
+pub fn last_lines(log: &Path, count: usize) -> Vec<String> {
+    const BYTES_PER_LINE: u64 = 1024;
+    let window = count as u64 * BYTES_PER_LINE;
+    let mut tail = Vec::new();
+    let _ = File::open(log).and_then(|mut file| {
+        file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(window)))?;
+        file.take(window).read_to_end(&mut tail)
+    });
+    let length = strip_decoration(&mut tail);
+    let lines = tail[..length].trim_ascii_end().split_inclusive(|byte| *byte == b'\n').rev().take(count);
+    let mut lines: Vec<String> = lines.map(|line| Excerpt::new("", 0, line.trim_ascii_end(), None).text).collect();
+    lines.reverse();
+    lines
+}

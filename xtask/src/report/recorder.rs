@@ -1,0 +1,129 @@
+//! Turns a run's events into records, and hands each to the terminal, the store and the dump.
+
+use std::time::Instant;
+
+use super::listing::describe_deselected;
+use super::record::{Document, FORMAT, Placement, Record, Repeat, Summary};
+use super::terminal::last_line;
+use super::{Dump, RunStore, Terminal, console};
+use crate::check::{Status, Verdict};
+use crate::error::{Exit, Result};
+use crate::run::{Event, Finished};
+use crate::select::{Case, Selected};
+
+pub struct Recorder<'r, 'p> {
+    selected: &'r Selected<'p>,
+    terminal: Terminal,
+    store: RunStore,
+    dump: Option<Dump>,
+    /// The command that runs one case again, given its id.
+    rerun: &'r dyn Fn(&str) -> String,
+    start: Instant,
+    records: Vec<Option<Record>>,
+    summary: Summary,
+    had_trouble: bool,
+}
+
+/// A finished run.
+pub struct Results {
+    /// In plan order.
+    pub records: Vec<Record>,
+    pub is_success: bool,
+}
+
+impl<'r, 'p> Recorder<'r, 'p> {
+    pub fn new(selected: &'r Selected<'p>, terminal: Terminal, store: RunStore, dump: Option<Dump>, rerun: &'r dyn Fn(&str) -> String) -> Self {
+        let summary = Summary { deselected: selected.deselected.values().sum(), ..Summary::default() };
+        let records = vec![None; selected.cases.len()];
+        Recorder { selected, terminal, store, dump, rerun, start: Instant::now(), records, summary, had_trouble: false }
+    }
+
+    /// Records the cases that will not run. With `no_skips`, those that lack something fail.
+    pub fn record_skips(&mut self, no_skips: bool) -> Result<()> {
+        for (index, case) in self.selected.cases.iter().enumerate() {
+            match &case.skip {
+                Some(skip) if no_skips && skip.is_missing => {
+                    let verdict = Verdict::new(Status::Failed, format!("--no-skips forbids this skip: {}", skip.reason));
+                    self.record(index, self.judged(case, verdict, &[]))?;
+                }
+                Some(_) => self.record(index, Record::of(case))?,
+                None => {}
+            }
+        }
+        Ok(())
+    }
+
+    pub fn handle(&mut self, event: Event) -> Result<()> {
+        match event {
+            Event::Started { case } => self.terminal.started(case, &self.selected.cases[case].id),
+            Event::Output(bytes) => self.terminal.output(&bytes)?,
+            Event::Finished(finished) => self.record_finished(*finished)?,
+            Event::Stalled { pool } => self.terminal.stalled(pool),
+            Event::Trouble(trouble) => {
+                self.had_trouble |= trouble.exit != Exit::Success;
+                self.terminal.trouble(&trouble)?;
+            }
+            Event::Tick => self.terminal.tick(&self.summary).and(self.store.flush())?,
+        }
+        Ok(())
+    }
+
+    fn record_finished(&mut self, finished: Finished) -> Result<()> {
+        let Finished { case, outcome, started, duration, worker, devices, dir, commands } = finished;
+        let microseconds = |duration: std::time::Duration| duration.as_micros() as f64 / 1e6;
+        let record = Record {
+            seconds: microseconds(duration),
+            attempts: outcome.attempts,
+            log: outcome.log,
+            dir,
+            notes: outcome.notes,
+            ran: Some(Placement { start: microseconds(started.duration_since(self.start)), worker, devices }),
+            ..self.judged(&self.selected.cases[case], outcome.verdict, &commands)
+        };
+        self.record(case, record)
+    }
+
+    fn judged(&self, case: &Case<'_>, verdict: Verdict, commands: &[Vec<String>]) -> Record {
+        let place = &case.test.name.span;
+        let repeat = verdict.status.is_failure().then(|| Repeat {
+            file: place.source.path.clone(),
+            line: place.line(),
+            steps: commands.iter().map(|words| super::shell_line(words)).collect(),
+            command: (self.rerun)(&case.id),
+        });
+        Record { status: verdict.status, reason: verdict.reason, findings: verdict.findings, repeat, ..Record::of(case) }
+    }
+
+    fn record(&mut self, index: usize, record: Record) -> Result<()> {
+        self.terminal.finished(index, &record);
+        self.keep(index, record)
+    }
+
+    fn keep(&mut self, index: usize, record: Record) -> Result<()> {
+        self.summary.count(record.status);
+        let record = self.records[index].insert(record);
+        self.store.append(record)?;
+        self.dump.iter_mut().try_for_each(|dump| dump.append(record))
+    }
+
+    /// Cases that never ran are skipped with `why_stopped`. The totals are printed even if they cannot be stored.
+    pub fn finish(mut self, why_stopped: &str, json: bool) -> Result<Results> {
+        let unrun: Vec<usize> = (0..self.records.len()).filter(|&index| self.records[index].is_none()).collect();
+        let mut stored = Ok(());
+        for &index in &unrun {
+            let verdict = Verdict::new(Status::Skipped, format!("not run: {why_stopped}"));
+            stored = stored.and(self.keep(index, self.judged(&self.selected.cases[index], verdict, &[])));
+        }
+        let records: Vec<Record> = self.records.into_iter().flatten().collect();
+        let mut remarks = vec![format!("in {:.2}s", self.start.elapsed().as_secs_f64())];
+        remarks.extend((!unrun.is_empty()).then(|| format!("{} not run: {why_stopped}", unrun.len())));
+        remarks.extend(describe_deselected(&self.selected.deselected));
+        self.terminal.finish(&records, &self.summary, &remarks)?;
+        if json {
+            console::out_json(&Document { format: FORMAT, cases: &records, summary: &self.summary, deselected: &self.selected.deselected })?;
+        }
+        stored.and(self.store.flush())?;
+        self.dump.map(|dump| dump.finish(&last_line(&self.summary))).transpose()?;
+        Ok(Results { records, is_success: self.summary.failed == 0 && !self.had_trouble })
+    }
+}

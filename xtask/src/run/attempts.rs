@@ -1,0 +1,131 @@
+//! Runs one case: its fixtures, its commands and its verdict, as often as retries and repeats ask.
+
+use std::path::PathBuf;
+
+use super::Settings;
+use super::fixtures::{Broken, Fixtures, tear_down_all};
+use super::launch::lay_out;
+use super::supervisor::{Supervisor, Surroundings};
+use crate::check::{End, Expectation, Finding, Status, Verdict};
+use crate::error::{IoContext, Result};
+use crate::plan::Job;
+use crate::sys::{self, interrupt};
+use crate::files;
+
+/// What became of a case.
+#[derive(Debug)]
+pub struct Outcome {
+    pub verdict: Verdict,
+    pub attempts: u32,
+    /// The case's log, or that of the fixture that kept it from running.
+    pub log: Option<PathBuf>,
+    /// Worth knowing, but no part of the verdict.
+    pub notes: Vec<String>,
+}
+
+impl From<Verdict> for Outcome {
+    fn from(verdict: Verdict) -> Outcome {
+        Outcome { verdict, attempts: 0, log: None, notes: Vec::new() }
+    }
+}
+
+impl From<Broken> for Outcome {
+    fn from(broken: Broken) -> Outcome {
+        let verdict = match broken.end {
+            End::Interrupted => Verdict::new(Status::Skipped, broken.end.describe()),
+            _ => Verdict::new(Status::Error, broken.reason),
+        };
+        Outcome { log: Some(broken.log), ..verdict.into() }
+    }
+}
+
+pub struct CaseRunner<'r, 'e> {
+    pub settings: &'r Settings,
+    pub surroundings: &'r Surroundings<'r>,
+    pub fixtures: Fixtures<'r, 'e>,
+}
+
+impl CaseRunner<'_, '_> {
+    pub fn run(&self, job: &Job) -> Result<Outcome> {
+        let (mut attempts, mut passes, mut retries) = (0, 0, 0);
+        let mut notes = Vec::new();
+        let mut retried = None;
+        loop {
+            attempts += 1;
+            let mut outcome = self.attempt(job, attempts > 1)?;
+            notes.append(&mut outcome.notes);
+            if outcome.verdict.status.is_pass() {
+                (passes, retries) = (passes + 1, 0);
+                if passes < self.settings.repeat {
+                    continue;
+                }
+            } else if retries < self.settings.retries && !interrupt::requested() && job.expectation.deserves_retry(&outcome.verdict, &job.log)? {
+                let kept = job.log.with_extension(format!("{attempts}.log"));
+                std::fs::rename(&job.log, &kept).cannot("write", &kept)?;
+                retries += 1;
+                retried = outcome.verdict.reason;
+                notes.push(format!("attempt {attempts} failed ({}); its log is {}", retried.as_deref().unwrap_or_default(), kept.display()));
+                continue;
+            }
+            if let (Status::Passed, Some(failure)) = (outcome.verdict.status, retried) {
+                outcome.verdict = Verdict::new(Status::Flaky, format!("passed on a retry, after: {failure}"));
+            }
+            return Ok(Outcome { attempts, notes, ..outcome });
+        }
+    }
+
+    fn attempt(&self, job: &Job, is_again: bool) -> Result<Outcome> {
+        for folder in job.process.tmp.iter().filter(|_| is_again).chain(&job.collate) {
+            files::remove_dir(folder)?;
+        }
+        job.collate.iter().try_for_each(|folder| files::create_dir(folder))?;
+        let mut own_fixtures = Vec::new();
+        let outcome = self.fixtures.provide(&job.fixtures, &mut own_fixtures).and_then(|broken| match broken {
+            Some(broken) => Ok(broken.into()),
+            None => self.execute(job),
+        });
+        let failed_teardown = tear_down_all(own_fixtures)?.into_iter().next();
+        let mut outcome = outcome?;
+        match failed_teardown {
+            Some(broken) if outcome.verdict.status.is_failure() => outcome.verdict.findings.push(Finding::new(broken.reason)),
+            Some(broken) => outcome = broken.into(),
+            None => {}
+        }
+        Ok(outcome)
+    }
+
+    fn execute(&self, job: &Job) -> Result<Outcome> {
+        lay_out(&job.process)?;
+        if let Some(wrapper) = &self.settings.debug_wrapper {
+            return Expectation::default().judge(&self.execute_wrapped(wrapper, job), &job.log).map(Outcome::from);
+        }
+        let mut supervisor = Supervisor::new(&job.log, self.surroundings)?;
+        let end = supervisor.run(&job.process.steps, &job.process);
+        let leftovers = supervisor.finish()?;
+        let end = match end? {
+            End::Exited(_) if supervisor.is_over_limit() => End::LogTooLarge(self.surroundings.log_limit),
+            end => end,
+        };
+        let notes = leftover_note(&leftovers).into_iter().collect();
+        Ok(Outcome { log: Some(job.log.clone()), notes, ..job.expectation.judge(&end, &job.log)?.into() })
+    }
+
+    /// For `--debug`: at the terminal, with no timeout and no log.
+    fn execute_wrapped(&self, wrapper: &[String], job: &Job) -> End {
+        for step in &job.process.steps {
+            let command = self.surroundings.launcher.interactive(&[wrapper, step].concat(), &job.process);
+            match command.and_then(|mut command| command.status().map_err(|error| format!("cannot start `{}`: {error}", wrapper[0]))) {
+                Ok(status) if status.success() => {}
+                Ok(status) => return sys::fatal_signal(status).map_or(End::Exited(status.code().unwrap_or(1)), End::Crashed),
+                Err(why) => return End::NotStarted(why),
+            }
+        }
+        End::Exited(0)
+    }
+}
+
+pub fn leftover_note(names: &[String]) -> Option<String> {
+    const MOST_NAMED: usize = 5;
+    let shown = names[..names.len().min(MOST_NAMED)].join(", ");
+    (!names.is_empty()).then(|| format!("killed {} process(es) left running: {shown}", names.len()))
+}

@@ -1,0 +1,92 @@
+//! Starts a planned command with its exact environment, and says why when it cannot.
+
+use std::collections::BTreeMap;
+use std::ffi::{CStr, CString, OsStr};
+use std::io;
+use std::os::fd::BorrowedFd;
+use std::path::{Path, PathBuf};
+
+use crate::error::{IoContext, Result};
+use crate::load::{Environment, which};
+use crate::plan::{Process, is_case_variable};
+use crate::sys::{Child, Launch};
+use crate::files;
+
+/// The caller's environment, made ready once for thousands of starts.
+pub struct Launcher<'e> {
+    environment: &'e Environment,
+    inherited: BTreeMap<&'e OsStr, CString>,
+}
+
+fn entry(name: &[u8], value: &[u8]) -> CString {
+    CString::new([name, b"=", value].concat()).unwrap_or_default()
+}
+
+impl<'e> Launcher<'e> {
+    pub fn new(environment: &'e Environment) -> Self {
+        let kept = environment.variables.iter().filter(|(name, _)| *name != "PWD" && !name.to_str().is_some_and(is_case_variable));
+        let inherited = kept.map(|(name, value)| (name.as_os_str(), entry(name.as_encoded_bytes(), value.as_encoded_bytes())));
+        Launcher { environment, inherited: inherited.collect() }
+    }
+
+    /// `mark` is one more `NAME=value`. The error is the reason why the command could not start.
+    pub fn spawn(&self, words: &[String], process: &Process, mark: &str, output: BorrowedFd<'_>) -> Result<Child, String> {
+        let program = self.find_program(&words[0], process)?;
+        let mut own: Vec<CString> = process.env.iter().map(|(name, value)| entry(name.as_bytes(), value.as_bytes())).collect();
+        own.extend([CString::new(mark).unwrap_or_default(), entry(b"PWD", process.cwd.as_os_str().as_encoded_bytes())]);
+        let inherited = self.inherited.iter().filter(|(name, _)| !name.to_str().is_some_and(|name| process.env.contains_key(name)));
+        let environment: Vec<&CStr> = inherited.map(|(_, entry)| entry).chain(&own).map(CString::as_c_str).collect();
+        let launch = Launch { program: &program, arguments: words, environment: &environment, cwd: &process.cwd, output };
+        launch.spawn().map_err(|error| explain(&error, &program, &process.cwd))
+    }
+
+    /// The same command for a person at the terminal, whose streams it shares.
+    pub fn interactive(&self, words: &[String], process: &Process) -> Result<std::process::Command, String> {
+        let mut command = std::process::Command::new(self.find_program(&words[0], process)?);
+        let inherited = self.environment.variables.iter().filter(|(name, _)| self.inherited.contains_key(name.as_os_str()));
+        command.args(&words[1..]).current_dir(&process.cwd).env_clear().envs(inherited).envs(&process.env).env("PWD", &process.cwd);
+        Ok(command)
+    }
+
+    fn find_program(&self, name: &str, process: &Process) -> Result<PathBuf, String> {
+        if name.contains('/') {
+            return Ok(files::resolve(&process.cwd, name));
+        }
+        let path = process.env.get("PATH").map(OsStr::new).or_else(|| self.environment.raw("PATH")).unwrap_or_default();
+        which(name, path, &process.cwd).ok_or_else(|| {
+            let hint = match () {
+                () if process.cwd.join(name).is_file() => format!("; write `./{name}` for the file in the case's folder"),
+                () if name.contains('=') => "; set variables with `env`".to_owned(),
+                () => String::new(),
+            };
+            format!("cannot start `{name}`: it is not found on PATH{hint}")
+        })
+    }
+}
+
+fn explain(error: &io::Error, program: &Path, cwd: &Path) -> String {
+    let cause = match error.kind() {
+        _ if !cwd.is_dir() => format!("its working folder {} does not exist", cwd.display()),
+        io::ErrorKind::NotFound if program.exists() => {
+            "its interpreter was not found (check its `#!` line, and that it has no CRLF line ends)".to_owned()
+        }
+        io::ErrorKind::PermissionDenied if program.is_file() => format!("{error}; make it executable with `chmod +x`"),
+        _ if error.raw_os_error() == Some(libc::ENOEXEC) => format!("{error}; a script needs a `#!` line, and a foreign binary a `launcher`"),
+        _ => error.to_string(),
+    };
+    format!("cannot start {}: {cause}", program.display())
+}
+
+/// Makes the folders and files that a process expects to find.
+pub fn lay_out(process: &Process) -> Result<()> {
+    process.tmp.iter().try_for_each(|tmp| files::create_dir(tmp))?;
+    process.folders.iter().filter(|folder| !folder.is_dir()).try_for_each(|folder| files::create_ignored_dir(folder))?;
+    if process.tmp.as_ref().is_some_and(|tmp| process.cwd != *tmp && process.cwd.starts_with(tmp)) {
+        files::create_dir(&process.cwd)?;
+    }
+    for (path, contents) in &process.files {
+        path.parent().into_iter().try_for_each(files::create_dir)?;
+        std::fs::write(path, contents).cannot("write", path)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,133 @@
+//! Keeps track of processes that outlive their parents, so that none outlives its case or the run.
+//!
+//! This process adopts every orphan below it. An orphan is known by its session, or else by a mark in its environment.
+
+use std::io::Read;
+use std::process::{Command, Stdio};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant, SystemTime};
+
+use crate::sys::tree::{self, Pid, Signal};
+
+/// A process in uninterruptible sleep cannot be killed; it must not hang the run either.
+const KILL_PATIENCE: Duration = Duration::from_secs(5);
+pub const WATCHDOG_COMMAND: &str = "__watchdog";
+
+pub struct Orphanage {
+    /// Unique to this run, so that nested runs keep their own marks.
+    variable: String,
+    next_owner: AtomicU64,
+    /// Children that were there before the run. The lock also keeps the kernel's list steady while it is read.
+    foreign: Mutex<Vec<Pid>>,
+    watchdog: Option<std::process::Child>,
+}
+
+/// A case or a fixture, as the owner of processes.
+pub struct Owner {
+    mark: String,
+    pub sessions: Vec<Pid>,
+}
+
+impl Orphanage {
+    /// From here until the drop, only other threads than the main one may start processes.
+    pub fn open() -> Orphanage {
+        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        let variable = format!("XTASK_RUN_{}_{}", std::process::id(), now.as_micros());
+        let watchdog = std::env::current_exe().and_then(|program| {
+            let mut command = Command::new(program);
+            crate::sys::in_own_group(&mut command).args([WATCHDOG_COMMAND, &variable]);
+            command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()
+        });
+        tree::adopt_orphans(true);
+        Orphanage { variable, next_owner: AtomicU64::new(0), foreign: Mutex::new(tree::main_thread_children()), watchdog: watchdog.ok() }
+    }
+
+    pub fn new_owner(&self) -> Owner {
+        Owner { mark: self.next_owner.fetch_add(1, Ordering::Relaxed).to_string(), sessions: Vec::new() }
+    }
+
+    /// The `NAME=value` that marks an owner's processes.
+    pub fn mark(&self, owner: &Owner) -> String {
+        format!("{}={}", self.variable, owner.mark)
+    }
+
+    /// Collects the orphans that have ended, as init would, and returns the others.
+    pub fn living(&self) -> Vec<Pid> {
+        let foreign = self.foreign.lock().unwrap_or_else(PoisonError::into_inner);
+        loop {
+            let mut orphans = tree::main_thread_children();
+            orphans.retain(|pid| !foreign.contains(pid));
+            // One that has just ended may have left orphans of its own, which the list does not have yet.
+            if orphans.iter().filter(|pid| tree::reap(**pid)).count() == 0 {
+                return orphans;
+            }
+        }
+    }
+
+    /// The owner's orphans and all below them.
+    pub fn processes_of(&self, owner: &Owner) -> Vec<Pid> {
+        let mut orphans = self.living();
+        orphans.retain(|&pid| {
+            tree::session_of(pid).is_some_and(|session| owner.sessions.contains(&session))
+                || tree::variable_of(pid, &self.variable).is_some_and(|mark| mark == owner.mark)
+        });
+        tree::with_descendants(orphans)
+    }
+
+    /// Kills what the owner left, waits until it is gone, and returns its names.
+    pub fn kill(&self, owner: &mut Owner) -> Vec<String> {
+        let names = kill_all(|| {
+            let found = self.processes_of(owner);
+            owner.claim(&found);
+            found
+        });
+        if cfg!(not(target_os = "linux")) {
+            owner.sessions.iter().for_each(|group| tree::signal_group(*group, Signal::KILL));
+        }
+        names
+    }
+
+    /// Kills the orphans that no owner could be found for.
+    pub fn kill_strays(&self) -> Vec<String> {
+        kill_all(|| tree::with_descendants(self.living()))
+    }
+}
+
+impl Owner {
+    /// Remembers these processes' sessions, so that they are still known once their parents are gone.
+    pub fn claim(&mut self, processes: &[Pid]) {
+        for session in processes.iter().filter_map(|pid| tree::session_of(*pid)) {
+            if !self.sessions.contains(&session) {
+                self.sessions.push(session);
+            }
+        }
+    }
+}
+
+fn kill_all(mut find: impl FnMut() -> Vec<Pid>) -> Vec<String> {
+    let mut found = find();
+    let names = found.iter().filter_map(|pid| tree::name_of(*pid)).collect();
+    let start = Instant::now();
+    while !found.is_empty() && start.elapsed() < KILL_PATIENCE {
+        found.iter().for_each(|pid| tree::signal(*pid, Signal::KILL));
+        std::thread::sleep(Duration::from_millis(1));
+        found = find();
+    }
+    names
+}
+
+impl Drop for Orphanage {
+    fn drop(&mut self) {
+        tree::adopt_orphans(false);
+        if let Some(watchdog) = &mut self.watchdog {
+            let _ = watchdog.kill().and_then(|()| watchdog.wait());
+        }
+    }
+}
+
+/// The watchdog's whole life. Its stdin ends only if the run was killed outright; it then kills the run's cases.
+pub fn watch_over_run(variable: &str) {
+    let _ = std::io::stdin().read(&mut [0]);
+    kill_all(|| tree::with_descendants(tree::all_processes().into_iter().filter(|pid| tree::variable_of(*pid, variable).is_some()).collect()));
+}

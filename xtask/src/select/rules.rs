@@ -1,0 +1,133 @@
+//! What the user asked for, and the rules that leave a case out. Each rule is named as `list` shows it.
+
+use std::collections::HashSet;
+
+use super::{Case, Judge, Tier};
+use crate::error::{Error, Result};
+use crate::load::{Condition, FULL_ONLY, HARDWARE, List, Manifest, NameSet, Predicate, Suites, Test};
+
+pub type Rule = Option<&'static str>;
+
+#[derive(Debug, Default)]
+pub struct Selection {
+    pub filters: Vec<String>,
+    pub exact: bool,
+    pub condition: Option<Condition>,
+    /// Names or kinds. None means all.
+    pub targets: Vec<String>,
+    pub tiers: Tiers,
+    pub test_level: u32,
+    pub problem_level: u32,
+    /// For `--rerun-failed`.
+    pub failed_ids: Option<HashSet<String>>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Tiers {
+    pub reduced: bool,
+    pub extended: bool,
+    pub hardware_only: bool,
+    pub no_hardware: bool,
+}
+
+impl Tiers {
+    fn exclude(self, is_full_only: bool, tier: Tier) -> Rule {
+        match tier {
+            _ if self.reduced && is_full_only => Some("--reduced-testing"),
+            Tier::Extended => (!self.extended).then_some("no --extended-tests"),
+            Tier::Hardware => self.no_hardware.then_some("--no-hw-tests"),
+            Tier::Ordinary => self.hardware_only.then_some("--hw-tests-only"),
+        }
+    }
+}
+
+impl Selection {
+    pub fn filter_matches(&self, filter: &str, id: &str) -> bool {
+        if self.exact { id == filter } else { id.contains(filter) }
+    }
+
+    pub fn excludes_by_id(&self, case: &Case<'_>) -> Rule {
+        let is_other_target = |target: &crate::load::Target| !self.targets.iter().any(|name| target.is(name));
+        if !self.targets.is_empty() && case.target.is_some_and(is_other_target) {
+            return Some("--target");
+        }
+        (!self.filters.is_empty() && !self.filters.iter().any(|filter| self.filter_matches(filter, &case.id))).then_some("filter")
+    }
+
+    pub fn excludes_by_condition(&self, judge: &Judge<'_, '_>) -> Result<Rule> {
+        Ok(judge.when(self.condition.as_ref(), false)?.map(|_| "-E"))
+    }
+
+    /// The rules that may leave nothing without that being a mistake.
+    pub fn excludes_by_tier(&self, judge: &Judge<'_, '_>) -> Result<Rule> {
+        let case = judge.case;
+        if let Some(rule) = self.tiers.exclude(case.has_mark(FULL_ONLY), case.tier()) {
+            return Ok(Some(rule));
+        }
+        if case.row.and_then(|row| row.problem_level).is_some_and(|level| level > self.problem_level) {
+            return Ok(Some("--problem-level"));
+        }
+        for select in [case.test.select.as_ref(), case.row.and_then(|row| row.select.as_ref())] {
+            if judge.when(select, false)?.is_some() {
+                return Ok(Some("select"));
+            }
+        }
+        Ok(self.failed_ids.as_ref().filter(|failed| !failed.contains(&case.id)).map(|_| "--rerun-failed"))
+    }
+
+    /// Refuses a target, mark or parameter that nothing has: a slip there would quietly select the wrong cases.
+    pub fn check_names(&self, manifest: &Manifest, suites: &Suites) -> Result<()> {
+        let names = &manifest.names;
+        if let Some(unknown) = self.targets.iter().find(|target| !names.targets.contains(*target)) {
+            return Err(Error::unknown("target", unknown, &names.targets));
+        }
+        self.condition.iter().try_for_each(|condition| names.check_condition(condition))?;
+        let tests = || suites.suites.iter().flat_map(|suite| &suite.tests);
+        let marks = known_marks(manifest, tests());
+        let params: NameSet = tests().flat_map(Test::param_names).map(str::to_owned).collect();
+        let built_in = |mark: &str| [HARDWARE, FULL_ONLY, crate::load::EXTENDED].contains(&mark);
+        let in_suites = suites.conditions.iter().flat_map(Condition::atoms).filter(|atom| !built_in(&atom.argument));
+        for atom in self.condition.iter().flat_map(Condition::atoms).chain(in_suites) {
+            let (what, name, known) = match atom.predicate {
+                Predicate::Mark => ("mark", atom.argument.as_str(), &marks),
+                Predicate::Param => ("parameter", atom.key_and_value().0, &params),
+                _ => continue,
+            };
+            if !known.contains(name) {
+                let error = Error::unknown(what, name, known).at(&atom.span);
+                return Err(Error { message: format!("no case has the {what} `{name}`"), ..error });
+            }
+        }
+        Ok(())
+    }
+}
+
+fn known_marks<'p>(manifest: &'p Manifest, tests: impl Iterator<Item = &'p Test>) -> NameSet {
+    let of_tests = tests.flat_map(|test| test.rows.0.all().map(|row| &row.marks).chain([&test.marks]));
+    let mut marks: NameSet = of_tests.chain(manifest.targets.iter().map(|target| &target.marks)).flat_map(List::all).cloned().collect();
+    marks.extend(manifest.targets.iter().any(|target| target.hardware).then(|| HARDWARE.to_owned()));
+    for (mark, aliases) in &manifest.marks.aliases {
+        if aliases.all().any(|alias| marks.contains(alias)) {
+            marks.insert((*mark).to_owned());
+        }
+    }
+    marks
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn kept(tiers: Tiers, is_full_only: bool) -> Vec<Tier> {
+        [Tier::Hardware, Tier::Ordinary, Tier::Extended].into_iter().filter(|tier| tiers.exclude(is_full_only, *tier).is_none()).collect()
+    }
+
+    #[test]
+    fn reduced_beats_extended_which_beats_the_hardware_flags() {
+        let extended = Tiers { extended: true, ..Tiers::default() };
+        assert_eq!(kept(Tiers::default(), true), [Tier::Hardware, Tier::Ordinary]);
+        assert_eq!(kept(Tiers { reduced: true, ..extended }, true), []);
+        assert_eq!(kept(Tiers { hardware_only: true, ..extended }, false), [Tier::Hardware, Tier::Extended]);
+        assert_eq!(kept(Tiers { no_hardware: true, ..extended }, false), [Tier::Ordinary, Tier::Extended]);
+    }
+}

@@ -1,0 +1,91 @@
+//! Why a selected case will not run.
+
+use super::{Judge, Needs};
+use crate::error::{Error, Result};
+use crate::load::{HARDWARE, Holds, Manifest, Pool, Predicate, Target};
+use crate::plan::{Among, Facts};
+
+#[derive(Clone, Debug)]
+pub struct Skip {
+    pub reason: String,
+    /// Whether the machine lacks something, which `--no-skips` makes a failure. Other skips are somebody's choice.
+    pub is_missing: bool,
+}
+
+pub fn reason(judge: &Judge<'_, '_>, needs: &Needs<'_>, manifest: &Manifest, test_level: u32) -> Result<Option<Skip>> {
+    let test = judge.case.test;
+    let choice = if test.level > test_level {
+        Some(format!("level {} is above --test-level {test_level}", test.level))
+    } else {
+        judge.when(test.skip_if.as_ref(), true)?.map(|condition| format!("skip_if: {condition}"))
+    };
+    match choice {
+        Some(reason) => Ok(Some(Skip { reason, is_missing: false })),
+        None => Ok(missing(judge, needs, manifest)?.map(|reason| Skip { reason, is_missing: true })),
+    }
+}
+
+fn missing(judge: &Judge<'_, '_>, needs: &Needs<'_>, manifest: &Manifest) -> Result<Option<String>> {
+    let (case, facts) = (judge.case, judge.facts);
+    if let Some(target) = case.target
+        && let Some(unmet) = judge.when(target.requires.as_ref(), false)?
+    {
+        return Ok(Some(format!("target {}: {}", target.name, facts.explain_unmet(unmet))));
+    }
+    if let Some(unmet) = judge.when(manifest.marks.hardware_present.as_ref().filter(|_| case.has_mark(HARDWARE)), false)? {
+        return Ok(Some(format!("no hardware is present: {unmet} is false")));
+    }
+    if let Some(unmet) = judge.when(case.test.requires.as_ref(), false)? {
+        return Ok(Some(facts.explain_unmet(unmet)));
+    }
+    let sdks = needs.sdks.iter().map(|sdk| facts.sdk_absence(sdk));
+    let backends = needs.backends.iter().map(|backend| facts.backend_absence(backend));
+    if let Some(absence) = sdks.chain(backends).find_map(Result::transpose) {
+        return absence.map(Some);
+    }
+    let Some((pool, cards)) = case.devices(manifest) else { return Ok(None) };
+    let usable = usable_slots(pool, facts)?.len();
+    let narrowed = pool.env.as_ref().filter(|variable| facts.environment().raw(variable).is_some());
+    let narrowed = narrowed.map_or(String::new(), |variable| format!(" that {variable} allows"));
+    Ok((usable < cards).then(|| format!("needs {cards} slot(s) of the pool {}, which has {usable}{narrowed}", pool.name)))
+}
+
+/// A pool's slots, less the devices that the caller's environment hides.
+pub fn usable_slots<'p>(pool: &'p Pool, facts: &dyn Facts) -> Result<Vec<&'p str>> {
+    struct MachineOnly<'f>(&'f dyn Facts);
+    impl Holds for MachineOnly<'_> {
+        fn holds(&self, condition: &crate::load::Condition) -> Result<bool> {
+            Ok(condition.judge(&mut |atom| self.0.answer(atom, Among::default()))? == Some(true))
+        }
+    }
+    let visible = pool.env.as_ref().and_then(|variable| facts.environment().raw(variable)).map(|list| list.to_string_lossy());
+    let is_visible = |slot: &&str| visible.as_ref().is_none_or(|list| list.split(',').any(|device| device.trim() == *slot));
+    Ok(pool.slots.active(&MachineOnly(facts))?.into_iter().map(String::as_str).filter(is_visible).collect())
+}
+
+/// Whoever names a target wants it run. A kind needs one target that is available.
+pub fn require_named_targets(manifest: &Manifest, names: &[String], facts: &dyn Facts) -> Result<()> {
+    for name in names {
+        let absences = manifest.targets.iter().filter(|target| target.is(name)).map(|target| target_absence(target, manifest, facts));
+        if let Some(absences) = absences.collect::<Result<Option<Vec<String>>>>()? {
+            return Err(Error::missing(format!("the target `{name}` was asked for, but is not available\n{}", absences.join("\n"))));
+        }
+    }
+    Ok(())
+}
+
+/// Why no case at all can run on a target.
+pub fn target_absence(target: &Target, manifest: &Manifest, facts: &dyn Facts) -> Result<Option<String>> {
+    let backend = target.backend.as_ref().map(|backend| backend.as_str());
+    for condition in target.requires.iter().chain(manifest.marks.hardware_present.iter().filter(|_| target.hardware)) {
+        let truth = condition.judge(&mut |atom| match atom.predicate {
+            Predicate::Target => Ok(Some(target.is(&atom.argument))),
+            predicate if predicate.is_about_case() => Ok(None),
+            _ => facts.answer(atom, Among { own: backend, named: &[] }),
+        })?;
+        if truth == Some(false) {
+            return Ok(Some(format!("{}: {}", target.name, facts.explain_unmet(condition))));
+        }
+    }
+    backend.map_or(Ok(None), |backend| facts.backend_absence(backend))
+}
