@@ -80,6 +80,17 @@ impl Sandbox {
         Outcome::of(&mut self.command(line))
     }
 
+    /// Starts the tool and returns at once. [`Outcome::of_child`] collects it.
+    pub fn start(&self, line: &str) -> std::process::Child {
+        self.command(line).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
+    }
+
+    /// Waits until a case has written a whole line to this file.
+    pub fn wait_for(&self, relative: &str) -> String {
+        wait_until(relative, || fs::read_to_string(self.path(relative)).is_ok_and(|text| text.ends_with('\n')));
+        self.read(relative)
+    }
+
     pub fn run_with(&self, line: &str, variables: &[(&str, &str)]) -> Outcome {
         Outcome::of(self.command(line).envs(variables.iter().copied()))
     }
@@ -88,6 +99,10 @@ impl Sandbox {
 impl Outcome {
     pub fn of(command: &mut Command) -> Outcome {
         Outcome::from(command.output().unwrap())
+    }
+
+    pub fn of_child(child: std::process::Child) -> Outcome {
+        Outcome::from(child.wait_with_output().unwrap())
     }
 
     #[track_caller]
@@ -123,6 +138,56 @@ impl Outcome {
     pub fn json(&self) -> Value {
         serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error}:\n{}{}", self.stderr, self.stdout))
     }
+}
+
+/// Reading the document of `test --json` and `list --json`. Ids are shown less the `tests/s::` that they all have.
+impl Outcome {
+    #[track_caller]
+    pub fn cases(&self) -> Vec<Value> {
+        self.json()["cases"].as_array().unwrap().clone()
+    }
+
+    #[track_caller]
+    pub fn ids(&self) -> Vec<String> {
+        self.cases().iter().map(short_id).collect()
+    }
+
+    #[track_caller]
+    pub fn case(&self, id: &str) -> Value {
+        let found = self.cases().into_iter().find(|case| short_id(case) == id);
+        found.unwrap_or_else(|| panic!("no case `{id}` among {:?}", self.ids()))
+    }
+
+    #[track_caller]
+    pub fn reason(&self, id: &str) -> String {
+        self.case(id)["reason"].as_str().unwrap_or_default().to_owned()
+    }
+
+    #[track_caller]
+    pub fn log(&self, id: &str) -> String {
+        String::from_utf8_lossy(&fs::read(self.case(id)["log"].as_str().unwrap()).unwrap()).into_owned()
+    }
+
+    /// Asserts every case's status, in order, as `id status`.
+    #[track_caller]
+    pub fn has(&self, expected: &[&str]) -> &Outcome {
+        let actual: Vec<_> = self.cases().iter().map(|case| format!("{} {}", short_id(case), case["status"].as_str().unwrap())).collect();
+        assert_eq!(actual, expected, "\n{}", self.stderr);
+        self
+    }
+}
+
+fn short_id(case: &Value) -> String {
+    case["id"].as_str().unwrap().trim_start_matches("tests/s::").to_owned()
+}
+
+/// Whether the process whose pid a test wrote down is still running.
+pub fn is_running(pid: &str) -> bool {
+    fs::read_to_string(format!("/proc/{}/stat", pid.trim())).is_ok_and(|stat| !stat.contains(") Z "))
+}
+
+pub fn send_signal(child: &std::process::Child, signal: &str) {
+    assert!(Command::new("bash").args(["-c", &format!("kill -{signal} {}", child.id())]).status().unwrap().success());
 }
 
 impl From<std::process::Output> for Outcome {
