@@ -15,6 +15,7 @@ mod error;
 mod files;
 mod load;
 mod plan;
+mod prepare;
 mod report;
 mod sys;
 

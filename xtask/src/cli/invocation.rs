@@ -2,8 +2,10 @@
 
 use std::collections::HashMap;
 
+use super::build::BuildArgs;
 use crate::error::{Error, Result};
 use crate::load::{Environment, MANIFEST_NAME, OptionValue, Project};
+use crate::prepare::{Machine, Settings};
 use crate::report::console;
 
 pub struct Invocation {
@@ -40,5 +42,17 @@ impl Invocation {
             Ok((option.name.value.clone(), option.resolve(argument, &self.environment)?))
         });
         values.collect()
+    }
+
+    pub fn machine<'p>(&'p self, project: &'p Project, build: &BuildArgs) -> Result<Machine<'p>> {
+        let datasets = build.external_datasets_dir.as_ref().map(|folder| self.environment.path(folder));
+        let settings = Settings {
+            options: self.options(project)?,
+            datasets: datasets.unwrap_or_else(|| project.root.join(".datasets")),
+            jobs: build.jobs(),
+            release: build.release,
+            offline: self.offline,
+        };
+        Ok(Machine::new(project, &self.environment, settings))
     }
 }

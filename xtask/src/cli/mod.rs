@@ -1,8 +1,12 @@
 //! The command line: clap's types, and one thin function for each command.
 
+mod build;
 mod check;
+mod doctor;
 mod invocation;
+mod locate;
 mod project_options;
+mod setup;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -34,7 +38,15 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Build(build::Args),
+    Locate(locate::Args),
     Check(check::Args),
+    Doctor(doctor::Args),
+    Setup(setup::Args),
+    #[command(name = "__cmake", hide = true)]
+    Cmake {
+        request: String,
+    },
 }
 
 pub fn run_as_program(mut args: Vec<OsString>) -> i32 {
@@ -69,7 +81,12 @@ fn dispatch(args: Vec<OsString>) -> Result<Exit> {
         shadowed,
     };
     match cli.command {
+        Command::Build(args) => build::run(&args, &invocation),
+        Command::Locate(args) => locate::run(&args, &invocation),
         Command::Check(args) => check::run(&args, &invocation),
+        Command::Doctor(args) => doctor::run(&args, &invocation),
+        Command::Setup(args) => setup::run(&args, &invocation),
+        Command::Cmake { request } => crate::prepare::drive_cmake(&request),
     }
 }
 

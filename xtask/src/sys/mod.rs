@@ -2,9 +2,11 @@
 
 pub mod interrupt;
 mod spawn;
+mod stat;
 pub mod tree;
 
 pub use spawn::{Child, Launch, signal_name};
+pub use stat::{Stat, is_running};
 
 use std::fs::File;
 use std::io;

@@ -1,0 +1,142 @@
+//! Everything that decides how one backend is built, apart from its files.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use super::BuildOutcome;
+use crate::error::Result;
+use crate::files;
+use crate::load::{Backend, Environment, Holds, Project, Spanned};
+use crate::plan::Among;
+use crate::prepare::tools::Tools;
+use crate::prepare::{Machine, stamps};
+
+/// The variables that name a compiler, and the programs that CMake tries without them.
+const COMPILERS: [(&str, &[&str]); 8] = [
+    ("CC", &["cc", "gcc", "clang"]),
+    ("CXX", &["c++", "g++", "clang++"]),
+    ("ASM", &[]),
+    ("FC", &[]),
+    ("CUDACXX", &[]),
+    ("CUDAHOSTCXX", &[]),
+    ("HIPCXX", &[]),
+    ("OBJC", &[]),
+];
+/// What else CMake, the compilers and the linker read, besides `CMAKE_*`.
+const VARIABLES: &str = "CFLAGS CXXFLAGS CPPFLAGS ASMFLAGS FFLAGS CUDAFLAGS CUDAARCHS HIPFLAGS LDFLAGS CPATH \
+    C_INCLUDE_PATH CPLUS_INCLUDE_PATH LIBRARY_PATH LD_RUN_PATH COMPILER_PATH GCC_EXEC_PREFIX PKG_CONFIG_PATH \
+    PKG_CONFIG_LIBDIR PKG_CONFIG_SYSROOT_DIR SDKROOT MACOSX_DEPLOYMENT_TARGET SOURCE_DATE_EPOCH";
+
+/// One way of building every backend. Each has folders of its own, so switching between them rebuilds nothing.
+struct Variant {
+    folder: &'static str,
+    build_type: &'static str,
+}
+
+pub struct Recipe<'m> {
+    pub name: &'m str,
+    pub project: &'m Project,
+    pub environment: &'m Environment,
+    pub tools: &'m Tools,
+    pub source: &'m Path,
+    /// Holds the build tree, the log and the record.
+    pub folder: PathBuf,
+    pub build_type: &'static str,
+    /// `NAME=value`. A later one wins.
+    pub defines: Vec<String>,
+    pub targets: Vec<&'m Spanned<String>>,
+    /// A hash of the state of the dependencies' artifacts.
+    pub dependencies: String,
+}
+
+/// The `cmake` crate chooses this name.
+pub fn tree_in(folder: &Path) -> PathBuf {
+    folder.join("build")
+}
+
+impl<'p> Machine<'p> {
+    fn variant(&self) -> Variant {
+        match self.settings.release {
+            true => Variant { folder: "release", build_type: "Release" },
+            false => Variant { folder: "debug", build_type: "Debug" },
+        }
+    }
+
+    fn backend_folder(&self, backend: &str) -> PathBuf {
+        self.project.out_dir.join("backends").join(self.variant().folder).join(backend)
+    }
+
+    /// A backend's CMake build tree, whether or not it exists yet.
+    pub fn build_dir(&self, backend: &str) -> PathBuf {
+        tree_in(&self.backend_folder(backend))
+    }
+
+    pub(super) fn recipe(&self, backend: &'p Backend, dependencies: &[&BuildOutcome]) -> Result<Recipe<'_>> {
+        let named: Vec<&str> = dependencies.iter().map(|outcome| outcome.name.as_str()).collect();
+        let scope = self.scope(Among { own: None, named: &named });
+        // All that could be built for it has been, so a `requires` that is still open never closes.
+        backend.requires.as_ref().map(|condition| scope.holds(condition)).transpose()?;
+        let mut defines = vec!["CMAKE_EXPORT_COMPILE_COMMANDS=ON".to_owned()];
+        for entry in backend.defines.active(&scope)? {
+            let items = entry.value.0.active(&scope)?.into_iter().map(|item| item.fill(&scope));
+            defines.push(format!("{}={}", entry.key, items.collect::<Result<Vec<_>>>()?.join(";")));
+        }
+        let artifacts = dependencies.iter().flat_map(|outcome| &outcome.artifacts);
+        Ok(Recipe {
+            name: &backend.name,
+            project: self.project,
+            environment: self.environment,
+            source: self.source(backend)?,
+            targets: backend.cmake_targets.active(&scope)?,
+            tools: self.tools()?,
+            folder: self.backend_folder(&backend.name),
+            build_type: self.variant().build_type,
+            defines,
+            dependencies: files::short_hash(artifacts.map(|it| stamps::identity(&it.path)).collect::<String>()),
+        })
+    }
+}
+
+impl Recipe<'_> {
+    pub fn tree(&self) -> PathBuf {
+        tree_in(&self.folder)
+    }
+
+    /// A hash of what no part of a build tree survives a change of.
+    pub fn foundation(&self) -> String {
+        let mut programs = vec![self.tools.cmake.clone(), self.tools.builder.clone()];
+        for (variable, usual) in COMPILERS {
+            match self.environment.get(variable) {
+                // The words may be a launcher, a compiler and flags.
+                Some(given) => programs.extend(given.split(' ').filter_map(|word| self.environment.which(word))),
+                None => programs.extend(usual.iter().find_map(|name| self.environment.which(name))),
+            }
+        }
+        let programs: Vec<String> = programs.into_iter().map(stamps::identity).collect();
+        let matters = |name: &OsString| {
+            let name = name.to_string_lossy();
+            name.starts_with("CMAKE_") && name != "CMAKE_BUILD_PARALLEL_LEVEL"
+                || COMPILERS.iter().any(|(variable, _)| *variable == name)
+                || VARIABLES.split(' ').any(|variable| variable == name)
+        };
+        let variables: Vec<_> = self.environment.variables.iter().filter(|(name, _)| matters(name)).collect();
+        let chooses_tools = |define: &&String| {
+            let name = define.split([':', '=']).next().unwrap_or_default();
+            name.starts_with("CMAKE_") && (name.ends_with("_COMPILER") || name.ends_with("_TOOLCHAIN_FILE"))
+        };
+        let defines: Vec<_> = self.defines.iter().filter(chooses_tools).collect();
+        let places = (self.source, self.source.canonicalize().ok(), &self.folder);
+        files::short_hash(format!("{} {places:?} {programs:?} {variables:?} {defines:?}", env!("CARGO_PKG_VERSION")))
+    }
+
+    /// A hash of what CMake's cache does not survive a change of.
+    pub fn configuration(&self) -> String {
+        let targets: Vec<&str> = self.targets.iter().map(|target| target.as_str()).collect();
+        files::short_hash(format!("{} {:?} {targets:?}", self.build_type, self.defines))
+    }
+
+    /// A hash of a variable's value, which may be a secret.
+    pub fn variable(&self, name: &str) -> String {
+        files::short_hash(format!("{:?}", self.environment.raw(name)))
+    }
+}

@@ -1,0 +1,144 @@
+//! What the last build of a backend was made from, and so how much of it has to be done again.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::file_api::Model;
+use super::graph::Graph;
+use super::listing::Listing;
+use super::recipe::Recipe;
+use crate::error::Result;
+use crate::prepare::Artifact;
+use crate::prepare::stamps::{self, Moment, Stamps};
+
+/// Each includes those before it.
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Serialize, Deserialize)]
+pub enum Work {
+    Nothing,
+    Build,
+    /// Run CMake again on its cache, so that globs see new files.
+    Reconfigure,
+    /// Configure without the cache, which would keep removed defines and old defaults. Objects are kept.
+    ResetCache,
+    StartOver,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum Progress {
+    /// When no run holds the lock, this means that one was killed.
+    #[default]
+    Running,
+    /// Failed, or was interrupted in good order.
+    Stopped,
+    Complete,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Record {
+    pub progress: Progress,
+    pub is_configured: bool,
+    /// The start of the first attempt that the stamps below do not cover.
+    pub unrecorded_since: Option<Moment>,
+    pub foundation: String,
+    configuration: String,
+    dependencies: String,
+    compilers: Stamps,
+    /// What CMake read while configuring, and the files in which it keeps the result.
+    cmake_files: Stamps,
+    /// The variables that those files read, and the hashes of their values.
+    variables: BTreeMap<String, String>,
+    /// What Ninja or Make reads: sources, headers, libraries and the inputs of custom commands.
+    pub inputs: Stamps,
+    pub listings: Vec<Listing>,
+    /// Custom targets need not declare what they read, so any file of the sources may matter.
+    has_custom_targets: bool,
+    pub artifacts: Vec<Artifact>,
+    pub products: Stamps,
+}
+
+impl Record {
+    fn path(recipe: &Recipe<'_>) -> PathBuf {
+        recipe.folder.join("record.json")
+    }
+
+    pub fn load(recipe: &Recipe<'_>) -> Record {
+        stamps::load(&Record::path(recipe)).unwrap_or_default()
+    }
+
+    pub fn save(&self, recipe: &Recipe<'_>) -> Result<()> {
+        stamps::save(&Record::path(recipe), self)
+    }
+
+    pub fn work_left(&self, recipe: &Recipe<'_>) -> Work {
+        let tree = recipe.tree();
+        // We remove nothing outside the tree, so only a whole build replaces an artifact that was changed there.
+        let is_overwritten = || self.products.changed().any(|path| !path.starts_with(&tree) && path.exists());
+        if self.foundation != recipe.foundation()
+            || !self.compilers.are_current()
+            || !tree.join(recipe.tools.generator.build_file()).exists()
+            || is_overwritten()
+        {
+            return Work::StartOver;
+        }
+        if !self.is_configured
+            || self.configuration != recipe.configuration()
+            || !self.cmake_files.are_current()
+            || self.variables.iter().any(|(name, hash)| recipe.variable(name) != *hash)
+        {
+            return Work::ResetCache;
+        }
+        let listings: Vec<_> =
+            self.listings.iter().map(|old| (old, old.again(recipe, self.has_custom_targets))).collect();
+        if self.dependencies != recipe.dependencies || listings.iter().any(|(old, new)| old.names != new.names) {
+            return Work::Reconfigure;
+        }
+        if self.progress != Progress::Complete
+            || !self.inputs.are_current()
+            || !self.products.are_current()
+            || self.has_custom_targets && listings.iter().any(|(old, new)| old.contents != new.contents)
+        {
+            return Work::Build;
+        }
+        Work::Nothing
+    }
+
+    /// Describes a configured tree after an attempt that began at `start`, when the sources were as `before` lists.
+    pub fn take(recipe: &Recipe<'_>, model: Model, graph: &Graph, start: Moment, before: &[Listing]) -> Record {
+        let tree = recipe.tree();
+        let mut record = Record {
+            progress: Progress::Stopped,
+            is_configured: true,
+            foundation: recipe.foundation(),
+            configuration: recipe.configuration(),
+            dependencies: recipe.dependencies.clone(),
+            listings: Listing::covering(recipe, &model.sources, before),
+            has_custom_targets: model.has_custom_targets,
+            ..Record::default()
+        };
+        model.compilers.iter().for_each(|compiler| record.compilers.note_read(compiler, start));
+        for file in model.cmake_files.iter().filter(|file| !file.starts_with(&tree)) {
+            record.cmake_files.note_read(file, start);
+            let text = String::from_utf8_lossy(&fs::read(file).unwrap_or_default()).into_owned();
+            let names = text.split("ENV{").skip(1).filter_map(|rest| Some(rest.split_once('}')?.0));
+            record.variables.extend(names.map(|name| (name.to_owned(), recipe.variable(name))));
+        }
+        for kept in ["CMakeCache.txt", "compile_commands.json", recipe.tools.generator.build_file()] {
+            record.cmake_files.note_written(&tree.join(kept));
+        }
+        let generated = graph.outputs();
+        for input in graph.inputs().filter(|input| !input.starts_with(&tree)) {
+            if generated.contains(input) {
+                record.inputs.note_written(input)
+            } else {
+                record.inputs.note_read(input, start)
+            }
+        }
+        // The others belong to targets that were not asked for.
+        record.artifacts = model.artifacts.into_iter().filter(|artifact| artifact.path.exists()).collect();
+        record.artifacts.iter().for_each(|artifact| record.products.note_written(&artifact.path));
+        record
+    }
+}

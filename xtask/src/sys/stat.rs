@@ -1,0 +1,37 @@
+//! The attributes that show whether a file has changed or a process has ended.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use rustix::process::Pid;
+use serde::{Deserialize, Serialize};
+
+/// Times are nanoseconds since 1970, by the file system's clock.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Stat {
+    modified: i64,
+    /// When the file or its attributes last changed. No program can set this back.
+    pub changed: i64,
+    size: u64,
+    inode: u64,
+}
+
+impl Stat {
+    /// Follows links.
+    pub fn of(path: &Path) -> Option<Stat> {
+        let metadata = path.metadata().ok()?;
+        let nanoseconds = |seconds: i64, rest| seconds.saturating_mul(1_000_000_000).saturating_add(rest);
+        Some(Stat {
+            modified: nanoseconds(metadata.mtime(), metadata.mtime_nsec()),
+            changed: nanoseconds(metadata.ctime(), metadata.ctime_nsec()),
+            size: metadata.len(),
+            inode: metadata.ino(),
+        })
+    }
+}
+
+/// Whether a process has yet to end. One that only waits to be collected has ended.
+pub fn is_running(pid: Pid) -> bool {
+    let status = std::fs::read_to_string(format!("/proc/{}/stat", pid.as_raw_pid())).unwrap_or_default();
+    status.rsplit_once(") ").is_some_and(|(_, state)| !state.starts_with(['Z', 'X']))
+}
