@@ -40,7 +40,11 @@ impl Status {
 pub enum End {
     Exited(i32),
     /// A step before the last failed, so the rest never ran.
-    StepFailed { step: usize, of: usize, code: i32 },
+    StepFailed {
+        step: usize,
+        of: usize,
+        code: i32,
+    },
     /// The signal's name.
     Crashed(String),
     TimedOut(Duration),
@@ -82,7 +86,9 @@ impl ExitRule {
     fn judge(&self, code: i32) -> Option<Finding> {
         let wanted = match self {
             ExitRule::NonZero if code == 0 => "a non-zero one".to_owned(),
-            ExitRule::OneOf(codes) if !codes.contains(&code) => codes.iter().map(i32::to_string).collect::<Vec<_>>().join(" or "),
+            ExitRule::OneOf(codes) if !codes.contains(&code) => {
+                codes.iter().map(i32::to_string).collect::<Vec<_>>().join(" or ")
+            }
             _ => return None,
         };
         Some(Finding::new(format!("exit code {code}, expected {wanted}")))
@@ -126,7 +132,8 @@ impl Verdict {
 
     pub fn from_findings(findings: Vec<Finding>) -> Verdict {
         const MOST_IN_REASON: usize = 5;
-        let summaries: Vec<&str> = findings.iter().take(MOST_IN_REASON).map(|finding| finding.summary.as_str()).collect();
+        let summaries: Vec<&str> =
+            findings.iter().take(MOST_IN_REASON).map(|finding| finding.summary.as_str()).collect();
         let reason = (!findings.is_empty()).then(|| summaries.join("; "));
         Verdict { status: if findings.is_empty() { Status::Passed } else { Status::Failed }, reason, findings }
     }
@@ -180,10 +187,15 @@ impl ExpectedFailure {
             return Ok(verdict);
         }
         if self.matches.is_empty() || search(&self.matches, log)?.is_some() {
-            return Ok(Verdict::new(Status::Xfailed, format!("expected to fail ({}): {}", self.why, verdict.reason.unwrap_or_default())));
+            return Ok(Verdict::new(
+                Status::Xfailed,
+                format!("expected to fail ({}): {}", self.why, verdict.reason.unwrap_or_default()),
+            ));
         }
         let patterns: Vec<String> = self.matches.iter().map(|pattern| format!("`{pattern}`")).collect();
-        verdict.findings.push(Finding::new(format!("this is not the expected failure: no line matches {}", patterns.join(" or "))));
+        verdict
+            .findings
+            .push(Finding::new(format!("this is not the expected failure: no line matches {}", patterns.join(" or "))));
         Ok(Verdict { status: verdict.status, ..Verdict::from_findings(verdict.findings) })
     }
 }

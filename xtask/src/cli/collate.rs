@@ -32,9 +32,12 @@ pub fn run(command: &Command, invocation: &Invocation) -> Result<Exit> {
         (Some(path), _) => environment.path(path),
         (None, Some(base)) => {
             let node_id = test.as_deref().or_else(|| environment.get("PYTEST_CURRENT_TEST"));
-            let node_id = node_id.ok_or_else(|| Error::usage("no test is named").help("pass --test NODEID, or set PYTEST_CURRENT_TEST"))?;
+            let node_id = node_id.ok_or_else(|| {
+                Error::usage("no test is named").help("pass --test NODEID, or set PYTEST_CURRENT_TEST")
+            })?;
             let default = Profiles::default();
-            TestName::from_node_id(node_id)?.folder(&base, project.map_or(&default, |project| &project.manifest.collate))
+            TestName::from_node_id(node_id)?
+                .folder(&base, project.map_or(&default, |project| &project.manifest.collate))
         }
         (None, None) => fresh_folder(project, invocation)?,
     };
@@ -53,6 +56,9 @@ fn fresh_folder(project: Option<&Project>, invocation: &Invocation) -> Result<Pa
         None => invocation.environment.get_path("TMPDIR").unwrap_or_else(|| "/tmp".into()),
     };
     files::create_dir(&parent)?;
-    let folder = parent.join(format!("xtask-collate-{}", files::short_hash(format!("{} {}", jiff::Timestamp::now(), std::process::id()))));
+    let folder = parent.join(format!(
+        "xtask-collate-{}",
+        files::short_hash(format!("{} {}", jiff::Timestamp::now(), std::process::id()))
+    ));
     std::fs::create_dir(&folder).cannot("create the folder", &folder).map(|()| folder)
 }

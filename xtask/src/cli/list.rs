@@ -1,8 +1,8 @@
 //! `list`: the selection, without running it.
 
+use super::Invocation;
 use super::build::BuildArgs;
 use super::selection::{SelectionArgs, load_suites};
-use super::Invocation;
 use crate::error::{Exit, Result};
 use crate::report::print_listing;
 use crate::select::select;

@@ -1,12 +1,16 @@
 //! The command line: clap's types, and one thin function for each command.
 
+mod build;
 mod check;
 mod collate;
+mod doctor;
 mod invocation;
 mod list;
+mod locate;
 mod project_options;
 mod run_flags;
 mod selection;
+mod setup;
 mod test;
 
 use std::ffi::OsString;
@@ -41,11 +45,21 @@ struct Cli {
 enum Command {
     Test(Box<test::Args>),
     List(list::Args),
-    Check(check::Args),
     #[command(subcommand)]
     Collate(collate::Command),
     #[command(name = crate::run::WATCHDOG_COMMAND, hide = true)]
-    Watchdog { variable: String },
+    Watchdog {
+        variable: String,
+    },
+    Build(build::Args),
+    Locate(locate::Args),
+    Check(check::Args),
+    Doctor(doctor::Args),
+    Setup(setup::Args),
+    #[command(name = "__cmake", hide = true)]
+    Cmake {
+        request: String,
+    },
 }
 
 pub fn run_as_program(mut args: Vec<OsString>) -> i32 {
@@ -73,6 +87,7 @@ fn dispatch(args: Vec<OsString>) -> Result<Exit> {
     let cli = Cli::from_arg_matches(&matches).map_err(|error| Error::usage(error.to_string()))?;
     let invocation = Invocation {
         option_arguments: project_options::given(&matches, manifest),
+        directory: cli.directory,
         json: cli.json,
         offline: cli.offline || environment.is_on("XTASK_OFFLINE"),
         environment,
@@ -82,12 +97,17 @@ fn dispatch(args: Vec<OsString>) -> Result<Exit> {
     match cli.command {
         Command::Test(args) => test::run(&args, &invocation),
         Command::List(args) => list::run(&args, &invocation),
-        Command::Check(args) => check::run(&args, &invocation),
         Command::Collate(command) => collate::run(&command, &invocation),
         Command::Watchdog { variable } => {
             crate::run::watch_over_run(&variable);
             Ok(Exit::Success)
         }
+        Command::Build(args) => build::run(&args, &invocation),
+        Command::Locate(args) => locate::run(&args, &invocation),
+        Command::Check(args) => check::run(&args, &invocation),
+        Command::Doctor(args) => doctor::run(&args, &invocation),
+        Command::Setup(args) => setup::run(&args, &invocation),
+        Command::Cmake { request } => crate::prepare::drive_cmake(&request),
     }
 }
 

@@ -60,7 +60,10 @@ pub struct RunArgs {
 }
 
 fn parse_factor(text: &str) -> Result<f64, &'static str> {
-    text.parse().ok().filter(|factor: &f64| factor.is_finite() && *factor > 0.0).ok_or("write a number above 0, such as 2.5")
+    text.parse()
+        .ok()
+        .filter(|factor: &f64| factor.is_finite() && *factor > 0.0)
+        .ok_or("write a number above 0, such as 2.5")
 }
 
 impl RunArgs {
@@ -97,9 +100,16 @@ impl RunArgs {
             ("--timeout-scale", self.timeout_scale.to_string(), "1"),
             ("--max-log-mib", self.max_log_mib.to_string(), "1024"),
         ];
-        let mut flags: Vec<String> =
-            valued.into_iter().filter(|(_, value, default)| value != default).flat_map(|(flag, value, _)| [flag.to_owned(), value]).collect();
-        let switches = [("--no-skips", self.no_skips), ("--no-fixture-cache", self.no_fixture_cache), ("--", !self.args.is_empty())];
+        let mut flags: Vec<String> = valued
+            .into_iter()
+            .filter(|(_, value, default)| value != default)
+            .flat_map(|(flag, value, _)| [flag.to_owned(), value])
+            .collect();
+        let switches = [
+            ("--no-skips", self.no_skips),
+            ("--no-fixture-cache", self.no_fixture_cache),
+            ("--", !self.args.is_empty()),
+        ];
         flags.extend(switches.into_iter().filter(|(_, is_on)| *is_on).map(|(flag, _)| flag.to_owned()));
         flags.extend_from_slice(&self.args);
         flags
@@ -111,8 +121,11 @@ fn wrapper_words(wrapper: &str) -> Result<Vec<String>> {
     let mut words = split_words(wrapper)?;
     let program = words.first().ok_or_else(|| Error::usage("--debug needs a program, such as gdb"))?;
     let name = program.rsplit('/').next().unwrap_or(program);
-    let separator = [("gdb", "--args"), ("lldb", "--")].into_iter().find(|(debugger, _)| name.split('-').any(|part| part == *debugger));
-    if let Some((_, separator)) = separator.filter(|(_, separator)| words.last().is_some_and(|last| last != separator)) {
+    let separator = [("gdb", "--args"), ("lldb", "--")]
+        .into_iter()
+        .find(|(debugger, _)| name.split('-').any(|part| part == *debugger));
+    if let Some((_, separator)) = separator.filter(|(_, separator)| words.last().is_some_and(|last| last != separator))
+    {
         words.push(separator.to_owned());
     }
     Ok(words)

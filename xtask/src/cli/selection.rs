@@ -54,7 +54,10 @@ impl SelectionArgs {
         let conditions = self.conditions.iter().map(|text| Condition::parse(text, &Span::of("-E", text)));
         let from_environment = invocation.environment.get("XTASK_TARGETS").unwrap_or_default().split([',', ';', ' ']);
         let from_environment = from_environment.filter(|name| !name.is_empty()).map(str::to_owned);
-        let no_history = || Error::new(Exit::NoCases, "--rerun-failed: no earlier run is known here").help("run `cargo xtask test` first");
+        let no_history = || {
+            Error::new(Exit::NoCases, "--rerun-failed: no earlier run is known here")
+                .help("run `cargo xtask test` first")
+        };
         let history = self.rerun_failed.then(|| History::load(&project.out_dir).ok_or_else(no_history)).transpose()?;
         Ok(Selection {
             filters: self.filters.clone(),
@@ -87,7 +90,10 @@ pub fn load_suites(project: &Project, machine: &Machine<'_>) -> Result<Suites> {
     let suites = project.load_suites(machine)?;
     // A slip in [defaults] is met once for every test.
     let mut seen = std::collections::HashSet::new();
-    let distinct = suites.warnings.iter().filter(|warning| seen.insert(warning.span.as_ref().map(|span| (&span.source.path, span.range()))));
+    let distinct = suites
+        .warnings
+        .iter()
+        .filter(|warning| seen.insert(warning.span.as_ref().map(|span| (&span.source.path, span.range()))));
     distinct.for_each(console::warning);
     Ok(suites)
 }

@@ -29,7 +29,10 @@ pub fn run(args: &Args, invocation: &Invocation) -> Result<Exit> {
     let machine = invocation.machine(project, &args.build)?;
     let (suites, selection) = (load_suites(project, &machine)?, args.selection.resolve(project, invocation)?);
     let dump_folder = args.run.dump_path.as_ref().map(|folder| invocation.environment.path(folder));
-    let dump_name = dump_folder.as_ref().map(|folder| Dump::name(folder, &args.run.dump_prefix, &args.run.date_format)).transpose()?;
+    let dump_name = dump_folder
+        .as_ref()
+        .map(|folder| Dump::name(folder, &args.run.dump_prefix, &args.run.date_format))
+        .transpose()?;
     let run_settings = args.run.run_settings(args.build.jobs())?;
 
     interrupt::watch();
@@ -40,16 +43,21 @@ pub fn run(args: &Args, invocation: &Invocation) -> Result<Exit> {
     warn_of_unused_args(&args.run.args, &selected.cases);
     let settings = args.run.plan_settings(&invocation.environment);
     let run_dir = RunStore::new_folder(&project.out_dir);
-    let planner = Planner { manifest: &project.manifest, facts: &machine, selection: &selection, settings: &settings, run_dir };
+    let planner =
+        Planner { manifest: &project.manifest, facts: &machine, selection: &selection, settings: &settings, run_dir };
     planner.check(&selected.cases)?;
     let history = History::load(&project.out_dir).unwrap_or_default();
     let tasks = plan::tasks(&selected.cases, &project.manifest, |id| history.seconds(id), args.run.shuffle_seed());
 
     project.create_out_dir()?;
     let store = RunStore::create(&planner.run_dir, selected.cases.len())?;
-    let dump = dump_folder.zip(dump_name).map(|(folder, name)| Dump::create(&folder, &args.run.dump_prefix, &name)).transpose()?;
+    let dump = dump_folder
+        .zip(dump_name)
+        .map(|(folder, name)| Dump::create(&folder, &args.run.dump_prefix, &name))
+        .transpose()?;
     console::status("Starting", format!("{} case(s), {} at a time", tasks.len(), run_settings.jobs));
-    let terminal = Terminal::new(selected.cases.len(), invocation.json, args.run.no_capture || args.run.debug.is_some());
+    let terminal =
+        Terminal::new(selected.cases.len(), invocation.json, args.run.no_capture || args.run.debug.is_some());
     let rerun = |id: &str| rerun_command(id, args, invocation);
     let mut recorder = Recorder::new(&selected, terminal, store, dump, &rerun);
     recorder.record_skips(args.run.no_skips)?;
@@ -68,7 +76,12 @@ pub fn run(args: &Args, invocation: &Invocation) -> Result<Exit> {
 }
 
 /// Selects, builds what that needs, and selects again now that `lib(…)` can be answered.
-fn select_and_build<'p>(project: &'p Project, suites: &'p Suites, selection: &'p Selection, machine: &Machine<'_>) -> Result<Selected<'p>> {
+fn select_and_build<'p>(
+    project: &'p Project,
+    suites: &'p Suites,
+    selection: &'p Selection,
+    machine: &Machine<'_>,
+) -> Result<Selected<'p>> {
     let selected = select(&project.manifest, suites, selection, machine)?;
     machine.check_options()?;
     if selected.backends.is_empty() {
@@ -89,7 +102,8 @@ fn narrow_to_one(selected: &mut Selected<'_>, selection: &Selection) -> Result<(
         [Case { skip: Some(skip), id, .. }] => Err(Error::missing(format!("{id} is skipped: {}", skip.reason))),
         cases => {
             let some: Vec<&str> = cases.iter().take(5).map(|case| case.id.as_str()).collect();
-            Err(Error::usage(format!("--debug runs one case, but {} are selected\n{}", cases.len(), some.join("\n"))).help("pass its whole id"))
+            Err(Error::usage(format!("--debug runs one case, but {} are selected\n{}", cases.len(), some.join("\n")))
+                .help("pass its whole id"))
         }
     }
 }
@@ -111,7 +125,8 @@ fn rerun_command(id: &str, args: &Args, invocation: &Invocation) -> String {
     words.extend(["test", "--exact", id].map(str::to_owned));
     words.extend(args.selection.flags_to_repeat());
     words.extend(args.build.flags_to_repeat());
-    let mut options: Vec<String> = invocation.option_arguments.iter().map(|(name, value)| format!("--{name}={value}")).collect();
+    let mut options: Vec<String> =
+        invocation.option_arguments.iter().map(|(name, value)| format!("--{name}={value}")).collect();
     options.sort();
     words.extend(options);
     words.extend(args.run.flags_to_repeat());

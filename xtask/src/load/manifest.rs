@@ -125,8 +125,9 @@ impl Manifest {
         let names = collect_names(&document)?;
         let mut context = Context::new(&names);
         let mut fields = Fields::of(&document, &mut context)?;
-        fields
-            .allow(&["version", "suites", "sdk", "backend", "library", "target", "pool", "option", "marks", "expect", "collate"]);
+        fields.allow(&[
+            "version", "suites", "sdk", "backend", "library", "target", "pool", "option", "marks", "expect", "collate",
+        ]);
         // A misspelt table is the cause of any unknown name, so it is reported first.
         fields.finish()?;
         let manifest = Manifest {

@@ -25,7 +25,7 @@ pub use condition::{Atom, Condition, Predicate, Truth};
 pub use environment::{Environment, which};
 pub use expect::{Needle, Pattern, TextRules};
 pub use manifest::{Backend, EXTENDED, FULL_ONLY, HARDWARE, Library, Manifest, Pool, Sdk, Target};
-pub use names::{NameSet, Names, respell};
+pub use names::NameSet;
 pub use options::{OptionType, OptionValue, ProjectOption};
 pub use params::Row;
 pub use read::{Holds, List, Map, Mention};

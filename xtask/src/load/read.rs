@@ -32,7 +32,14 @@ pub struct Context<'n> {
 
 impl<'n> Context<'n> {
     pub fn new(names: &'n Names) -> Self {
-        Context { names, mentions: Vec::new(), conditions: Vec::new(), judged_libraries: Vec::new(), warnings: Vec::new(), guard: None }
+        Context {
+            names,
+            mentions: Vec::new(),
+            conditions: Vec::new(),
+            judged_libraries: Vec::new(),
+            warnings: Vec::new(),
+            guard: None,
+        }
     }
 
     pub fn mention(&mut self, placeholder: Placeholder, span: Span) -> Result<()> {

@@ -214,7 +214,8 @@ impl Recipe {
         check_variable_names(&env)?;
         let action =
             action.ok_or_else(|| name.error("there is nothing to run").help("add `run`, `steps` or `script`"))?;
-        let (mentions, judged_libraries) = (fields.context.take_mentions(), std::mem::take(&mut fields.context.judged_libraries));
+        let (mentions, judged_libraries) =
+            (fields.context.take_mentions(), std::mem::take(&mut fields.context.judged_libraries));
         Ok(Recipe { action, uses, env, files, cwd, timeout, mentions, judged_libraries })
     }
 

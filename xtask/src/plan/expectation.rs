@@ -42,7 +42,11 @@ fn expected_failure(scope: &Scope<'_, '_>) -> Result<Option<ExpectedFailure>> {
         Ending::Crashed => Status::Crashed,
         Ending::Timeout => Status::Timeout,
     });
-    Ok(Some(ExpectedFailure { why, matches: patterns(&test.xfail_matches, scope)?, statuses: abnormal.chain([Status::Failed]).collect() }))
+    Ok(Some(ExpectedFailure {
+        why,
+        matches: patterns(&test.xfail_matches, scope)?,
+        statuses: abnormal.chain([Status::Failed]).collect(),
+    }))
 }
 
 fn needles(written: &List<Needle>, scope: &Scope<'_, '_>) -> Result<Vec<String>> {

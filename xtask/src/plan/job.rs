@@ -51,7 +51,9 @@ impl<'p> Planner<'p> {
         let needs = Needs::of(case, self.manifest, self.facts)?;
         let tmp = self.folder_of(case);
         let collate = match self.facts.environment().get_path(BASE_VARIABLE) {
-            Some(base) => TestName { classes: vec![&case.suite.class], name: case.name() }.folder(&base, &self.manifest.collate),
+            Some(base) => {
+                TestName { classes: vec![&case.suite.class], name: case.name() }.folder(&base, &self.manifest.collate)
+            }
             None => tmp.with_added_extension("collate"),
         };
         let judge = Judge::new(case, self.facts, &needs.backends);
@@ -77,7 +79,8 @@ impl<'p> Planner<'p> {
 
         let scope = Scope { fixtures: &copies, ..scope };
         let recipes = needs.fixtures.iter().map(|fixture| &fixture.recipe).chain([&case.test.recipe]);
-        let mut mentions = recipes.flat_map(|recipe| &recipe.mentions).chain(case.target.iter().flat_map(|target| &target.mentions));
+        let mut mentions =
+            recipes.flat_map(|recipe| &recipe.mentions).chain(case.target.iter().flat_map(|target| &target.mentions));
         Ok(Job {
             fixtures,
             process: Process::plan(&case.test.recipe, Role::Test, &scope)?,
@@ -92,8 +95,17 @@ fn plan_fixture(fixture: &Fixture, folder: &Path, scope: &Scope<'_, '_>) -> Resu
     let scope = Scope { tmp: folder, ..*scope };
     Ok(FixtureJob {
         name: fixture.name.value.clone(),
-        process: Process::plan(&fixture.recipe, if fixture.cache { Role::CachedFixture } else { Role::Fixture }, &scope)?,
-        teardown: fixture.teardown.as_ref().map(|command| scope.words(command)).transpose()?.filter(|words| !words.is_empty()),
+        process: Process::plan(
+            &fixture.recipe,
+            if fixture.cache { Role::CachedFixture } else { Role::Fixture },
+            &scope,
+        )?,
+        teardown: fixture
+            .teardown
+            .as_ref()
+            .map(|command| scope.words(command))
+            .transpose()?
+            .filter(|words| !words.is_empty()),
         folder: folder.to_owned(),
         copy: None,
     })

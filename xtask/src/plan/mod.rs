@@ -48,7 +48,12 @@ impl Planner<'_> {
             let Some(folder) = job.collate else { continue };
             if let Some(other) = collate_owners.insert(folder.clone(), &case.id) {
                 let message = format!("`{other}` and `{}` would both collate into {}", case.id, folder.display());
-                return Err(case.test.name.span.error(message).help("give one of the suites another `class`, or rename a test"));
+                return Err(case
+                    .test
+                    .name
+                    .span
+                    .error(message)
+                    .help("give one of the suites another `class`, or rename a test"));
             }
         }
         Ok(())

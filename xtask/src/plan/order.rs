@@ -21,7 +21,12 @@ pub struct Task<'p> {
 }
 
 /// The cases that will run, in the order in which they should start: by tier, then the long ones or a shuffle.
-pub fn tasks<'p>(cases: &[Case<'p>], manifest: &'p Manifest, seconds: impl Fn(&str) -> f64, shuffle: Option<u64>) -> Vec<Task<'p>> {
+pub fn tasks<'p>(
+    cases: &[Case<'p>],
+    manifest: &'p Manifest,
+    seconds: impl Fn(&str) -> f64,
+    shuffle: Option<u64>,
+) -> Vec<Task<'p>> {
     let mut units: Vec<(Tier, f64, Vec<usize>)> = Vec::new();
     let mut unit_of_group = HashMap::new();
     for (index, case) in cases.iter().enumerate().filter(|(_, case)| case.skip.is_none()) {

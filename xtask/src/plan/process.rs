@@ -42,7 +42,8 @@ pub enum Role {
 /// Whether a variable is one that this tool sets for cases. One inherited from an outer run must not leak into ours.
 pub fn is_case_variable(name: &str) -> bool {
     // XTASK_PYTHON_* is also an input: it names an SDK's interpreter.
-    name == REDUCED_VARIABLE || Placeholder::from_variable(name).is_some_and(|placeholder| placeholder.kind != Kind::Python)
+    name == REDUCED_VARIABLE
+        || Placeholder::from_variable(name).is_some_and(|placeholder| placeholder.kind != Kind::Python)
 }
 
 impl Process {
@@ -55,14 +56,22 @@ impl Process {
         let mentions = |kind| own.iter().chain(&of_target).any(|mention| mention.placeholder.kind == kind);
 
         let mut steps = match &recipe.action {
-            Action::Steps(steps) => steps.active(judge)?.into_iter().map(|step| scope.words(step)).collect::<Result<_>>()?,
+            Action::Steps(steps) => {
+                steps.active(judge)?.into_iter().map(|step| scope.words(step)).collect::<Result<_>>()?
+            }
             Action::Script(script) => {
                 let shell = ["bash", "-eo", "pipefail", "-c", script, "script"].map(str::to_owned);
                 vec![[&shell[..], &scope.planner.settings.args].concat()]
             }
         };
         if steps.is_empty() || steps.iter().any(Vec::is_empty) {
-            return Err(judge.case.test.name.span.error("its conditions leave nothing to run").help("use `select` or `skip_if` to leave a case out"));
+            return Err(judge
+                .case
+                .test
+                .name
+                .span
+                .error("its conditions leave nothing to run")
+                .help("use `select` or `skip_if` to leave a case out"));
         }
         if role == Role::Test && !mentions(Kind::Launcher) {
             let launcher = scope.launcher()?;
@@ -83,7 +92,10 @@ impl Process {
         for (name, contents) in recipe.files.active(judge)? {
             let path = name.fill(scope)?;
             if !files::stays_inside(Path::new(&path)) {
-                return Err(name.span.error(format!("the file `{path}` would not be inside %{{tmp}}")).help("use a relative path without `..`"));
+                return Err(name
+                    .span
+                    .error(format!("the file `{path}` would not be inside %{{tmp}}"))
+                    .help("use a relative path without `..`"));
             }
             process.files.push((scope.tmp.join(path), contents.fill(scope)?));
         }
@@ -94,10 +106,14 @@ impl Process {
             process.env.insert(mention.placeholder.variable(), value);
         }
         if mentions(Kind::Datasets) {
-            process.folders.push(scope.value(&Placeholder::new(Kind::Datasets, ""), &judge.case.test.name.span)?.into());
+            process
+                .folders
+                .push(scope.value(&Placeholder::new(Kind::Datasets, ""), &judge.case.test.name.span)?.into());
         }
         target.iter().map(|target| &target.env).chain([&recipe.env]).try_for_each(|env| process.export(env, scope))?;
-        if let Some((pool, _)) = judge.case.devices(scope.planner.manifest).filter(|_| role != Role::CachedFixture || mentions(Kind::Slot)) {
+        if let Some((pool, _)) =
+            judge.case.devices(scope.planner.manifest).filter(|_| role != Role::CachedFixture || mentions(Kind::Slot))
+        {
             process.env.extend(pool.env.clone().map(|variable| (variable, scope.devices())));
         }
         process.put_sdks_on_path(recipe, role, scope)?;
@@ -108,8 +124,10 @@ impl Process {
     fn export_standard(&mut self, role: Role, scope: &Scope<'_, '_>) -> Result<()> {
         let (case, planner) = (scope.judge.case, scope.planner);
         let bare = |kind| Placeholder::new(kind, "");
-        let mut offered: Vec<Placeholder> = [Kind::Root, Kind::Here, Kind::Seed, Kind::TestLevel, Kind::ProblemLevel, Kind::Datasets].map(bare).into();
-        offered.extend(planner.manifest.options.iter().map(|option| Placeholder::new(Kind::Option, option.name.as_str())));
+        let mut offered: Vec<Placeholder> =
+            [Kind::Root, Kind::Here, Kind::Seed, Kind::TestLevel, Kind::ProblemLevel, Kind::Datasets].map(bare).into();
+        offered
+            .extend(planner.manifest.options.iter().map(|option| Placeholder::new(Kind::Option, option.name.as_str())));
         offered.extend(self.tmp.iter().map(|_| bare(Kind::Tmp)));
         if role != Role::CachedFixture {
             offered.push(bare(Kind::Name));
@@ -121,7 +139,9 @@ impl Process {
                 offered.extend(target.vars.all().map(|var| Placeholder::new(Kind::Var, var.key.as_str())));
             }
         }
-        let valued = offered.iter().filter_map(|placeholder| Some((placeholder.variable(), scope.value(placeholder, &case.test.name.span).ok()?)));
+        let valued = offered.iter().filter_map(|placeholder| {
+            Some((placeholder.variable(), scope.value(placeholder, &case.test.name.span).ok()?))
+        });
         self.env.extend(valued);
         if planner.selection.tiers.reduced {
             self.env.insert(REDUCED_VARIABLE.to_owned(), "1".to_owned());
@@ -169,5 +189,6 @@ pub fn active_mentions<'m>(mentions: &'m [Mention], scope: &Scope<'_, '_>) -> Re
 }
 
 fn scaled(timeout: Duration, scale: f64) -> Duration {
-    Duration::try_from_secs_f64(timeout.as_secs_f64() * scale).map_or(LONGEST_TIMEOUT, |scaled| scaled.min(LONGEST_TIMEOUT))
+    Duration::try_from_secs_f64(timeout.as_secs_f64() * scale)
+        .map_or(LONGEST_TIMEOUT, |scaled| scaled.min(LONGEST_TIMEOUT))
 }

@@ -34,7 +34,9 @@ impl<'p> Scope<'_, 'p> {
 
     pub fn launcher(&self) -> Result<Vec<String>> {
         let launcher = self.judge.case.target.and_then(|target| target.launcher.as_ref());
-        let Some(command) = launcher.map(|launcher| launcher.get(&self.judge)).transpose()?.flatten() else { return Ok(Vec::new()) };
+        let Some(command) = launcher.map(|launcher| launcher.get(&self.judge)).transpose()?.flatten() else {
+            return Ok(Vec::new());
+        };
         let mut words = self.words(command)?;
         if let Some(program) = words.first_mut().filter(|program| program.contains('/')) {
             *program = crate::files::resolve(command.span.folder(), &program).display().to_string();
@@ -49,20 +51,26 @@ impl<'p> Scope<'_, 'p> {
     }
 
     fn target(&self, placeholder: &Placeholder) -> Result<&'p Target> {
-        self.judge.case.target.ok_or_else(|| Error::usage(format!("`{placeholder}` needs a target, and this test has none")))
+        self.judge
+            .case
+            .target
+            .ok_or_else(|| Error::usage(format!("`{placeholder}` needs a target, and this test has none")))
     }
 
     fn var(&self, placeholder: &Placeholder) -> Result<String> {
         let target = self.target(placeholder)?;
         let var = target.vars.active(&self.judge)?.into_iter().find(|var| var.key.value == placeholder.name);
         let unset = || Error::usage(format!("the target `{}` has no variable `{}`", target.name, placeholder.name));
-        var.ok_or_else(|| unset().help("add it to the target's `vars`, or narrow the test's `targets`"))?.value.fill(self)
+        var.ok_or_else(|| unset().help("add it to the target's `vars`, or narrow the test's `targets`"))?
+            .value
+            .fill(self)
     }
 
     fn plugin(&self, placeholder: &Placeholder) -> Result<PathBuf> {
         let target = self.target(placeholder)?;
         let backend = target.backend.as_ref().ok_or_else(|| {
-            let error = Error::usage(format!("the target `{}` has no backend, so there is no `{placeholder}`", target.name));
+            let error =
+                Error::usage(format!("the target `{}` has no backend, so there is no `{placeholder}`", target.name));
             error.help("give it a `backend`, or narrow the test's `targets`")
         })?;
         self.judge.facts.plugin(backend, target.plugin.as_ref().map(|plugin| plugin.as_str()))
@@ -81,7 +89,9 @@ impl Values for Scope<'_, '_> {
             Kind::Plugin => text(&self.plugin(placeholder)?),
             Kind::Launcher => self.launcher()?.join(" "),
             Kind::Param => case.param(name).ok_or_else(|| unset("this case has no such parameter"))?.to_owned(),
-            Kind::Fixture => text(&self.fixtures.iter().find(|(known, _)| *known == name).ok_or_else(|| unset("it is not set up"))?.1),
+            Kind::Fixture => text(
+                &self.fixtures.iter().find(|(known, _)| *known == name).ok_or_else(|| unset("it is not set up"))?.1,
+            ),
             Kind::Tmp => text(self.tmp),
             Kind::Collate => text(self.collate),
             Kind::Name => case.test.name.value.clone(),
@@ -91,9 +101,16 @@ impl Values for Scope<'_, '_> {
             Kind::TestLevel => planner.selection.test_level.to_string(),
             Kind::ProblemLevel => planner.selection.problem_level.to_string(),
             Kind::Args => planner.settings.args.join(" "),
-            Kind::Root | Kind::Here | Kind::Datasets | Kind::Env | Kind::Option | Kind::Sdk | Kind::Python | Kind::Build | Kind::Lib | Kind::Exe => {
-                self.judge.facts.value(placeholder, span, self.judge.among())?
-            }
+            Kind::Root
+            | Kind::Here
+            | Kind::Datasets
+            | Kind::Env
+            | Kind::Option
+            | Kind::Sdk
+            | Kind::Python
+            | Kind::Build
+            | Kind::Lib
+            | Kind::Exe => self.judge.facts.value(placeholder, span, self.judge.among())?,
         })
     }
 }

@@ -23,12 +23,15 @@ impl Dump {
     /// The name of this run's dump, less its extension. It is checked before anything is built.
     pub fn name(folder: &Path, prefix: &str, date_format: &str) -> Result<String> {
         if !folder.is_dir() {
-            return Err(Error::usage(format!("--dump-path: {} is not a folder", folder.display())).help("create it, or name another"));
+            return Err(Error::usage(format!("--dump-path: {} is not a folder", folder.display()))
+                .help("create it, or name another"));
         }
-        let date = jiff::fmt::strtime::format(date_format, &jiff::Zoned::now());
-        let name = prefix.to_owned() + &date.map_err(|error| Error::usage(format!("--date-format `{date_format}`: {error}")))?;
+        let date = jiff::fmt::strtime::format(date_format, &jiff::ZonedDateTime::now());
+        let name = prefix.to_owned()
+            + &date.map_err(|error| Error::usage(format!("--date-format `{date_format}`: {error}")))?;
         if name.contains('/') {
-            return Err(Error::usage(format!("the dump's name `{name}` has a `/`")).help("change --date-format or --dump-prefix"));
+            return Err(Error::usage(format!("the dump's name `{name}` has a `/`"))
+                .help("change --date-format or --dump-prefix"));
         }
         Ok(name)
     }
@@ -44,7 +47,9 @@ impl Dump {
             path = folder.join(format!("{name}-{number}.log"));
         };
         let mut dump = Dump { folder: folder.to_owned(), prefix: prefix.to_owned(), path, file: BufWriter::new(file) };
-        writeln!(dump.file, "{HEADER}, {}", jiff::Timestamp::now()).and_then(|()| dump.file.flush()).cannot("write", &dump.path)?;
+        writeln!(dump.file, "{HEADER}, {}", jiff::Timestamp::now())
+            .and_then(|()| dump.file.flush())
+            .cannot("write", &dump.path)?;
         Ok(dump)
     }
 
@@ -62,7 +67,8 @@ impl Dump {
         let entries = self.folder.read_dir().cannot("read", &self.folder)?.flatten();
         let others = entries.filter(|entry| entry.path() != self.path && self.is_dump(entry));
         // By modification time, since the date in a name may lack its year.
-        let mut others: Vec<_> = others.filter_map(|entry| Some((entry.metadata().ok()?.modified().ok()?, entry.path()))).collect();
+        let mut others: Vec<_> =
+            others.filter_map(|entry| Some((entry.metadata().ok()?.modified().ok()?, entry.path()))).collect();
         others.sort_unstable();
         // Another run may be removing the same ones.
         others.iter().rev().skip(DUMPS_KEPT - 1).for_each(|(_, old)| drop(std::fs::remove_file(old)));

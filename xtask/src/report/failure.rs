@@ -24,7 +24,11 @@ pub fn render_failure(record: &Record, shows_log: bool) -> String {
     let mut field = |name: &str, value: &str| text += &format!("{INDENT}{DIM}{name:>5}:{DIM:#} {}\n", printable(value));
     if let Some(repeat) = &record.repeat {
         field("test", &format!("{}:{}", repeat.file.display(), repeat.line));
-        repeat.steps.iter().filter(|step| step.len() <= LONGEST_COMMAND && !step.contains('\n')).for_each(|step| field("ran", step));
+        repeat
+            .steps
+            .iter()
+            .filter(|step| step.len() <= LONGEST_COMMAND && !step.contains('\n'))
+            .for_each(|step| field("ran", step));
     }
     record.dir.iter().for_each(|dir| field("dir", &dir.to_string_lossy()));
     record.log.iter().for_each(|log| field("log", &log.to_string_lossy()));

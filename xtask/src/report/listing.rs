@@ -21,17 +21,29 @@ impl serde::Serialize for Streamed<'_, '_> {
 pub fn print_listing(selected: &Selected<'_>, json: bool) -> Result<()> {
     const LINES_PER_WRITE: usize = 1000;
     let mut summary = Summary { deselected: selected.deselected.values().sum(), ..Summary::default() };
-    selected.cases.iter().for_each(|case| summary.count(if case.skip.is_some() { Status::Skipped } else { Status::Selected }));
+    selected
+        .cases
+        .iter()
+        .for_each(|case| summary.count(if case.skip.is_some() { Status::Skipped } else { Status::Selected }));
     if json {
         let cases = Streamed(&selected.cases);
-        return console::out_json(&Document { format: FORMAT, cases, summary: &summary, deselected: &selected.deselected });
+        return console::out_json(&Document {
+            format: FORMAT,
+            cases,
+            summary: &summary,
+            deselected: &selected.deselected,
+        });
     }
     for cases in selected.cases.chunks(LINES_PER_WRITE) {
         let mut text = String::new();
         for case in cases {
             text.push_str(&printable(&case.id));
             if let Some(skip) = &case.skip {
-                let _ = write!(text, "  {NOTICE}skipped:{NOTICE:#} {DIM}{}{DIM:#}", printable(skip.reason.replace('\n', " ")));
+                let _ = write!(
+                    text,
+                    "  {NOTICE}skipped:{NOTICE:#} {DIM}{}{DIM:#}",
+                    printable(skip.reason.replace('\n', " "))
+                );
             }
             text.push('\n');
         }

@@ -32,7 +32,13 @@ pub struct Results {
 }
 
 impl<'r, 'p> Recorder<'r, 'p> {
-    pub fn new(selected: &'r Selected<'p>, terminal: Terminal, store: RunStore, dump: Option<Dump>, rerun: &'r dyn Fn(&str) -> String) -> Self {
+    pub fn new(
+        selected: &'r Selected<'p>,
+        terminal: Terminal,
+        store: RunStore,
+        dump: Option<Dump>,
+        rerun: &'r dyn Fn(&str) -> String,
+    ) -> Self {
         let summary = Summary { deselected: selected.deselected.values().sum(), ..Summary::default() };
         let records = vec![None; selected.cases.len()];
         Recorder { selected, terminal, store, dump, rerun, start: Instant::now(), records, summary, had_trouble: false }
@@ -43,7 +49,8 @@ impl<'r, 'p> Recorder<'r, 'p> {
         for (index, case) in self.selected.cases.iter().enumerate() {
             match &case.skip {
                 Some(skip) if no_skips && skip.is_missing => {
-                    let verdict = Verdict::new(Status::Failed, format!("--no-skips forbids this skip: {}", skip.reason));
+                    let verdict =
+                        Verdict::new(Status::Failed, format!("--no-skips forbids this skip: {}", skip.reason));
                     self.record(index, self.judged(case, verdict, &[]))?;
                 }
                 Some(_) => self.record(index, Record::of(case))?,
@@ -91,7 +98,13 @@ impl<'r, 'p> Recorder<'r, 'p> {
             steps: commands.iter().map(|words| super::shell_line(words)).collect(),
             command: (self.rerun)(&case.id),
         });
-        Record { status: verdict.status, reason: verdict.reason, findings: verdict.findings, repeat, ..Record::of(case) }
+        Record {
+            status: verdict.status,
+            reason: verdict.reason,
+            findings: verdict.findings,
+            repeat,
+            ..Record::of(case)
+        }
     }
 
     fn record(&mut self, index: usize, record: Record) -> Result<()> {
@@ -120,7 +133,12 @@ impl<'r, 'p> Recorder<'r, 'p> {
         remarks.extend(describe_deselected(&self.selected.deselected));
         self.terminal.finish(&records, &self.summary, &remarks)?;
         if json {
-            console::out_json(&Document { format: FORMAT, cases: &records, summary: &self.summary, deselected: &self.selected.deselected })?;
+            console::out_json(&Document {
+                format: FORMAT,
+                cases: &records,
+                summary: &self.summary,
+                deselected: &self.selected.deselected,
+            })?;
         }
         stored.and(self.store.flush())?;
         self.dump.map(|dump| dump.finish(&last_line(&self.summary))).transpose()?;

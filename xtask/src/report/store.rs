@@ -22,7 +22,11 @@ pub struct RunStore {
 impl RunStore {
     /// A folder that no other run has. Names sort by age.
     pub fn new_folder(out_dir: &Path) -> PathBuf {
-        out_dir.join("runs").join(format!("{}-{}", jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S%.3f"), std::process::id()))
+        out_dir.join("runs").join(format!(
+            "{}-{}",
+            jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S%.3f"),
+            std::process::id()
+        ))
     }
 
     pub fn create(folder: &Path, cases: usize) -> Result<RunStore> {
@@ -32,8 +36,11 @@ impl RunStore {
         // Some network file systems have no locks; the run is none the worse.
         let _ = file.lock();
         let runs = folder.parent().unwrap_or(folder).to_owned();
-        let mut store = RunStore { path, results: BufWriter::new(file), pruning: Some(std::thread::spawn(move || prune(&runs))) };
-        store.write_line(&serde_json::json!({ "format": FORMAT, "started": jiff::Timestamp::now().to_string(), "cases": cases }))?;
+        let mut store =
+            RunStore { path, results: BufWriter::new(file), pruning: Some(std::thread::spawn(move || prune(&runs))) };
+        store.write_line(
+            &serde_json::json!({ "format": FORMAT, "started": jiff::Timestamp::now().to_string(), "cases": cases }),
+        )?;
         store.flush().map(|()| store)
     }
 
@@ -63,7 +70,8 @@ fn prune(runs: &Path) {
         let name = folder.file_name().unwrap_or_default().to_string_lossy();
         name.chars().all(|c| c.is_ascii_digit() || "-.".contains(c)) && folder.join(RESULTS_NAME).is_file()
     };
-    let mut folders: Vec<PathBuf> = runs.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).filter(is_ours).collect();
+    let mut folders: Vec<PathBuf> =
+        runs.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).filter(is_ours).collect();
     folders.sort_unstable();
     for folder in folders.iter().rev().skip(RUNS_KEPT) {
         let results = File::open(folder.join(RESULTS_NAME));

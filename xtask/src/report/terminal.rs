@@ -55,10 +55,18 @@ impl Terminal {
     /// `is_shared` says that cases write to the terminal too.
     pub fn new(cases: usize, json: bool, is_shared: bool) -> Terminal {
         let bar = if is_shared { ProgressBar::hidden() } else { ProgressBar::new(cases as u64) };
-        if let Ok(style) = ProgressStyle::with_template("    Running [{elapsed:>8}] [{bar:20}] {pos}/{len} {wide_msg}") {
+        if let Ok(style) = ProgressStyle::with_template("    Running [{elapsed:>8}] [{bar:20}] {pos}/{len} {wide_msg}")
+        {
             bar.set_style(style.progress_chars("=> "));
         }
-        Terminal { uses_stdout: !json, echoes_output: is_shared, bar, pending: String::new(), running: BTreeMap::new(), stalled_pool: None }
+        Terminal {
+            uses_stdout: !json,
+            echoes_output: is_shared,
+            bar,
+            pending: String::new(),
+            running: BTreeMap::new(),
+            stalled_pool: None,
+        }
     }
 
     pub fn started(&mut self, case: usize, id: &str) {
@@ -83,7 +91,8 @@ impl Terminal {
         let (style, label) = label(record.status);
         let time = if record.attempts > 0 { format!("{:7.3}s", record.seconds) } else { String::new() };
         let reason = record.reason.as_ref().filter(|_| !record.status.is_failure());
-        let reason = reason.map_or(String::new(), |reason| format!(" {DIM}({}){DIM:#}", printable(reason.replace('\n', " "))));
+        let reason =
+            reason.map_or(String::new(), |reason| format!(" {DIM}({}){DIM:#}", printable(reason.replace('\n', " "))));
         self.pending += &format!("{style}{label:>11}{style:#} [{time:>8}] {}{reason}\n", printable(&record.id));
         record.notes.iter().for_each(|note| self.pending += &labelled(NOTICE, "note", note));
         if record.status.is_failure() {
@@ -93,14 +102,18 @@ impl Terminal {
 
     pub fn stalled(&mut self, pool: String) {
         if self.stalled_pool.as_ref() != Some(&pool) {
-            self.bar.suspend(|| console::status("Waiting", format!("for a device of the pool {pool}, which another run holds")));
+            self.bar.suspend(|| {
+                console::status("Waiting", format!("for a device of the pool {pool}, which another run holds"))
+            });
             self.stalled_pool = Some(pool);
         }
     }
 
     pub fn trouble(&mut self, trouble: &Error) -> Result<()> {
         self.flush()?;
-        self.bar.suspend(|| if trouble.exit == Exit::Success { console::warning(trouble) } else { console::error(trouble) });
+        self.bar.suspend(|| {
+            if trouble.exit == Exit::Success { console::warning(trouble) } else { console::error(trouble) }
+        });
         Ok(())
     }
 

@@ -8,9 +8,9 @@ use super::launch::lay_out;
 use super::supervisor::{Supervisor, Surroundings};
 use crate::check::{End, Expectation, Finding, Status, Verdict};
 use crate::error::{IoContext, Result};
+use crate::files;
 use crate::plan::Job;
 use crate::sys::{self, interrupt};
-use crate::files;
 
 /// What became of a case.
 #[derive(Debug)]
@@ -59,12 +59,19 @@ impl CaseRunner<'_, '_> {
                 if passes < self.settings.repeat {
                     continue;
                 }
-            } else if retries < self.settings.retries && !interrupt::requested() && job.expectation.deserves_retry(&outcome.verdict, &job.log)? {
+            } else if retries < self.settings.retries
+                && !interrupt::requested()
+                && job.expectation.deserves_retry(&outcome.verdict, &job.log)?
+            {
                 let kept = job.log.with_extension(format!("{attempts}.log"));
                 std::fs::rename(&job.log, &kept).cannot("write", &kept)?;
                 retries += 1;
                 retried = outcome.verdict.reason;
-                notes.push(format!("attempt {attempts} failed ({}); its log is {}", retried.as_deref().unwrap_or_default(), kept.display()));
+                notes.push(format!(
+                    "attempt {attempts} failed ({}); its log is {}",
+                    retried.as_deref().unwrap_or_default(),
+                    kept.display()
+                ));
                 continue;
             }
             if let (Status::Passed, Some(failure)) = (outcome.verdict.status, retried) {
@@ -87,7 +94,9 @@ impl CaseRunner<'_, '_> {
         let failed_teardown = tear_down_all(own_fixtures)?.into_iter().next();
         let mut outcome = outcome?;
         match failed_teardown {
-            Some(broken) if outcome.verdict.status.is_failure() => outcome.verdict.findings.push(Finding::new(broken.reason)),
+            Some(broken) if outcome.verdict.status.is_failure() => {
+                outcome.verdict.findings.push(Finding::new(broken.reason))
+            }
             Some(broken) => outcome = broken.into(),
             None => {}
         }
@@ -114,9 +123,13 @@ impl CaseRunner<'_, '_> {
     fn execute_wrapped(&self, wrapper: &[String], job: &Job) -> End {
         for step in &job.process.steps {
             let command = self.surroundings.launcher.interactive(&[wrapper, step].concat(), &job.process);
-            match command.and_then(|mut command| command.status().map_err(|error| format!("cannot start `{}`: {error}", wrapper[0]))) {
+            match command.and_then(|mut command| {
+                command.status().map_err(|error| format!("cannot start `{}`: {error}", wrapper[0]))
+            }) {
                 Ok(status) if status.success() => {}
-                Ok(status) => return sys::fatal_signal(status).map_or(End::Exited(status.code().unwrap_or(1)), End::Crashed),
+                Ok(status) => {
+                    return sys::fatal_signal(status).map_or(End::Exited(status.code().unwrap_or(1)), End::Crashed);
+                }
                 Err(why) => return End::NotStarted(why),
             }
         }

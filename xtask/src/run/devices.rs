@@ -44,7 +44,10 @@ impl<'p> Devices<'p> {
         let mut slots: Vec<(usize, Slot<'p>)> = Vec::new();
         for device in usable {
             let share = *shares.entry(device).and_modify(|count| *count += 1).or_default();
-            slots.push((share, Slot { device, lock: folder.join(files::safe_name(&format!("{family},{device},{share}"))) }));
+            slots.push((
+                share,
+                Slot { device, lock: folder.join(files::safe_name(&format!("{family},{device},{share}"))) },
+            ));
         }
         // Every device gets a case before any gets a second.
         slots.sort_by_key(|(share, _)| *share);

@@ -46,14 +46,21 @@ enum State<'r> {
 
 impl<'r> Live<'r> {
     /// Returns the fixture, unless there is nothing to tear down, and what went wrong, if anything did.
-    fn set_up(job: &FixtureJob, surroundings: &'r Surroundings<'r>, threads: &'r Scope<'r, '_>) -> Result<(Option<Live<'r>>, Option<Broken>)> {
+    fn set_up(
+        job: &FixtureJob,
+        surroundings: &'r Surroundings<'r>,
+        threads: &'r Scope<'r, '_>,
+    ) -> Result<(Option<Live<'r>>, Option<Broken>)> {
         files::remove_dir(&job.folder)?;
         lay_out(&job.process)?;
         let mut supervisor = Supervisor::new(&job.log(), surroundings)?;
         let broken = Broken::unless_clean(supervisor.run(&job.process.steps, &job.process)?, "the fixture", job);
         let state = if broken.is_none() && supervisor.has_processes() {
             let (stop, stopper) = io::pipe().cannot("open a pipe for", &job.folder)?;
-            State::Serving(stopper, threads.spawn(move || supervisor.copy_output_until(stop.as_fd()).map(|()| supervisor)))
+            State::Serving(
+                stopper,
+                threads.spawn(move || supervisor.copy_output_until(stop.as_fd()).map(|()| supervisor)),
+            )
         } else if job.teardown.is_some() {
             State::Idle(supervisor)
         } else {
@@ -73,7 +80,8 @@ impl<'r> Live<'r> {
             }
         };
         supervisor.is_interruptible = false;
-        let end = supervisor.run(self.job.teardown.as_slice(), &Process { is_script: false, ..self.job.process.clone() });
+        let end =
+            supervisor.run(self.job.teardown.as_slice(), &Process { is_script: false, ..self.job.process.clone() });
         supervisor.finish()?;
         Ok(Broken::unless_clean(end?, "the teardown of", &self.job).filter(|_| self.was_set_up))
     }
@@ -112,7 +120,8 @@ impl<'r, 'e> Fixtures<'r, 'e> {
     }
 
     fn provide_cached(&self, job: &FixtureJob, copy: &Path) -> Result<Option<Broken>> {
-        let once = self.cached.lock().unwrap_or_else(PoisonError::into_inner).entry(job.folder.clone()).or_default().clone();
+        let once =
+            self.cached.lock().unwrap_or_else(PoisonError::into_inner).entry(job.folder.clone()).or_default().clone();
         let broken = once.get_or_init(|| {
             let (live, broken) = Live::set_up(job, self.surroundings, self.threads)?;
             self.live.lock().unwrap_or_else(PoisonError::into_inner).extend(live);
@@ -148,13 +157,16 @@ fn copy_tree(from: &Path, to: &Path) -> Result<Option<PathBuf>> {
     files::remove_dir(to)?;
     for entry in WalkDir::new(from) {
         let entry = entry.cannot("read", from)?;
-        let in_copy = |path: &Path| path.strip_prefix(from).map_or_else(|_| path.to_owned(), |below| files::resolve(to, below));
+        let in_copy =
+            |path: &Path| path.strip_prefix(from).map_or_else(|_| path.to_owned(), |below| files::resolve(to, below));
         let (source, copy) = (entry.path(), in_copy(entry.path()));
         match entry.file_type() {
             kind if kind.is_dir() => files::create_dir(&copy)?,
             kind if kind.is_file() => drop(std::fs::copy(source, &copy).cannot("copy to", &copy)?),
             // A link into the original would let one case change what the others get.
-            kind if kind.is_symlink() => sys::symlink(&in_copy(&source.read_link().cannot("read", source)?), &copy).cannot("copy to", &copy)?,
+            kind if kind.is_symlink() => {
+                sys::symlink(&in_copy(&source.read_link().cannot("read", source)?), &copy).cannot("copy to", &copy)?
+            }
             _ => return Ok(Some(source.to_owned())),
         }
     }

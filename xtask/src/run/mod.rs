@@ -60,12 +60,16 @@ pub struct Finished {
 
 #[derive(Debug)]
 pub enum Event {
-    Started { case: usize },
+    Started {
+        case: usize,
+    },
     /// Only under `--no-capture`.
     Output(Vec<u8>),
     Finished(Box<Finished>),
     /// Other processes hold every device that the remaining cases could use.
-    Stalled { pool: String },
+    Stalled {
+        pool: String,
+    },
     /// Something that belongs to no one case. With [`Exit::Failed`] it fails the run.
     Trouble(Error),
     /// A batch of events is complete.
@@ -98,7 +102,8 @@ pub fn run<'p>(
         log_limit: settings.log_limit,
         echo: settings.echoes_output.then_some(&echo),
     };
-    let crew = Crew { planner, cases, tasks, settings, scheduler: &scheduler, events: &events, failures: AtomicUsize::new(0) };
+    let crew =
+        Crew { planner, cases, tasks, settings, scheduler: &scheduler, events: &events, failures: AtomicUsize::new(0) };
     let (done, is_done) = mpsc::channel();
 
     thread::scope(|threads| {
@@ -109,11 +114,13 @@ pub fn run<'p>(
         let (mut reported, mut worked) = (Ok(()), None);
         while worked.is_none() {
             thread::park_timeout(TICK);
-            worked = working.is_finished().then(|| is_done.try_recv().unwrap_or(Ok(()))).or_else(|| is_done.try_recv().ok());
+            worked =
+                working.is_finished().then(|| is_done.try_recv().unwrap_or(Ok(()))).or_else(|| is_done.try_recv().ok());
             // A test may be waiting for its daemon to vanish, which a zombie never does.
             surroundings.orphanage.living();
             let stalled = scheduler.stalled_on().map(|pool| Event::Stalled { pool: pool.to_owned() });
-            let batch: Vec<Event> = received.try_iter().take(MOST_PENDING_EVENTS).chain(stalled).chain([Event::Tick]).collect();
+            let batch: Vec<Event> =
+                received.try_iter().take(MOST_PENDING_EVENTS).chain(stalled).chain([Event::Tick]).collect();
             for event in batch {
                 reported = reported.and(report(event));
             }
@@ -138,7 +145,11 @@ struct Crew<'c, 'p> {
 impl Crew<'_, '_> {
     fn work(&self, surroundings: &Surroundings<'_>) -> Result<()> {
         let worked = thread::scope(|fixture_threads| {
-            let runner = CaseRunner { settings: self.settings, surroundings, fixtures: Fixtures::new(surroundings, fixture_threads) };
+            let runner = CaseRunner {
+                settings: self.settings,
+                surroundings,
+                fixtures: Fixtures::new(surroundings, fixture_threads),
+            };
             let worked = thread::scope(|threads| {
                 let runner = &runner;
                 let start = |worker| {
@@ -153,7 +164,9 @@ impl Crew<'_, '_> {
                 workers.into_iter().try_for_each(|worker| worker.join().unwrap_or(Ok(())))
             });
             for broken in runner.fixtures.tear_down()? {
-                self.send(Event::Trouble(Error::new(Exit::Failed, broken.reason).help(format!("its log is {}", broken.log.display()))));
+                self.send(Event::Trouble(
+                    Error::new(Exit::Failed, broken.reason).help(format!("its log is {}", broken.log.display())),
+                ));
             }
             worked
         });

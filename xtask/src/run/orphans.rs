@@ -40,7 +40,12 @@ impl Orphanage {
             command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()
         });
         tree::adopt_orphans(true);
-        Orphanage { variable, next_owner: AtomicU64::new(0), foreign: Mutex::new(tree::main_thread_children()), watchdog: watchdog.ok() }
+        Orphanage {
+            variable,
+            next_owner: AtomicU64::new(0),
+            foreign: Mutex::new(tree::main_thread_children()),
+            watchdog: watchdog.ok(),
+        }
     }
 
     pub fn new_owner(&self) -> Owner {
@@ -129,5 +134,9 @@ impl Drop for Orphanage {
 /// The watchdog's whole life. Its stdin ends only if the run was killed outright; it then kills the run's cases.
 pub fn watch_over_run(variable: &str) {
     let _ = std::io::stdin().read(&mut [0]);
-    kill_all(|| tree::with_descendants(tree::all_processes().into_iter().filter(|pid| tree::variable_of(*pid, variable).is_some()).collect()));
+    kill_all(|| {
+        tree::with_descendants(
+            tree::all_processes().into_iter().filter(|pid| tree::variable_of(*pid, variable).is_some()).collect(),
+        )
+    });
 }

@@ -45,8 +45,15 @@ impl<'s, 'p> Scheduler<'s, 'p> {
             }
         }
         let unfinished_predecessors = tasks.iter().map(|task| task.after.len()).collect();
-        let state =
-            State { ready, unfinished_predecessors, unstarted: tasks.len(), free_jobs: jobs, waiting_workers: 0, blocked_pool: None, is_stopped: false };
+        let state = State {
+            ready,
+            unfinished_predecessors,
+            unstarted: tasks.len(),
+            free_jobs: jobs,
+            waiting_workers: 0,
+            blocked_pool: None,
+            is_stopped: false,
+        };
         Scheduler { tasks, pools, successors, jobs, state: Mutex::new(state), changed: Condvar::new() }
     }
 
@@ -66,7 +73,8 @@ impl<'s, 'p> Scheduler<'s, 'p> {
     }
 
     fn try_take(&self, state: &mut State<'p>) -> Result<Option<(usize, Held<'p>)>> {
-        let mut heads: Vec<(usize, Demand<'p>)> = state.ready.iter().filter_map(|(demand, queue)| Some((*queue.first()?, *demand))).collect();
+        let mut heads: Vec<(usize, Demand<'p>)> =
+            state.ready.iter().filter_map(|(demand, queue)| Some((*queue.first()?, *demand))).collect();
         heads.sort_unstable();
         state.blocked_pool = None;
         for (index, demand @ (threads, devices)) in heads {

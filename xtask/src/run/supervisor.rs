@@ -73,8 +73,12 @@ impl<'r> Supervisor<'r> {
             };
             match self.wait(&child, deadline, process.timeout)? {
                 End::Exited(0) => {}
-                End::Exited(code) if process.is_script && SHELL_SIGNALS.contains(&code) => return Ok(End::Crashed(sys::signal_name(code - 128))),
-                End::Exited(code) if index + 1 < steps.len() => return Ok(End::StepFailed { step: index + 1, of: steps.len(), code }),
+                End::Exited(code) if process.is_script && SHELL_SIGNALS.contains(&code) => {
+                    return Ok(End::Crashed(sys::signal_name(code - 128)));
+                }
+                End::Exited(code) if index + 1 < steps.len() => {
+                    return Ok(End::StepFailed { step: index + 1, of: steps.len(), code });
+                }
                 end => return Ok(end),
             }
         }
@@ -83,7 +87,12 @@ impl<'r> Supervisor<'r> {
 
     pub fn spawn(&mut self, words: &[String], process: &Process) -> Result<Child, String> {
         let writer = self.writer.as_ref().ok_or("the log is closed")?;
-        let child = self.surroundings.launcher.spawn(words, process, &self.surroundings.orphanage.mark(&self.owner), writer.as_fd())?;
+        let child = self.surroundings.launcher.spawn(
+            words,
+            process,
+            &self.surroundings.orphanage.mark(&self.owner),
+            writer.as_fd(),
+        )?;
         self.owner.sessions.push(child.pid());
         Ok(child)
     }
@@ -93,7 +102,8 @@ impl<'r> Supervisor<'r> {
             let remaining = deadline.saturating_duration_since(Instant::now());
             let patience = if child.exit_watch().is_some() { remaining } else { remaining.min(TICK) };
             let wake = interrupt::wake().filter(|_| self.is_interruptible);
-            let [has_output, has_ended, _] = sys::wait_readable([Some(self.reader.as_fd()), child.exit_watch(), wake], patience);
+            let [has_output, has_ended, _] =
+                sys::wait_readable([Some(self.reader.as_fd()), child.exit_watch(), wake], patience);
             if has_output && let Err(error) = self.copy_output() {
                 self.terminate(child);
                 return Err(error);
@@ -124,7 +134,9 @@ impl<'r> Supervisor<'r> {
             processes.extend(orphanage.processes_of(&self.owner));
             self.owner.claim(&processes);
             // A stopped process handles no TERM until it is continued.
-            processes.iter().for_each(|pid| [signal, Signal::CONT].into_iter().for_each(|signal| tree::signal(*pid, signal)));
+            processes
+                .iter()
+                .for_each(|pid| [signal, Signal::CONT].into_iter().for_each(|signal| tree::signal(*pid, signal)));
             if signal == Signal::KILL && !has_ended {
                 tree::signal_group(child.pid(), signal);
             }
@@ -163,7 +175,9 @@ impl<'r> Supervisor<'r> {
         thread_local!(static BUFFER: std::cell::RefCell<Vec<u8>> = std::cell::RefCell::new(vec![0; 1 << 16]));
         BUFFER.with_borrow_mut(|buffer| {
             let length = match self.reader.read(buffer) {
-                Err(error) if matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted) => return Ok(false),
+                Err(error) if matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted) => {
+                    return Ok(false);
+                }
                 read => read.cannot("read the output for", &self.log_path)?,
             };
             self.is_drained = length == 0;

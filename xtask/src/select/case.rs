@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use super::Skip;
 use crate::error::Result;
-use crate::load::{Atom, Condition, EXTENDED, HARDWARE, Holds, Pool, Predicate, Row, Suite, Target, Test, Truth};
 use crate::load::Manifest;
+use crate::load::{Atom, Condition, EXTENDED, HARDWARE, Holds, Pool, Predicate, Row, Suite, Target, Test, Truth};
 use crate::plan::{Among, Facts};
 
 #[derive(Clone, Debug)]
@@ -115,7 +115,8 @@ impl<'j, 'p> Judge<'j, 'p> {
             Predicate::Backend => case.backend() == Some(argument) || self.backends.contains(&argument),
             Predicate::Mark => case.has_mark(argument),
             Predicate::Name => {
-                glob::Pattern::new(argument).is_ok_and(|glob| glob.matches(&case.test.name)) || wildcard_matches(argument, case.name())
+                glob::Pattern::new(argument).is_ok_and(|glob| glob.matches(&case.test.name))
+                    || wildcard_matches(argument, case.name())
             }
             Predicate::Param => {
                 let (name, wanted) = atom.key_and_value();

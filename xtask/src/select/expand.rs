@@ -11,12 +11,17 @@ const MOST_CASES: u64 = 2_000_000;
 pub fn refuse_too_many(manifest: &Manifest, suites: &Suites) -> Result<()> {
     let mut total = 0_u64;
     for test in suites.suites.iter().flat_map(|suite| &suite.tests) {
-        let listed = |target: &&Target| test.targets.as_ref().is_none_or(|names| names.all().any(|name| target.is(name)));
+        let listed =
+            |target: &&Target| test.targets.as_ref().is_none_or(|names| names.all().any(|name| target.is(name)));
         let targets = if test.takes_target { manifest.targets.iter().filter(listed).count() } else { 1 };
-        let factors = test.params.0.iter().map(|param| param.values.0.len()).chain([targets, test.rows.0.0.len().max(1)]);
+        let factors =
+            test.params.0.iter().map(|param| param.values.0.len()).chain([targets, test.rows.0.0.len().max(1)]);
         total = total.saturating_add(factors.fold(1, |product: u64, factor| product.saturating_mul(factor as u64)));
         if total > MOST_CASES {
-            let error = test.name.span.error(format!("with `{}` there are more cases than the limit of {MOST_CASES}", test.name));
+            let error = test
+                .name
+                .span
+                .error(format!("with `{}` there are more cases than the limit of {MOST_CASES}", test.name));
             return Err(error.help("`params` multiply; use `rows` for the combinations that matter"));
         }
     }
@@ -30,15 +35,30 @@ pub fn each_case<'p>(
     facts: &dyn Facts,
     visit: &mut dyn FnMut(Case<'p>) -> Result<()>,
 ) -> Result<()> {
-    let targets: Vec<Option<&Target>> = if test.takes_target { manifest.targets.iter().map(Some).collect() } else { vec![None] };
+    let targets: Vec<Option<&Target>> =
+        if test.takes_target { manifest.targets.iter().map(Some).collect() } else { vec![None] };
     for target in targets {
-        let bare = Case { id: String::new(), suite, test, target, params: Vec::new(), row: None, marks: Vec::new(), skip: None };
+        let bare = Case {
+            id: String::new(),
+            suite,
+            test,
+            target,
+            params: Vec::new(),
+            row: None,
+            marks: Vec::new(),
+            skip: None,
+        };
         let judge = Judge::new(&bare, facts, &[]);
         let is_listed = test.targets.as_ref().map_or(Ok(true), |names| names_target(names, &judge))?;
         if !is_listed || names_target(&test.exclude_targets, &judge)? {
             continue;
         }
-        let axes = test.params.0.iter().map(|param| Ok((param.name.as_str(), param.values.active(&judge)?))).collect::<Result<Vec<_>>>()?;
+        let axes = test
+            .params
+            .0
+            .iter()
+            .map(|param| Ok((param.name.as_str(), param.values.active(&judge)?)))
+            .collect::<Result<Vec<_>>>()?;
         for mut combination in 0..axes.iter().map(|(_, values)| values.len()).product() {
             let mut case = bare.clone();
             // The last parameter changes fastest.
@@ -65,7 +85,12 @@ pub fn names_target(names: &List<Spanned<String>>, judge: &Judge<'_, '_>) -> Res
 }
 
 /// Adds the row, the id and the marks.
-fn complete<'p>(mut case: Case<'p>, row: Option<&'p Row>, manifest: &'p Manifest, facts: &dyn Facts) -> Result<Case<'p>> {
+fn complete<'p>(
+    mut case: Case<'p>,
+    row: Option<&'p Row>,
+    manifest: &'p Manifest,
+    facts: &dyn Facts,
+) -> Result<Case<'p>> {
     let independent = case.params.len();
     case.row = row;
     case.params.extend(row.iter().flat_map(|row| &row.values).map(|(name, value)| (name.as_str(), value.0.as_str())));

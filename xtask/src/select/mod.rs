@@ -29,7 +29,12 @@ pub struct Selected<'p> {
     pub backends: BTreeSet<&'p str>,
 }
 
-pub fn select<'p>(manifest: &'p Manifest, suites: &'p Suites, selection: &'p Selection, facts: &dyn Facts) -> Result<Selected<'p>> {
+pub fn select<'p>(
+    manifest: &'p Manifest,
+    suites: &'p Suites,
+    selection: &'p Selection,
+    facts: &dyn Facts,
+) -> Result<Selected<'p>> {
     selection.check_names(manifest, suites)?;
     skip::require_named_targets(manifest, &selection.targets, facts)?;
     expand::refuse_too_many(manifest, suites)?;
@@ -72,7 +77,8 @@ pub fn select<'p>(manifest: &'p Manifest, suites: &'p Suites, selection: &'p Sel
         return Err(no_match(filter, selection.exact, &ids));
     }
     if !any_was_asked_for && (selection.condition.is_some() || !selection.filters.is_empty()) {
-        return Err(Error::new(Exit::NoCases, "no case matches the filters, -E and --target together").help("see `cargo xtask list`"));
+        return Err(Error::new(Exit::NoCases, "no case matches the filters, -E and --target together")
+            .help("see `cargo xtask list`"));
     }
     case::sort_by_tier(&mut selected.cases);
     Ok(selected)
@@ -80,7 +86,12 @@ pub fn select<'p>(manifest: &'p Manifest, suites: &'p Suites, selection: &'p Sel
 
 fn no_match(filter: &str, exact: bool, ids: &HashSet<String>) -> Error {
     let words: BTreeSet<&str> = ids.iter().flat_map(|id| id.split([':', '[', ']', ',', '/'])).collect();
-    let nearest = if exact { crate::error::nearest(filter, ids.iter().map(String::as_str)) } else { crate::error::nearest(filter, words) };
-    let help = nearest.map_or("`cargo xtask list` shows every id".to_owned(), |nearest| format!("did you mean `{nearest}`?"));
+    let nearest = if exact {
+        crate::error::nearest(filter, ids.iter().map(String::as_str))
+    } else {
+        crate::error::nearest(filter, words)
+    };
+    let help =
+        nearest.map_or("`cargo xtask list` shows every id".to_owned(), |nearest| format!("did you mean `{nearest}`?"));
     Error::new(Exit::NoCases, format!("no case matches the filter `{filter}`")).help(help)
 }

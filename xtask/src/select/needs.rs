@@ -59,7 +59,10 @@ impl<'p> Needs<'p> {
             match placeholder.kind {
                 Kind::Sdk | Kind::Python => add(&mut self.sdks, name),
                 Kind::Build | Kind::Lib | Kind::Exe => {
-                    manifest.backends_behind(placeholder.kind, name).into_iter().for_each(|backend| add(&mut self.backends, backend));
+                    manifest
+                        .backends_behind(placeholder.kind, name)
+                        .into_iter()
+                        .for_each(|backend| add(&mut self.backends, backend));
                     self.has_bare_artifact |= is_bare_artifact(placeholder.kind, name, manifest);
                 }
                 Kind::Fixture if !self.fixtures.iter().any(|known| known.name.as_str() == name) => {

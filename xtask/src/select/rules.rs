@@ -51,7 +51,8 @@ impl Selection {
         if !self.targets.is_empty() && case.target.is_some_and(is_other_target) {
             return Some("--target");
         }
-        (!self.filters.is_empty() && !self.filters.iter().any(|filter| self.filter_matches(filter, &case.id))).then_some("filter")
+        (!self.filters.is_empty() && !self.filters.iter().any(|filter| self.filter_matches(filter, &case.id)))
+            .then_some("filter")
     }
 
     pub fn excludes_by_condition(&self, judge: &Judge<'_, '_>) -> Result<Rule> {
@@ -104,7 +105,8 @@ impl Selection {
 
 fn known_marks<'p>(manifest: &'p Manifest, tests: impl Iterator<Item = &'p Test>) -> NameSet {
     let of_tests = tests.flat_map(|test| test.rows.0.all().map(|row| &row.marks).chain([&test.marks]));
-    let mut marks: NameSet = of_tests.chain(manifest.targets.iter().map(|target| &target.marks)).flat_map(List::all).cloned().collect();
+    let mut marks: NameSet =
+        of_tests.chain(manifest.targets.iter().map(|target| &target.marks)).flat_map(List::all).cloned().collect();
     marks.extend(manifest.targets.iter().any(|target| target.hardware).then(|| HARDWARE.to_owned()));
     for (mark, aliases) in &manifest.marks.aliases {
         if aliases.all().any(|alias| marks.contains(alias)) {
@@ -119,7 +121,10 @@ mod tests {
     use super::*;
 
     fn kept(tiers: Tiers, is_full_only: bool) -> Vec<Tier> {
-        [Tier::Hardware, Tier::Ordinary, Tier::Extended].into_iter().filter(|tier| tiers.exclude(is_full_only, *tier).is_none()).collect()
+        [Tier::Hardware, Tier::Ordinary, Tier::Extended]
+            .into_iter()
+            .filter(|tier| tiers.exclude(is_full_only, *tier).is_none())
+            .collect()
     }
 
     #[test]

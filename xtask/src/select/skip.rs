@@ -32,7 +32,9 @@ fn missing(judge: &Judge<'_, '_>, needs: &Needs<'_>, manifest: &Manifest) -> Res
     {
         return Ok(Some(format!("target {}: {}", target.name, facts.explain_unmet(unmet))));
     }
-    if let Some(unmet) = judge.when(manifest.marks.hardware_present.as_ref().filter(|_| case.has_mark(HARDWARE)), false)? {
+    if let Some(unmet) =
+        judge.when(manifest.marks.hardware_present.as_ref().filter(|_| case.has_mark(HARDWARE)), false)?
+    {
         return Ok(Some(format!("no hardware is present: {unmet} is false")));
     }
     if let Some(unmet) = judge.when(case.test.requires.as_ref(), false)? {
@@ -47,7 +49,8 @@ fn missing(judge: &Judge<'_, '_>, needs: &Needs<'_>, manifest: &Manifest) -> Res
     let usable = usable_slots(pool, facts)?.len();
     let narrowed = pool.env.as_ref().filter(|variable| facts.environment().raw(variable).is_some());
     let narrowed = narrowed.map_or(String::new(), |variable| format!(" that {variable} allows"));
-    Ok((usable < cards).then(|| format!("needs {cards} slot(s) of the pool {}, which has {usable}{narrowed}", pool.name)))
+    Ok((usable < cards)
+        .then(|| format!("needs {cards} slot(s) of the pool {}, which has {usable}{narrowed}", pool.name)))
 }
 
 /// A pool's slots, less the devices that the caller's environment hides.
@@ -58,17 +61,26 @@ pub fn usable_slots<'p>(pool: &'p Pool, facts: &dyn Facts) -> Result<Vec<&'p str
             Ok(condition.judge(&mut |atom| self.0.answer(atom, Among::default()))? == Some(true))
         }
     }
-    let visible = pool.env.as_ref().and_then(|variable| facts.environment().raw(variable)).map(|list| list.to_string_lossy());
-    let is_visible = |slot: &&str| visible.as_ref().is_none_or(|list| list.split(',').any(|device| device.trim() == *slot));
+    let visible =
+        pool.env.as_ref().and_then(|variable| facts.environment().raw(variable)).map(|list| list.to_string_lossy());
+    let is_visible =
+        |slot: &&str| visible.as_ref().is_none_or(|list| list.split(',').any(|device| device.trim() == *slot));
     Ok(pool.slots.active(&MachineOnly(facts))?.into_iter().map(String::as_str).filter(is_visible).collect())
 }
 
 /// Whoever names a target wants it run. A kind needs one target that is available.
 pub fn require_named_targets(manifest: &Manifest, names: &[String], facts: &dyn Facts) -> Result<()> {
     for name in names {
-        let absences = manifest.targets.iter().filter(|target| target.is(name)).map(|target| target_absence(target, manifest, facts));
+        let absences = manifest
+            .targets
+            .iter()
+            .filter(|target| target.is(name))
+            .map(|target| target_absence(target, manifest, facts));
         if let Some(absences) = absences.collect::<Result<Option<Vec<String>>>>()? {
-            return Err(Error::missing(format!("the target `{name}` was asked for, but is not available\n{}", absences.join("\n"))));
+            return Err(Error::missing(format!(
+                "the target `{name}` was asked for, but is not available\n{}",
+                absences.join("\n")
+            )));
         }
     }
     Ok(())

@@ -20,8 +20,12 @@ pub struct TestName<'n> {
 impl<'n> TestName<'n> {
     /// Reads a pytest node id, also with the phase that `PYTEST_CURRENT_TEST` adds.
     pub fn from_node_id(node_id: &'n str) -> Result<TestName<'n>> {
-        let bare = [" (call)", " (setup)", " (teardown)"].iter().find_map(|phase| node_id.trim_end().strip_suffix(phase));
-        let not_an_id = || Error::usage(format!("`{node_id}` is not a pytest node id")).help("one looks like `ops/test_add.py::TestAdd::test_add_tosa_BI`");
+        let bare =
+            [" (call)", " (setup)", " (teardown)"].iter().find_map(|phase| node_id.trim_end().strip_suffix(phase));
+        let not_an_id = || {
+            Error::usage(format!("`{node_id}` is not a pytest node id"))
+                .help("one looks like `ops/test_add.py::TestAdd::test_add_tosa_BI`")
+        };
         let (_file, path) = bare.unwrap_or(node_id.trim_end()).split_once("::").ok_or_else(not_an_id)?;
         // Parameters may hold `::` themselves.
         let before_parameters = &path[..path.find('[').unwrap_or(path.len())];
@@ -56,7 +60,10 @@ mod tests {
 
     #[test]
     fn both_generations_of_names_are_served() {
-        assert_eq!(folder("ops/test_mean.py::TestMean::test_mean_tosa_BI_0_zeros (call)"), "tosa-bi/TestMean/test_mean_tosa_BI_0_zeros");
+        assert_eq!(
+            folder("ops/test_mean.py::TestMean::test_mean_tosa_BI_0_zeros (call)"),
+            "tosa-bi/TestMean/test_mean_tosa_BI_0_zeros"
+        );
         assert_eq!(folder("ops/test_add.py::test_add_tosa_INT[randn]"), "tosa-int/test_add_tosa_INT[randn]");
         assert_eq!(folder("a.py::Outer::Inner::test_MI (setup)"), "tosa-mi/Outer/Inner/test_MI");
         assert_eq!(folder("a.py::test_FP32"), "tosa-fp/test_FP32");
@@ -72,7 +79,8 @@ mod tests {
     #[test]
     fn odd_parameters_neither_collide_nor_escape() {
         let ids = ["[a b]", "[a c]", "[a/b]", "[a_b]", "[a::b]", "[../../..]", "[x (call)]"];
-        let folders: std::collections::HashSet<_> = ids.iter().map(|id| folder(&format!("a.py::T::t_BI{id} (call)"))).collect();
+        let folders: std::collections::HashSet<_> =
+            ids.iter().map(|id| folder(&format!("a.py::T::t_BI{id} (call)"))).collect();
         assert_eq!(folders.len(), ids.len());
         for folder in folders {
             assert_eq!(Path::new(&folder).parent(), Some(Path::new("tosa-bi/T")));

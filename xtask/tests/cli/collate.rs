@@ -23,7 +23,8 @@ fn path_reads_the_environment_and_creates_the_folder() {
     assert_eq!(folder("collate path --test a.py::test_BF16_FP", &[BASE]), "base/tosa-bf16/test_BF16_FP");
 }
 
-const SUITE: &str = "class = 'TestMean'\n[[test]]\nname = 'mean_MI'\nparams.dtype = ['f32', '../..']\nrun = 'mkdir %{collate}/graph'";
+const SUITE: &str =
+    "class = 'TestMean'\n[[test]]\nname = 'mean_MI'\nparams.dtype = ['f32', '../..']\nrun = 'mkdir %{collate}/graph'";
 
 #[test]
 fn each_case_gets_a_fresh_folder_under_the_base() {

@@ -53,7 +53,9 @@ fn files_are_written_into_a_folder_of_the_cases_own() {
     let cases = sandbox.run("test --json").exits(0).cases();
     let dirs: std::collections::HashSet<_> = cases.iter().map(|case| case["dir"].as_str().unwrap()).collect();
     assert_eq!(dirs.len(), 4);
-    assert!(dirs.iter().all(|dir| std::path::Path::new(dir).ancestors().nth(2) == Some(&sandbox.path("target/xtask/runs"))));
+    assert!(
+        dirs.iter().all(|dir| std::path::Path::new(dir).ancestors().nth(2) == Some(&sandbox.path("target/xtask/runs")))
+    );
 }
 
 #[test]
@@ -70,7 +72,10 @@ fn steps_stop_at_the_first_failure() {
     let sandbox = Sandbox::project("", suite);
     let outcome = sandbox.run("test --json");
     outcome.has(&["early failed", "last passed"]);
-    assert_eq!((outcome.reason("early").as_str(), outcome.log("early").as_str()), ("step 2 of 3 failed with exit code 1", "one\n"));
+    assert_eq!(
+        (outcome.reason("early").as_str(), outcome.log("early").as_str()),
+        ("step 2 of 3 failed with exit code 1", "one\n")
+    );
 }
 
 #[test]
@@ -101,7 +106,10 @@ fn the_data_set_folder_outlives_runs() {
     for line in ["test", "test", "test --external-datasets-dir elsewhere"] {
         sandbox.run(line).exits(0);
     }
-    assert_eq!((sandbox.read(".datasets/images").as_str(), sandbox.read("elsewhere/images").as_str()), ("x\nx\n", "x\n"));
+    assert_eq!(
+        (sandbox.read(".datasets/images").as_str(), sandbox.read("elsewhere/images").as_str()),
+        ("x\nx\n", "x\n")
+    );
 }
 
 #[test]

@@ -24,7 +24,10 @@ const EXCLUSIVE: &str = r#"
 fn a_device_has_one_holder_also_across_processes() {
     let sandbox = Sandbox::project(POOL, EXCLUSIVE);
     for run in [(); 3].map(|()| sandbox.start("test -j4")) {
-        Outcome::of_child(run).exits(0).says("12 passed, 0 failed, 1 skipped").says("needs 4 slot(s) of the pool npu, which has 3");
+        Outcome::of_child(run)
+            .exits(0)
+            .says("12 passed, 0 failed, 1 skipped")
+            .says("needs 4 slot(s) of the pool npu, which has 3");
     }
 }
 

@@ -14,7 +14,11 @@ fn refused(manifest: &str, suite: &str, expected: &[&str]) {
 fn a_slip_in_the_manifest_is_shown_with_its_place_and_the_nearest_name() {
     refused("[backend.a]\nsorce = 'a'", ECHO, &["xtask.toml:2:1", "did you mean `source`?"]);
     refused("[taget.a]", ECHO, &["xtask.toml:1:2", "did you mean `target`?"]);
-    refused("[backend.simd]\nsource = '.'\n[target.a]\nbackend = 'smid'", ECHO, &["xtask.toml:4:11", "did you mean `simd`?"]);
+    refused(
+        "[backend.simd]\nsource = '.'\n[target.a]\nbackend = 'smid'",
+        ECHO,
+        &["xtask.toml:4:11", "did you mean `simd`?"],
+    );
     refused("[target.a]\nrequires = 'os(linux) & arch(x86-64)'", ECHO, &["xtask.toml:2:25", "did you mean `x86_64`?"]);
     refused("[target.a]\nhardware = 'yes'", ECHO, &["xtask.toml:2:12", "expected true or false"]);
     refused("[target.a\n", ECHO, &["xtask.toml:1:", "invalid TOML"]);
@@ -45,7 +49,11 @@ fn a_slip_in_a_suite_is_found_before_any_test_runs() {
 #[test]
 fn cycles_are_named() {
     refused("target.a.extends = 'b'\ntarget.b.extends = 'a'", ECHO, &["a -> b -> a"]);
-    refused("backend.a = { source = '.', depends = 'b' }\nbackend.b = { source = '.', depends = 'a' }", ECHO, &["a -> b -> a"]);
+    refused(
+        "backend.a = { source = '.', depends = 'b' }\nbackend.b = { source = '.', depends = 'a' }",
+        ECHO,
+        &["a -> b -> a"],
+    );
     refused("", &format!("fixture.a.run = 'echo %{{fixture.a}}'\n{ECHO}"), &["a -> a"]);
 }
 
@@ -89,7 +97,10 @@ fn windows_files_mean_the_same() {
     let sandbox = Sandbox::empty();
     sandbox.write("xtask.toml", windows("\nversion = 1\n"));
     sandbox.write("tests/rows.json", windows("[\n{\"id\": \"one\", \"n\": 1}\n]\n"));
-    sandbox.write("tests/s.Test.TOML", windows("[[test]]\nname = 'a'\nrows = 'rows.json'\nscript = '''\ntest $XTASK_PARAM_N = 1\ntrue\n'''\n"));
+    sandbox.write(
+        "tests/s.Test.TOML",
+        windows("[[test]]\nname = 'a'\nrows = 'rows.json'\nscript = '''\ntest $XTASK_PARAM_N = 1\ntrue\n'''\n"),
+    );
     sandbox.run("test --json").has(&["a[one] passed"]);
     sandbox.write("xtask.toml", b"\xff\xfev\0=\x001\0");
     sandbox.run("test").exits(2).says("save it as UTF-8");

@@ -25,7 +25,10 @@ fn the_command_line_wins_over_the_environment_and_that_over_the_default() {
     assert_eq!(sandbox.run("test --json").log("a"), "0 4\n");
     assert_eq!(sandbox.run_with("test --json", &variables).log("a"), "1 5\n");
     assert_eq!(sandbox.run_with("test --json --no-assertions=0 --size -6", &variables).log("a"), "0 -6\n");
-    assert_eq!(sandbox.run("test --json --no-assertions a --out tests").log("a"), format!("1 4 {}\n", sandbox.path("tests").display()));
+    assert_eq!(
+        sandbox.run("test --json --no-assertions a --out tests").log("a"),
+        format!("1 4 {}\n", sandbox.path("tests").display())
+    );
     sandbox.run("test --help").exits(0).says("--no-assertions").says("Trust the kernels");
 }
 
@@ -40,7 +43,8 @@ fn bad_values_and_unmet_requirements_stop_the_run_up_front() {
 #[test]
 fn an_option_wins_over_a_built_in_flag_with_a_warning() {
     let manifest = "option.seed.type = 'string'\noption.json = {}";
-    let sandbox = Sandbox::project(manifest, "[[test]]\nname = 'a'\nrun = 'echo %{option.seed} %{seed} %{option.json}'");
+    let sandbox =
+        Sandbox::project(manifest, "[[test]]\nname = 'a'\nrun = 'echo %{option.seed} %{seed} %{option.json}'");
     let outcome = sandbox.run("test --xtask-json --json --seed abc --xtask-seed 3");
     assert_eq!(outcome.says("replaces the built-in flag --seed").log("a"), "abc 3 1\n");
 }

@@ -41,7 +41,10 @@ fn children_left_running_are_killed_and_reported() {
 #[test]
 fn an_interrupt_stops_everything_and_prints_what_there_is() {
     for signal in ["INT", "TERM"] {
-        let sandbox = with_escapees("sleep 600", "[[test]]\nname = 'b'\nrun = 'true'\n[[test]]\nname = 'first'\nrun = 'true'\nmarks = 'hardware'");
+        let sandbox = with_escapees(
+            "sleep 600",
+            "[[test]]\nname = 'b'\nrun = 'true'\n[[test]]\nname = 'first'\nrun = 'true'\nmarks = 'hardware'",
+        );
         let run = sandbox.start("test -j1 --json");
         sandbox.wait_for("tests/ready");
         send_signal(&run, signal);
@@ -76,10 +79,15 @@ fn a_command_that_cannot_start_says_why() {
         { name = "cwd", run = "true", cwd = "nowhere" },
     ]"#;
     let sandbox = Sandbox::project("", suite);
-    sandbox.write("tests/plain.sh", "").write_script("tests/crlf.sh", "").write("tests/crlf.sh", "#!/bin/sh\r\ntrue\r\n");
+    sandbox
+        .write("tests/plain.sh", "")
+        .write_script("tests/crlf.sh", "")
+        .write("tests/crlf.sh", "#!/bin/sh\r\ntrue\r\n");
     let outcome = sandbox.run("test --json");
     outcome.has(&["absent error", "plain error", "crlf error", "cwd error"]);
-    for (id, cause) in [("absent", "not found on PATH"), ("plain", "chmod +x"), ("crlf", "CRLF"), ("cwd", "nowhere does not exist")] {
+    for (id, cause) in
+        [("absent", "not found on PATH"), ("plain", "chmod +x"), ("crlf", "CRLF"), ("cwd", "nowhere does not exist")]
+    {
         assert!(outcome.reason(id).contains(cause), "{}", outcome.reason(id));
     }
 }
@@ -100,7 +108,11 @@ fn a_case_cannot_reach_the_terminal() {
     let sandbox = Sandbox::project("", "[[test]]\nname = 'a'\nscript = 'read line < /dev/tty'\ntimeout = 60");
     let on_a_terminal = "import pty, sys; pty.spawn(sys.argv[1:])";
     let mut command = Command::new("python3");
-    command.args(["-c", on_a_terminal, XTASK, "test"]).current_dir(&sandbox.root).env("TERM", "xterm").stdin(Stdio::piped());
+    command
+        .args(["-c", on_a_terminal, XTASK, "test"])
+        .current_dir(&sandbox.root)
+        .env("TERM", "xterm")
+        .stdin(Stdio::piped());
     let outcome = Outcome::of(command.env_remove("NO_COLOR").env_remove("XTASK_OUT_DIR"));
     outcome.says("No such device or address").says("\x1b[31m");
     Outcome::of(command.env("NO_COLOR", "1")).says("0 passed, 1 failed").never_says("\x1b[31m");

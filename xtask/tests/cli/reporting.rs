@@ -16,7 +16,10 @@ fn a_failure_explains_itself_and_its_rerun_command_works() {
         expect.contains = { if = '!param(text=other)', value = 'backend name: reference, seed' }";
     let sandbox = Sandbox::project("[option.fast]", suite);
     let outcome = sandbox.run("test --extended-tests --seed 4 --fast -- 'a b'");
-    outcome.exits(1).says("no line contains `backend name: reference, seed`").says("1 | backend name: simd, seed 4 1 a b");
+    outcome
+        .exits(1)
+        .says("no line contains `backend name: reference, seed`")
+        .says("1 | backend name: simd, seed 4 1 a b");
     assert!(outcome.stdout.ends_with("\n1 passed, 1 failed, 0 skipped\n") && !outcome.stdout.contains('\x1b'));
 
     let field = |name: &str| outcome.stdout.lines().find_map(|line| line.trim().strip_prefix(name)).unwrap();
@@ -52,6 +55,8 @@ fn the_newest_ten_dumps_are_kept_whatever_their_names_say() {
         sandbox.run("test --dump-path dumps --date-format 01-Jan").exits(0);
     }
     assert_eq!(sandbox.path("dumps").read_dir().unwrap().count(), 11);
-    assert!(!sandbox.path("dumps/xtask_31-Dec.log").exists() && sandbox.path("dumps/xtask_01-Jan-00:00:00.log").exists());
+    assert!(
+        !sandbox.path("dumps/xtask_31-Dec.log").exists() && sandbox.path("dumps/xtask_01-Jan-00:00:00.log").exists()
+    );
     sandbox.run("test --dump-path dumps --date-format %D").exits(2).says("has a `/`");
 }

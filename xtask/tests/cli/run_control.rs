@@ -24,7 +24,12 @@ fn repeat_stops_at_the_first_failure() {
 fn max_fail_stops_the_run_and_rerun_failed_picks_it_up() {
     let sandbox = Sandbox::project("", "[[test]]\nname = 'a'\nparams.n = [1, 2, 3, 4]\nrun = 'test -e ok%{param.n}'");
     sandbox.run("test --rerun-failed").exits(5);
-    sandbox.write("tests/ok1", "").run("test --json -j1 --max-fail 2").exits(1).has(&["a[n:1] passed", "a[n:2] failed", "a[n:3] failed", "a[n:4] skipped"]);
+    sandbox.write("tests/ok1", "").run("test --json -j1 --max-fail 2").exits(1).has(&[
+        "a[n:1] passed",
+        "a[n:2] failed",
+        "a[n:3] failed",
+        "a[n:4] skipped",
+    ]);
     sandbox.write("tests/ok2", "").run("test --json --rerun-failed").has(&["a[n:2] passed", "a[n:3] failed"]);
     sandbox.write("tests/ok3", "").run("test --json --rerun-failed").has(&["a[n:3] passed"]);
     sandbox.run("test --json --rerun-failed").exits(0).has(&[]);
@@ -32,7 +37,10 @@ fn max_fail_stops_the_run_and_rerun_failed_picks_it_up() {
 
 #[test]
 fn a_shuffle_is_repeatable() {
-    let sandbox = Sandbox::project("", "[[test]]\nname = 'a'\nparams.n = [1, 2, 3, 4, 5, 6, 7, 8]\nscript = 'printf $XTASK_PARAM_N >> order'");
+    let sandbox = Sandbox::project(
+        "",
+        "[[test]]\nname = 'a'\nparams.n = [1, 2, 3, 4, 5, 6, 7, 8]\nscript = 'printf $XTASK_PARAM_N >> order'",
+    );
     let order = |line: &str| {
         sandbox.write("tests/order", "").run(line).exits(0);
         sandbox.read("tests/order")
@@ -43,8 +51,14 @@ fn a_shuffle_is_repeatable() {
 
 #[test]
 fn a_case_known_to_be_long_starts_first() {
-    let sandbox = Sandbox::project("", "defaults.script = 'echo $XTASK_NAME >> order'\ntest = [{ name = 'short' }, { name = 'long' }]");
-    sandbox.write("target/xtask/history.json", r#"{"failed": [], "seconds": {"tests/s::long": 5.0}}"#).run("test -j1").exits(0);
+    let sandbox = Sandbox::project(
+        "",
+        "defaults.script = 'echo $XTASK_NAME >> order'\ntest = [{ name = 'short' }, { name = 'long' }]",
+    );
+    sandbox
+        .write("target/xtask/history.json", r#"{"failed": [], "seconds": {"tests/s::long": 5.0}}"#)
+        .run("test -j1")
+        .exits(0);
     assert_eq!(sandbox.read("tests/order"), "long\nshort\n");
     sandbox.write("tests/s.test.toml", "test = [{ name = 'slept', run = 'sleep 0.2' }]").run("test").exits(0);
     assert!(sandbox.read("target/xtask/history.json").contains("tests/s::slept"));
@@ -52,7 +66,8 @@ fn a_case_known_to_be_long_starts_first() {
 
 #[test]
 fn no_capture_shows_output_and_still_judges_it() {
-    let sandbox = Sandbox::project("", "[[test]]\nname = 'a'\nrun = 'printf %s-%s\\\\n live output'\nexpect.absent = 'live'");
+    let sandbox =
+        Sandbox::project("", "[[test]]\nname = 'a'\nrun = 'printf %s-%s\\\\n live output'\nexpect.absent = 'live'");
     assert!(sandbox.run("test --no-capture").exits(1).stdout.contains("\nlive-output\n"));
     sandbox.run("test --no-capture --json").has(&["a failed"]);
 }

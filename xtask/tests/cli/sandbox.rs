@@ -171,7 +171,11 @@ impl Outcome {
     /// Asserts every case's status, in order, as `id status`.
     #[track_caller]
     pub fn has(&self, expected: &[&str]) -> &Outcome {
-        let actual: Vec<_> = self.cases().iter().map(|case| format!("{} {}", short_id(case), case["status"].as_str().unwrap())).collect();
+        let actual: Vec<_> = self
+            .cases()
+            .iter()
+            .map(|case| format!("{} {}", short_id(case), case["status"].as_str().unwrap()))
+            .collect();
         assert_eq!(actual, expected, "\n{}", self.stderr);
         self
     }

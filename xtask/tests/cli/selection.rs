@@ -39,7 +39,10 @@ fn cases_are_targets_times_params_times_rows() {
         "script[u55] selected",
         "script[u85] skipped",
     ]);
-    assert_eq!(outcome.case("mean[cpu,size:2,dtype:i8,zeros]")["params"], json!({"size": "2", "dtype": "i8", "fill": "0"}));
+    assert_eq!(
+        outcome.case("mean[cpu,size:2,dtype:i8,zeros]")["params"],
+        json!({"size": "2", "dtype": "i8", "fill": "0"})
+    );
     assert!(outcome.reason("script[u85]").contains("HAVE_U85"));
 }
 
@@ -51,7 +54,10 @@ fn filters_conditions_and_targets_narrow_the_run() {
     assert_eq!(ids("--exact 'tests/s::add[cpu,n:1]'"), ["add[cpu,n:1]"]);
     assert_eq!(ids("-E 'mark(arm) & !target(u85)' -E 'param(n=10) & name(a*)'"), ["add[u55,n:10]"]);
     assert_eq!(ids("n:10 --target npu"), ["add[u55,n:10]", "add[u85,n:10]"]);
-    assert_eq!(sandbox.run_with("list --json n:10", &[("XTASK_TARGETS", "cpu;u55")]).ids(), ["add[cpu,n:10]", "add[u55,n:10]"]);
+    assert_eq!(
+        sandbox.run_with("list --json n:10", &[("XTASK_TARGETS", "cpu;u55")]).ids(),
+        ["add[cpu,n:10]", "add[u55,n:10]"]
+    );
 
     sandbox.run("test add adx").exits(5).says("did you mean `add`?");
     sandbox.run("test -E 'name(sub)'").exits(5);
@@ -98,7 +104,10 @@ fn a_test_level_skips_and_a_problem_level_deselects() {
         rows = [{ id = 'tens', problem_level = 2 }, { id = 'hundreds', problem_level = 3 }, { id = 'off', select = 'false' }]
         run = 'echo %{test_level} %{problem_level}'";
     let sandbox = Sandbox::project("", suite);
-    assert_eq!(sandbox.run("test --json").has(&["deep[tens] skipped"]).reason("deep[tens]"), "level 3 is above --test-level 2");
+    assert_eq!(
+        sandbox.run("test --json").has(&["deep[tens] skipped"]).reason("deep[tens]"),
+        "level 3 is above --test-level 2"
+    );
     let deepest = sandbox.run("test --json --test-level 3 --problem-level 3");
     assert_eq!(deepest.has(&["deep[tens] passed", "deep[hundreds] passed"]).log("deep[tens]"), "3 3\n");
     sandbox.run("test --test-level 4").exits(2);
@@ -120,7 +129,12 @@ fn no_skips_fails_what_is_missing_but_not_what_was_chosen() {
         params.dtype = ['f32', 'i8']
         skip_if = 'param(dtype=i8)'";
     let sandbox = Sandbox::project("[sdk.big]\nsearch = ['nowhere']", suite);
-    sandbox.run("test --json").exits(0).has(&["tool skipped", "sdk skipped", "chosen[dtype:f32] passed", "chosen[dtype:i8] skipped"]);
+    sandbox.run("test --json").exits(0).has(&[
+        "tool skipped",
+        "sdk skipped",
+        "chosen[dtype:f32] passed",
+        "chosen[dtype:i8] skipped",
+    ]);
     let strict = sandbox.run("test --json --no-skips");
     strict.exits(1).has(&["tool failed", "sdk failed", "chosen[dtype:f32] passed", "chosen[dtype:i8] skipped"]);
     assert!(strict.reason("tool").contains("surely-absent"));
@@ -128,7 +142,8 @@ fn no_skips_fails_what_is_missing_but_not_what_was_chosen() {
 
 #[test]
 fn a_probe_runs_once_a_run() {
-    let suite = "[[test]]\nname = 'a'\nparams.n = [1, 2, 3]\nrequires = \"probe(sh -c 'echo asked >> probes')\"\nrun = 'true'";
+    let suite =
+        "[[test]]\nname = 'a'\nparams.n = [1, 2, 3]\nrequires = \"probe(sh -c 'echo asked >> probes')\"\nrun = 'true'";
     let sandbox = Sandbox::project("", suite);
     sandbox.run("test").exits(0).says("3 passed");
     assert_eq!(sandbox.read("probes"), "asked\n");
