@@ -3,7 +3,6 @@
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::fmt;
-use std::ops::Range;
 use std::sync::Arc;
 
 use regex_automata::Input;
@@ -60,13 +59,7 @@ impl Pattern {
         Ok(Pattern(Arc::new(Compiled { written: written.to_owned(), regex, literals })))
     }
 
-    /// The first match at or after `from` in lines that each end with a newline.
-    pub fn find(&self, lines: &[u8], from: usize) -> Option<Range<usize>> {
-        let found = self.0.regex.find(Input::new(lines).range(from..))?;
-        (found.start() < lines.len()).then(|| found.range())
-    }
-
-    /// Some offset in the first matching line at or after `from`. This is cheaper than [`Pattern::find`].
+    /// Some offset in the first matching line at or after `from`. Each line must end with a newline.
     pub fn find_line(&self, lines: &[u8], from: usize) -> Option<usize> {
         let end = self.0.regex.search_half(&Input::new(lines).range(from..).earliest(true))?.offset();
         (end < lines.len()).then_some(end)

@@ -55,6 +55,7 @@ pub struct Backend {
     pub depends: List<Spanned<String>>,
     pub requires: Option<Condition>,
     pub plugin: Option<Spanned<String>>,
+    #[expect(dead_code, reason = "accepted, and not yet enforced")]
     pub exports: List<String>,
     pub mentions: Vec<Mention>,
 }

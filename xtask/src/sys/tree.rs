@@ -66,8 +66,3 @@ pub fn signal(pid: Pid, signal: Signal) {
 pub fn signal_group(group: Pid, signal: Signal) {
     let _ = rustix::process::kill_process_group(group, signal);
 }
-
-/// Signals a child that `std::process::Command` started, and everything below it.
-pub fn signal_tree(child: &std::process::Child, with: Signal) {
-    with_descendants(vec![Pid::from_child(child)]).into_iter().for_each(|pid| signal(pid, with));
-}

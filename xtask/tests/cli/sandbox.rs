@@ -4,6 +4,7 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
@@ -12,13 +13,15 @@ pub const XTASK: &str = env!("CARGO_BIN_EXE_xtask");
 
 pub struct Sandbox {
     pub root: PathBuf,
-    _folder: tempfile::TempDir,
+    folder: Arc<tempfile::TempDir>,
 }
 
 pub struct Outcome {
     pub code: i32,
     pub stdout: String,
     pub stderr: String,
+    /// Keeps the logs that the output names.
+    _folder: Option<Arc<tempfile::TempDir>>,
 }
 
 impl Sandbox {
@@ -27,7 +30,7 @@ impl Sandbox {
         let folder = tempfile::tempdir().unwrap();
         let root = folder.path().canonicalize().unwrap().join("my project");
         fs::create_dir(&root).unwrap();
-        Sandbox { root, _folder: folder }
+        Sandbox { root, folder: Arc::new(folder) }
     }
 
     /// A project with this manifest, and with `suite` as `tests/s.test.toml`.
@@ -77,7 +80,7 @@ impl Sandbox {
     }
 
     pub fn run(&self, line: &str) -> Outcome {
-        Outcome::of(&mut self.command(line))
+        self.run_with(line, &[])
     }
 
     /// Starts the tool and returns at once. [`Outcome::of_child`] collects it.
@@ -92,7 +95,10 @@ impl Sandbox {
     }
 
     pub fn run_with(&self, line: &str, variables: &[(&str, &str)]) -> Outcome {
-        Outcome::of(self.command(line).envs(variables.iter().copied()))
+        Outcome {
+            _folder: Some(self.folder.clone()),
+            ..Outcome::of(self.command(line).envs(variables.iter().copied()))
+        }
     }
 }
 
@@ -197,7 +203,12 @@ pub fn send_signal(child: &std::process::Child, signal: &str) {
 impl From<std::process::Output> for Outcome {
     fn from(output: std::process::Output) -> Outcome {
         let text = |bytes| String::from_utf8(bytes).expect("the tool prints only UTF-8");
-        Outcome { code: output.status.code().unwrap_or(-1), stdout: text(output.stdout), stderr: text(output.stderr) }
+        Outcome {
+            code: output.status.code().unwrap_or(-1),
+            stdout: text(output.stdout),
+            stderr: text(output.stderr),
+            _folder: None,
+        }
     }
 }
 
