@@ -8,6 +8,7 @@ use super::read::{Context, Read};
 use crate::error::{Error, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[expect(clippy::enum_variant_names, reason = "named as the placeholders are")]
 pub enum Kind {
     Target,
     TargetKind,

@@ -23,13 +23,15 @@ const TICK: Duration = Duration::from_millis(5);
 /// The exit codes by which a shell reports signals 1 to 31.
 const SHELL_SIGNALS: std::ops::RangeInclusive<i32> = 129..=159;
 
+type Echo<'r> = dyn Fn(&[u8]) + Sync + 'r;
+
 /// What all supervisors of a run share.
 pub struct Surroundings<'r> {
     pub launcher: Launcher<'r>,
     pub orphanage: Orphanage,
     pub log_limit: u64,
     /// Sees all output as it comes, for `--no-capture`.
-    pub echo: Option<&'r (dyn Fn(&[u8]) + Sync)>,
+    pub echo: Option<&'r Echo<'r>>,
 }
 
 pub struct Supervisor<'r> {
