@@ -82,10 +82,11 @@ impl<'p> Machine<'p> {
 
     pub(super) fn resolve(&self, kind: Kind, name: &str, among: Among<'_>) -> Result<Resolved<'_>> {
         let (backends, target) = self.candidates(name, among)?;
-        if let Some(own) = among.own.filter(|own| backends.contains(own))
-            && let Some(hit) = self.hit(kind, target, &[own])?
-        {
-            return Ok(Resolved::One(hit));
+        if let Some(own) = among.own.filter(|own| backends.contains(own)) {
+            self.outcome(own).map_or(Ok(()), |outcome| outcome.check())?;
+            if let Some(hit) = self.hit(kind, target, &[own])? {
+                return Ok(Resolved::One(hit));
+            }
         }
         for backend in &backends {
             if self.outcome(backend).is_none() && self.backend_absence(backend)?.is_none() {

@@ -59,6 +59,7 @@ impl Request {
         let mut config = cmake::Config::new(&self.source);
         config.target(&triple).host(&triple).out_dir(&self.folder).no_default_flags(true).no_build_target(true);
         config.generator(&self.generator).profile(&self.build_type);
+        config.configure_arg("--no-warn-unused-cli");
         // These come after the crate's own arguments, so they win.
         let unset = CRATE_DEFINES.iter().map(|name| format!("-U{name}"));
         for argument in unset.chain(self.defines.iter().map(|define| format!("-D{define}"))) {

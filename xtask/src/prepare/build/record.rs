@@ -44,7 +44,7 @@ pub struct Record {
     pub unrecorded_since: Option<Moment>,
     pub foundation: String,
     configuration: String,
-    dependencies: String,
+    pub dependencies: String,
     compilers: Stamps,
     /// What CMake read while configuring, and the files in which it keeps the result.
     cmake_files: Stamps,

@@ -87,6 +87,10 @@ impl Recipe<'_> {
         let has_changed = |input: &Path| record.inputs.has_changed(input).unwrap_or_else(|| is_recent(input));
         let mut outdated = graph.made_from(|input| !input.starts_with(&tree) && has_changed(input));
         outdated.extend(record.products.changed());
+        // A dependency that is linked by `-L` and `-l` appears in no rule.
+        if record.dependencies != self.dependencies {
+            outdated.extend(record.artifacts.iter().map(|artifact| artifact.path.as_path()));
+        }
         // Make, unlike Ninja, takes what a killed compiler left for a finished file.
         if record.progress == Progress::Running && self.tools.generator == Generator::Make {
             outdated.extend(graph.outputs().into_iter().filter(|output| is_recent(output)));

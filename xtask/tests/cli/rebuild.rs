@@ -1,0 +1,159 @@
+//! Whatever changes, the next build is right; when nothing does, CMake is not started.
+
+use std::fs::{self, File};
+use std::time::{Duration, SystemTime};
+
+use crate::build::{C_PROJECT, build, output_of, statuses};
+use crate::sandbox::Sandbox;
+use crate::tools;
+
+const MANIFEST: &str = "[backend.a]\nsource = 'a'\n";
+const TREE: &str = "target/xtask/backends/debug/a/build";
+const MAKE: [(&str, &str); 1] = [("CMAKE_GENERATOR", "Unix Makefiles")];
+
+/// A program that prints a header's `WORD`, then the define `SUFFIX`. The header and a CMake file lie outside `a`.
+fn project() -> Sandbox {
+    let sandbox = Sandbox::project(MANIFEST, "");
+    let targets =
+        "include(../shared/flags.cmake)\nfile(GLOB sources *.c ../common/*.c)\nadd_executable(say ${sources})\n";
+    sandbox
+        .write("a/CMakeLists.txt", format!("{C_PROJECT}{targets}"))
+        .write("a/main.c", "#include <stdio.h>\n#include \"word.h\"\nint main(void) { printf(WORD SUFFIX); }\n")
+        .write("common/first.c", "int first;\n")
+        .write("shared/word.h", "#define WORD \"one\"\n")
+        .write("shared/flags.cmake", flags(""));
+    sandbox
+}
+
+fn flags(default_suffix: &str) -> String {
+    format!(
+        "include_directories(../shared)\nset(SUFFIX \"{default_suffix}\" CACHE STRING \"\")\n\
+         add_compile_definitions(SUFFIX=\"${{SUFFIX}}$ENV{{TAIL}}\")\n"
+    )
+}
+
+fn write_back_dated(sandbox: &Sandbox, file: &str, contents: &str) {
+    let file = File::options().write(true).open(sandbox.write(file, contents).path(file)).unwrap();
+    file.set_modified(SystemTime::UNIX_EPOCH + Duration::from_secs(1_000_000_000)).unwrap();
+}
+
+fn greeter(word: &str) -> String {
+    format!("#include <stdio.h>\n__attribute__((constructor)) static void greet(void) {{ printf(\"{word} \"); }}\n")
+}
+
+/// Builds, checks what the program prints, and checks that a second build has nothing to do.
+#[track_caller]
+fn check(sandbox: &Sandbox, variables: &[(&str, &str)], expected: &str) {
+    assert_eq!(output_of(&build(sandbox, "", variables)), expected);
+    assert!(!statuses(&build(sandbox, "", variables)).contains("built"));
+}
+
+fn follows_files(variables: &[(&str, &str)]) {
+    let sandbox = project();
+    check(&sandbox, variables, "one");
+    let untouched = || sandbox.path(TREE).join("CMakeFiles/say.dir/main.c.o").metadata().unwrap().modified().unwrap();
+    check(sandbox.write("shared/word.h", "#define WORD \"two\"\n"), variables, "two");
+    write_back_dated(&sandbox, "shared/word.h", "#define WORD \"old\"\n");
+    check(&sandbox, variables, "old");
+
+    let compiled = untouched();
+    check(sandbox.write("a/new.c", greeter("new")), variables, "new old");
+    fs::remove_file(sandbox.path("a/new.c")).unwrap();
+    check(&sandbox, variables, "old");
+    check(sandbox.write("common/second.c", greeter("common")), variables, "common old");
+    fs::remove_file(sandbox.path(TREE).join("say")).unwrap();
+    check(&sandbox, variables, "common old");
+    check(sandbox.write(&format!("{TREE}/say"), "damaged"), variables, "common old");
+    assert_eq!(untouched(), compiled, "main.c was compiled again for nothing");
+
+    write_back_dated(&sandbox, "shared/flags.cmake", &flags("!"));
+    check(&sandbox, variables, "common old!");
+}
+
+#[test]
+fn changed_files_are_followed() {
+    follows_files(&[]);
+}
+
+#[test]
+fn changed_files_are_followed_under_make() {
+    follows_files(&MAKE);
+}
+
+#[test]
+fn changed_settings_are_followed() {
+    let sandbox = project();
+    let define = |value: &str| format!("[sdk.s]\nenv = 'S'\n{MANIFEST}defines = {{ SUFFIX = '{value}' }}");
+    check(sandbox.write("xtask.toml", define("+x")), &[], "one+x");
+    sandbox.write("xtask.toml", define("%{sdk.s}"));
+    check(&sandbox, &[("S", "/usr")], "one/usr");
+    check(&sandbox, &[("S", "/etc")], "one/etc");
+    check(sandbox.write("xtask.toml", MANIFEST), &[], "one");
+    check(&sandbox, &[("TAIL", "+env")], "one+env");
+}
+
+#[test]
+fn a_changed_compiler_or_generator_keeps_the_defines() {
+    let sandbox = project();
+    sandbox.write("xtask.toml", format!("{MANIFEST}defines = {{ SUFFIX = '+x' }}"));
+    sandbox.write("shared/word.h", "#define TEXT(x) #x\n#define EXPANDED(x) TEXT(x)\n#define WORD EXPANDED(BY)\n");
+    let compiler = sandbox.root.with_file_name("mycc");
+    check(&sandbox, &[("CFLAGS", "-DBY=flags")], "flags+x");
+    let own = [("CC", compiler.to_str().unwrap()), MAKE[0]];
+    check(sandbox.write_script("../mycc", "exec cc -DBY=first \"$@\""), &own, "first+x");
+    assert!(sandbox.path(TREE).join("Makefile").exists());
+    check(sandbox.write_script("../mycc", "exec cc -DBY=second \"$@\""), &own, "second+x");
+}
+
+#[test]
+fn a_moved_checkout_and_a_damaged_tree_need_no_clean() {
+    let mut sandbox = project();
+    check(&sandbox, &[], "one");
+    let moved = sandbox.root.with_file_name("job=2");
+    fs::rename(std::mem::replace(&mut sandbox.root, moved), &sandbox.root).unwrap();
+    check(sandbox.write("shared/word.h", "#define WORD \"moved\"\n"), &[], "moved");
+    check(sandbox.write(&format!("{TREE}/CMakeCache.txt"), "CMAKE_C_COMP"), &[], "moved");
+    fs::remove_dir_all(sandbox.path(TREE).join(".cmake")).unwrap();
+    check(sandbox.write("shared/word.h", "#define WORD \"again\"\n"), &[], "again");
+    check(sandbox.write("target/xtask/backends/debug/a/record.json", "{"), &[], "again");
+}
+
+#[test]
+fn an_edit_during_the_build_is_not_lost() {
+    let sandbox = project();
+    // The header changes after the compiler has read it, and yet ends up older than the object.
+    let edit = "cc \"$@\" || exit\nheader=\"$(dirname \"$0\")/my project/shared/word.h\"\n\
+                if [[ $* = *main.c ]] && grep -q one \"$header\"; then\n\
+                sed -i s/one/two/ \"$header\"; touch CMakeFiles/say.dir/main.c.o; fi";
+    let compiler = sandbox.write_script("../mycc", edit).root.with_file_name("mycc");
+    let own = [("CC", compiler.to_str().unwrap())];
+    assert_eq!(output_of(&build(&sandbox, "", &own)), "one");
+    check(&sandbox, &own, "two");
+}
+
+#[test]
+fn a_rebuilt_dependency_is_linked_again() {
+    let manifest = "[backend.user]\nsource = 'user'\ndefines = { DEP = '%{build.dep}' }\n[backend.dep]\nsource = 'dep'";
+    let link = "link_directories(${DEP})\nadd_executable(say main.c)\ntarget_link_libraries(say -ldep)";
+    let sandbox = Sandbox::project(manifest, "");
+    sandbox
+        .write("dep/CMakeLists.txt", format!("{C_PROJECT}add_library(dep STATIC dep.c)"))
+        .write("dep/dep.c", "int dep = 1;\n")
+        .write("user/CMakeLists.txt", format!("{C_PROJECT}{link}"))
+        .write("user/main.c", "#include <stdio.h>\nextern int dep;\nint main(void) { printf(\"%d\", dep); }\n");
+    assert_eq!(output_of(&build(&sandbox, "user", &[])), "1");
+    check(sandbox.write("dep/dep.c", "int dep = 2;\n"), &[], "2");
+}
+
+#[test]
+fn with_nothing_changed_cmake_is_not_started_even_when_the_source_is_the_root() {
+    let sandbox = Sandbox::project("[backend.a]\nsource = '.'", "");
+    sandbox.write("CMakeLists.txt", format!("{C_PROJECT}add_library(f f.c)")).write("f.c", "int f;\n");
+    let path = tools::count_starts(&sandbox, "cmake", tools::program("cmake"));
+    assert_eq!(statuses(&build(&sandbox, "", &[("PATH", &path)])), "a:built");
+    let starts = tools::starts(&sandbox, "cmake");
+    assert!(starts > 0);
+    sandbox.write(".git/index", "").write("target/debug/x", "").write("tests/s.test.toml", "# edited");
+    assert_eq!(statuses(&build(&sandbox, "", &[("PATH", &path), ("UNRELATED", "1")])), "a:fresh");
+    assert_eq!(tools::starts(&sandbox, "cmake"), starts);
+}

@@ -1,0 +1,59 @@
+//! The outside programs that tests need, found or installed once for all sandboxes.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::OnceLock;
+
+use crate::sandbox::{Outcome, Sandbox};
+
+fn find(program: &str, path: &str) -> Option<PathBuf> {
+    std::env::split_paths(path).map(|folder| folder.join(program)).find(|file| file.is_file())
+}
+
+/// A value for PATH that has `cmake` and `ctest`: the machine's, else the wheels that the tool installs.
+pub fn path_with_cmake() -> String {
+    static PATH: OnceLock<String> = OnceLock::new();
+    let find_or_install = || {
+        let path = std::env::var("PATH").unwrap();
+        if find("cmake", &path).is_some() {
+            return path;
+        }
+        let work = Path::new(env!("CARGO_TARGET_TMPDIR")).join("cmake");
+        let sandbox = Sandbox::project("[backend.any]\nsource = '.'", "");
+        let setup = sandbox.run_with("setup", &[("XTASK_OUT_DIR", work.to_str().unwrap())]);
+        let (_, cmake) = setup.exits(0).stderr.lines().find_map(|line| line.split_once("Using ")).unwrap();
+        let bin = Path::new(cmake).parent().unwrap();
+        format!("{}:{}:{path}", bin.display(), bin.join("../../../bin").canonicalize().unwrap().display())
+    };
+    PATH.get_or_init(find_or_install).clone()
+}
+
+/// A program on [`path_with_cmake`].
+pub fn program(name: &str) -> PathBuf {
+    find(name, &path_with_cmake()).unwrap_or_else(|| panic!("the tests need {name} on PATH"))
+}
+
+/// The interpreter itself. `python3` may be a version manager's slow shim.
+pub fn python() -> &'static str {
+    static PYTHON: OnceLock<String> = OnceLock::new();
+    PYTHON.get_or_init(|| {
+        let asked = Outcome::of(Command::new("python3").args(["-c", "import sys; print(sys.executable)"]));
+        asked.exits(0).stdout.trim().to_owned()
+    })
+}
+
+/// Makes a program `name` that counts its starts, then becomes `real`.
+/// Returns a value for PATH that has it first.
+pub fn count_starts(sandbox: &Sandbox, name: &str, real: impl AsRef<Path>) -> String {
+    let log = sandbox.path(format!(".{name}.starts"));
+    fs::write(&log, "").unwrap();
+    let body = format!("echo >> '{}'\nexec '{}' \"$@\"", log.display(), real.as_ref().display());
+    sandbox.write_script(&format!(".bin/{name}"), &body);
+    format!("{}:{}", sandbox.path(".bin").display(), path_with_cmake())
+}
+
+/// How often the program of [`count_starts`] has started.
+pub fn starts(sandbox: &Sandbox, name: &str) -> usize {
+    sandbox.read(format!(".{name}.starts")).lines().count()
+}
