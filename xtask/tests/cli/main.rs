@@ -1,5 +1,6 @@
 //! Drives the real binary in throw-away projects. One test binary, with one module for each area.
 
+mod build;
 mod check;
 mod collate;
 mod commands;
@@ -13,3 +14,9 @@ mod reporting;
 mod run_control;
 mod sandbox;
 mod selection;
+mod doctor;
+mod locate;
+mod rebuild;
+mod sandbox;
+mod setup;
+mod tools;
