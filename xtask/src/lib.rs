@@ -13,6 +13,9 @@ mod check;
 mod cli;
 mod error;
 mod files;
+#[cfg(fuzzing)]
+#[doc(hidden)]
+pub mod fuzzing;
 mod load;
 mod plan;
 mod prepare;

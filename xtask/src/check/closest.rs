@@ -66,6 +66,11 @@ impl Closest {
         self.best.as_ref().map(|(_, line)| line.as_slice())
     }
 
+    /// Whether some line has the wanted text itself.
+    pub fn is_exact(&self) -> bool {
+        self.line().is_some_and(|line| memmem::find(line, &self.wanted).is_some())
+    }
+
     pub fn excerpt(&self, label: &str) -> Option<Excerpt> {
         let (number, line) = self.best.as_ref()?;
         Some(Excerpt::new(label, *number, line, Some(difference(&self.wanted, line))))

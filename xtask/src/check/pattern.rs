@@ -65,6 +65,17 @@ impl Pattern {
         (end < lines.len()).then_some(end)
     }
 
+    pub fn replace_all(&self, lines: &[u8], replacement: &[u8]) -> Vec<u8> {
+        let (mut replaced, mut copied) = (Vec::with_capacity(lines.len()), 0);
+        for found in self.0.regex.find_iter(lines).filter(|found| !found.is_empty()) {
+            replaced.extend_from_slice(&lines[copied..found.start()]);
+            replaced.extend_from_slice(replacement);
+            copied = found.end();
+        }
+        replaced.extend_from_slice(&lines[copied..]);
+        replaced
+    }
+
     pub fn matches_line(&self, line: &[u8]) -> bool {
         self.0.regex.is_match(line)
     }

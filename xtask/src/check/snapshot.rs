@@ -28,10 +28,20 @@ impl Snapshot {
     pub fn judge(&self, lines: Vec<u8>, may_bless: bool) -> Result<Option<Finding>> {
         let name = self.path.display();
         if lines.len() > LARGEST_SNAPSHOT_MIB << 20 {
-            return Ok(Some(Finding::new(format!("the text for {name} is over the limit of {LARGEST_SNAPSHOT_MIB} MiB")).note("narrow it with `grep`")));
+            return Ok(Some(
+                Finding::new(format!("the text for {name} is over the limit of {LARGEST_SNAPSHOT_MIB} MiB"))
+                    .note("narrow it with `grep`"),
+            ));
         }
-        let actual = self.redactions.iter().fold(lines, |text, (pattern, replacement)| pattern.replace_all(&text, replacement.as_bytes()));
-        let mut blessed = self.bless.as_ref().filter(|_| may_bless).map(|blessed| blessed.lock().unwrap_or_else(PoisonError::into_inner));
+        let actual = self
+            .redactions
+            .iter()
+            .fold(lines, |text, (pattern, replacement)| pattern.replace_all(&text, replacement.as_bytes()));
+        let mut blessed = self
+            .bless
+            .as_ref()
+            .filter(|_| may_bless)
+            .map(|blessed| blessed.lock().unwrap_or_else(PoisonError::into_inner));
         let is_first = blessed.as_mut().is_some_and(|blessed| blessed.insert(self.path.clone()));
         let mut stored = self.path.exists().then(Vec::new);
         if let Some(stored) = &mut stored {
@@ -50,7 +60,9 @@ impl Snapshot {
             None => "if the new text is right, store it with --bless",
         };
         Ok(Some(match stored {
-            Some(stored) => Finding::new(format!("the text differs from the snapshot {name}")).note(diff(&stored, &actual)).note(advice),
+            Some(stored) => Finding::new(format!("the text differs from the snapshot {name}"))
+                .note(diff(&stored, &actual))
+                .note(advice),
             None => Finding::new(format!("the snapshot {name} does not exist")).note(advice),
         }))
     }
@@ -58,9 +70,13 @@ impl Snapshot {
 
 fn diff(stored: &[u8], actual: &[u8]) -> String {
     let (stored, actual) = (String::from_utf8_lossy(stored), String::from_utf8_lossy(actual));
-    let diff = similar::TextDiff::configure().timeout(Duration::from_secs(1)).diff_lines(stored.as_ref(), actual.as_ref());
+    let diff =
+        similar::TextDiff::configure().timeout(Duration::from_secs(1)).diff_lines(stored.as_ref(), actual.as_ref());
     let text = diff.unified_diff().context_radius(2).header("stored", "actual").to_string();
-    let mut lines: Vec<String> = text.lines().take(MOST_DIFF_LINES).map(|line| Excerpt::new("", 0, line.as_bytes(), None).text).collect();
-    lines.extend(text.lines().count().checked_sub(MOST_DIFF_LINES + 1).map(|more| format!("… and {} more lines", more + 1)));
+    let mut lines: Vec<String> =
+        text.lines().take(MOST_DIFF_LINES).map(|line| Excerpt::new("", 0, line.as_bytes(), None).text).collect();
+    lines.extend(
+        text.lines().count().checked_sub(MOST_DIFF_LINES + 1).map(|more| format!("… and {} more lines", more + 1)),
+    );
     lines.join("\n")
 }

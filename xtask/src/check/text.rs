@@ -44,7 +44,9 @@ impl TextCheck {
         }
         if let Some(snapshot) = &self.snapshot {
             let mut text = Vec::new();
-            self.scan_kept(log, &mut |lines| text.extend_from_slice(if text.len() > LARGEST_SNAPSHOT_MIB << 20 { &[] } else { lines }))?;
+            self.scan_kept(log, &mut |lines| {
+                text.extend_from_slice(if text.len() > LARGEST_SNAPSHOT_MIB << 20 { &[] } else { lines })
+            })?;
             findings.extend(snapshot.judge(text, is_sound && findings.is_empty())?);
         }
         Ok(())
@@ -66,7 +68,11 @@ impl TextCheck {
             return Ok(vec![Finding::new(format!("the file {} was not written", path.display()))]);
         }
         let name = path.file_name().unwrap_or_default().to_string_lossy();
-        let findings = self.judge(path, is_sound).unwrap_or_else(|unreadable| vec![Finding::new(unreadable.to_string())]);
-        Ok(findings.into_iter().map(|finding| Finding { summary: format!("{name}: {}", finding.summary), ..finding }).collect())
+        let findings =
+            self.judge(path, is_sound).unwrap_or_else(|unreadable| vec![Finding::new(unreadable.to_string())]);
+        Ok(findings
+            .into_iter()
+            .map(|finding| Finding { summary: format!("{name}: {}", finding.summary), ..finding })
+            .collect())
     }
 }

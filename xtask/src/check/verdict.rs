@@ -1,12 +1,12 @@
 //! From how a process ended, and its log, to a case's status.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use super::rules::first_match;
-use super::{Finding, Log, Pattern, Rules};
+use super::{Finding, Log, Pattern, TextCheck};
 use crate::error::Result;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -110,7 +110,9 @@ pub struct Expectation {
     pub exit: ExitRule,
     pub skip_exit: Vec<i32>,
     pub skip_matches: Vec<Pattern>,
-    pub log: Rules,
+    pub log: TextCheck,
+    /// Files that the case must have written.
+    pub files: Vec<(PathBuf, TextCheck)>,
     pub failure: Option<ExpectedFailure>,
     pub retry_matches: Vec<Pattern>,
 }
@@ -166,8 +168,9 @@ impl Expectation {
             return Ok(Verdict::new(Status::Failed, end.describe()));
         }
         let mut findings: Vec<Finding> = self.exit.judge(code).into_iter().collect();
-        if !self.log.is_empty() {
-            findings.extend(self.log.judge(&mut Log::open(log)?)?);
+        findings.extend(self.log.judge(log, findings.is_empty())?);
+        for (path, check) in &self.files {
+            findings.extend(check.judge_file(path, findings.is_empty())?);
         }
         Ok(Verdict::from_findings(findings))
     }

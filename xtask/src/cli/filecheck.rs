@@ -30,7 +30,9 @@ enum DumpInput {
 /// runs this command.
 #[derive(Parser)]
 #[command(name = "filecheck", bin_name = "cargo xtask filecheck", version, args_override_self = true)]
-#[command(after_help = "Example:\n  ./compile model.onnx | cargo xtask filecheck model.check --check-prefixes=CHECK,SIMD")]
+#[command(
+    after_help = "Example:\n  ./compile model.onnx | cargo xtask filecheck model.check --check-prefixes=CHECK,SIMD"
+)]
 pub struct Args {
     /// The file with the directives
     check_file: Option<PathBuf>,
@@ -108,8 +110,12 @@ fn respell(words: Vec<OsString>) -> Vec<OsString> {
         let name = if name == "v" { "vv" } else { name };
         let flag = OsString::from(format!("--{name}"));
         match command.get_arguments().find(|arg| arg.get_long() == Some(name)).map(clap::Arg::get_action) {
-            Some(ArgAction::SetTrue) if matches!(value, Some("0" | "false" | "False" | "FALSE")) => respelt.retain(|earlier| *earlier != flag),
-            Some(ArgAction::SetTrue) if matches!(value, None | Some("" | "1" | "true" | "True" | "TRUE")) => respelt.push(flag),
+            Some(ArgAction::SetTrue) if matches!(value, Some("0" | "false" | "False" | "FALSE")) => {
+                respelt.retain(|earlier| *earlier != flag)
+            }
+            Some(ArgAction::SetTrue) if matches!(value, None | Some("" | "1" | "true" | "True" | "TRUE")) => {
+                respelt.push(flag)
+            }
             Some(action) => {
                 let takes_next = action.takes_values() && value.is_none();
                 let mut doubled = OsString::from(if text.starts_with("--") { "" } else { "-" });
@@ -118,7 +124,9 @@ fn respell(words: Vec<OsString>) -> Vec<OsString> {
                 respelt.extend(takes_next.then(|| words.next()).flatten());
             }
             // clap would read `-D=x` as `-Dx`, and does not know `--D`.
-            None if bare.len() > 1 && bare.starts_with('D') && word.to_str().is_some() => respelt.extend(["-D".into(), bare[1..].into()]),
+            None if bare.len() > 1 && bare.starts_with('D') && word.to_str().is_some() => {
+                respelt.extend(["-D".into(), bare[1..].into()])
+            }
             None => respelt.push(word),
         }
     }
@@ -136,11 +144,20 @@ pub fn run(words: Vec<OsString>, environment: &Environment) -> Result<Exit> {
     if dump == DumpInput::Help {
         return console::out(DUMP_HELP).map(|()| Exit::Success);
     }
-    let check_path = args.check_file.as_deref().ok_or_else(|| Error::usage("no check file is named").help("see `cargo xtask filecheck --help`"))?;
+    let check_path = args
+        .check_file
+        .as_deref()
+        .ok_or_else(|| Error::usage("no check file is named").help("see `cargo xtask filecheck --help`"))?;
     let mut raw = Vec::new();
-    open(check_path, environment)?.take((LARGEST_CHECK_FILE_MIB << 20) + 1).read_to_end(&mut raw).cannot("read", check_path)?;
+    open(check_path, environment)?
+        .take((LARGEST_CHECK_FILE_MIB << 20) + 1)
+        .read_to_end(&mut raw)
+        .cannot("read", check_path)?;
     if raw.len() as u64 > LARGEST_CHECK_FILE_MIB << 20 {
-        return Err(Error::usage(format!("{} is over the limit of {LARGEST_CHECK_FILE_MIB} MiB", check_path.display())));
+        return Err(Error::usage(format!(
+            "{} is over the limit of {LARGEST_CHECK_FILE_MIB} MiB",
+            check_path.display()
+        )));
     }
     let file = CheckFile::parse(check_path, &raw, args.options())?;
     file.warnings.iter().for_each(console::warning);
@@ -160,7 +177,12 @@ pub fn run(words: Vec<OsString>, environment: &Environment) -> Result<Exit> {
     if is_dumped {
         let default = if dump == DumpInput::Always { DumpFilter::All } else { DumpFilter::Error };
         let filter = args.dump_input_filter.iter().min().copied().unwrap_or(default);
-        print_input_dump(&input.text, &report.annotations, filter, args.dump_input_context.iter().max().copied().unwrap_or(5));
+        print_input_dump(
+            &input.text,
+            &report.annotations,
+            filter,
+            args.dump_input_context.iter().max().copied().unwrap_or(5),
+        );
     } else if args.verbose {
         print_input_dump(&input.text, &report.annotations, DumpFilter::Annotation, 0);
     }
@@ -175,7 +197,8 @@ followed by the directive and its line in the check file. Matches that went well
 ";
 
 fn open(path: &Path, environment: &Environment) -> Result<File> {
-    if path == Path::new("-") { crate::sys::stdin_as_file() } else { File::open(environment.cwd.join(path)) }.cannot("read", path)
+    if path == Path::new("-") { crate::sys::stdin_as_file() } else { File::open(environment.cwd.join(path)) }
+        .cannot("read", path)
 }
 
 impl Args {

@@ -18,6 +18,7 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, invocation: &Invocation) -> Result<Exit> {
+    crate::sys::interrupt::watch();
     let project = invocation.project()?;
     let machine = invocation.machine(project, &args.build)?;
     let (suites, selection) = (load_suites(project, &machine)?, args.selection.resolve(project, invocation)?);

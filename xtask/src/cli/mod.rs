@@ -4,6 +4,7 @@ mod build;
 mod check;
 mod collate;
 mod doctor;
+mod filecheck;
 mod invocation;
 mod list;
 mod locate;
@@ -54,6 +55,12 @@ enum Command {
     Build(build::Args),
     Locate(locate::Args),
     Check(check::Args),
+    /// Match LLVM FileCheck directives against a log
+    #[command(disable_help_flag = true)]
+    Filecheck {
+        #[arg(allow_hyphen_values = true, trailing_var_arg = true)]
+        words: Vec<OsString>,
+    },
     Doctor(doctor::Args),
     Setup(setup::Args),
     #[command(name = "__cmake", hide = true)]
@@ -63,7 +70,12 @@ enum Command {
 }
 
 pub fn run_as_program(mut args: Vec<OsString>) -> i32 {
-    run(args.split_off(args.len().min(1)))
+    match args.first_mut() {
+        Some(program) if filecheck::is_program_name(program.as_ref()) => *program = "filecheck".into(),
+        Some(_) => drop(args.remove(0)),
+        None => {}
+    }
+    run(args)
 }
 
 pub fn run(args: Vec<OsString>) -> i32 {
@@ -75,6 +87,10 @@ pub fn run(args: Vec<OsString>) -> i32 {
 }
 
 fn dispatch(args: Vec<OsString>) -> Result<Exit> {
+    // lit calls this thousands of times, with flags in LLVM's syntax.
+    if args.first().is_some_and(|command| command == "filecheck") {
+        return filecheck::run(args[1..].to_vec(), &Environment::capture(None)?);
+    }
     // A project's options are flags too, so its manifest is read before the command line is parsed.
     let environment = Environment::capture(project_options::start_folder(&args).as_deref())?;
     let project = Project::find(&environment);
@@ -104,6 +120,7 @@ fn dispatch(args: Vec<OsString>) -> Result<Exit> {
         }
         Command::Build(args) => build::run(&args, &invocation),
         Command::Locate(args) => locate::run(&args, &invocation),
+        Command::Filecheck { words } => filecheck::run(words, &invocation.environment),
         Command::Check(args) => check::run(&args, &invocation),
         Command::Doctor(args) => doctor::run(&args, &invocation),
         Command::Setup(args) => setup::run(&args, &invocation),

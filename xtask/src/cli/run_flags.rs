@@ -39,6 +39,9 @@ pub struct RunArgs {
     /// Run one case at the terminal under WRAPPER, such as gdb or 'valgrind -q'
     #[arg(long, value_name = "WRAPPER")]
     pub debug: Option<String>,
+    /// Store what differs from an `expect.snapshot`, instead of failing
+    #[arg(long)]
+    pub bless: bool,
     /// Run cached fixtures for every case [env: XTASK_DISABLE_CACHE]
     #[arg(long)]
     pub no_fixture_cache: bool,
@@ -69,7 +72,13 @@ fn parse_factor(text: &str) -> Result<f64, &'static str> {
 impl RunArgs {
     pub fn plan_settings(&self, environment: &crate::load::Environment) -> plan::Settings {
         let cache_fixtures = !self.no_fixture_cache && !environment.is_on("XTASK_DISABLE_CACHE");
-        plan::Settings { seed: self.seed, args: self.args.clone(), timeout_scale: self.timeout_scale, cache_fixtures }
+        plan::Settings {
+            seed: self.seed,
+            args: self.args.clone(),
+            timeout_scale: self.timeout_scale,
+            cache_fixtures,
+            bless: self.bless.then(Default::default),
+        }
     }
 
     pub fn run_settings(&self, jobs: usize) -> Result<run::Settings> {

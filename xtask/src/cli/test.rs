@@ -25,6 +25,7 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, invocation: &Invocation) -> Result<Exit> {
+    interrupt::watch();
     let project = invocation.project()?;
     let machine = invocation.machine(project, &args.build)?;
     let (suites, selection) = (load_suites(project, &machine)?, args.selection.resolve(project, invocation)?);
@@ -35,7 +36,6 @@ pub fn run(args: &Args, invocation: &Invocation) -> Result<Exit> {
         .transpose()?;
     let run_settings = args.run.run_settings(args.build.jobs())?;
 
-    interrupt::watch();
     let mut selected = select_and_build(project, &suites, &selection, &machine)?;
     if args.run.debug.is_some() {
         narrow_to_one(&mut selected, &selection)?;

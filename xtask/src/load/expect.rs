@@ -2,8 +2,8 @@
 
 use super::Span;
 use super::node::{Node, Value};
-use super::read::{Context, Entry, Fields, List, Map, Read, When, bounded};
-use super::template::{Placeholder, Template, Values};
+use super::read::{Context, Fields, List, Map, Read, When, bounded};
+use super::template::{Kind, Part, Placeholder, Template, Values};
 use crate::check::{self, ExitRule};
 use crate::error::Result;
 
@@ -13,6 +13,8 @@ pub struct Expect {
     pub skip_exit: List<ExitCode>,
     pub skip_matches: List<Pattern>,
     pub log: TextRules,
+    /// Paths from `%{tmp}`.
+    pub files: List<(Template, TextRules)>,
 }
 
 /// Assertions on a log or on another text file.
@@ -24,6 +26,35 @@ pub struct TextRules {
     pub matches: List<Pattern>,
     pub ordered: List<Needle>,
     pub count: List<(Needle, u64)>,
+    pub check: Option<Box<When<CheckFile>>>,
+    pub snapshot: Option<Box<When<Template>>>,
+    /// Patterns, and what stands in for their matches in the snapshot.
+    pub redact: List<(Pattern, String)>,
+}
+
+/// FileCheck directives to match.
+#[derive(Clone, Debug)]
+pub struct CheckFile {
+    pub file: Template,
+    pub prefixes: List<Template>,
+    pub defines: Map<Template>,
+}
+
+impl Read for CheckFile {
+    fn read(node: &Node, context: &mut Context<'_>) -> Result<Self> {
+        if !matches!(node.value, Value::Table(_)) {
+            return Ok(CheckFile {
+                file: Template::read(node, context)?,
+                prefixes: List::default(),
+                defines: Map::default(),
+            });
+        }
+        let mut fields = Fields::of(node, context)?;
+        let (file, prefixes, defines) =
+            (fields.optional("file")?, fields.or_default("prefixes")?, fields.or_default("defines")?);
+        fields.finish()?;
+        Ok(CheckFile { file: fields.require("file", file)?, prefixes, defines })
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -51,26 +82,51 @@ impl Read for Expect {
             skip_exit: fields.or_default("skip_exit")?,
             skip_matches: fields.or_default("skip_matches")?,
             log: TextRules::from_fields(&mut fields)?,
+            files: fields
+                .or_default::<Map<TextRules>>("files")?
+                .with_keys(|key| Template::parse_in(key, &key.span, fields.context))?,
         };
         fields.finish()?;
+        if let Some((path, _)) =
+            expect.files.all().find(|(path, _)| !matches!(path.parts.first(), Some(Part::Placeholder(_))))
+        {
+            context.mention(Placeholder::new(Kind::Tmp, ""), path.span.clone())?;
+        }
         Ok(expect)
     }
 }
 
 impl TextRules {
     fn from_fields(fields: &mut Fields<'_, '_>) -> Result<TextRules> {
+        const REDACTED: &str = "[redacted]";
         let counts: Map<u64> = fields.or_default("count")?;
-        let count = counts.0.into_iter().map(|When { condition, value: Entry { key, value } }| {
-            Ok(When { condition, value: (Needle::parse(&key, &key.span, fields.context)?, value) })
-        });
+        let redact = match fields.node("redact") {
+            Some(node @ Node { value: Value::Table(_), .. }) if !node.is_conditional() => {
+                Map::<String>::read(node, fields.context)?
+                    .with_keys(|key| Pattern::parse(key, &key.span, fields.context))?
+            }
+            Some(node) => List::read(node, fields.context)?.map(|pattern| Ok((pattern, REDACTED.to_owned())))?,
+            None => List::default(),
+        };
         Ok(TextRules {
-            count: List(count.collect::<Result<_>>()?),
+            count: counts.with_keys(|key| Needle::parse(key, &key.span, fields.context))?,
+            redact,
+            check: fields.optional("check")?,
+            snapshot: fields.optional("snapshot")?,
             absent: fields.or_default("absent")?,
             grep: fields.or_default("grep")?,
             contains: fields.or_default("contains")?,
             matches: fields.or_default("matches")?,
             ordered: fields.or_default("ordered")?,
         })
+    }
+}
+
+impl Read for TextRules {
+    fn read(node: &Node, context: &mut Context<'_>) -> Result<Self> {
+        let mut fields = Fields::of(node, context)?;
+        let rules = TextRules::from_fields(&mut fields)?;
+        fields.finish().map(|()| rules)
     }
 }
 
@@ -134,6 +190,12 @@ impl Read for Needle {
 }
 
 impl Pattern {
+    fn parse(text: &str, span: &Span, context: &mut Context<'_>) -> Result<Pattern> {
+        let pattern = Pattern(Template::parse_in(text, span, context)?);
+        pattern.fill(&Sample)?;
+        Ok(pattern)
+    }
+
     pub fn fill(&self, values: &dyn Values) -> Result<check::Pattern> {
         let text = self.0.fill_escaped(values, |value| regex_syntax::escape(&value))?;
         check::Pattern::new(&text).map_err(|error| error.at(&self.0.span))
@@ -142,8 +204,6 @@ impl Pattern {
 
 impl Read for Pattern {
     fn read(node: &Node, context: &mut Context<'_>) -> Result<Self> {
-        let pattern = Pattern(Template::read(node, context)?);
-        pattern.fill(&Sample)?;
-        Ok(pattern)
+        Pattern::parse(&node.scalar()?, &node.span, context)
     }
 }

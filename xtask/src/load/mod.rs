@@ -23,7 +23,7 @@ pub use collate::Profiles;
 pub use command::{Action, Words, split_words};
 pub use condition::{Atom, Condition, Predicate, Truth};
 pub use environment::{Environment, which};
-pub use expect::{Needle, Pattern, TextRules};
+pub use expect::{CheckFile, Needle, Pattern, TextRules};
 pub use manifest::{Backend, EXTENDED, FULL_ONLY, HARDWARE, Library, Manifest, Pool, Sdk, Target};
 pub use names::NameSet;
 pub use options::{OptionType, OptionValue, ProjectOption};

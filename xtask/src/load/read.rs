@@ -262,6 +262,19 @@ impl<T> List<T> {
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
+
+    /// Converts every item, and keeps its condition.
+    pub fn map<U>(self, mut convert: impl FnMut(T) -> Result<U>) -> Result<List<U>> {
+        let items = self.0.into_iter().map(|When { condition, value }| Ok(When { condition, value: convert(value)? }));
+        items.collect::<Result<_>>().map(List)
+    }
+}
+
+impl<T> Map<T> {
+    /// For a table whose keys have placeholders too.
+    pub fn with_keys<K>(self, mut parse: impl FnMut(&Spanned<String>) -> Result<K>) -> Result<List<(K, T)>> {
+        self.map(|Entry { key, value }| Ok((parse(&key)?, value)))
+    }
 }
 
 impl<T: Read> Read for List<T> {

@@ -15,6 +15,8 @@ pub struct Source {
     /// Absolute for a file; a label such as `-E` for text from the command line.
     pub path: PathBuf,
     pub text: String,
+    /// The number of the first line of `text` in its file.
+    pub first_line: usize,
 }
 
 /// A stretch of a [`Source`].
@@ -56,8 +58,12 @@ impl Span {
 
     /// The whole of `text`.
     pub fn of(path: impl Into<PathBuf>, text: impl Into<String>) -> Span {
-        let text = text.into();
-        Span { start: 0, end: text.len() as u32, source: Arc::new(Source { path: path.into(), text }) }
+        Span::of_line(path, 1, text.into())
+    }
+
+    /// The whole of `text`, which starts on the line `first_line` of its file.
+    pub fn of_line(path: impl Into<PathBuf>, first_line: usize, text: String) -> Span {
+        Span { start: 0, end: text.len() as u32, source: Arc::new(Source { path: path.into(), text, first_line }) }
     }
 
     pub fn range(&self) -> Range<usize> {
@@ -97,7 +103,7 @@ impl Span {
     }
 
     pub fn line(&self) -> usize {
-        1 + memchr::memchr_iter(b'\n', &self.source.text.as_bytes()[..self.start as usize]).count()
+        self.source.first_line + memchr::memchr_iter(b'\n', &self.source.text.as_bytes()[..self.start as usize]).count()
     }
 
     pub fn error(&self, message: impl Into<String>) -> Error {

@@ -206,10 +206,7 @@ impl Recipe {
         let (uses, env) = (fields.or_default("uses")?, fields.or_default("env")?);
         let (cwd, timeout) = (fields.optional("cwd")?, fields.optional("timeout")?);
         let files: Map<Template> = fields.or_default("files")?;
-        let files = files.0.into_iter().map(|When { condition, value: Entry { key, value } }| {
-            Ok(When { condition, value: (Template::parse_in(&key, &key.span, fields.context)?, value) })
-        });
-        let files = List(files.collect::<Result<_>>()?);
+        let files = files.with_keys(|key| Template::parse_in(key, &key.span, fields.context))?;
         fields.finish()?;
         check_variable_names(&env)?;
         let action =

@@ -1,21 +1,96 @@
 //! A test's assertions, with conditions judged and placeholders filled in.
 
+use std::sync::Arc;
+
 use super::scope::Scope;
-use crate::check::{self, Expectation, ExpectedFailure, Rules, Status};
+use crate::check::filecheck::{self, DEFAULT_PREFIX};
+use crate::check::{self, ExitRule, Expectation, ExpectedFailure, Rules, Snapshot, Status, TextCheck};
 use crate::error::Result;
-use crate::load::{Ending, List, Needle, Pattern, TextRules};
+use crate::files;
+use crate::load::{
+    CheckFile, Ending, Kind, List, Needle, Pattern, Placeholder, Target, Template, TextRules, Values, shout,
+};
 use crate::select::names_target;
 
 pub fn plan(scope: &Scope<'_, '_>) -> Result<Expectation> {
     let (judge, test) = (&scope.judge, scope.judge.case.test);
-    Ok(Expectation {
+    let failure = expected_failure(scope)?;
+    let file = |(path, written): &(Template, TextRules)| {
+        Ok((files::resolve(scope.tmp, path.fill(scope)?), text(written, failure.is_none(), scope)?))
+    };
+    let mut expectation = Expectation {
         exit: test.expect.exit.as_ref().map(|codes| codes.rule(judge)).transpose()?.unwrap_or_default(),
         skip_exit: test.expect.skip_exit.active(judge)?.iter().map(|code| code.0).collect(),
         skip_matches: patterns(&test.expect.skip_matches, scope)?,
-        log: Rules { forbidden: needles(&scope.planner.manifest.absent, scope)?, ..rules(&test.expect.log, scope)? },
-        failure: expected_failure(scope)?,
+        log: text(&test.expect.log, failure.is_none(), scope)?,
+        files: test.expect.files.active(judge)?.into_iter().map(file).collect::<Result<_>>()?,
+        failure,
         retry_matches: patterns(&test.retry_matches, scope)?,
-    })
+    };
+    let log = &mut expectation.log.rules;
+    if !expectation.files.is_empty() || expectation.exit != ExitRule::default() {
+        // The case proves something even with an empty log.
+        log.forbidden.append(&mut log.absent);
+    }
+    log.forbidden.extend(needles(&scope.planner.manifest.absent, scope)?);
+    Ok(expectation)
+}
+
+fn text(written: &TextRules, may_bless: bool, scope: &Scope<'_, '_>) -> Result<TextCheck> {
+    let check_file = written.check.as_ref().map(|check| check.get(&scope.judge)).transpose()?.flatten();
+    let snapshot_path = written.snapshot.as_ref().map(|path| path.get(&scope.judge)).transpose()?.flatten();
+    let mut text = TextCheck {
+        rules: rules(written, scope)?,
+        directives: check_file.map(|check| directives(check, scope).map(Arc::new)).transpose()?,
+        snapshot: snapshot_path.map(|path| snapshot(path, written, may_bless, scope)).transpose()?,
+    };
+    if text.snapshot.is_some() {
+        text.rules.forbidden.append(&mut text.rules.absent);
+    }
+    Ok(text)
+}
+
+fn directives(written: &CheckFile, scope: &Scope<'_, '_>) -> Result<filecheck::CheckFile> {
+    let (judge, place) = (&scope.judge, &written.file.span);
+    let prefix_of = |target: &Target| {
+        let name: String =
+            target.name.chars().map(|c| if c == '-' { c.to_string() } else { shout(&c.to_string()) }).collect();
+        format!("{DEFAULT_PREFIX}-{name}")
+    };
+    let given =
+        written.prefixes.active(judge)?.into_iter().map(|prefix| prefix.fill(scope)).collect::<Result<Vec<_>>>()?;
+    let by_default = || [DEFAULT_PREFIX.to_owned()].into_iter().chain(judge.case.target.map(prefix_of)).collect();
+    let defines = written
+        .defines
+        .active(judge)?
+        .into_iter()
+        .map(|entry| Ok(format!("{}={}", entry.key, entry.value.fill(scope)?).into_bytes()));
+    let options = filecheck::Options {
+        allow_unused_prefixes: given.is_empty(),
+        prefixes: if given.is_empty() { by_default() } else { given },
+        defines: defines.collect::<Result<_>>()?,
+        suite_prefixes: Some(scope.planner.manifest.targets.iter().map(prefix_of).collect()),
+        ..filecheck::Options::default()
+    };
+    let path = files::resolve(place.folder(), written.file.fill(scope)?);
+    let file =
+        judge.facts.file(&path).and_then(|file| filecheck::CheckFile::parse(&path, file.text().as_bytes(), options));
+    file.map_err(|error| error.at(place))
+}
+
+fn snapshot(path: &Template, written: &TextRules, may_bless: bool, scope: &Scope<'_, '_>) -> Result<Snapshot> {
+    let mut redactions = Vec::new();
+    for (pattern, replacement) in written.redact.active(&scope.judge)? {
+        redactions.push((pattern.fill(scope)?, replacement.clone()));
+    }
+    // These differ from run to run, or from one checkout to the next. Inner folders come first.
+    let fixtures = scope.fixtures.iter().map(|(name, _)| Placeholder::new(Kind::Fixture, *name));
+    for placeholder in fixtures.chain([Kind::Collate, Kind::Tmp, Kind::Root].map(|kind| Placeholder::new(kind, ""))) {
+        let folder = check::Pattern::new(&regex_syntax::escape(&scope.value(&placeholder, &path.span)?));
+        redactions.extend(folder.ok().map(|folder| (folder, placeholder.to_string())));
+    }
+    let bless = scope.planner.settings.bless.clone().filter(|_| may_bless);
+    Ok(Snapshot { path: files::resolve(path.span.folder(), path.fill(scope)?), redactions, bless })
 }
 
 fn rules(written: &TextRules, scope: &Scope<'_, '_>) -> Result<Rules> {

@@ -1,6 +1,6 @@
 //! What `select` and `plan` need to know about the machine. `prepare` finds it out; tests make it up.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use crate::error::Result;
 use crate::load::{Atom, Condition, Environment, OptionValue, Placeholder, Span, Truth};
@@ -37,6 +37,9 @@ pub trait Facts: Sync {
 
     /// A built backend's plugin: the CMake target `chosen`, else its `plugin`, else its only shared or module library.
     fn plugin(&self, backend: &str, chosen: Option<&str>) -> Result<PathBuf>;
+
+    /// A text file that a suite names.
+    fn file(&self, path: &Path) -> Result<Span>;
 
     /// The reason for a skip when `condition` is required but false, with the fix where one is known.
     fn explain_unmet(&self, condition: &Condition) -> String;

@@ -27,6 +27,7 @@ pub struct Settings {
     pub args: Vec<String>,
     pub timeout_scale: f64,
     pub cache_fixtures: bool,
+    pub bless: Option<crate::check::Blessed>,
 }
 
 pub struct Planner<'p> {

@@ -1,7 +1,7 @@
 //! Answers conditions and fills in placeholders, as far as they are about the machine.
 
 use std::env::consts::{ARCH, FAMILY, OS};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::Machine;
@@ -225,6 +225,10 @@ impl Facts for Machine<'_> {
 
     fn plugin(&self, backend: &str, chosen: Option<&str>) -> Result<PathBuf> {
         self.plugin_path(backend, chosen)
+    }
+
+    fn file(&self, path: &Path) -> Result<Span> {
+        self.files.get(&path.to_string_lossy(), || Span::read(path))
     }
 
     fn explain_unmet(&self, condition: &Condition) -> String {

@@ -28,7 +28,7 @@ pub use library::Places;
 
 use self::memo::Memo;
 use crate::error::Result;
-use crate::load::{Environment, OptionValue, Project};
+use crate::load::{Environment, OptionValue, Project, Span};
 
 /// What the command line says about preparing.
 #[derive(Clone, Debug)]
@@ -46,6 +46,7 @@ pub struct Machine<'p> {
     settings: Settings,
     programs: Memo<bool>,
     probes: Memo<bool>,
+    files: Memo<Span>,
     packages: Memo<python::Package>,
     interpreters: Memo<sdk::Interpreter>,
     sdks: Memo<sdk::Presence>,
@@ -69,6 +70,7 @@ impl<'p> Machine<'p> {
             settings,
             programs: Memo::new("the program"),
             probes: Memo::new("the probe"),
+            files: Memo::new("the file"),
             packages: Memo::new("the Python package"),
             interpreters: Memo::new("the interpreter of"),
             sdks: Memo::new("the SDK"),

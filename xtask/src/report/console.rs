@@ -86,7 +86,9 @@ fn render(level: Level<'_>, error: &Error) -> String {
     if let Some(span) = error.span.as_ref().filter(|span| !span.source.text.is_empty()) {
         let first_line = span.text().lines().next().unwrap_or("");
         let shown = span.slice(0..first_line.len().min(LONGEST_SHOWN));
-        let snippet = Snippet::source(span.source.text.as_str()).path(span.source.path.display().to_string());
+        let snippet = Snippet::source(span.source.text.as_str())
+            .line_start(span.source.first_line)
+            .path(span.source.path.display().to_string());
         group = group.element(snippet.annotation(AnnotationKind::Primary.span(shown.range())));
     }
     let mut text = Renderer::styled().render(&[group]) + "\n";

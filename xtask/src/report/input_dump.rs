@@ -66,7 +66,8 @@ fn annotated_line(number: usize, line: &[u8], offset: usize, annotations: &[&Ann
     let mut text = format!("{DIM}{number:>10}:{DIM:#} {plain}\n");
     for annotation in annotations {
         let width = |range: std::ops::Range<usize>| String::from_utf8_lossy(&line[range]).chars().count();
-        let [start, end] = [annotation.range.start, annotation.range.end].map(|at| (at - offset).min(line.len()).min(plain.len()));
+        let [start, end] =
+            [annotation.range.start, annotation.range.end].map(|at| (at - offset).min(line.len()).min(plain.len()));
         let (margin, tail) = (12 + width(0..start), "~".repeat(width(start..end).saturating_sub(1)));
         let style = if annotation.is_error { BAD } else { GOOD };
         text += &format!("{:margin$}{style}^{tail} {}{style:#}\n", "", annotation.label);

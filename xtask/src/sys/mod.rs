@@ -66,3 +66,16 @@ pub fn open_shared_lock(path: &Path) -> io::Result<File> {
         Err(error) => Err(error),
     }
 }
+
+/// Asks for huge pages behind memory that is about to be filled: page faults would otherwise cost more than the copy.
+#[allow(unsafe_code)]
+pub fn prefer_huge_pages(memory: &mut [std::mem::MaybeUninit<u8>]) {
+    const HUGE_PAGE: usize = 2 << 20;
+    let offset = memory.as_ptr().align_offset(HUGE_PAGE);
+    let aligned = memory.get_mut(offset..).filter(|aligned| aligned.len() >= HUGE_PAGE);
+    #[cfg(target_os = "linux")]
+    if let Some(aligned) = aligned {
+        // SAFETY: the range is ours, and this advice changes none of its contents.
+        unsafe { libc::madvise(aligned.as_mut_ptr().cast(), aligned.len(), libc::MADV_HUGEPAGE) };
+    }
+}

@@ -14,8 +14,14 @@ pub enum Kind {
     Label,
 }
 
-pub const SUFFIXES: [(&str, Kind); 6] =
-    [("NEXT", Kind::Next), ("SAME", Kind::Same), ("EMPTY", Kind::Empty), ("NOT", Kind::Not), ("DAG", Kind::Dag), ("LABEL", Kind::Label)];
+pub const SUFFIXES: [(&str, Kind); 6] = [
+    ("NEXT", Kind::Next),
+    ("SAME", Kind::Same),
+    ("EMPTY", Kind::Empty),
+    ("NOT", Kind::Not),
+    ("DAG", Kind::Dag),
+    ("LABEL", Kind::Label),
+];
 
 /// A directive as written.
 pub struct Written<'t> {
@@ -48,7 +54,8 @@ pub struct Scanner<'t> {
 impl<'t> Scanner<'t> {
     pub fn new(text: &'t [u8], checks: &'t [String], comments: &'t [String], tries_shorter_prefixes: bool) -> Self {
         let all = checks.iter().map(|prefix| (prefix, false)).chain(comments.iter().map(|prefix| (prefix, true)));
-        let mut prefixes: Vec<_> = all.map(|(prefix, is_comment)| (prefix.as_str(), is_comment, find(text, prefix, 0))).collect();
+        let mut prefixes: Vec<_> =
+            all.map(|(prefix, is_comment)| (prefix.as_str(), is_comment, find(text, prefix, 0))).collect();
         prefixes.sort_by_key(|(prefix, ..)| std::cmp::Reverse(prefix.len()));
         Scanner { text, prefixes, tries_shorter_prefixes, at: 0, line: 1, counted_up_to: 0 }
     }
@@ -70,21 +77,35 @@ impl<'t> Iterator for Scanner<'t> {
             let start = self.prefixes.iter().map(|(.., place)| *place).min().filter(|start| *start != usize::MAX)?;
             let starts_word = start == self.at || !is_word(text[start - 1]);
             let here = self.prefixes.iter().filter(|(.., place)| *place == start && starts_word);
-            let found = here.take(if self.tries_shorter_prefixes { usize::MAX } else { 1 }).find_map(|&(prefix, is_comment, _)| {
-                let mut rest = &text[start + prefix.len()..];
-                let suffix = if is_comment { eat(&mut rest, ":").then_some((Ok(None), false)) } else { read_suffix(&mut rest) };
-                suffix.map(|(kind, is_literal)| (prefix, kind, is_literal, text.len() - rest.len()))
-            });
+            let found = here.take(if self.tries_shorter_prefixes { usize::MAX } else { 1 }).find_map(
+                |&(prefix, is_comment, _)| {
+                    let mut rest = &text[start + prefix.len()..];
+                    let suffix = if is_comment {
+                        eat(&mut rest, ":").then_some((Ok(None), false))
+                    } else {
+                        read_suffix(&mut rest)
+                    };
+                    suffix.map(|(kind, is_literal)| (prefix, kind, is_literal, text.len() - rest.len()))
+                },
+            );
             let Some((prefix, kind, is_literal, end)) = found else {
                 self.at = start + text[start..].iter().take_while(|byte| is_word(**byte)).count();
                 continue;
             };
             // When the file ends right at the colon, FileCheck takes the suffix itself for the pattern.
             let pattern_start = if end == text.len() { start + prefix.len() } else { end };
-            self.at = memchr::memchr2(b'\n', b'\r', &text[pattern_start..]).map_or(text.len(), |length| pattern_start + length);
+            self.at = memchr::memchr2(b'\n', b'\r', &text[pattern_start..])
+                .map_or(text.len(), |length| pattern_start + length);
             self.line += memchr::memchr_iter(b'\n', &text[self.counted_up_to..start]).count();
             self.counted_up_to = start;
-            return Some(Written { prefix, head: &text[start..end], kind, is_literal, pattern: &text[pattern_start..self.at], line: self.line });
+            return Some(Written {
+                prefix,
+                head: &text[start..end],
+                kind,
+                is_literal,
+                pattern: &text[pattern_start..self.at],
+                line: self.line,
+            });
         }
     }
 }
@@ -95,7 +116,8 @@ pub fn eat(rest: &mut &[u8], token: &str) -> bool {
 
 /// Reads from after a prefix to after the colon. None means that this is no directive.
 pub fn read_suffix(rest: &mut &[u8]) -> Option<(Result<Option<Kind>, &'static str>, bool)> {
-    const WITH_NOT: [&str; 8] = ["DAG-NOT:", "NOT-DAG:", "NEXT-NOT:", "NOT-NEXT:", "SAME-NOT:", "NOT-SAME:", "EMPTY-NOT:", "NOT-EMPTY:"];
+    const WITH_NOT: [&str; 8] =
+        ["DAG-NOT:", "NOT-DAG:", "NEXT-NOT:", "NOT-NEXT:", "SAME-NOT:", "NOT-SAME:", "EMPTY-NOT:", "NOT-EMPTY:"];
     let has_underscore = eat(rest, "_");
     let kind = if !has_underscore && !eat(rest, "-") {
         Kind::Plain(1)

@@ -3,10 +3,10 @@
 use std::ops::Range;
 use std::path::Path;
 
+use super::Directive;
 use super::directive::Kind;
 use super::variables::Values;
 use super::verify::{Annotation, Report};
-use super::Directive;
 use crate::check::closest::Closest;
 use crate::check::lines::{count_lines, line_around};
 use crate::check::{Excerpt, Finding};
@@ -16,10 +16,23 @@ const MOST_NAMED: usize = 10;
 
 pub enum Problem {
     /// `count` is how many of how many matches were found. `was_taken` says that other `-DAG`s had every match.
-    NoMatch { within: Range<usize>, count: Option<(u32, u32)>, was_taken: bool },
-    WrongLine { previous: usize, found: Range<usize> },
-    Excluded { within: Range<usize>, found: Range<usize> },
-    Unusable { at: usize, cause: String },
+    NoMatch {
+        within: Range<usize>,
+        count: Option<(u32, u32)>,
+        was_taken: bool,
+    },
+    WrongLine {
+        previous: usize,
+        found: Range<usize>,
+    },
+    Excluded {
+        within: Range<usize>,
+        found: Range<usize>,
+    },
+    Unusable {
+        at: usize,
+        cause: String,
+    },
 }
 
 pub struct Explainer<'e> {
@@ -36,13 +49,19 @@ impl<'e> Explainer<'e> {
 
     pub fn finish(mut self) -> Report {
         if self.failures > MOST_NAMED {
-            self.report.findings.push(Finding::new(format!("and {} more directives failed", self.failures - MOST_NAMED)));
+            self.report
+                .findings
+                .push(Finding::new(format!("and {} more directives failed", self.failures - MOST_NAMED)));
         }
         self.report
     }
 
     pub fn matched(&mut self, directive: &Directive, range: Range<usize>) {
-        self.report.annotations.push(Annotation { range, label: format!("{} matches", name(directive)), is_error: false });
+        self.report.annotations.push(Annotation {
+            range,
+            label: format!("{} matches", name(directive)),
+            is_error: false,
+        });
     }
 
     pub fn failed(&mut self, directive: &Directive, problem: Problem, values: &Values) {
@@ -51,23 +70,35 @@ impl<'e> Explainer<'e> {
             return;
         }
         let (range, verdict) = match &problem {
-            Problem::NoMatch { within, count: Some((found, wanted)), .. } => (self.first_of(within), format!("matches {found} time(s), not {wanted}")),
-            Problem::NoMatch { within, was_taken: true, .. } => (self.first_of(within), "matches only text that other `-DAG`s took".to_owned()),
+            Problem::NoMatch { within, count: Some((found, wanted)), .. } => {
+                (self.first_of(within), format!("matches {found} time(s), not {wanted}"))
+            }
+            Problem::NoMatch { within, was_taken: true, .. } => {
+                (self.first_of(within), "matches only text that other `-DAG`s took".to_owned())
+            }
             Problem::NoMatch { within, .. } => (self.first_of(within), "has no match".to_owned()),
-            Problem::WrongLine { found, .. } if directive.kind == Kind::Same => (found.clone(), "matches, but not on the same line".to_owned()),
+            Problem::WrongLine { found, .. } if directive.kind == Kind::Same => {
+                (found.clone(), "matches, but not on the same line".to_owned())
+            }
             Problem::WrongLine { found, .. } => (found.clone(), "matches, but not on the next line".to_owned()),
             Problem::Excluded { found, .. } => (found.clone(), "matches, and must not".to_owned()),
             Problem::Unusable { at, cause } => (*at..*at, format!("cannot be matched: {cause}")),
         };
         let place = directive.line.map_or(String::new(), |line| format!("{}:{line}: ", self.path.display()));
         let written = Excerpt::new("", 0, &directive.text, None).text;
-        let mut finding = Finding::new(format!("{place}`{}` {verdict}", [directive.head.as_str(), &written].join(" ").trim_end()));
+        let mut finding =
+            Finding::new(format!("{place}`{}` {verdict}", [directive.head.as_str(), &written].join(" ").trim_end()));
         if self.failures <= MOST_EXPLAINED {
             finding.excerpts = self.excerpts(directive, &problem, values);
-            let used: Vec<String> = directive.pattern.used_variables().iter().filter_map(|name| values.describe(name)).collect();
+            let used: Vec<String> =
+                directive.pattern.used_variables().iter().filter_map(|name| values.describe(name)).collect();
             finding.notes.extend((!used.is_empty()).then(|| format!("with {}", used.join(", "))));
         }
-        self.report.annotations.push(Annotation { range, label: format!("{} {verdict}", name(directive)), is_error: true });
+        self.report.annotations.push(Annotation {
+            range,
+            label: format!("{} {verdict}", name(directive)),
+            is_error: true,
+        });
         self.report.findings.push(finding);
     }
 
@@ -89,7 +120,8 @@ impl<'e> Explainer<'e> {
                 excerpts.extend(closest);
                 // Lines in another order than the directives are the commonest cause.
                 if !is_exact && within.start > 0 {
-                    let (is_exact, earlier) = closest_in("an earlier line has it, before the previous match", 0..within.start);
+                    let (is_exact, earlier) =
+                        closest_in("an earlier line has it, before the previous match", 0..within.start);
                     excerpts.extend(earlier.filter(|_| is_exact));
                 }
                 excerpts

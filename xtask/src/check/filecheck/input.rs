@@ -49,7 +49,11 @@ impl Canonical {
         while !piece.is_empty() {
             let end = memchr::memchr_iter(b'\r', piece).find(|&at| piece.get(at + 1) == Some(&b'\n'));
             let line = &piece[..end.unwrap_or(piece.len())];
-            if self.keeps_blanks { self.text.extend_from_slice(line) } else { line.chunks(BLOCK).for_each(|block| self.squeeze(block)) }
+            if self.keeps_blanks {
+                self.text.extend_from_slice(line)
+            } else {
+                line.chunks(BLOCK).for_each(|block| self.squeeze(block))
+            }
             piece = &piece[end.map_or(piece.len(), |end| end + 1)..];
         }
     }
@@ -102,7 +106,8 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(7);
         for round in 0..2000 {
             let alphabet = [&b"a \t\r\n"[..], b"abcdefghijklmnopqrstuvwxyz0123456789  \t\r\n"][round % 2];
-            let raw: String = (0..random.usize(..300)).map(|_| char::from(alphabet[random.usize(..alphabet.len())])).collect();
+            let raw: String =
+                (0..random.usize(..300)).map(|_| char::from(alphabet[random.usize(..alphabet.len())])).collect();
             let mut expected = raw.replace("\r\n", "\n").replace('\t', " ").into_bytes();
             expected.dedup_by(|a, b| *a == b' ' && *b == b' ');
             let mut canonical = Canonical::new(false, 0);

@@ -13,7 +13,7 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 pub use input::Canonical;
-pub use verify::{Annotation, Report};
+pub use verify::Annotation;
 
 use self::directive::{Kind, Scanner, is_word};
 use self::pattern::{Flaw, Pattern};
@@ -93,13 +93,21 @@ impl CheckFile {
         }
         let (prefixes, comments) = settle_prefixes(&options)?;
         let mut declarations = Declarations::default();
-        let mut file = CheckFile { path: path.to_owned(), steps: Vec::new(), implicit: Vec::new(), defined: Values::default(), options, warnings: Vec::new() };
+        let mut file = CheckFile {
+            path: path.to_owned(),
+            steps: Vec::new(),
+            implicit: Vec::new(),
+            defined: Values::default(),
+            options,
+            warnings: Vec::new(),
+        };
         file.read_flags(&mut declarations)?;
 
         let is_in_suite = file.options.suite_prefixes.is_some();
         let mut text = Canonical::of(raw, file.options.strict_whitespace);
         text.extend(is_in_suite.then_some(b'\n'));
-        let raw_lines: Vec<&[u8]> = raw.strip_prefix("\u{feff}".as_bytes()).unwrap_or(raw).split(|byte| *byte == b'\n').collect();
+        let raw_lines: Vec<&[u8]> =
+            raw.strip_prefix("\u{feff}".as_bytes()).unwrap_or(raw).split(|byte| *byte == b'\n').collect();
         let mut unused: Vec<&str> = prefixes.iter().map(String::as_str).collect();
         let mut step = Step::default();
         for written in Scanner::new(&text, &prefixes, &comments, is_in_suite) {
@@ -119,7 +127,13 @@ impl CheckFile {
             if matches!(kind, Kind::Next | Kind::Same | Kind::Empty) && file.steps.is_empty() {
                 return Err(blame(Flaw::new(written.head, format!("this needs a `{}:` before it", written.prefix))));
             }
-            let directive = Directive { kind, pattern, head: printable(written.head), text: text.to_owned(), line: Some(written.line) };
+            let directive = Directive {
+                kind,
+                pattern,
+                head: printable(written.head),
+                text: text.to_owned(),
+                line: Some(written.line),
+            };
             match kind {
                 Kind::Dag | Kind::Not => step.before.push(directive),
                 _ => file.steps.push(Step { directive: Some(directive), ..std::mem::take(&mut step) }),
@@ -131,17 +145,27 @@ impl CheckFile {
 
         let others = [file.options.suite_prefixes.as_deref().unwrap_or_default(), &comments].concat();
         let slips = raw_lines.iter().zip(1..).filter_map(|(line, number)| {
-            let (word, advice) = spelling::slip(line, &prefixes, &others).filter(|(word, _)| !comments.iter().any(|comment| comment.eq_ignore_ascii_case(word)))?;
-            Some(point_at(path, number, line, word.as_bytes()).error(advice).help("if this is a comment, start it with `COM:`"))
+            let (word, advice) = spelling::slip(line, &prefixes, &others)
+                .filter(|(word, _)| !comments.iter().any(|comment| comment.eq_ignore_ascii_case(word)))?;
+            Some(
+                point_at(path, number, line, word.as_bytes())
+                    .error(advice)
+                    .help("if this is a comment, start it with `COM:`"),
+            )
         });
         let mut slips = slips.take(MOST_WARNINGS).peekable();
         if let Some(slip) = slips.next_if(|_| is_in_suite) {
             return Err(slip);
         }
         file.warnings.extend(slips);
-        let lacks_prefixes = unused.len() == prefixes.len() || !unused.is_empty() && !file.options.allow_unused_prefixes;
+        let lacks_prefixes =
+            unused.len() == prefixes.len() || !unused.is_empty() && !file.options.allow_unused_prefixes;
         if lacks_prefixes && (file.implicit.is_empty() || !file.options.prefixes.is_empty()) {
-            let error = Error::usage(format!("{} has no directive that starts with `{}:`", path.display(), unused.join(":` or `")));
+            let error = Error::usage(format!(
+                "{} has no directive that starts with `{}:`",
+                path.display(),
+                unused.join(":` or `")
+            ));
             return Err(file.warnings.iter().fold(error, |error, slip| error.help(&slip.message)));
         }
         Ok(file)
@@ -156,13 +180,20 @@ impl CheckFile {
             let mut pattern = Pattern::on_line(None);
             // FileCheck reports a flaw here, and goes on with what it had read.
             if let Err(flaw) = pattern.parse(text, Kind::Not, false, &self.options, declarations) {
-                let problem = Error::new(Exit::Failed, format!("--implicit-check-not `{}`: {}", printable(text), flaw.message));
+                let problem =
+                    Error::new(Exit::Failed, format!("--implicit-check-not `{}`: {}", printable(text), flaw.message));
                 if flaw.is_stray_bracket {
                     return Err(problem);
                 }
                 self.warnings.push(problem);
             }
-            self.implicit.push(Directive { kind: Kind::Not, pattern, head: "--implicit-check-not".to_owned(), text: text.clone(), line: None });
+            self.implicit.push(Directive {
+                kind: Kind::Not,
+                pattern,
+                head: "--implicit-check-not".to_owned(),
+                text: text.clone(),
+                line: None,
+            });
         }
         Ok(())
     }
@@ -179,14 +210,19 @@ fn settle_prefixes(options: &Options) -> Result<(Vec<String>, Vec<String>)> {
         [] => default.iter().map(|prefix| (*prefix).to_owned()).collect(),
         given => given.to_vec(),
     };
-    let (checks, comments) = (or_default(&options.prefixes, &[DEFAULT_PREFIX]), or_default(&options.comment_prefixes, &DEFAULT_COMMENT_PREFIXES));
+    let (checks, comments) = (
+        or_default(&options.prefixes, &[DEFAULT_PREFIX]),
+        or_default(&options.comment_prefixes, &DEFAULT_COMMENT_PREFIXES),
+    );
     let mut seen = HashSet::new();
     for prefix in checks.iter().chain(&comments) {
         if prefix.is_empty() || !prefix.bytes().all(is_word) {
             return Err(Error::usage(format!("`{prefix}` cannot be a prefix")).help("use letters, digits, `-` and `_`"));
         }
         if !seen.insert(prefix) {
-            return Err(Error::usage(format!("the prefix `{prefix}` is given twice, counting check and comment prefixes together")));
+            return Err(Error::usage(format!(
+                "the prefix `{prefix}` is given twice, counting check and comment prefixes together"
+            )));
         }
     }
     Ok((checks, comments))

@@ -102,7 +102,8 @@ impl Block {
     pub fn parse(mut text: &[u8], line: Option<usize>, declarations: &mut Declarations) -> Result<Block, String> {
         let (mut explicit, mut precision) = (None, 0);
         if let Some(comma) = text.iter().position(|byte| b",(".contains(byte)).filter(|at| text[*at] == b',') {
-            (explicit, precision) = parse_format(trim(&text[..comma])).ok_or("a format looks like `%u`, `%d`, `%.8X` or `%#x`")?;
+            (explicit, precision) =
+                parse_format(trim(&text[..comma])).ok_or("a format looks like `%u`, `%d`, `%.8X` or `%#x`")?;
             text = &text[comma + 1..];
         }
         let colon = text.iter().position(|byte| *byte == b':');
@@ -115,16 +116,21 @@ impl Block {
         }
         let expression = (!parser.steps.is_empty()).then_some(Expression(parser.steps));
 
-        let mut formats = expression.iter().flat_map(Expression::variables).map(|name| declarations.format_of(name));
-        let implicit = formats.next();
-        if explicit.is_none() && formats.any(|other| Some(other) != implicit) {
+        let formats: Vec<Format> =
+            expression.iter().flat_map(Expression::variables).map(|name| declarations.format_of(name)).collect();
+        let implicit = formats.first().copied();
+        if explicit.is_none() && formats.iter().any(|other| Some(*other) != implicit) {
             return Err("its variables have different formats; give one, as in `[[#%x,A+B]]`".to_owned());
         }
         let format = explicit.or(implicit).unwrap_or(Format { precision, ..Format::UNSIGNED });
         let defines = colon.map(|colon| {
             let mut written = trim(&text[..colon]);
             let name = read_name(&mut written).filter(|name| written.is_empty() && !name.starts_with('@'));
-            declarations.define_number(name.ok_or("what stands before the colon is not a variable's name")?, format, line)
+            declarations.define_number(
+                name.ok_or("what stands before the colon is not a variable's name")?,
+                format,
+                line,
+            )
         });
         Ok(Block { format, defines: defines.transpose()?, expression })
     }
@@ -138,7 +144,8 @@ impl Block {
             }
             _ => None,
         });
-        let offset = offset.ok_or("write `[[@LINE]]`, `[[@LINE+n]]` or `[[@LINE-n]]`; other expressions start with `[[#`")?;
+        let offset =
+            offset.ok_or("write `[[@LINE]]`, `[[@LINE+n]]` or `[[@LINE-n]]`; other expressions start with `[[#`")?;
         let steps = vec![Step::Variable(LINE.to_owned()), Step::Number(offset), Step::Apply(i128::checked_add)];
         Ok(Block { format: Format::UNSIGNED, defines: None, expression: Some(Expression(steps)) })
     }
@@ -186,7 +193,11 @@ impl Parser<'_, '_> {
     }
 
     fn expect_end(&self) -> Result<(), String> {
-        if self.rest.is_empty() { Ok(()) } else { Err(self.unexpected("`+`, `-` or the end (`mul` and `div` are functions)")) }
+        if self.rest.is_empty() {
+            Ok(())
+        } else {
+            Err(self.unexpected("`+`, `-` or the end (`mul` and `div` are functions)"))
+        }
     }
 
     fn unexpected(&self, wanted: &str) -> String {
@@ -245,7 +256,10 @@ impl Parser<'_, '_> {
         self.rest = &self.rest[prefix..];
         let mut value = 0_i128;
         while let Some(digit) = self.rest.first().and_then(|byte| char::from(*byte).to_digit(radix)) {
-            value = value.checked_mul(radix.into()).and_then(|value| value.checked_add(digit.into())).ok_or(OUT_OF_RANGE)?;
+            value = value
+                .checked_mul(radix.into())
+                .and_then(|value| value.checked_add(digit.into()))
+                .ok_or(OUT_OF_RANGE)?;
             self.rest = &self.rest[1..];
         }
         Ok(if is_negative { -value } else { value })

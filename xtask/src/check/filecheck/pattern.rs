@@ -53,7 +53,14 @@ impl Pattern {
     }
 
     /// After a flaw, the pattern holds what came before it.
-    pub fn parse(&mut self, mut text: &[u8], kind: Kind, is_literal: bool, options: &Options, declarations: &mut Declarations) -> Result<(), Flaw> {
+    pub fn parse(
+        &mut self,
+        mut text: &[u8],
+        kind: Kind,
+        is_literal: bool,
+        options: &Options,
+        declarations: &mut Declarations,
+    ) -> Result<(), Flaw> {
         if !options.keeps_margins() {
             text = &text[..text.iter().rposition(|byte| !b" \t".contains(byte)).map_or(0, |last| last + 1)];
         }
@@ -77,7 +84,8 @@ impl Pattern {
     }
 
     fn checked_regex(&mut self, text: &[u8]) -> Result<(), Flaw> {
-        self.groups += posix::count_groups(text).map_err(|cause| Flaw::new(text, format!("this regex is not valid: {cause}")))?;
+        self.groups +=
+            posix::count_groups(text).map_err(|cause| Flaw::new(text, format!("this regex is not valid: {cause}")))?;
         self.regex(text);
         Ok(())
     }
@@ -101,10 +109,14 @@ impl Pattern {
                 text = &text[end + 2..];
             } else if text.starts_with(b"[[") && !text.starts_with(b"[[[") {
                 let end = block_end(text)?;
-                self.parse_block(&text[2..end], declarations).map_err(|flaw| Flaw { text: text[..end + 2].to_owned(), ..flaw })?;
+                self.parse_block(&text[2..end], declarations)
+                    .map_err(|flaw| Flaw { text: text[..end + 2].to_owned(), ..flaw })?;
                 text = &text[end + 2..];
             } else {
-                let end = text[1..].windows(2).position(|pair| pair == b"{{" || pair == b"[[").map_or(text.len(), |at| at + 1);
+                let end = text[1..]
+                    .windows(2)
+                    .position(|pair| pair == b"{{" || pair == b"[[")
+                    .map_or(text.len(), |at| at + 1);
                 self.pieces.push(Piece::Text(text[..end].to_owned()));
                 text = &text[end..];
             }
@@ -121,7 +133,9 @@ impl Pattern {
             return self.add_number(Block::parse_line_offset(text).map_err(flaw)?);
         }
         let name = read_name(&mut text).filter(|_| text.is_empty() || text.starts_with(b":"));
-        let name = name.ok_or_else(|| flaw("write `[[NAME]]` or `[[NAME:regex]]`; for the brackets themselves, use `{LITERAL}`".to_owned()))?;
+        let name = name.ok_or_else(|| {
+            flaw("write `[[NAME]]` or `[[NAME:regex]]`; for the brackets themselves, use `{LITERAL}`".to_owned())
+        })?;
         if eat(&mut text, ":") {
             declarations.define_string(name).map_err(flaw)?;
             let group = self.open_group();
@@ -132,7 +146,11 @@ impl Pattern {
         }
         match self.strings.get(name) {
             Some(group @ ..=9) => self.regex(format!("\\{group}").as_bytes()),
-            Some(_) => return Err(flaw("only a variable among a line's first nine groups can be reused on that line".to_owned())),
+            Some(_) => {
+                return Err(flaw(
+                    "only a variable among a line's first nine groups can be reused on that line".to_owned(),
+                ));
+            }
             None => self.pieces.push(Piece::String(name.to_owned())),
         }
         Ok(())
@@ -153,7 +171,8 @@ impl Pattern {
 
     /// Whether it uses a variable or defines a string one, which a label may not.
     pub fn has_variables(&self) -> bool {
-        !self.strings.is_empty() || self.pieces.iter().any(|piece| matches!(piece, Piece::String(_) | Piece::Number(..)))
+        !self.strings.is_empty()
+            || self.pieces.iter().any(|piece| matches!(piece, Piece::String(_) | Piece::Number(..)))
     }
 
     pub fn used_variables(&self) -> Vec<&str> {
@@ -189,14 +208,22 @@ impl Pattern {
     }
 
     /// Finds the first match in `text`, and sets the variables that it defines.
-    pub fn find(&self, text: &[u8], ignore_case: bool, values: &mut Values, compiled: &mut Compiled) -> Result<Option<Range<usize>>, String> {
+    pub fn find(
+        &self,
+        text: &[u8],
+        ignore_case: bool,
+        values: &mut Values,
+        compiled: &mut Compiled,
+    ) -> Result<Option<Range<usize>>, String> {
         const MOST_COMPILED: usize = 64;
         if let Some(line) = self.line.filter(|_| self.has_variables()) {
             values.numbers.insert(LINE.to_owned(), line as i128);
         }
         if !ignore_case && !self.pieces.iter().any(|piece| matches!(piece, Piece::Regex(_))) {
             let needle = self.join(values, false)?;
-            return Ok(memmem::find(text, &needle).filter(|_| !needle.is_empty()).map(|start| start..start + needle.len()));
+            return Ok(memmem::find(text, &needle)
+                .filter(|_| !needle.is_empty())
+                .map(|start| start..start + needle.len()));
         }
         let written = self.join(values, true)?;
         if !compiled.contains_key(&written) {
@@ -206,7 +233,8 @@ impl Pattern {
             compiled.insert(written.clone(), regex);
         }
         let Some(captures) = compiled[&written].find(text)? else { return Ok(None) };
-        let captured = |group: &usize| captures.get(*group).and_then(|range| text.get(range.clone())).unwrap_or_default();
+        let captured =
+            |group: &usize| captures.get(*group).and_then(|range| text.get(range.clone())).unwrap_or_default();
         for (name, group) in &self.strings {
             values.strings.insert(name.clone(), captured(group).to_owned());
         }
@@ -225,7 +253,8 @@ fn block_end(text: &[u8]) -> Result<usize, Flaw> {
             [] => return Err(Flaw::new(text, "`[[` is never closed; for the brackets themselves, use `{LITERAL}`")),
             [b']', b']', ..] if depth == 0 => return Ok(at),
             [b']', ..] if depth == 0 => {
-                let flaw = Flaw::new(&text[..=at], "this `]` closes nothing; for the brackets themselves, use `{LITERAL}`");
+                let flaw =
+                    Flaw::new(&text[..=at], "this `]` closes nothing; for the brackets themselves, use `{LITERAL}`");
                 return Err(Flaw { is_stray_bracket: true, ..flaw });
             }
             [b']', ..] => depth -= 1,

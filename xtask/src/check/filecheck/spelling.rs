@@ -25,10 +25,17 @@ pub fn slip<'l>(line: &'l [u8], prefixes: &[String], others: &[String]) -> Optio
         return None;
     }
     let count = word.rsplit(|c: char| !c.is_ascii_digit()).next().filter(|digits| !digits.is_empty()).unwrap_or("n");
-    let suffixes = SUFFIXES.iter().map(|(suffix, _)| format!("-{suffix}")).chain([format!("-COUNT-{count}"), "-COUNT".to_owned(), String::new()]);
+    let suffixes = SUFFIXES.iter().map(|(suffix, _)| format!("-{suffix}")).chain([
+        format!("-COUNT-{count}"),
+        "-COUNT".to_owned(),
+        String::new(),
+    ]);
     let suffixes: Vec<String> = suffixes.collect();
     let spellings = known().flat_map(|prefix| suffixes.iter().map(move |suffix| (prefix, format!("{prefix}{suffix}"))));
-    let meant = spellings.filter(|(prefix, spelling)| is_slip_for(word, prefix, spelling)).map(|(_, spelling)| spelling).next()?;
+    let meant = spellings
+        .filter(|(prefix, spelling)| is_slip_for(word, prefix, spelling))
+        .map(|(_, spelling)| spelling)
+        .next()?;
     let meant = if meant.ends_with("-COUNT") { format!("{meant}-n") } else { meant };
     Some((word, format!("`{word}:` is not a directive; did you mean `{meant}:`?")))
 }
@@ -40,7 +47,11 @@ fn is_slip_for(word: &str, prefix: &str, spelling: &str) -> bool {
     // `CHECK2`, or `X87` beside `X86`, is some other run's prefix. `CHEKC` and `CHECK-NXT` are not.
     let could_be_another_prefix = match word.strip_prefix(prefix) {
         Some(_) => spelling == prefix,
-        None => prefix.len() < 5 || word.contains(|c: char| c.is_ascii_digit() || c.is_ascii_lowercase()) || spelling != prefix && word.starts_with(&prefix[..prefix.len() - 1]),
+        None => {
+            prefix.len() < 5
+                || word.contains(|c: char| c.is_ascii_digit() || c.is_ascii_lowercase())
+                || spelling != prefix && word.starts_with(&prefix[..prefix.len() - 1])
+        }
     };
     !could_be_another_prefix && strsim::osa_distance(word, spelling) == 1
 }
@@ -74,7 +85,15 @@ mod tests {
 
     #[test]
     fn other_prefixes_and_prose_are_left_alone() {
-        for line in ["CHECK-SIMD-NEXT: a", "CHECK2: a", "CHECK-ARM: a", "the CHECK lines", "Checks: none", "CHECK(x == 1);", "COM: CHECK a"] {
+        for line in [
+            "CHECK-SIMD-NEXT: a",
+            "CHECK2: a",
+            "CHECK-ARM: a",
+            "the CHECK lines",
+            "Checks: none",
+            "CHECK(x == 1);",
+            "COM: CHECK a",
+        ] {
             assert_eq!(advice(line), None, "{line}");
         }
     }

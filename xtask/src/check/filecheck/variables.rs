@@ -45,7 +45,13 @@ impl Declarations {
         if name.starts_with('@') && name != LINE {
             return Err(format!("`{name}` is unknown; the only built-in variable is `{LINE}`"));
         }
-        if self.numbers.entry(name.to_owned()).or_insert((Format::UNSIGNED, None)).1.is_some_and(|defined| Some(defined) == line) {
+        if self
+            .numbers
+            .entry(name.to_owned())
+            .or_insert((Format::UNSIGNED, None))
+            .1
+            .is_some_and(|defined| Some(defined) == line)
+        {
             return Err(format!("the numeric variable `{name}` cannot be used on the line that defines it"));
         }
         Ok(name.to_owned())
@@ -72,7 +78,9 @@ impl Values {
             let (name, expression) = block.defines.zip(block.expression).ok_or("write #NAME=EXPRESSION")?;
             self.numbers.insert(name, expression.evaluate(self)?);
         } else {
-            let name = read_name(&mut name).filter(|read| name.is_empty() && !read.starts_with('@')).ok_or("that is not a variable's name")?;
+            let name = read_name(&mut name)
+                .filter(|read| name.is_empty() && !read.starts_with('@'))
+                .ok_or("that is not a variable's name")?;
             declarations.define_string(name)?;
             // As in FileCheck, the first definition stands.
             self.strings.entry(name.to_owned()).or_insert_with(|| value.to_owned());
@@ -91,12 +99,16 @@ impl Values {
     /// `NAME = value`, for a failure's report.
     pub fn describe(&self, name: &str) -> Option<String> {
         const LONGEST_SHOWN: usize = 100;
-        let string = self.strings.get(name).map(|text| format!("\"{}\"", printable(&text[..text.len().min(LONGEST_SHOWN)])));
+        let string =
+            self.strings.get(name).map(|text| format!("\"{}\"", printable(&text[..text.len().min(LONGEST_SHOWN)])));
         string.or_else(|| self.numbers.get(name).map(i128::to_string)).map(|value| format!("{name} = {value}"))
     }
 }
 
 fn undefined<'k>(name: &str, known: impl Iterator<Item = &'k String>) -> String {
     let nearest = crate::error::nearest(name, known.map(String::as_str).filter(|_| name.len() > 2));
-    format!("the variable `{name}` is not defined{}", nearest.map_or(String::new(), |nearest| format!("; did you mean `{nearest}`?")))
+    format!(
+        "the variable `{name}` is not defined{}",
+        nearest.map_or(String::new(), |nearest| format!("; did you mean `{nearest}`?"))
+    )
 }

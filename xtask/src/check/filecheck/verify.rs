@@ -39,7 +39,14 @@ impl CheckFile {
     /// `input` comes from [`CheckFile::new_input`].
     pub fn verify(&self, input: &[u8], annotates_matches: bool) -> Report {
         let explainer = Explainer::new(&self.path, input);
-        let mut verifier = Verifier { file: self, input, values: self.defined.clone(), compiled: Compiled::new(), explainer, annotates_matches };
+        let mut verifier = Verifier {
+            file: self,
+            input,
+            values: self.defined.clone(),
+            compiled: Compiled::new(),
+            explainer,
+            annotates_matches,
+        };
         let _ = verifier.blocks();
         verifier.explainer.finish()
     }
@@ -50,7 +57,12 @@ impl<'v> Verifier<'v> {
     fn blocks(&mut self) -> Result<(), Failed> {
         let label_of = |step: &'v Step| step.directive.as_ref().filter(|directive| directive.kind == Kind::Label);
         let mut start = 0;
-        for (index, steps) in self.file.steps.split_inclusive(|step| step.directive.as_ref().is_some_and(|it| it.kind == Kind::Label)).enumerate() {
+        for (index, steps) in self
+            .file
+            .steps
+            .split_inclusive(|step| step.directive.as_ref().is_some_and(|it| it.kind == Kind::Label))
+            .enumerate()
+        {
             let end = match steps.last().and_then(label_of) {
                 Some(label) => self.require(label, start..self.input.len(), None)?.end,
                 None => self.input.len(),
@@ -112,7 +124,8 @@ impl<'v> Verifier<'v> {
             let (mut from, mut next) = (within.start, 0);
             loop {
                 let Some(found) = self.find(directive, from..within.end)? else {
-                    let problem = Problem::NoMatch { within: within.clone(), count: None, was_taken: from > within.start };
+                    let problem =
+                        Problem::NoMatch { within: within.clone(), count: None, was_taken: from > within.start };
                     return Err(self.fail(directive, problem));
                 };
                 next += taken[next..].partition_point(|other| other.end <= found.start);
@@ -136,14 +149,21 @@ impl<'v> Verifier<'v> {
         for directive in directives {
             match self.find(directive, within.clone()) {
                 Ok(None) => {}
-                Ok(Some(found)) => verdict = Err(self.fail(directive, Problem::Excluded { within: within.clone(), found })),
+                Ok(Some(found)) => {
+                    verdict = Err(self.fail(directive, Problem::Excluded { within: within.clone(), found }))
+                }
                 Err(failed) => verdict = Err(failed),
             }
         }
         verdict
     }
 
-    fn require(&mut self, directive: &Directive, within: Range<usize>, count: Option<(u32, u32)>) -> Result<Range<usize>, Failed> {
+    fn require(
+        &mut self,
+        directive: &Directive,
+        within: Range<usize>,
+        count: Option<(u32, u32)>,
+    ) -> Result<Range<usize>, Failed> {
         let found = self.find(directive, within.clone())?;
         found.ok_or_else(|| self.fail(directive, Problem::NoMatch { within, count, was_taken: false }))
     }

@@ -13,8 +13,8 @@ use regex_automata::{Input, meta};
 use regex_syntax::hir::{self, Hir};
 
 use self::program::{Program, Scratch};
-use self::syntax::{Look, Node, Syntax};
 pub use self::syntax::escape_into;
+use self::syntax::{Look, Node, Syntax};
 
 /// About what compiling the fast engine costs. Most matches are found sooner.
 const STEPS_BEFORE_SKIPPING: usize = 20_000;
@@ -62,7 +62,12 @@ impl Regex {
                     return Err("it reuses a variable in too many possible ways; define the variable more narrowly");
                 }
                 if let Some(slots) = slots {
-                    return Ok(Some(slots.chunks(2).map(|ends| if ends[1] == usize::MAX { 0..0 } else { ends[0]..ends[1] }).collect()));
+                    return Ok(Some(
+                        slots
+                            .chunks(2)
+                            .map(|ends| if ends[1] == usize::MAX { 0..0 } else { ends[0]..ends[1] })
+                            .collect(),
+                    ));
                 }
                 steps += 20 + fuel_before - fuel;
             } else {
@@ -80,16 +85,30 @@ impl Regex {
     }
 
     /// Shares a match out among the parts: one pass backward learns where each may start, then each takes all it can.
-    fn dissect(&self, text: &[u8], whole: Range<usize>, parts: &Parts<'_>, scratch: &mut Scratch) -> Result<Captures, &'static str> {
+    fn dissect(
+        &self,
+        text: &[u8],
+        whole: Range<usize>,
+        parts: &Parts<'_>,
+        scratch: &mut Scratch,
+    ) -> Result<Captures, &'static str> {
         if self.syntax.groups == 0 {
             return Ok(vec![whole]);
         }
         let is_fixed = |part: usize| matches!(parts.nodes[part], Node::Byte(_) | Node::Look(_));
         let mut viable: Vec<Vec<bool>> = vec![Vec::new(); parts.nodes.len() + 1];
-        (0..parts.nodes.len()).filter(|part| !is_fixed(*part)).for_each(|part| viable[part + 1] = vec![false; whole.len() + 1]);
-        Program::new(&parts.nodes, true)?.simulate(text, whole.clone(), (parts.nodes.len(), 0), scratch, |boundary, at| {
-            viable[boundary].get_mut(at - whole.start).into_iter().for_each(|is_viable| *is_viable = true);
-        });
+        (0..parts.nodes.len())
+            .filter(|part| !is_fixed(*part))
+            .for_each(|part| viable[part + 1] = vec![false; whole.len() + 1]);
+        Program::new(&parts.nodes, true)?.simulate(
+            text,
+            whole.clone(),
+            (parts.nodes.len(), 0),
+            scratch,
+            |boundary, at| {
+                viable[boundary].get_mut(at - whole.start).into_iter().for_each(|is_viable| *is_viable = true);
+            },
+        );
         let mut positions = vec![whole.start];
         for (part, node) in parts.nodes.iter().enumerate() {
             let start = positions[part];
@@ -107,7 +126,10 @@ impl Regex {
     /// An engine that finds every match, and with back-references some more.
     fn build_skipper(&self) -> Option<meta::Regex> {
         let expression = loosen(&self.syntax.root, &mut vec![None; self.syntax.groups + 1]);
-        meta::Regex::builder().configure(meta::Regex::config().utf8_empty(false).nfa_size_limit(None)).build_from_hir(&expression).ok()
+        meta::Regex::builder()
+            .configure(meta::Regex::config().utf8_empty(false).nfa_size_limit(None))
+            .build_from_hir(&expression)
+            .ok()
     }
 }
 
@@ -158,9 +180,12 @@ fn loosen(node: &Node, group_bytes: &mut [Option<hir::ClassBytes>]) -> Hir {
             let byte = Hir::class(hir::Class::Bytes(bytes_in(node, group_bytes)));
             Hir::repetition(hir::Repetition { min: 0, max: None, greedy: false, sub: Box::new(byte) })
         }
-        Node::Repeat { node, min, max } => {
-            Hir::repetition(hir::Repetition { min: *min, max: *max, greedy: false, sub: Box::new(loosen(node, group_bytes)) })
-        }
+        Node::Repeat { node, min, max } => Hir::repetition(hir::Repetition {
+            min: *min,
+            max: *max,
+            greedy: false,
+            sub: Box::new(loosen(node, group_bytes)),
+        }),
         Node::Sequence(nodes) => Hir::concat(nodes.iter().map(|node| loosen(node, group_bytes)).collect()),
         Node::Choice(nodes) => Hir::alternation(nodes.iter().map(|node| loosen(node, group_bytes)).collect()),
     }
@@ -168,7 +193,9 @@ fn loosen(node: &Node, group_bytes: &mut [Option<hir::ClassBytes>]) -> Hir {
 
 fn bytes_in(node: &Node, group_bytes: &[Option<hir::ClassBytes>]) -> hir::ClassBytes {
     match node {
-        Node::Byte(set) => hir::ClassBytes::new((0..=u8::MAX).filter(|byte| set.has(*byte)).map(|byte| hir::ClassBytesRange::new(byte, byte))),
+        Node::Byte(set) => hir::ClassBytes::new(
+            (0..=u8::MAX).filter(|byte| set.has(*byte)).map(|byte| hir::ClassBytesRange::new(byte, byte)),
+        ),
         Node::Look(_) => hir::ClassBytes::empty(),
         Node::Backreference(group) => group_bytes[*group].clone().unwrap_or_else(hir::ClassBytes::empty),
         Node::Group(_, node) | Node::Repeat { node, .. } => bytes_in(node, group_bytes),
@@ -203,7 +230,8 @@ mod tests {
 
     #[test]
     fn skipping_ahead_changes_no_result() {
-        let pieces = ["a", "b", "(a|ab)", "(b*)", "[ab]+", ".", "c?", "^", "$", "a{2}", r"(.)\1", "[[:space:]]", "[[:<:]]"];
+        let pieces =
+            ["a", "b", "(a|ab)", "(b*)", "[ab]+", ".", "c?", "^", "$", "a{2}", r"(.)\1", "[[:space:]]", "[[:<:]]"];
         let mut random = fastrand::Rng::with_seed(6);
         for _ in 0..2000 {
             let written: String = (0..random.usize(1..5)).map(|_| pieces[random.usize(..pieces.len())]).collect();

@@ -161,7 +161,8 @@ impl Program {
                     Instruction::Look(look) if look.holds(text, at) => place + 1,
                     Instruction::Byte(_) | Instruction::Look(_) => break,
                     Instruction::Split(first, second) => {
-                        let decisive = slots.iter().enumerate().take(20).filter(|(slot, _)| referenced >> (slot / 2) & 1 == 1);
+                        let decisive =
+                            slots.iter().enumerate().take(20).filter(|(slot, _)| referenced >> (slot / 2) & 1 == 1);
                         if !tried.insert([place, at].into_iter().chain(decisive.map(|(_, at)| *at)).collect()) {
                             break;
                         }

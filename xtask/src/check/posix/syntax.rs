@@ -50,7 +50,11 @@ pub enum Node {
     /// Numbered from 1, by their opening brackets.
     Group(usize, Box<Node>),
     Backreference(usize),
-    Repeat { node: Box<Node>, min: u32, max: Option<u32> },
+    Repeat {
+        node: Box<Node>,
+        min: u32,
+        max: Option<u32>,
+    },
     Sequence(Vec<Node>),
     Choice(Vec<Node>),
 }
@@ -152,7 +156,10 @@ impl Parser<'_> {
 
     fn count(&mut self) -> Option<u32> {
         let digits = self.rest.split_off(..self.rest.iter().take_while(|byte| byte.is_ascii_digit()).count())?;
-        digits.iter().map(|digit| u32::from(digit - b'0')).reduce(|count, digit| count.saturating_mul(10).saturating_add(digit))
+        digits
+            .iter()
+            .map(|digit| u32::from(digit - b'0'))
+            .reduce(|count, digit| count.saturating_mul(10).saturating_add(digit))
     }
 
     fn atom(&mut self, depth: usize) -> Result<Node, &'static str> {
@@ -161,7 +168,11 @@ impl Parser<'_> {
             b'(' => {
                 self.is_closed.push(false);
                 let number = self.is_closed.len();
-                let inner = if self.rest.starts_with(b")") { Node::Sequence(Vec::new()) } else { self.choice(depth + 1)? };
+                let inner = if matches!(self.rest, [] | [b')', ..]) {
+                    Node::Sequence(Vec::new())
+                } else {
+                    self.choice(depth + 1)?
+                };
                 self.eat(b")").then_some(()).ok_or(UNBALANCED)?;
                 self.is_closed[number - 1] = true;
                 Node::Group(number, Box::new(inner))
@@ -176,7 +187,10 @@ impl Parser<'_> {
             b'\\' => match self.next().ok_or("it ends with a lone backslash")? {
                 digit @ b'1'..=b'9' => {
                     let number = usize::from(digit - b'0');
-                    self.is_closed.get(number - 1).filter(|is_closed| **is_closed).ok_or("a back-reference has no group")?;
+                    self.is_closed
+                        .get(number - 1)
+                        .filter(|is_closed| **is_closed)
+                        .ok_or("a back-reference has no group")?;
                     self.has_backreferences = true;
                     Node::Backreference(number)
                 }
@@ -206,7 +220,10 @@ impl Parser<'_> {
             set.add(b'-');
         }
         self.eat(b"]").then_some(()).ok_or("a `[` is never closed")?;
-        let has = |byte: u8| set.has(byte) || self.ignore_case && (set.has(byte.to_ascii_lowercase()) || set.has(byte.to_ascii_uppercase()));
+        let has = |byte: u8| {
+            set.has(byte)
+                || self.ignore_case && (set.has(byte.to_ascii_lowercase()) || set.has(byte.to_ascii_uppercase()))
+        };
         Ok(ByteSet::of(|byte| if is_negated { !has(byte) && byte != b'\n' } else { has(byte) }))
     }
 
@@ -214,7 +231,12 @@ impl Parser<'_> {
         const BAD_RANGE: &str = "a range in square brackets is not valid";
         if self.eat(b"[:") {
             let length = self.rest.iter().take_while(|byte| byte.is_ascii_alphabetic()).count();
-            let is_member = self.rest.split_off(..length).and_then(class).filter(|_| self.eat(b":]")).ok_or("a character class is unknown")?;
+            let is_member = self
+                .rest
+                .split_off(..length)
+                .and_then(class)
+                .filter(|_| self.eat(b":]"))
+                .ok_or("a character class is unknown")?;
             (0..=u8::MAX).filter(is_member).for_each(|byte| set.add(byte));
         } else if self.eat(b"[=") {
             set.add(self.element(b"=]")?);
