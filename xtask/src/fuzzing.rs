@@ -20,9 +20,7 @@ pub fn check_file(data: &[u8]) {
         ..Options::default()
     };
     if let Ok(file) = CheckFile::parse(Path::new("fuzz"), parts.next().unwrap_or_default(), options) {
-        let mut input = file.new_input(0);
-        input.extend(parts.next().unwrap_or_default());
-        file.verify(&input.text, flag(5));
+        file.verify(parts.next().unwrap_or_default(), flag(5));
     }
 }
 

@@ -66,6 +66,11 @@ impl Closest {
         self.best.as_ref().map(|(_, line)| line.as_slice())
     }
 
+    /// Changes how the best line is compared and shown.
+    pub fn rewrite(&mut self, rewrite: impl Fn(&[u8]) -> Vec<u8>) {
+        self.best.iter_mut().for_each(|(_, line)| *line = rewrite(line));
+    }
+
     /// Whether some line has the wanted text itself.
     pub fn is_exact(&self) -> bool {
         self.line().is_some_and(|line| memmem::find(line, &self.wanted).is_some())

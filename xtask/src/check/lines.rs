@@ -58,11 +58,6 @@ impl Log {
         Ok(Log { path: path.to_owned(), file, is_rereadable, kept: None })
     }
 
-    /// In bytes, as far as it is known before reading.
-    pub fn length(&self) -> usize {
-        self.file.metadata().map_or(0, |metadata| metadata.len() as usize)
-    }
-
     /// Shows every block to `visit`. A line past the limit is an error with [`Exit::Failed`].
     pub fn scan(&mut self, visit: &mut dyn FnMut(Block<'_>)) -> Result<()> {
         if self.is_rereadable {

@@ -31,10 +31,10 @@ impl TextCheck {
 
     fn judge_kept_lines(&self, log: &mut Log, is_sound: bool, findings: &mut Vec<Finding>) -> Result<()> {
         if let Some(file) = &self.directives {
-            let mut input = file.new_input(if self.rules.grep.is_empty() { log.length() } else { 0 });
-            self.scan_kept(log, &mut |lines| input.extend(lines))?;
-            let mut failed = file.verify(&input.text, false).findings;
-            if input.text.is_empty() && failed.is_empty() {
+            let mut input = Vec::new();
+            self.scan_kept(log, &mut |lines| input.extend_from_slice(lines))?;
+            let mut failed = file.verify(&input, false).findings;
+            if input.is_empty() && failed.is_empty() {
                 failed.push(Finding::new("there are no lines for the check file, so it proves nothing"));
             }
             if let Some(first) = failed.first_mut().filter(|_| !self.rules.grep.is_empty()) {

@@ -165,32 +165,35 @@ pub fn run(words: Vec<OsString>, environment: &Environment) -> Result<Exit> {
     let input_path = args.input_file.as_deref().unwrap_or(Path::new("-"));
     let mut source = open(input_path, environment)?;
     crate::sys::enlarge_pipe(&source);
-    let mut input = file.new_input(source.metadata().map_or(0, |metadata| metadata.len() as usize));
-    input.read_from(&mut source).cannot("read", input_path)?;
-    if input.text.is_empty() && !args.allow_empty {
+    let (mapped, mut piped) = (crate::sys::map_file(&source), Vec::new());
+    if mapped.is_none() {
+        source.read_to_end(&mut piped).cannot("read", input_path)?;
+    }
+    let input = mapped.as_deref().unwrap_or(&piped);
+    if input.is_empty() && !args.allow_empty {
         return Err(Error::usage("the input is empty").help("pass --allow-empty if that is expected"));
     }
 
-    let report = file.verify(&input.text, args.verbose);
+    let report = file.verify(input, args.verbose);
     report.findings.iter().for_each(|finding| console::err(render_finding(finding, "")));
     let is_dumped = dump == DumpInput::Always || dump == DumpInput::Fail && !report.findings.is_empty();
     if is_dumped {
         let default = if dump == DumpInput::Always { DumpFilter::All } else { DumpFilter::Error };
         let filter = args.dump_input_filter.iter().min().copied().unwrap_or(default);
         print_input_dump(
-            &input.text,
+            input,
             &report.annotations,
             filter,
             args.dump_input_context.iter().max().copied().unwrap_or(5),
         );
     } else if args.verbose {
-        print_input_dump(&input.text, &report.annotations, DumpFilter::Annotation, 0);
+        print_input_dump(input, &report.annotations, DumpFilter::Annotation, 0);
     }
     Ok(Exit::success_if(report.findings.is_empty()))
 }
 
 const DUMP_HELP: &str = "\
---dump-input shows the input, after runs of blanks have been squeezed, between `<<<<<<` and `>>>>>>`.
+--dump-input shows the input between `<<<<<<` and `>>>>>>`.
 Each line starts with its number. Under it, `^~~` marks what a directive matched or where its search began,
 followed by the directive and its line in the check file. Matches that went well are marked only with -v.
 `...` stands for lines that --dump-input-filter and --dump-input-context leave out.

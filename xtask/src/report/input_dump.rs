@@ -62,7 +62,7 @@ pub fn print_input_dump(input: &[u8], annotations: &[Annotation], filter: DumpFi
 }
 
 fn annotated_line(number: usize, line: &[u8], offset: usize, annotations: &[&Annotation]) -> String {
-    let plain = Excerpt::new("", 0, line, None).text;
+    let plain = Excerpt::new("", 0, line.trim_ascii_end(), None).text;
     let mut text = format!("{DIM}{number:>10}:{DIM:#} {plain}\n");
     for annotation in annotations {
         let width = |range: std::ops::Range<usize>| String::from_utf8_lossy(&line[range]).chars().count();

@@ -67,15 +67,10 @@ pub fn open_shared_lock(path: &Path) -> io::Result<File> {
     }
 }
 
-/// Asks for huge pages behind memory that is about to be filled: page faults would otherwise cost more than the copy.
+/// A regular file's contents without a copy. Anything else, or a file that has been read from, gives none.
 #[allow(unsafe_code)]
-pub fn prefer_huge_pages(memory: &mut [std::mem::MaybeUninit<u8>]) {
-    const HUGE_PAGE: usize = 2 << 20;
-    let offset = memory.as_ptr().align_offset(HUGE_PAGE);
-    let aligned = memory.get_mut(offset..).filter(|aligned| aligned.len() >= HUGE_PAGE);
-    #[cfg(target_os = "linux")]
-    if let Some(aligned) = aligned {
-        // SAFETY: the range is ours, and this advice changes none of its contents.
-        unsafe { libc::madvise(aligned.as_mut_ptr().cast(), aligned.len(), libc::MADV_HUGEPAGE) };
-    }
+pub fn map_file(mut file: &File) -> Option<memmap2::Mmap> {
+    let is_whole = file.metadata().ok()?.is_file() && io::Seek::stream_position(&mut file).ok()? == 0;
+    // SAFETY: the bytes are only read. As for any tool that maps files, truncating one meanwhile is fatal.
+    is_whole.then(|| unsafe { memmap2::Mmap::map(file) }.ok()).flatten().filter(|map| !map.is_empty())
 }

@@ -9,6 +9,7 @@ use super::variables::Values;
 use super::verify::{Annotation, Report};
 use crate::check::closest::Closest;
 use crate::check::lines::{count_lines, line_around};
+use crate::check::posix::View;
 use crate::check::{Excerpt, Finding};
 
 const MOST_EXPLAINED: usize = 3;
@@ -37,14 +38,15 @@ pub enum Problem {
 
 pub struct Explainer<'e> {
     path: &'e Path,
+    view: View<'e>,
     input: &'e [u8],
     report: Report,
     failures: usize,
 }
 
 impl<'e> Explainer<'e> {
-    pub fn new(path: &'e Path, input: &'e [u8]) -> Self {
-        Explainer { path, input, report: Report::default(), failures: 0 }
+    pub fn new(path: &'e Path, view: View<'e>) -> Self {
+        Explainer { path, view, input: view.raw, report: Report::default(), failures: 0 }
     }
 
     pub fn finish(mut self) -> Report {
@@ -107,6 +109,8 @@ impl<'e> Explainer<'e> {
             let start = line_around(self.input, within.start).start;
             let mut closest = Closest::to(&directive.pattern.fixed_text(values));
             closest.consider(&self.input[start..line_around(self.input, within.end).end], self.line_of(start));
+            // Blanks that the directive does not care about must not be marked as the difference.
+            closest.rewrite(|line| View::new(line.trim_ascii_end(), self.view.squeezes_blanks).characters().collect());
             (closest.is_exact(), closest.excerpt(label))
         };
         let searched = |within: &Range<usize>| {
@@ -144,7 +148,11 @@ impl<'e> Explainer<'e> {
 
     /// Where a search starts, for a reader: the end of a line is as good as the start of the next.
     fn first_of(&self, within: &Range<usize>) -> Range<usize> {
-        let start = within.start + usize::from(within.len() > 1 && self.input[within.start] == b'\n');
+        let start = self
+            .view
+            .after(within.start)
+            .filter(|(byte, next)| *byte == b'\n' && *next < within.end)
+            .map_or(within.start, |(_, next)| next);
         start..start
     }
 
@@ -155,7 +163,7 @@ impl<'e> Explainer<'e> {
     fn excerpt(&self, label: impl Into<String>, marked: Range<usize>) -> Excerpt {
         let line = line_around(self.input, marked.start);
         let mark = marked.start - line.start..marked.end.min(line.end) - line.start;
-        Excerpt::new(label, self.line_of(line.start), &self.input[line], Some(mark))
+        Excerpt::new(label, self.line_of(line.start), self.input[line].trim_ascii_end(), Some(mark))
     }
 }
 

@@ -2,7 +2,6 @@
 
 mod directive;
 mod explain;
-mod input;
 mod numeric;
 mod pattern;
 mod spelling;
@@ -12,12 +11,12 @@ mod verify;
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-pub use input::Canonical;
 pub use verify::Annotation;
 
 use self::directive::{Kind, Scanner, is_word};
 use self::pattern::{Flaw, Pattern};
 use self::variables::{Declarations, Values};
+use crate::check::posix::View;
 use crate::check::printable;
 use crate::error::{Error, Exit, Result};
 use crate::load::Span;
@@ -104,7 +103,7 @@ impl CheckFile {
         file.read_flags(&mut declarations)?;
 
         let is_in_suite = file.options.suite_prefixes.is_some();
-        let mut text = Canonical::of(raw, file.options.strict_whitespace);
+        let mut text = Vec::from_iter(View::new(raw, !file.options.strict_whitespace).characters());
         text.extend(is_in_suite.then_some(b'\n'));
         let raw_lines: Vec<&[u8]> =
             raw.strip_prefix("\u{feff}".as_bytes()).unwrap_or(raw).split(|byte| *byte == b'\n').collect();
@@ -196,11 +195,6 @@ impl CheckFile {
             });
         }
         Ok(())
-    }
-
-    /// Somewhere to collect the input in the form that [`CheckFile::verify`] takes.
-    pub fn new_input(&self, expected_length: usize) -> Canonical {
-        Canonical::new(self.options.strict_whitespace, expected_length)
     }
 }
 

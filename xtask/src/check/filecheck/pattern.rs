@@ -9,7 +9,7 @@ use super::Options;
 use super::directive::{Kind, eat};
 use super::numeric::{Block, Expression, Format, OUT_OF_RANGE};
 use super::variables::{Declarations, LINE, Values, read_name};
-use crate::check::posix::{self, Regex};
+use crate::check::posix::{self, Regex, View};
 
 /// What is wrong with a pattern.
 pub struct Flaw {
@@ -210,7 +210,7 @@ impl Pattern {
     /// Finds the first match in `text`, and sets the variables that it defines.
     pub fn find(
         &self,
-        text: &[u8],
+        text: View<'_>,
         ignore_case: bool,
         values: &mut Values,
         compiled: &mut Compiled,
@@ -218,12 +218,6 @@ impl Pattern {
         const MOST_COMPILED: usize = 64;
         if let Some(line) = self.line.filter(|_| self.has_variables()) {
             values.numbers.insert(LINE.to_owned(), line as i128);
-        }
-        if !ignore_case && !self.pieces.iter().any(|piece| matches!(piece, Piece::Regex(_))) {
-            let needle = self.join(values, false)?;
-            return Ok(memmem::find(text, &needle)
-                .filter(|_| !needle.is_empty())
-                .map(|start| start..start + needle.len()));
         }
         let written = self.join(values, true)?;
         if !compiled.contains_key(&written) {
@@ -233,13 +227,14 @@ impl Pattern {
             compiled.insert(written.clone(), regex);
         }
         let Some(captures) = compiled[&written].find(text)? else { return Ok(None) };
-        let captured =
-            |group: &usize| captures.get(*group).and_then(|range| text.get(range.clone())).unwrap_or_default();
+        let captured = |group: &usize| {
+            text.slice(captures.get(*group).cloned().unwrap_or_default()).characters().collect::<Vec<u8>>()
+        };
         for (name, group) in &self.strings {
-            values.strings.insert(name.clone(), captured(group).to_owned());
+            values.strings.insert(name.clone(), captured(group));
         }
         for (name, (group, format)) in &self.numbers {
-            values.numbers.insert(name.clone(), format.read(captured(group)).ok_or(OUT_OF_RANGE)?);
+            values.numbers.insert(name.clone(), format.read(&captured(group)).ok_or(OUT_OF_RANGE)?);
         }
         Ok(captures.into_iter().next())
     }

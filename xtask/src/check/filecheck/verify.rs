@@ -8,6 +8,7 @@ use super::pattern::Compiled;
 use super::variables::Values;
 use super::{CheckFile, Directive, Step};
 use crate::check::Finding;
+use crate::check::posix::View;
 
 /// A stretch of the input, and what a directive made of it.
 pub struct Annotation {
@@ -28,7 +29,7 @@ struct Failed;
 
 struct Verifier<'v> {
     file: &'v CheckFile,
-    input: &'v [u8],
+    input: View<'v>,
     values: Values,
     compiled: Compiled,
     explainer: Explainer<'v>,
@@ -36,8 +37,8 @@ struct Verifier<'v> {
 }
 
 impl CheckFile {
-    /// `input` comes from [`CheckFile::new_input`].
     pub fn verify(&self, input: &[u8], annotates_matches: bool) -> Report {
+        let input = View::new(input, !self.options.strict_whitespace);
         let explainer = Explainer::new(&self.path, input);
         let mut verifier = Verifier {
             file: self,
@@ -64,8 +65,8 @@ impl<'v> Verifier<'v> {
             .enumerate()
         {
             let end = match steps.last().and_then(label_of) {
-                Some(label) => self.require(label, start..self.input.len(), None)?.end,
-                None => self.input.len(),
+                Some(label) => self.require(label, start..self.input.raw.len(), None)?.end,
+                None => self.input.raw.len(),
             };
             if index > 0 && self.file.options.enable_var_scope {
                 self.values.strings.retain(|name, _| name.starts_with('$'));
@@ -111,7 +112,7 @@ impl<'v> Verifier<'v> {
             Kind::Same => Some(0),
             _ => None,
         };
-        if wanted_breaks.is_some_and(|wanted| count_breaks(&self.input[start..found.start]) != wanted) {
+        if wanted_breaks.is_some_and(|wanted| count_breaks(self.input.slice(start..found.start)) != wanted) {
             return Err(self.fail(directive, Problem::WrongLine { previous: start, found }));
         }
         self.exclude(&excluded, start..found.start).map(|()| found.end)
@@ -169,12 +170,13 @@ impl<'v> Verifier<'v> {
     }
 
     fn find(&mut self, directive: &Directive, within: Range<usize>) -> Result<Option<Range<usize>>, Failed> {
-        let text = &self.input[within.clone()];
+        let text = self.input.slice(within.clone());
         let found = directive.pattern.find(text, self.file.options.ignore_case, &mut self.values, &mut self.compiled);
         let found = found.map_err(|cause| self.fail(directive, Problem::Unusable { at: within.start, cause }))?;
         // `-EMPTY` finds the line break before its line.
-        let skipped = usize::from(directive.kind == Kind::Empty);
-        Ok(found.map(|found| within.start + found.start + skipped..within.start + found.end))
+        Ok(found.map(|found| {
+            within.start + if directive.kind == Kind::Empty { found.end } else { found.start }..within.start + found.end
+        }))
     }
 
     fn annotate(&mut self, directive: &Directive, found: &Range<usize>) {
@@ -190,10 +192,12 @@ impl<'v> Verifier<'v> {
 }
 
 /// Counts up to two line breaks. A lone CR is one too.
-fn count_breaks(mut text: &[u8]) -> usize {
-    for count in 0..2 {
-        let Some(at) = memchr::memchr2(b'\n', b'\r', text) else { return count };
-        text = &text[at + if matches!(text[at..], [b'\n', b'\r', ..] | [b'\r', b'\n', ..]) { 2 } else { 1 }..];
+fn count_breaks(text: View<'_>) -> usize {
+    let mut characters = text.characters().peekable();
+    let mut breaks = 0;
+    while let Some(first) = characters.find(|byte| b"\n\r".contains(byte)).filter(|_| breaks < 2) {
+        characters.next_if(|second| *second != first && b"\n\r".contains(second));
+        breaks += 1;
     }
-    2
+    breaks
 }

@@ -4,21 +4,24 @@
 //! of them skips ahead over long stretches, and a small automaton of our own decides the match and its groups.
 
 mod program;
+mod skip;
 mod syntax;
+mod view;
 
 use std::cell::OnceCell;
 use std::ops::Range;
 
 use regex_automata::{Input, meta};
-use regex_syntax::hir::{self, Hir};
 
 use self::program::{Program, Scratch};
+use self::skip::Words;
 pub use self::syntax::escape_into;
-use self::syntax::{Look, Node, Syntax};
+use self::syntax::{Node, Syntax};
+pub use self::view::View;
 
 /// About what compiling the fast engine costs. Most matches are found sooner.
 const STEPS_BEFORE_SKIPPING: usize = 20_000;
-/// For one starting position of a pattern with back-references; each byte searched adds a little.
+/// For one search with a pattern with back-references; each byte searched adds a little.
 const BACKTRACKING_FUEL: usize = 100_000_000;
 
 pub struct Regex {
@@ -42,52 +45,70 @@ impl Regex {
         Ok(Regex { forward: Program::new(&parts, false)?, syntax, skipper: OnceCell::new() })
     }
 
-    /// The ends of `text` count as the ends of lines.
-    pub fn find(&self, text: &[u8]) -> Result<Option<Captures>, &'static str> {
+    /// The ends of `text` count as the ends of lines. Ranges are in its raw bytes.
+    pub fn find(&self, text: View<'_>) -> Result<Option<Captures>, &'static str> {
         let parts = Parts::of(&self.syntax);
-        let mut scratch = Scratch::default();
-        let mut fuel = BACKTRACKING_FUEL.saturating_add(text.len().saturating_mul(200));
-        let (mut start, mut steps) = (0, 0);
-        while start <= text.len() {
-            if (steps > STEPS_BEFORE_SKIPPING || self.skipper.get().is_some())
-                && let Some(skipper) = self.skipper.get_or_init(|| self.build_skipper())
+        let words = Words::of(if self.forward.can_match(b'\n') { &[] } else { &parts.nodes }, text);
+        let fuel = BACKTRACKING_FUEL.saturating_add(text.raw.len().saturating_mul(200));
+        let mut effort = Effort { scratch: Scratch::default(), steps: 0, fuel };
+        let (mut start, mut is_on_new_line) = (0, true);
+        loop {
+            if is_on_new_line {
+                let Some(line) = words.next_line(text.raw, start) else { return Ok(None) };
+                start = line;
+            }
+            if (effort.steps > STEPS_BEFORE_SKIPPING || self.skipper.get().is_some())
+                && let Some(skipper) = self.skipper.get_or_init(|| skip::skipper(&self.syntax))
             {
-                let Some(found) = skipper.find(Input::new(text).range(start..)) else { break };
-                start = found.start();
-            }
-            if self.syntax.has_backreferences {
-                let fuel_before = fuel;
-                let slots = self.forward.backtrack(text, start, self.syntax.groups, &mut fuel);
-                if fuel == 0 {
-                    return Err("it reuses a variable in too many possible ways; define the variable more narrowly");
-                }
-                if let Some(slots) = slots {
-                    return Ok(Some(
-                        slots
-                            .chunks(2)
-                            .map(|ends| if ends[1] == usize::MAX { 0..0 } else { ends[0]..ends[1] })
-                            .collect(),
-                    ));
-                }
-                steps += 20 + fuel_before - fuel;
-            } else {
-                let (last, mut end) = (parts.nodes.len(), None);
-                steps += self.forward.simulate(text, start..text.len(), (0, last), &mut scratch, |boundary, at| {
-                    end = if boundary == last { Some(at) } else { end };
-                });
-                if let Some(end) = end {
-                    return self.dissect(text, start..end, &parts, &mut scratch).map(Some);
+                let line_end = (!words.is_empty())
+                    .then(|| memchr::memchr(b'\n', &text.raw[start..]))
+                    .flatten()
+                    .map(|length| start + length);
+                match (skipper.find(Input::new(text.raw).range(start..line_end.unwrap_or(text.raw.len()))), line_end) {
+                    (Some(found), _) => start = text.boundary(found.start()),
+                    (None, Some(line_end)) => {
+                        (start, is_on_new_line) = (line_end + 1, true);
+                        continue;
+                    }
+                    (None, None) => return Ok(None),
                 }
             }
-            start += 1;
+            if let Some(captures) = self.match_at(text, start, &parts, &mut effort)? {
+                return Ok(Some(captures));
+            }
+            let Some((passed, next)) = text.after(start) else { return Ok(None) };
+            (start, is_on_new_line) = (next, passed == b'\n');
         }
-        Ok(None)
+    }
+
+    fn match_at(
+        &self,
+        text: View<'_>,
+        start: usize,
+        parts: &Parts<'_>,
+        effort: &mut Effort,
+    ) -> Result<Option<Captures>, &'static str> {
+        if self.syntax.has_backreferences {
+            let fuel_before = effort.fuel;
+            let slots = self.forward.backtrack(text, start, self.syntax.groups, &mut effort.fuel);
+            effort.steps += 20 + fuel_before - effort.fuel;
+            if effort.fuel == 0 {
+                return Err("it reuses a variable in too many possible ways; define the variable more narrowly");
+            }
+            return Ok(slots.map(|slots| slots.chunks(2).map(|ends| ends[0]..ends[1]).collect()));
+        }
+        let (last, mut end) = (parts.nodes.len(), None);
+        effort.steps +=
+            self.forward.simulate(text, start..text.raw.len(), (0, last), &mut effort.scratch, |boundary, at| {
+                end = if boundary == last { Some(at) } else { end };
+            });
+        end.map(|end| self.dissect(text, start..end, parts, &mut effort.scratch)).transpose()
     }
 
     /// Shares a match out among the parts: one pass backward learns where each may start, then each takes all it can.
     fn dissect(
         &self,
-        text: &[u8],
+        text: View<'_>,
         whole: Range<usize>,
         parts: &Parts<'_>,
         scratch: &mut Scratch,
@@ -112,7 +133,7 @@ impl Regex {
         let mut positions = vec![whole.start];
         for (part, node) in parts.nodes.iter().enumerate() {
             let start = positions[part];
-            let mut end = start + usize::from(matches!(node, Node::Byte(_)));
+            let mut end = text.after(start).filter(|_| matches!(node, Node::Byte(_))).map_or(start, |(_, next)| next);
             if !is_fixed(part) {
                 self.forward.simulate(text, start..whole.end, (part, part + 1), scratch, |boundary, at| {
                     end = if boundary > part && viable[boundary][at - whole.start] { at } else { end };
@@ -122,15 +143,13 @@ impl Regex {
         }
         Ok(parts.groups.iter().map(|parts| positions[parts.start]..positions[parts.end]).collect())
     }
+}
 
-    /// An engine that finds every match, and with back-references some more.
-    fn build_skipper(&self) -> Option<meta::Regex> {
-        let expression = loosen(&self.syntax.root, &mut vec![None; self.syntax.groups + 1]);
-        meta::Regex::builder()
-            .configure(meta::Regex::config().utf8_empty(false).nfa_size_limit(None))
-            .build_from_hir(&expression)
-            .ok()
-    }
+/// What one search has spent so far.
+struct Effort {
+    scratch: Scratch,
+    steps: usize,
+    fuel: usize,
 }
 
 /// The expression as a flat row, with groups' brackets taken away.
@@ -161,57 +180,12 @@ impl<'s> Parts<'s> {
     }
 }
 
-/// Translates for the fast engine. A back-reference becomes any run of the bytes that its group can hold.
-fn loosen(node: &Node, group_bytes: &mut [Option<hir::ClassBytes>]) -> Hir {
-    match node {
-        Node::Byte(_) => Hir::class(hir::Class::Bytes(bytes_in(node, group_bytes))),
-        Node::Look(look) => Hir::look(match look {
-            Look::LineStart => hir::Look::StartLF,
-            Look::LineEnd => hir::Look::EndLF,
-            Look::WordStart => hir::Look::WordStartAscii,
-            Look::WordEnd => hir::Look::WordEndAscii,
-        }),
-        Node::Group(number, inner) => {
-            let loosened = loosen(inner, group_bytes);
-            group_bytes[*number] = (*number <= 9).then(|| bytes_in(inner, group_bytes));
-            loosened
-        }
-        Node::Backreference(_) => {
-            let byte = Hir::class(hir::Class::Bytes(bytes_in(node, group_bytes)));
-            Hir::repetition(hir::Repetition { min: 0, max: None, greedy: false, sub: Box::new(byte) })
-        }
-        Node::Repeat { node, min, max } => Hir::repetition(hir::Repetition {
-            min: *min,
-            max: *max,
-            greedy: false,
-            sub: Box::new(loosen(node, group_bytes)),
-        }),
-        Node::Sequence(nodes) => Hir::concat(nodes.iter().map(|node| loosen(node, group_bytes)).collect()),
-        Node::Choice(nodes) => Hir::alternation(nodes.iter().map(|node| loosen(node, group_bytes)).collect()),
-    }
-}
-
-fn bytes_in(node: &Node, group_bytes: &[Option<hir::ClassBytes>]) -> hir::ClassBytes {
-    match node {
-        Node::Byte(set) => hir::ClassBytes::new(
-            (0..=u8::MAX).filter(|byte| set.has(*byte)).map(|byte| hir::ClassBytesRange::new(byte, byte)),
-        ),
-        Node::Look(_) => hir::ClassBytes::empty(),
-        Node::Backreference(group) => group_bytes[*group].clone().unwrap_or_else(hir::ClassBytes::empty),
-        Node::Group(_, node) | Node::Repeat { node, .. } => bytes_in(node, group_bytes),
-        Node::Sequence(nodes) | Node::Choice(nodes) => nodes.iter().fold(hir::ClassBytes::empty(), |mut all, node| {
-            all.union(&bytes_in(node, group_bytes));
-            all
-        }),
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
     fn captures<'t>(regex: &str, text: &'t str) -> Option<Vec<&'t str>> {
-        let found = Regex::new(regex.as_bytes(), false).unwrap().find(text.as_bytes()).unwrap();
+        let found = Regex::new(regex.as_bytes(), false).unwrap().find(View::new(text.as_bytes(), true)).unwrap();
         found.map(|captures| captures.into_iter().map(|range| &text[range]).collect())
     }
 
@@ -229,17 +203,44 @@ mod tests {
     }
 
     #[test]
-    fn skipping_ahead_changes_no_result() {
-        let pieces =
-            ["a", "b", "(a|ab)", "(b*)", "[ab]+", ".", "c?", "^", "$", "a{2}", r"(.)\1", "[[:space:]]", "[[:<:]]"];
+    fn neither_reading_in_place_nor_skipping_ahead_changes_a_result() {
+        let pieces = [
+            "a",
+            "b",
+            "(a|ab)",
+            "(b*)",
+            "[ab]+",
+            ".",
+            "c?",
+            "^",
+            "$",
+            "a{2}",
+            r"(.)\1",
+            "[[:space:]]",
+            "[[:<:]]",
+            " ",
+            "a b",
+            "[^a]",
+        ];
         let mut random = fastrand::Rng::with_seed(6);
         for _ in 0..2000 {
             let written: String = (0..random.usize(1..5)).map(|_| pieces[random.usize(..pieces.len())]).collect();
-            let text: Vec<u8> = (0..random.usize(..12)).map(|_| b"aabbc\n"[random.usize(..6)]).collect();
+            let text: Vec<u8> = (0..random.usize(..12)).map(|_| b"aaabbbc   \t\r\n\n"[random.usize(..14)]).collect();
             let Ok(regex) = Regex::new(written.as_bytes(), false) else { continue };
-            let stepwise = regex.find(&text);
-            regex.skipper.get_or_init(|| regex.build_skipper()).as_ref().unwrap();
-            assert_eq!(regex.find(&text), stepwise, "{written} in {text:?}");
+            let rewritten: Vec<u8> = View::new(&text, true).characters().collect();
+            let find = |text: &[u8], squeezes_blanks| {
+                let view = View::new(text, squeezes_blanks);
+                let contents = |range: Range<usize>| view.slice(range).characters().collect::<Vec<_>>();
+                regex.find(view).unwrap().map(|captures| {
+                    (contents(0..captures[0].start), captures.into_iter().map(contents).collect::<Vec<_>>())
+                })
+            };
+            let stepwise = find(&text, true);
+            if !rewritten.contains(&b'\r') {
+                assert_eq!(find(&rewritten, false), stepwise, "{written} in {text:?}");
+            }
+            regex.skipper.get_or_init(|| skip::skipper(&regex.syntax)).as_ref().unwrap();
+            assert_eq!(find(&text, true), stepwise, "{written} in {text:?}");
         }
     }
 

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::ops::Range;
 
+use super::View;
 use super::syntax::{ByteSet, Look, Node};
 
 const MOST_INSTRUCTIONS: usize = 1 << 20;
@@ -42,6 +43,10 @@ impl Program {
             }
         }
         Ok(program)
+    }
+
+    pub fn can_match(&self, byte: u8) -> bool {
+        self.instructions.iter().any(|instruction| matches!(instruction, Instruction::Byte(set) if set.has(byte)))
     }
 
     fn push(&mut self, instruction: Instruction) -> usize {
@@ -102,7 +107,7 @@ impl Program {
     /// `reached` hears of each boundary and position on the way. Returns the number of steps.
     pub fn simulate(
         &self,
-        text: &[u8],
+        text: View<'_>,
         within: Range<usize>,
         (from, to): (usize, usize),
         scratch: &mut Scratch,
@@ -115,14 +120,16 @@ impl Program {
         let mut steps = 0;
         while !pending.is_empty() {
             *round += 1;
-            let byte = (at != last).then(|| text[at - usize::from(self.is_backward)]);
+            let ahead = if self.is_backward { text.before(at) } else { text.after(at) }.filter(|_| at != last);
             while let Some(place) = pending.pop() {
                 if std::mem::replace(&mut seen[place], *round) == *round {
                     continue;
                 }
                 steps += 1;
                 match self.instructions[place] {
-                    Instruction::Byte(set) => advanced.extend(byte.filter(|byte| set.has(*byte)).map(|_| place + 1)),
+                    Instruction::Byte(set) => {
+                        advanced.extend(ahead.filter(|(byte, _)| set.has(*byte)).map(|_| place + 1))
+                    }
                     Instruction::Look(look) => pending.extend(look.holds(text, at).then_some(place + 1)),
                     Instruction::Split(first, second) => pending.extend([first, second]),
                     Instruction::Jump(next) => pending.push(next),
@@ -134,14 +141,14 @@ impl Program {
                 }
             }
             std::mem::swap(pending, advanced);
-            at = if self.is_backward { at.wrapping_sub(1) } else { at + 1 };
+            at = ahead.map_or(at, |(_, next)| next);
         }
         steps
     }
 
     /// Tries the paths one by one, as back-references demand. Returns the slots of the first of the longest matches,
     /// with the whole match in the first two. It gives up when `fuel` runs out.
-    pub fn backtrack(&self, text: &[u8], start: usize, groups: usize, fuel: &mut usize) -> Option<Vec<usize>> {
+    pub fn backtrack(&self, text: View<'_>, start: usize, groups: usize, fuel: &mut usize) -> Option<Vec<usize>> {
         let referenced = self.instructions.iter().filter_map(|instruction| match instruction {
             Instruction::Backreference(group) => Some(*group),
             _ => None,
@@ -154,12 +161,13 @@ impl Program {
             while place < self.instructions.len() {
                 *fuel = fuel.checked_sub(1)?;
                 place = match self.instructions[place] {
-                    Instruction::Byte(set) if text.get(at).is_some_and(|byte| set.has(*byte)) => {
-                        at += 1;
+                    Instruction::Byte(set) => {
+                        let Some((_, next)) = text.after(at).filter(|(byte, _)| set.has(*byte)) else { break };
+                        at = next;
                         place + 1
                     }
                     Instruction::Look(look) if look.holds(text, at) => place + 1,
-                    Instruction::Byte(_) | Instruction::Look(_) => break,
+                    Instruction::Look(_) => break,
                     Instruction::Split(first, second) => {
                         let decisive =
                             slots.iter().enumerate().take(20).filter(|(slot, _)| referenced >> (slot / 2) & 1 == 1);
@@ -175,13 +183,18 @@ impl Program {
                         slots[slot] = at;
                         place + 1
                     }
-                    Instruction::Backreference(group) => match text.get(slots[2 * group]..slots[2 * group + 1]) {
-                        Some(captured) if text[at..].starts_with(captured) => {
-                            at += captured.len();
-                            place + 1
-                        }
-                        _ => break,
-                    },
+                    Instruction::Backreference(group) => {
+                        let mut captured = text.slice(slots[2 * group]..slots[2 * group + 1]).characters();
+                        let repeat =
+                            |at, wanted| text.after(at).filter(|(byte, _)| *byte == wanted).map(|(_, next)| next);
+                        let Some(end) = captured.try_fold(at, repeat).filter(|_| slots[2 * group + 1] != usize::MAX)
+                        else {
+                            break;
+                        };
+                        *fuel = fuel.saturating_sub(end - at);
+                        at = end;
+                        place + 1
+                    }
                     Instruction::Boundary(_) => place + 1,
                 };
             }

@@ -1,5 +1,7 @@
 //! POSIX extended regular expressions over bytes, in the dialect that FileCheck accepts.
 
+use super::View;
+
 const DEEPEST_NESTING: usize = 100;
 const MOST_REPEATS: u32 = 255;
 
@@ -17,6 +19,13 @@ impl ByteSet {
         self.0[usize::from(byte / 64)] |= 1 << (byte % 64);
     }
 
+    /// Its member, if it has just one.
+    pub fn only(&self) -> Option<u8> {
+        let word = self.0.iter().position(|word| *word != 0)?;
+        (self.0.iter().map(|word| word.count_ones()).sum::<u32>() == 1)
+            .then(|| word as u8 * 64 + self.0[word].trailing_zeros() as u8)
+    }
+
     pub fn has(&self, byte: u8) -> bool {
         self.0[usize::from(byte / 64)] >> (byte % 64) & 1 == 1
     }
@@ -31,8 +40,8 @@ pub enum Look {
 }
 
 impl Look {
-    pub fn holds(self, text: &[u8], at: usize) -> bool {
-        let (before, after) = (at.checked_sub(1).map(|at| text[at]), text.get(at).copied());
+    pub fn holds(self, text: View<'_>, at: usize) -> bool {
+        let (before, after) = (text.raw[..at].last().copied(), text.after(at).map(|(byte, _)| byte));
         let is_word = |byte: Option<u8>| byte.is_some_and(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
         match self {
             Look::LineStart => before.is_none_or(|byte| byte == b'\n'),
