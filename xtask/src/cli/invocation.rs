@@ -37,6 +37,14 @@ impl Invocation {
         })
     }
 
+    /// How to start this tool again. An installed binary has no `cargo xtask` alias.
+    pub fn program_words(&self) -> Vec<String> {
+        match std::env::args_os().next().filter(|_| self.environment.get("CARGO").is_none()) {
+            Some(program) => vec![program.to_string_lossy().into_owned()],
+            None => vec!["cargo".to_owned(), "xtask".to_owned()],
+        }
+    }
+
     /// The value of each of the project's options.
     pub fn options(&self, project: &Project) -> Result<HashMap<String, OptionValue>> {
         let values = project.manifest.options.iter().map(|option| {

@@ -120,7 +120,7 @@ fn warn_of_unused_args(words: &[String], cases: &[Case<'_>]) {
 }
 
 fn rerun_command(id: &str, args: &Args, invocation: &Invocation) -> String {
-    let mut words: Vec<String> = ["cargo", "xtask"].map(str::to_owned).into();
+    let mut words = invocation.program_words();
     words.extend(invocation.directory.iter().flat_map(|folder| ["-C".to_owned(), folder.display().to_string()]));
     words.extend(["test", "--exact", id].map(str::to_owned));
     words.extend(args.selection.flags_to_repeat());

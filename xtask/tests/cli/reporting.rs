@@ -3,7 +3,7 @@
 use std::fs;
 use std::time::{Duration, SystemTime};
 
-use crate::sandbox::Sandbox;
+use crate::sandbox::{Outcome, Sandbox, XTASK};
 
 #[test]
 fn a_failure_explains_itself_and_its_rerun_command_works() {
@@ -59,4 +59,12 @@ fn the_newest_ten_dumps_are_kept_whatever_their_names_say() {
         !sandbox.path("dumps/xtask_31-Dec.log").exists() && sandbox.path("dumps/xtask_01-Jan-00:00:00.log").exists()
     );
     sandbox.run("test --dump-path dumps --date-format %D").exits(2).says("has a `/`");
+}
+
+#[test]
+fn an_installed_binary_names_itself_in_the_rerun_command() {
+    let sandbox = Sandbox::project("", "[[test]]\nname = 'a'\nrun = 'false'");
+    let outcome = Outcome::of(sandbox.command("test").env_remove("CARGO"));
+    let rerun = outcome.stdout.lines().find_map(|line| line.trim().strip_prefix("rerun: ")).unwrap();
+    assert_eq!(shlex::split(rerun).unwrap(), [XTASK, "test", "--exact", "tests/s::a"]);
 }
