@@ -106,7 +106,9 @@ impl CaseRunner<'_, '_> {
     fn execute(&self, job: &Job) -> Result<Outcome> {
         lay_out(&job.process)?;
         if let Some(wrapper) = &self.settings.debug_wrapper {
-            return Expectation::default().judge(&self.execute_wrapped(wrapper, job), &job.log).map(Outcome::from);
+            let verdict = Expectation::default().judge(&self.execute_wrapped(wrapper, job), &job.log)?;
+            let note = format!("this verdict is the exit code of {}; `expect` was not judged", wrapper[0]);
+            return Ok(Outcome { notes: vec![note], ..verdict.into() });
         }
         let mut supervisor = Supervisor::new(&job.log, self.surroundings)?;
         let end = supervisor.run(&job.process.steps, &job.process);

@@ -88,3 +88,9 @@ fn debug_wraps_one_case_in_its_exact_environment() {
     assert!(sandbox.run("test --debug ./gdb tests/s::a").exits(0).stdout.contains("debug --args ls\nx\n"));
     sandbox.run("test --debug ./gdb s::a").exits(2).says("2 are selected");
 }
+
+#[test]
+fn a_pass_under_debug_says_that_nothing_was_judged() {
+    let sandbox = Sandbox::project("", "[[test]]\nname = 'a'\nrun = 'false'");
+    sandbox.run("test --debug true").exits(0).says("the exit code of true; `expect` was not judged");
+}
