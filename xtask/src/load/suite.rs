@@ -186,6 +186,10 @@ impl Suite {
                 let error = test.name.span.error(format!("`{}` runs on targets, but there are none", test.name));
                 return Err(error.help("add a [target.NAME] table to xtask.toml"));
             }
+            if test.cards.is_some() && test.pool.is_none() && !takes_target {
+                let error = test.name.span.error(format!("`{}` has `cards`, but no pool to take them from", test.name));
+                return Err(error.help("add `pool`, or run it on a target that has one"));
+            }
             self.tests[index].takes_target = takes_target;
         }
         Ok(())

@@ -4,7 +4,9 @@ use std::collections::HashSet;
 
 use super::{Case, Judge, Tier};
 use crate::error::{Error, Result};
-use crate::load::{Condition, FULL_ONLY, HARDWARE, List, Manifest, NameSet, Predicate, Suites, Test};
+use crate::load::{Condition, EXTENDED, FULL_ONLY, HARDWARE, List, Manifest, NameSet, Predicate, Suites, Test};
+
+const TIER_MARKS: [&str; 3] = [HARDWARE, FULL_ONLY, EXTENDED];
 
 pub type Rule = Option<&'static str>;
 
@@ -85,8 +87,9 @@ impl Selection {
         self.condition.iter().try_for_each(|condition| names.check_condition(condition))?;
         let tests = || suites.suites.iter().flat_map(|suite| &suite.tests);
         let marks = known_marks(manifest, tests());
+        refuse_look_alikes(&marks, manifest)?;
         let params: NameSet = tests().flat_map(Test::param_names).map(str::to_owned).collect();
-        let built_in = |mark: &str| [HARDWARE, FULL_ONLY, crate::load::EXTENDED].contains(&mark);
+        let built_in = |mark: &str| TIER_MARKS.contains(&mark);
         let in_suites = suites.conditions.iter().flat_map(Condition::atoms).filter(|atom| !built_in(&atom.argument));
         for atom in self.condition.iter().flat_map(Condition::atoms).chain(in_suites) {
             let (what, name, known) = match atom.predicate {
@@ -101,6 +104,19 @@ impl Selection {
         }
         Ok(())
     }
+}
+
+/// Marks are free text, so `Extended` or `full-only` would quietly leave a case in the wrong tier.
+fn refuse_look_alikes(marks: &NameSet, manifest: &Manifest) -> Result<()> {
+    let letters = |mark: &str| mark.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "");
+    let is_alias = |mark: &String| manifest.marks.aliases.iter().any(|(_, own)| own.all().any(|alias| alias == mark));
+    for mark in marks.iter().filter(|mark| !is_alias(mark)) {
+        if let Some(meant) = TIER_MARKS.iter().find(|known| *known != mark && letters(known) == letters(mark)) {
+            return Err(Error::usage(format!("the mark `{mark}` looks like `{meant}`, but would not count as it"))
+                .help(format!("write `{meant}`, or add `{meant} = [\"{mark}\"]` to [marks] in xtask.toml")));
+        }
+    }
+    Ok(())
 }
 
 fn known_marks<'p>(manifest: &'p Manifest, tests: impl Iterator<Item = &'p Test>) -> NameSet {

@@ -42,6 +42,7 @@ fn a_slip_in_a_suite_is_found_before_any_test_runs() {
     refused("", &with("run = 'echo %{target}'"), &["there are none"]);
     refused("", &with("run = 'true'\nfiles = { '../x' = '' }"), &["inside %{tmp}"]);
     refused("", &with("run = 'true'\nskip_if = 'mark(slwo)'\nmarks = ['slow']"), &["did you mean `slow`?"]);
+    refused("", &with("run = 'true'\ncards = 2"), &["no pool to take them from"]);
     refused("", &with(""), &["nothing to run"]);
     refused("", &format!("{ECHO}{ECHO}"), &["two cases have the id `tests/s::a`"]);
 }

@@ -148,3 +148,13 @@ fn a_probe_runs_once_a_run() {
     sandbox.run("test").exits(0).says("3 passed");
     assert_eq!(sandbox.read("probes"), "asked\n");
 }
+
+#[test]
+fn a_look_alike_of_a_tier_mark_is_refused_unless_it_is_an_alias() {
+    let suite = |mark: &str| format!("[[test]]\nname = 'a'\nrun = 'true'\nrows = [{{ id = 'r', marks = ['{mark}'] }}]");
+    for (mark, meant) in [("Extended", "extended"), ("full-only", "full_only"), (" hardware ", "hardware")] {
+        Sandbox::project("", &suite(mark)).run("list").exits(2).says(&format!("looks like `{meant}`"));
+    }
+    let aliased = Sandbox::project("marks.full_only = ['full-only']", &suite("full-only"));
+    aliased.run("list --reduced-testing").exits(0).says("1 by --reduced-testing");
+}
