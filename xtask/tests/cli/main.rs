@@ -11,5 +11,6 @@ mod options;
 mod processes;
 mod reporting;
 mod run_control;
+mod samples;
 mod sandbox;
 mod selection;
