@@ -17,6 +17,7 @@ mod processes;
 mod rebuild;
 mod reporting;
 mod run_control;
+mod samples;
 mod sandbox;
 mod selection;
 mod setup;
