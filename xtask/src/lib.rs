@@ -17,6 +17,7 @@ mod files;
 #[doc(hidden)]
 pub mod fuzzing;
 mod load;
+mod native;
 mod plan;
 mod prepare;
 mod report;

@@ -1,12 +1,13 @@
 //! Reads a log of any size in bounded memory, as blocks of whole lines without CRs and colour codes.
 
 use std::fs::File;
-use std::io::{self, Read, Seek};
+use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use memchr::{memchr, memchr_iter, memchr2, memrchr};
 
+use super::Excerpt;
 use crate::error::{Error, Exit, IoContext, Result};
 
 const LONGEST_LINE_MIB: usize = 16;
@@ -137,8 +138,24 @@ fn skip_byte_order_mark(start: &[u8], path: &Path) -> Result<usize> {
     }
 }
 
+/// The end of a log, fit to be shown anywhere.
+pub fn last_lines(log: &Path, count: usize) -> Vec<String> {
+    const BYTES_PER_LINE: u64 = 1024;
+    let window = count as u64 * BYTES_PER_LINE;
+    let mut tail = Vec::new();
+    let _ = File::open(log).and_then(|mut file| {
+        file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(window)))?;
+        file.take(window).read_to_end(&mut tail)
+    });
+    let length = strip_decoration(&mut tail);
+    let lines = tail[..length].trim_ascii_end().split_inclusive(|byte| *byte == b'\n').rev().take(count);
+    let mut lines: Vec<String> = lines.map(|line| Excerpt::new("", 0, line.trim_ascii_end(), None).text).collect();
+    lines.reverse();
+    lines
+}
+
 /// Removes CRs and terminal escape sequences in place, and returns the new length.
-pub fn strip_decoration(text: &mut [u8]) -> usize {
+fn strip_decoration(text: &mut [u8]) -> usize {
     let (mut read, mut written) = (0, 0);
     loop {
         let plain = memchr2(b'\r', ESCAPE, &text[read..]).unwrap_or(text.len() - read);

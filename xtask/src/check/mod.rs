@@ -12,7 +12,7 @@ mod text;
 mod verdict;
 
 pub use finding::{Excerpt, Finding, printable};
-pub use lines::{Log, strip_decoration};
+pub use lines::{Log, last_lines};
 pub use pattern::Pattern;
 pub use rules::{Rules, validate_needle};
 pub use snapshot::{Blessed, Snapshot};

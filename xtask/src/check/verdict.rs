@@ -53,9 +53,19 @@ pub enum End {
     /// Why not.
     NotStarted(String),
     Interrupted,
+    /// The verdict of the suite's own runner, and its reason.
+    Reported(Status, String),
 }
 
 impl End {
+    pub fn of(status: std::process::ExitStatus) -> End {
+        crate::sys::fatal_signal(status).map_or(End::Exited(status.code().unwrap_or(1)), End::Crashed)
+    }
+
+    pub fn reported(status: Status, reason: impl Into<String>) -> End {
+        End::Reported(status, reason.into())
+    }
+
     pub fn describe(&self) -> String {
         match self {
             End::Exited(code) => format!("exit code {code}"),
@@ -63,7 +73,7 @@ impl End {
             End::Crashed(signal) => format!("killed by {signal}"),
             End::TimedOut(limit) => format!("timed out after {limit:?}"),
             End::LogTooLarge(limit) => format!("the log passed the limit of {} MiB (--max-log-mib)", limit >> 20),
-            End::NotStarted(why) => why.clone(),
+            End::NotStarted(why) | End::Reported(_, why) => why.clone(),
             End::Interrupted => "interrupted".to_owned(),
         }
     }
@@ -145,6 +155,8 @@ impl Expectation {
     pub fn judge(&self, end: &End, log: &Path) -> Result<Verdict> {
         let verdict = match end {
             End::Exited(code) | End::StepFailed { code, .. } => self.judge_exit(end, *code, log)?,
+            End::Reported(Status::Passed | Status::Failed, _) => self.judge_exit(end, 0, log)?,
+            End::Reported(status, reason) => Verdict::new(*status, reason),
             End::Crashed(_) => Verdict::new(Status::Crashed, end.describe()),
             End::TimedOut(_) => Verdict::new(Status::Timeout, end.describe()),
             End::LogTooLarge(_) => return Ok(Verdict::new(Status::Failed, end.describe())),
@@ -164,7 +176,7 @@ impl Expectation {
         if let Some(line) = search(&self.skip_matches, log)? {
             return Ok(Verdict::new(Status::Skipped, format!("the test skipped itself: {line}")));
         }
-        if matches!(end, End::StepFailed { .. }) {
+        if matches!(end, End::StepFailed { .. } | End::Reported(Status::Failed, _)) {
             return Ok(Verdict::new(Status::Failed, end.describe()));
         }
         let mut findings: Vec<Finding> = self.exit.judge(code).into_iter().collect();
@@ -172,7 +184,12 @@ impl Expectation {
         for (path, check) in &self.files {
             findings.extend(check.judge_file(path, findings.is_empty())?);
         }
-        Ok(Verdict::from_findings(findings))
+        Ok(match end {
+            End::Reported(_, remark) if findings.is_empty() && !remark.is_empty() => {
+                Verdict::new(Status::Passed, remark)
+            }
+            _ => Verdict::from_findings(findings),
+        })
     }
 
     pub fn deserves_retry(&self, verdict: &Verdict, log: &Path) -> Result<bool> {

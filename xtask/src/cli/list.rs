@@ -2,10 +2,13 @@
 
 use super::Invocation;
 use super::build::BuildArgs;
-use super::selection::{SelectionArgs, load_suites};
-use crate::error::{Exit, Result};
-use crate::report::print_listing;
-use crate::select::select;
+use super::pipeline::Pipeline;
+use super::selection::SelectionArgs;
+use crate::error::{Error, Exit, Result};
+use crate::native::Breakage;
+use crate::plan;
+use crate::report::{console, print_listing};
+use crate::select::Origin;
 
 /// Print the cases that `test` would run, and why any would be skipped
 #[derive(clap::Args)]
@@ -18,10 +21,19 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, invocation: &Invocation) -> Result<Exit> {
-    crate::sys::interrupt::watch();
-    let project = invocation.project()?;
-    let machine = invocation.machine(project, &args.build)?;
-    let (suites, selection) = (load_suites(project, &machine)?, args.selection.resolve(project, invocation)?);
-    print_listing(&select(&project.manifest, &suites, &selection, &machine)?, invocation.json)?;
-    Ok(Exit::Success)
+    let settings = plan::Settings { timeout_scale: 1.0, ..plan::Settings::default() };
+    let mut pipeline = Pipeline::load(invocation, invocation.project()?, &args.build, &args.selection, settings)?;
+    pipeline.discover()?;
+    let selected = pipeline.select()?;
+    print_listing(&selected, invocation.json)?;
+    let mut exit = Exit::Success;
+    for case in &selected.cases {
+        if let Origin::Broken(Breakage { reason, log }) = case.origin {
+            console::error(
+                &Error::usage(format!("{}: {reason}", case.id)).help(format!("the log is {}", log.display())),
+            );
+            exit = Exit::Failed;
+        }
+    }
+    Ok(exit)
 }

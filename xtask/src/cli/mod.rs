@@ -8,6 +8,7 @@ mod filecheck;
 mod invocation;
 mod list;
 mod locate;
+mod pipeline;
 mod project_options;
 mod run_flags;
 mod selection;
@@ -63,6 +64,13 @@ enum Command {
     },
     Doctor(doctor::Args),
     Setup(setup::Args),
+    #[command(name = crate::native::DESCRIBE_COMMAND, hide = true)]
+    DescribeTestBinary {
+        report: PathBuf,
+        binary: PathBuf,
+        #[arg(allow_hyphen_values = true, trailing_var_arg = true)]
+        ignored: Vec<OsString>,
+    },
     #[command(name = "__cmake", hide = true)]
     Cmake {
         request: String,
@@ -124,6 +132,9 @@ fn dispatch(args: Vec<OsString>) -> Result<Exit> {
         Command::Check(args) => check::run(&args, &invocation),
         Command::Doctor(args) => doctor::run(&args, &invocation),
         Command::Setup(args) => setup::run(&args, &invocation),
+        Command::DescribeTestBinary { report, binary, .. } => {
+            crate::native::describe_test_binary(&report, &binary, &invocation.environment).map(|()| Exit::Success)
+        }
         Command::Cmake { request } => crate::prepare::drive_cmake(&request),
     }
 }

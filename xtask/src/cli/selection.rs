@@ -50,7 +50,7 @@ pub struct SelectionArgs {
 }
 
 impl SelectionArgs {
-    pub fn resolve(&self, project: &Project, invocation: &Invocation) -> Result<Selection> {
+    pub fn resolve(&self, project: &Project, suites: &Suites, invocation: &Invocation) -> Result<Selection> {
         let conditions = self.conditions.iter().map(|text| Condition::parse(text, &Span::of("-E", text)));
         let from_environment = invocation.environment.get("XTASK_TARGETS").unwrap_or_default().split([',', ';', ' ']);
         let from_environment = from_environment.filter(|name| !name.is_empty()).map(str::to_owned);
@@ -62,6 +62,7 @@ impl SelectionArgs {
         Ok(Selection {
             filters: self.filters.clone(),
             exact: self.exact,
+            suite_ids: suites.suites.iter().map(|suite| suite.id.clone()).collect(),
             condition: Condition::all(conditions.collect::<Result<_>>()?),
             targets: if self.targets.is_empty() { from_environment.collect() } else { self.targets.clone() },
             tiers: Tiers {

@@ -2,14 +2,14 @@
 
 use super::Invocation;
 use super::build::BuildArgs;
+use super::pipeline::Pipeline;
 use super::run_flags::RunArgs;
-use super::selection::{SelectionArgs, load_suites};
+use super::selection::SelectionArgs;
 use crate::error::{Error, Exit, Result};
-use crate::load::{Action, Kind, Project, Suites};
-use crate::plan::{self, Planner};
-use crate::prepare::Machine;
+use crate::load::{Action, Kind};
+use crate::plan;
 use crate::report::{self, Dump, History, Recorder, RunStore, Terminal, console};
-use crate::select::{Case, Selected, Selection, select};
+use crate::select::{Case, Selected, Selection};
 use crate::sys::interrupt;
 
 /// Build what the selected cases need, run them and check them
@@ -25,10 +25,9 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, invocation: &Invocation) -> Result<Exit> {
-    interrupt::watch();
     let project = invocation.project()?;
-    let machine = invocation.machine(project, &args.build)?;
-    let (suites, selection) = (load_suites(project, &machine)?, args.selection.resolve(project, invocation)?);
+    let settings = args.run.plan_settings(&invocation.environment);
+    let mut pipeline = Pipeline::load(invocation, project, &args.build, &args.selection, settings)?;
     let dump_folder = args.run.dump_path.as_ref().map(|folder| invocation.environment.path(folder));
     let dump_name = dump_folder
         .as_ref()
@@ -36,18 +35,16 @@ pub fn run(args: &Args, invocation: &Invocation) -> Result<Exit> {
         .transpose()?;
     let run_settings = args.run.run_settings(args.build.jobs())?;
 
-    let mut selected = select_and_build(project, &suites, &selection, &machine)?;
+    pipeline.discover()?;
+    let mut selected = pipeline.build()?;
     if args.run.debug.is_some() {
-        narrow_to_one(&mut selected, &selection)?;
+        narrow_to_one(&mut selected, &pipeline.selection)?;
     }
     warn_of_unused_args(&args.run.args, &selected.cases);
-    let settings = args.run.plan_settings(&invocation.environment);
-    let run_dir = RunStore::new_folder(&project.out_dir);
-    let planner =
-        Planner { manifest: &project.manifest, facts: &machine, selection: &selection, settings: &settings, run_dir };
+    let planner = pipeline.planner(RunStore::new_folder(&project.out_dir));
     planner.check(&selected.cases)?;
     let history = History::load(&project.out_dir).unwrap_or_default();
-    let tasks = plan::tasks(&selected.cases, &project.manifest, |id| history.seconds(id), args.run.shuffle_seed());
+    let tasks = plan::tasks(&selected.cases, &project.manifest, |id| history.seconds(id), args.run.shuffle_seed())?;
 
     project.create_out_dir()?;
     let store = RunStore::create(&planner.run_dir, selected.cases.len())?;
@@ -55,13 +52,22 @@ pub fn run(args: &Args, invocation: &Invocation) -> Result<Exit> {
         .zip(dump_name)
         .map(|(folder, name)| Dump::create(&folder, &args.run.dump_prefix, &name))
         .transpose()?;
-    console::status("Starting", format!("{} case(s), {} at a time", tasks.len(), run_settings.jobs));
+    console::status(
+        "Starting",
+        format!(
+            "{} case(s), {} at a time",
+            tasks.iter().map(|task| task.cases.len()).sum::<usize>(),
+            run_settings.jobs
+        ),
+    );
     let terminal =
         Terminal::new(selected.cases.len(), invocation.json, args.run.no_capture || args.run.debug.is_some());
     let rerun = |id: &str| rerun_command(id, args, invocation);
     let mut recorder = Recorder::new(&selected, terminal, store, dump, &rerun);
     recorder.record_skips(args.run.no_skips)?;
-    let ran = crate::run::run(&planner, &selected.cases, &tasks, &run_settings, &mut |event| recorder.handle(event));
+    let ran = crate::run::run(&planner, &selected.cases, &tasks, &pipeline.discoveries, &run_settings, &mut |event| {
+        recorder.handle(event)
+    });
 
     let why_stopped = match &ran {
         Err(_) => "the run stopped at an error",
@@ -73,23 +79,6 @@ pub fn run(args: &Args, invocation: &Invocation) -> Result<Exit> {
         History::update(&project.out_dir, &results.records)?;
     }
     Ok(if interrupt::requested() { Exit::Interrupted } else { Exit::success_if(results.is_success) })
-}
-
-/// Selects, builds what that needs, and selects again now that `lib(…)` can be answered.
-fn select_and_build<'p>(
-    project: &'p Project,
-    suites: &'p Suites,
-    selection: &'p Selection,
-    machine: &Machine<'_>,
-) -> Result<Selected<'p>> {
-    let selected = select(&project.manifest, suites, selection, machine)?;
-    machine.check_options()?;
-    if selected.backends.is_empty() {
-        return Ok(selected);
-    }
-    machine.build_or_fail(&Vec::from_iter(selected.backends))?;
-    interrupt::check()?;
-    select(&project.manifest, suites, selection, machine)
 }
 
 /// For `--debug`. A whole id picks its case, even when it is part of other ids.
@@ -112,7 +101,9 @@ fn warn_of_unused_args(words: &[String], cases: &[Case<'_>]) {
     let takes_args = |case: &Case<'_>| {
         let recipe = &case.test.recipe;
         let mut mentions = recipe.mentions.iter().chain(case.target.iter().flat_map(|target| &target.mentions));
-        matches!(recipe.action, Action::Script(_)) || mentions.any(|mention| mention.placeholder.kind == Kind::Args)
+        matches!(recipe.action, Action::Script(_))
+            || recipe.native().is_some_and(|native| native.args.is_none())
+            || mentions.any(|mention| mention.placeholder.kind == Kind::Args)
     };
     if !words.is_empty() && !cases.iter().any(takes_args) {
         console::warning(&Error::usage("no selected test has `%{args}`, so the words after `--` go nowhere"));

@@ -1,11 +1,13 @@
-//! What a test or fixture executes: `run`, `steps` or `script`.
+//! What a test or fixture executes: `run`, `steps`, `script` or a suite that exists already.
 
 use super::names::respell;
+use super::native::Native;
 use super::node::{Node, Value};
 use super::read::{Context, Fields, List, Read, When};
 use super::template::{Kind, Placeholder, Template};
 use super::{Span, Spanned};
 use crate::error::{Error, Result};
+use crate::native::DRIVERS;
 
 /// Splits like a shell, but expands nothing and knows no comments.
 pub fn split_words(text: &str) -> Result<Vec<String>> {
@@ -59,13 +61,17 @@ pub enum Action {
     /// Commands that run in turn until one fails. `run` is a list of one.
     Steps(List<Words>),
     Script(Spanned<String>),
+    Native(Box<Native>),
 }
 
 impl Action {
-    pub const KEYS: [&str; 3] = ["run", "steps", "script"];
+    pub fn keys() -> Vec<&'static str> {
+        ["run", "steps", "script"].into_iter().chain(DRIVERS.map(|(key, _)| key)).collect()
+    }
 
     pub fn from_fields(fields: &mut Fields<'_, '_>) -> Result<Option<Action>> {
-        let mut given = Action::KEYS.map(|key| fields.node(key).map(|node| (key, node))).into_iter().flatten();
+        let mut given =
+            Action::keys().into_iter().filter_map(|key| Some((key, fields.node(key)?))).collect::<Vec<_>>().into_iter();
         let Some((key, node)) = given.next() else { return Ok(None) };
         if let Some((other, node)) = given.next() {
             return Err(node.span.error(format!("`{key}` and `{other}` exclude each other")).help("keep one of them"));
@@ -73,11 +79,15 @@ impl Action {
         let action = match key {
             "run" => Action::Steps(List(vec![When::always(Words::read(node, fields.context)?)])),
             "steps" => Action::Steps(List::read(node, fields.context)?),
-            _ => Action::Script(read_script(node, fields.context)?),
+            _ => match DRIVERS.iter().find(|(name, _)| *name == key) {
+                Some((_, driver)) => Action::Native(Box::new(Native::from_fields(key, *driver, node, fields)?)),
+                None => Action::Script(read_script(node, fields.context)?),
+            },
         };
         let is_empty = match &action {
             Action::Steps(steps) => steps.is_empty() || steps.all().any(|step| step.words.is_empty()),
             Action::Script(script) => script.trim().is_empty(),
+            Action::Native(native) => native.subjects.is_empty(),
         };
         if is_empty { Err(node.span.error(format!("`{key}` has nothing to run"))) } else { Ok(Some(action)) }
     }

@@ -302,7 +302,7 @@ fn read_target(name: Spanned<String>, fields: &mut Fields<'_, '_>) -> Result<Tar
     {
         return Err(mention.span.error(format!("`{}` has no value in a target", mention.placeholder)));
     }
-    super::suite::check_variable_names(&target.env)?;
+    super::recipe::check_variable_names(&target.env)?;
     names::check_all("backend", &target.backend, &fields.context.names.backends)?;
     names::check_all("pool", &target.pool, &fields.context.names.pools)?;
     fields.context.conditions.clear();

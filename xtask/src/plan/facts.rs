@@ -38,6 +38,15 @@ pub trait Facts: Sync {
     /// A built backend's plugin: the CMake target `chosen`, else its `plugin`, else its only shared or module library.
     fn plugin(&self, backend: &str, chosen: Option<&str>) -> Result<PathBuf>;
 
+    /// `XTASK_LIB_*` and `XTASK_EXE_*` for all that the named backends have built.
+    fn artifact_variables(&self, among: Among<'_>) -> Result<Vec<(String, String)>>;
+
+    /// The `ctest` program, and a backend's build folder and configuration.
+    fn ctest(&self, backend: &str) -> Result<(PathBuf, PathBuf, String)>;
+
+    /// Where the CMake that this tool installed is, when the machine has none.
+    fn own_cmake_folder(&self) -> Option<PathBuf>;
+
     /// A text file that a suite names.
     fn file(&self, path: &Path) -> Result<Span>;
 

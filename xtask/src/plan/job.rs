@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use super::native::NativeJob;
 use super::process::{Process, Role};
 use super::scope::Scope;
 use super::{Planner, expectation};
@@ -13,7 +14,7 @@ use crate::select::{Case, Judge, Needs};
 use crate::tosa::{BASE_VARIABLE, TestName};
 
 #[derive(Debug)]
-pub struct Job {
+pub struct Job<'p> {
     /// In the order in which they are set up.
     pub fixtures: Vec<FixtureJob>,
     pub process: Process,
@@ -21,6 +22,7 @@ pub struct Job {
     pub log: PathBuf,
     /// `%{collate}`, when it is used.
     pub collate: Option<PathBuf>,
+    pub native: Option<NativeJob<'p>>,
 }
 
 #[derive(Clone, Debug)]
@@ -43,17 +45,38 @@ impl FixtureJob {
 impl<'p> Planner<'p> {
     /// The case's `%{tmp}`. Its other files lie beside it, with extensions.
     pub fn folder_of(&self, case: &Case<'_>) -> PathBuf {
-        self.run_dir.join(files::escaped_name(case.name(), &case.id))
+        self.run_dir.join(files::escaped_name(
+            case.native().map_or(case.name(), |test| test.id.rsplit("::").next().unwrap_or_default()),
+            &case.id,
+        ))
+    }
+
+    /// A pytest test gets the folder that its node id gives, with the target and our parameters added.
+    fn collate_folder(&self, case: &Case<'_>, base: &Path) -> PathBuf {
+        let (classes, name) = match case.native() {
+            None => (vec![case.suite.class.as_str()], case.name().to_owned()),
+            Some(test) => {
+                let own = TestName::from_node_id(&test.id)
+                    .unwrap_or(TestName { classes: vec![&case.suite.class], name: &test.id });
+                (
+                    own.classes,
+                    format!(
+                        "{}{}",
+                        own.name,
+                        &case.name()[case.test.name.len()..case.name().len() - test.id.len() - 2]
+                    ),
+                )
+            }
+        };
+        TestName { classes, name: &name }.folder(base, &self.manifest.collate)
     }
 
     /// `slots` are the devices that the case holds.
-    pub fn job(&self, case: &Case<'p>, slots: &[&str]) -> Result<Job> {
+    pub fn job(&self, case: &Case<'p>, slots: &[&str]) -> Result<Job<'p>> {
         let needs = Needs::of(case, self.manifest, self.facts)?;
         let tmp = self.folder_of(case);
         let collate = match self.facts.environment().get_path(BASE_VARIABLE) {
-            Some(base) => {
-                TestName { classes: vec![&case.suite.class], name: case.name() }.folder(&base, &self.manifest.collate)
-            }
+            Some(base) => self.collate_folder(case, &base),
             None => tmp.with_added_extension("collate"),
         };
         let judge = Judge::new(case, self.facts, &needs.backends);
@@ -81,9 +104,11 @@ impl<'p> Planner<'p> {
         let recipes = needs.fixtures.iter().map(|fixture| &fixture.recipe).chain([&case.test.recipe]);
         let mut mentions =
             recipes.flat_map(|recipe| &recipe.mentions).chain(case.target.iter().flat_map(|target| &target.mentions));
+        let process = Process::plan(&case.test.recipe, Role::Test, &scope)?;
         Ok(Job {
             fixtures,
-            process: Process::plan(&case.test.recipe, Role::Test, &scope)?,
+            native: super::native::job(&process, &scope),
+            process,
             expectation: expectation::plan(&scope)?,
             log: tmp.with_added_extension("log"),
             collate: mentions.any(|mention| mention.placeholder.kind == Kind::Collate).then(|| collate.clone()),

@@ -3,17 +3,21 @@
 mod expectation;
 mod facts;
 mod job;
+mod native;
 mod order;
 mod process;
 mod scope;
+mod stage;
 
 use std::collections::HashMap;
 use std::path::PathBuf;
 
 pub use facts::{Among, Facts};
 pub use job::{FixtureJob, Job};
+pub use native::{ListingJob, SessionJob, report_path};
 pub use order::{Task, tasks};
-pub use process::{Process, is_case_variable};
+pub use process::{Process, is_case_variable, scaled_timeout};
+pub use stage::Stage;
 
 use crate::error::Result;
 use crate::load::Manifest;
@@ -37,13 +41,14 @@ pub struct Planner<'p> {
     pub settings: &'p Settings,
     /// Where this run's logs and folders go.
     pub run_dir: PathBuf,
+    pub work_dir: PathBuf,
 }
 
 impl Planner<'_> {
     /// Plans every case and throws the plans away, so that a mistake in the last one is found before the first runs.
     pub fn check(&self, cases: &[Case<'_>]) -> Result<()> {
         let mut collate_owners: HashMap<PathBuf, &str> = HashMap::new();
-        for case in cases.iter().filter(|case| case.skip.is_none()) {
+        for case in cases.iter().filter(|case| case.skip.is_none() && !case.stands_for_suite()) {
             let slots = vec!["0"; case.devices(self.manifest).map_or(0, |(_, cards)| cards)];
             let job = self.job(case, &slots).map_err(|error| error.help(format!("the case is {}", case.id)))?;
             let Some(folder) = job.collate else { continue };

@@ -2,8 +2,9 @@
 
 use std::collections::HashMap;
 
+use crate::error::Result;
 use crate::load::Manifest;
-use crate::select::{Case, Tier};
+use crate::select::{Case, Origin, Tier};
 
 /// Shorter cases keep their written order: moving them would gain nothing.
 const LONG_SECONDS: f64 = 0.2;
@@ -11,13 +12,26 @@ const LONG_SECONDS: f64 = 0.2;
 /// What the scheduler hands to a worker.
 #[derive(Clone, Debug, Default)]
 pub struct Task<'p> {
-    /// Its place among the selected cases.
-    pub case: usize,
+    /// Places among the selected cases: one, or a pytest file's that share a process.
+    pub cases: Vec<usize>,
     pub threads: usize,
     /// A pool's name, and how many of its slots.
     pub devices: Option<(&'p str, usize)>,
+    /// What no other running task may hold: each a suite's id, and a name within it.
+    pub locks: Vec<(&'p str, &'p str)>,
     /// The tasks that have to finish first.
     pub after: Vec<usize>,
+    /// The cases whose failure keeps it from running.
+    pub requires: Vec<usize>,
+}
+
+/// Cases that stay together when the order changes.
+struct Unit<'p> {
+    tier: Tier,
+    seconds: f64,
+    /// The suite whose imported process serves it. Mixing such suites would start their processes again and again.
+    served_by: Option<&'p str>,
+    cases: Vec<usize>,
 }
 
 /// The cases that will run, in the order in which they should start: by tier, then the long ones or a shuffle.
@@ -26,32 +40,102 @@ pub fn tasks<'p>(
     manifest: &'p Manifest,
     seconds: impl Fn(&str) -> f64,
     shuffle: Option<u64>,
-) -> Vec<Task<'p>> {
-    let mut units: Vec<(Tier, f64, Vec<usize>)> = Vec::new();
-    let mut unit_of_group = HashMap::new();
-    for (index, case) in cases.iter().enumerate().filter(|(_, case)| case.skip.is_none()) {
-        let unit = case.serial_group().map_or(units.len(), |group| *unit_of_group.entry(group).or_insert(units.len()));
-        if unit == units.len() {
-            units.push((case.tier(), 0.0, Vec::new()));
-        }
-        units[unit].1 += seconds(&case.id);
-        units[unit].2.push(index);
-    }
-    let length = |seconds: f64| if seconds >= LONG_SECONDS { seconds } else { 0.0 };
-    match shuffle {
-        Some(seed) => fastrand::Rng::with_seed(seed).shuffle(&mut units),
-        None => units.sort_by(|a, b| length(b.1).total_cmp(&length(a.1))),
-    }
-    units.sort_by_key(|(tier, ..)| *tier);
-
-    let mut tasks = Vec::new();
-    for (_, _, members) in units {
-        for (place, index) in members.into_iter().enumerate() {
+) -> Result<Vec<Task<'p>>> {
+    let mut tasks: Vec<Task<'p>> = Vec::new();
+    for unit in ordered_units(cases, seconds, shuffle) {
+        let first = tasks.len();
+        for index in unit.cases {
             let case = &cases[index];
             let devices = case.devices(manifest).map(|(pool, cards)| (pool.name.as_str(), cards));
-            let after = if place > 0 { vec![tasks.len() - 1] } else { Vec::new() };
-            tasks.push(Task { case: index, threads: case.test.threads as usize, devices, after });
+            let threads = (case.test.threads as usize).max(case.native().map_or(1, |test| test.schedule.threads));
+            let shares_process = |task: &&mut Task<'p>| {
+                case.session().is_some() && cases[task.cases[0]].session() == case.session() && task.devices == devices
+            };
+            if let Some(task) = tasks[first..].last_mut().filter(shares_process) {
+                task.cases.push(index);
+                task.threads = task.threads.max(threads);
+                continue;
+            }
+            let locks = match case.origin {
+                Origin::Native { test, .. } => {
+                    test.schedule.locks.iter().map(|lock| (case.suite.id.as_str(), lock.as_str())).collect()
+                }
+                _ => Vec::new(),
+            };
+            let after = (tasks.len() > first).then(|| tasks.len() - 1).into_iter().collect();
+            tasks.push(Task { cases: vec![index], threads, devices, locks, after, requires: Vec::new() });
         }
     }
-    tasks
+    link(&mut tasks, cases)?;
+    Ok(tasks)
+}
+
+fn ordered_units<'p>(cases: &[Case<'p>], seconds: impl Fn(&str) -> f64, shuffle: Option<u64>) -> Vec<Unit<'p>> {
+    let mut units: Vec<Unit<'p>> = Vec::new();
+    let mut unit_of_group = HashMap::new();
+    let mut suites: HashMap<&str, (f64, usize)> = HashMap::new();
+    for (index, case) in cases.iter().enumerate().filter(|(_, case)| case.skip.is_none()) {
+        let served_by = match case.origin {
+            Origin::Native { suite, test } => test.file.as_ref().map(|_| suite),
+            _ => None,
+        };
+        let unit = case.group().map_or(units.len(), |group| *unit_of_group.entry(group).or_insert(units.len()));
+        if unit == units.len() {
+            units.push(Unit { tier: case.tier(), seconds: 0.0, served_by, cases: Vec::new() });
+        }
+        units[unit].seconds += seconds(&case.id);
+        units[unit].cases.push(index);
+        served_by.into_iter().for_each(|suite| suites.entry(suite).or_insert((0.0, index)).0 += seconds(&case.id));
+    }
+    let rank = |seconds: f64| std::cmp::Reverse(if seconds >= LONG_SECONDS { (seconds * 1e3) as u64 } else { 0 });
+    match shuffle {
+        Some(seed) => fastrand::Rng::with_seed(seed).shuffle(&mut units),
+        None => units.sort_by_cached_key(|unit| {
+            let (seconds, first) = unit.served_by.map_or((unit.seconds, unit.cases[0]), |suite| suites[suite]);
+            (rank(seconds), first, rank(unit.seconds))
+        }),
+    }
+    units.sort_by_key(|unit| unit.tier);
+    units
+}
+
+/// Adds the order that cases ask for among themselves.
+fn link(tasks: &mut [Task<'_>], cases: &[Case<'_>]) -> Result<()> {
+    if cases.iter().all(|case| case.predecessors().is_empty()) {
+        return Ok(());
+    }
+    let running = tasks
+        .iter()
+        .enumerate()
+        .flat_map(|(task, it)| it.cases.iter().map(move |&case| (cases[case].id.as_str(), (task, case))));
+    let places: HashMap<&str, (usize, usize)> = running.collect();
+    let mut successors = vec![Vec::new(); tasks.len()];
+    for (index, task) in tasks.iter_mut().enumerate() {
+        for case in task.cases.iter().map(|case| &cases[*case]) {
+            task.after.extend(
+                case.predecessors()
+                    .iter()
+                    .filter_map(|id| Some(places.get(id.as_str())?.0))
+                    .filter(|other| *other != index),
+            );
+            let required = case.native().into_iter().flat_map(|test| &test.schedule.requires);
+            task.requires.extend(required.filter_map(|id| Some(places.get(case.sibling_id(id).as_str())?.1)));
+        }
+        task.after.iter().for_each(|&predecessor| successors[predecessor].push(index));
+    }
+    // In a cycle, tasks would wait for each other for ever.
+    let mut waiting: Vec<usize> = tasks.iter().map(|task| task.after.len()).collect();
+    let mut ready: Vec<usize> = (0..tasks.len()).filter(|task| waiting[*task] == 0).collect();
+    while let Some(task) = ready.pop() {
+        for &successor in &successors[task] {
+            waiting[successor] -= 1;
+            ready.extend((waiting[successor] == 0).then_some(successor));
+        }
+    }
+    match waiting.iter().position(|count| *count > 0).map(|task| &cases[tasks[task].cases[0]]) {
+        Some(case) => {
+            Err(case.test.name.span.error(format!("`{}` waits for cases that wait for each other in a cycle", case.id)))
+        }
+        None => Ok(()),
+    }
 }

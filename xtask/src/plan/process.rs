@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::scope::Scope;
+use super::{Facts, Stage};
 use crate::error::Result;
 use crate::files;
 use crate::load::{Action, Holds, Kind, Map, Mention, Placeholder, Recipe, Template, Values};
@@ -14,13 +15,15 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(365 * 24 * 3600);
 const REDUCED_VARIABLE: &str = "XTASK_REDUCED";
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Process {
     pub steps: Vec<Vec<String>>,
     /// A shell reports a child's signal as an exit code.
     pub is_script: bool,
     /// What is laid over the caller's environment.
     pub env: BTreeMap<String, String>,
+    /// What is taken out of it.
+    pub unset: Vec<String>,
     pub cwd: PathBuf,
     /// `%{tmp}`, when it is used.
     pub tmp: Option<PathBuf>,
@@ -28,6 +31,11 @@ pub struct Process {
     pub folders: Vec<PathBuf>,
     pub files: Vec<(PathBuf, String)>,
     pub timeout: Duration,
+    pub stage: Option<Stage>,
+    /// It cannot start while one of these is missing.
+    pub required_files: Vec<PathBuf>,
+    /// Why it cannot start at all.
+    pub obstacle: Option<String>,
 }
 
 /// Whose recipe it is decides how much of the case it sees.
@@ -55,38 +63,26 @@ impl Process {
         let of_target = active_mentions(target.map_or(&[], |target| &target.mentions), scope)?;
         let mentions = |kind| own.iter().chain(&of_target).any(|mention| mention.placeholder.kind == kind);
 
-        let mut steps = match &recipe.action {
-            Action::Steps(steps) => {
-                steps.active(judge)?.into_iter().map(|step| scope.words(step)).collect::<Result<_>>()?
-            }
-            Action::Script(script) => {
-                let shell = ["bash", "-eo", "pipefail", "-c", script, "script"].map(str::to_owned);
-                vec![[&shell[..], &scope.planner.settings.args].concat()]
-            }
-        };
-        if steps.is_empty() || steps.iter().any(Vec::is_empty) {
-            return Err(judge
-                .case
-                .test
-                .name
-                .span
-                .error("its conditions leave nothing to run")
-                .help("use `select` or `skip_if` to leave a case out"));
-        }
-        if role == Role::Test && !mentions(Kind::Launcher) {
-            let launcher = scope.launcher()?;
-            steps.iter_mut().for_each(|step| drop(step.splice(..0, launcher.iter().cloned())));
-        }
-
+        let stage = Stage::plan(&recipe.stage, scope)?;
+        let folder = &judge.case.suite.folder;
+        let cwd = recipe
+            .cwd
+            .as_ref()
+            .map(|cwd| cwd.fill(scope).map(|path| files::resolve(cwd.span.folder(), path)))
+            .transpose()?;
+        let cwd = cwd.unwrap_or_else(|| folder.clone());
         let mut process = Process {
-            steps,
             is_script: matches!(recipe.action, Action::Script(_)),
-            cwd: match &recipe.cwd {
-                Some(cwd) => files::resolve(cwd.span.folder(), cwd.fill(scope)?),
-                None => judge.case.suite.folder.clone(),
-            },
+            cwd: stage
+                .as_ref()
+                .filter(|_| cwd.starts_with(folder) && !cwd.starts_with(&scope.planner.work_dir))
+                .map_or(cwd.clone(), |stage| stage.mirror_of(&cwd)),
+            stage,
             tmp: (role != Role::Test || mentions(Kind::Tmp) || !recipe.files.is_empty()).then(|| scope.tmp.to_owned()),
-            timeout: scaled(recipe.timeout.unwrap_or(DEFAULT_TIMEOUT), scope.planner.settings.timeout_scale),
+            timeout: scaled_timeout(
+                recipe.timeout.unwrap_or(DEFAULT_TIMEOUT).as_secs_f64(),
+                scope.planner.settings.timeout_scale,
+            ),
             ..Process::default()
         };
         for (name, contents) in recipe.files.active(judge)? {
@@ -100,7 +96,9 @@ impl Process {
             process.files.push((scope.tmp.join(path), contents.fill(scope)?));
         }
         process.export_standard(role, scope)?;
-        for mention in own.iter().filter(|mention| mention.placeholder.kind != Kind::Env) {
+        // A collected test's own parameters are not known while its suite is being listed.
+        let is_exported = |kind| kind != Kind::Env && (kind != Kind::Param || recipe.native().is_none());
+        for mention in own.iter().filter(|mention| is_exported(mention.placeholder.kind)) {
             let value = scope.value(&mention.placeholder, &mention.span);
             let value = value.map_err(|error| error.at(&mention.span.find(&mention.placeholder.to_string())))?;
             process.env.insert(mention.placeholder.variable(), value);
@@ -117,7 +115,46 @@ impl Process {
             process.env.extend(pool.env.clone().map(|variable| (variable, scope.devices())));
         }
         process.put_sdks_on_path(recipe, role, scope)?;
+        process.add_commands(&recipe.action, scope)?;
+        let is_listing_here = judge.case.stands_for_suite()
+            && recipe.native().is_some_and(|native| native.driver.lists_without_launcher());
+        if role == Role::Test && !mentions(Kind::Launcher) && !is_listing_here {
+            let launcher = scope.launcher()?;
+            process.steps.iter_mut().for_each(|step| drop(step.splice(..0, launcher.iter().cloned())));
+        }
         Ok(process)
+    }
+
+    fn add_commands(&mut self, action: &Action, scope: &Scope<'_, '_>) -> Result<()> {
+        self.steps = match action {
+            Action::Native(native) => return super::native::complete(native, scope, self),
+            Action::Steps(steps) => {
+                steps.active(&scope.judge)?.into_iter().map(|step| scope.words(step)).collect::<Result<_>>()?
+            }
+            Action::Script(script) => {
+                let shell = ["bash", "-eo", "pipefail", "-c", script, "script"].map(str::to_owned);
+                vec![[&shell[..], &scope.planner.settings.args].concat()]
+            }
+        };
+        if self.steps.is_empty() || self.steps.iter().any(Vec::is_empty) {
+            let error = scope.judge.case.test.name.span.error("its conditions leave nothing to run");
+            return Err(error.help("use `select` or `skip_if` to leave a case out"));
+        }
+        Ok(())
+    }
+
+    /// Replaces a folder's path wherever it stands in the command, the environment or the working folder.
+    pub fn move_folder(&mut self, from: &str, to: &str) {
+        self.steps.iter_mut().flatten().chain(self.env.values_mut()).for_each(|text| *text = text.replace(from, to));
+        self.cwd = self.cwd.to_string_lossy().replace(from, to).into();
+    }
+
+    pub fn prepend_to_path(&mut self, folders: impl IntoIterator<Item = PathBuf>, facts: &dyn Facts) {
+        let mut path: Vec<String> = folders.into_iter().map(|folder| folder.display().to_string()).collect();
+        if !path.is_empty() {
+            path.extend(self.env.remove("PATH").or_else(|| facts.environment().get("PATH").map(str::to_owned)));
+            self.env.insert("PATH".to_owned(), path.join(":"));
+        }
     }
 
     /// Exports what costs nothing to know, so that a program gets it without the suite naming it.
@@ -168,12 +205,9 @@ impl Process {
         }
         let mut path = Vec::new();
         for sdk in used.into_iter().filter(|name| manifest.sdks.get(name).is_some()) {
-            path.extend(facts.sdk_bin(sdk)?.iter().map(|folder| folder.display().to_string()));
+            path.extend(facts.sdk_bin(sdk)?);
         }
-        if !path.is_empty() {
-            path.extend(self.env.remove("PATH").or_else(|| facts.environment().get("PATH").map(str::to_owned)));
-            self.env.insert("PATH".to_owned(), path.join(":"));
-        }
+        self.prepend_to_path(path, facts);
         Ok(())
     }
 }
@@ -188,7 +222,6 @@ pub fn active_mentions<'m>(mentions: &'m [Mention], scope: &Scope<'_, '_>) -> Re
     Ok(active)
 }
 
-fn scaled(timeout: Duration, scale: f64) -> Duration {
-    Duration::try_from_secs_f64(timeout.as_secs_f64() * scale)
-        .map_or(LONGEST_TIMEOUT, |scaled| scaled.min(LONGEST_TIMEOUT))
+pub fn scaled_timeout(seconds: f64, scale: f64) -> Duration {
+    Duration::try_from_secs_f64(seconds * scale).map_or(LONGEST_TIMEOUT, |scaled| scaled.min(LONGEST_TIMEOUT))
 }

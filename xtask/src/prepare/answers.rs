@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::Machine;
-use super::artifacts::{Resolved, unbuilt};
+use super::artifacts::{ArtifactKind, Resolved, unbuilt};
 use super::build::Availability;
 use super::library::Lookup;
 use super::process::Helper;
@@ -225,6 +225,30 @@ impl Facts for Machine<'_> {
 
     fn plugin(&self, backend: &str, chosen: Option<&str>) -> Result<PathBuf> {
         self.plugin_path(backend, chosen)
+    }
+
+    fn artifact_variables(&self, among: Among<'_>) -> Result<Vec<(String, String)>> {
+        let named: Vec<&str> = among.own.iter().chain(among.named).copied().collect();
+        // The first of a name wins, and the target's own backend comes first.
+        let backends = named.iter().copied().chain(self.with_dependencies(&named)?);
+        let variables = backends.flat_map(|backend| self.artifacts(backend)).map(|artifact| {
+            let kind = if artifact.kind == ArtifactKind::Executable { Kind::Exe } else { Kind::Lib };
+            (Placeholder::new(kind, artifact.name).variable(), artifact.path.display().to_string())
+        });
+        Ok(variables.collect())
+    }
+
+    fn ctest(&self, backend: &str) -> Result<(PathBuf, PathBuf, String)> {
+        Ok((
+            self.tool("ctest")?,
+            self.build_dir(backend),
+            if self.settings.release { "Release" } else { "Debug" }.to_owned(),
+        ))
+    }
+
+    fn own_cmake_folder(&self) -> Option<PathBuf> {
+        let tools = self.tools.get()?.as_ref().ok().filter(|tools| tools.cmake_is_ours)?;
+        tools.cmake.parent().map(Path::to_owned)
     }
 
     fn file(&self, path: &Path) -> Result<Span> {

@@ -12,7 +12,7 @@ mod memo;
 mod process;
 mod python;
 mod sdk;
-mod stamps;
+pub mod stamps;
 mod tools;
 mod venv;
 mod work_log;

@@ -112,9 +112,16 @@ impl Helper {
         };
         let entries: Vec<CString> = self.variables.iter().filter_map(entry).collect();
         let environment: Vec<_> = entries.iter().map(CString::as_c_str).collect();
-        Launch { program: &self.program, arguments: &self.words, environment: &environment, cwd: &self.cwd, output }
-            .spawn()
-            .cannot("start", &self.program)
+        Launch {
+            program: &self.program,
+            arguments: &self.words,
+            environment: &environment,
+            cwd: &self.cwd,
+            output,
+            channel: None,
+        }
+        .spawn()
+        .cannot("start", &self.program)
     }
 
     fn wait(

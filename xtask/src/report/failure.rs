@@ -1,14 +1,11 @@
 //! A failed case in one screen: what was expected, what was seen, where the log is, and how to repeat it.
 
 use std::fmt::Write;
-use std::fs::File;
-use std::io::{Read, Seek, SeekFrom};
-use std::path::Path;
 
 use super::console::DIM;
 use super::record::Record;
 use super::render_finding;
-use crate::check::{Excerpt, printable, strip_decoration};
+use crate::check::{last_lines, printable};
 
 const INDENT: &str = "    ";
 const LINES_SHOWN: usize = 15;
@@ -34,20 +31,4 @@ pub fn render_failure(record: &Record, shows_log: bool) -> String {
     record.log.iter().for_each(|log| field("log", &log.to_string_lossy()));
     record.repeat.iter().for_each(|repeat| field("rerun", &repeat.command));
     text + "\n"
-}
-
-/// The end of a log, fit to be shown anywhere.
-pub fn last_lines(log: &Path, count: usize) -> Vec<String> {
-    const BYTES_PER_LINE: u64 = 1024;
-    let window = count as u64 * BYTES_PER_LINE;
-    let mut tail = Vec::new();
-    let _ = File::open(log).and_then(|mut file| {
-        file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(window)))?;
-        file.take(window).read_to_end(&mut tail)
-    });
-    let length = strip_decoration(&mut tail);
-    let lines = tail[..length].trim_ascii_end().split_inclusive(|byte| *byte == b'\n').rev().take(count);
-    let mut lines: Vec<String> = lines.map(|line| Excerpt::new("", 0, line.trim_ascii_end(), None).text).collect();
-    lines.reverse();
-    lines
 }

@@ -41,6 +41,10 @@ impl History {
             } else {
                 history.failed.remove(&record.id);
             }
+            // A suite that could not be listed has been, if one of its tests ran.
+            for (end, _) in record.id.match_indices("::").skip(1) {
+                history.failed.remove(&record.id[..end]);
+            }
             let seconds = record.seconds / f64::from(record.attempts.max(1));
             if seconds >= NOTABLE_SECONDS {
                 history.seconds.insert(record.id.clone(), seconds);

@@ -4,13 +4,14 @@ use std::path::PathBuf;
 
 use super::Settings;
 use super::fixtures::{Broken, Fixtures, tear_down_all};
-use super::launch::lay_out;
+use super::sessions::Sessions;
 use super::supervisor::{Supervisor, Surroundings};
 use crate::check::{End, Expectation, Finding, Status, Verdict};
 use crate::error::{IoContext, Result};
 use crate::files;
+use crate::native::Traces;
 use crate::plan::Job;
-use crate::sys::{self, interrupt};
+use crate::sys::interrupt;
 
 /// What became of a case.
 #[derive(Debug)]
@@ -46,13 +47,14 @@ pub struct CaseRunner<'r, 'e> {
 }
 
 impl CaseRunner<'_, '_> {
-    pub fn run(&self, job: &Job) -> Result<Outcome> {
+    /// `next` is the collected test that will follow this one in the same process.
+    pub fn run(&self, job: &Job<'_>, sessions: &mut Sessions<'_>, next: Option<&str>) -> Result<Outcome> {
         let (mut attempts, mut passes, mut retries) = (0, 0, 0);
         let mut notes = Vec::new();
         let mut retried = None;
         loop {
             attempts += 1;
-            let mut outcome = self.attempt(job, attempts > 1)?;
+            let mut outcome = self.attempt(job, attempts > 1, &mut |job| self.execute(job, sessions, next))?;
             notes.append(&mut outcome.notes);
             if outcome.verdict.status.is_pass() {
                 (passes, retries) = (passes + 1, 0);
@@ -81,7 +83,12 @@ impl CaseRunner<'_, '_> {
         }
     }
 
-    fn attempt(&self, job: &Job, is_again: bool) -> Result<Outcome> {
+    fn attempt(
+        &self,
+        job: &Job<'_>,
+        is_again: bool,
+        execute: &mut dyn FnMut(&Job<'_>) -> Result<Outcome>,
+    ) -> Result<Outcome> {
         for folder in job.process.tmp.iter().filter(|_| is_again).chain(&job.collate) {
             files::remove_dir(folder)?;
         }
@@ -89,7 +96,7 @@ impl CaseRunner<'_, '_> {
         let mut own_fixtures = Vec::new();
         let outcome = self.fixtures.provide(&job.fixtures, &mut own_fixtures).and_then(|broken| match broken {
             Some(broken) => Ok(broken.into()),
-            None => self.execute(job),
+            None => execute(job),
         });
         let failed_teardown = tear_down_all(own_fixtures)?.into_iter().next();
         let mut outcome = outcome?;
@@ -103,26 +110,44 @@ impl CaseRunner<'_, '_> {
         Ok(outcome)
     }
 
-    fn execute(&self, job: &Job) -> Result<Outcome> {
-        lay_out(&job.process)?;
+    fn execute(&self, job: &Job<'_>, sessions: &mut Sessions<'_>, next: Option<&str>) -> Result<Outcome> {
+        self.surroundings.lay_out(&job.process)?;
         if let Some(wrapper) = &self.settings.debug_wrapper {
             let verdict = Expectation::default().judge(&self.execute_wrapped(wrapper, job), &job.log)?;
             let note = format!("this verdict is the exit code of {}; `expect` was not judged", wrapper[0]);
             return Ok(Outcome { notes: vec![note], ..verdict.into() });
         }
-        let mut supervisor = Supervisor::new(&job.log, self.surroundings)?;
-        let end = supervisor.run(&job.process.steps, &job.process);
-        let leftovers = supervisor.finish()?;
-        let end = match end? {
-            End::Exited(_) if supervisor.is_over_limit() => End::LogTooLarge(self.surroundings.log_limit),
-            end => end,
+        let (end, leftovers) = match job.native.as_ref().and_then(|native| native.session.as_ref()) {
+            Some(session) => sessions.run(job, session, next)?,
+            None => self.supervise(job)?,
+        };
+        let end = match (end, &job.native) {
+            (End::Exited(code), Some(native)) => {
+                native.driver.judge(native.test, &Traces { code, log: &job.log, report: &native.report })?
+            }
+            (end, _) => end,
         };
         let notes = leftover_note(&leftovers).into_iter().collect();
         Ok(Outcome { log: Some(job.log.clone()), notes, ..job.expectation.judge(&end, &job.log)?.into() })
     }
 
+    /// Returns the end, and what was left running.
+    fn supervise(&self, job: &Job<'_>) -> Result<(End, Vec<String>)> {
+        // An earlier attempt's report must not pass for this one's.
+        job.native.iter().for_each(|native| drop(std::fs::remove_file(&native.report)));
+        let mut supervisor = Supervisor::new(&job.log, self.surroundings)?;
+        let end = supervisor.run(&job.process.steps, &job.process);
+        let leftovers = supervisor.finish()?;
+        match end? {
+            End::Exited(_) if supervisor.is_over_limit() => {
+                Ok((End::LogTooLarge(self.surroundings.log_limit), leftovers))
+            }
+            end => Ok((end, leftovers)),
+        }
+    }
+
     /// For `--debug`: at the terminal, with no timeout and no log.
-    fn execute_wrapped(&self, wrapper: &[String], job: &Job) -> End {
+    fn execute_wrapped(&self, wrapper: &[String], job: &Job<'_>) -> End {
         for step in &job.process.steps {
             let command = self.surroundings.launcher.interactive(&[wrapper, step].concat(), &job.process);
             match command.and_then(|mut command| {
@@ -130,7 +155,7 @@ impl CaseRunner<'_, '_> {
             }) {
                 Ok(status) if status.success() => {}
                 Ok(status) => {
-                    return sys::fatal_signal(status).map_or(End::Exited(status.code().unwrap_or(1)), End::Crashed);
+                    return End::of(status);
                 }
                 Err(why) => return End::NotStarted(why),
             }

@@ -9,7 +9,6 @@ use std::thread::{Scope, ScopedJoinHandle};
 
 use walkdir::WalkDir;
 
-use super::launch::lay_out;
 use super::supervisor::{Supervisor, Surroundings};
 use crate::check::End;
 use crate::error::{IoContext, Result};
@@ -52,7 +51,7 @@ impl<'r> Live<'r> {
         threads: &'r Scope<'r, '_>,
     ) -> Result<(Option<Live<'r>>, Option<Broken>)> {
         files::remove_dir(&job.folder)?;
-        lay_out(&job.process)?;
+        surroundings.lay_out(&job.process)?;
         let mut supervisor = Supervisor::new(&job.log(), surroundings)?;
         let broken = Broken::unless_clean(supervisor.run(&job.process.steps, &job.process)?, "the fixture", job);
         let state = if broken.is_none() && supervisor.has_processes() {

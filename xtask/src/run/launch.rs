@@ -40,35 +40,48 @@ impl<'e> Launcher<'e> {
         process: &Process,
         mark: &str,
         output: BorrowedFd<'_>,
+        channel: Option<BorrowedFd<'_>>,
     ) -> Result<Child, String> {
-        let program = self.find_program(&words[0], process)?;
+        let program = self.find_program(words, process)?;
         let mut own: Vec<CString> =
             process.env.iter().map(|(name, value)| entry(name.as_bytes(), value.as_bytes())).collect();
         own.extend([CString::new(mark).unwrap_or_default(), entry(b"PWD", process.cwd.as_os_str().as_encoded_bytes())]);
-        let inherited =
-            self.inherited.iter().filter(|(name, _)| !name.to_str().is_some_and(|name| process.env.contains_key(name)));
+        let inherited = self.inherited.iter().filter(|(name, _)| {
+            !name
+                .to_str()
+                .is_some_and(|name| process.env.contains_key(name) || process.unset.iter().any(|unset| unset == name))
+        });
         let environment: Vec<&CStr> = inherited.map(|(_, entry)| entry).chain(&own).map(CString::as_c_str).collect();
-        let launch =
-            Launch { program: &program, arguments: words, environment: &environment, cwd: &process.cwd, output };
+        let launch = Launch {
+            program: &program,
+            arguments: words,
+            environment: &environment,
+            cwd: &process.cwd,
+            output,
+            channel,
+        };
         launch.spawn().map_err(|error| explain(&error, &program, &process.cwd))
     }
 
     /// The same command for a person at the terminal, whose streams it shares.
     pub fn interactive(&self, words: &[String], process: &Process) -> Result<std::process::Command, String> {
-        let mut command = std::process::Command::new(self.find_program(&words[0], process)?);
+        let mut command = std::process::Command::new(self.find_program(words, process)?);
         let inherited =
             self.environment.variables.iter().filter(|(name, _)| self.inherited.contains_key(name.as_os_str()));
-        command
-            .args(&words[1..])
-            .current_dir(&process.cwd)
-            .env_clear()
-            .envs(inherited)
-            .envs(&process.env)
-            .env("PWD", &process.cwd);
+        command.args(&words[1..]).current_dir(&process.cwd).env_clear().envs(inherited);
+        process.unset.iter().for_each(|name| _ = command.env_remove(name));
+        command.envs(&process.env).env("PWD", &process.cwd);
         Ok(command)
     }
 
-    fn find_program(&self, name: &str, process: &Process) -> Result<PathBuf, String> {
+    fn find_program(&self, words: &[String], process: &Process) -> Result<PathBuf, String> {
+        let missing = process.required_files.iter().find(|file| !file.exists());
+        if let Some(obstacle) =
+            process.obstacle.clone().or_else(|| missing.map(|file| format!("it requires the file {}", file.display())))
+        {
+            return Err(obstacle);
+        }
+        let name = words.first().map_or("", String::as_str);
         if name.contains('/') {
             return Ok(files::resolve(&process.cwd, name));
         }

@@ -1,32 +1,33 @@
 //! Runs the planned cases: a thread for each job, and one channel of events to the caller's thread.
 
 mod attempts;
+mod crew;
 mod devices;
+mod discovery;
 mod fixtures;
 mod launch;
 mod orphans;
 mod scheduler;
+mod sessions;
+mod stage;
 mod supervisor;
 
 use std::collections::HashMap;
-use std::panic::AssertUnwindSafe;
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::mpsc::{self, SyncSender};
+use std::sync::mpsc;
 use std::thread;
 use std::time::{Duration, Instant};
 
 pub use attempts::Outcome;
+pub use discovery::{discover, listings_dir};
 pub use orphans::{WATCHDOG_COMMAND, watch_over_run};
 
-use self::attempts::{CaseRunner, leftover_note};
+use self::crew::Crew;
 use self::devices::Devices;
-use self::fixtures::Fixtures;
-use self::launch::Launcher;
-use self::orphans::Orphanage;
 use self::scheduler::Scheduler;
 use self::supervisor::Surroundings;
-use crate::error::{Error, Exit, Result};
+use crate::error::{Error, Result};
+use crate::native::Discoveries;
 use crate::plan::{Planner, Task};
 use crate::select::{Case, usable_slots};
 
@@ -70,7 +71,7 @@ pub enum Event {
     Stalled {
         pool: String,
     },
-    /// Something that belongs to no one case. With [`Exit::Failed`] it fails the run.
+    /// Something that belongs to no one case. It fails the run, unless its exit code is 0.
     Trouble(Error),
     /// A batch of events is complete.
     Tick,
@@ -81,6 +82,7 @@ pub fn run<'p>(
     planner: &Planner<'p>,
     cases: &[Case<'p>],
     tasks: &[Task<'p>],
+    discoveries: &Discoveries,
     settings: &Settings,
     report: &mut dyn FnMut(Event) -> Result<()>,
 ) -> Result<()> {
@@ -96,14 +98,18 @@ pub fn run<'p>(
         let _ = events.send(Event::Output(output.to_owned()));
         reporting_thread.unpark();
     };
-    let surroundings = Surroundings {
-        launcher: Launcher::new(environment),
-        orphanage: Orphanage::open(),
-        log_limit: settings.log_limit,
-        echo: settings.echoes_output.then_some(&echo),
+    let surroundings = Surroundings::new(environment, settings.log_limit, settings.echoes_output.then_some(&echo));
+    let crew = Crew {
+        planner,
+        cases,
+        tasks,
+        settings,
+        scheduler: &scheduler,
+        events: &events,
+        sessions: sessions::Shared::new(cases, discoveries, &planner.run_dir, &planner.work_dir),
+        failures: 0.into(),
+        has_failed: cases.iter().map(|_| false.into()).collect(),
     };
-    let crew =
-        Crew { planner, cases, tasks, settings, scheduler: &scheduler, events: &events, failures: AtomicUsize::new(0) };
     let (done, is_done) = mpsc::channel();
 
     thread::scope(|threads| {
@@ -130,82 +136,4 @@ pub fn run<'p>(
         }
         worked.unwrap_or(Ok(())).and(reported)
     })
-}
-
-struct Crew<'c, 'p> {
-    planner: &'c Planner<'p>,
-    cases: &'c [Case<'p>],
-    tasks: &'c [Task<'p>],
-    settings: &'c Settings,
-    scheduler: &'c Scheduler<'c, 'p>,
-    events: &'c SyncSender<Event>,
-    failures: AtomicUsize,
-}
-
-impl Crew<'_, '_> {
-    fn work(&self, surroundings: &Surroundings<'_>) -> Result<()> {
-        let worked = thread::scope(|fixture_threads| {
-            let runner = CaseRunner {
-                settings: self.settings,
-                surroundings,
-                fixtures: Fixtures::new(surroundings, fixture_threads),
-            };
-            let worked = thread::scope(|threads| {
-                let runner = &runner;
-                let start = |worker| {
-                    threads.spawn(move || {
-                        // However a worker ends, the others must not wait for a task that it will never finish.
-                        let worked = std::panic::catch_unwind(AssertUnwindSafe(|| self.work_as(worker, runner)));
-                        self.scheduler.stop();
-                        worked.unwrap_or_else(|_| Err(Error::usage("a worker thread panicked")))
-                    })
-                };
-                let workers: Vec<_> = (0..self.settings.jobs.min(self.tasks.len())).map(start).collect();
-                workers.into_iter().try_for_each(|worker| worker.join().unwrap_or(Ok(())))
-            });
-            for broken in runner.fixtures.tear_down()? {
-                self.send(Event::Trouble(
-                    Error::new(Exit::Failed, broken.reason).help(format!("its log is {}", broken.log.display())),
-                ));
-            }
-            worked
-        });
-        if let Some(note) = leftover_note(&surroundings.orphanage.kill_strays()) {
-            self.send(Event::Trouble(Error::new(Exit::Success, note)));
-        }
-        worked
-    }
-
-    fn work_as(&self, worker: usize, runner: &CaseRunner<'_, '_>) -> Result<()> {
-        while let Some((task, held)) = self.scheduler.take()? {
-            let case = self.tasks[task].case;
-            self.send(Event::Started { case });
-            let started = Instant::now();
-            let job = self.planner.job(&self.cases[case], &held.devices)?;
-            let outcome = runner.run(&job)?;
-            if outcome.verdict.status.is_failure() {
-                let failures = 1 + self.failures.fetch_add(1, Ordering::Relaxed);
-                if self.settings.max_fail.is_some_and(|most| failures >= most) {
-                    self.scheduler.stop();
-                }
-            }
-            self.send(Event::Finished(Box::new(Finished {
-                case,
-                outcome,
-                started,
-                duration: started.elapsed(),
-                worker,
-                devices: held.devices.iter().map(|device| (*device).to_owned()).collect(),
-                dir: job.process.tmp.or(job.collate).filter(|dir| dir.is_dir()),
-                commands: job.process.steps,
-            })));
-            self.scheduler.finish(task, held);
-        }
-        Ok(())
-    }
-
-    fn send(&self, event: Event) {
-        // The receiver lives as long as the workers do.
-        let _ = self.events.send(event);
-    }
 }

@@ -13,20 +13,21 @@ use crate::sys::interrupt;
 const DEVICE_POLL: Duration = Duration::from_millis(25);
 
 /// Tasks of one demand are alike to the scheduler, so it need only look at the first of each.
-type Demand<'p> = (usize, Option<(&'p str, usize)>);
+type Demand<'s, 'p> = (usize, Option<(&'p str, usize)>, &'s [(&'p str, &'p str)]);
 
 pub struct Scheduler<'s, 'p> {
     tasks: &'s [Task<'p>],
     pools: HashMap<&'p str, Devices<'p>>,
     successors: Vec<Vec<usize>>,
     jobs: usize,
-    state: Mutex<State<'p>>,
+    state: Mutex<State<'s, 'p>>,
     changed: Condvar,
 }
 
-struct State<'p> {
-    ready: BTreeMap<Demand<'p>, BTreeSet<usize>>,
+struct State<'s, 'p> {
+    ready: BTreeMap<Demand<'s, 'p>, BTreeSet<usize>>,
     unfinished_predecessors: Vec<usize>,
+    locked: BTreeSet<(&'p str, &'p str)>,
     unstarted: usize,
     free_jobs: usize,
     waiting_workers: usize,
@@ -37,7 +38,7 @@ struct State<'p> {
 impl<'s, 'p> Scheduler<'s, 'p> {
     pub fn new(tasks: &'s [Task<'p>], pools: HashMap<&'p str, Devices<'p>>, jobs: usize) -> Self {
         let mut successors = vec![Vec::new(); tasks.len()];
-        let mut ready: BTreeMap<Demand<'p>, BTreeSet<usize>> = BTreeMap::new();
+        let mut ready: BTreeMap<Demand<'s, 'p>, BTreeSet<usize>> = BTreeMap::new();
         for (index, task) in tasks.iter().enumerate() {
             task.after.iter().for_each(|&predecessor| successors[predecessor].push(index));
             if task.after.is_empty() {
@@ -48,6 +49,7 @@ impl<'s, 'p> Scheduler<'s, 'p> {
         let state = State {
             ready,
             unfinished_predecessors,
+            locked: BTreeSet::new(),
             unstarted: tasks.len(),
             free_jobs: jobs,
             waiting_workers: 0,
@@ -72,12 +74,15 @@ impl<'s, 'p> Scheduler<'s, 'p> {
         Ok(None)
     }
 
-    fn try_take(&self, state: &mut State<'p>) -> Result<Option<(usize, Held<'p>)>> {
-        let mut heads: Vec<(usize, Demand<'p>)> =
+    fn try_take(&self, state: &mut State<'s, 'p>) -> Result<Option<(usize, Held<'p>)>> {
+        let mut heads: Vec<(usize, Demand<'s, 'p>)> =
             state.ready.iter().filter_map(|(demand, queue)| Some((*queue.first()?, *demand))).collect();
         heads.sort_unstable();
         state.blocked_pool = None;
-        for (index, demand @ (threads, devices)) in heads {
+        for (index, demand @ (threads, devices, locks)) in heads {
+            if locks.iter().any(|lock| state.locked.contains(lock)) {
+                continue;
+            }
             let held = match devices {
                 Some((pool, cards)) => self.pools[pool].try_take(cards)?,
                 None => Some(Held::default()),
@@ -93,6 +98,7 @@ impl<'s, 'p> Scheduler<'s, 'p> {
             state.ready.entry(demand).or_default().remove(&index);
             state.free_jobs -= threads;
             state.unstarted -= 1;
+            state.locked.extend(locks);
             return Ok(Some((index, held)));
         }
         Ok(None)
@@ -102,6 +108,7 @@ impl<'s, 'p> Scheduler<'s, 'p> {
         drop(held);
         let mut state = self.lock();
         state.free_jobs += demand(&self.tasks[index], self.jobs).0;
+        self.tasks[index].locks.iter().for_each(|lock| _ = state.locked.remove(lock));
         for &successor in &self.successors[index] {
             state.unfinished_predecessors[successor] -= 1;
             if state.unfinished_predecessors[successor] == 0 {
@@ -125,14 +132,14 @@ impl<'s, 'p> Scheduler<'s, 'p> {
         state.blocked_pool.filter(|_| state.free_jobs == self.jobs && state.unstarted > 0)
     }
 
-    fn lock(&self) -> MutexGuard<'_, State<'p>> {
+    fn lock(&self) -> MutexGuard<'_, State<'s, 'p>> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 /// A task wider than `-j` runs alone.
-fn demand<'p>(task: &Task<'p>, jobs: usize) -> Demand<'p> {
-    (task.threads.min(jobs), task.devices)
+fn demand<'s, 'p>(task: &'s Task<'p>, jobs: usize) -> Demand<'s, 'p> {
+    (task.threads.min(jobs), task.devices, &task.locks)
 }
 
 #[cfg(test)]
@@ -147,7 +154,7 @@ mod tests {
         for jobs in 1..5 {
             let task = |case| {
                 let after = (case > 0 && random.bool()).then(|| random.usize(..case)).into_iter().collect();
-                Task { case, threads: random.usize(1..6), devices: None, after }
+                Task { threads: random.usize(1..6), after, ..Task::default() }
             };
             let tasks: Vec<Task<'_>> = (0..300).map(task).collect();
             let scheduler = Scheduler::new(&tasks, HashMap::new(), jobs);

@@ -8,8 +8,10 @@ use std::time::{Duration, Instant};
 
 use super::launch::Launcher;
 use super::orphans::{Orphanage, Owner};
+use super::stage::Stages;
 use crate::check::End;
 use crate::error::{IoContext, Result};
+use crate::load::Environment;
 use crate::plan::Process;
 use crate::sys::tree::{self, Signal};
 use crate::sys::{self, Child, interrupt};
@@ -29,9 +31,34 @@ type Echo<'r> = dyn Fn(&[u8]) + Sync + 'r;
 pub struct Surroundings<'r> {
     pub launcher: Launcher<'r>,
     pub orphanage: Orphanage,
+    stages: Stages,
     pub log_limit: u64,
     /// Sees all output as it comes, for `--no-capture`.
     pub echo: Option<&'r Echo<'r>>,
+}
+
+impl<'r> Surroundings<'r> {
+    pub fn new(environment: &'r Environment, log_limit: u64, echo: Option<&'r Echo<'r>>) -> Self {
+        Surroundings {
+            launcher: Launcher::new(environment),
+            orphanage: Orphanage::open(),
+            stages: Stages::default(),
+            log_limit,
+            echo,
+        }
+    }
+
+    /// Makes the mirror, the folders and the files that a process expects to find.
+    pub fn lay_out(&self, process: &Process) -> Result<()> {
+        process.stage.iter().try_for_each(|stage| self.stages.provide(stage))?;
+        super::launch::lay_out(process)
+    }
+}
+
+/// Why a wait is over.
+pub enum Waited {
+    Ended(End),
+    ChannelIsReadable,
 }
 
 pub struct Supervisor<'r> {
@@ -69,11 +96,12 @@ impl<'r> Supervisor<'r> {
     pub fn run(&mut self, steps: &[Vec<String>], process: &Process) -> Result<End> {
         let deadline = Instant::now() + process.timeout;
         for (index, words) in steps.iter().enumerate() {
-            let child = match self.spawn(words, process) {
+            let child = match self.spawn(words, process, None) {
                 Ok(child) => child,
                 Err(why) => return Ok(End::NotStarted(why)),
             };
-            match self.wait(&child, deadline, process.timeout)? {
+            let Waited::Ended(end) = self.wait(&child, deadline, process.timeout, None)? else { continue };
+            match end {
                 End::Exited(0) => {}
                 End::Exited(code) if process.is_script && SHELL_SIGNALS.contains(&code) => {
                     return Ok(End::Crashed(sys::signal_name(code - 128)));
@@ -87,33 +115,48 @@ impl<'r> Supervisor<'r> {
         Ok(End::Exited(0))
     }
 
-    pub fn spawn(&mut self, words: &[String], process: &Process) -> Result<Child, String> {
+    pub fn spawn(
+        &mut self,
+        words: &[String],
+        process: &Process,
+        channel: Option<BorrowedFd<'_>>,
+    ) -> Result<Child, String> {
         let writer = self.writer.as_ref().ok_or("the log is closed")?;
         let child = self.surroundings.launcher.spawn(
             words,
             process,
             &self.surroundings.orphanage.mark(&self.owner),
             writer.as_fd(),
+            channel,
         )?;
         self.owner.sessions.push(child.pid());
         Ok(child)
     }
 
-    fn wait(&mut self, child: &Child, deadline: Instant, timeout: Duration) -> Result<End> {
+    pub fn wait(
+        &mut self,
+        child: &Child,
+        deadline: Instant,
+        timeout: Duration,
+        channel: Option<BorrowedFd<'_>>,
+    ) -> Result<Waited> {
         let end = loop {
             let remaining = deadline.saturating_duration_since(Instant::now());
             let patience = if child.exit_watch().is_some() { remaining } else { remaining.min(TICK) };
             let wake = interrupt::wake().filter(|_| self.is_interruptible);
-            let [has_output, has_ended, _] =
-                sys::wait_readable([Some(self.reader.as_fd()), child.exit_watch(), wake], patience);
+            let [has_output, has_ended, _, has_message] =
+                sys::wait_readable([Some(self.reader.as_fd()), child.exit_watch(), wake, channel], patience);
             if has_output && let Err(error) = self.copy_output() {
                 self.terminate(child);
                 return Err(error);
             }
+            if has_message {
+                return Ok(Waited::ChannelIsReadable);
+            }
             if (has_ended || child.exit_watch().is_none())
                 && let Some(status) = child.try_wait().cannot("wait for the process of", &self.log_path)?
             {
-                return Ok(sys::fatal_signal(status).map_or(End::Exited(status.code().unwrap_or(1)), End::Crashed));
+                return Ok(Waited::Ended(End::of(status)));
             }
             if self.is_over_limit() {
                 break End::LogTooLarge(self.surroundings.log_limit);
@@ -124,7 +167,7 @@ impl<'r> Supervisor<'r> {
             }
         };
         self.terminate(child);
-        Ok(end)
+        Ok(Waited::Ended(end))
     }
 
     /// TERM to the whole tree, then KILL to whatever is left of it after the grace.
@@ -154,6 +197,22 @@ impl<'r> Supervisor<'r> {
                 let _ = self.copy_output();
             }
         }
+    }
+
+    /// Sends further output to another file, for a process that serves several cases and is now between two.
+    pub fn switch_log(&mut self, path: &Path, appends: bool) -> Result<()> {
+        let start = Instant::now();
+        while self.copy_output()? && start.elapsed() < LINGER {}
+        let log = File::options().create(true).write(true).append(appends).truncate(!appends).open(path);
+        (self.log, self.log_path, self.log_length) = (log.cannot("create the log", path)?, path.to_owned(), 0);
+        Ok(())
+    }
+
+    /// Kills what a forked test, which led a session of its own, has left, and returns its names.
+    pub fn kill_session(&mut self, leader: i32) -> Vec<String> {
+        let mut owner = self.surroundings.orphanage.new_owner();
+        owner.sessions.extend(tree::Pid::from_raw(leader));
+        self.surroundings.orphanage.kill(&mut owner)
     }
 
     pub fn is_over_limit(&self) -> bool {

@@ -4,8 +4,10 @@ use std::collections::HashMap;
 
 use super::Skip;
 use crate::error::Result;
+use crate::load::Isolation;
 use crate::load::Manifest;
 use crate::load::{Atom, Condition, EXTENDED, HARDWARE, Holds, Pool, Predicate, Row, Suite, Target, Test, Truth};
+use crate::native::{Breakage, NativeTest};
 use crate::plan::{Among, Facts};
 
 #[derive(Clone, Debug)]
@@ -19,6 +21,28 @@ pub struct Case<'p> {
     pub row: Option<&'p Row>,
     pub marks: Vec<&'p str>,
     pub skip: Option<Skip>,
+    pub origin: Origin<'p>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Origin<'p> {
+    /// A `run`, `steps` or `script` test.
+    Own,
+    /// It stands for a suite whose tests have not been listed.
+    Unlisted,
+    /// It stands for a suite whose tests could not be listed.
+    Broken(&'p Breakage),
+    /// `suite` is the id of the case that stood for its suite.
+    Native { suite: &'p str, test: &'p NativeTest },
+}
+
+/// What keeps cases together, in their written order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Group<'p> {
+    /// The `serial` cases of a suite file.
+    Serial(&'p str),
+    /// A pytest file on one target.
+    Session(&'p str, Option<&'p str>, &'p str),
 }
 
 /// In run order.
@@ -63,18 +87,51 @@ impl<'p> Case<'p> {
         }
     }
 
-    /// Cases of one group run one at a time, in written order.
-    pub fn serial_group(&self) -> Option<&'p str> {
-        self.test.serial.then_some(&self.suite.id)
+    pub fn stands_for_suite(&self) -> bool {
+        matches!(self.origin, Origin::Unlisted | Origin::Broken(_))
+    }
+
+    pub fn native(&self) -> Option<&'p NativeTest> {
+        if let Origin::Native { test, .. } = self.origin { Some(test) } else { None }
+    }
+
+    /// The id of the case for another test of the same collected suite.
+    pub fn sibling_id(&self, native_id: &str) -> String {
+        let own_length = self.native().map_or(0, |test| test.id.len());
+        format!("{}{native_id}", &self.id[..self.id.len() - own_length])
+    }
+
+    /// The cases that run whenever this one does, whatever the filters say.
+    pub fn companions(&self) -> Vec<String> {
+        self.native().iter().flat_map(|test| &test.schedule.brings).map(|id| self.sibling_id(id)).collect()
+    }
+
+    /// The cases that have to finish first, if they run.
+    pub fn predecessors(&self) -> Vec<String> {
+        self.native().iter().flat_map(|test| &test.schedule.after).map(|id| self.sibling_id(id)).collect()
+    }
+
+    pub fn session(&self) -> Option<Group<'p>> {
+        let Origin::Native { suite, test } = self.origin else { return None };
+        let file = test
+            .file
+            .as_deref()
+            .filter(|_| self.test.recipe.native().is_some_and(|native| native.isolation == Some(Isolation::Session)))?;
+        Some(Group::Session(suite, self.target.map(|target| target.name.as_str()), file))
+    }
+
+    /// Cases of one group run one at a time.
+    pub fn group(&self) -> Option<Group<'p>> {
+        self.test.serial.then_some(Group::Serial(&self.suite.id)).or_else(|| self.session())
     }
 }
 
-/// A serial group keeps its order, so all of it goes where its first case does.
+/// A group keeps its order, so all of it goes where its first case does.
 pub fn sort_by_tier(cases: &mut Vec<Case<'_>>) {
     let mut group_tiers = HashMap::new();
     let mut tiers: [Vec<Case<'_>>; 3] = Default::default();
     for case in cases.drain(..) {
-        let tier = case.serial_group().map_or(case.tier(), |group| *group_tiers.entry(group).or_insert(case.tier()));
+        let tier = case.group().map_or(case.tier(), |group| *group_tiers.entry(group).or_insert(case.tier()));
         tiers[tier as usize].push(case);
     }
     cases.extend(tiers.into_iter().flatten());
@@ -108,7 +165,24 @@ impl<'j, 'p> Judge<'j, 'p> {
         Ok((self.truth(condition)? == Some(value)).then_some(condition))
     }
 
+    /// Whether the condition could hold for this case on some machine.
+    pub fn could_hold(&self, condition: &Condition) -> Result<bool> {
+        Ok(condition.judge(&mut |atom| if atom.predicate.is_about_case() { self.answer(atom) } else { Ok(None) })?
+            != Some(false))
+    }
+
     fn answer(&self, atom: &Atom) -> Result<Truth> {
+        let truth = self.answer_as_is(atom)?;
+        // Listing a suite's tests adds names, marks and parameters, and a [[test.case]] may add targets.
+        let may_yet_hold = match atom.predicate {
+            Predicate::Mark | Predicate::Name | Predicate::Param => true,
+            Predicate::Target | Predicate::Backend => self.case.target.is_none() && self.case.test.overlays.is_some(),
+            _ => false,
+        };
+        Ok(truth.filter(|holds| *holds || !may_yet_hold || !self.case.stands_for_suite()))
+    }
+
+    fn answer_as_is(&self, atom: &Atom) -> Result<Truth> {
         let (case, argument) = (self.case, atom.argument.as_str());
         Ok(Some(match atom.predicate {
             Predicate::Target => case.target.is_some_and(|target| target.is(argument)),
@@ -117,6 +191,11 @@ impl<'j, 'p> Judge<'j, 'p> {
             Predicate::Name => {
                 glob::Pattern::new(argument).is_ok_and(|glob| glob.matches(&case.test.name))
                     || wildcard_matches(argument, case.name())
+                    || case.native().is_some_and(|test| {
+                        [&test.id, test.id.rsplit("::").next().unwrap_or_default()]
+                            .iter()
+                            .any(|name| wildcard_matches(argument, name))
+                    })
             }
             Predicate::Param => {
                 let (name, wanted) = atom.key_and_value();

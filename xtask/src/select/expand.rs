@@ -1,6 +1,6 @@
 //! Cases = tests × targets × params × rows.
 
-use super::{Case, Judge};
+use super::{Case, Judge, Origin};
 use crate::error::Result;
 use crate::load::{HARDWARE, List, Manifest, Row, Spanned, Suite, Suites, Target, Test};
 use crate::plan::Facts;
@@ -47,10 +47,10 @@ pub fn each_case<'p>(
             row: None,
             marks: Vec::new(),
             skip: None,
+            origin: Origin::Own,
         };
         let judge = Judge::new(&bare, facts, &[]);
-        let is_listed = test.targets.as_ref().map_or(Ok(true), |names| names_target(names, &judge))?;
-        if !is_listed || names_target(&test.exclude_targets, &judge)? {
+        if !is_on_its_target(&judge)? {
             continue;
         }
         let axes = test
@@ -79,13 +79,19 @@ pub fn each_case<'p>(
     Ok(())
 }
 
+pub fn is_on_its_target(judge: &Judge<'_, '_>) -> Result<bool> {
+    let test = judge.case.test;
+    Ok(test.targets.as_ref().map_or(Ok(true), |names| names_target(names, judge))?
+        && !names_target(&test.exclude_targets, judge)?)
+}
+
 /// Whether a list of names and kinds has the case's target.
 pub fn names_target(names: &List<Spanned<String>>, judge: &Judge<'_, '_>) -> Result<bool> {
     Ok(names.active(judge)?.iter().any(|name| judge.case.target.is_some_and(|target| target.is(name))))
 }
 
 /// Adds the row, the id and the marks.
-fn complete<'p>(
+pub fn complete<'p>(
     mut case: Case<'p>,
     row: Option<&'p Row>,
     manifest: &'p Manifest,
@@ -103,6 +109,11 @@ fn complete<'p>(
     let brackets = if parts.is_empty() { String::new() } else { format!("[{}]", parts.join(",")) };
     case.id = format!("{}::{}{brackets}", case.suite.id, case.test.name);
 
+    if let Some(native) = case.native() {
+        case.id = format!("{}::{}", case.id, native.id);
+        case.params.extend(native.params.iter().map(|(name, value)| (name.as_str(), value.as_str())));
+        native.marks.iter().for_each(|mark| add_mark(&mut case, mark));
+    }
     let lists = [Some(&case.test.marks), row.map(|row| &row.marks), case.target.map(|target| &target.marks)];
     for list in lists.into_iter().flatten() {
         let marks = list.active(&Judge::new(&case, facts, &[]))?;

@@ -1,8 +1,9 @@
 //! Expands tests into cases, and decides which are selected and which of those are skipped. It does no I/O.
 //!
-//! It runs twice: before building, to learn what to build, and after, when `lib(…)` can be answered.
+//! It runs again after each thing that it asked for: a build, which answers `lib(…)`, or the listing of an existing suite.
 
 mod case;
+mod collected;
 mod expand;
 mod needs;
 mod rules;
@@ -10,14 +11,16 @@ mod skip;
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-pub use case::{Case, Judge, Tier};
+pub use case::{Case, Judge, Origin, Tier};
 pub use expand::names_target;
 pub use needs::Needs;
 pub use rules::{Selection, Tiers};
 pub use skip::{Skip, usable_slots};
 
+use self::rules::{Collected, Rule};
 use crate::error::{Error, Exit, Result};
 use crate::load::{Manifest, Suites};
+use crate::native::Discoveries;
 use crate::plan::Facts;
 
 pub struct Selected<'p> {
@@ -29,59 +32,146 @@ pub struct Selected<'p> {
     pub backends: BTreeSet<&'p str>,
 }
 
-pub fn select<'p>(
-    manifest: &'p Manifest,
-    suites: &'p Suites,
-    selection: &'p Selection,
-    facts: &dyn Facts,
-) -> Result<Selected<'p>> {
-    selection.check_names(manifest, suites)?;
-    skip::require_named_targets(manifest, &selection.targets, facts)?;
-    expand::refuse_too_many(manifest, suites)?;
-    let mut selected = Selected { cases: Vec::new(), deselected: BTreeMap::new(), backends: BTreeSet::new() };
-    let mut ids = HashSet::new();
-    let mut unmatched: Vec<&str> = selection.filters.iter().map(String::as_str).collect();
-    let mut any_was_asked_for = false;
-    let mut consider = |mut case: Case<'p>| {
-        if !ids.insert(case.id.clone()) {
+/// Everything that decides which cases there are.
+#[derive(Clone, Copy)]
+pub struct Selector<'p> {
+    pub manifest: &'p Manifest,
+    pub suites: &'p Suites,
+    pub discoveries: &'p Discoveries,
+    pub selection: &'p Selection,
+    pub facts: &'p dyn Facts,
+}
+
+/// One pass over all cases.
+struct Pass<'p, 'f> {
+    selector: Selector<'p>,
+    /// The ids that are selected because a selected case needs them.
+    brought: &'f HashSet<String>,
+    selected: Selected<'p>,
+    ids: HashSet<String>,
+    unmatched_filters: Vec<&'p str>,
+    any_was_asked_for: bool,
+    collected: Collected<'p>,
+}
+
+impl<'p> Selector<'p> {
+    pub fn select(self) -> Result<Selected<'p>> {
+        self.selection.check_names(self.manifest)?;
+        skip::require_named_targets(self.manifest, &self.selection.targets, self.facts)?;
+        expand::refuse_too_many(self.manifest, self.suites)?;
+        let mut brought = HashSet::new();
+        loop {
+            let mut selected = self.pass(&brought)?;
+            let running = || selected.cases.iter().filter(|case| case.skip.is_none());
+            let mut wanted: HashSet<String> =
+                running().flat_map(Case::companions).filter(|id| !brought.contains(id)).collect();
+            if !wanted.is_empty() {
+                selected.cases.iter().for_each(|case| _ = wanted.remove(&case.id));
+            }
+            if wanted.is_empty() {
+                case::sort_by_tier(&mut selected.cases);
+                return Ok(selected);
+            }
+            brought.extend(wanted);
+        }
+    }
+
+    fn pass(self, brought: &HashSet<String>) -> Result<Selected<'p>> {
+        let selection = self.selection;
+        let mut pass = Pass {
+            selector: self,
+            brought,
+            selected: Selected { cases: Vec::new(), deselected: BTreeMap::new(), backends: BTreeSet::new() },
+            ids: HashSet::new(),
+            unmatched_filters: selection.filters.iter().map(String::as_str).collect(),
+            any_was_asked_for: false,
+            collected: Collected::default(),
+        };
+        for (suite, test) in
+            self.suites.suites.iter().flat_map(|suite| suite.tests.iter().map(move |test| (suite, test)))
+        {
+            match test.recipe.native() {
+                Some(_) => collected::each_case(self, suite, test, &mut |case| pass.consider(case))?,
+                None => expand::each_case(self.manifest, suite, test, self.facts, &mut |case| pass.consider(case))?,
+            }
+        }
+        selection.check_marks(self.manifest, self.suites, pass.collected)?;
+        if let Some(filter) = pass.unmatched_filters.first() {
+            return Err(no_match(filter, selection.exact, &pass.ids));
+        }
+        if !pass.any_was_asked_for && (selection.condition.is_some() || !selection.filters.is_empty()) {
+            return Err(Error::new(Exit::NoCases, "no case matches the filters, -E and --target together")
+                .help("see `cargo xtask list`"));
+        }
+        Ok(pass.selected)
+    }
+}
+
+impl<'p> Pass<'p, '_> {
+    fn consider(&mut self, mut case: Case<'p>) -> Result<()> {
+        let Selector { manifest, selection, .. } = self.selector;
+        if !self.ids.insert(case.id.clone()) {
             let error = case.test.name.span.error(format!("two cases have the id `{}`", case.id));
             return Err(error.help("give each test, parameter value and row a name of its own"));
         }
-        unmatched.retain(|filter| !selection.filter_matches(filter, &case.id));
-        let mut rule = selection.excludes_by_id(&case);
-        if rule.is_none() {
-            let needs = Needs::of(&case, manifest, facts)?;
-            let judge = Judge::new(&case, facts, &needs.backends);
-            rule = selection.excludes_by_condition(&judge)?;
-            any_was_asked_for |= rule.is_none();
-            if rule.is_none() {
-                rule = selection.excludes_by_tier(&judge)?;
-            }
-            if rule.is_none() {
-                case.skip = skip::reason(&judge, &needs, manifest, selection.test_level)?;
-            }
-            if rule.is_none() && case.skip.is_none() {
-                needs.add_builds(selection.condition.as_ref(), manifest, &mut selected.backends);
-            }
+        self.collected.is_incomplete |= case.stands_for_suite();
+        if case.native().is_some() {
+            self.collected.marks.extend(&case.marks);
+            self.collected.params.extend(case.params.iter().map(|(name, _)| name));
         }
+        let rule = self.apply_rules(&mut case)?;
+        // A suite that is yet to be listed, or that broke, may be the one that a filter was meant for.
+        let is_open = case.stands_for_suite() && case.skip.is_none() && rule.is_none();
+        self.unmatched_filters.retain(|filter| {
+            !(selection.filter_matches(filter, &case.id) || is_open && selection.may_match_within(filter, &case))
+        });
         match rule {
-            Some(rule) => *selected.deselected.entry(rule).or_default() += 1,
-            None => selected.cases.push(case),
+            Some(rule) => *self.selected.deselected.entry(rule).or_default() += 1,
+            None => {
+                if case.skip.is_none() {
+                    Needs::of(&case, manifest, self.selector.facts)?.add_builds(
+                        selection.condition.as_ref(),
+                        manifest,
+                        &mut self.selected.backends,
+                    );
+                }
+                self.selected.cases.push(case);
+            }
         }
         Ok(())
-    };
-    for suite in &suites.suites {
-        suite.tests.iter().try_for_each(|test| expand::each_case(manifest, suite, test, facts, &mut consider))?;
     }
-    if let Some(filter) = unmatched.first() {
-        return Err(no_match(filter, selection.exact, &ids));
+
+    /// Returns the rule that leaves the case out, or else notes whether it is skipped.
+    fn apply_rules(&mut self, case: &mut Case<'p>) -> Result<Rule> {
+        let Selector { manifest, selection, facts, .. } = self.selector;
+        let is_brought = self.brought.contains(&case.id);
+        if let Some(rule) = selection.excludes_by_id(case).filter(|_| !is_brought) {
+            return Ok(Some(rule));
+        }
+        let needs = Needs::of(case, manifest, facts)?;
+        let judge = Judge::new(case, facts, &needs.backends);
+        if !is_brought {
+            let rule = selection.excludes_by_condition(&judge)?;
+            self.any_was_asked_for |= rule.is_none();
+            if let Some(rule) = rule.map_or_else(|| selection.excludes_by_tier(&judge), |rule| Ok(Some(rule)))? {
+                return Ok(Some(rule));
+            }
+        }
+        case.skip = skip::reason(&judge, &needs, manifest, selection.test_level)?;
+        // A skipped suite is never listed, so only its own id can show that the filters meant it.
+        let is_meant = || {
+            selection
+                .filters
+                .iter()
+                .any(|filter| selection.filter_matches(filter, &case.id) || filter.starts_with(&case.id))
+        };
+        Ok((case.stands_for_suite()
+            && case.skip.is_some()
+            && !is_brought
+            && !selection.filters.is_empty()
+            && !is_meant())
+        .then_some("filter"))
     }
-    if !any_was_asked_for && (selection.condition.is_some() || !selection.filters.is_empty()) {
-        return Err(Error::new(Exit::NoCases, "no case matches the filters, -E and --target together")
-            .help("see `cargo xtask list`"));
-    }
-    case::sort_by_tier(&mut selected.cases);
-    Ok(selected)
 }
 
 fn no_match(filter: &str, exact: bool, ids: &HashSet<String>) -> Error {

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::{Case, Judge, Tier};
+use super::{Case, Judge, Origin, Tier};
 use crate::error::{Error, Result};
 use crate::load::{Condition, EXTENDED, FULL_ONLY, HARDWARE, List, Manifest, NameSet, Predicate, Suites, Test};
 
@@ -20,6 +20,8 @@ pub struct Selection {
     pub tiers: Tiers,
     pub test_level: u32,
     pub problem_level: u32,
+    /// The project's suite files, by which a filter is known to be the start of an id.
+    pub suite_ids: HashSet<String>,
     /// For `--rerun-failed`.
     pub failed_ids: Option<HashSet<String>>,
 }
@@ -30,6 +32,15 @@ pub struct Tiers {
     pub extended: bool,
     pub hardware_only: bool,
     pub no_hardware: bool,
+}
+
+/// The marks and parameters of the tests that existing suites have listed.
+#[derive(Default)]
+pub struct Collected<'p> {
+    pub marks: HashSet<&'p str>,
+    pub params: HashSet<&'p str>,
+    /// Some suite has not been listed, so any name may be right.
+    pub is_incomplete: bool,
 }
 
 impl Tiers {
@@ -53,8 +64,18 @@ impl Selection {
         if !self.targets.is_empty() && case.target.is_some_and(is_other_target) {
             return Some("--target");
         }
-        (!self.filters.is_empty() && !self.filters.iter().any(|filter| self.filter_matches(filter, &case.id)))
-            .then_some("filter")
+        let matches = |filter: &String| {
+            self.filter_matches(filter, &case.id) || case.stands_for_suite() && self.may_match_within(filter, case)
+        };
+        (!self.filters.is_empty() && !self.filters.iter().any(matches)).then_some("filter")
+    }
+
+    /// Any text may be part of an unlisted test's id, unless it names some other suite file or test.
+    pub fn may_match_within(&self, filter: &str, case: &Case<'_>) -> bool {
+        let test_id = format!("{}::{}", case.suite.id, case.test.name);
+        let is_anchored =
+            self.exact || filter.split_once("::").is_some_and(|(suite, _)| self.suite_ids.contains(suite));
+        !is_anchored || filter.starts_with(&test_id) || test_id.contains(filter)
     }
 
     pub fn excludes_by_condition(&self, judge: &Judge<'_, '_>) -> Result<Rule> {
@@ -64,7 +85,13 @@ impl Selection {
     /// The rules that may leave nothing without that being a mistake.
     pub fn excludes_by_tier(&self, judge: &Judge<'_, '_>) -> Result<Rule> {
         let case = judge.case;
-        if let Some(rule) = self.tiers.exclude(case.has_mark(FULL_ONLY), case.tier()) {
+        let rule_for = |tier| self.tiers.exclude(case.has_mark(FULL_ONLY), tier);
+        // An unlisted test may bring a mark that puts it in another tier.
+        let mut other_tiers =
+            [Tier::Extended, if case.tier() == Tier::Ordinary { Tier::Hardware } else { case.tier() }].into_iter();
+        if let Some(rule) = rule_for(case.tier())
+            .filter(|_| !case.stands_for_suite() || other_tiers.all(|tier| rule_for(tier).is_some()))
+        {
             return Ok(Some(rule));
         }
         if case.row.and_then(|row| row.problem_level).is_some_and(|level| level > self.problem_level) {
@@ -75,20 +102,35 @@ impl Selection {
                 return Ok(Some("select"));
             }
         }
-        Ok(self.failed_ids.as_ref().filter(|failed| !failed.contains(&case.id)).map(|_| "--rerun-failed"))
+        let test_id = || format!("{}::{}", case.suite.id, case.test.name);
+        let has_failed = |failed: &HashSet<String>| match case.origin {
+            Origin::Own => failed.contains(&case.id),
+            Origin::Native { suite, .. } => failed.contains(&case.id) || failed.contains(suite),
+            Origin::Unlisted | Origin::Broken(_) => failed.iter().any(|id| id.starts_with(&test_id())),
+        };
+        Ok(self.failed_ids.as_ref().filter(|failed| !has_failed(failed)).map(|_| "--rerun-failed"))
     }
 
-    /// Refuses a target, mark or parameter that nothing has: a slip there would quietly select the wrong cases.
-    pub fn check_names(&self, manifest: &Manifest, suites: &Suites) -> Result<()> {
+    /// Refuses a target or an option that the manifest lacks.
+    pub fn check_names(&self, manifest: &Manifest) -> Result<()> {
         let names = &manifest.names;
         if let Some(unknown) = self.targets.iter().find(|target| !names.targets.contains(*target)) {
             return Err(Error::unknown("target", unknown, &names.targets));
         }
-        self.condition.iter().try_for_each(|condition| names.check_condition(condition))?;
+        self.condition.iter().try_for_each(|condition| names.check_condition(condition))
+    }
+
+    /// Refuses a mark or a parameter that nothing has: a slip there would quietly select the wrong cases.
+    /// `collected` are those of the cases that come from existing suites.
+    pub fn check_marks(&self, manifest: &Manifest, suites: &Suites, collected: Collected<'_>) -> Result<()> {
         let tests = || suites.suites.iter().flat_map(|suite| &suite.tests);
-        let marks = known_marks(manifest, tests());
+        let mut marks = known_marks(manifest, tests());
         refuse_look_alikes(&marks, manifest)?;
-        let params: NameSet = tests().flat_map(Test::param_names).map(str::to_owned).collect();
+        if collected.is_incomplete {
+            return Ok(());
+        }
+        marks.extend(collected.marks.into_iter().map(str::to_owned));
+        let params: NameSet = tests().flat_map(Test::param_names).chain(collected.params).map(str::to_owned).collect();
         let built_in = |mark: &str| TIER_MARKS.contains(&mark);
         let in_suites = suites.conditions.iter().flat_map(Condition::atoms).filter(|atom| !built_in(&atom.argument));
         for atom in self.condition.iter().flat_map(Condition::atoms).chain(in_suites) {

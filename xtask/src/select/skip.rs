@@ -17,7 +17,10 @@ pub fn reason(judge: &Judge<'_, '_>, needs: &Needs<'_>, manifest: &Manifest, tes
     let choice = if test.level > test_level {
         Some(format!("level {} is above --test-level {test_level}", test.level))
     } else {
-        judge.when(test.skip_if.as_ref(), true)?.map(|condition| format!("skip_if: {condition}"))
+        judge
+            .when(test.skip_if.as_ref(), true)?
+            .map(|condition| format!("skip_if: {condition}"))
+            .or_else(|| judge.case.native()?.skip.clone())
     };
     match choice {
         Some(reason) => Ok(Some(Skip { reason, is_missing: false })),

@@ -5,7 +5,7 @@ mod spawn;
 mod stat;
 pub mod tree;
 
-pub use spawn::{Child, Launch, fatal_signal, signal_name};
+pub use spawn::{CHANNEL_DESCRIPTOR, Channel, Child, Launch, exit_status, fatal_signal, signal_name};
 pub use stat::{Stat, is_running};
 
 use std::fs::File;

@@ -22,7 +22,13 @@ pub struct Launch<'a> {
     pub cwd: &'a Path,
     /// Becomes both stdout and stderr. Stdin reads as empty.
     pub output: BorrowedFd<'a>,
+    /// Becomes [`CHANNEL_DESCRIPTOR`].
+    pub channel: Option<BorrowedFd<'a>>,
 }
+
+pub type Channel = std::os::unix::net::UnixStream;
+/// High enough to stay clear of what shell scripts use.
+pub const CHANNEL_DESCRIPTOR: i32 = 77;
 
 pub struct Child {
     pid: Pid,
@@ -54,6 +60,9 @@ impl Launch<'_> {
                 libc::posix_spawnattr_init(attributes),
                 libc::posix_spawn_file_actions_adddup2(actions, self.output.as_raw_fd(), 1),
                 libc::posix_spawn_file_actions_adddup2(actions, self.output.as_raw_fd(), 2),
+                self.channel.map_or(0, |channel| {
+                    libc::posix_spawn_file_actions_adddup2(actions, channel.as_raw_fd(), CHANNEL_DESCRIPTOR)
+                }),
                 libc::posix_spawn_file_actions_addopen(actions, 0, c"/dev/null".as_ptr(), libc::O_RDONLY, 0),
                 libc::posix_spawn_file_actions_addchdir_np(actions, cwd.as_ptr()),
                 libc::posix_spawnattr_setsigdefault(attributes, signals),
@@ -94,6 +103,10 @@ impl Child {
         let status = rustix::process::waitpid(Some(self.pid), WaitOptions::NOHANG)?;
         Ok(status.map(|(_, status)| ExitStatus::from_raw(status.as_raw())))
     }
+}
+
+pub fn exit_status(wait_status: i32) -> ExitStatus {
+    ExitStatus::from_raw(wait_status)
 }
 
 /// The name of the signal that ended a process, if one did.
