@@ -69,7 +69,11 @@ class Inputs:
             (self.written if writes else self.read).add(os.path.abspath(os.fsdecode(args[0])))
 
     def paths(self) -> list[str]:
-        modules = [object.__getattribute__(module, "__dict__") for module in list(sys.modules.values()) if isinstance(module, ModuleType)]
+        modules = [
+            object.__getattribute__(module, "__dict__")
+            for module in list(sys.modules.values())
+            if isinstance(module, ModuleType)
+        ]
         files = {module.get("__file__") for module in modules}
         paths = (self.read | {file for file in files if isinstance(file, str)}) - self.written
         return sorted(path for path in paths if not path.startswith(("/proc/", "/sys/", "/dev/")))

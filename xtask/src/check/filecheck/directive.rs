@@ -134,12 +134,11 @@ pub fn read_suffix(rest: &mut &[u8]) -> Option<(Result<Option<Kind>, &'static st
         SUFFIXES.iter().find(|(suffix, _)| eat(rest, suffix))?.1
     };
     let is_literal = eat(rest, "{");
-    while is_literal {
+    let mut wants_modifier = is_literal;
+    while wants_modifier {
         *rest = rest.trim_ascii_start().strip_prefix(b"LITERAL")?.trim_ascii_start();
-        if !eat(rest, ",") {
-            eat(rest, "}").then_some(())?;
-            break;
-        }
+        wants_modifier = eat(rest, ",");
+        (wants_modifier || eat(rest, "}")).then_some(())?;
     }
     let kind = if has_underscore { Err("this directive is misspelt: write `-` for `_`") } else { Ok(Some(kind)) };
     eat(rest, ":").then_some((kind, is_literal))

@@ -1,0 +1,177 @@
+//! Existing GoogleTest, CTest and cargo suites. Each is also given to its own runner, whose verdicts we must match.
+
+use std::collections::BTreeMap;
+use std::process::Command;
+
+use crate::sandbox::{Outcome, Sandbox};
+use crate::tools::{path_with_cmake, program};
+
+/// Each test's own id, and whether it passed, failed or was skipped.
+fn verdicts(outcome: &Outcome) -> BTreeMap<String, &'static str> {
+    let verdict = |case: &serde_json::Value| {
+        let id = case["id"].as_str().unwrap().splitn(3, "::").nth(2).unwrap().to_owned();
+        (id, ["passed", "skipped"].into_iter().find(|status| case["status"] == *status).unwrap_or("failed"))
+    };
+    outcome.cases().iter().map(verdict).collect()
+}
+
+const CTEST_PROJECT: &str = r#"
+cmake_minimum_required(VERSION 3.22)
+project(p NONE)
+enable_testing()
+macro(t name script)
+  add_test(NAME ${name} COMMAND sh -c "${script}")
+  set_tests_properties(${name} PROPERTIES LABELS all ${ARGN})
+endmacro()
+t(pass "true" LABELS quick)
+t(fail "exit 3")
+t(will_fail "false" WILL_FAIL ON)
+t(wont_fail "true" WILL_FAIL ON)
+t(crash_will_fail "kill -SEGV $$" WILL_FAIL ON)
+t(pass_expression "echo all fine && false" PASS_REGULAR_EXPRESSION "^all.*fine")
+t(lacks_expression "echo fine" PASS_REGULAR_EXPRESSION good)
+t(fail_expression "echo ERROR" FAIL_REGULAR_EXPRESSION "ERR(OR)?")
+t(skip_expression "echo no gpu && false" SKIP_REGULAR_EXPRESSION "no gpu")
+t(skip_code "exit 77" SKIP_RETURN_CODE 77)
+t(disabled "false" DISABLED ON)
+t(slow "sleep 600" TIMEOUT 0.3)
+t(surroundings "test $A$B = 1x2 -a -f CMakeLists.txt" ENVIRONMENT A=1 ENVIRONMENT_MODIFICATION A=string_append:x2 WORKING_DIRECTORY ${CMAKE_SOURCE_DIR})
+t(needs_file "true" REQUIRED_FILES absent)
+add_test(NAME absent_program COMMAND surely-absent)
+t(second "rm first" DEPENDS first)
+t(first "sleep 0.1 && touch first")
+t(stop "rm server" FIXTURES_CLEANUP server)
+t(client "sleep 0.1 && test -f server" FIXTURES_REQUIRED server)
+t(start "sleep 0.1 && touch server" FIXTURES_SETUP server)
+t(bad_start "false" FIXTURES_SETUP bad)
+t(bad_client "true" FIXTURES_REQUIRED bad)
+t(bad_stop "true" FIXTURES_CLEANUP bad)
+foreach(n 1 2 3)
+  t(locked_${n} "mkdir held && sleep 0.05 && rmdir held" RESOURCE_LOCK gpu)
+endforeach()
+t(alone "mkdir held && sleep 0.05 && rmdir held" RUN_SERIAL ON)
+"#;
+
+#[test]
+fn ctest_tests_get_ctests_verdicts() {
+    let sandbox = Sandbox::project("backend.p.source = 'p'", "[[test]]\nname = 'c'\nctest = 'p'");
+    let path = path_with_cmake();
+    let run = |line: &str| sandbox.run_with(line, &[("PATH", &path)]);
+    sandbox.write("p/CMakeLists.txt", CTEST_PROJECT);
+    let ours = verdicts(&run("test --json -j4"));
+
+    let theirs = Outcome::of(
+        Command::new(program("ctest")).arg("-j4").current_dir(sandbox.path("target/xtask/backends/debug/p/build")),
+    );
+    let verdict = |line: &str| {
+        let (name, result) = line.split_once(" Test ")?.1.split_once(": ")?.1.split_once(' ')?;
+        let known = [("Passed", "passed"), ("Skipped", "skipped"), ("Disabled", "skipped")];
+        Some((
+            name.to_owned(),
+            known.iter().find(|(word, _)| result.contains(word)).map_or("failed", |(_, verdict)| verdict),
+        ))
+    };
+    assert_eq!(ours, theirs.stdout.lines().filter_map(verdict).collect());
+    assert_eq!((ours.len(), ours["client"], ours["bad_client"]), (27, "passed", "failed"));
+
+    run("test --json --exact tests/s::c::client").has(&["c::stop passed", "c::client passed", "c::start passed"]);
+    assert_eq!(run("list --json -E 'mark(quick)'").ids(), ["c::pass"]);
+    sandbox.write("p/CMakeLists.txt", format!("{CTEST_PROJECT}set_tests_properties(first PROPERTIES DEPENDS second)"));
+    run("test").exits(2).says("in a cycle");
+}
+
+const GTEST_SOURCE: &str = r#"
+#include <gtest/gtest.h>
+TEST(Plain, Passes) { puts("kernel ran"); }
+TEST(Plain, Fails) { EXPECT_EQ(1, 2); }
+TEST(Plain, Skips) { GTEST_SKIP() << "no GPU"; }
+TEST(Plain, DISABLED_Off) { FAIL(); }
+TEST(PlainDeathTest, Dies) { EXPECT_DEATH(abort(), ""); }
+struct Sized : testing::TestWithParam<int> {};
+TEST_P(Sized, IsEven) { EXPECT_EQ(GetParam() % 2, 0); }
+INSTANTIATE_TEST_SUITE_P(Small, Sized, testing::Values(2, 3));
+template <class T> struct Typed : testing::Test {};
+using Types = testing::Types<int, char>;
+TYPED_TEST_SUITE(Typed, Types);
+TYPED_TEST(Typed, IsWide) { EXPECT_GT(sizeof(TypeParam), 1u); }
+TEST(Abrupt, Exits) { exit(0); }
+TEST(Abrupt, Crashes) { abort(); }
+"#;
+
+#[test]
+#[ignore = "needs GoogleTest, from Debian's libgtest-dev"]
+fn gtest_tests_get_googletests_verdicts() {
+    let suite = "[[test]]\nname = 'g'\ngtest = '../unit'\n[[test.case]]\nmatch = 'Plain.Passes'\nexpect.contains = 'kernel ran'";
+    let sandbox = Sandbox::project("", suite);
+    sandbox.write("unit.cc", GTEST_SOURCE);
+    Outcome::of(
+        Command::new("c++")
+            .args(["unit.cc", "-o", "unit", "-lgtest", "-lgtest_main", "-pthread"])
+            .current_dir(&sandbox.root),
+    )
+    .exits(0);
+    let outcome = sandbox.run_with(
+        "test --json",
+        &[("GTEST_FILTER", "Nothing"), ("GTEST_TOTAL_SHARDS", "9"), ("GTEST_SHARD_INDEX", "8")],
+    );
+    let mut ours = verdicts(&outcome);
+    assert_eq!(
+        ["Abrupt.Exits", "Abrupt.Crashes", "Plain.DISABLED_Off"].map(|id| ours.remove(id).unwrap()),
+        ["failed", "failed", "skipped"]
+    );
+
+    let theirs = Outcome::of(Command::new(sandbox.path("unit")).arg("--gtest_filter=-Abrupt.*"));
+    let verdict = |line: &str| {
+        let known = [("[       OK ] ", "passed"), ("[  FAILED  ] ", "failed"), ("[  SKIPPED ] ", "skipped")];
+        let (rest, verdict) =
+            known.into_iter().find_map(|(label, verdict)| Some((line.strip_prefix(label)?, verdict)))?;
+        line.ends_with("ms)").then(|| (rest.split([' ', ',']).next().unwrap().to_owned(), verdict))
+    };
+    assert_eq!(ours, theirs.stdout.lines().filter_map(verdict).collect());
+    assert_eq!((ours.len(), outcome.reason("g::Plain.Skips").as_str()), (8, "GTEST_SKIP: no GPU"));
+    assert_eq!(
+        sandbox.run("list --json -E 'param(value=3) | param(type=char)'").ids(),
+        ["g::Typed/1.IsWide", "g::Small/Sized.IsEven/1"]
+    );
+    sandbox
+        .write("tests/s.test.toml", "[[test]]\nname = 'g'\ngtest = '../unit'\nargs = '--gtest_filter=Nothing'")
+        .run("test")
+        .exits(1)
+        .says("no tests");
+}
+
+const CRATE_SOURCE: &str = r#"
+#[test] fn sees_cargos_environment() {
+    assert_eq!(std::env::var("FROM_BUILD_SCRIPT").unwrap(), "yes");
+    assert_eq!(std::env::current_dir().unwrap().to_str().unwrap(), std::env::var("CARGO_MANIFEST_DIR").unwrap());
+}
+#[test] fn fails() { assert_eq!(1, 2) }
+#[test] #[ignore] fn ignored() {}
+#[test] #[should_panic] fn panics() { panic!() }
+"#;
+
+#[test]
+fn cargo_tests_get_cargos_verdicts_and_environment() {
+    let sandbox = Sandbox::project("", "[[test]]\nname = 'r'\ncargo = 'ops'");
+    let manifest =
+        "[package]\nname = 'ops'\nedition = '2021'\n[[test]]\nname = 'own_main'\nharness = false\n[workspace]";
+    sandbox.write("tests/ops/Cargo.toml", manifest).write("tests/ops/src/lib.rs", CRATE_SOURCE);
+    sandbox.write("tests/ops/build.rs", r#"fn main() { println!("cargo:rustc-env=FROM_BUILD_SCRIPT=yes") }"#);
+    sandbox.write("tests/ops/tests/own_main.rs", r#"fn main() { assert!(std::env::var("XTASK_NAME").is_ok()) }"#);
+    let mut ours = verdicts(&sandbox.run("test --json"));
+    assert_eq!(ours.remove("own_main"), Some("passed"));
+    assert!(!sandbox.path("tests/ops/target").exists());
+
+    let theirs = Outcome::of(Command::new("cargo").args(["test", "--lib"]).current_dir(sandbox.path("tests/ops")));
+    let verdict = |line: &str| {
+        let (name, result) = line.strip_prefix("test ")?.split_once(" ... ")?;
+        let verdict = [("ok", "passed"), ("ignored", "skipped"), ("FAILED", "failed")]
+            .into_iter()
+            .find(|(word, _)| result == *word)?
+            .1;
+        Some((format!("ops::{}", name.split(' ').next()?), verdict))
+    };
+    assert_eq!(ours, theirs.stdout.lines().filter_map(verdict).collect());
+    assert_eq!(ours.len(), 4);
+    sandbox.write("tests/ops/src/lib.rs", "fn broken(").run("test").exits(3).says("unclosed delimiter");
+}

@@ -1,0 +1,224 @@
+//! Existing pytest suites, under the real pytest.
+
+use crate::sandbox::{Sandbox, is_running};
+use crate::tools::python_with_pytest;
+
+const ISOLATIONS: [&str; 3] = ["session", "fork", "process"];
+
+/// `keys` continue the `[[test]]` that drives `tests/test_a.py`.
+fn project(manifest: &str, keys: &str, source: &str) -> Sandbox {
+    let suite = format!("[[test]]\nname = 'py'\npytest = '.'\npython = '{}'\n{keys}", python_with_pytest());
+    let sandbox = Sandbox::project(manifest, &suite);
+    sandbox.write("tests/test_a.py", format!("import ctypes, os, pytest, random, subprocess, sys, time\n{source}"));
+    sandbox
+}
+
+fn id(test: &str) -> String {
+    format!("py::test_a.py::{test}")
+}
+
+const EVERY_OUTCOME: &str = r#"
+def test_pass(): print("from python"); ctypes.CDLL(None).printf(b"from C\n")
+def test_fail(): assert 1 + 1 == 3
+@pytest.mark.skip(reason="no NPU")
+def test_skip(): pass
+@pytest.mark.xfail
+def test_xfail(): assert False
+@pytest.mark.xfail
+def test_xpass(): pass
+@pytest.mark.xfail(strict=True)
+def test_strict(): pass
+@pytest.fixture
+def broken(): raise OSError("no device")
+def test_setup(broken): pass
+@pytest.fixture
+def messy(): yield; raise OSError
+def test_teardown(messy): pass
+def test_crash(): ctypes.string_at(0)
+def test_exit(): os._exit(0)
+def test_hang(): time.sleep(600)
+class TestLast:
+    @pytest.mark.parametrize("text", ["a b::c"])
+    def test_after(self, text): assert os.environ["PYTEST_CURRENT_TEST"].endswith("[a b::c] (call)")
+"#;
+
+#[test]
+fn every_outcome_keeps_its_verdict_under_every_isolation() {
+    let statuses = "passed failed skipped xfailed passed xpassed error error crashed failed timeout passed skipped";
+    for isolation in ISOLATIONS {
+        let sandbox = project(
+            "",
+            &format!("isolation = '{isolation}'\n[[test.case]]\nmatch = '*hang'\ntimeout = '500ms'"),
+            EVERY_OUTCOME,
+        );
+        let outcome =
+            sandbox.write("tests/test_b.py", "import pytest\npytest.importorskip('surely_absent')").run("test --json");
+        let cases = outcome.exits(1).cases();
+        assert_eq!(
+            cases.iter().map(|case| case["status"].as_str().unwrap()).collect::<Vec<_>>().join(" "),
+            statuses,
+            "{}",
+            outcome.stderr
+        );
+        assert_eq!(outcome.log(&id("test_pass")), "from python\nfrom C\n", "{isolation}");
+        assert!(
+            outcome.reason(&id("test_skip")).contains("no NPU")
+                && outcome.reason(&id("test_setup")).contains("no device")
+        );
+        for test in ["test_fail", "test_crash", "test_hang"] {
+            assert!(outcome.log(&id(test)).contains(test), "{isolation} {test}: {}", outcome.log(&id(test)));
+        }
+        assert_eq!(sandbox.path("tests").read_dir().unwrap().count(), 3, "the sources stay clean");
+    }
+}
+
+#[test]
+fn isolation_decides_what_tests_share() {
+    let source = r#"
+open("imports", "a").write("x")
+registered = []
+@pytest.fixture(scope="module")
+def model(): open("models", "a").write("x")
+def test_first(model): registered.append(1)
+def test_second(model): assert not registered
+"#;
+    for (isolation, imports, models, second) in
+        [("session", 2, 1, "failed"), ("fork", 2, 2, "passed"), ("process", 3, 2, "passed")]
+    {
+        let sandbox = project("", &format!("isolation = '{isolation}'"), source);
+        assert_eq!(sandbox.run("test --json -j1 --shuffle=1").case(&id("test_second"))["status"], second);
+        assert_eq!(
+            [sandbox.read("tests/imports").len(), sandbox.read("tests/models").len()],
+            [imports, models],
+            "{isolation}"
+        );
+    }
+}
+
+const MARKED: &str = r#"
+@pytest.mark.ipu
+def test_on_ipu(): pass
+@pytest.mark.parametrize("dtype", ["f32", "i8"])
+def test_add(dtype): print("add", dtype, "on", os.environ.get("DEVICE"), os.listdir(os.environ["XTASK_TMP"]))
+"#;
+
+#[test]
+fn their_marks_and_parameters_meet_our_keys() {
+    let manifest = "marks.hardware = ['ipu']\ntarget.cpu.env.DEVICE = 'cpu'\ntarget.npu.env.DEVICE = 'npu'";
+    let keys = "
+        args = ['-W', 'ignore']
+        [[test.case]]
+        match = '*::test_add[*]'
+        targets = ['cpu', 'npu']
+        files.input = ''
+        expect.contains = \"add %{param.dtype} on %{target} ['input']\"
+        [[test.case]]
+        if = 'param(dtype=i8)'
+        exclude_targets = ['cpu']";
+    let sandbox = project(manifest, keys, MARKED);
+    sandbox.run("test --json").has(&[
+        "py::test_a.py::test_on_ipu passed",
+        "py[cpu]::test_a.py::test_add[f32] passed",
+        "py[npu]::test_a.py::test_add[f32] passed",
+        "py[npu]::test_a.py::test_add[i8] passed",
+    ]);
+    assert_eq!(sandbox.run("list --json --hw-tests-only").ids(), [id("test_on_ipu")]);
+    assert_eq!(sandbox.run("list --json add -E 'param(dtype=i8)'").ids(), ["py[npu]::test_a.py::test_add[i8]"]);
+    sandbox.run("test --exact 'tests/s::py[cpu]::test_a.py::test_add[f32]'").exits(0).says("1 passed");
+    sandbox.run("list -E 'mark(ipo)'").exits(2).says("did you mean `ipu`?");
+    sandbox.run("list test_sub").exits(5);
+    project("", "[[test.case]]\nmatch = 'test_add'\nlevel = 3", MARKED)
+        .run("test")
+        .exits(2)
+        .says("matches none")
+        .says("test_a.py::test_add[f32]");
+}
+
+#[test]
+fn a_suite_that_cannot_be_collected_fails_the_run() {
+    project("", "", "import surely_absent")
+        .run("test --json")
+        .exits(1)
+        .has(&["py error"])
+        .says("No module named 'surely_absent'");
+    project("", "", "ctypes.string_at(0)").run("test").exits(1).says("SIGSEGV");
+    project("", "", "time.sleep(600)").run("test --timeout-scale 0.005").exits(1).says("timed out");
+    project("", "", "").run("list").exits(1).says("it has no tests");
+}
+
+#[test]
+fn a_listing_is_reused_until_what_it_read_changes_and_is_never_stale() {
+    let source = "@pytest.mark.parametrize('n', open('sizes').read().split())\ndef test_n(n): pass\nif os.path.exists('../extra'):\n  def test_extra(): pass";
+    let sandbox = project("", "", source);
+    sandbox.write("tests/sizes", "1").run("list").says("Listing").says("test_n[1]");
+    sandbox.run("list").never_says("Listing");
+    sandbox.write("tests/sizes", "2").run("list").says("test_n[2]");
+    sandbox.write("tests/test_new.py", "def test_new(): pass").run("list").says("test_new");
+    // Python cannot tell us that it asked whether a file exists.
+    sandbox.write("extra", "").run("test").exits(1).says("test_extra");
+    sandbox.run("test").exits(0).says("3 passed");
+    std::fs::remove_file(sandbox.path("extra")).unwrap();
+    assert!(sandbox.run("test --json").exits(1).reason(&id("test_extra")).contains("no longer collects"));
+}
+
+#[test]
+fn the_seed_reaches_collection_and_every_test() {
+    let source = r#"
+import numpy
+@pytest.mark.parametrize("value", list({"a", "b", "c", str(numpy.random.randint(10**6))}))
+def test_draw(value): print(random.random(), numpy.random.rand())
+"#;
+    let sandbox = project("", "", source);
+    let draws = |line: &str| {
+        let outcome = sandbox.run(line);
+        outcome.exits(0).ids().iter().map(|id| outcome.log(id)).collect::<Vec<_>>()
+    };
+    let first = draws("test --json --seed 5");
+    assert!(
+        first.iter().all(|draw| *draw == first[0]) && first[0].starts_with("0.6229016948897019 0.22199317108973948")
+    );
+    assert_ne!(draws("test --json --seed 6")[0], first[0]);
+}
+
+#[test]
+fn a_process_gives_its_device_back_and_its_leftovers_die() {
+    let source = r#"
+import fcntl
+def test_hold():
+    global held
+    held = open("device", "w")
+    fcntl.flock(held, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    open("pid", "w").write(str(subprocess.Popen(["sleep", "600"]).pid))
+"#;
+    for isolation in ISOLATIONS {
+        let keys = format!(
+            "isolation = '{isolation}'\npool = 'npu'\n[[test]]\nname = 'next'\npool = 'npu'\nrun = 'flock -n device true'"
+        );
+        let sandbox = project("pool.npu.slots = ['0']", &keys, source);
+        sandbox.run("test -j2").exits(0).says("left running: sleep");
+        assert!(!is_running(&sandbox.read("tests/pid")));
+    }
+}
+
+#[test]
+fn a_staged_suite_finds_built_files_beside_it_and_leaves_the_sources_clean() {
+    let source = r#"
+def test_inner(from_above): print("inner ran")
+def test_outer():
+    here = os.path.dirname(__file__)
+    assert open(os.path.join(here, "resources", "libplugin.so")).read() == "built"
+    assert subprocess.check_output("find cmake-out -name '*.so'", shell=True) == b"cmake-out/deep/libaot.so\n"
+    os.system("pytest -s test_a.py::test_inner > inner.log; python -c 'print(open(\"inner.log\").read())'")
+"#;
+    let keys = "stage = { 'resources/libplugin.so' = '%{root}/built', 'cmake-out/deep/libaot.so' = '../built' }\nexpect.contains = 'inner ran'";
+    let sandbox = project("", keys, source);
+    sandbox
+        .write("built", "built")
+        .write("pytest.ini", "")
+        .write("conftest.py", "import pytest\n@pytest.fixture\ndef from_above(): pass");
+    sandbox
+        .run("test --json")
+        .has(&["py::tests/test_a.py::test_inner passed", "py::tests/test_a.py::test_outer passed"]);
+    sandbox.run("test").exits(0).never_says("Listing");
+    assert_eq!([sandbox.path("tests"), sandbox.path("")].map(|folder| folder.read_dir().unwrap().count()), [2, 6]);
+}
