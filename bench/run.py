@@ -18,6 +18,7 @@ from measure import WORK, Bench, BenchError, Row, install_peers, prepare, table
 TOPICS = [
     "runner",
     "builds",
+    "tensors",
     "logs",
 ]
 

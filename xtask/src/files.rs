@@ -1,6 +1,7 @@
 //! File helpers that several stages share.
 
 use std::fs;
+use std::io::{self, BufRead, Write};
 use std::path::{Component, Path, PathBuf};
 
 use sha2::{Digest, Sha256};
@@ -35,13 +36,35 @@ pub fn remove_dir(path: &Path) -> Result<()> {
 
 /// Replaces `path` in one step, so that a killed run never leaves half a file.
 pub fn write_atomically(path: &Path, contents: impl AsRef<[u8]>) -> Result<()> {
+    replace(path, |file| file.write_all(contents.as_ref())).cannot("write", path)
+}
+
+/// Like [`write_atomically`], for contents that come piece by piece.
+pub fn replace(path: &Path, write: impl FnOnce(&mut fs::File) -> io::Result<()>) -> io::Result<()> {
     let draft =
         path.with_file_name(format!(".{}-{}.tmp", short_hash(path.as_os_str().as_encoded_bytes()), std::process::id()));
-    let written = fs::write(&draft, contents).and_then(|()| fs::rename(&draft, path));
+    let written =
+        fs::File::create(&draft).and_then(|mut file| write(&mut file)).and_then(|()| fs::rename(&draft, path));
     if written.is_err() {
         let _ = fs::remove_file(&draft);
     }
-    written.cannot("write", path)
+    written
+}
+
+/// A file's size and hash.
+pub fn sha256(path: &Path) -> Result<(u64, String)> {
+    let mut reader = io::BufReader::with_capacity(1 << 16, fs::File::open(path).cannot("read", path)?);
+    let (mut size, mut hash) = (0, Sha256::new());
+    loop {
+        let block = reader.fill_buf().cannot("read", path)?;
+        let length = block.len();
+        if length == 0 {
+            return Ok((size, hex(&hash.finalize())));
+        }
+        hash.update(block);
+        reader.consume(length);
+        size += length as u64;
+    }
 }
 
 pub fn hex(bytes: &[u8]) -> String {

@@ -9,6 +9,7 @@
 //! ```
 #![allow(clippy::needless_doctest_main)]
 
+mod archive;
 mod check;
 mod cli;
 mod error;

@@ -8,6 +8,7 @@ mod pattern;
 mod posix;
 mod rules;
 mod snapshot;
+pub mod tensor;
 mod text;
 mod verdict;
 

@@ -6,6 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::rules::first_match;
+use super::tensor::Comparison;
 use super::{Finding, Log, Pattern, TextCheck};
 use crate::error::Result;
 
@@ -123,6 +124,7 @@ pub struct Expectation {
     pub log: TextCheck,
     /// Files that the case must have written.
     pub files: Vec<(PathBuf, TextCheck)>,
+    pub comparisons: Vec<Comparison>,
     pub failure: Option<ExpectedFailure>,
     pub retry_matches: Vec<Pattern>,
 }
@@ -183,6 +185,13 @@ impl Expectation {
         findings.extend(self.log.judge(log, findings.is_empty())?);
         for (path, check) in &self.files {
             findings.extend(check.judge_file(path, findings.is_empty())?);
+        }
+        for comparison in &self.comparisons {
+            findings.extend(
+                comparison
+                    .judge()
+                    .map_or_else(|unreadable| vec![Finding::new(unreadable.to_string())], |(_, findings)| findings),
+            );
         }
         Ok(match end {
             End::Reported(_, remark) if findings.is_empty() && !remark.is_empty() => {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::Invocation;
 use crate::check::{Log, Pattern, Rules, validate_needle};
 use crate::error::{Error, Exit, IoContext, Result};
-use crate::report::{console, render_finding};
+use crate::report::print_findings;
 
 /// Assert on the lines of a log
 #[derive(clap::Args)]
@@ -66,13 +66,5 @@ pub fn run(args: &Args, invocation: &Invocation) -> Result<Exit> {
     } else {
         (args.log.as_path(), Log::open(&invocation.environment.path(&args.log))?)
     };
-    let findings = rules.judge(&mut log)?;
-    if invocation.json {
-        console::out_json(&serde_json::json!({ "format": 1, "passed": findings.is_empty(), "findings": findings }))?;
-    }
-    if !findings.is_empty() {
-        console::err(console::labelled(console::BAD, "FAIL", &name.display().to_string()));
-        findings.iter().for_each(|finding| console::err(render_finding(finding, "    ")));
-    }
-    Ok(Exit::success_if(findings.is_empty()))
+    print_findings(&name.display().to_string(), &rules.judge(&mut log)?, invocation.json)
 }

@@ -3,6 +3,7 @@
 mod build;
 mod check;
 mod collate;
+mod compare;
 mod doctor;
 mod filecheck;
 mod invocation;
@@ -47,6 +48,7 @@ struct Cli {
 enum Command {
     Test(Box<test::Args>),
     List(list::Args),
+    Compare(compare::Args),
     #[command(subcommand)]
     Collate(collate::Command),
     #[command(name = crate::run::WATCHDOG_COMMAND, hide = true)]
@@ -121,6 +123,7 @@ fn dispatch(args: Vec<OsString>) -> Result<Exit> {
     match cli.command {
         Command::Test(args) => test::run(&args, &invocation),
         Command::List(args) => list::run(&args, &invocation),
+        Command::Compare(args) => compare::run(&args, &invocation),
         Command::Collate(command) => collate::run(&command, &invocation),
         Command::Watchdog { variable } => {
             crate::run::watch_over_run(&variable);

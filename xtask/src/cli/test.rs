@@ -7,10 +7,10 @@ use super::run_flags::RunArgs;
 use super::selection::SelectionArgs;
 use crate::error::{Error, Exit, Result};
 use crate::load::{Action, Kind};
-use crate::plan;
 use crate::report::{self, Dump, History, Recorder, RunStore, Terminal, console};
 use crate::select::{Case, Selected, Selection};
 use crate::sys::interrupt;
+use crate::{plan, tosa};
 
 /// Build what the selected cases need, run them and check them
 #[derive(clap::Args)]
@@ -64,11 +64,15 @@ pub fn run(args: &Args, invocation: &Invocation) -> Result<Exit> {
         Terminal::new(selected.cases.len(), invocation.json, args.run.no_capture || args.run.debug.is_some());
     let rerun = |id: &str| rerun_command(id, args, invocation);
     let mut recorder = Recorder::new(&selected, terminal, store, dump, &rerun);
+    let collated = invocation.environment.get_path(tosa::BASE_VARIABLE).map(|base| (tosa::Snapshot::of(&base), base));
     recorder.record_skips(args.run.no_skips)?;
     let ran = crate::run::run(&planner, &selected.cases, &tasks, &pipeline.discoveries, &run_settings, &mut |event| {
         recorder.handle(event)
     });
 
+    if let Some(Err(unindexed)) = collated.map(|(before, base)| tosa::Index::update(&base, &before)) {
+        console::warning(&unindexed);
+    }
     let why_stopped = match &ran {
         Err(_) => "the run stopped at an error",
         Ok(()) if interrupt::requested() => "interrupted",

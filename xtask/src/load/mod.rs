@@ -2,6 +2,7 @@
 
 mod collate;
 mod command;
+mod compare;
 mod condition;
 mod environment;
 mod expect;
@@ -24,6 +25,7 @@ use std::path::{Path, PathBuf};
 
 pub use collate::Profiles;
 pub use command::{Action, Words, split_words};
+pub use compare::{Compare, Margin};
 pub use condition::{Atom, Condition, Predicate, Truth};
 pub use environment::{Environment, which};
 pub use expect::{CheckFile, Needle, Pattern, TextRules};
@@ -32,7 +34,7 @@ pub use names::NameSet;
 pub use native::{Isolation, Native, Overlay};
 pub use options::{OptionType, OptionValue, ProjectOption};
 pub use params::Row;
-pub use read::{Entry, Holds, List, Map, Mention};
+pub use read::{Entry, Holds, List, Map, Mention, When};
 pub use recipe::Recipe;
 pub use source::{Span, Spanned};
 pub use suite::{Fixture, Suite};

@@ -126,7 +126,14 @@ impl Overlays {
         if let Value::Table(entries) = &mut common.value
             && let Some((_, targets)) = entries.iter_mut().find(|(key, _)| key.as_str() == "targets")
         {
-            let others = self.items.iter().filter_map(|overlay| overlay.keys.get("targets")).flat_map(Node::items);
+            let others = self
+                .items
+                .iter()
+                .flat_map(|overlay| {
+                    [overlay.keys.get("targets"), overlay.keys.get("compare").and_then(|it| it.get("against"))]
+                })
+                .flatten()
+                .flat_map(Node::items);
             targets.value = Value::Array(targets.items().iter().chain(others).cloned().collect());
         }
         common

@@ -202,6 +202,11 @@ impl<T> When<T> {
         }
     }
 
+    /// The value of an optional key, if it is there and counts.
+    pub fn of<'w>(optional: &'w Option<When<T>>, judge: &dyn Holds) -> Result<Option<&'w T>> {
+        optional.as_ref().map_or(Ok(None), |when| when.get(judge))
+    }
+
     fn read_with(
         node: &Node,
         context: &mut Context<'_>,

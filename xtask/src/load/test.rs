@@ -1,6 +1,7 @@
 //! One `[[test]]`.
 
 use super::Spanned;
+use super::compare::Compare;
 use super::condition::Condition;
 use super::expect::{Expect, Pattern};
 use super::names;
@@ -36,6 +37,7 @@ pub struct Test {
     pub xfail_on: List<Ending>,
     pub retry_matches: List<Pattern>,
     pub expect: Expect,
+    pub compare: Option<Box<Compare>>,
     /// With these, the other fields say only what holds for all collected tests; see [`super::Suite::variant`].
     pub overlays: Option<Box<Overlays>>,
 }
@@ -54,6 +56,13 @@ impl Read for Ending {
 }
 
 impl Test {
+    pub fn is_compared_with(&self, target: &str) -> bool {
+        let overlays = self.overlays.iter().flat_map(|overlays| &overlays.items);
+        let mut of_overlays = overlays.filter_map(|overlay| overlay.keys.get("compare")?.get("against")?.scalar().ok());
+        self.compare.as_ref().is_some_and(|compare| compare.against.as_str() == target)
+            || of_overlays.any(|name| name == target)
+    }
+
     pub fn param_names(&self) -> impl Iterator<Item = &str> {
         let joint = self.rows.0.all().flat_map(|row| &row.values).map(|(name, _)| name.as_str());
         self.params.0.iter().map(|param| param.name.as_str()).chain(joint)
@@ -79,7 +88,9 @@ fn read_keys(node: &Node, context: &mut Context<'_>) -> Result<Test> {
     fields.allow(&["case"]);
     let name: Option<Spanned<String>> = fields.optional("name")?;
     let test = Test {
-        takes_target: ["targets", "exclude_targets", "known_failing_targets"].iter().any(|key| node.get(key).is_some()),
+        takes_target: ["targets", "exclude_targets", "known_failing_targets", "compare"]
+            .iter()
+            .any(|key| node.get(key).is_some()),
         targets: fields.optional("targets")?,
         exclude_targets: fields.or_default("exclude_targets")?,
         known_failing_targets: fields.or_default("known_failing_targets")?,
@@ -99,6 +110,7 @@ fn read_keys(node: &Node, context: &mut Context<'_>) -> Result<Test> {
         xfail_on: fields.or_default("xfail_on")?,
         retry_matches: fields.or_default("retry_matches")?,
         expect: fields.or_default("expect")?,
+        compare: fields.optional("compare")?,
         overlays: None,
         recipe: Recipe::from_fields(name.as_ref().map_or(&node.span, |name| &name.span), fields)?,
         name: fields.require("name", name)?,

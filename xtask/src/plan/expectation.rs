@@ -4,13 +4,15 @@ use std::sync::Arc;
 
 use super::scope::Scope;
 use crate::check::filecheck::{self, DEFAULT_PREFIX};
+use crate::check::tensor::{Comparison, Tolerance};
 use crate::check::{self, ExitRule, Expectation, ExpectedFailure, Rules, Snapshot, Status, TextCheck};
 use crate::error::Result;
 use crate::files;
 use crate::load::{
     CheckFile, Ending, Kind, List, Needle, Pattern, Placeholder, Target, Template, TextRules, Values, shout,
 };
-use crate::select::names_target;
+use crate::load::{Compare, Margin, When};
+use crate::select::{Case, names_target};
 
 pub fn plan(scope: &Scope<'_, '_>) -> Result<Expectation> {
     let (judge, test) = (&scope.judge, scope.judge.case.test);
@@ -24,16 +26,43 @@ pub fn plan(scope: &Scope<'_, '_>) -> Result<Expectation> {
         skip_matches: patterns(&test.expect.skip_matches, scope)?,
         log: text(&test.expect.log, failure.is_none(), scope)?,
         files: test.expect.files.active(judge)?.into_iter().map(file).collect::<Result<_>>()?,
+        comparisons: test.compare.as_ref().map(|compare| comparisons(compare, scope)).transpose()?.unwrap_or_default(),
         failure,
         retry_matches: patterns(&test.retry_matches, scope)?,
     };
     let log = &mut expectation.log.rules;
-    if !expectation.files.is_empty() || expectation.exit != ExitRule::default() {
+    if !expectation.files.is_empty() || test.compare.is_some() || expectation.exit != ExitRule::default() {
         // The case proves something even with an empty log.
         log.forbidden.append(&mut log.absent);
     }
     log.forbidden.extend(needles(&scope.planner.manifest.absent, scope)?);
     Ok(expectation)
+}
+
+fn comparisons(written: &Compare, scope: &Scope<'_, '_>) -> Result<Vec<Comparison>> {
+    let (judge, planner) = (&scope.judge, scope.planner);
+    let Some(id) = judge.case.reference_id() else { return Ok(Vec::new()) };
+    let other = Case { id, ..judge.case.clone() };
+    let margin = |margin: &Option<When<Margin>>| Ok(When::of(margin, judge)?.map(|margin| margin.0));
+    let tolerance = Tolerance {
+        rtol: margin(&written.rtol)?,
+        atol: margin(&written.atol)?,
+        ulp: When::of(&written.ulp, judge)?.copied(),
+    };
+    let folders = [(scope.tmp, planner.folder_of(&other)), (scope.collate, planner.collate_folder(&other))];
+    let comparison = |glob: &Template| {
+        let path = files::resolve(scope.tmp, glob.fill(scope)?);
+        let found = folders.iter().find_map(|(own, other)| Some((own, other, path.strip_prefix(own).ok()?)));
+        let (own, other, pattern) =
+            found.ok_or_else(|| glob.span.error("compared files must be in %{tmp} or %{collate}"))?;
+        Ok(Comparison {
+            actual: own.into(),
+            reference: other.clone(),
+            patterns: vec![pattern.display().to_string()],
+            tolerance,
+        })
+    };
+    written.files.active(judge)?.into_iter().map(comparison).collect()
 }
 
 fn text(written: &TextRules, may_bless: bool, scope: &Scope<'_, '_>) -> Result<TextCheck> {

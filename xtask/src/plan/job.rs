@@ -52,7 +52,10 @@ impl<'p> Planner<'p> {
     }
 
     /// A pytest test gets the folder that its node id gives, with the target and our parameters added.
-    fn collate_folder(&self, case: &Case<'_>, base: &Path) -> PathBuf {
+    pub(super) fn collate_folder(&self, case: &Case<'_>) -> PathBuf {
+        let Some(base) = self.facts.environment().get_path(BASE_VARIABLE) else {
+            return self.folder_of(case).with_added_extension("collate");
+        };
         let (classes, name) = match case.native() {
             None => (vec![case.suite.class.as_str()], case.name().to_owned()),
             Some(test) => {
@@ -68,17 +71,14 @@ impl<'p> Planner<'p> {
                 )
             }
         };
-        TestName { classes, name: &name }.folder(base, &self.manifest.collate)
+        TestName { classes, name: &name }.folder(&base, &self.manifest.collate)
     }
 
     /// `slots` are the devices that the case holds.
     pub fn job(&self, case: &Case<'p>, slots: &[&str]) -> Result<Job<'p>> {
         let needs = Needs::of(case, self.manifest, self.facts)?;
         let tmp = self.folder_of(case);
-        let collate = match self.facts.environment().get_path(BASE_VARIABLE) {
-            Some(base) => self.collate_folder(case, &base),
-            None => tmp.with_added_extension("collate"),
-        };
+        let collate = self.collate_folder(case);
         let judge = Judge::new(case, self.facts, &needs.backends);
         let scope = Scope { planner: self, judge, tmp: &tmp, collate: &collate, slots, fixtures: &[] };
 

@@ -118,8 +118,7 @@ fn link(tasks: &mut [Task<'_>], cases: &[Case<'_>]) -> Result<()> {
                     .filter_map(|id| Some(places.get(id.as_str())?.0))
                     .filter(|other| *other != index),
             );
-            let required = case.native().into_iter().flat_map(|test| &test.schedule.requires);
-            task.requires.extend(required.filter_map(|id| Some(places.get(case.sibling_id(id).as_str())?.1)));
+            task.requires.extend(case.prerequisites().iter().filter_map(|id| Some(places.get(id.as_str())?.1)));
         }
         task.after.iter().for_each(|&predecessor| successors[predecessor].push(index));
     }

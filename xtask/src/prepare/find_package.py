@@ -17,7 +17,7 @@ if spec is None:
 elif spec.submodule_search_locations is not None:
     tops = list(spec.submodule_search_locations)
 else:
-    tops = [os.path.dirname(spec.origin)] if spec.has_location else []
+    tops = [os.path.dirname(spec.origin)] if spec.has_location and spec.origin else []
 # find_spec would import the parents of a dotted name.
 candidates = [os.path.abspath(os.path.join(folder, *below)) for folder in tops]
 

@@ -25,6 +25,7 @@ pub use artifacts::Artifact;
 pub use build::{BuildOutcome, BuildStatus, drive_cmake};
 pub use doctor::{Checkup, Health, examine_tools};
 pub use library::Places;
+pub use process::Helper;
 
 use self::memo::Memo;
 use crate::error::Result;

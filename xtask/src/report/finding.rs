@@ -2,8 +2,9 @@
 
 use std::fmt::Write;
 
-use super::console::{BAD, DIM};
+use super::console::{self, BAD, DIM};
 use crate::check::{Finding, printable};
+use crate::error::{Exit, Result};
 
 pub fn render_finding(finding: &Finding, indent: &str) -> String {
     let mut text = String::new();
@@ -25,4 +26,22 @@ pub fn render_finding(finding: &Finding, indent: &str) -> String {
         let _ = writeln!(text, "{indent}  {}", printable(line));
     }
     text
+}
+
+/// The whole output of a command that only judges `subject`.
+pub fn print_findings(subject: &str, findings: &[Finding], json: bool) -> Result<Exit> {
+    const MOST_SHOWN: usize = 100;
+    if json {
+        console::out_json(&serde_json::json!({ "format": 1, "passed": findings.is_empty(), "findings": findings }))?;
+    }
+    if !findings.is_empty() {
+        console::err(console::labelled(BAD, "FAIL", subject));
+        findings.iter().take(MOST_SHOWN).for_each(|finding| console::err(render_finding(finding, "    ")));
+        findings
+            .len()
+            .checked_sub(MOST_SHOWN + 1)
+            .into_iter()
+            .for_each(|more| console::err(format!("    and {} more\n", more + 1)));
+    }
+    Ok(Exit::success_if(findings.is_empty()))
 }

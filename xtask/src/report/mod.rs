@@ -13,7 +13,7 @@ mod store;
 mod terminal;
 
 pub use dump::Dump;
-pub use finding::render_finding;
+pub use finding::{print_findings, render_finding};
 pub use history::History;
 pub use input_dump::{DumpFilter, print_input_dump};
 pub use listing::print_listing;

@@ -130,8 +130,11 @@ impl Crew<'_, '_> {
                 ..Verdict::new(Status::Error, &breakage.reason).into()
             });
         }
-        let failed = task.requires.iter().find(|required| self.has_failed[**required].load(Ordering::Relaxed))?;
-        Some(Verdict::new(Status::Error, format!("its set-up test {} failed", self.cases[*failed].id)).into())
+        let failed = task.requires.iter().find(|required| {
+            self.has_failed[**required].load(Ordering::Relaxed)
+                && self.cases[case].prerequisites().contains(&self.cases[**required].id)
+        })?;
+        Some(Verdict::new(Status::Error, format!("it needs {}, which failed", self.cases[*failed].id)).into())
     }
 
     fn has_failed_enough(&self) -> bool {

@@ -96,19 +96,47 @@ impl<'p> Case<'p> {
     }
 
     /// The id of the case for another test of the same collected suite.
-    pub fn sibling_id(&self, native_id: &str) -> String {
+    fn sibling_id(&self, native_id: &str) -> String {
         let own_length = self.native().map_or(0, |test| test.id.len());
         format!("{}{native_id}", &self.id[..self.id.len() - own_length])
     }
 
     /// The cases that run whenever this one does, whatever the filters say.
     pub fn companions(&self) -> Vec<String> {
-        self.native().iter().flat_map(|test| &test.schedule.brings).map(|id| self.sibling_id(id)).collect()
+        self.native()
+            .iter()
+            .flat_map(|test| &test.schedule.brings)
+            .map(|id| self.sibling_id(id))
+            .chain(self.reference_id())
+            .collect()
     }
 
     /// The cases that have to finish first, if they run.
     pub fn predecessors(&self) -> Vec<String> {
-        self.native().iter().flat_map(|test| &test.schedule.after).map(|id| self.sibling_id(id)).collect()
+        self.native()
+            .iter()
+            .flat_map(|test| &test.schedule.after)
+            .map(|id| self.sibling_id(id))
+            .chain(self.reference_id())
+            .collect()
+    }
+
+    /// The cases whose failure keeps this one from running.
+    pub fn prerequisites(&self) -> Vec<String> {
+        self.native()
+            .iter()
+            .flat_map(|test| &test.schedule.requires)
+            .map(|id| self.sibling_id(id))
+            .chain(self.reference_id())
+            .collect()
+    }
+
+    /// The same case on the target that `compare` names, unless this is that one.
+    pub fn reference_id(&self) -> Option<String> {
+        let (against, own) = (&self.test.compare.as_ref()?.against, &self.target?.name);
+        let start = self.suite.id.len() + "::".len() + self.test.name.len() + "[".len();
+        let differs = against.value != own.value && !self.stands_for_suite();
+        differs.then(|| format!("{}{against}{}", &self.id[..start], &self.id[start + own.len()..]))
     }
 
     pub fn session(&self) -> Option<Group<'p>> {

@@ -81,8 +81,14 @@ pub fn each_case<'p>(
 
 pub fn is_on_its_target(judge: &Judge<'_, '_>) -> Result<bool> {
     let test = judge.case.test;
-    Ok(test.targets.as_ref().map_or(Ok(true), |names| names_target(names, judge))?
-        && !names_target(&test.exclude_targets, judge)?)
+    let is_reference = test
+        .compare
+        .as_ref()
+        .zip(judge.case.target)
+        .is_some_and(|(compare, target)| compare.against.value == target.name.value);
+    Ok(is_reference
+        || test.targets.as_ref().map_or(Ok(true), |names| names_target(names, judge))?
+            && !names_target(&test.exclude_targets, judge)?)
 }
 
 /// Whether a list of names and kinds has the case's target.

@@ -69,6 +69,7 @@ impl<'p> Selector<'p> {
                 selected.cases.iter().for_each(|case| _ = wanted.remove(&case.id));
             }
             if wanted.is_empty() {
+                skip::for_want_of_reference(&mut selected.cases)?;
                 case::sort_by_tier(&mut selected.cases);
                 return Ok(selected);
             }
@@ -144,8 +145,13 @@ impl<'p> Pass<'p, '_> {
     /// Returns the rule that leaves the case out, or else notes whether it is skipped.
     fn apply_rules(&mut self, case: &mut Case<'p>) -> Result<Rule> {
         let Selector { manifest, selection, facts, .. } = self.selector;
+        // A suite is listed for the target that its other targets are compared with.
+        let is_reference = || case.target.is_some_and(|target| case.test.is_compared_with(&target.name));
         let is_brought = self.brought.contains(&case.id);
-        if let Some(rule) = selection.excludes_by_id(case).filter(|_| !is_brought) {
+        let excluded = selection
+            .excludes_by_id(case)
+            .filter(|rule| *rule != "--target" || !(case.stands_for_suite() && is_reference()));
+        if let Some(rule) = excluded.filter(|_| !is_brought) {
             return Ok(Some(rule));
         }
         let needs = Needs::of(case, manifest, facts)?;

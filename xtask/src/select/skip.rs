@@ -1,6 +1,8 @@
 //! Why a selected case will not run.
 
-use super::{Judge, Needs};
+use std::collections::HashMap;
+
+use super::{Case, Judge, Needs};
 use crate::error::{Error, Result};
 use crate::load::{HARDWARE, Holds, Manifest, Pool, Predicate, Target};
 use crate::plan::{Among, Facts};
@@ -54,6 +56,31 @@ fn missing(judge: &Judge<'_, '_>, needs: &Needs<'_>, manifest: &Manifest) -> Res
     let narrowed = narrowed.map_or(String::new(), |variable| format!(" that {variable} allows"));
     Ok((usable < cards)
         .then(|| format!("needs {cards} slot(s) of the pool {}, which has {usable}{narrowed}", pool.name)))
+}
+
+/// Without its reference, a compared case would prove nothing.
+pub fn for_want_of_reference(cases: &mut [Case<'_>]) -> Result<()> {
+    if cases.iter().all(|case| case.test.compare.is_none()) {
+        return Ok(());
+    }
+    let skips: HashMap<String, Option<Skip>> = cases.iter().map(|case| (case.id.clone(), case.skip.clone())).collect();
+    for case in cases.iter_mut().filter(|case| case.skip.is_none()) {
+        let (Some(id), Some(compare)) = (case.reference_id(), &case.test.compare) else { continue };
+        // An existing suite that is skipped, or broken, on that target is there as a whole.
+        let whole = case.native().and_then(|test| id.get(..id.len() - test.id.len() - 2));
+        let skip = skips.get(&id).or_else(|| skips.get(whole?)).ok_or_else(|| {
+            compare
+                .against
+                .span
+                .error(format!("there is no case `{id}` to compare `{}` with", case.id))
+                .help("`against` takes a target's name, not a kind")
+        })?;
+        case.skip = skip.clone().map(|skip| Skip {
+            reason: format!("its reference on {} is skipped: {}", compare.against, skip.reason),
+            ..skip
+        });
+    }
+    Ok(())
 }
 
 /// A pool's slots, less the devices that the caller's environment hides.

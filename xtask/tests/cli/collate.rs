@@ -44,3 +44,82 @@ fn two_cases_cannot_share_a_folder() {
     let sandbox = Sandbox::project("", SUITE);
     sandbox.write("tests/twin.test.toml", SUITE).run_with("test", &[BASE]).exits(2).says("would both collate into");
 }
+
+/// The smallest flatbuffer with TOSA's identifier: one table with one string.
+const GRAPH: &[u8] = b"\x10\0\0\0TOSA\x06\0\x08\0\x04\0\0\0\x08\0\0\0\x04\0\0\0\x01\0\0\0x\0\0\0";
+const DESCRIPTION: &str =
+    r#"{"tosa_file": "g.tosa", "ifm_name": ["x"], "ifm_file": ["x.npy"], "ofm_name": ["x"], "ofm_file": ["y.npy"]}"#;
+
+fn collated() -> Sandbox {
+    let sandbox =
+        Sandbox::project("", "[[test]]\nname = 'id_INT'\nparams.n = [1, 2]\nscript = 'cp case/* \"$XTASK_COLLATE\"'");
+    let tensor = crate::compare::floats(&[1.0]);
+    sandbox.write("tests/case/g.tosa", GRAPH).write("tests/case/desc.json", DESCRIPTION);
+    sandbox.write("tests/case/x.npy", &tensor).write("tests/case/y.npy", &tensor).run_with("test", &[BASE]).exits(0);
+    sandbox
+}
+
+const CASE: &str = "base/tosa-int/s/id_INT[n:1]";
+
+#[test]
+fn a_run_indexes_what_it_collated_and_verify_finds_any_damage() {
+    collated().run_with("collate verify", &[BASE]).exits(0).says("2 case(s)");
+    for (file, contents, problem) in [
+        ("x.npy", &crate::compare::floats(&[2.0])[..], "x.npy: it has changed"),
+        ("x.npy", b"", "x.npy: it is empty"),
+        ("g.tosa", &GRAPH[..22], "g.tosa: it is no TOSA flatbuffer"),
+        ("new.npy", b"new", "new.npy: it is not in the index"),
+        ("desc.json", DESCRIPTION.replace("x.npy", "z.npy").as_bytes(), "z.npy, which is absent"),
+        ("desc.json", DESCRIPTION.replace("\"x\"", "\"z\"").as_bytes(), "`z`, which the graph does not have"),
+    ] {
+        let sandbox = collated();
+        // Running another case must not make the damage look intended.
+        sandbox.write(&format!("{CASE}/{file}"), contents).run_with("test n:2", &[BASE]).exits(0);
+        sandbox.run("collate verify base").exits(1).says(problem);
+    }
+    let sandbox = collated();
+    std::fs::remove_dir_all(sandbox.path(CASE)).unwrap();
+    sandbox.run("collate verify base").exits(1).says("y.npy: it is missing");
+}
+
+#[test]
+fn a_tree_without_descriptions_is_indexed_too() {
+    let sandbox = Sandbox::empty();
+    sandbox.write("base/tosa-fp/test_add[a b]/out.tosa", GRAPH).write("base/tosa-fp/test_add[a b]/deep/log.txt", "abc");
+    let index = sandbox.run("collate index base --json").json();
+    let log = serde_json::json!({"path": "deep/log.txt", "size": 3, "sha256": "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad"});
+    assert_eq!([&index["cases"][0]["case"], &index["cases"][0]["profile"]], ["tosa-fp/test_add[a b]", "tosa-fp"]);
+    assert_eq!((&index["format"], &index["cases"][0]["files"][0]), (&1.into(), &log));
+    sandbox.write("base/index.json", "mine").run("collate index base").exits(2).says("not an index");
+}
+
+#[test]
+fn replay_holds_stored_outputs_to_the_models() {
+    let sandbox = collated();
+    let path = format!("{}:{}", sandbox.path("bin").display(), std::env::var("PATH").unwrap());
+    let replay = |model: &str| {
+        sandbox
+            .write_script("bin/tosa_reference_model", model)
+            .run_with("collate verify base --replay", &[("PATH", &path)])
+    };
+    replay("cp x.npy y.npy").exits(0).says("2 of them replayed");
+    replay("echo illegal graph; exit 2").exits(1).says("illegal graph");
+    replay("true").exits(1).says("did not write it");
+    sandbox.write("other.npy", crate::compare::floats(&[2.0]));
+    replay("cp \"${0%/*}/../other.npy\" y.npy").exits(1).says("y.npy: 1 of 1 elements differ");
+}
+
+#[test]
+fn equal_trees_pack_into_equal_archives() {
+    let archives = [collated(), collated()].map(|sandbox| {
+        sandbox.run("collate pack base").exits(0);
+        let tar = "mkdir unpacked && tar -xzf base.tar.gz -C unpacked";
+        assert!(
+            std::process::Command::new("sh").args(["-c", tar]).current_dir(&sandbox.root).status().unwrap().success()
+        );
+        sandbox.run("collate verify unpacked").exits(0).never_says("no index");
+        sandbox.write(&format!("{CASE}/x.npy"), "").run("collate pack base").exits(1);
+        std::fs::read(sandbox.path("base.tar.gz")).unwrap()
+    });
+    assert_eq!(archives[0], archives[1]);
+}

@@ -4,6 +4,7 @@ mod build;
 mod check;
 mod collate;
 mod commands;
+mod compare;
 mod devices;
 mod doctor;
 mod drivers;
