@@ -44,7 +44,7 @@ struct Failure {
 fn command(setup: &Setup<'_>, flag: String, process: &mut Process) {
     let mut words = setup.subjects.clone();
     if let Some(program) =
-        words.first_mut().filter(|program| program.contains('/') || setup.folder.join(&program).is_file())
+        words.first_mut().filter(|program| program.contains('/') || setup.folder.join(program).is_file())
     {
         *program = files::resolve(setup.folder, &program).display().to_string();
     }
