@@ -21,8 +21,6 @@ const INHERITED: [&str; 8] = [
     "tox.ini",
     "setup.cfg",
 ];
-/// A folder with one of these in it is a cache, a build tree or a Python environment.
-const NOT_SOURCES: [&str; 4] = ["CACHEDIR.TAG", "CMakeCache.txt", "pyvenv.cfg", "conda-meta"];
 
 /// The mirrors that have been made. Cases of one suite share theirs.
 #[derive(Default)]
@@ -47,7 +45,7 @@ fn mirror(stage: &Stage) -> Result<()> {
         let is_other = || {
             ["__pycache__", ".git"].iter().any(|name| path.ends_with(name))
                 || path == stage.work_dir
-                || NOT_SOURCES.iter().any(|sign| path.join(sign).exists())
+                || files::is_generated_folder(path)
         };
         entry.depth() == 0 || !entry.file_type().is_dir() || !is_other()
     };

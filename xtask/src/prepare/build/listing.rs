@@ -11,9 +11,6 @@ use super::recipe::Recipe;
 use crate::files;
 use crate::prepare::stamps;
 
-/// A folder with one of these in it is a cache, a build tree or a Python environment.
-const NOT_SOURCES: [&str; 4] = ["CACHEDIR.TAG", "CMakeCache.txt", "pyvenv.cfg", "conda-meta"];
-
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Listing {
     folder: PathBuf,
@@ -34,7 +31,7 @@ impl Listing {
                 name == b"__pycache__"
                     || path == project.out_dir
                     || path == cargo_target
-                    || NOT_SOURCES.iter().any(|sign| path.join(sign).exists())
+                    || files::is_generated_folder(path)
             };
             !(name.starts_with(b".") || name.ends_with(b"~") || entry.file_type().is_dir() && is_other_folder())
         };
