@@ -28,6 +28,12 @@ impl Exit {
     }
 }
 
+impl From<Exit> for i32 {
+    fn from(exit: Exit) -> i32 {
+        exit as i32
+    }
+}
+
 /// What went wrong, where, and how to fix it. Warnings have the same shape.
 #[derive(Clone, Debug)]
 pub struct Error {

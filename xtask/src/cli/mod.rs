@@ -4,6 +4,7 @@ mod build;
 mod check;
 mod collate;
 mod doctor;
+mod exec;
 mod filecheck;
 mod invocation;
 mod list;
@@ -71,6 +72,7 @@ enum Command {
         #[arg(allow_hyphen_values = true, trailing_var_arg = true)]
         ignored: Vec<OsString>,
     },
+    Exec(exec::Args),
     #[command(name = "__cmake", hide = true)]
     Cmake {
         request: String,
@@ -87,17 +89,17 @@ pub fn run_as_program(mut args: Vec<OsString>) -> i32 {
 }
 
 pub fn run(args: Vec<OsString>) -> i32 {
-    let exit = dispatch(args).unwrap_or_else(|error| {
+    dispatch(args).unwrap_or_else(|error| {
         console::error(&error);
-        error.exit
-    });
-    exit as i32
+        error.exit.into()
+    })
 }
 
-fn dispatch(args: Vec<OsString>) -> Result<Exit> {
+/// Returns a number and not an [`Exit`], because `exec` passes on that of any program.
+fn dispatch(args: Vec<OsString>) -> Result<i32> {
     // lit calls this thousands of times, with flags in LLVM's syntax.
     if args.first().is_some_and(|command| command == "filecheck") {
-        return filecheck::run(args[1..].to_vec(), &Environment::capture(None)?);
+        return filecheck::run(args[1..].to_vec(), &Environment::capture(None)?).map(i32::from);
     }
     // A project's options are flags too, so its manifest is read before the command line is parsed.
     let environment = Environment::capture(project_options::start_folder(&args).as_deref())?;
@@ -106,7 +108,7 @@ fn dispatch(args: Vec<OsString>) -> Result<Exit> {
     let (command, shadowed) = project_options::add_to(Cli::command(), manifest);
     let matches = match command.try_get_matches_from([OsString::from("xtask")].into_iter().chain(args)) {
         Ok(matches) => matches,
-        Err(usage) => return explain_usage(&usage, project.err()),
+        Err(usage) => return explain_usage(&usage, project.err()).map(i32::from),
     };
     let cli = Cli::from_arg_matches(&matches).map_err(|error| Error::usage(error.to_string()))?;
     let invocation = Invocation {
@@ -118,7 +120,7 @@ fn dispatch(args: Vec<OsString>) -> Result<Exit> {
         project,
         shadowed,
     };
-    match cli.command {
+    let exit = match cli.command {
         Command::Test(args) => test::run(&args, &invocation),
         Command::List(args) => list::run(&args, &invocation),
         Command::Collate(command) => collate::run(&command, &invocation),
@@ -135,8 +137,10 @@ fn dispatch(args: Vec<OsString>) -> Result<Exit> {
         Command::DescribeTestBinary { report, binary, .. } => {
             crate::native::describe_test_binary(&report, &binary, &invocation.environment).map(|()| Exit::Success)
         }
+        Command::Exec(args) => return exec::run(&args, &invocation),
         Command::Cmake { request } => crate::prepare::drive_cmake(&request),
-    }
+    };
+    exit.map(i32::from)
 }
 
 fn explain_usage(usage: &clap::Error, broken_manifest: Option<Error>) -> Result<Exit> {

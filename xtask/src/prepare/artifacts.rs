@@ -32,7 +32,7 @@ impl ArtifactKind {
         (self == ArtifactKind::Executable) == (kind == Kind::Exe)
     }
 
-    fn is_loadable(self) -> bool {
+    pub(super) fn is_loadable(self) -> bool {
         matches!(self, ArtifactKind::SharedLibrary | ArtifactKind::ModuleLibrary)
     }
 }

@@ -20,6 +20,7 @@ use std::time::{Duration, Instant};
 
 pub use attempts::Outcome;
 pub use discovery::{discover, listings_dir};
+pub use launch::Launcher;
 pub use orphans::{WATCHDOG_COMMAND, watch_over_run};
 
 use self::crew::Crew;

@@ -15,7 +15,7 @@ pub use case::{Case, Judge, Origin, Tier};
 pub use expand::names_target;
 pub use needs::Needs;
 pub use rules::{Selection, Tiers};
-pub use skip::{Skip, usable_slots};
+pub use skip::{Skip, require_named_targets, usable_slots};
 
 use self::rules::{Collected, Rule};
 use crate::error::{Error, Exit, Result};

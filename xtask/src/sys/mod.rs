@@ -1,10 +1,12 @@
 //! Every system call that the standard library does not offer. Linux is the tested platform.
 
+mod foreground;
 pub mod interrupt;
 mod spawn;
 mod stat;
 pub mod tree;
 
+pub use foreground::run_in_foreground;
 pub use spawn::{CHANNEL_DESCRIPTOR, Channel, Child, Launch, exit_status, fatal_signal, signal_name};
 pub use stat::{Stat, is_running};
 

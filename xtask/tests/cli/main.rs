@@ -7,6 +7,7 @@ mod commands;
 mod devices;
 mod doctor;
 mod drivers;
+mod exec;
 mod expectations;
 mod filecheck;
 mod filecheck_differential;
