@@ -16,6 +16,7 @@ mod files;
 #[cfg(fuzzing)]
 #[doc(hidden)]
 pub mod fuzzing;
+mod init;
 mod load;
 mod native;
 mod plan;

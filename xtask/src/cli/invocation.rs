@@ -33,7 +33,7 @@ impl Invocation {
     pub fn project(&self) -> Result<&Project> {
         self.optional_project()?.ok_or_else(|| {
             let message = format!("there is no {MANIFEST_NAME} in {} or above it", self.environment.cwd.display());
-            Error::usage(message).help("create one in the repository's root, or pass `-C DIR`")
+            Error::usage(message).help("run `cargo xtask init` in the repository's root, or pass `-C DIR`")
         })
     }
 

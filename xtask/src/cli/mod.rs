@@ -6,6 +6,7 @@ mod collate;
 mod doctor;
 mod exec;
 mod filecheck;
+mod init;
 mod invocation;
 mod list;
 mod locate;
@@ -72,6 +73,7 @@ enum Command {
         #[arg(allow_hyphen_values = true, trailing_var_arg = true)]
         ignored: Vec<OsString>,
     },
+    Init(init::Args),
     Exec(exec::Args),
     #[command(name = "__cmake", hide = true)]
     Cmake {
@@ -137,6 +139,7 @@ fn dispatch(args: Vec<OsString>) -> Result<i32> {
         Command::DescribeTestBinary { report, binary, .. } => {
             crate::native::describe_test_binary(&report, &binary, &invocation.environment).map(|()| Exit::Success)
         }
+        Command::Init(args) => init::run(&args, &invocation),
         Command::Exec(args) => return exec::run(&args, &invocation),
         Command::Cmake { request } => crate::prepare::drive_cmake(&request),
     };

@@ -12,6 +12,7 @@ mod expectations;
 mod filecheck;
 mod filecheck_differential;
 mod fixtures;
+mod init;
 mod loading;
 mod locate;
 mod options;

@@ -1,0 +1,134 @@
+//! What a CMake file says about projects and tests, read without running CMake.
+
+const ADD_TESTS: [&str; 5] =
+    ["add_test", "gtest_discover_tests", "gtest_add_tests", "catch_discover_tests", "doctest_discover_tests"];
+const SWITCH_VERBS: [&str; 3] = ["BUILD", "ENABLE", "WITH"];
+const SWITCH_NOUNS: [&str; 5] = ["TEST", "TESTS", "TESTING", "UNIT_TESTS", "UNITTESTS"];
+
+pub struct CmakeFile {
+    calls: Vec<Call>,
+}
+
+#[derive(Debug, PartialEq)]
+struct Call {
+    /// In lower case, since CMake ignores the case of commands.
+    command: String,
+    arguments: Vec<String>,
+}
+
+impl CmakeFile {
+    pub fn parse(text: &str) -> CmakeFile {
+        let mut calls: Vec<Call> = Vec::new();
+        let (mut rest, mut depth, mut last_word) = (text.trim_start_matches('\u{feff}').trim_start(), 0_usize, "");
+        while !rest.is_empty() {
+            let (token, after) = rest.split_at(token_length(rest));
+            match token {
+                "(" if depth == 0 => {
+                    calls.push(Call { command: last_word.to_lowercase(), arguments: Vec::new() });
+                    depth = 1;
+                }
+                "(" => depth += 1,
+                ")" => depth = depth.saturating_sub(1),
+                comment if comment.starts_with('#') => {}
+                word => match calls.last_mut().filter(|_| depth > 0) {
+                    Some(call) => call.arguments.push(word.trim_matches('"').to_owned()),
+                    None => last_word = word,
+                },
+            }
+            rest = after.trim_start();
+        }
+        CmakeFile { calls }
+    }
+
+    fn first_arguments(&self, command: &str) -> impl Iterator<Item = &str> {
+        let calls = self.calls.iter().filter(move |call| call.command == command);
+        calls.map(|call| call.arguments.first().map_or("", String::as_str))
+    }
+
+    fn calls(&self, command: &str) -> bool {
+        self.first_arguments(command).next().is_some()
+    }
+
+    pub fn starts_project(&self) -> bool {
+        self.calls("project") || self.calls("cmake_minimum_required")
+    }
+
+    /// None when it is computed.
+    pub fn project_name(&self) -> Option<&str> {
+        self.first_arguments("project").next().filter(|name| !name.contains('$'))
+    }
+
+    pub fn enables_testing(&self) -> bool {
+        self.calls("enable_testing") || self.first_arguments("include").any(|module| module == "CTest")
+    }
+
+    pub fn adds_tests(&self) -> bool {
+        ADD_TESTS.iter().any(|command| self.calls(command))
+    }
+
+    /// Options such as `OPS_BUILD_TESTS`, without which the project may have no tests.
+    pub fn test_switches(&self) -> impl Iterator<Item = &str> {
+        self.first_arguments("option").filter(|name| {
+            let name = name.to_uppercase();
+            let before_noun = SWITCH_NOUNS.iter().filter_map(|noun| name.strip_suffix(noun)?.strip_suffix('_'));
+            !name.contains('$') && before_noun.flat_map(|it| it.rsplit('_').next()).any(|it| SWITCH_VERBS.contains(&it))
+        })
+    }
+}
+
+/// The length of the bracket, comment or argument with which `text` starts.
+fn token_length(text: &str) -> usize {
+    if let Some(comment) = text.strip_prefix('#') {
+        return 1 + long_bracket_length(comment).or_else(|| comment.find('\n')).unwrap_or(comment.len());
+    }
+    if text.starts_with(['(', ')']) {
+        return 1;
+    }
+    long_bracket_length(text).unwrap_or_else(|| {
+        let (mut is_quoted, mut is_escaped) = (false, false);
+        let end = text.find(|c: char| {
+            let was_escaped = is_escaped;
+            is_escaped = c == '\\' && !was_escaped;
+            is_quoted ^= c == '"' && !was_escaped;
+            !was_escaped && !is_quoted && (c.is_whitespace() || "()#".contains(c))
+        });
+        end.unwrap_or(text.len())
+    })
+}
+
+/// For text that starts like `[==[ … ]==]`.
+fn long_bracket_length(text: &str) -> Option<usize> {
+    let inside = text.strip_prefix('[')?;
+    let level = inside.find(|c| c != '=').filter(|&level| inside[level..].starts_with('['))?;
+    let close = format!("]{}]", "=".repeat(level));
+    Some(text.find(&close).map_or(text.len(), |start| start + close.len()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn comments_and_strings_hold_no_calls() {
+        let file = CmakeFile::parse(
+            "PROJECT (\n \"ops\" C) # add_test(a)\n#[=[\nadd_test(b) ]] \n]=]\n\
+             message(\"\\\") add_test(c)\" [[ ) add_test(d) ]])\nif((A) OR B)\ninclude(CTest)\nendif()",
+        );
+        assert_eq!(file.project_name(), Some("ops"));
+        assert!(file.enables_testing() && !file.adds_tests());
+    }
+
+    #[test]
+    fn only_options_that_switch_tests_on_are_switches() {
+        let names = ["ops_build_tests", "ENABLE_UNIT_TESTS", "BUILD_CUDA_TESTS", "SKIP_TESTS", "${P}_BUILD_TESTS"];
+        let file = CmakeFile::parse(&names.map(|name| format!("option({name} \"\" OFF)\n")).concat());
+        assert_eq!(file.test_switches().collect::<Vec<_>>(), names[..2]);
+    }
+
+    #[test]
+    fn unfinished_text_ends() {
+        for text in ["project(\"é", "#[[", "a([=[", ")))(", "\\", "#"] {
+            assert!(!CmakeFile::parse(text).adds_tests());
+        }
+    }
+}

@@ -1,0 +1,52 @@
+//! Looks at a repository, and writes its first manifest and suite.
+
+mod cmake;
+mod pytest;
+mod survey;
+mod text;
+
+use std::fs::{self, File};
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+pub use survey::Survey;
+
+use crate::error::{Error, IoContext, Result};
+use crate::files;
+use crate::load::MANIFEST_NAME;
+
+/// The SDK whose interpreter runs the pytest folders.
+pub const PYTEST_SDK: &str = "pytest";
+
+fn is_taken(path: &Path) -> bool {
+    path.symlink_metadata().is_ok()
+}
+
+/// A new suite would name backends that somebody else's manifest does not have.
+pub fn refuse_existing_project(root: &Path) -> Result<()> {
+    let manifest = root.join(MANIFEST_NAME);
+    if is_taken(&manifest) {
+        let error = Error::usage(format!("{} exists already, so nothing was written", manifest.display()));
+        return Err(error.help("edit it, or move it away to start again"));
+    }
+    Ok(())
+}
+
+/// Writes both files or neither. Returns their paths from the root: the manifest's, then the suite's.
+pub fn write(root: &Path, survey: &Survey) -> Result<[PathBuf; 2]> {
+    let (manifest, mut suite) = (PathBuf::from(MANIFEST_NAME), PathBuf::from("tests/main.test.toml"));
+    let mut number = 1;
+    while is_taken(&root.join(&suite)) {
+        number += 1;
+        suite.set_file_name(format!("main{number}.test.toml"));
+    }
+    files::create_dir(&root.join("tests"))?;
+    create(&root.join(&suite), &text::suite(survey))?;
+    create(&root.join(&manifest), &text::manifest(survey)).inspect_err(|_| drop(fs::remove_file(root.join(&suite))))?;
+    Ok([manifest, suite])
+}
+
+fn create(path: &Path, contents: &str) -> Result<()> {
+    let mut file = File::create_new(path).cannot("create", path)?;
+    file.write_all(contents.as_bytes()).inspect_err(|_| drop(fs::remove_file(path))).cannot("write", path)
+}

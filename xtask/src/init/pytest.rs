@@ -1,0 +1,35 @@
+//! Recognises pytest's files, and groups them into the paths to give it.
+
+use std::path::{Path, PathBuf};
+
+pub fn has_test_name(file_name: &str) -> bool {
+    file_name.strip_suffix(".py").is_some_and(|stem| stem.starts_with("test_") || stem.ends_with("_test"))
+}
+
+/// Scripts such as `test_speed.py` have the name, but nothing to collect.
+pub fn defines_tests(source: &str) -> bool {
+    let starts = ["def test", "async def test", "class Test"];
+    source.lines().any(|line| starts.iter().any(|start| line.trim_start().starts_with(start)))
+}
+
+/// The outermost folders that hold `files`, all seen from the root.
+///
+/// Files stand for themselves where their folder is the root, or has something `foreign` that pytest would enter.
+pub fn groups(files: &[PathBuf], foreign: &[PathBuf]) -> Vec<(PathBuf, Vec<PathBuf>)> {
+    let is_ours = |folder: &Path| folder != Path::new("") && !foreign.iter().any(|other| other.starts_with(folder));
+    let homes: Vec<&Path> = files.iter().map(|file| home(file)).collect();
+    let mut groups = std::collections::BTreeMap::<PathBuf, Vec<PathBuf>>::new();
+    for (file, &home) in files.iter().zip(&homes) {
+        match file.ancestors().filter(|folder| homes.contains(folder) && is_ours(folder)).last() {
+            Some(folder) => drop(groups.insert(folder.to_owned(), vec![folder.to_owned()])),
+            None => groups.entry(home.to_owned()).or_default().push(file.clone()),
+        }
+    }
+    groups.into_iter().collect()
+}
+
+/// The `tests` folder that a file is somewhere in, else its own.
+fn home(file: &Path) -> &Path {
+    let named = file.ancestors().filter(|folder| folder.ends_with("tests") || folder.ends_with("test")).last();
+    named.or(file.parent()).unwrap_or(file)
+}

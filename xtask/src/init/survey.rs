@@ -1,0 +1,146 @@
+//! Walks a repository for its own CMake projects and pytest folders.
+
+use std::collections::{BTreeSet, HashSet};
+use std::path::{Path, PathBuf};
+
+use walkdir::WalkDir;
+
+use super::cmake::CmakeFile;
+use super::{PYTEST_SDK, pytest};
+use crate::error::Error;
+use crate::files;
+use crate::load::shout;
+
+const FOREIGN_FOLDERS: [&str; 9] =
+    ["third_party", "third-party", "thirdparty", "3rdparty", "vendor", "vendored", "extern", "external", "_deps"];
+const GENERATED_FOLDERS: [&str; 3] = ["__pycache__", "node_modules", "site-packages"];
+const LISTS: &str = "CMakeLists.txt";
+
+/// Paths are seen from the root, and are UTF-8.
+#[derive(Default)]
+pub struct Survey {
+    pub projects: Vec<CmakeProject>,
+    pub pytest: Vec<PytestGroup>,
+    /// What could not be looked at.
+    pub warnings: Vec<Error>,
+}
+
+pub struct CmakeProject {
+    pub name: String,
+    pub folder: PathBuf,
+    /// Options that have to be on for its tests to exist.
+    pub test_switches: BTreeSet<String>,
+    enables_testing: bool,
+    adds_tests: bool,
+}
+
+pub struct PytestGroup {
+    pub name: String,
+    pub paths: Vec<PathBuf>,
+}
+
+impl CmakeProject {
+    pub fn uses_ctest(&self) -> bool {
+        self.enables_testing && self.adds_tests
+    }
+}
+
+impl Survey {
+    pub fn of(root: &Path) -> Survey {
+        let mut survey = Survey::default();
+        let (mut test_files, mut foreign) = (Vec::new(), Vec::new());
+        // A folder's CMakeLists.txt comes first, so that all else in it is known to be part of that project.
+        let order = |entry: &walkdir::DirEntry| (entry.file_name() != LISTS, entry.file_name().to_owned());
+        let walk = WalkDir::new(root).min_depth(1).sort_by_key(order).into_iter().filter_entry(|entry| {
+            let name = entry.file_name().to_string_lossy().to_lowercase();
+            let is_folder = entry.file_type().is_dir();
+            if is_folder && FOREIGN_FOLDERS.contains(&name.as_str()) {
+                foreign.extend(entry.path().strip_prefix(root).map(Path::to_owned));
+                return false;
+            }
+            !(name.starts_with('.') || is_folder && is_generated(entry.path(), &name, root))
+        });
+        for entry in walk {
+            match entry {
+                Ok(entry) if entry.path().is_file() => survey.read_file(root, entry.path(), &mut test_files),
+                Ok(_) => {}
+                Err(error) => survey.warnings.push(Error::usage(format!("left out: {error}"))),
+            }
+        }
+        // `uses` takes the names of backends and of SDKs alike.
+        let mut taken = HashSet::from([shout(PYTEST_SDK)]);
+        survey.projects.iter_mut().for_each(|project| project.name = free_name(&project.name, &mut taken));
+        for (folder, paths) in pytest::groups(&test_files, &foreign) {
+            let label = if folder == Path::new("") { "root".into() } else { folder.to_string_lossy() };
+            survey.pytest.push(PytestGroup { name: free_name(&format!("pytest_{label}"), &mut taken), paths });
+        }
+        survey
+    }
+
+    pub fn has_tests(&self) -> bool {
+        !self.pytest.is_empty() || self.projects.iter().any(CmakeProject::uses_ctest)
+    }
+
+    fn read_file(&mut self, root: &Path, file: &Path, test_files: &mut Vec<PathBuf>) {
+        let (path, name) = (file.strip_prefix(root).unwrap_or(file), file.file_name().unwrap_or_default());
+        let name = name.to_string_lossy();
+        let is_cmake = name == LISTS || name.ends_with(".cmake");
+        if !is_cmake && !pytest::has_test_name(&name) {
+            return;
+        }
+        let text = match (path.to_str(), std::fs::read(file)) {
+            (Some(_), Ok(bytes)) => Ok(String::from_utf8_lossy(&bytes).into_owned()),
+            (None, _) => Err("TOML cannot hold a path that is not UTF-8".to_owned()),
+            (_, Err(error)) => Err(error.to_string()),
+        };
+        match text {
+            Ok(text) if is_cmake => self.read_cmake(root, path, &CmakeFile::parse(&text)),
+            Ok(text) => test_files.extend(pytest::defines_tests(&text).then(|| path.to_owned())),
+            Err(why) => self.warnings.push(Error::usage(format!("left out {}: {why}", path.display()))),
+        }
+    }
+
+    fn read_cmake(&mut self, root: &Path, path: &Path, file: &CmakeFile) {
+        let (folder, is_lists) = (path.parent().unwrap_or(path), path.ends_with(LISTS));
+        if is_lists && file.starts_project() && !self.projects.iter().any(|outer| path.starts_with(&outer.folder)) {
+            let folder_name = folder.file_name().or(root.file_name()).unwrap_or_default().to_string_lossy();
+            self.projects.push(CmakeProject {
+                name: file.project_name().unwrap_or(&folder_name).to_owned(),
+                folder: folder.to_owned(),
+                test_switches: BTreeSet::new(),
+                enables_testing: false,
+                adds_tests: false,
+            });
+        }
+        let Some(project) = self.projects.last_mut().filter(|project| path.starts_with(&project.folder)) else {
+            return;
+        };
+        project.adds_tests |= file.adds_tests();
+        project.test_switches.extend(file.test_switches().map(str::to_owned));
+        // CTest finds nothing in a tree whose testing is enabled only in a subdirectory.
+        if folder == project.folder || !is_lists {
+            project.enables_testing |= file.enables_testing();
+        }
+    }
+}
+
+/// A project that was built in place has the signs of a build tree too.
+fn is_generated(folder: &Path, name: &str, root: &Path) -> bool {
+    GENERATED_FOLDERS.contains(&name)
+        || folder == root.join("target/xtask")
+        || files::is_generated_folder(folder) && !folder.join(LISTS).exists()
+}
+
+/// A bare TOML key like `wanted` that differs from those `taken`, also as an environment variable.
+fn free_name(wanted: &str, taken: &mut HashSet<String>) -> String {
+    const LONGEST: usize = 60;
+    let words: Vec<&str> = wanted.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
+    let mut stem = if words.is_empty() { "project".to_owned() } else { words.join("_") };
+    stem.truncate(LONGEST);
+    let (mut name, mut number) = (stem.clone(), 1);
+    while !taken.insert(shout(&name)) {
+        number += 1;
+        name = format!("{stem}_{number}");
+    }
+    name
+}

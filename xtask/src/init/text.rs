@@ -1,0 +1,119 @@
+//! The text of the first manifest and suite.
+
+use std::path::Path;
+
+use super::survey::{CmakeProject, PytestGroup};
+use super::{PYTEST_SDK, Survey};
+
+const MANIFEST_HEAD: &str = "\
+# What this repository builds, and where its tests can run. The tests are in tests/**/*.test.toml.
+version = 1
+";
+
+const BACKEND_HEAD: &str = "
+# A backend is one CMake build tree. `defines = { NAME = \"value\" }` passes cache values.";
+
+const BACKEND_EXAMPLE: &str = "
+# No CMake project was found. This is how to add one:
+# [backend.my_backend]
+# source = \"folder/of/CMakeLists\"
+";
+
+const SDK_HEAD: &str = "
+# The Python that runs pytest: $XTASK_PYTHON_PYTEST, else the venv that `xtask setup` makes
+# from `pip`, else python3. Add what the tests import to `pip`, such as \"-r\", \"requirements.txt\".
+";
+
+const SUITE_HEAD: &str = "\
+# `xtask list` shows these tests' cases, and `xtask test` runs them. Paths start at this folder.
+";
+
+const COMMAND_HEAD: &str = "
+# Any command can be a test. It must exit with 0, and its output must be as expected:
+";
+
+/// A suite needs a test, and a pass that proves nothing would mislead.
+const EXAMPLE_IS_OFF: &str = "\
+# No CTest or pytest tests were found. Name a program of yours above, then delete this line:
+skip_if = true
+";
+
+const CASE_EXAMPLE: &str = "
+# To ask more of some of the tests above it, such as a line in their log:
+# [[test.case]]
+# match = \"*conv*\"
+# expect.contains = [\"backend name: npu\"]
+";
+
+pub fn manifest(survey: &Survey) -> String {
+    let mut text = MANIFEST_HEAD.to_owned();
+    text += if survey.projects.is_empty() { BACKEND_EXAMPLE } else { BACKEND_HEAD };
+    text.extend(survey.projects.iter().map(backend));
+    if !survey.pytest.is_empty() {
+        text += &format!("{SDK_HEAD}[sdk.{PYTEST_SDK}]\npython = \"pytest\"\npip = [\"pytest\"]\n");
+    }
+    let backend = survey.projects.first().map_or("my_backend", |project| &project.name);
+    text + &format!(
+        "\n# A test with `targets = [\"cpu\"]` runs once on each target of that name or kind.\n\
+         # [target.cpu]\n# backend = \"{backend}\"\n# env = {{ DEVICE = \"cpu\" }}\n"
+    )
+}
+
+fn backend(project: &CmakeProject) -> String {
+    let source = project.folder.to_str().filter(|folder| !folder.is_empty()).unwrap_or(".");
+    let mut text = format!("\n[backend.{}]\nsource = {}\n", project.name, quoted(source));
+    if project.uses_ctest() && !project.test_switches.is_empty() {
+        let switches: Vec<String> = project.test_switches.iter().map(|it| format!("{} = true", quoted(it))).collect();
+        text += &format!("defines = {{ {} }} # so that its tests are built\n", switches.join(", "));
+    }
+    text
+}
+
+pub fn suite(survey: &Survey) -> String {
+    let mut text = SUITE_HEAD.to_owned();
+    for CmakeProject { name, .. } in survey.projects.iter().filter(|project| project.uses_ctest()) {
+        text += &format!("\n# Each CTest test is a case.\n[[test]]\nname = \"ctest_{name}\"\nctest = \"{name}\"\n");
+    }
+    text.extend(survey.pytest.iter().map(|group| pytest(group, survey)));
+    let program = if survey.projects.is_empty() { "./my_program" } else { "%{exe.MY_CMAKE_TARGET}" };
+    let example = format!("[[test]]\nname = \"example\"\nrun = \"{program} --version\"\nexpect.contains = [\"1.0\"]\n");
+    if survey.has_tests() {
+        let commented: String = example.lines().map(|line| format!("# {line}\n")).collect();
+        format!("{text}{CASE_EXAMPLE}{COMMAND_HEAD}{commented}")
+    } else {
+        format!("{text}{COMMAND_HEAD}{example}{EXAMPLE_IS_OFF}")
+    }
+}
+
+fn pytest(group: &PytestGroup, survey: &Survey) -> String {
+    let paths = list(group.paths.iter().map(|path| from_suite(path)));
+    let mut text = format!(
+        "\n# Each pytest test is a case.\n[[test]]\nname = \"{}\"\npytest = {paths}\n\
+         python = \"%{{python.{PYTEST_SDK}}}\"\ncwd = \"%{{root}}\"\n",
+        group.name
+    );
+    if !survey.projects.is_empty() {
+        let backends = list(survey.projects.iter().map(|project| project.name.clone()));
+        text += &format!("uses = {backends} # built first; see $XTASK_LIB_<NAME> and $XTASK_EXE_<NAME>\n");
+    }
+    text
+}
+
+/// A path from the root as the suite in `tests` writes it.
+fn from_suite(path: &Path) -> String {
+    let path = match path.strip_prefix("tests") {
+        Ok(below) if below == Path::new("") => ".".into(),
+        Ok(below) => below.to_owned(),
+        Err(_) => Path::new("..").join(path),
+    };
+    path.to_string_lossy().replace("%{", "%%{")
+}
+
+fn list(items: impl Iterator<Item = String>) -> String {
+    format!("[{}]", items.map(|item| quoted(&item)).collect::<Vec<_>>().join(", "))
+}
+
+/// A TOML string. JSON's escapes are TOML's too, but JSON leaves DEL as it is.
+fn quoted(text: &str) -> String {
+    serde_json::Value::from(text).to_string().replace('\x7f', "\\u007f")
+}

@@ -1,0 +1,91 @@
+//! What `init` finds, and that what it writes runs as it is.
+
+use crate::build::{self, C_PROJECT};
+use crate::sandbox::{Outcome, Sandbox};
+use crate::tools;
+
+const CTEST_PROJECT: &str = "cmake_minimum_required(VERSION 3.20)\nproject(p NONE)\ninclude(CTest)\n";
+const FAILING_PYTEST: &str = "def test_foreign():\n    assert False\n";
+
+fn run(sandbox: &Sandbox, line: &str) -> Outcome {
+    sandbox.run_with(line, &[("PATH", &tools::path_with_cmake()), ("XTASK_PYTHON_PYTEST", tools::python_with_pytest())])
+}
+
+#[test]
+fn a_repositorys_own_tests_run_and_no_others() {
+    let sandbox = Sandbox::empty();
+    let top = "option(OPS_BUILD_TESTS \"\" OFF)\nadd_library(ops SHARED ops.c)
+        if(OPS_BUILD_TESTS)\nenable_testing()\nadd_subdirectory(checks)\nendif()";
+    let loads = "import ctypes, os\n\ndef test_loads():\n    assert os.path.exists('xtask.toml')
+    assert ctypes.CDLL(os.environ['XTASK_LIB_OPS']).answer() == 42\n";
+    sandbox
+        .write("native/CMakeLists.txt", format!("{C_PROJECT}{top}"))
+        .write("native/ops.c", "int answer(void) { return 42; }\n")
+        .write("native/checks/CMakeLists.txt", "project(checks NONE)\nadd_test(NAME no COMMAND false)")
+        .write("tests/unit/test_ops.py", loads)
+        .write("python/test_a.py", "def test_a():\n    assert 1 + 1 == 2\n")
+        .write("python/vendor/test_foreign.py", FAILING_PYTEST)
+        .write("scripts/test_speed.py", "raise SystemExit('a script')\n")
+        .write("out/CMakeCache.txt", "")
+        .write("env/pyvenv.cfg", "");
+    for folder in ["third_party/x", "vendor/x", ".hidden", "out/x", "env/x"] {
+        sandbox.write(&format!("{folder}/CMakeLists.txt"), "project(foreign)");
+        sandbox.write(&format!("{folder}/test_foreign.py"), FAILING_PYTEST);
+    }
+    run(&sandbox, "init").exits(0).says("Wrote tests/main.test.toml").says("xtask test").never_says("setup");
+    assert_eq!(build::statuses(&build::build(&sandbox, "", &[])), "p:built");
+    run(&sandbox, "test --json").exits(1).has(&[
+        "tests/main::ctest_p::no failed",
+        "tests/main::pytest_python::python/test_a.py::test_a passed",
+        "tests/main::pytest_tests::tests/unit/test_ops.py::test_loads passed",
+    ]);
+}
+
+#[test]
+fn awkward_and_repeated_names_stay_text() {
+    let sandbox = Sandbox::empty();
+    for folder in ["it's #1 é", "second"] {
+        sandbox.write(&format!("{folder}/CMakeLists.txt"), format!("{CTEST_PROJECT}add_test(NAME ok COMMAND true)"));
+    }
+    sandbox.write("\"a\" %{b}/test_a.py", "def test_a():\n    assert 1 + 1 == 2\n");
+    sandbox.write("test_top.py", "def test_top():\n    assert 1 + 1 == 2\n");
+    run(&sandbox, "init").exits(0);
+    assert_eq!(run(&sandbox, "test --json").exits(0).json()["summary"]["passed"], 4);
+}
+
+#[test]
+fn without_tests_none_is_made_up() {
+    let sandbox = Sandbox::empty();
+    run(&sandbox, "init").exits(0).says("no CTest or pytest tests were found");
+    run(&sandbox, "test --json").exits(0).has(&["tests/main::example skipped"]);
+
+    let sandbox = Sandbox::empty();
+    sandbox.write("CMakeLists.txt", format!("{CTEST_PROJECT}# add_test(NAME later COMMAND true)"));
+    run(&sandbox, "init").exits(0).says("without CTest tests").says("xtask build");
+    assert_eq!(build::statuses(&build::build(&sandbox, "", &[])), "p:built");
+    run(&sandbox, "test --json").exits(0).has(&["tests/main::example skipped"]);
+}
+
+#[test]
+fn a_python_without_pytest_is_told_to_set_up() {
+    let sandbox = Sandbox::empty();
+    sandbox.write("tests/test_a.py", FAILING_PYTEST);
+    sandbox.write_script(".bin/python", &format!("exec '{}' -I -S \"$@\"", tools::python()));
+    let outcome = sandbox.run_with("init --json", &[("XTASK_PYTHON_PYTEST", ".bin/python")]);
+    assert!(outcome.exits(0).json()["next"][0].as_str().unwrap().ends_with("xtask setup pytest"));
+}
+
+#[test]
+fn nothing_is_overwritten() {
+    let sandbox = Sandbox::empty();
+    sandbox.write("tests/main.test.toml", "# mine");
+    sandbox.run("init").exits(0).says("Wrote tests/main2.test.toml");
+    sandbox.write("xtask.toml", "mine, and broken");
+    sandbox.run("init").exits(2).says("exists already");
+    assert_eq!([sandbox.read("xtask.toml"), sandbox.read("tests/main.test.toml")], ["mine, and broken", "# mine"]);
+    assert!(!sandbox.path("tests/main3.test.toml").exists());
+
+    let sandbox = Sandbox::empty();
+    sandbox.write("tests", "a file").run("init").exits(2).says("cannot create the folder");
+    assert!(!sandbox.path("xtask.toml").exists());
+}
