@@ -3,6 +3,7 @@
 mod build;
 mod check;
 mod collate;
+mod compare;
 mod doctor;
 mod exec;
 mod filecheck;
@@ -49,6 +50,7 @@ struct Cli {
 enum Command {
     Test(Box<test::Args>),
     List(list::Args),
+    Compare(compare::Args),
     #[command(subcommand)]
     Collate(collate::Command),
     #[command(name = crate::run::WATCHDOG_COMMAND, hide = true)]
@@ -125,6 +127,7 @@ fn dispatch(args: Vec<OsString>) -> Result<i32> {
     let exit = match cli.command {
         Command::Test(args) => test::run(&args, &invocation),
         Command::List(args) => list::run(&args, &invocation),
+        Command::Compare(args) => compare::run(&args, &invocation),
         Command::Collate(command) => collate::run(&command, &invocation),
         Command::Watchdog { variable } => {
             crate::run::watch_over_run(&variable);
