@@ -17,6 +17,7 @@ mod files;
 #[cfg(fuzzing)]
 #[doc(hidden)]
 pub mod fuzzing;
+mod init;
 mod load;
 mod native;
 mod plan;
