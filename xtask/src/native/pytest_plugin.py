@@ -17,6 +17,7 @@ import random
 import signal
 import socket
 import sys
+import traceback
 from collections.abc import Generator, Iterator
 from pathlib import Path
 from types import ModuleType
@@ -97,7 +98,7 @@ def text_of(value: object) -> str:
         return str(getattr(value, "__name__", type(value).__name__))
     with contextlib.suppress(Exception):
         if " at 0x" not in (text := str(value)):
-            return text[:200]
+            return text[:200].replace("\0", r"\x00")  # it becomes an environment variable
     return type(value).__name__
 
 
@@ -144,6 +145,18 @@ def verdict(reports: list[pytest.TestReport]) -> tuple[str, str]:
     return "error", "pytest did not call the test"
 
 
+def tear_down(session: pytest.Session, keep: Any) -> str:
+    """Ends the fixtures that the node `keep` is outside of. Returns what went wrong, if anything."""
+    try:
+        session._setupstate.teardown_exact(keep)
+    except (KeyboardInterrupt, SystemExit):
+        raise
+    except BaseException as error:  # noqa: BLE001 - pytest.fail() raises no Exception
+        traceback.print_exc()
+        return repr(error)
+    return ""
+
+
 def flush() -> None:
     for stream in (sys.stdout, sys.stderr):
         with contextlib.suppress(Exception):
@@ -162,8 +175,15 @@ class Base:
         self.skipped_files: list[dict[str, str]] = []
 
     @pytest.hookimpl(hookwrapper=True)
+    def pytest_load_initial_conftests(self, early_config: pytest.Config) -> Iterator[None]:
+        # No one process sees all tests: each would write its part of the coverage over the others'.
+        early_config.known_args_namespace.cov_source = []
+        yield
+
+    @pytest.hookimpl(hookwrapper=True)
     def pytest_cmdline_main(self, config: pytest.Config) -> Iterator[None]:
-        # xtask does the distributing, whatever the ini file says.
+        # xtask does the distributing and the stopping, whatever the ini file says.
+        config.option.maxfail = 0
         if hasattr(config.option, "numprocesses"):
             config.option.numprocesses, config.option.dist = 0, "no"
         yield
@@ -272,10 +292,8 @@ class Server(Base):
                 # With the session as the next item, only session-wide fixtures stay up.
                 last = session if request["isolation"] == "session" else None
                 self.run(item, items.get(request["next"], last), request)
-        try:
-            session._setupstate.teardown_exact(None)
-        except (Exception, pytest.fail.Exception) as error:
-            self.send(status="error", reason=f"error in the teardown of the session: {error!r}")
+        if error := tear_down(session, keep=None):
+            self.send(status="error", reason=f"error in the teardown of the session: {error}")
         return True
 
     def run(self, item: pytest.Item, following: Any, request: dict[str, Any]) -> None:
@@ -285,9 +303,9 @@ class Server(Base):
             os.chdir(request["cwd"])
         self.reports.clear()
         # The test that was announced as the next one may not have come.
-        item.session._setupstate.teardown_exact(item.parent)  # type: ignore[arg-type]
+        error = tear_down(item.session, keep=item.parent)
         item.config.hook.pytest_runtest_protocol(item=item, nextitem=following)
-        # `-x` is xtask's --max-fail now; pytest must not act on it.
+        # After a plugin's request to stop, pytest would tear everything down after each test.
         vars(item.session).update(_shouldfail=False, _shouldstop=False)
         for name, value in earlier.items():
             os.environ.pop(name, None)
@@ -295,6 +313,8 @@ class Server(Base):
         if os.getpid() != self.pid:
             os._exit(0)  # a child that the test forked and did not end
         status, reason = verdict(self.reports)
+        if error:
+            status, reason = "error", f"error in the teardown of earlier tests' fixtures: {error}"
         self.send(status=status, reason=reason)
 
     def run_forked(self, item: pytest.Item, request: dict[str, Any]) -> None:
@@ -306,8 +326,8 @@ class Server(Base):
                 os.setsid()
                 self.run(item, None, request)
                 os._exit(0)
-            except BaseException:
-                sys.excepthook(*sys.exc_info())  # type: ignore[arg-type]
+            except BaseException:  # noqa: BLE001 - the child must never return into the loop
+                traceback.print_exc()
                 flush()
             os._exit(1)
         self.send(child=child, wait_status=os.waitpid(child, 0)[1])

@@ -95,6 +95,75 @@ def test_second(model): assert not registered
     }
 }
 
+#[test]
+fn a_parameter_may_hold_a_nul() {
+    let source = "@pytest.mark.parametrize('key', ['a\\0'], ids=['nul'])\ndef test_key(key): assert key == 'a\\0'";
+    for isolation in ISOLATIONS {
+        project("", &format!("isolation = '{isolation}'"), source)
+            .run("test --json")
+            .has(&["py::test_a.py::test_key[nul] passed"]);
+    }
+}
+
+#[test]
+fn an_ini_files_flags_for_a_whole_run_have_no_effect() {
+    let source = r#"
+@pytest.fixture(scope="session")
+def device(): open("opened", "a").write("x")
+def test_first(device): assert False
+def test_second(device): assert "PYTEST_XDIST_WORKER" not in os.environ
+"#;
+    let sandbox = project("", "", source);
+    sandbox.write("tests/pytest.ini", "[pytest]\naddopts = -n auto -x --cov=. --cov-fail-under=100");
+    sandbox.run("test --json").has(&["py::test_a.py::test_first failed", "py::test_a.py::test_second passed"]);
+    assert_eq!(sandbox.read("tests/opened"), "x");
+    assert!(!sandbox.path("tests/.coverage").exists());
+}
+
+#[test]
+fn a_session_fixture_whose_teardown_fails_fails_the_run() {
+    let source = r#"
+@pytest.fixture(scope="session")
+def device(): yield; raise OSError("device is stuck")
+def test_uses(device): pass
+"#;
+    for (isolation, status) in [("session", "passed"), ("fork", "error"), ("process", "error")] {
+        let outcome = project("", &format!("isolation = '{isolation}'"), source).run("test --json");
+        assert_eq!(outcome.exits(1).says("device is stuck").case(&id("test_uses"))["status"], status);
+    }
+}
+
+#[test]
+fn a_retry_runs_the_test_again() {
+    let source = r#"
+def test_flaky():
+    if not os.path.exists("tried"):
+        open("tried", "w")
+        assert False
+"#;
+    for isolation in ISOLATIONS {
+        let sandbox = project("", &format!("isolation = '{isolation}'"), source);
+        sandbox.run("test --json --retries 1").has(&["py::test_a.py::test_flaky flaky"]);
+    }
+}
+
+#[test]
+fn fixtures_kept_for_a_test_that_never_came_may_fail_in_their_teardown() {
+    let source = r#"
+class TestFirst:
+    @pytest.fixture(scope="class")
+    @classmethod
+    def device(cls): yield; raise OSError("device is stuck")
+    def test_uses(self, device): pass
+    def test_never_comes(self): pass
+def test_later(): pass
+"#;
+    let keys = "[[test.case]]\nmatch = '*never_comes'\nuses = 'broken'\n[fixture.broken]\nrun = 'false'";
+    let outcome = project("", keys, source).run("test --json");
+    assert_eq!(outcome.exits(1).case(&id("test_later"))["status"], "error");
+    assert!(outcome.reason(&id("test_later")).contains("device is stuck"));
+}
+
 const MARKED: &str = r#"
 @pytest.mark.ipu
 def test_on_ipu(): pass
