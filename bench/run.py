@@ -19,6 +19,7 @@ TOPICS = [
     "runner",
     "builds",
     "logs",
+    "drivers",
 ]
 
 
