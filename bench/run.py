@@ -20,6 +20,7 @@ TOPICS = [
     "builds",
     "tensors",
     "logs",
+    "drivers",
 ]
 
 
