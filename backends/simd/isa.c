@@ -11,6 +11,9 @@ const simd_isa *simd_select_isa(void) {
 #ifdef SIMD_HAVE_AVX2
         {&simd_avx2, __builtin_cpu_supports("avx2")},
 #endif
+#ifdef SIMD_HAVE_NEON
+        {&simd_neon, true},
+#endif
         {&simd_portable, true},
     };
     const char *wanted = getenv("SIMD_ISA");

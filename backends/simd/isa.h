@@ -26,7 +26,7 @@ typedef struct {
     simd_vectors of[2]; /* by be_dtype */
 } simd_isa;
 
-extern const simd_isa simd_portable, simd_avx2;
+extern const simd_isa simd_portable, simd_avx2, simd_neon;
 
 /* The best one that this CPU has, or the one that $SIMD_ISA names; NULL if that is not here. */
 const simd_isa *simd_select_isa(void);

@@ -10,8 +10,10 @@
 #![allow(clippy::needless_doctest_main)]
 
 mod archive;
+mod audit;
 mod check;
 mod cli;
+mod dist;
 mod error;
 mod files;
 #[cfg(fuzzing)]

@@ -59,7 +59,11 @@ impl Binary {
         let contents = crate::sys::map_file(&File::open(path).cannot("read", path)?);
         let contents = contents.as_deref().unwrap_or_default();
         if FileKind::parse(contents).is_err() && !contents.starts_with(b"\x7fELF") {
-            let what = if contents.starts_with(b"!<arch>") { "is a static library, which cannot be loaded" } else { "is no ELF, Mach-O or PE file" };
+            let what = if contents.starts_with(b"!<arch>") {
+                "is a static library, which cannot be loaded"
+            } else {
+                "is no ELF, Mach-O or PE file"
+            };
             return Err(refuse(what.to_owned()));
         }
         let mut binary = Binary { path: path.to_owned(), ..Binary::default() };
@@ -73,8 +77,16 @@ impl Binary {
     /// Returns whether it is something that a loader takes.
     fn parse(&mut self, contents: &[u8]) -> object::Result<bool> {
         let slices: Vec<&[u8]> = match FileKind::parse(contents)? {
-            FileKind::MachOFat32 => MachOFatFile32::parse(contents)?.arches().iter().map(|it| it.data(contents)).collect::<Result<_, _>>()?,
-            FileKind::MachOFat64 => MachOFatFile64::parse(contents)?.arches().iter().map(|it| it.data(contents)).collect::<Result<_, _>>()?,
+            FileKind::MachOFat32 => MachOFatFile32::parse(contents)?
+                .arches()
+                .iter()
+                .map(|it| it.data(contents))
+                .collect::<Result<_, _>>()?,
+            FileKind::MachOFat64 => MachOFatFile64::parse(contents)?
+                .arches()
+                .iter()
+                .map(|it| it.data(contents))
+                .collect::<Result<_, _>>()?,
             _ => vec![contents],
         };
         let mut architectures = Vec::new();
@@ -102,7 +114,9 @@ impl Binary {
         self.file_format = if is_mach { "mach-o" } else { "pe" };
         for export in file.exports()? {
             // Mach-O puts an underscore before every C name.
-            self.exports.extend(export?.name().name().map(|name| text(name.strip_prefix(b"_").filter(|_| is_mach).unwrap_or(name))));
+            self.exports.extend(
+                export?.name().name().map(|name| text(name.strip_prefix(b"_").filter(|_| is_mach).unwrap_or(name))),
+            );
         }
         for library in file.import_libraries()? {
             let name = text(library?.name());
@@ -135,17 +149,27 @@ impl Binary {
         if let Some((mut needs, link)) = sections.gnu_verneed(endian, file.data())? {
             let strings = sections.strings(endian, file.data(), link)?;
             while let Some((need, versions)) = needs.next()? {
-                let versions = versions.map(|version| version?.name(endian, strings).map(text)).collect::<Result<_, _>>()?;
+                let versions =
+                    versions.map(|version| version?.name(endian, strings).map(text)).collect::<Result<_, _>>()?;
                 self.needed_versions.insert(text(need.file(endian, strings)?), versions);
             }
         }
         if let Some((mut definitions, link)) = sections.gnu_verdef(endian, file.data())? {
             let strings = sections.strings(endian, file.data(), link)?;
             while let Some((_, mut names)) = definitions.next()? {
-                self.defined_versions.extend(names.next()?.map(|name| name.name(endian, strings).map(text)).transpose()?);
+                self.defined_versions
+                    .extend(names.next()?.map(|name| name.name(endian, strings).map(text)).transpose()?);
             }
         }
-        let newest = |family| self.needed_versions.values().flatten().filter_map(|name| name.strip_prefix(family)).filter(|it| version_numbers(it).is_some()).max_by_key(|it| version_numbers(it)).map(str::to_owned);
+        let newest = |family| {
+            self.needed_versions
+                .values()
+                .flatten()
+                .filter_map(|name| name.strip_prefix(family))
+                .filter(|it| version_numbers(it).is_some())
+                .max_by_key(|it| version_numbers(it))
+                .map(str::to_owned)
+        };
         (self.glibc, self.glibcxx) = (newest("GLIBC_"), newest("GLIBCXX_"));
 
         let symbols = file.elf_dynamic_symbol_table();

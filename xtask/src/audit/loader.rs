@@ -31,7 +31,13 @@ impl Loaded {
     /// `library_path` is `LD_LIBRARY_PATH`.
     pub fn new(library_path: &[PathBuf]) -> Loaded {
         let configured = configured_folders(Path::new("/etc/ld.so.conf"), 0);
-        Loaded { binaries: Vec::new(), by_name: HashMap::new(), missing: Vec::new(), library_path: library_path.to_owned(), configured }
+        Loaded {
+            binaries: Vec::new(),
+            by_name: HashMap::new(),
+            missing: Vec::new(),
+            library_path: library_path.to_owned(),
+            configured,
+        }
     }
 
     /// Loads `binary` and all that it needs, breadth first, and returns its place.
@@ -43,11 +49,25 @@ impl Loaded {
         while let Some(binary) = self.binaries.get(next).filter(|binary| binary.file_format == "elf") {
             let (needed, architecture) = (binary.needed.clone(), binary.architecture.clone());
             let rpath = [expand(&binary.rpath, binary), inherited[next - first].clone()].concat();
-            let own = [if binary.runpath.is_empty() { &rpath[..] } else { &[] }, &self.library_path, &expand(&binary.runpath, binary)].concat();
+            let own = [
+                if binary.runpath.is_empty() { &rpath[..] } else { &[] },
+                &self.library_path,
+                &expand(&binary.runpath, binary),
+            ]
+            .concat();
             let triple = format!("{architecture}-linux-gnu");
             // The last is where Debian keeps a cross compiler's libraries.
-            let system = [format!("/lib/{triple}"), format!("/usr/lib/{triple}"), "/lib64".into(), "/usr/lib64".into(), "/lib".into(), "/usr/lib".into(), format!("/usr/{triple}/lib")];
-            let folders: Vec<PathBuf> = own.iter().chain(&self.configured).cloned().chain(system.map(PathBuf::from)).collect();
+            let system = [
+                format!("/lib/{triple}"),
+                format!("/usr/lib/{triple}"),
+                "/lib64".into(),
+                "/usr/lib64".into(),
+                "/lib".into(),
+                "/usr/lib".into(),
+                format!("/usr/{triple}/lib"),
+            ];
+            let folders: Vec<PathBuf> =
+                own.iter().chain(&self.configured).cloned().chain(system.map(PathBuf::from)).collect();
             for name in needed {
                 if self.by_name.contains_key(&name) {
                     continue;
@@ -76,11 +96,15 @@ impl Loaded {
 
 fn expand(folders: &[String], binary: &Binary) -> Vec<PathBuf> {
     let origin = binary.path.parent().unwrap_or(Path::new("/")).to_string_lossy();
-    folders.iter().map(|folder| files::resolve(Path::new(""), folder.replace("${ORIGIN}", &origin).replace("$ORIGIN", &origin))).collect()
+    folders
+        .iter()
+        .map(|folder| files::resolve(Path::new(""), folder.replace("${ORIGIN}", &origin).replace("$ORIGIN", &origin)))
+        .collect()
 }
 
 fn find(name: &str, folders: &[PathBuf], architecture: &str) -> Result<Binary, Option<String>> {
-    let candidates: Vec<PathBuf> = if name.contains('/') { vec![name.into()] } else { folders.iter().map(|folder| folder.join(name)).collect() };
+    let candidates: Vec<PathBuf> =
+        if name.contains('/') { vec![name.into()] } else { folders.iter().map(|folder| folder.join(name)).collect() };
     let mut unfit = None;
     for path in candidates.iter().filter(|path| path.exists()) {
         match Binary::read(path) {
@@ -94,7 +118,8 @@ fn find(name: &str, folders: &[PathBuf], architecture: &str) -> Result<Binary, O
 
 fn configured_folders(file: &Path, depth: usize) -> Vec<PathBuf> {
     let text = std::fs::read_to_string(file).ok().filter(|_| depth < DEEPEST_INCLUDE).unwrap_or_default();
-    let lines = text.lines().map(|line| line.split('#').next().unwrap_or_default().trim()).filter(|line| !line.is_empty());
+    let lines =
+        text.lines().map(|line| line.split('#').next().unwrap_or_default().trim()).filter(|line| !line.is_empty());
     let folders = lines.flat_map(|line| match line.strip_prefix("include ") {
         Some(pattern) => {
             let included = files::glob(Path::new("/etc"), pattern.trim(), true, |_| false).unwrap_or_default();

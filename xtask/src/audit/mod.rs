@@ -22,6 +22,8 @@ pub enum Cause {
     MissingDependency,
     MissingVersion,
     UndefinedSymbol,
+    /// An undefined symbol that exists under the other C++ string ABI.
+    StringAbi,
 }
 
 #[derive(Debug, Serialize)]
@@ -50,10 +52,21 @@ impl Audit {
         let mut problems = Vec::new();
         for host in hosts {
             let host = Binary::read(host)?;
-            if host.file_format != binary.file_format || !binary.architecture.split('+').any(|it| host.architecture.split('+').any(|own| own == it)) {
+            if host.file_format != binary.file_format
+                || !binary.architecture.split('+').any(|it| host.architecture.split('+').any(|own| own == it))
+            {
                 let (ours, theirs) = (&binary.architecture, &host.architecture);
-                let summary = format!("wrong architecture: it is {ours} {}, but {} is {theirs} {}", binary.file_format, host.path.display(), host.file_format);
-                problems.push(Problem { cause: Cause::Architecture, name: ours.clone(), finding: Finding::new(summary) });
+                let summary = format!(
+                    "wrong architecture: it is {ours} {}, but {} is {theirs} {}",
+                    binary.file_format,
+                    host.path.display(),
+                    host.file_format
+                );
+                problems.push(Problem {
+                    cause: Cause::Architecture,
+                    name: ours.clone(),
+                    finding: Finding::new(summary),
+                });
             }
             loaded.load(host);
         }
@@ -72,7 +85,8 @@ fn missing_dependencies(loaded: &Loaded, own: usize) -> impl Iterator<Item = Pro
     loaded.missing.iter().filter(move |missing| missing.needed_by >= own && seen.insert(&missing.name)).map(|missing| {
         let needer = loaded.binaries[missing.needed_by].path.file_name().unwrap_or_default().display();
         let searched: String = missing.searched.iter().map(|folder| format!("{}, ", folder.display())).collect();
-        let mut finding = Finding::new(format!("missing dependency: {}, which {needer} needs", missing.name)).note(format!("looked in {searched}the system's folders"));
+        let mut finding = Finding::new(format!("missing dependency: {}, which {needer} needs", missing.name))
+            .note(format!("looked in {searched}the system's folders"));
         finding.notes.extend(missing.unfit.clone());
         Problem { cause: Cause::MissingDependency, name: missing.name.clone(), finding }
     })
@@ -85,7 +99,11 @@ fn missing_versions(loaded: &Loaded, own: usize) -> impl Iterator<Item = Problem
     found.filter(|(library, _)| !library.defined_versions.is_empty()).flat_map(|(library, versions)| {
         versions.iter().filter(|version| !library.defined_versions.contains(*version)).map(|version| {
             let finding = Finding::new(format!("missing version: {} has no {version}", library.path.display()));
-            Problem { cause: Cause::MissingVersion, name: version.clone(), finding: finding.note("build against the oldest system that must load it") }
+            Problem {
+                cause: Cause::MissingVersion,
+                name: version.clone(),
+                finding: finding.note("build against the oldest system that must load it"),
+            }
         })
     })
 }
@@ -101,22 +119,38 @@ fn undefined_symbols(loaded: &Loaded, own: usize, lacks_hosts: bool) -> Vec<Prob
         let finding = match twin {
             Some((binary, twin)) => {
                 let theirs = u8::from(symbols::has_new_abi(twin));
-                let differs = format!("{} has {}, which differs only in the C++ string ABI", binary.path.display(), demangle(twin));
+                let differs = format!(
+                    "{} has {}, which differs only in the C++ string ABI",
+                    binary.path.display(),
+                    demangle(twin)
+                );
                 finding.note(differs).note(format!("rebuild with -D_GLIBCXX_USE_CXX11_ABI={theirs}"))
             }
             // The missing library most likely has it.
             None if loaded.missing.iter().any(|missing| missing.needed_by >= own) => return None,
-            None if lacks_hosts && index == 0 => finding.note("if the program that loads it defines this, name that with --host"),
+            None if lacks_hosts && index == 0 => {
+                finding.note("if the program that loads it defines this, name that with --host")
+            }
             None => finding,
         };
-        Some(Problem { cause: Cause::UndefinedSymbol, name: name.clone(), finding })
+        Some(Problem {
+            cause: if twin.is_some() { Cause::StringAbi } else { Cause::UndefinedSymbol },
+            name: name.clone(),
+            finding,
+        })
     });
     problems.collect()
 }
 
 /// The causes of the loader's complaints among `log`. `libraries` are those that the case was given.
-pub fn explain_load_failure(log: &[String], program: &Path, libraries: &[PathBuf], library_path: &[PathBuf]) -> Vec<Finding> {
-    const SIGNS: [&str; 5] = ["undefined symbol", "cannot open shared object", "wrong ELF class", "' not found (required by", "dlopen"];
+pub fn explain_load_failure(
+    log: &[String],
+    program: &Path,
+    libraries: &[PathBuf],
+    library_path: &[PathBuf],
+) -> Vec<Finding> {
+    const SIGNS: [&str; 5] =
+        ["undefined symbol", "cannot open shared object", "wrong ELF class", "' not found (required by", "dlopen"];
     const MOST_SHOWN: usize = 3;
     let complaints: Vec<&String> = log.iter().filter(|line| SIGNS.iter().any(|sign| line.contains(sign))).collect();
     if complaints.is_empty() {
@@ -136,8 +170,11 @@ pub fn explain_load_failure(log: &[String], program: &Path, libraries: &[PathBuf
             let name = if problem.cause == Cause::Architecture { &file } else { &problem.name };
             complaints.iter().any(|line| line.contains(name))
         };
-        let confirmed: Vec<Finding> = audit.problems.into_iter().filter(is_confirmed).map(|problem| problem.finding).collect();
-        confirmed.into_iter().map(move |finding| Finding { summary: format!("{file} cannot load: {}", finding.summary), ..finding })
+        let confirmed: Vec<Finding> =
+            audit.problems.into_iter().filter(is_confirmed).map(|problem| problem.finding).collect();
+        confirmed
+            .into_iter()
+            .map(move |finding| Finding { summary: format!("{file} cannot load: {}", finding.summary), ..finding })
     });
     findings.take(MOST_SHOWN).collect()
 }

@@ -140,6 +140,10 @@ fn skip_byte_order_mark(start: &[u8], path: &Path) -> Result<usize> {
 
 /// The end of a log, fit to be shown anywhere.
 pub fn last_lines(log: &Path, count: usize) -> Vec<String> {
+    last_lines_in_full(log, count).iter().map(|line| Excerpt::new("", 0, line.as_bytes(), None).text).collect()
+}
+
+pub fn last_lines_in_full(log: &Path, count: usize) -> Vec<String> {
     const BYTES_PER_LINE: u64 = 1024;
     let window = count as u64 * BYTES_PER_LINE;
     let mut tail = Vec::new();
@@ -149,7 +153,8 @@ pub fn last_lines(log: &Path, count: usize) -> Vec<String> {
     });
     let length = strip_decoration(&mut tail);
     let lines = tail[..length].trim_ascii_end().split_inclusive(|byte| *byte == b'\n').rev().take(count);
-    let mut lines: Vec<String> = lines.map(|line| Excerpt::new("", 0, line.trim_ascii_end(), None).text).collect();
+    let mut lines: Vec<String> =
+        lines.map(|line| String::from_utf8_lossy(line.trim_ascii_end()).into_owned()).collect();
     lines.reverse();
     lines
 }

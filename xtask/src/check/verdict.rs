@@ -125,6 +125,8 @@ pub struct Expectation {
     /// Files that the case must have written.
     pub files: Vec<(PathBuf, TextCheck)>,
     pub comparisons: Vec<Comparison>,
+    /// A line that matches fails the case, whatever else it expects.
+    pub sanitizer_reports: Vec<Pattern>,
     pub failure: Option<ExpectedFailure>,
     pub retry_matches: Vec<Pattern>,
 }
@@ -165,6 +167,9 @@ impl Expectation {
             End::NotStarted(_) => Verdict::new(Status::Error, end.describe()),
             End::Interrupted => Verdict::new(Status::Skipped, end.describe()),
         };
+        if let Some(report) = search(&self.sanitizer_reports, log).ok().flatten() {
+            return Ok(Verdict::new(Status::Failed, format!("a sanitizer reports: {report}")));
+        }
         match &self.failure {
             Some(expected) => expected.judge(verdict, log),
             None => Ok(verdict),

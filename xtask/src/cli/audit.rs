@@ -44,7 +44,10 @@ fn describe(Audit { binary, resolved, .. }: &Audit) -> String {
         None => name.clone(),
     });
     let mut exports: Vec<String> = binary.exports.iter().take(MOST_EXPORTS).map(|name| demangle(name)).collect();
-    exports.extend((binary.exports.len() > MOST_EXPORTS).then(|| format!("… {} in all; --json has them all", binary.exports.len())));
+    exports.extend(
+        (binary.exports.len() > MOST_EXPORTS)
+            .then(|| format!("… {} in all; --json has them all", binary.exports.len())),
+    );
     let rows = [
         ("architecture", vec![format!("{} ({})", binary.architecture, binary.file_format)]),
         ("SONAME", Vec::from_iter(binary.soname.clone())),
@@ -53,11 +56,16 @@ fn describe(Audit { binary, resolved, .. }: &Audit) -> String {
         ("RUNPATH", binary.runpath.clone()),
         ("GLIBC", Vec::from_iter(binary.glibc.clone())),
         ("GLIBCXX", Vec::from_iter(binary.glibcxx.clone())),
-        ("string ABI", Vec::from_iter(binary.cxx11_abi.map(|is_new| format!("_GLIBCXX_USE_CXX11_ABI={}", u8::from(is_new))))),
+        (
+            "string ABI",
+            Vec::from_iter(binary.cxx11_abi.map(|is_new| format!("_GLIBCXX_USE_CXX11_ABI={}", u8::from(is_new)))),
+        ),
         ("executable stack", yes_or_no(binary.executable_stack)),
         ("text relocations", yes_or_no(binary.text_relocations)),
         ("exports", exports),
     ];
-    let lines = rows.iter().flat_map(|(label, values)| values.iter().enumerate().map(move |(index, value)| (if index == 0 { *label } else { "" }, value)));
+    let lines = rows.iter().flat_map(|(label, values)| {
+        values.iter().enumerate().map(move |(index, value)| (if index == 0 { *label } else { "" }, value))
+    });
     lines.map(|(label, value)| format!("{label:<17} {}\n", printable(value))).collect()
 }

@@ -29,6 +29,18 @@ pub struct BuildArgs {
     /// Build with optimisation, in folders of its own
     #[arg(long)]
     pub release: bool,
+    /// Build for this [platform] of the manifest, and run its programs under its launcher
+    #[arg(long, value_name = "NAME")]
+    pub platform: Option<String>,
+    /// Build with these sanitizers, in folders of their own; any report fails its case
+    #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = ["address", "undefined", "thread", "leak", "memory"])]
+    pub sanitize: Vec<String>,
+    /// Put a program such as ccache or sccache before the compiler [env: XTASK_COMPILER_CACHE]
+    #[arg(long, value_name = "PROGRAM")]
+    pub compiler_cache: Option<String>,
+    /// What `test --bundle` has unpacked.
+    #[arg(skip)]
+    pub bundles: Vec<std::sync::Arc<crate::dist::Bundle>>,
     /// The folder behind %{datasets} [default: .datasets in the root]
     #[arg(long, value_name = "DIR")]
     pub external_datasets_dir: Option<PathBuf>,
@@ -39,7 +51,15 @@ impl BuildArgs {
     pub fn flags_to_repeat(&self) -> Vec<String> {
         let datasets =
             self.external_datasets_dir.iter().map(|folder| format!("--external-datasets-dir={}", folder.display()));
-        self.release.then(|| "--release".to_owned()).into_iter().chain(datasets).collect()
+        let platform = self.platform.iter().map(|platform| format!("--platform={platform}"));
+        let sanitizers = self.sanitize.iter().map(|sanitizer| format!("--sanitize={sanitizer}"));
+        self.release
+            .then(|| "--release".to_owned())
+            .into_iter()
+            .chain(datasets)
+            .chain(platform)
+            .chain(sanitizers)
+            .collect()
     }
 
     pub fn jobs(&self) -> usize {

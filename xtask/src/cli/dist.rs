@@ -8,12 +8,14 @@ use crate::dist::{Bundle, Draft, Packer, Revision, SUMS_NAME, compare_with_basel
 use crate::error::{Error, Exit, IoContext, Result};
 use crate::files;
 use crate::load::{Backend, Project};
-use crate::prepare::{BuildStatus, Machine};
+use crate::prepare::{BuildStatus, Machine, WorkLog};
 use crate::report::{console, print_findings};
 
 /// Make audited, tested and reproducible release bundles of plugins
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  cargo xtask dist simd\n  cargo xtask dist --verify simd-0.1.0-x86_64-linux.tar.gz")]
+#[command(
+    after_help = "Examples:\n  cargo xtask dist simd\n  cargo xtask dist --verify simd-0.1.0-x86_64-linux.tar.gz"
+)]
 pub struct Args {
     /// Release these [default: all that are available and build a shared library]
     #[arg(value_name = "BACKEND")]
@@ -40,13 +42,26 @@ pub struct Args {
 pub fn run(args: &Args, invocation: &Invocation) -> Result<Exit> {
     if let Some(path) = &args.verify {
         let manifest = Bundle::open(&invocation.environment.path(path))?.manifest;
-        console::status("Verified", format!("{} {} for {}: {} file(s)", manifest.name, manifest.version, manifest.platform, manifest.files.len()));
+        console::status(
+            "Verified",
+            format!(
+                "{} {} for {}: {} file(s)",
+                manifest.name,
+                manifest.version,
+                manifest.platform,
+                manifest.files.len()
+            ),
+        );
         return if invocation.json { console::out_json(&manifest) } else { Ok(()) }.map(|()| Exit::Success);
     }
     let project = invocation.project()?;
     let published = release(args, project, invocation)?;
     if invocation.json {
-        let bundles: Vec<_> = published.iter().flatten().map(|files| serde_json::json!({ "path": files[0], "debug_files": files[1..] })).collect();
+        let bundles: Vec<_> = published
+            .iter()
+            .flatten()
+            .map(|files| serde_json::json!({ "path": files[0], "debug_files": files[1..] }))
+            .collect();
         console::out_json(&serde_json::json!({ "format": 1, "bundles": bundles }))?;
     } else {
         published.iter().flatten().try_for_each(|files| console::out_path(&files[0]))?;
@@ -58,7 +73,10 @@ pub fn run(args: &Args, invocation: &Invocation) -> Result<Exit> {
 fn release(args: &Args, project: &Project, invocation: &Invocation) -> Result<Option<Vec<Vec<PathBuf>>>> {
     crate::sys::interrupt::watch();
     let baseline_paths: Vec<PathBuf> = args.baselines.iter().map(|path| invocation.environment.path(path)).collect();
-    let baselines = baseline_paths.iter().map(|path| Bundle::open(path).map_err(|error| error.exit(Exit::Usage))).collect::<Result<Vec<_>>>()?;
+    let baselines = baseline_paths
+        .iter()
+        .map(|path| Bundle::open(path).map_err(|error| error.exit(Exit::Usage)))
+        .collect::<Result<Vec<_>>>()?;
     let revision = Revision::of(&project.root, &invocation.environment)?;
     let mut environment = invocation.environment.clone();
     environment.variables.insert(Revision::DATE_VARIABLE.into(), revision.seconds.to_string().into());
@@ -69,20 +87,41 @@ fn release(args: &Args, project: &Project, invocation: &Invocation) -> Result<Op
     settings.variant.is_dist = true;
     let machine = Machine::new(project, &environment, settings);
     let backends = build(&args.backends, project, &machine)?;
-    if let Some(other) = baselines.iter().find(|old| backends.iter().all(|backend| backend.name.value != old.manifest.name)) {
-        return Err(Error::usage(format!("a baseline is a bundle of `{}`, which is not being released", other.manifest.name)));
+    if let Some(other) =
+        baselines.iter().find(|old| backends.iter().all(|backend| backend.name.value != old.manifest.name))
+    {
+        return Err(Error::usage(format!(
+            "a baseline is a bundle of `{}`, which is not being released",
+            other.manifest.name
+        )));
     }
 
-    let scratch = tempfile::Builder::new().prefix("staging-").tempdir_in(&project.out_dir).cannot("create a folder in", &project.out_dir)?;
-    let packer = Packer { project, environment: &environment, machine: &machine, revision: &revision, version: args.version.as_deref(), scratch: scratch.path() };
+    let scratch = project.out_dir.join("staging");
+    let _turn = WorkLog::lock(&scratch.with_extension("lock"), "the staging folder")?;
+    files::remove_dir(&scratch)?;
+    let packer = Packer {
+        project,
+        environment: &environment,
+        machine: &machine,
+        revision: &revision,
+        version: args.version.as_deref(),
+        scratch: &scratch,
+    };
     let (mut drafts, mut is_sound) = (Vec::new(), true);
     for backend in backends {
         console::status("Packing", backend.name.as_str());
         let mut draft = packer.draft(backend)?;
-        for (old, path) in baselines.iter().zip(&baseline_paths).filter(|(old, _)| old.manifest.name == backend.name.value) {
+        for (old, path) in
+            baselines.iter().zip(&baseline_paths).filter(|(old, _)| old.manifest.name == backend.name.value)
+        {
             if draft.findings.is_empty() {
                 let new = Bundle::open(&draft.archive)?;
-                draft.findings = compare_with_baseline((old, path.parent().unwrap_or(path)), (&new, scratch.path()), &environment, &mut draft.warnings)?;
+                draft.findings = compare_with_baseline(
+                    (old, path.parent().unwrap_or(path)),
+                    (&new, &scratch),
+                    &environment,
+                    &mut draft.warnings,
+                )?;
             }
         }
         draft.warnings.iter().for_each(console::warning);
@@ -91,22 +130,33 @@ fn release(args: &Args, project: &Project, invocation: &Invocation) -> Result<Op
     }
     let archives: Vec<PathBuf> = drafts.iter().map(|draft| draft.archive.clone()).collect();
     if !is_sound || !args.no_test && !test::test_bundles(archives, &args.build, project, invocation)? {
-        console::error(&Error::usage("no bundle was written"));
+        // A failed case's rerun command needs its bundle, which stays in the staging folder under another name.
+        console::error(
+            &Error::usage("no bundle was written").help(format!("what was staged is in {}", scratch.display())),
+        );
         return Ok(None);
     }
-    let folder = args.output.as_ref().map_or_else(|| project.out_dir.join("dist"), |folder| invocation.environment.path(folder));
+    let folder =
+        args.output.as_ref().map_or_else(|| project.out_dir.join("dist"), |folder| invocation.environment.path(folder));
     files::create_dir(&folder)?;
-    drafts.iter().map(|draft| publish(draft, &folder)).collect::<Result<_>>().map(Some)
+    let published = drafts.iter().map(|draft| publish(draft, &folder)).collect::<Result<_>>()?;
+    files::remove_dir(&scratch).map(|()| Some(published))
 }
 
 fn build<'p>(named: &[String], project: &'p Project, machine: &Machine<'_>) -> Result<Vec<&'p Backend>> {
     let all = &project.manifest.backends;
-    let asked: Vec<&Backend> = if named.is_empty() { all.iter().collect() } else { named.iter().map(|name| all.find("backend", name)).collect::<Result<_>>()? };
+    let asked: Vec<&Backend> = if named.is_empty() {
+        all.iter().collect()
+    } else {
+        named.iter().map(|name| all.find("backend", name)).collect::<Result<_>>()?
+    };
     machine.check_options()?;
     let outcomes = machine.build(&asked.iter().map(|backend| backend.name.as_str()).collect::<Vec<_>>())?;
     outcomes.iter().try_for_each(|outcome| outcome.check())?;
     let mut released = Vec::new();
-    for (backend, outcome) in outcomes.iter().filter_map(|outcome| Some((asked.iter().find(|it| it.name.value == outcome.name)?, outcome))) {
+    for (backend, outcome) in
+        outcomes.iter().filter_map(|outcome| Some((asked.iter().find(|it| it.name.value == outcome.name)?, outcome)))
+    {
         let (name, reason) = (&backend.name, outcome.reason.as_deref().unwrap_or_default());
         match outcome.status {
             BuildStatus::Skipped if named.is_empty() => console::status("Skipped", format!("{name}: {reason}")),
@@ -116,7 +166,11 @@ fn build<'p>(named: &[String], project: &'p Project, machine: &Machine<'_>) -> R
             _ => return Err(name.span.error(format!("`{name}` builds no shared or module library to release"))),
         }
     }
-    if released.is_empty() { Err(Error::missing("no backend here builds a shared or module library to release")) } else { Ok(released) }
+    if released.is_empty() {
+        Err(Error::missing("no backend here builds a shared or module library to release"))
+    } else {
+        Ok(released)
+    }
 }
 
 /// Each file is replaced in one step, the archive last.
@@ -125,10 +179,13 @@ fn publish(draft: &Draft, folder: &Path) -> Result<Vec<PathBuf>> {
     let mut sums = std::fs::read_to_string(&sums_path).unwrap_or_default();
     let mut published = Vec::new();
     for source in draft.debug_files.iter().chain([&draft.archive]) {
-        let name = Path::new(source.file_name().unwrap_or_default());
+        let named = if *source == draft.archive { &source.with_extension("tar.gz") } else { source };
+        let name = Path::new(named.file_name().unwrap_or_default());
         let path = folder.join(name);
-        files::replace(&path, |file| std::io::copy(&mut std::fs::File::open(source)?, file).map(drop)).cannot("write", &path)?;
-        sums = sums.split_inclusive('\n').filter(|line| !line.ends_with(&sums_line("", name))).collect::<String>() + &sums_line(&files::sha256(source)?.1, name);
+        files::replace(&path, |file| std::io::copy(&mut std::fs::File::open(source)?, file).map(drop))
+            .cannot("write", &path)?;
+        sums = sums.split_inclusive('\n').filter(|line| !line.ends_with(&sums_line("", name))).collect::<String>()
+            + &sums_line(&files::sha256(source)?.1, name);
         published.push(path);
     }
     published.rotate_right(1);

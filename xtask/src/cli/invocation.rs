@@ -1,11 +1,11 @@
 //! What every command starts from: the environment, the project if there is one, and the global flags.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use super::build::BuildArgs;
 use crate::error::{Error, Result};
 use crate::load::{Environment, MANIFEST_NAME, OptionValue, Project};
-use crate::prepare::{Machine, Settings};
+use crate::prepare::{Machine, Settings, Unpacked, Variant};
 use crate::report::console;
 
 pub struct Invocation {
@@ -55,14 +55,39 @@ impl Invocation {
     }
 
     pub fn machine<'p>(&'p self, project: &'p Project, build: &BuildArgs) -> Result<Machine<'p>> {
+        Ok(Machine::new(project, &self.environment, self.prepare_settings(project, build)?))
+    }
+
+    pub fn prepare_settings(&self, project: &Project, build: &BuildArgs) -> Result<Settings> {
         let datasets = build.external_datasets_dir.as_ref().map(|folder| self.environment.path(folder));
-        let settings = Settings {
+        build.platform.iter().try_for_each(|name| project.manifest.platforms.find("platform", name).map(drop))?;
+        let cache = build.compiler_cache.as_deref().or_else(|| self.environment.get("XTASK_COMPILER_CACHE"));
+        let find = |name| {
+            self.environment
+                .which(name)
+                .ok_or_else(|| Error::missing(format!("the compiler cache `{name}` is not on PATH")))
+        };
+        let variant = Variant {
+            release: build.release,
+            is_dist: false,
+            platform: build.platform.clone(),
+            sanitizers: BTreeSet::from_iter(build.sanitize.iter().cloned()).into_iter().collect(),
+            compiler_cache: cache.map(find).transpose()?,
+        };
+        let bundles = build.bundles.iter().map(|bundle| {
+            let is_whole = bundle.manifest.unbundled_artifacts.is_empty();
+            (
+                bundle.manifest.name.clone(),
+                Unpacked { folder: bundle.folder.clone(), artifacts: bundle.artifacts(), is_whole },
+            )
+        });
+        Ok(Settings {
             options: self.options(project)?,
             datasets: datasets.unwrap_or_else(|| project.root.join(".datasets")),
             jobs: build.jobs(),
-            release: build.release,
+            variant,
+            bundles: bundles.collect(),
             offline: self.offline,
-        };
-        Ok(Machine::new(project, &self.environment, settings))
+        })
     }
 }

@@ -1,9 +1,11 @@
 //! The command line: clap's types, and one thin function for each command.
 
+mod audit;
 mod build;
 mod check;
 mod collate;
 mod compare;
+mod dist;
 mod doctor;
 mod exec;
 mod filecheck;
@@ -66,6 +68,8 @@ enum Command {
         #[arg(allow_hyphen_values = true, trailing_var_arg = true)]
         words: Vec<OsString>,
     },
+    Dist(dist::Args),
+    Audit(audit::Args),
     Doctor(doctor::Args),
     Setup(setup::Args),
     #[command(name = crate::native::DESCRIBE_COMMAND, hide = true)]
@@ -137,6 +141,8 @@ fn dispatch(args: Vec<OsString>) -> Result<i32> {
         Command::Locate(args) => locate::run(&args, &invocation),
         Command::Filecheck { words } => filecheck::run(words, &invocation.environment),
         Command::Check(args) => check::run(&args, &invocation),
+        Command::Dist(args) => dist::run(&args, &invocation),
+        Command::Audit(args) => audit::run(&args, &invocation),
         Command::Doctor(args) => doctor::run(&args, &invocation),
         Command::Setup(args) => setup::run(&args, &invocation),
         Command::DescribeTestBinary { report, binary, .. } => {

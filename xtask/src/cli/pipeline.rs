@@ -35,7 +35,8 @@ impl<'p> Pipeline<'p> {
         interrupt::watch();
         let machine = invocation.machine(project, build)?;
         let suites = load_suites(project, &machine)?;
-        let selection = selection.resolve(project, &suites, invocation)?;
+        let bundled = build.bundles.iter().map(|bundle| bundle.manifest.name.clone()).collect();
+        let selection = Selection { bundled, ..selection.resolve(project, &suites, invocation)? };
         Ok(Pipeline {
             project,
             machine,

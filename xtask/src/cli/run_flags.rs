@@ -77,6 +77,7 @@ impl RunArgs {
             args: self.args.clone(),
             timeout_scale: self.timeout_scale,
             cache_fixtures,
+            is_sanitized: false,
             bless: self.bless.then(Default::default),
         }
     }

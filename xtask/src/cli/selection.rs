@@ -62,6 +62,7 @@ impl SelectionArgs {
         Ok(Selection {
             filters: self.filters.clone(),
             exact: self.exact,
+            bundled: Vec::new(),
             suite_ids: suites.suites.iter().map(|suite| suite.id.clone()).collect(),
             condition: Condition::all(conditions.collect::<Result<_>>()?),
             targets: if self.targets.is_empty() { from_environment.collect() } else { self.targets.clone() },

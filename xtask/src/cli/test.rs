@@ -1,12 +1,15 @@
 //! `test`: the whole pipeline, from the manifest to the verdict.
 
+use std::path::PathBuf;
+
 use super::Invocation;
 use super::build::BuildArgs;
 use super::pipeline::Pipeline;
 use super::run_flags::RunArgs;
 use super::selection::SelectionArgs;
+use crate::dist::{Bundle, native_platform};
 use crate::error::{Error, Exit, Result};
-use crate::load::{Action, Kind};
+use crate::load::{Action, Kind, Project};
 use crate::report::{self, Dump, History, Recorder, RunStore, Terminal, console};
 use crate::select::{Case, Selected, Selection};
 use crate::sys::interrupt;
@@ -22,12 +25,76 @@ pub struct Args {
     selection: SelectionArgs,
     #[command(flatten)]
     run: RunArgs,
+    /// Test this release bundle in place of its backend's build, with the cases that use it; repeatable
+    #[arg(long = "bundle", value_name = "FILE", help_heading = "Selection")]
+    bundles: Vec<PathBuf>,
+}
+
+impl Args {
+    /// What the command line would give for these words.
+    pub fn parse(words: &[&str]) -> Result<Args> {
+        let command = <Args as clap::Args>::augment_args(clap::Command::new("test").no_binary_name(true));
+        let parsed =
+            command.try_get_matches_from(words).and_then(|matches| clap::FromArgMatches::from_arg_matches(&matches));
+        parsed.map_err(|error| Error::usage(error.to_string()))
+    }
+}
+
+/// Where a run's results go.
+#[derive(Clone, Copy, PartialEq)]
+enum Output {
+    Lines,
+    Json,
+    /// Another command owns stdout.
+    Stderr,
 }
 
 pub fn run(args: &Args, invocation: &Invocation) -> Result<Exit> {
-    let project = invocation.project()?;
-    let settings = args.run.plan_settings(&invocation.environment);
-    let mut pipeline = Pipeline::load(invocation, project, &args.build, &args.selection, settings)?;
+    execute(args, invocation.project()?, invocation, if invocation.json { Output::Json } else { Output::Lines })
+}
+
+/// For `dist`: whether the cases that use these bundles pass.
+pub fn test_bundles(
+    bundles: Vec<PathBuf>,
+    build: &BuildArgs,
+    project: &Project,
+    invocation: &Invocation,
+) -> Result<bool> {
+    match execute(&Args { bundles, build: build.clone(), ..Args::parse(&[])? }, project, invocation, Output::Stderr) {
+        Err(error) if error.exit == Exit::NoCases => {
+            console::warning(&Error::usage(format!("nothing was tested: {}", error.message)));
+            Ok(true)
+        }
+        tested => interrupt::check().and(tested).map(|exit| exit == Exit::Success),
+    }
+}
+
+/// Unpacks `--bundle`s. One for a [platform] is tested as that platform.
+fn with_bundles(args: &Args, project: &Project, invocation: &Invocation) -> Result<BuildArgs> {
+    let mut build = args.build.clone();
+    for path in &args.bundles {
+        let bundle = Bundle::open(&invocation.environment.path(path))?;
+        let (name, platform) = (&bundle.manifest.name, &bundle.manifest.platform);
+        project
+            .manifest
+            .backends
+            .find("backend", name)
+            .map_err(|error| error.help(format!("{} is a bundle of it", path.display())))?;
+        build.platform = build.platform.or_else(|| project.manifest.platforms.get(platform).map(|_| platform.clone()));
+        let here = build.platform.clone().unwrap_or_else(native_platform);
+        if *platform != here {
+            return Err(Error::missing(format!("{} is for {platform}, not for {here}", path.display())));
+        }
+        build.bundles.push(bundle.into());
+    }
+    Ok(build)
+}
+
+fn execute(args: &Args, project: &Project, invocation: &Invocation, output: Output) -> Result<Exit> {
+    let build = with_bundles(args, project, invocation)?;
+    let settings =
+        plan::Settings { is_sanitized: !build.sanitize.is_empty(), ..args.run.plan_settings(&invocation.environment) };
+    let mut pipeline = Pipeline::load(invocation, project, &build, &args.selection, settings)?;
     let dump_folder = args.run.dump_path.as_ref().map(|folder| invocation.environment.path(folder));
     let dump_name = dump_folder
         .as_ref()
@@ -39,6 +106,9 @@ pub fn run(args: &Args, invocation: &Invocation) -> Result<Exit> {
     let mut selected = pipeline.build()?;
     if args.run.debug.is_some() {
         narrow_to_one(&mut selected, &pipeline.selection)?;
+    }
+    if !args.bundles.is_empty() && selected.cases.iter().all(|case| case.skip.is_some()) {
+        return Err(Error::new(Exit::NoCases, "no case that can run here uses the bundle"));
     }
     warn_of_unused_args(&args.run.args, &selected.cases);
     let planner = pipeline.planner(RunStore::new_folder(&project.out_dir));
@@ -61,7 +131,7 @@ pub fn run(args: &Args, invocation: &Invocation) -> Result<Exit> {
         ),
     );
     let terminal =
-        Terminal::new(selected.cases.len(), invocation.json, args.run.no_capture || args.run.debug.is_some());
+        Terminal::new(selected.cases.len(), output != Output::Lines, args.run.no_capture || args.run.debug.is_some());
     let rerun = |id: &str| rerun_command(id, args, invocation);
     let mut recorder = Recorder::new(&selected, terminal, store, dump, &rerun);
     let collated = invocation.environment.get_path(tosa::BASE_VARIABLE).map(|base| (tosa::Snapshot::of(&base), base));
@@ -78,7 +148,7 @@ pub fn run(args: &Args, invocation: &Invocation) -> Result<Exit> {
         Ok(()) if interrupt::requested() => "interrupted",
         Ok(()) => "--max-fail was reached",
     };
-    let results = ran.and(recorder.finish(why_stopped, invocation.json))?;
+    let results = ran.and(recorder.finish(why_stopped, output == Output::Json))?;
     if args.run.debug.is_none() {
         History::update(&project.out_dir, &results.records)?;
     }
@@ -120,6 +190,7 @@ fn rerun_command(id: &str, args: &Args, invocation: &Invocation) -> String {
     words.extend(["test", "--exact", id].map(str::to_owned));
     words.extend(args.selection.flags_to_repeat());
     words.extend(args.build.flags_to_repeat());
+    words.extend(args.bundles.iter().map(|bundle| format!("--bundle={}", bundle.display())));
     let mut options: Vec<String> =
         invocation.option_arguments.iter().map(|(name, value)| format!("--{name}={value}")).collect();
     options.sort();

@@ -16,7 +16,12 @@ const ABIDIFF_ERROR: i32 = 1;
 const ABIDIFF_CHANGE: i32 = 4;
 
 /// Each bundle comes with the folder that holds its `.debug` files.
-pub fn compare_with_baseline(old: (&Bundle, &Path), new: (&Bundle, &Path), environment: &Environment, warnings: &mut Vec<Error>) -> Result<Vec<Finding>> {
+pub fn compare_with_baseline(
+    old: (&Bundle, &Path),
+    new: (&Bundle, &Path),
+    environment: &Environment,
+    warnings: &mut Vec<Error>,
+) -> Result<Vec<Finding>> {
     let mut findings = Vec::new();
     let abidiff = environment.which("abidiff");
     warnings.extend(abidiff.is_none().then(|| Error::usage("abidiff is not installed, so types were not compared")));
@@ -26,8 +31,10 @@ pub fn compare_with_baseline(old: (&Bundle, &Path), new: (&Bundle, &Path), envir
             continue;
         };
         let gone: Vec<String> = before.exports.difference(&after.exports).map(|name| demangle(name)).collect();
-        findings.extend((!gone.is_empty()).then(|| about(&after.path, format!("it no longer exports {}", some_of(&gone)))));
-        for (family, was, is) in [("GLIBC", &before.glibc, &after.glibc), ("GLIBCXX", &before.glibcxx, &after.glibcxx)] {
+        findings
+            .extend((!gone.is_empty()).then(|| about(&after.path, format!("it no longer exports {}", some_of(&gone)))));
+        for (family, was, is) in [("GLIBC", &before.glibc, &after.glibc), ("GLIBCXX", &before.glibcxx, &after.glibcxx)]
+        {
             if is.as_deref().and_then(version_numbers) > was.as_deref().and_then(version_numbers) {
                 let (was, is) = (was.as_deref().unwrap_or("none"), is.as_deref().unwrap_or_default());
                 findings.push(about(&after.path, format!("the {family} that it needs has risen from {was} to {is}")));
@@ -35,13 +42,21 @@ pub fn compare_with_baseline(old: (&Bundle, &Path), new: (&Bundle, &Path), envir
         }
         let Some(abidiff) = abidiff.as_ref().filter(|_| gone.is_empty()) else { continue };
         if !add_debug_file(old, &before.path)? || !add_debug_file(new, &after.path)? {
-            warnings.push(Error::usage(format!("the types of {} were not compared: its .debug file is not beside the bundle", before.path.display())));
+            warnings.push(Error::usage(format!(
+                "the types of {} were not compared: its .debug file is not beside the bundle",
+                before.path.display()
+            )));
             continue;
         }
         let libraries = [old.0.folder.join(&before.path), new.0.folder.join(&after.path)];
-        let ran = Helper::new(abidiff, environment, &new.0.folder).args(["--no-added-syms"]).args(libraries).capture(TOOL_TIMEOUT)?;
+        let ran = Helper::new(abidiff, environment, &new.0.folder)
+            .args(["--no-added-syms"])
+            .args(libraries)
+            .capture(TOOL_TIMEOUT)?;
         match ran.status.and_then(|status| status.code()).unwrap_or(ABIDIFF_ERROR) {
-            code if code & ABIDIFF_ERROR != 0 => return Err(Error::usage(format!("abidiff failed\n{}", ran.last_words()))),
+            code if code & ABIDIFF_ERROR != 0 => {
+                return Err(Error::usage(format!("abidiff failed\n{}", ran.last_words())));
+            }
             code if code & ABIDIFF_CHANGE != 0 => {
                 let report: Vec<&str> = ran.text.lines().filter(|line| !line.is_empty()).take(25).collect();
                 findings.push(about(&after.path, "abidiff finds its interface changed").note(report.join("\n")));
@@ -54,7 +69,11 @@ pub fn compare_with_baseline(old: (&Bundle, &Path), new: (&Bundle, &Path), envir
 
 /// Puts a library's `.debug` file beside it, where tools look first. Returns whether there is one.
 fn add_debug_file((bundle, debug_folder): (&Bundle, &Path), library: &Path) -> Result<bool> {
-    let name = format!("{}-{}.debug", bundle.folder.file_name().unwrap_or_default().display(), library.file_name().unwrap_or_default().display());
+    let name = format!(
+        "{}-{}.debug",
+        bundle.folder.file_name().unwrap_or_default().display(),
+        library.file_name().unwrap_or_default().display()
+    );
     let (debug, link) = (debug_folder.join(&name), bundle.folder.join(library).with_file_name(&name));
     Ok(debug.is_file() && crate::sys::symlink(&debug, &link).cannot("write", &link).map(|()| true)?)
 }

@@ -9,9 +9,9 @@ mod staging;
 use std::path::{Path, PathBuf};
 
 pub use self::baseline::compare_with_baseline;
+use self::bundle::BundleManifest;
 pub use self::bundle::{Bundle, SUMS_NAME, sums_line};
 pub use self::provenance::Revision;
-use self::bundle::BundleManifest;
 use self::staging::Staging;
 use crate::check::Finding;
 use crate::error::{Error, Result};
@@ -32,6 +32,7 @@ pub struct Packer<'p> {
 
 /// A bundle that has not been published yet.
 pub struct Draft {
+    /// Not named as a bundle, so that nobody takes it for one.
     pub archive: PathBuf,
     pub debug_files: Vec<PathBuf>,
     /// What its policy forbids. With any, there is no archive.
@@ -39,26 +40,40 @@ pub struct Draft {
     pub warnings: Vec<Error>,
 }
 
+pub fn native_platform() -> String {
+    format!("{}-{}", std::env::consts::ARCH, std::env::consts::OS)
+}
+
 impl Packer<'_> {
     pub fn draft(&self, backend: &Backend) -> Result<Draft> {
         let mut warnings = Vec::new();
         let build = provenance::Build::read(self, backend)?;
-        let version = self.version.map(str::to_owned).or_else(|| backend.release.version.as_ref().map(|it| it.value.clone())).or_else(|| build.project_version.clone());
+        let version = self
+            .version
+            .map(str::to_owned)
+            .or_else(|| backend.release.version.as_ref().map(|it| it.value.clone()))
+            .or_else(|| build.project_version.clone());
         let version = version.unwrap_or_else(|| {
-            warnings.push(backend.name.span.error("it has no version, so this is 0.0.0").help("give CMake's project() a VERSION, or set `version`"));
+            warnings.push(
+                backend
+                    .name
+                    .span
+                    .error("it has no version, so this is 0.0.0")
+                    .help("give CMake's project() a VERSION, or set `version`"),
+            );
             "0.0.0".to_owned()
         });
         if version.is_empty() || !version.chars().all(|c| c.is_ascii_alphanumeric() || "._+-~".contains(c)) {
-            return Err(Error::usage(format!("`{version}` cannot be a version")).help("use letters, digits, `.`, `_`, `+`, `~` and `-`"));
+            return Err(Error::usage(format!("`{version}` cannot be a version"))
+                .help("use letters, digits, `.`, `_`, `+`, `~` and `-`"));
         }
-        let native = format!("{}-{}", std::env::consts::ARCH, std::env::consts::OS);
-        let platform = self.machine.platform().map_or(native, |platform| platform.name.value.clone());
+        let platform = self.machine.platform().map_or_else(native_platform, |platform| platform.name.value.clone());
         let stem = format!("{}-{version}-{platform}", backend.name);
 
         let staging = Staging::assemble(self, backend, &self.scratch.join(&stem), &mut warnings)?;
         let debug_files = staging.split_debug_symbols(self, &build.objcopy, &stem)?;
         let (libraries, findings) = policy::enforce(self, backend, &staging, &mut warnings)?;
-        let archive = self.scratch.join(format!("{stem}.tar.gz"));
+        let archive = self.scratch.join(format!("{stem}.untested"));
         if findings.is_empty() {
             let manifest = BundleManifest {
                 format: bundle::FORMAT,

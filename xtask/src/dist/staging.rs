@@ -23,7 +23,12 @@ pub struct Staging {
 }
 
 impl Staging {
-    pub fn assemble(packer: &Packer<'_>, backend: &Backend, folder: &Path, warnings: &mut Vec<Error>) -> Result<Staging> {
+    pub fn assemble(
+        packer: &Packer<'_>,
+        backend: &Backend,
+        folder: &Path,
+        warnings: &mut Vec<Error>,
+    ) -> Result<Staging> {
         let machine = packer.machine;
         let mut staging = Staging { folder: folder.to_owned(), artifacts: Vec::new(), unbundled: Vec::new() };
         staging.install(packer, backend, warnings)?;
@@ -50,16 +55,21 @@ impl Staging {
         files::create_dir(&self.folder)?;
         let cmake = Helper::new(&packer.machine.tool("cmake")?, packer.environment, packer.scratch).args(["--install"]);
         // With DESTDIR, even an absolute destination stays inside.
-        let install = cmake.args([packer.machine.build_dir(&backend.name)]).args(["--prefix", "/."]).env("DESTDIR", &self.folder);
+        let install =
+            cmake.args([packer.machine.build_dir(&backend.name)]).args(["--prefix", "/."]).env("DESTDIR", &self.folder);
         let installed = install.without_env("CMAKE_INSTALL_MODE").capture(TOOL_TIMEOUT)?;
         if installed.succeeded() {
             return Ok(());
         }
-        let error = Error::new(Exit::Build, format!("the install step of `{}` failed\n{}", backend.name, installed.last_words()));
+        let error = Error::new(
+            Exit::Build,
+            format!("the install step of `{}` failed\n{}", backend.name, installed.last_words()),
+        );
         if backend.cmake_targets.is_empty() {
             return Err(error);
         }
-        warnings.push(error.help("it installs more than `cmake_targets` builds, so the bundle gets only the libraries"));
+        warnings
+            .push(error.help("it installs more than `cmake_targets` builds, so the bundle gets only the libraries"));
         files::remove_dir(&self.folder).and_then(|()| files::create_dir(&self.folder))
     }
 
@@ -69,7 +79,10 @@ impl Staging {
 
     /// Every library and program, each once.
     pub fn binaries(&self) -> Vec<Binary> {
-        self.entries().filter(|entry| entry.file_type().is_file()).filter_map(|entry| Binary::read(entry.path()).ok()).collect()
+        self.entries()
+            .filter(|entry| entry.file_type().is_file())
+            .filter_map(|entry| Binary::read(entry.path()).ok())
+            .collect()
     }
 
     fn place_of(&self, built: &Path) -> Option<PathBuf> {
@@ -88,15 +101,22 @@ impl Staging {
         std::fs::copy(&real, lib.join(real_name)).cannot("copy", &real)?;
         let soname = Binary::read(&real)?.soname.map(PathBuf::from).filter(|name| name.components().count() == 1);
         let links = built.file_name().map(PathBuf::from).into_iter().chain(soname).map(|name| lib.join(name));
-        links.into_iter().try_for_each(|link| if link.exists() { Ok(()) } else { sys::symlink(real_name, &link).cannot("write", &link) })
+        links.into_iter().try_for_each(|link| {
+            if link.exists() { Ok(()) } else { sys::symlink(real_name, &link).cannot("write", &link) }
+        })
     }
 
     /// Adds the project's own libraries that bundled ones need, since nobody else could provide them.
     fn add_needed(&self, ours: &[Artifact]) -> Result<()> {
-        let mut others: Vec<Binary> = ours.iter().map(|artifact| Binary::read(&artifact.path)).collect::<Result<_>>()?;
+        let mut others: Vec<Binary> =
+            ours.iter().map(|artifact| Binary::read(&artifact.path)).collect::<Result<_>>()?;
         loop {
             let needed: Vec<String> = self.binaries().into_iter().flat_map(|binary| binary.needed).collect();
-            let Some(index) = others.iter().position(|other| other.soname.as_ref().is_some_and(|name| needed.contains(name))) else { return Ok(()) };
+            let Some(index) =
+                others.iter().position(|other| other.soname.as_ref().is_some_and(|name| needed.contains(name)))
+            else {
+                return Ok(());
+            };
             self.add_library(&others.remove(index).path)?;
         }
     }
@@ -104,13 +124,23 @@ impl Staging {
     fn add_documents(&self, packer: &Packer<'_>, backend: &Backend) -> Result<()> {
         let (release, root) = (&backend.release, &packer.project.root);
         let matching = |glob: &Spanned<String>| {
-            let found = files::glob(root, glob, true, |folder| folder == packer.project.out_dir).map_err(|error| error.at(&glob.span))?;
+            let found = files::glob(root, glob, true, |folder| folder == packer.project.out_dir)
+                .map_err(|error| error.at(&glob.span))?;
             if found.is_empty() { Err(glob.span.error(format!("nothing matches `{glob}`"))) } else { Ok(found) }
         };
-        let usual_licences = |folder: &Path| ["LICEN[CS]E*", "COPYING*"].iter().flat_map(|glob| files::glob(folder, glob, false, |_| false).unwrap_or_default()).collect();
+        let usual_licences = |folder: &Path| {
+            ["LICEN[CS]E*", "COPYING*"]
+                .iter()
+                .flat_map(|glob| files::glob(folder, glob, false, |_| false).unwrap_or_default())
+                .collect()
+        };
         let mut documents: Vec<PathBuf> = match &release.license {
             Some(license) => matching(license)?,
-            None => [&backend.source.value, root].into_iter().map(|folder| usual_licences(folder)).find(|found: &Vec<_>| !found.is_empty()).unwrap_or_default(),
+            None => [&backend.source.value, root]
+                .into_iter()
+                .map(|folder| usual_licences(folder))
+                .find(|found: &Vec<_>| !found.is_empty())
+                .unwrap_or_default(),
         };
         for glob in release.extra_files.active(&packer.machine.scope(Among::default()))? {
             documents.extend(matching(glob)?);
@@ -118,13 +148,17 @@ impl Staging {
         for document in &documents {
             for entry in WalkDir::new(document).follow_links(true) {
                 let source = entry.cannot("read", document)?.into_path();
-                let copy = self.folder.join(source.strip_prefix(document.parent().unwrap_or(document)).unwrap_or(&source));
+                let copy =
+                    self.folder.join(source.strip_prefix(document.parent().unwrap_or(document)).unwrap_or(&source));
                 if source.is_dir() {
                     files::create_dir(&copy)?;
                 } else if !copy.exists() {
                     std::fs::copy(&source, &copy).cannot("copy", &source)?;
                 } else if files::sha256(&copy)? != files::sha256(&source)? {
-                    return Err(backend.name.span.error(format!("{} would replace another file of that name in the bundle", source.display())));
+                    return Err(backend
+                        .name
+                        .span
+                        .error(format!("{} would replace another file of that name in the bundle", source.display())));
                 }
             }
         }
@@ -137,7 +171,8 @@ impl Staging {
         for binary in self.binaries().into_iter().filter(|binary| binary.file_format == "elf") {
             let named = |part: &str| packer.scratch.join(format!("{stem}-{part}.debug"));
             let by_name = named(&binary.path.file_name().unwrap_or_default().to_string_lossy());
-            let whole = binary.path.strip_prefix(&self.folder).unwrap_or(&binary.path).to_string_lossy().replace('/', "-");
+            let whole =
+                binary.path.strip_prefix(&self.folder).unwrap_or(&binary.path).to_string_lossy().replace('/', "-");
             let debug = if debug_files.contains(&by_name) { named(&whole) } else { by_name };
             let steps: [&[&Path]; 2] = [
                 &["--only-keep-debug".as_ref(), &binary.path, &debug],
@@ -146,7 +181,10 @@ impl Staging {
             for step in steps {
                 let ran = Helper::new(objcopy, packer.environment, packer.scratch).args(step).capture(TOOL_TIMEOUT)?;
                 if !ran.succeeded() {
-                    return Err(Error::new(Exit::Build, format!("cannot strip {}\n{}", binary.path.display(), ran.last_words())));
+                    return Err(Error::new(
+                        Exit::Build,
+                        format!("cannot strip {}\n{}", binary.path.display(), ran.last_words()),
+                    ));
                 }
             }
             debug_files.push(debug);

@@ -10,6 +10,7 @@ use super::names::{self, NameSet, Names};
 use super::node::{Node, Value};
 use super::options::ProjectOption;
 use super::read::{Context, Fields, List, Map, Mention, Read, When};
+use super::release::{Platform, Release};
 use super::tables::{Named, refuse_cycles, tables};
 use super::template::{Kind, Template};
 use super::{Span, Spanned};
@@ -26,6 +27,7 @@ pub struct Manifest {
     pub libraries: Named<Library>,
     pub targets: Named<Target>,
     pub pools: Named<Pool>,
+    pub platforms: Named<Platform>,
     pub options: Named<ProjectOption>,
     pub marks: Marks,
     /// Text that no case's log may have.
@@ -55,8 +57,9 @@ pub struct Backend {
     pub depends: List<Spanned<String>>,
     pub requires: Option<Condition>,
     pub plugin: Option<Spanned<String>>,
-    #[expect(dead_code, reason = "accepted, and not yet enforced")]
-    pub exports: List<String>,
+    /// A configure preset of the source's CMakePresets.json.
+    pub preset: Option<String>,
+    pub release: Release,
     pub mentions: Vec<Mention>,
 }
 
@@ -128,6 +131,7 @@ impl Manifest {
         let mut fields = Fields::of(&document, &mut context)?;
         fields.allow(&[
             "version", "suites", "sdk", "backend", "library", "target", "pool", "option", "marks", "expect", "collate",
+            "platform",
         ]);
         // A misspelt table is the cause of any unknown name, so it is reported first.
         fields.finish()?;
@@ -138,6 +142,7 @@ impl Manifest {
             libraries: Named::read(&document, "library", fields.context, read_library)?,
             targets: Named::read(&document, "target", fields.context, read_target)?,
             pools: Named::read(&document, "pool", fields.context, read_pool)?,
+            platforms: Named::read(&document, "platform", fields.context, Platform::read)?,
             options: Named::read(&document, "option", fields.context, ProjectOption::read)?,
             marks: fields.or_default("marks")?,
             absent: fields
@@ -214,7 +219,7 @@ fn collect_names(document: &Node) -> Result<Names> {
 }
 
 /// Takes the mentions of a table that no case is involved in, which may name only `more` and the project's basics.
-fn project_mentions(context: &mut Context<'_>, more: &[Kind]) -> Result<Vec<Mention>> {
+pub fn project_mentions(context: &mut Context<'_>, more: &[Kind]) -> Result<Vec<Mention>> {
     let mentions = context.take_mentions();
     let allowed = |kind| {
         matches!(kind, Kind::Root | Kind::Here | Kind::Env | Kind::Option | Kind::Datasets) || more.contains(&kind)
@@ -247,13 +252,14 @@ fn read_backend(name: Spanned<String>, fields: &mut Fields<'_, '_>) -> Result<Ba
     let source: Option<Spanned<String>> = fields.optional("source")?;
     let (defines, cmake_targets) = (fields.or_default("defines")?, fields.or_default("cmake_targets")?);
     let (depends, requires): (List<_>, _) = (fields.or_default("depends")?, fields.optional("requires")?);
-    let (plugin, exports) = (fields.optional("plugin")?, fields.or_default("exports")?);
+    let (plugin, preset, release) =
+        (fields.optional("plugin")?, fields.optional("preset")?, Release::from_fields(fields)?);
     fields.finish()?;
     names::check_all("backend", depends.all(), &fields.context.names.backends)?;
     let source = fields.require("source", source)?;
     let source = Spanned { value: files::resolve(source.span.folder(), &source.value), span: source.span };
     let mentions = project_mentions(fields.context, &[Kind::Sdk, Kind::Python, Kind::Build, Kind::Lib, Kind::Exe])?;
-    Ok(Backend { name, source, defines, cmake_targets, depends, requires, plugin, exports, mentions })
+    Ok(Backend { name, source, defines, cmake_targets, depends, requires, plugin, preset, release, mentions })
 }
 
 impl Read for Define {

@@ -8,7 +8,7 @@ use super::template::{Kind, Placeholder, shout};
 use crate::error::{Error, Result, nearest};
 
 const SYSTEMS: [&str; 7] = ["linux", "macos", "windows", "android", "ios", "freebsd", "unix"];
-const ARCHITECTURES: [&str; 9] =
+pub const ARCHITECTURES: [&str; 9] =
     ["x86_64", "x86", "aarch64", "arm", "riscv64", "riscv32", "powerpc64", "s390x", "loongarch64"];
 
 pub type NameSet = BTreeSet<String>;

@@ -2,10 +2,10 @@
 
 use std::path::PathBuf;
 
+use super::Spanned;
 use super::command::Words;
 use super::read::{Fields, List};
 use super::template::Template;
-use super::Spanned;
 use crate::error::Result;
 use crate::files;
 
@@ -58,7 +58,8 @@ impl Platform {
         let toolchain: Option<Spanned<String>> = fields.optional("toolchain")?;
         let named = name.split('-').find(|part| super::names::ARCHITECTURES.contains(part));
         let platform = Platform {
-            toolchain: toolchain.map(|path| Spanned { value: files::resolve(path.span.folder(), &path.value), span: path.span }),
+            toolchain: toolchain
+                .map(|path| Spanned { value: files::resolve(path.span.folder(), &path.value), span: path.span }),
             launcher: fields.optional("launcher")?,
             arch: fields.optional("arch")?.unwrap_or_else(|| named.unwrap_or(std::env::consts::ARCH).to_owned()),
             name,

@@ -14,6 +14,9 @@ use crate::load::{
 use crate::load::{Compare, Margin, When};
 use crate::select::{Case, names_target};
 
+const SANITIZER_REPORT: &str =
+    "(ERROR|WARNING): (Address|Leak|Thread|Memory|UndefinedBehavior)Sanitizer|:[0-9]+: runtime error: ";
+
 pub fn plan(scope: &Scope<'_, '_>) -> Result<Expectation> {
     let (judge, test) = (&scope.judge, scope.judge.case.test);
     let failure = expected_failure(scope)?;
@@ -28,6 +31,13 @@ pub fn plan(scope: &Scope<'_, '_>) -> Result<Expectation> {
         files: test.expect.files.active(judge)?.into_iter().map(file).collect::<Result<_>>()?,
         comparisons: test.compare.as_ref().map(|compare| comparisons(compare, scope)).transpose()?.unwrap_or_default(),
         failure,
+        sanitizer_reports: scope
+            .planner
+            .settings
+            .is_sanitized
+            .then(|| check::Pattern::new(SANITIZER_REPORT))
+            .into_iter()
+            .collect::<Result<_>>()?,
         retry_matches: patterns(&test.retry_matches, scope)?,
     };
     let log = &mut expectation.log.rules;

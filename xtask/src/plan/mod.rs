@@ -31,6 +31,7 @@ pub struct Settings {
     pub args: Vec<String>,
     pub timeout_scale: f64,
     pub cache_fixtures: bool,
+    pub is_sanitized: bool,
     pub bless: Option<crate::check::Blessed>,
 }
 

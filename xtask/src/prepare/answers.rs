@@ -82,7 +82,7 @@ impl<'p> Machine<'p> {
         condition.judge(&mut |atom| self.answer(atom, among))
     }
 
-    pub(super) fn scope<'a>(&'a self, among: Among<'a>) -> Scope<'a, 'p> {
+    pub fn scope<'a>(&'a self, among: Among<'a>) -> Scope<'a, 'p> {
         Scope { machine: self, among }
     }
 
@@ -146,7 +146,10 @@ impl<'p> Machine<'p> {
             (Kind::Root, _) => Ok(self.project.root.clone()),
             (Kind::Here, _) => Ok(span.folder().to_owned()),
             (Kind::Datasets, _) => Ok(self.settings.datasets.clone()),
-            (Kind::Build, _) => self.backend(name).map(|_| self.build_dir(name)),
+            (Kind::Build, _) => match self.settings.bundles.get(name).filter(|bundle| bundle.is_whole) {
+                Some(bundle) => Ok(bundle.folder.clone()),
+                None => self.backend(name).map(|_| self.build_dir(name)),
+            },
             (Kind::Sdk, _) => self.sdk_folder(name),
             (Kind::Python, _) => {
                 let sdk = self.sdk(name)?;
@@ -183,7 +186,7 @@ impl Facts for Machine<'_> {
             (Predicate::Env, (name, None)) => self.environment.raw(name).is_some_and(|value| !value.is_empty()),
             (Predicate::Env, (name, Some(value))) => self.environment.raw(name).is_some_and(|found| found == value),
             (Predicate::Os, _) => argument == OS || argument == FAMILY,
-            (Predicate::Arch, _) => argument == ARCH,
+            (Predicate::Arch, _) => argument == self.platform().map_or(ARCH, |platform| &platform.arch),
             (Predicate::Tool, _) => self.programs.get(argument, || Ok(self.find_program(argument).is_some()))?,
             (Predicate::Probe, _) => self.probe(atom)?,
             (Predicate::Sdk, _) => matches!(self.presence(self.sdk(argument)?)?, Presence::At(_)),
@@ -233,17 +236,13 @@ impl Facts for Machine<'_> {
         let backends = named.iter().copied().chain(self.with_dependencies(&named)?);
         let variables = backends.flat_map(|backend| self.artifacts(backend)).map(|artifact| {
             let kind = if artifact.kind == ArtifactKind::Executable { Kind::Exe } else { Kind::Lib };
-            (Placeholder::new(kind, artifact.name).variable(), artifact.path.display().to_string())
+            Ok((Placeholder::new(kind, &artifact.name).variable(), self.usable_path(&artifact)?.display().to_string()))
         });
-        Ok(variables.collect())
+        variables.collect()
     }
 
     fn ctest(&self, backend: &str) -> Result<(PathBuf, PathBuf, String)> {
-        Ok((
-            self.tool("ctest")?,
-            self.build_dir(backend),
-            if self.settings.release { "Release" } else { "Debug" }.to_owned(),
-        ))
+        Ok((self.tool("ctest")?, self.build_dir(backend), self.settings.variant.build_type().to_owned()))
     }
 
     fn own_cmake_folder(&self) -> Option<PathBuf> {

@@ -32,7 +32,7 @@ impl ArtifactKind {
         (self == ArtifactKind::Executable) == (kind == Kind::Exe)
     }
 
-    pub(super) fn is_loadable(self) -> bool {
+    pub fn is_loadable(self) -> bool {
         matches!(self, ArtifactKind::SharedLibrary | ArtifactKind::ModuleLibrary)
     }
 }
@@ -64,6 +64,14 @@ impl<'p> Machine<'p> {
     /// Empty until the backend has been built.
     pub fn artifacts(&self, backend: &str) -> Vec<Artifact> {
         self.built(backend).to_vec()
+    }
+
+    pub(super) fn usable_path(&self, artifact: &Artifact) -> Result<PathBuf> {
+        if artifact.kind == ArtifactKind::Executable {
+            self.runnable(&artifact.path)
+        } else {
+            Ok(artifact.path.clone())
+        }
     }
 
     fn built(&self, backend: &str) -> &[Artifact] {
@@ -128,7 +136,7 @@ impl<'p> Machine<'p> {
 
     pub(super) fn artifact_path(&self, kind: Kind, name: &str, among: Among<'_>) -> Result<PathBuf> {
         match self.resolve(kind, name, among)? {
-            Resolved::One(artifact) => Ok(artifact.path.clone()),
+            Resolved::One(artifact) => self.usable_path(artifact),
             Resolved::Unbuilt(backend) => Err(unbuilt(name, backend)),
             Resolved::Nothing => {
                 let (backends, target) = self.candidates(name, among)?;

@@ -139,6 +139,12 @@ impl<'p> Machine<'p> {
 
     fn look_for_library(&self, library: &Library) -> Result<Lookup> {
         let mut search = self.start_search(library);
+        let backends = self.project.manifest.backends_behind(Kind::Lib, &library.key);
+        for bundle in backends.into_iter().filter_map(|backend| self.settings.bundles.get(backend)) {
+            if let Some(path) = search.below("the bundle", std::slice::from_ref(&bundle.folder))? {
+                return Ok(Lookup::Found(path));
+            }
+        }
         if let Some(variable) = &library.env
             && let Some(path) = search.in_variable(variable, self.environment)?
         {

@@ -24,10 +24,11 @@ use std::path::PathBuf;
 use std::sync::{Mutex, OnceLock};
 
 pub use artifacts::Artifact;
-pub use build::{BuildOutcome, BuildStatus, drive_cmake};
+pub use build::{BuildOutcome, BuildStatus, Variant, drive_cmake};
 pub use doctor::{Checkup, Health, examine_tools};
 pub use library::Places;
 pub use process::Helper;
+pub use work_log::WorkLog;
 
 use self::memo::Memo;
 use crate::error::Result;
@@ -39,8 +40,19 @@ pub struct Settings {
     pub options: HashMap<String, OptionValue>,
     pub datasets: PathBuf,
     pub jobs: usize,
-    pub release: bool,
+    pub variant: Variant,
+    /// By the backend that each stands in for.
+    pub bundles: HashMap<String, Unpacked>,
     pub offline: bool,
+}
+
+/// A release bundle whose files take the place of a backend's.
+#[derive(Clone, Debug)]
+pub struct Unpacked {
+    pub folder: PathBuf,
+    pub artifacts: Vec<Artifact>,
+    /// Whether it has all that the backend builds, so that no build is needed.
+    pub is_whole: bool,
 }
 
 pub struct Machine<'p> {
@@ -50,6 +62,7 @@ pub struct Machine<'p> {
     programs: Memo<bool>,
     probes: Memo<bool>,
     files: Memo<Span>,
+    launchers: Memo<PathBuf>,
     packages: Memo<python::Package>,
     interpreters: Memo<sdk::Interpreter>,
     sdks: Memo<sdk::Presence>,
@@ -74,6 +87,7 @@ impl<'p> Machine<'p> {
             programs: Memo::new("the program"),
             probes: Memo::new("the probe"),
             files: Memo::new("the file"),
+            launchers: Memo::new("the launcher of"),
             packages: Memo::new("the Python package"),
             interpreters: Memo::new("the interpreter of"),
             sdks: Memo::new("the SDK"),

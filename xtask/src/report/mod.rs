@@ -17,6 +17,7 @@ pub use finding::{print_findings, render_finding};
 pub use history::History;
 pub use input_dump::{DumpFilter, print_input_dump};
 pub use listing::print_listing;
+pub use record::Versioned;
 pub use recorder::Recorder;
 pub use store::RunStore;
 pub use terminal::Terminal;

@@ -120,3 +120,17 @@ pub struct Document<'d, Cases> {
     /// How many cases each rule left out.
     pub deselected: &'d BTreeMap<&'static str, usize>,
 }
+
+/// Any other document of `--json`.
+#[derive(Serialize)]
+pub struct Versioned<T> {
+    format: u32,
+    #[serde(flatten)]
+    contents: T,
+}
+
+impl<T> Versioned<T> {
+    pub fn new(contents: T) -> Self {
+        Versioned { format: FORMAT, contents }
+    }
+}

@@ -128,7 +128,11 @@ impl CaseRunner<'_, '_> {
             (end, _) => end,
         };
         let notes = leftover_note(&leftovers).into_iter().collect();
-        Ok(Outcome { log: Some(job.log.clone()), notes, ..job.expectation.judge(&end, &job.log)?.into() })
+        let mut verdict = job.expectation.judge(&end, &job.log)?;
+        if verdict.status.is_failure() {
+            verdict.findings.extend(self.surroundings.launcher.explain_load_failure(&job.process, &job.log));
+        }
+        Ok(Outcome { log: Some(job.log.clone()), notes, ..verdict.into() })
     }
 
     /// Returns the end, and what was left running.

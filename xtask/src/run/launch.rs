@@ -6,6 +6,7 @@ use std::io;
 use std::os::fd::BorrowedFd;
 use std::path::{Path, PathBuf};
 
+use crate::check::{Finding, last_lines_in_full};
 use crate::error::{IoContext, Result};
 use crate::files;
 use crate::load::{Environment, which};
@@ -72,6 +73,19 @@ impl<'e> Launcher<'e> {
         process.unset.iter().for_each(|name| _ = command.env_remove(name));
         command.envs(&process.env).env("PWD", &process.cwd);
         Ok(command)
+    }
+
+    /// If a log ends with a complaint of the dynamic loader, what an audit of the case's libraries makes of it.
+    pub fn explain_load_failure(&self, process: &Process, log: &Path) -> Vec<Finding> {
+        const LINES_READ: usize = 200;
+        let given = process.env.iter().filter(|(name, _)| *name == "XTASK_PLUGIN" || name.starts_with("XTASK_LIB_"));
+        let libraries: Vec<PathBuf> = given.map(|(_, path)| path.into()).collect();
+        let library_path =
+            process.env.get("LD_LIBRARY_PATH").map(OsStr::new).or_else(|| self.environment.raw("LD_LIBRARY_PATH"));
+        let library_path = Vec::from_iter(library_path.into_iter().flat_map(std::env::split_paths));
+        let built = process.env.iter().find(|(name, _)| name.starts_with("XTASK_EXE_")).map(|(_, path)| path.into());
+        let program = built.or_else(|| self.find_program(process.steps.last()?, process).ok()).unwrap_or_default();
+        crate::audit::explain_load_failure(&last_lines_in_full(log, LINES_READ), &program, &libraries, &library_path)
     }
 
     fn find_program(&self, words: &[String], process: &Process) -> Result<PathBuf, String> {

@@ -11,7 +11,7 @@ mod skip;
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-pub use case::{Case, Judge, Origin, Tier};
+pub use case::{Case, Judge, Origin, Tier, wildcard_matches};
 pub use expand::names_target;
 pub use needs::Needs;
 pub use rules::{Selection, Tiers};
@@ -157,6 +157,9 @@ impl<'p> Pass<'p, '_> {
         let needs = Needs::of(case, manifest, facts)?;
         let judge = Judge::new(case, facts, &needs.backends);
         if !is_brought {
+            if !selection.bundled.is_empty() && !needs.reaches(&selection.bundled, manifest) {
+                return Ok(Some("--bundle"));
+            }
             let rule = selection.excludes_by_condition(&judge)?;
             self.any_was_asked_for |= rule.is_none();
             if let Some(rule) = rule.map_or_else(|| selection.excludes_by_tier(&judge), |rule| Ok(Some(rule)))? {

@@ -76,6 +76,17 @@ impl<'p> Needs<'p> {
         Ok(())
     }
 
+    /// Whether building for this case would build one of `backends`.
+    pub fn reaches(&self, backends: &[String], manifest: &'p Manifest) -> bool {
+        let mut built = BTreeSet::new();
+        self.add_builds(None, manifest, &mut built);
+        let mut pending = Vec::from_iter(built.iter().copied());
+        while let Some(backend) = pending.pop().and_then(|name| manifest.backends.get(name)) {
+            pending.extend(backend.depends.all().map(|name| name.as_str()).filter(|name| built.insert(name)));
+        }
+        backends.iter().any(|backend| built.contains(backend.as_str()))
+    }
+
     /// Adds what has to be built for this case, and to answer the `lib(…)` of `-E` for it.
     pub fn add_builds(&self, filter: Option<&'p Condition>, manifest: &'p Manifest, builds: &mut BTreeSet<&'p str>) {
         let shared = filter.into_iter().chain(&manifest.marks.hardware_present).flat_map(Condition::libraries);

@@ -22,6 +22,8 @@ pub struct Selection {
     pub problem_level: u32,
     /// The project's suite files, by which a filter is known to be the start of an id.
     pub suite_ids: HashSet<String>,
+    /// The backends of `--bundle`. With any, only the cases that need one are kept.
+    pub bundled: Vec<String>,
     /// For `--rerun-failed`.
     pub failed_ids: Option<HashSet<String>>,
 }

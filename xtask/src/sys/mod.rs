@@ -76,3 +76,7 @@ pub fn map_file(mut file: &File) -> Option<memmap2::Mmap> {
     // SAFETY: the bytes are only read. As for any tool that maps files, truncating one meanwhile is fatal.
     is_whole.then(|| unsafe { memmap2::Mmap::map(file) }.ok()).flatten().filter(|map| !map.is_empty())
 }
+
+pub fn make_executable(path: &Path) -> io::Result<()> {
+    std::fs::set_permissions(path, std::fs::Permissions::from_mode(0o755))
+}

@@ -1,11 +1,13 @@
 //! Drives the real binary in throw-away projects. One test binary, with one module for each area.
 
+mod audit;
 mod build;
 mod check;
 mod collate;
 mod commands;
 mod compare;
 mod devices;
+mod dist;
 mod doctor;
 mod drivers;
 mod exec;
@@ -27,3 +29,4 @@ mod sandbox;
 mod selection;
 mod setup;
 mod tools;
+mod variants;

@@ -34,6 +34,7 @@ pub struct Request {
     pub folder: PathBuf,
     pub generator: String,
     pub build_type: String,
+    pub preset: Option<String>,
     pub defines: Vec<String>,
     /// For Ninja or Make.
     pub build_arguments: Vec<String>,
@@ -43,7 +44,8 @@ pub struct Request {
 pub fn drive_cmake(request: &str) -> Result<Exit> {
     let request: Request =
         serde_json::from_str(request).map_err(|error| Error::usage(format!("this command is internal: {error}")))?;
-    let succeeded = if request.work >= Work::ResetCache { request.configure_and_build() } else { request.resume()? };
+    let is_plain_start = request.work >= Work::ResetCache && request.preset.is_none();
+    let succeeded = if is_plain_start { request.configure_and_build() } else { request.resume()? };
     Ok(if succeeded { Exit::Success } else { Exit::Build })
 }
 
@@ -76,10 +78,25 @@ impl Request {
     }
 
     /// The crate is kept from a tree that has a cache: it would wipe it whenever the source's path has a `=`.
+    /// It is kept from presets too, whose compilers and flags it would override.
     fn resume(&self) -> Result<bool> {
         let tree = tree_in(&self.folder);
         let run = |command: &mut Command| Ok(command.status().cannot("start", &self.cmake)?.success());
-        Ok((self.work < Work::Reconfigure || run(Command::new(&self.cmake).arg(&tree))?)
+        let mut configure = Command::new(&self.cmake);
+        match &self.preset {
+            Some(preset) => {
+                configure
+                    .args(["--no-warn-unused-cli", "--preset", preset, "-G", &self.generator, "-S"])
+                    .arg(&self.source)
+                    .arg("-B")
+                    .arg(&tree);
+                configure
+                    .arg(format!("-DCMAKE_BUILD_TYPE={}", self.build_type))
+                    .args(self.defines.iter().map(|define| format!("-D{define}")))
+            }
+            None => configure.arg(&tree),
+        };
+        Ok((self.work < Work::Reconfigure || run(&mut configure)?)
             && run(Command::new(&self.cmake).arg("--build").arg(&tree).arg("--").args(&self.build_arguments))?)
     }
 }

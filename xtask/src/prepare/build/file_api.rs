@@ -24,6 +24,10 @@ pub struct Model {
     /// What configuring read, less CMake's own modules.
     pub cmake_files: Vec<PathBuf>,
     pub compilers: Vec<PathBuf>,
+    /// Such as `GNU 12.2.0`, by language.
+    pub compiler_versions: std::collections::BTreeMap<String, String>,
+    /// The options and defines that anything is compiled with.
+    pub flags: Vec<String>,
 }
 
 /// Makes the next configure write a reply, and removes the last one.
@@ -58,6 +62,16 @@ pub fn read(source: &Path, tree: &Path) -> Option<Model> {
         }
         model.has_custom_targets |= target["type"] == "UTILITY";
         model.sources.extend(items(&target["sources"]).iter().filter_map(|item| path(source, item)));
+        for group in items(&target["compileGroups"]) {
+            model.flags.extend(
+                items(&group["compileCommandFragments"])
+                    .iter()
+                    .filter_map(|it| Some(it["fragment"].as_str()?.to_owned())),
+            );
+            model
+                .flags
+                .extend(items(&group["defines"]).iter().filter_map(|it| Some(format!("-D{}", it["define"].as_str()?))));
+        }
         model.targets.push(name);
     }
     let cmake_files = cmake_files?;
@@ -66,5 +80,13 @@ pub fn read(source: &Path, tree: &Path) -> Option<Model> {
     // CMake names its compilers since 3.20.
     let toolchains = toolchains.unwrap_or_default();
     model.compilers = items(&toolchains["toolchains"]).iter().filter_map(|it| path(tree, &it["compiler"])).collect();
+    let described = items(&toolchains["toolchains"]).iter().filter_map(|it| {
+        let compiler = &it["compiler"];
+        Some((
+            it["language"].as_str()?.to_owned(),
+            format!("{} {}", compiler["id"].as_str()?, compiler["version"].as_str()?),
+        ))
+    });
+    model.compiler_versions = described.collect();
     Some(model)
 }

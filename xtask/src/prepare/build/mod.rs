@@ -9,6 +9,7 @@ mod needs;
 mod recipe;
 mod record;
 mod update;
+mod variant;
 
 use std::collections::VecDeque;
 use std::sync::mpsc;
@@ -17,6 +18,7 @@ use serde::Serialize;
 
 pub use driver::drive_cmake;
 pub use needs::Availability;
+pub use variant::Variant;
 
 use self::recipe::Recipe;
 use super::{Artifact, Machine};
@@ -87,7 +89,16 @@ impl<'p> Machine<'p> {
         self.outcomes.get(backend)?.get()
     }
 
-    fn conclude(&self, outcome: BuildOutcome) {
+    /// What CMake says about a backend that has been built.
+    pub fn describe_build(&self, backend: &Backend) -> Option<file_api::Model> {
+        file_api::read(&backend.source, &self.build_dir(&backend.name))
+    }
+
+    fn conclude(&self, mut outcome: BuildOutcome) {
+        if let Some(bundle) = self.settings.bundles.get(&outcome.name).filter(|_| outcome.reason.is_none()) {
+            outcome.artifacts.retain(|built| bundle.artifacts.iter().all(|bundled| bundled.name != built.name));
+            outcome.artifacts.extend_from_slice(&bundle.artifacts);
+        }
         if let Some(slot) = self.outcomes.get(outcome.name.as_str()) {
             slot.get_or_init(|| outcome);
         }
@@ -140,6 +151,9 @@ impl<'p> Machine<'p> {
         if let reason @ Some(_) = self.backend_absence(name)? {
             let skipped = BuildOutcome { reason, ..BuildOutcome::new(name, BuildStatus::Skipped, Vec::new()) };
             return Ok(Some(Next::Done(skipped)));
+        }
+        if self.settings.bundles.get(name).is_some_and(|bundle| bundle.is_whole) {
+            return Ok(Some(Next::Done(BuildOutcome::new(name, BuildStatus::Fresh, Vec::new()))));
         }
         let recipe = self.recipe(backend, &dependencies)?;
         Ok(Some(recipe.if_fresh().map_or(Next::Update(recipe), Next::Done)))

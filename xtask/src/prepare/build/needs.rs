@@ -29,7 +29,7 @@ impl<'p> Machine<'p> {
     }
 
     /// `backends` and all that they depend on, each after its dependencies.
-    pub(in crate::prepare) fn with_dependencies(&self, backends: &[&str]) -> Result<Vec<&'p str>> {
+    pub fn with_dependencies(&self, backends: &[&str]) -> Result<Vec<&'p str>> {
         let mut order = Vec::new();
         backends.iter().try_for_each(|name| self.visit(self.backend(name)?, &mut Vec::new(), &mut order))?;
         Ok(order)

@@ -27,12 +27,6 @@ const VARIABLES: &str = "CFLAGS CXXFLAGS CPPFLAGS ASMFLAGS FFLAGS CUDAFLAGS CUDA
     C_INCLUDE_PATH CPLUS_INCLUDE_PATH LIBRARY_PATH LD_RUN_PATH COMPILER_PATH GCC_EXEC_PREFIX PKG_CONFIG_PATH \
     PKG_CONFIG_LIBDIR PKG_CONFIG_SYSROOT_DIR SDKROOT MACOSX_DEPLOYMENT_TARGET SOURCE_DATE_EPOCH";
 
-/// One way of building every backend. Each has folders of its own, so switching between them rebuilds nothing.
-struct Variant {
-    folder: &'static str,
-    build_type: &'static str,
-}
-
 pub struct Recipe<'m> {
     pub name: &'m str,
     pub project: &'m Project,
@@ -42,6 +36,7 @@ pub struct Recipe<'m> {
     /// Holds the build tree, the log and the record.
     pub folder: PathBuf,
     pub build_type: &'static str,
+    pub preset: Option<&'m str>,
     /// `NAME=value`. A later one wins.
     pub defines: Vec<String>,
     pub targets: Vec<&'m Spanned<String>>,
@@ -55,15 +50,8 @@ pub fn tree_in(folder: &Path) -> PathBuf {
 }
 
 impl<'p> Machine<'p> {
-    fn variant(&self) -> Variant {
-        match self.settings.release {
-            true => Variant { folder: "release", build_type: "Release" },
-            false => Variant { folder: "debug", build_type: "Debug" },
-        }
-    }
-
     fn backend_folder(&self, backend: &str) -> PathBuf {
-        self.project.out_dir.join("backends").join(self.variant().folder).join(backend)
+        self.project.out_dir.join("backends").join(self.settings.variant.folder()).join(backend)
     }
 
     /// A backend's CMake build tree, whether or not it exists yet.
@@ -77,6 +65,7 @@ impl<'p> Machine<'p> {
         // All that could be built for it has been, so a `requires` that is still open never closes.
         backend.requires.as_ref().map(|condition| scope.holds(condition)).transpose()?;
         let mut defines = vec!["CMAKE_EXPORT_COMPILE_COMMANDS=ON".to_owned()];
+        defines.extend(self.variant_defines(backend)?);
         for entry in backend.defines.active(&scope)? {
             let items = entry.value.0.active(&scope)?.into_iter().map(|item| item.fill(&scope));
             defines.push(format!("{}={}", entry.key, items.collect::<Result<Vec<_>>>()?.join(";")));
@@ -90,7 +79,8 @@ impl<'p> Machine<'p> {
             targets: backend.cmake_targets.active(&scope)?,
             tools: self.tools()?,
             folder: self.backend_folder(&backend.name),
-            build_type: self.variant().build_type,
+            build_type: self.settings.variant.build_type(),
+            preset: backend.preset.as_deref(),
             defines,
             dependencies: files::short_hash(artifacts.map(|it| stamps::identity(&it.path)).collect::<String>()),
         })
@@ -125,7 +115,11 @@ impl Recipe<'_> {
             name.starts_with("CMAKE_") && (name.ends_with("_COMPILER") || name.ends_with("_TOOLCHAIN_FILE"))
         };
         let defines: Vec<_> = self.defines.iter().filter(chooses_tools).collect();
-        let places = (self.source, self.source.canonicalize().ok(), &self.folder);
+        // A preset may choose the compiler.
+        let presets = self.preset.map(|name| {
+            (name, ["CMakePresets.json", "CMakeUserPresets.json"].map(|file| stamps::identity(self.source.join(file))))
+        });
+        let places = (presets, self.source, self.source.canonicalize().ok(), &self.folder);
         files::short_hash(format!("{} {places:?} {programs:?} {variables:?} {defines:?}", env!("CARGO_PKG_VERSION")))
     }
 

@@ -143,6 +143,7 @@ impl Recipe<'_> {
             folder: self.folder.clone(),
             generator: tools.generator.name().to_owned(),
             build_type: self.build_type.to_owned(),
+            preset: self.preset.map(str::to_owned),
             defines: [builder].into_iter().chain(self.defines.iter().cloned()).collect(),
             build_arguments: [format!("-j{jobs}")].into_iter().chain(targets).collect(),
         };

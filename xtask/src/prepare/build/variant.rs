@@ -35,7 +35,12 @@ impl Variant {
 
     pub fn folder(&self) -> String {
         let kind = if self.is_dist { "dist".to_owned() } else { self.build_type().to_lowercase() };
-        [kind].into_iter().chain(self.platform.clone()).chain(self.sanitizers.iter().cloned()).collect::<Vec<_>>().join("-")
+        [kind]
+            .into_iter()
+            .chain(self.platform.clone())
+            .chain(self.sanitizers.iter().cloned())
+            .collect::<Vec<_>>()
+            .join("-")
     }
 }
 
@@ -62,34 +67,53 @@ impl<'p> Machine<'p> {
         }
         let launcher = self.platform_launcher()?;
         defines.extend((!launcher.is_empty()).then(|| format!("CMAKE_CROSSCOMPILING_EMULATOR={}", launcher.join(";"))));
-        for cache in &variant.compiler_cache {
-            defines.extend(["C", "CXX", "CUDA"].map(|language| format!("CMAKE_{language}_COMPILER_LAUNCHER={}", cache.display())));
+        if let Some(cache) = &variant.compiler_cache {
+            defines.extend(
+                ["C", "CXX", "CUDA"].map(|language| format!("CMAKE_{language}_COMPILER_LAUNCHER={}", cache.display())),
+            );
         }
         let link: Vec<String> = variant.sanitizers.iter().map(|sanitizer| format!("-fsanitize={sanitizer}")).collect();
         let mut compile = link.clone();
         compile.extend(link.first().into_iter().flat_map(|_| ["-g", "-fno-omit-frame-pointer"].map(str::to_owned)));
         if variant.is_dist {
             // The compiler takes the last that fits, so inner folders come later.
-            let outside = Some((&backend.source.value, "source")).filter(|(source, _)| !source.starts_with(&project.root));
+            let outside =
+                Some((&backend.source.value, "source")).filter(|(source, _)| !source.starts_with(&project.root));
             let folders = outside.into_iter().chain([(&project.root, "."), (&project.out_dir, "work")]);
-            compile.extend(folders.map(|(folder, name)| format!("-ffile-prefix-map={}={name}", folder.display())).chain(["-g".to_owned()]));
+            compile.extend(
+                folders
+                    .map(|(folder, name)| format!("-ffile-prefix-map={}={name}", folder.display()))
+                    .chain(["-g".to_owned()]),
+            );
             // A build path in the RPATH would change the build id, even if installing removed it again.
-            defines.extend(["CMAKE_BUILD_WITH_INSTALL_RPATH=ON", "CMAKE_INSTALL_RPATH=$ORIGIN;$ORIGIN/../lib"].map(str::to_owned));
+            defines.extend(
+                ["CMAKE_BUILD_WITH_INSTALL_RPATH=ON", "CMAKE_INSTALL_RPATH=$ORIGIN;$ORIGIN/../lib"].map(str::to_owned),
+            );
         }
         if !compile.is_empty() {
             let script = project.out_dir.join("backends/extra-flags.cmake");
             project.create_out_dir()?;
             write_if_changed(&script, EXTRA_FLAGS_SCRIPT)?;
             defines.push(format!("CMAKE_PROJECT_INCLUDE_BEFORE={}", script.display()));
-            defines.extend([format!("XTASK_COMPILE_OPTIONS={}", compile.join(";")), format!("XTASK_LINK_OPTIONS={}", link.join(";"))]);
+            defines.extend([
+                format!("XTASK_COMPILE_OPTIONS={}", compile.join(";")),
+                format!("XTASK_LINK_OPTIONS={}", link.join(";")),
+            ]);
         }
         Ok(defines)
     }
 
     fn platform_launcher(&self) -> Result<Vec<String>> {
-        let Some(launcher) = self.platform().and_then(|platform| platform.launcher.as_ref()) else { return Ok(Vec::new()) };
+        let Some(launcher) = self.platform().and_then(|platform| platform.launcher.as_ref()) else {
+            return Ok(Vec::new());
+        };
         let scope = self.scope(Among::default());
-        let mut words = launcher.words.active(&scope)?.into_iter().map(|word| word.fill(&scope as &dyn Values)).collect::<Result<Vec<_>>>()?;
+        let mut words = launcher
+            .words
+            .active(&scope)?
+            .into_iter()
+            .map(|word| word.fill(&scope as &dyn Values))
+            .collect::<Result<Vec<_>>>()?;
         if let Some(program) = words.first_mut().filter(|program| program.contains('/')) {
             *program = files::resolve(launcher.span.folder(), &program).display().to_string();
         }
@@ -99,15 +123,24 @@ impl<'p> Machine<'p> {
     /// What to start for a built program: itself, or under a platform a script that puts the launcher before it.
     /// That way scripts and fixtures can start it too.
     pub fn runnable(&self, program: &Path) -> Result<PathBuf> {
-        let Some(launcher) = self.platform().and_then(|platform| platform.launcher.as_ref()) else { return Ok(program.to_owned()) };
+        let Some(launcher) = self.platform().and_then(|platform| platform.launcher.as_ref()) else {
+            return Ok(program.to_owned());
+        };
         self.launchers.get_once(&program.to_string_lossy(), || {
             let mut words = self.platform_launcher()?;
             if let Some(absent) = words.first().filter(|name| self.environment.which(name).is_none()) {
-                return Err(Error::missing(format!("the platform's launcher `{absent}` is not installed")).at(&launcher.span));
+                return Err(
+                    Error::missing(format!("the platform's launcher `{absent}` is not installed")).at(&launcher.span)
+                );
             }
             words.push(program.display().to_string());
             let script = format!("#!/bin/sh\nexec {} \"$@\"\n", crate::report::shell_line(&words));
-            let path = self.project.out_dir.join("launchers").join(files::short_hash(&script)).join(program.file_name().unwrap_or_default());
+            let path = self
+                .project
+                .out_dir
+                .join("launchers")
+                .join(files::short_hash(&script))
+                .join(program.file_name().unwrap_or_default());
             write_if_changed(&path, &script)?;
             crate::sys::make_executable(&path).cannot("write", &path).map(|()| path)
         })

@@ -1,0 +1,153 @@
+//! Release bundles.
+
+use crate::audit::shell;
+use crate::sandbox::{Outcome, Sandbox};
+use crate::tools::path_with_cmake;
+
+const CMAKE: &str = "
+cmake_minimum_required(VERSION 3.20)
+project(ops VERSION 1.2.3 LANGUAGES C)
+add_library(core SHARED core.c)
+set_target_properties(core PROPERTIES VERSION 4.5 SOVERSION 4)
+add_library(ops MODULE ops.c)
+target_link_libraries(ops core)
+";
+const OPS: &str = "int core(void);\nstruct shape { int rank; };\nconst char *where(void) { return __FILE__ __DATE__; }\nint answer(struct shape *s) { return core(); }\n";
+const SUITE: &str = r#"
+[[test]]
+name = "loads"
+run = "python3 -c 'import ctypes, sys; print(sys.argv[1], ctypes.CDLL(sys.argv[1]).answer(0))' %{plugin}"
+expect.matches = " 42$"
+[[test]]
+name = "unrelated"
+run = "true"
+"#;
+
+/// `policy` continues the backend's table.
+fn project(policy: &str) -> Sandbox {
+    let sandbox = Sandbox::project(
+        &format!("target.cpu.backend = 'ops'\n[backend.ops]\nsource = 'ops'\nplugin = 'ops'\n{policy}"),
+        SUITE,
+    );
+    sandbox
+        .write("ops/CMakeLists.txt", CMAKE)
+        .write("ops/ops.c", OPS)
+        .write("ops/core.c", "int core(void) { return 42; }")
+        .write("LICENSE", "free");
+    sandbox
+}
+
+pub fn run(sandbox: &Sandbox, line: &str) -> Outcome {
+    sandbox.run_with(line, &[("PATH", &path_with_cmake())])
+}
+
+fn stem(version: &str) -> String {
+    format!("ops-{version}-{}-linux", std::env::consts::ARCH)
+}
+
+#[test]
+fn a_bundle_is_stripped_complete_and_tested_away_from_the_build() {
+    let sandbox = project(
+        "exports = ['answer', 'wh*']\nstrict_exports = true\nallowed_dependencies = []\nextra_files = ['docs']",
+    );
+    let bundle =
+        run(sandbox.write("docs/guide.md", ""), "dist -o out").exits(0).says("1 passed").stdout.trim().to_owned();
+    let stem = stem("1.2.3");
+    assert_eq!(bundle, sandbox.path(format!("out/{stem}.tar.gz")).display().to_string());
+    let listing = shell(
+        &sandbox,
+        &format!(
+            "cd out; sha256sum --quiet -c SHA256SUMS; tar -xf *.gz; cd {stem}; sha256sum --quiet -c SHA256SUMS; find * ! -type d | LC_ALL=C sort"
+        ),
+    );
+    let files = "LICENSE SHA256SUMS docs/guide.md lib/libcore.so lib/libcore.so.4 lib/libcore.so.4.5 lib/libops.so manifest.json";
+    assert_eq!(listing.stdout.split_whitespace().collect::<Vec<_>>().join(" "), files);
+    shell(&sandbox, &format!("readelf -S out/{stem}/lib/libops.so")).says(".gnu_debuglink").never_says(".debug_info");
+    shell(&sandbox, &format!("readelf -S out/{stem}-libops.so.debug")).says(".debug_info");
+
+    shell(&sandbox, "rm -r target; echo broken > ops/ops.c");
+    let tested = run(&sandbox, &format!("test --json --bundle '{bundle}'"));
+    assert!(!tested.has(&["loads[cpu] passed"]).log("loads[cpu]").contains("my project"));
+
+    run(&sandbox, &format!("dist --verify '{bundle}'")).exits(0);
+    shell(
+        &sandbox,
+        &format!(
+            "cd out; echo more >> {stem}/LICENSE; tar -czf changed.tgz {stem}; head -c -4 {stem}.tar.gz > cut.tgz"
+        ),
+    );
+    run(&sandbox, "dist --verify out/changed.tgz").exits(1).says("LICENSE is missing or has changed");
+    run(&sandbox, "dist --verify out/cut.tgz").exits(1).says("cannot be unpacked");
+}
+
+#[test]
+fn two_checkouts_give_the_same_bytes() {
+    let [first, second] = [project(""), Sandbox::empty()];
+    first.write(
+        "ops/CMakeLists.txt",
+        format!("{CMAKE}install(TARGETS ops core)\ninstall(FILES ops.c DESTINATION share)"),
+    );
+    shell(
+        &first,
+        "git init -q; git add .; GIT_COMMITTER_DATE='2001-02-03 04:05:06Z' git -c user.name=t -c user.email=t@example.com commit -qm first",
+    );
+    shell(&second, &format!("git clone -q '{}' a-longer-path", first.root.display()));
+    let bundles = [run(&first, "dist --no-test"), run(&second, "-C a-longer-path dist --no-test")];
+    let [one, other] = bundles.each_ref().map(|outcome| outcome.exits(0).stdout.trim());
+    assert!(std::fs::read(one).unwrap() == std::fs::read(other).unwrap());
+    let manifest =
+        run(&first, &format!("dist --json --verify '{one}'")).says("share/ops.c").never_says("my project").json();
+    assert_eq!(
+        (manifest["source_date_epoch"].as_u64(), manifest["commit"].as_str().map(str::len)),
+        (Some(981_173_106), Some(40))
+    );
+    assert!(manifest["compilers"]["C"].is_string() && manifest["flags"].to_string().contains("-O3"));
+    assert_eq!(shell(&first, "git status --porcelain").stdout, "");
+}
+
+#[test]
+fn a_failed_audit_or_test_leaves_the_older_bundle_alone() {
+    let sandbox = project("");
+    let manifest = sandbox.read("xtask.toml");
+    let bundle = run(&sandbox, "dist").exits(0).stdout.trim().to_owned();
+    let before = std::fs::read(&bundle).unwrap();
+    sandbox.write("ops/ops.c", format!("{OPS}#include <math.h>\ndouble leak(double x) {{ return exp(x); }}"));
+    let cmake = format!("{CMAKE}target_link_libraries(ops m)\n");
+    sandbox.write("ops/CMakeLists.txt", &cmake);
+    for (policy, violation) in [
+        ("exports = ['backend_register']", "does not export `backend_register`"),
+        ("exports = ['answer', 'where']\nstrict_exports = true", "also exports leak"),
+        ("max_glibc = '2.1'", "above `max_glibc` 2.1"),
+        ("allowed_dependencies = ['libstdc++*']", "needs libm.so.6"),
+    ] {
+        run(sandbox.write("xtask.toml", format!("{manifest}{policy}")), "dist").exits(1).says(violation);
+    }
+    sandbox.write("xtask.toml", &manifest).write("ops/core.c", "int core(void) { return 41; }");
+    run(&sandbox, "dist").exits(1).says("0 passed, 1 failed").says("no bundle was written");
+    sandbox
+        .write("ops/CMakeLists.txt", cmake + "set_target_properties(ops PROPERTIES INSTALL_RPATH ${CMAKE_BINARY_DIR})");
+    run(&sandbox, "dist").exits(1).says("RPATH has the build path");
+    assert!(std::fs::read(&bundle).unwrap() == before);
+}
+
+fn against_baseline(source: &str) -> Outcome {
+    let sandbox = project("");
+    run(&sandbox, "dist --no-test -o old").exits(0);
+    run(
+        sandbox.write("ops/ops.c", source),
+        &format!("dist --no-test --version 2 --baseline old/{}.tar.gz", stem("1.2.3")),
+    )
+}
+
+#[test]
+fn a_baseline_allows_additions_but_no_lost_export_or_newer_glibc() {
+    against_baseline(&format!("{OPS}int added(void) {{ return 0; }}")).exits(0).says(&stem("2"));
+    let outcome = against_baseline("#include <unistd.h>\nint answer(void *s) { return getentropy(s, 1); }");
+    outcome.exits(1).says("no longer exports where").says("GLIBC that it needs has risen");
+}
+
+#[test]
+#[ignore = "needs abidiff, from Debian's abigail-tools"]
+fn a_baseline_notices_a_changed_type() {
+    against_baseline(&OPS.replace("int rank", "long rank")).exits(1).says("abidiff").says("rank");
+}
