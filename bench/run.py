@@ -18,7 +18,9 @@ from measure import WORK, Bench, BenchError, Row, install_peers, prepare, table
 TOPICS = [
     "runner",
     "builds",
+    "tensors",
     "logs",
+    "drivers",
 ]
 
 

@@ -9,6 +9,7 @@
 //! ```
 #![allow(clippy::needless_doctest_main)]
 
+mod archive;
 mod check;
 mod cli;
 mod error;
@@ -16,6 +17,7 @@ mod files;
 #[cfg(fuzzing)]
 #[doc(hidden)]
 pub mod fuzzing;
+mod init;
 mod load;
 mod native;
 mod plan;
