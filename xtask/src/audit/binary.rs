@@ -52,6 +52,15 @@ pub fn version_numbers(version: &str) -> Option<Vec<u32>> {
 
 impl Binary {
     pub fn read(path: &Path) -> Result<Binary> {
+        Binary::read_with(path, true)
+    }
+
+    /// Leaves out an ELF file's symbols, of which a framework has hundreds of thousands.
+    pub fn read_links(path: &Path) -> Result<Binary> {
+        Binary::read_with(path, false)
+    }
+
+    fn read_with(path: &Path, symbols: bool) -> Result<Binary> {
         let refuse = |why: String| Error::usage(format!("{} {why}", path.display()));
         if !path.metadata().cannot("read", path)?.is_file() {
             return Err(refuse("is not a regular file".to_owned()));
@@ -67,7 +76,7 @@ impl Binary {
             return Err(refuse(what.to_owned()));
         }
         let mut binary = Binary { path: path.to_owned(), ..Binary::default() };
-        match binary.parse(contents) {
+        match binary.parse(contents, symbols) {
             Ok(true) => Ok(binary),
             Ok(false) => Err(refuse("is an object file or has no section table, so it cannot be audited".to_owned())),
             Err(cause) => Err(refuse(format!("is truncated or damaged: {cause}"))),
@@ -75,7 +84,7 @@ impl Binary {
     }
 
     /// Returns whether it is something that a loader takes.
-    fn parse(&mut self, contents: &[u8]) -> object::Result<bool> {
+    fn parse(&mut self, contents: &[u8], symbols: bool) -> object::Result<bool> {
         let slices: Vec<&[u8]> = match FileKind::parse(contents)? {
             FileKind::MachOFat32 => MachOFatFile32::parse(contents)?
                 .arches()
@@ -100,8 +109,8 @@ impl Binary {
                 other => format!("{other:?}").to_lowercase(),
             });
             match &file {
-                object::File::Elf32(elf) => self.parse_elf(elf)?,
-                object::File::Elf64(elf) => self.parse_elf(elf)?,
+                object::File::Elf32(elf) => self.parse_elf(elf, symbols)?,
+                object::File::Elf64(elf) => self.parse_elf(elf, symbols)?,
                 _ => self.parse_other(&file)?,
             }
         }
@@ -125,7 +134,7 @@ impl Binary {
         Ok(())
     }
 
-    fn parse_elf<Header: FileHeader>(&mut self, file: &ElfFile<'_, Header>) -> object::Result<()> {
+    fn parse_elf<Header: FileHeader>(&mut self, file: &ElfFile<'_, Header>, with_symbols: bool) -> object::Result<()> {
         let (endian, sections) = (file.endian(), file.elf_section_table());
         self.file_format = "elf";
         let dynamic = file.elf_dynamic_table()?;
@@ -173,7 +182,7 @@ impl Binary {
         (self.glibc, self.glibcxx) = (newest("GLIBC_"), newest("GLIBCXX_"));
 
         let symbols = file.elf_dynamic_symbol_table();
-        for symbol in symbols.iter().filter(|symbol| !symbol.is_local()) {
+        for symbol in symbols.iter().take_while(|_| with_symbols).filter(|symbol| !symbol.is_local()) {
             let name = text(symbols.symbol_name(endian, symbol)?);
             if symbol.is_undefined(endian) {
                 self.imports.extend((!symbol.is_weak()).then_some(name));

@@ -8,6 +8,8 @@ use crate::files;
 
 const DEEPEST_INCLUDE: usize = 8;
 
+type Reader = fn(&Path) -> crate::error::Result<Binary>;
+
 /// Everything that one process would have loaded.
 pub struct Loaded {
     pub binaries: Vec<Binary>,
@@ -16,6 +18,7 @@ pub struct Loaded {
     pub missing: Vec<Missing>,
     library_path: Vec<PathBuf>,
     configured: Vec<PathBuf>,
+    read: Reader,
 }
 
 pub struct Missing {
@@ -29,7 +32,7 @@ pub struct Missing {
 
 impl Loaded {
     /// `library_path` is `LD_LIBRARY_PATH`.
-    pub fn new(library_path: &[PathBuf]) -> Loaded {
+    pub fn new(library_path: &[PathBuf], read: Reader) -> Loaded {
         let configured = configured_folders(Path::new("/etc/ld.so.conf"), 0);
         Loaded {
             binaries: Vec::new(),
@@ -37,6 +40,7 @@ impl Loaded {
             missing: Vec::new(),
             library_path: library_path.to_owned(),
             configured,
+            read,
         }
     }
 
@@ -72,7 +76,7 @@ impl Loaded {
                 if self.by_name.contains_key(&name) {
                     continue;
                 }
-                match find(&name, &folders, &architecture) {
+                match find(&name, &folders, &architecture, self.read) {
                     Ok(found) => {
                         let place = self.add(found);
                         self.by_name.insert(name, place);
@@ -102,12 +106,12 @@ fn expand(folders: &[String], binary: &Binary) -> Vec<PathBuf> {
         .collect()
 }
 
-fn find(name: &str, folders: &[PathBuf], architecture: &str) -> Result<Binary, Option<String>> {
+fn find(name: &str, folders: &[PathBuf], architecture: &str, read: Reader) -> Result<Binary, Option<String>> {
     let candidates: Vec<PathBuf> =
         if name.contains('/') { vec![name.into()] } else { folders.iter().map(|folder| folder.join(name)).collect() };
     let mut unfit = None;
     for path in candidates.iter().filter(|path| path.exists()) {
-        match Binary::read(path) {
+        match read(path) {
             Ok(binary) if binary.architecture == architecture => return Ok(binary),
             Ok(binary) => drop(unfit.get_or_insert(format!("{} is for {}", path.display(), binary.architecture))),
             Err(error) => drop(unfit.get_or_insert(error.message)),

@@ -48,7 +48,7 @@ impl Audit {
     /// `hosts` are what the process has loaded before: its program, or a framework's libraries.
     pub fn of(path: &Path, hosts: &[PathBuf], library_path: &[PathBuf]) -> Result<Audit> {
         let binary = Binary::read(path)?;
-        let mut loaded = Loaded::new(library_path);
+        let mut loaded = Loaded::new(library_path, Binary::read);
         let mut problems = Vec::new();
         for host in hosts {
             let host = Binary::read(host)?;
@@ -140,6 +140,14 @@ fn undefined_symbols(loaded: &Loaded, own: usize, lacks_hosts: bool) -> Vec<Prob
         })
     });
     problems.collect()
+}
+
+/// Every library that loading `path` would load, as far as that is found. Anything but a binary loads none.
+pub fn libraries_loaded_by(path: &Path, library_path: &[PathBuf]) -> Vec<PathBuf> {
+    let Ok(binary) = Binary::read_links(path) else { return Vec::new() };
+    let mut loaded = Loaded::new(library_path, Binary::read_links);
+    loaded.load(binary);
+    loaded.binaries.into_iter().skip(1).map(|binary| binary.path).collect()
 }
 
 /// The causes of the loader's complaints among `log`. `libraries` are those that the case was given.

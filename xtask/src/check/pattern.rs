@@ -14,10 +14,9 @@ use crate::error::{Error, Result};
 const MOST_REMEMBERED: usize = 256;
 
 /// Displays as it was written.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Pattern(Arc<Compiled>);
 
-#[derive(Debug)]
 struct Compiled {
     written: String,
     regex: Regex,
@@ -83,6 +82,12 @@ impl Pattern {
     /// The pattern's fixed text, to look for a near miss with.
     pub fn literals(&self) -> &[u8] {
         &self.0.literals
+    }
+}
+
+impl fmt::Debug for Pattern {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(&self.0.written, f)
     }
 }
 

@@ -12,7 +12,7 @@ use crate::prepare::{BuildStatus, Machine, WorkLog};
 use crate::report::{console, print_findings};
 
 /// Make audited, tested and reproducible release bundles of plugins
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 #[command(
     after_help = "Examples:\n  cargo xtask dist simd\n  cargo xtask dist --verify simd-0.1.0-x86_64-linux.tar.gz"
 )]
@@ -66,6 +66,13 @@ pub fn run(args: &Args, invocation: &Invocation) -> Result<Exit> {
     } else {
         published.iter().flatten().try_for_each(|files| console::out_path(&files[0]))?;
     }
+    Ok(Exit::success_if(published.is_some()))
+}
+
+/// For `ci`, whose stdout is the tests'.
+pub fn release_all(build: &BuildArgs, project: &Project, invocation: &Invocation) -> Result<Exit> {
+    let published = release(&Args { build: build.clone(), ..Args::default() }, project, invocation)?;
+    published.iter().flatten().for_each(|files| console::status("Released", files[0].to_string_lossy()));
     Ok(Exit::success_if(published.is_some()))
 }
 

@@ -19,15 +19,30 @@ pub fn run(_: &Args, invocation: &Invocation) -> Result<Exit> {
     interrupt::watch();
     let project = invocation.optional_project()?;
     let machine = project.map(|project| invocation.machine(project, &BuildArgs::default())).transpose()?;
-    let mut checkups = examine_tools(&invocation.environment, machine.as_ref());
-    checkups.extend(machine.iter().flat_map(|machine| machine.examine()));
-    interrupt::check()?;
+    let checkups = examine(machine.as_ref(), invocation)?;
     if invocation.json {
         console::out_json(&serde_json::json!({ "format": 1, "checks": checkups }))?;
     } else {
         console::out(checkups.iter().map(render).collect::<String>())?;
     }
-    Ok(if checkups.iter().any(|checkup| checkup.status == Health::Broken) { Exit::Missing } else { Exit::Success })
+    Ok(if is_sound(&checkups) { Exit::Success } else { Exit::Missing })
+}
+
+/// For `ci`: the report, and whether nothing is broken.
+pub fn summarise(machine: &crate::prepare::Machine<'_>, invocation: &Invocation) -> Result<(String, bool)> {
+    interrupt::watch();
+    let checkups = examine(Some(machine), invocation)?;
+    Ok((checkups.iter().map(render).collect(), is_sound(&checkups)))
+}
+
+fn examine(machine: Option<&crate::prepare::Machine<'_>>, invocation: &Invocation) -> Result<Vec<Checkup>> {
+    let mut checkups = examine_tools(&invocation.environment, machine);
+    checkups.extend(machine.iter().flat_map(|machine| machine.examine()));
+    interrupt::check().map(|()| checkups)
+}
+
+fn is_sound(checkups: &[Checkup]) -> bool {
+    checkups.iter().all(|checkup| checkup.status != Health::Broken)
 }
 
 fn render(checkup: &Checkup) -> String {

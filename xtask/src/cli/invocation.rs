@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use super::build::BuildArgs;
-use crate::error::{Error, Result};
+use crate::error::{Error, IoContext, Result};
 use crate::load::{Environment, MANIFEST_NAME, OptionValue, Project};
 use crate::prepare::{Machine, Settings, Unpacked, Variant};
 use crate::report::console;
@@ -18,6 +18,8 @@ pub struct Invocation {
     pub shadowed: Vec<Error>,
     /// `-C`, as given.
     pub directory: Option<std::path::PathBuf>,
+    /// The command line, less the program.
+    pub words: Vec<std::ffi::OsString>,
     pub json: bool,
     pub offline: bool,
 }
@@ -43,6 +45,15 @@ impl Invocation {
             Some(program) => vec![program.to_string_lossy().into_owned()],
             None => vec!["cargo".to_owned(), "xtask".to_owned()],
         }
+    }
+
+    /// This very command, split where more flags can go: before any `--`.
+    pub fn own_command(&self) -> Result<(Vec<String>, Vec<String>)> {
+        let program = std::env::current_exe().cannot("find", "this program".as_ref())?.into_os_string();
+        let mut words: Vec<String> =
+            [&program].into_iter().chain(&self.words).map(|word| word.to_string_lossy().into_owned()).collect();
+        let after = words.split_off(words.iter().position(|word| word == "--").unwrap_or(words.len()));
+        Ok((words, after))
     }
 
     /// The value of each of the project's options.

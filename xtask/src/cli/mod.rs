@@ -3,6 +3,8 @@
 mod audit;
 mod build;
 mod check;
+mod ci;
+mod clean;
 mod collate;
 mod compare;
 mod dist;
@@ -14,11 +16,15 @@ mod invocation;
 mod list;
 mod locate;
 mod pipeline;
+mod profiles;
 mod project_options;
+mod report;
 mod run_flags;
 mod selection;
 mod setup;
+mod slurm;
 mod test;
+mod watch;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -70,6 +76,14 @@ enum Command {
     },
     Dist(dist::Args),
     Audit(audit::Args),
+    Ci(Box<ci::Args>),
+    Report(report::Args),
+    Clean(clean::Args),
+    /// Print a shell's completion script
+    #[command(after_help = "Example:\n  xtask completions bash > ~/.local/share/bash-completion/completions/xtask")]
+    Completions {
+        shell: clap_complete::Shell,
+    },
     Doctor(doctor::Args),
     Setup(setup::Args),
     #[command(name = crate::native::DESCRIBE_COMMAND, hide = true)]
@@ -113,8 +127,17 @@ fn dispatch(args: Vec<OsString>) -> Result<i32> {
     let environment = Environment::capture(project_options::start_folder(&args).as_deref())?;
     let project = Project::find(&environment);
     let manifest = project.as_ref().ok().and_then(Option::as_ref).map(|project| &project.manifest);
-    let (command, shadowed) = project_options::add_to(Cli::command(), manifest);
-    let matches = match command.try_get_matches_from([OsString::from("xtask")].into_iter().chain(args)) {
+    let (mut command, shadowed) = project_options::add_to(Cli::command(), manifest);
+    let parse = |command: &mut clap::Command, words: &[OsString]| {
+        command.try_get_matches_from_mut([&["xtask".into()], words].concat())
+    };
+    let mut parsed = parse(&mut command, &args);
+    if let Some((matches, manifest)) = parsed.as_ref().ok().zip(manifest)
+        && let Some(words) = profiles::apply(&args, matches, &command, manifest)?
+    {
+        parsed = parse(&mut command, &words);
+    }
+    let matches = match parsed {
         Ok(matches) => matches,
         Err(usage) => return explain_usage(&usage, project.err()).map(i32::from),
     };
@@ -122,6 +145,7 @@ fn dispatch(args: Vec<OsString>) -> Result<i32> {
     let invocation = Invocation {
         option_arguments: project_options::given(&matches, manifest),
         directory: cli.directory,
+        words: args,
         json: cli.json,
         offline: cli.offline || environment.is_on("XTASK_OFFLINE"),
         environment,
@@ -143,6 +167,14 @@ fn dispatch(args: Vec<OsString>) -> Result<i32> {
         Command::Check(args) => check::run(&args, &invocation),
         Command::Dist(args) => dist::run(&args, &invocation),
         Command::Audit(args) => audit::run(&args, &invocation),
+        Command::Ci(args) => ci::run(&args, &invocation),
+        Command::Report(args) => report::run(&args, &invocation),
+        Command::Clean(args) => clean::run(&args, &invocation),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "xtask", &mut script);
+            console::out_raw(script).map(|()| Exit::Success)
+        }
         Command::Doctor(args) => doctor::run(&args, &invocation),
         Command::Setup(args) => setup::run(&args, &invocation),
         Command::DescribeTestBinary { report, binary, .. } => {

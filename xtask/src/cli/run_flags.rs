@@ -39,6 +39,17 @@ pub struct RunArgs {
     /// Run one case at the terminal under WRAPPER, such as gdb or 'valgrind -q'
     #[arg(long, value_name = "WRAPPER")]
     pub debug: Option<String>,
+    /// Do not run a case that has passed before, when nothing that it is made of has changed
+    #[arg(long)]
+    pub changed: bool,
+    /// Run with --changed whenever a file of the project changes
+    #[arg(long)]
+    pub watch: bool,
+    #[arg(long, hide = true)]
+    pub no_watch: bool,
+    /// Put this run's results and logs here, instead of in the work folder
+    #[arg(long, value_name = "DIR")]
+    pub run_dir: Option<PathBuf>,
     /// Store what differs from an `expect.snapshot`, instead of failing
     #[arg(long)]
     pub bless: bool,

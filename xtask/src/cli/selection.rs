@@ -6,8 +6,8 @@ use super::Invocation;
 use crate::error::{Error, Exit, Result};
 use crate::load::{Condition, Project, Span, Suites};
 use crate::prepare::Machine;
-use crate::report::{History, console};
-use crate::select::{Selection, Tiers};
+use crate::report::{History, Results, console};
+use crate::select::{Selection, Shard, Tiers};
 
 const DEFAULT_LEVEL: u32 = 2;
 
@@ -26,6 +26,15 @@ pub struct SelectionArgs {
     /// Run only on this target or kind, which must be available [env: XTASK_TARGETS]
     #[arg(long = "target", value_name = "TARGET", value_delimiter = ',')]
     pub targets: Vec<String>,
+    /// Take further flags from the manifest's [profile.NAME]
+    #[arg(long, value_name = "NAME")]
+    pub profile: Option<String>,
+    /// Keep the Kth of N parts, which together have every case once
+    #[arg(long, value_name = "K/N")]
+    pub shard: Option<Shard>,
+    /// Balance shards by the times in these results of an earlier run
+    #[arg(long, value_name = "FILE")]
+    pub timings: Option<std::path::PathBuf>,
     /// Keep only the cases that failed when they last ran
     #[arg(long)]
     pub rerun_failed: bool,
@@ -59,9 +68,15 @@ impl SelectionArgs {
                 .help("run `cargo xtask test` first")
         };
         let history = self.rerun_failed.then(|| History::load(&project.out_dir).ok_or_else(no_history)).transpose()?;
+        let timings =
+            self.timings.as_ref().map(|path| Results::load(&invocation.environment.path(path))).transpose()?;
         Ok(Selection {
             filters: self.filters.clone(),
             exact: self.exact,
+            shard: self.shard,
+            timings: timings.map(|results| {
+                results.records.into_iter().filter(|it| !it.cached).map(|it| (it.id, it.seconds)).collect()
+            }),
             bundled: Vec::new(),
             suite_ids: suites.suites.iter().map(|suite| suite.id.clone()).collect(),
             condition: Condition::all(conditions.collect::<Result<_>>()?),

@@ -5,12 +5,16 @@ use std::path::PathBuf;
 use super::Invocation;
 use super::build::BuildArgs;
 use super::pipeline::Pipeline;
+use super::report::ReportFiles;
 use super::run_flags::RunArgs;
 use super::selection::SelectionArgs;
+use super::slurm::SlurmArgs;
+use crate::check::Status;
 use crate::dist::{Bundle, native_platform};
 use crate::error::{Error, Exit, Result};
 use crate::load::{Action, Kind, Project};
-use crate::report::{self, Dump, History, Recorder, RunStore, Terminal, console};
+use crate::report::{self, Dump, History, Recorder, Results, RunStore, Terminal, console};
+use crate::run::Passes;
 use crate::select::{Case, Selected, Selection};
 use crate::sys::interrupt;
 use crate::{plan, tosa};
@@ -20,11 +24,15 @@ use crate::{plan, tosa};
 #[command(after_help = "Examples:\n  cargo xtask test\n  cargo xtask test conv --target simd -E '!param(dtype=i8)'")]
 pub struct Args {
     #[command(flatten)]
-    build: BuildArgs,
+    pub build: BuildArgs,
     #[command(flatten)]
     selection: SelectionArgs,
     #[command(flatten)]
     run: RunArgs,
+    #[command(flatten)]
+    reports: ReportFiles,
+    #[command(flatten)]
+    pub slurm: SlurmArgs,
     /// Test this release bundle in place of its backend's build, with the cases that use it; repeatable
     #[arg(long = "bundle", value_name = "FILE", help_heading = "Selection")]
     bundles: Vec<PathBuf>,
@@ -42,7 +50,7 @@ impl Args {
 
 /// Where a run's results go.
 #[derive(Clone, Copy, PartialEq)]
-enum Output {
+pub enum Output {
     Lines,
     Json,
     /// Another command owns stdout.
@@ -50,7 +58,21 @@ enum Output {
 }
 
 pub fn run(args: &Args, invocation: &Invocation) -> Result<Exit> {
-    execute(args, invocation.project()?, invocation, if invocation.json { Output::Json } else { Output::Lines })
+    let project = invocation.project()?;
+    if args.run.watch && !args.run.no_watch {
+        let outputs = args
+            .reports
+            .paths()
+            .chain(&args.run.run_dir)
+            .chain(&args.run.dump_path)
+            .map(|path| invocation.environment.path(path));
+        return super::watch::run(
+            project,
+            invocation,
+            &outputs.chain(invocation.environment.get_path(tosa::BASE_VARIABLE)).collect::<Vec<_>>(),
+        );
+    }
+    execute(args, project, invocation, if invocation.json { Output::Json } else { Output::Lines }).map(|(exit, _)| exit)
 }
 
 /// For `dist`: whether the cases that use these bundles pass.
@@ -65,7 +87,7 @@ pub fn test_bundles(
             console::warning(&Error::usage(format!("nothing was tested: {}", error.message)));
             Ok(true)
         }
-        tested => interrupt::check().and(tested).map(|exit| exit == Exit::Success),
+        tested => interrupt::check().and(tested).map(|(exit, _)| exit == Exit::Success),
     }
 }
 
@@ -90,12 +112,14 @@ fn with_bundles(args: &Args, project: &Project, invocation: &Invocation) -> Resu
     Ok(build)
 }
 
-fn execute(args: &Args, project: &Project, invocation: &Invocation, output: Output) -> Result<Exit> {
+pub fn execute(args: &Args, project: &Project, invocation: &Invocation, output: Output) -> Result<(Exit, Results)> {
+    // A Slurm task leaves all reports to the run that submitted it.
+    let reports = !args.slurm.as_slurm_task;
     let build = with_bundles(args, project, invocation)?;
     let settings =
         plan::Settings { is_sanitized: !build.sanitize.is_empty(), ..args.run.plan_settings(&invocation.environment) };
     let mut pipeline = Pipeline::load(invocation, project, &build, &args.selection, settings)?;
-    let dump_folder = args.run.dump_path.as_ref().map(|folder| invocation.environment.path(folder));
+    let dump_folder = args.run.dump_path.as_ref().filter(|_| reports).map(|folder| invocation.environment.path(folder));
     let dump_name = dump_folder
         .as_ref()
         .map(|folder| Dump::name(folder, &args.run.dump_prefix, &args.run.date_format))
@@ -111,34 +135,45 @@ fn execute(args: &Args, project: &Project, invocation: &Invocation, output: Outp
         return Err(Error::new(Exit::NoCases, "no case that can run here uses the bundle"));
     }
     warn_of_unused_args(&args.run.args, &selected.cases);
-    let planner = pipeline.planner(RunStore::new_folder(&project.out_dir));
-    planner.check(&selected.cases)?;
-    let history = History::load(&project.out_dir).unwrap_or_default();
-    let tasks = plan::tasks(&selected.cases, &project.manifest, |id| history.seconds(id), args.run.shuffle_seed())?;
-
+    let chosen_dir = args.run.run_dir.as_ref().map(|folder| invocation.environment.path(folder));
+    let planner = pipeline.planner(chosen_dir.unwrap_or_else(|| RunStore::new_folder(&project.out_dir)));
     project.create_out_dir()?;
-    let store = RunStore::create(&planner.run_dir, selected.cases.len())?;
+    let mut passes = Passes::load(&planner)?;
+    planner.check(&selected.cases, &mut |case, job| passes.note(case, job))?;
+    let may_skip =
+        args.run.changed && args.run.repeat == 1 && args.run.debug.is_none() && args.slurm.shards().is_none();
+    let unchanged = if may_skip { passes.unchanged(&selected.cases) } else { Default::default() };
+    let history = History::load(&project.out_dir).unwrap_or_default();
+    let tasks =
+        plan::tasks(&selected.cases, &project.manifest, |id| history.seconds(id), args.run.shuffle_seed(), &unchanged)?;
+
+    RunStore::reclaim(&planner.run_dir)?;
+    let store = RunStore::create(&planner.run_dir, &project.out_dir, &selected)?;
     let dump = dump_folder
         .zip(dump_name)
         .map(|(folder, name)| Dump::create(&folder, &args.run.dump_prefix, &name))
         .transpose()?;
-    console::status(
-        "Starting",
-        format!(
-            "{} case(s), {} at a time",
-            tasks.iter().map(|task| task.cases.len()).sum::<usize>(),
-            run_settings.jobs
-        ),
-    );
     let terminal =
         Terminal::new(selected.cases.len(), output != Output::Lines, args.run.no_capture || args.run.debug.is_some());
     let rerun = |id: &str| rerun_command(id, args, invocation);
     let mut recorder = Recorder::new(&selected, terminal, store, dump, &rerun);
-    let collated = invocation.environment.get_path(tosa::BASE_VARIABLE).map(|base| (tosa::Snapshot::of(&base), base));
-    recorder.record_skips(args.run.no_skips)?;
-    let ran = crate::run::run(&planner, &selected.cases, &tasks, &pipeline.discoveries, &run_settings, &mut |event| {
-        recorder.handle(event)
-    });
+    let collated = invocation
+        .environment
+        .get_path(tosa::BASE_VARIABLE)
+        .filter(|_| reports)
+        .map(|base| (tosa::Snapshot::of(&base), base));
+    let ran = match args.slurm.shards() {
+        Some(shards) => args.slurm.run(shards, &selected.cases, &planner.run_dir, &mut recorder, invocation),
+        None => {
+            let count: usize = tasks.iter().map(|task| task.cases.len()).sum();
+            recorder.status("Starting", &format!("{count} case(s), {} at a time", run_settings.jobs));
+            recorder.record_skips(args.run.no_skips)?;
+            recorder.record_cached(&unchanged)?;
+            crate::run::run(&planner, &selected.cases, &tasks, &pipeline.discoveries, &run_settings, &mut |event| {
+                recorder.handle(event)
+            })
+        }
+    };
 
     if let Some(Err(unindexed)) = collated.map(|(before, base)| tosa::Index::update(&base, &before)) {
         console::warning(&unindexed);
@@ -148,11 +183,20 @@ fn execute(args: &Args, project: &Project, invocation: &Invocation, output: Outp
         Ok(()) if interrupt::requested() => "interrupted",
         Ok(()) => "--max-fail was reached",
     };
-    let results = ran.and(recorder.finish(why_stopped, output == Output::Json))?;
-    if args.run.debug.is_none() {
-        History::update(&project.out_dir, &results.records)?;
+    let (results, is_success) = ran.and(recorder.finish(why_stopped, output == Output::Json))?;
+    if args.run.debug.is_none() && args.slurm.shards().is_none() {
+        let ran = selected.cases.iter().zip(&results.records).filter(|(_, record)| record.ran.is_some());
+        // After a failure that belongs to no case, such as a teardown's, any of them may be at fault.
+        let is_trusted = is_success || results.summary().failed > 0;
+        passes.save(ran.map(|(case, record)| (case, is_trusted && record.status == Status::Passed)))?;
     }
-    Ok(if interrupt::requested() { Exit::Interrupted } else { Exit::success_if(results.is_success) })
+    if reports && args.run.debug.is_none() {
+        History::update(&project.out_dir, &results.records)?;
+        args.reports.write(&results, &invocation.environment)?;
+    } else if !reports && !interrupt::requested() {
+        crate::files::write_atomically(&planner.run_dir.join(crate::run::slurm::DONE_NAME), "")?;
+    }
+    Ok((if interrupt::requested() { Exit::Interrupted } else { Exit::success_if(is_success) }, results))
 }
 
 /// For `--debug`. A whole id picks its case, even when it is part of other ids.

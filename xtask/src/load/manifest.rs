@@ -9,6 +9,7 @@ use super::expect::Needle;
 use super::names::{self, NameSet, Names};
 use super::node::{Node, Value};
 use super::options::ProjectOption;
+use super::profile::Profile;
 use super::read::{Context, Fields, List, Map, Mention, Read, When};
 use super::release::{Platform, Release};
 use super::tables::{Named, refuse_cycles, tables};
@@ -27,6 +28,7 @@ pub struct Manifest {
     pub libraries: Named<Library>,
     pub targets: Named<Target>,
     pub pools: Named<Pool>,
+    pub profiles: Named<Profile>,
     pub platforms: Named<Platform>,
     pub options: Named<ProjectOption>,
     pub marks: Marks,
@@ -131,7 +133,7 @@ impl Manifest {
         let mut fields = Fields::of(&document, &mut context)?;
         fields.allow(&[
             "version", "suites", "sdk", "backend", "library", "target", "pool", "option", "marks", "expect", "collate",
-            "platform",
+            "platform", "profile",
         ]);
         // A misspelt table is the cause of any unknown name, so it is reported first.
         fields.finish()?;
@@ -143,6 +145,7 @@ impl Manifest {
             targets: Named::read(&document, "target", fields.context, read_target)?,
             pools: Named::read(&document, "pool", fields.context, read_pool)?,
             platforms: Named::read(&document, "platform", fields.context, Platform::read)?,
+            profiles: Named::read(&document, "profile", fields.context, Profile::read)?,
             options: Named::read(&document, "option", fields.context, ProjectOption::read)?,
             marks: fields.or_default("marks")?,
             absent: fields

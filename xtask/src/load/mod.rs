@@ -12,6 +12,7 @@ mod native;
 mod node;
 mod options;
 mod params;
+mod profile;
 mod read;
 mod recipe;
 mod release;

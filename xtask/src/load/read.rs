@@ -61,7 +61,7 @@ pub trait Read: Sized {
 pub struct Fields<'f, 'n> {
     node: &'f Node,
     pub context: &'f mut Context<'n>,
-    known: Vec<&'static str>,
+    known: Vec<&'f str>,
 }
 
 impl<'f, 'n> Fields<'f, 'n> {
@@ -73,6 +73,13 @@ impl<'f, 'n> Fields<'f, 'n> {
     pub fn node(&mut self, key: &'static str) -> Option<&'f Node> {
         self.known.push(key);
         self.node.get(key)
+    }
+
+    /// For a table whose keys somebody else checks.
+    pub fn take_all(&mut self) -> Result<&'f [(Spanned<String>, Node)]> {
+        let entries = self.node.entries()?;
+        self.known.extend(entries.iter().map(|(key, _)| key.as_str()));
+        Ok(entries)
     }
 
     /// Accepts keys that are read elsewhere.

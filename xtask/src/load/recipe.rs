@@ -21,6 +21,8 @@ pub struct Recipe {
     pub files: List<(Template, Template)>,
     /// Links to add to a mirror of the suite's folder, which then stands in for that folder.
     pub stage: Map<Template>,
+    /// Globs of the files that `--changed` cannot see it read.
+    pub inputs: List<Template>,
     pub cwd: Option<Template>,
     pub timeout: Option<Duration>,
     /// Every placeholder in the test or fixture, and a `%{fixture.NAME}` for each one in `uses`.
@@ -37,6 +39,7 @@ impl Recipe {
         let (cwd, timeout) = (fields.optional("cwd")?, fields.optional("timeout")?);
         let files: Map<Template> = fields.or_default("files")?;
         let files = files.with_keys(|key| Template::parse_in(key, &key.span, fields.context))?;
+        let inputs = fields.or_default("inputs")?;
         let stage: Map<Template> = fields.or_default("stage")?;
         if let Some(Entry { key, .. }) = stage.all().find(|link| !crate::files::stays_inside(link.key.as_ref())) {
             return Err(key
@@ -62,7 +65,7 @@ impl Recipe {
         })?;
         let (mentions, judged_libraries) =
             (fields.context.take_mentions(), std::mem::take(&mut fields.context.judged_libraries));
-        Ok(Recipe { action, uses, env, files, stage, cwd, timeout, mentions, judged_libraries })
+        Ok(Recipe { action, uses, env, files, stage, inputs, cwd, timeout, mentions, judged_libraries })
     }
 
     pub fn native(&self) -> Option<&Native> {

@@ -22,6 +22,8 @@ pub struct Job<'p> {
     pub log: PathBuf,
     /// `%{collate}`, when it is used.
     pub collate: Option<PathBuf>,
+    /// All that its backends have built, any of which it may load.
+    pub artifacts: Vec<PathBuf>,
     pub native: Option<NativeJob<'p>>,
 }
 
@@ -89,7 +91,8 @@ impl<'p> Planner<'p> {
             let job = if fixture.cache && self.settings.cache_fixtures {
                 let scope = Scope { fixtures: &originals, ..scope };
                 let expansion = plan_fixture(fixture, Path::new("%{tmp}"), &scope)?;
-                let identity = format!("{}\n{expansion:?}", case.suite.id);
+                let identity =
+                    format!("{}\n{expansion:?}", case.suite.id).replace(&*self.run_dir.to_string_lossy(), "");
                 let shared = self.run_dir.join("fixtures").join(files::escaped_name(&fixture.name, &identity));
                 FixtureJob { copy: Some(own.clone()), ..plan_fixture(fixture, &shared, &scope)? }
             } else {
@@ -109,6 +112,7 @@ impl<'p> Planner<'p> {
             fixtures,
             native: super::native::job(&process, &scope),
             process,
+            artifacts: self.facts.artifact_variables(judge.among())?.into_iter().map(|(_, path)| path.into()).collect(),
             expectation: expectation::plan(&scope)?,
             log: tmp.with_added_extension("log"),
             collate: mentions.any(|mention| mention.placeholder.kind == Kind::Collate).then(|| collate.clone()),

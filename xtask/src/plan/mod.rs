@@ -47,11 +47,12 @@ pub struct Planner<'p> {
 
 impl Planner<'_> {
     /// Plans every case and throws the plans away, so that a mistake in the last one is found before the first runs.
-    pub fn check(&self, cases: &[Case<'_>]) -> Result<()> {
+    pub fn check(&self, cases: &[Case<'_>], see: &mut dyn FnMut(&Case<'_>, &Job<'_>)) -> Result<()> {
         let mut collate_owners: HashMap<PathBuf, &str> = HashMap::new();
         for case in cases.iter().filter(|case| case.skip.is_none() && !case.stands_for_suite()) {
             let slots = vec!["0"; case.devices(self.manifest).map_or(0, |(_, cards)| cards)];
             let job = self.job(case, &slots).map_err(|error| error.help(format!("the case is {}", case.id)))?;
+            see(case, &job);
             let Some(folder) = job.collate else { continue };
             if let Some(other) = collate_owners.insert(folder.clone(), &case.id) {
                 let message = format!("`{other}` and `{}` would both collate into {}", case.id, folder.display());

@@ -1,6 +1,6 @@
 //! The order in which cases start, and what each has to wait for.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use crate::error::Result;
 use crate::load::Manifest;
@@ -40,11 +40,12 @@ pub fn tasks<'p>(
     manifest: &'p Manifest,
     seconds: impl Fn(&str) -> f64,
     shuffle: Option<u64>,
+    unchanged: &HashSet<usize>,
 ) -> Result<Vec<Task<'p>>> {
     let mut tasks: Vec<Task<'p>> = Vec::new();
     for unit in ordered_units(cases, seconds, shuffle) {
         let first = tasks.len();
-        for index in unit.cases {
+        for index in unit.cases.into_iter().filter(|index| !unchanged.contains(index)) {
             let case = &cases[index];
             let devices = case.devices(manifest).map(|(pool, cards)| (pool.name.as_str(), cards));
             let threads = (case.test.threads as usize).max(case.native().map_or(1, |test| test.schedule.threads));

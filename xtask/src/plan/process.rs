@@ -32,6 +32,8 @@ pub struct Process {
     pub files: Vec<(PathBuf, String)>,
     pub timeout: Duration,
     pub stage: Option<Stage>,
+    /// Globs, each with the folder that it starts from.
+    pub inputs: Vec<(PathBuf, String)>,
     /// It cannot start while one of these is missing.
     pub required_files: Vec<PathBuf>,
     /// Why it cannot start at all.
@@ -94,6 +96,9 @@ impl Process {
                     .help("use a relative path without `..`"));
             }
             process.files.push((scope.tmp.join(path), contents.fill(scope)?));
+        }
+        for glob in recipe.inputs.active(judge)? {
+            process.inputs.push((glob.span.folder().to_owned(), glob.fill(scope)?));
         }
         process.export_standard(role, scope)?;
         // A collected test's own parameters are not known while its suite is being listed.

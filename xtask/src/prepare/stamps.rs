@@ -17,14 +17,17 @@ use crate::sys::Stat;
 pub struct Moment(i64);
 
 impl Moment {
+    /// No later than any change to come.
+    pub fn now(folder: &Path) -> Result<Moment> {
+        let clock = folder.join("clock");
+        fs::write(&clock, "tick").cannot("write", &clock)?;
+        Ok(Moment(Stat::of(&clock).map_or(0, |stat| stat.changed)))
+    }
+
     /// Later than every change so far, and no later than any to come.
     pub fn next(folder: &Path) -> Result<Moment> {
         const COARSEST_TICK: Duration = Duration::from_secs(2);
-        let clock = folder.join("clock");
-        let read = || -> Result<i64> {
-            fs::write(&clock, "tick").cannot("write", &clock)?;
-            Ok(Stat::of(&clock).map_or(0, |stat| stat.changed))
-        };
+        let read = || Moment::now(folder).map(|moment| moment.0);
         let (first, started) = (read()?, Instant::now());
         loop {
             let now = read()?;

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use super::console::DIM;
 use super::record::Record;
 use super::render_finding;
-use crate::check::{last_lines, printable};
+use crate::check::printable;
 
 const INDENT: &str = "    ";
 const LINES_SHOWN: usize = 15;
@@ -13,7 +13,8 @@ const LONGEST_COMMAND: usize = 600;
 
 pub fn render_failure(record: &Record, shows_log: bool) -> String {
     let mut text: String = record.findings.iter().map(|finding| render_finding(finding, INDENT)).collect();
-    let tail = record.log.as_deref().filter(|_| shows_log).map(|log| last_lines(log, LINES_SHOWN)).unwrap_or_default();
+    let tail = &record.log_tail
+        [if shows_log { record.log_tail.len().saturating_sub(LINES_SHOWN) } else { record.log_tail.len() }..];
     if !tail.is_empty() {
         let _ = writeln!(text, "{INDENT}{DIM}the log ends with:{DIM:#}");
         tail.iter().for_each(|line| text += &format!("{INDENT}  {DIM}|{DIM:#} {line}\n"));
@@ -31,4 +32,10 @@ pub fn render_failure(record: &Record, shows_log: bool) -> String {
     record.log.iter().for_each(|log| field("log", &log.to_string_lossy()));
     record.repeat.iter().for_each(|repeat| field("rerun", &repeat.command));
     text + "\n"
+}
+
+/// The same as plain text, less the log.
+pub fn explanation(record: &Record) -> String {
+    let text = anstream::adapter::strip_str(&render_failure(record, false)).to_string();
+    text.trim_end().lines().map(|line| line.strip_prefix(INDENT).unwrap_or(line)).collect::<Vec<_>>().join("\n")
 }

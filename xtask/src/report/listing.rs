@@ -32,6 +32,7 @@ pub fn print_listing(selected: &Selected<'_>, json: bool) -> Result<()> {
             cases,
             summary: &summary,
             deselected: &selected.deselected,
+            shard: selected.share.as_ref(),
         });
     }
     for cases in selected.cases.chunks(LINES_PER_WRITE) {

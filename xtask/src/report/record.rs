@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::check::{Finding, Status};
+use crate::check::{Finding, Status, Verdict};
 use crate::select::Case;
 
 pub const FORMAT: u32 = 1;
@@ -27,6 +27,9 @@ pub struct Record {
     pub findings: Vec<Finding>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<String>,
+    /// The end of a failed case's log, for reports that are made where the log is not.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub log_tail: Vec<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ran: Option<Placement>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -38,6 +41,8 @@ pub struct Record {
 pub struct Placement {
     /// Seconds from the start of the run.
     pub start: f64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shard: Option<usize>,
     pub worker: usize,
     pub devices: Vec<String>,
 }
@@ -56,22 +61,39 @@ impl Record {
     /// A case that has not run: selected, or skipped with its reason.
     pub fn of(case: &Case<'_>) -> Record {
         Record {
-            id: case.id.clone(),
             status: if case.skip.is_some() { Status::Skipped } else { Status::Selected },
             reason: case.skip.as_ref().map(|skip| skip.reason.clone()),
             target: case.target.map(|target| target.name.value.clone()),
             params: case.params.iter().map(|(name, value)| ((*name).to_owned(), (*value).into())).collect(),
             marks: case.marks.iter().map(|mark| (*mark).to_owned()).collect(),
+            ..Record::bare(&case.id, Verdict::from_findings(Vec::new()))
+        }
+    }
+
+    /// A case of which only the id and the verdict are known.
+    pub fn bare(id: &str, verdict: Verdict) -> Record {
+        Record {
+            id: id.to_owned(),
+            status: verdict.status,
+            reason: verdict.reason,
+            target: None,
+            params: serde_json::Map::new(),
+            marks: Vec::new(),
             seconds: 0.0,
             attempts: 0,
             cached: false,
             log: None,
             dir: None,
-            findings: Vec::new(),
+            findings: verdict.findings,
             notes: Vec::new(),
+            log_tail: Vec::new(),
             ran: None,
             repeat: None,
         }
+    }
+
+    pub fn with(self, verdict: Verdict) -> Record {
+        Record { status: verdict.status, reason: verdict.reason, findings: verdict.findings, ..self }
     }
 }
 
@@ -119,6 +141,8 @@ pub struct Document<'d, Cases> {
     pub summary: &'d Summary,
     /// How many cases each rule left out.
     pub deselected: &'d BTreeMap<&'static str, usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shard: Option<&'d crate::select::Share>,
 }
 
 /// Any other document of `--json`.

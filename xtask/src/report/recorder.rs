@@ -1,15 +1,19 @@
 //! Turns a run's events into records, and hands each to the terminal, the store and the dump.
 
+use std::collections::HashSet;
 use std::time::Instant;
 
 use super::listing::describe_deselected;
 use super::record::{Document, FORMAT, Placement, Record, Repeat, Summary};
 use super::terminal::last_line;
-use super::{Dump, RunStore, Terminal, console};
-use crate::check::{Status, Verdict};
+use super::{Dump, Results, RunStore, Terminal, console};
+use crate::check::{Status, Verdict, last_lines};
 use crate::error::{Exit, Result};
 use crate::run::{Event, Finished};
 use crate::select::{Case, Selected};
+
+/// Of a failed case's log.
+const LINES_KEPT: usize = 50;
 
 pub struct Recorder<'r, 'p> {
     selected: &'r Selected<'p>,
@@ -22,13 +26,6 @@ pub struct Recorder<'r, 'p> {
     records: Vec<Option<Record>>,
     summary: Summary,
     had_trouble: bool,
-}
-
-/// A finished run.
-pub struct Results {
-    /// In plan order.
-    pub records: Vec<Record>,
-    pub is_success: bool,
 }
 
 impl<'r, 'p> Recorder<'r, 'p> {
@@ -60,6 +57,18 @@ impl<'r, 'p> Recorder<'r, 'p> {
         Ok(())
     }
 
+    /// Records the cases that `--changed` found no reason to run.
+    pub fn record_cached(&mut self, places: &HashSet<usize>) -> Result<()> {
+        let cases = self.selected.cases.iter().enumerate().filter(|(index, _)| places.contains(index));
+        cases.into_iter().try_for_each(|(index, case)| {
+            self.record(index, Record { status: Status::Passed, cached: true, ..Record::of(case) })
+        })
+    }
+
+    pub fn status(&self, verb: &str, subject: &str) {
+        self.terminal.status(verb, subject);
+    }
+
     pub fn handle(&mut self, event: Event) -> Result<()> {
         match event {
             Event::Started { case } => self.terminal.started(case, &self.selected.cases[case].id),
@@ -81,10 +90,21 @@ impl<'r, 'p> Recorder<'r, 'p> {
         let record = Record {
             seconds: microseconds(duration),
             attempts: outcome.attempts,
+            log_tail: outcome
+                .log
+                .iter()
+                .filter(|_| outcome.verdict.status.is_failure())
+                .flat_map(|log| last_lines(log, LINES_KEPT))
+                .collect(),
             log: outcome.log,
             dir,
             notes: outcome.notes,
-            ran: Some(Placement { start: microseconds(started.duration_since(self.start)), worker, devices }),
+            ran: Some(Placement {
+                start: microseconds(started.duration_since(self.start)),
+                shard: self.selected.share.as_ref().map(|share| share.shard.index),
+                worker,
+                devices,
+            }),
             ..self.judged(&self.selected.cases[case], outcome.verdict, &commands)
         };
         self.record(case, record)
@@ -98,29 +118,25 @@ impl<'r, 'p> Recorder<'r, 'p> {
             steps: commands.iter().map(|words| super::shell_line(words)).collect(),
             command: (self.rerun)(&case.id),
         });
-        Record {
-            status: verdict.status,
-            reason: verdict.reason,
-            findings: verdict.findings,
-            repeat,
-            ..Record::of(case)
-        }
+        Record { repeat, ..Record::of(case).with(verdict) }
     }
 
-    fn record(&mut self, index: usize, record: Record) -> Result<()> {
+    pub fn record(&mut self, index: usize, record: Record) -> Result<()> {
         self.terminal.finished(index, &record);
         self.keep(index, record)
     }
 
     fn keep(&mut self, index: usize, record: Record) -> Result<()> {
         self.summary.count(record.status);
+        self.summary.cached += usize::from(record.cached);
         let record = self.records[index].insert(record);
         self.store.append(record)?;
         self.dump.iter_mut().try_for_each(|dump| dump.append(record))
     }
 
+    /// Returns the results, and whether the run succeeded.
     /// Cases that never ran are skipped with `why_stopped`. The totals are printed even if they cannot be stored.
-    pub fn finish(mut self, why_stopped: &str, json: bool) -> Result<Results> {
+    pub fn finish(mut self, why_stopped: &str, json: bool) -> Result<(Results, bool)> {
         let unrun: Vec<usize> = (0..self.records.len()).filter(|&index| self.records[index].is_none()).collect();
         let mut stored = Ok(());
         for &index in &unrun {
@@ -130,6 +146,7 @@ impl<'r, 'p> Recorder<'r, 'p> {
         let records: Vec<Record> = self.records.into_iter().flatten().collect();
         let mut remarks = vec![format!("in {:.2}s", self.start.elapsed().as_secs_f64())];
         remarks.extend((!unrun.is_empty()).then(|| format!("{} not run: {why_stopped}", unrun.len())));
+        remarks.extend((self.summary.cached > 0).then(|| format!("{} unchanged", self.summary.cached)));
         remarks.extend(describe_deselected(&self.selected.deselected));
         self.terminal.finish(&records, &self.summary, &remarks)?;
         if json {
@@ -138,10 +155,11 @@ impl<'r, 'p> Recorder<'r, 'p> {
                 cases: &records,
                 summary: &self.summary,
                 deselected: &self.selected.deselected,
+                shard: self.selected.share.as_ref(),
             })?;
         }
         stored.and(self.store.flush())?;
         self.dump.map(|dump| dump.finish(&last_line(&self.summary))).transpose()?;
-        Ok(Results { records, is_success: self.summary.failed == 0 && !self.had_trouble })
+        Ok((Results { records, share: self.selected.share.clone() }, self.summary.failed == 0 && !self.had_trouble))
     }
 }

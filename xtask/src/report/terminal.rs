@@ -89,7 +89,11 @@ impl Terminal {
         self.running.remove(&case);
         self.bar.inc(1);
         let (style, label) = label(record.status);
-        let time = if record.attempts > 0 { format!("{:7.3}s", record.seconds) } else { String::new() };
+        let time = if record.attempts > 0 {
+            format!("{:7.3}s", record.seconds)
+        } else {
+            if record.cached { "cached" } else { "" }.to_owned()
+        };
         let reason = record.reason.as_ref().filter(|_| !record.status.is_failure());
         let reason =
             reason.map_or(String::new(), |reason| format!(" {DIM}({}){DIM:#}", printable(reason.replace('\n', " "))));
@@ -98,6 +102,10 @@ impl Terminal {
         if record.status.is_failure() {
             self.pending += &render_failure(record, !self.echoes_output);
         }
+    }
+
+    pub fn status(&self, verb: &str, subject: &str) {
+        self.bar.suspend(|| console::status(verb, subject));
     }
 
     pub fn stalled(&mut self, pool: String) {

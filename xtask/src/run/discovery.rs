@@ -6,6 +6,7 @@ use std::sync::Mutex;
 
 use serde::{Deserialize, Serialize};
 
+use super::passes::VOLATILE_VARIABLES;
 use super::supervisor::{Supervisor, Surroundings};
 use crate::check::End;
 use crate::error::{Error, Exit, IoContext, Result};
@@ -17,8 +18,6 @@ use crate::prepare::stamps::{self, Moment, Stamps};
 use crate::sys::interrupt;
 
 const LOG_LIMIT: u64 = 1 << 30;
-/// A shell changes these without anybody meaning anything by it.
-const VOLATILE_VARIABLES: [&str; 4] = ["_", "PWD", "OLDPWD", "SHLVL"];
 
 #[derive(Serialize, Deserialize)]
 struct Remembered {

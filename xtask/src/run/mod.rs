@@ -7,8 +7,10 @@ mod discovery;
 mod fixtures;
 mod launch;
 mod orphans;
+mod passes;
 mod scheduler;
 mod sessions;
+pub mod slurm;
 mod stage;
 mod supervisor;
 
@@ -22,6 +24,7 @@ pub use attempts::Outcome;
 pub use discovery::{discover, listings_dir};
 pub use launch::Launcher;
 pub use orphans::{WATCHDOG_COMMAND, watch_over_run};
+pub use passes::Passes;
 
 use self::crew::Crew;
 use self::devices::Devices;

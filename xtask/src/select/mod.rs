@@ -7,6 +7,7 @@ mod collected;
 mod expand;
 mod needs;
 mod rules;
+mod shard;
 mod skip;
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
@@ -15,6 +16,7 @@ pub use case::{Case, Judge, Origin, Tier, wildcard_matches};
 pub use expand::names_target;
 pub use needs::Needs;
 pub use rules::{Selection, Tiers};
+pub use shard::{Shard, Share};
 pub use skip::{Skip, require_named_targets, usable_slots};
 
 use self::rules::{Collected, Rule};
@@ -30,6 +32,7 @@ pub struct Selected<'p> {
     pub deselected: BTreeMap<&'static str, usize>,
     /// What has to be built for the cases that are not skipped.
     pub backends: BTreeSet<&'p str>,
+    pub share: Option<Share>,
 }
 
 /// Everything that decides which cases there are.
@@ -71,6 +74,12 @@ impl<'p> Selector<'p> {
             if wanted.is_empty() {
                 skip::for_want_of_reference(&mut selected.cases)?;
                 case::sort_by_tier(&mut selected.cases);
+                if let Some(shard) = self.selection.shard {
+                    let all = selected.cases.len();
+                    selected.share =
+                        Some(shard::keep_share(&mut selected.cases, shard, self.selection.timings.as_ref()));
+                    selected.deselected.insert("--shard", all - selected.cases.len());
+                }
                 return Ok(selected);
             }
             brought.extend(wanted);
@@ -82,7 +91,12 @@ impl<'p> Selector<'p> {
         let mut pass = Pass {
             selector: self,
             brought,
-            selected: Selected { cases: Vec::new(), deselected: BTreeMap::new(), backends: BTreeSet::new() },
+            selected: Selected {
+                cases: Vec::new(),
+                deselected: BTreeMap::new(),
+                backends: BTreeSet::new(),
+                share: None,
+            },
             ids: HashSet::new(),
             unmatched_filters: selection.filters.iter().map(String::as_str).collect(),
             any_was_asked_for: false,

@@ -24,6 +24,9 @@ pub struct Selection {
     pub suite_ids: HashSet<String>,
     /// The backends of `--bundle`. With any, only the cases that need one are kept.
     pub bundled: Vec<String>,
+    pub shard: Option<super::Shard>,
+    /// Each case's seconds in an earlier run, to balance shards by.
+    pub timings: Option<std::collections::HashMap<String, f64>>,
     /// For `--rerun-failed`.
     pub failed_ids: Option<HashSet<String>>,
 }

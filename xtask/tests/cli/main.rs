@@ -2,7 +2,11 @@
 
 mod audit;
 mod build;
+mod changed;
 mod check;
+mod ci;
+mod reports;
+mod shards;
 mod collate;
 mod commands;
 mod compare;

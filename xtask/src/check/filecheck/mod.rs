@@ -67,14 +67,22 @@ struct Step {
     directive: Option<Directive>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct CheckFile {
     path: PathBuf,
+    hash: String,
     steps: Vec<Step>,
     implicit: Vec<Directive>,
     defined: Values,
     options: Options,
     pub warnings: Vec<Error>,
+}
+
+/// Equal for equal files and options, which `--changed` relies on.
+impl std::fmt::Debug for CheckFile {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} {:?}", self.hash, self.options)
+    }
 }
 
 /// Points at `part` of a line of a check file. Only that line is copied, since there may be many warnings.
@@ -94,6 +102,7 @@ impl CheckFile {
         let mut declarations = Declarations::default();
         let mut file = CheckFile {
             path: path.to_owned(),
+            hash: crate::files::short_hash(raw),
             steps: Vec::new(),
             implicit: Vec::new(),
             defined: Values::default(),

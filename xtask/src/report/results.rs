@@ -1,0 +1,139 @@
+//! A run's results as a whole: read back from disk, merged across shards, and compared with another run's.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use super::record::{Record, Summary};
+use super::store::RESULTS_NAME;
+use crate::check::{Status, Verdict};
+use crate::error::{Error, IoContext, Result};
+use crate::select::Share;
+
+/// The first line of `results.jsonl`, which has `ids`, or the whole document of `test --json`, which has `cases`.
+#[derive(Deserialize)]
+struct Head {
+    format: u32,
+    #[serde(default)]
+    shard: Option<Share>,
+    ids: Option<Vec<String>>,
+    cases: Option<Vec<Record>>,
+}
+
+#[derive(Default)]
+pub struct Results {
+    /// In plan order.
+    pub records: Vec<Record>,
+    pub share: Option<Share>,
+}
+
+impl Results {
+    /// Reads a run's folder, its `results.jsonl` or the output of `test --json`. A case without a result is an error.
+    pub fn load(path: &Path) -> Result<Results> {
+        let file = if path.is_dir() { &path.join(RESULTS_NAME) } else { path };
+        let bytes = std::fs::read(file).cannot("read", file)?;
+        let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
+        let unreadable = |why: String| {
+            Error::usage(format!("{} holds no results that this release can read: {why}", file.display()))
+        };
+        let mut values = serde_json::Deserializer::from_slice(bytes);
+        let head = Head::deserialize(&mut values).map_err(|error| unreadable(error.to_string()))?;
+        let records = match head {
+            Head { format: 0 | 2.., .. } => {
+                return Err(unreadable(format!("its format is {}", head.format)).help("use a later backend-xtask"));
+            }
+            Head { cases: Some(ref cases), .. } => cases.clone(),
+            Head { ids: Some(ref ids), .. } => {
+                // A killed run may end in half a line.
+                let mut finished: HashMap<String, Record> =
+                    values.into_iter::<Record>().map_while(Result::ok).map(|it| (it.id.clone(), it)).collect();
+                let lost = |id: &String| {
+                    Record::bare(
+                        id,
+                        Verdict::new(Status::Error, "it has no result: the run was killed, or is still going"),
+                    )
+                };
+                ids.iter().map(|id| finished.remove(id).unwrap_or_else(|| lost(id))).collect()
+            }
+            _ => return Err(unreadable("it has no cases".to_owned())),
+        };
+        match records.iter().any(|record| record.status == Status::Selected) {
+            true => Err(unreadable("it is a list of cases that have not run".to_owned())),
+            false => Ok(Results { records, share: head.shard }),
+        }
+    }
+
+    /// Returns the whole, and what keeps the parts from being exactly one run.
+    pub fn merge(parts: Vec<Results>) -> (Results, Vec<String>) {
+        let mut problems = Vec::new();
+        let shares: Vec<&Share> = parts.iter().filter_map(|part| part.share.as_ref()).collect();
+        if let Some(first) = shares.first() {
+            if shares.iter().any(|share| (share.shard.count, &share.plan) != (first.shard.count, &first.plan)) {
+                problems
+                    .push("the shards split different plans; give all the same selection, N and --timings".to_owned());
+            }
+            for index in 1..=first.shard.count {
+                match shares.iter().filter(|share| share.shard.index == index).count() {
+                    1 => {}
+                    0 => problems.push(format!("shard {index}/{} is missing", first.shard.count)),
+                    times => problems
+                        .push(format!("shard {index}/{} is repeated: it was given {times} times", first.shard.count)),
+                }
+            }
+        }
+        let mut by_id: HashMap<String, ((usize, usize), Record)> = HashMap::new();
+        for Results { records, share } in parts {
+            for (index, record) in records.into_iter().enumerate() {
+                let place = (
+                    share.as_ref().and_then(|share| share.places.get(index).copied()).unwrap_or(usize::MAX),
+                    by_id.len(),
+                );
+                match by_id.get_mut(&record.id) {
+                    None => drop(by_id.insert(record.id.clone(), (place, record))),
+                    Some((_, earlier)) => {
+                        problems.extend(problems.is_empty().then(|| format!("the case {} is repeated", record.id)));
+                        // A repeat must not hide a failure.
+                        *earlier = if earlier.status.is_failure() { earlier.clone() } else { record };
+                    }
+                }
+            }
+        }
+        (Results { records: BTreeMap::from_iter(by_id.into_values()).into_values().collect(), share: None }, problems)
+    }
+
+    pub fn summary(&self) -> Summary {
+        let mut summary =
+            Summary { cached: self.records.iter().filter(|record| record.cached).count(), ..Summary::default() };
+        self.records.iter().for_each(|record| summary.count(record.status));
+        summary
+    }
+}
+
+/// The ids whose outcome differs between two runs.
+#[derive(Default, Serialize)]
+pub struct Difference<'r> {
+    pub newly_failing: Vec<&'r str>,
+    pub newly_passing: Vec<&'r str>,
+    pub newly_skipped: Vec<&'r str>,
+    pub gone: Vec<&'r str>,
+}
+
+impl<'r> Difference<'r> {
+    pub fn between(old: &'r Results, new: &'r Results) -> Self {
+        let outcome = |record: &Record| (record.status.is_pass(), record.status.is_failure());
+        let mut before: HashMap<&str, _> =
+            old.records.iter().map(|record| (record.id.as_str(), outcome(record))).collect();
+        let mut difference = Difference::default();
+        for record in new.records.iter().filter(|record| before.remove(record.id.as_str()) != Some(outcome(record))) {
+            match outcome(record) {
+                (true, _) => difference.newly_passing.push(&record.id),
+                (_, true) => difference.newly_failing.push(&record.id),
+                _ => difference.newly_skipped.push(&record.id),
+            }
+        }
+        difference.gone =
+            old.records.iter().map(|record| record.id.as_str()).filter(|id| before.contains_key(id)).collect();
+        difference
+    }
+}
