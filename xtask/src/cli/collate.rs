@@ -13,6 +13,7 @@ use crate::tosa::{self, BASE_VARIABLE, INDEX_NAME, Index, REFERENCE_MODEL, TestN
 
 /// Work with the TOSA test cases under $TOSA_TESTCASES_BASE_PATH
 #[derive(clap::Subcommand)]
+#[command(after_help = "Example:\n  cargo xtask collate verify --replay")]
 pub enum Command {
     /// Create a test's folder for intermediate files, and print it
     #[command(after_help = "Example:\n  cargo xtask collate path --test 'ops/test_add.py::test_add_tosa_INT[randn]'")]

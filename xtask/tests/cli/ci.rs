@@ -1,0 +1,79 @@
+//! `ci`, profiles and the command line as a whole.
+
+use crate::sandbox::Sandbox;
+
+const MANIFEST: &str = "
+    [option.fast]
+    [profile.ci]
+    retries = 1
+    no-skips = true
+    junit = 'reports/junit.xml'
+    [profile.nightly]
+    extends = 'ci'
+    extended_tests = true
+    no-skips = false
+    fast = true
+    slurm.partition = 'npu'";
+
+const SUITE: &str = r#"
+[[test]]
+name = "a,b"
+script = 'echo "::add-mask::x"; echo "100% <b>broken"; false'
+expect.contains = "100% <b>fine"
+[[test]]
+name = "long"
+marks = "extended"
+run = "test %{option.fast} = 1"
+[[test]]
+name = "missing"
+requires = "tool(surely-absent)"
+run = "true""#;
+
+#[test]
+fn a_profile_supplies_flags_and_the_command_line_wins() {
+    let sandbox = Sandbox::project(MANIFEST, SUITE);
+    assert_eq!(
+        sandbox.run("-C tests ci --json").exits(1).has(&["a,b failed", "missing failed"]).case("a,b")["attempts"],
+        2
+    );
+    assert!(sandbox.path("reports/junit.xml").is_file());
+    let nightly = sandbox.run("test --json --profile nightly --retries 0");
+    assert_eq!(nightly.has(&["a,b failed", "missing skipped", "long passed"]).case("a,b")["attempts"], 1);
+    sandbox.run("list --profile nightly").says("::long");
+    sandbox.run("ci --profile nightyl").exits(2).says("did you mean `nightly`?");
+    sandbox
+        .write("xtask.toml", "profile.ci.retrys = 1")
+        .run("ci")
+        .exits(2)
+        .says("xtask.toml:1:12")
+        .says("did you mean `retries`?");
+    sandbox.write("xtask.toml", "profile.ci.retries = 'many'").run("ci").exits(2).says("xtask.toml:1:22");
+}
+
+#[test]
+fn on_github_failures_are_annotated_and_summarised() {
+    let sandbox = Sandbox::project(MANIFEST, SUITE);
+    let outcome = sandbox.run_with("ci", &[("GITHUB_ACTIONS", "true"), ("GITHUB_STEP_SUMMARY", "summary.md")]);
+    outcome
+        .exits(1)
+        .says("::group::Test\n::stop-commands::")
+        .says("\n::error file=tests/s.test.toml,line=3,title=tests/s%3A%3Aa%2Cb::");
+    outcome.says("`100%25 <b>fine`%0A").never_says("\n::add-mask");
+    assert!(outcome.stdout.ends_with("\n0 passed, 2 failed, 0 skipped\n"));
+    assert!(sandbox.read("summary.md").contains("100% &lt;b&gt;fine"));
+}
+
+#[test]
+fn every_command_has_an_example_and_completions_know_them() {
+    let sandbox = Sandbox::empty();
+    let help = sandbox.run("--help").stdout;
+    let listed = help.split_once("Commands:\n").unwrap().1.lines().take_while(|line| !line.is_empty());
+    let commands: Vec<&str> =
+        listed.filter_map(|line| line.split_whitespace().next()).filter(|name| *name != "help").collect();
+    assert!(commands.len() >= 17, "{commands:?}");
+    let script = sandbox.run("completions bash").stdout;
+    for command in commands {
+        sandbox.run(&format!("{command} --help")).exits(0).says("Example");
+        assert!(script.contains(command));
+    }
+}

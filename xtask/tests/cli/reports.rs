@@ -1,0 +1,114 @@
+//! JUnit, HTML and stored results.
+
+use std::process::Command;
+
+use crate::sandbox::{Outcome, Sandbox, send_signal, wait_until};
+
+const SUITE: &str = r#"test = [
+    { name = "odd </script><img src=x> & \"]]>\"", script = '''printf '\e[31mred\e[0m ]]> <b> \0 \1 \377 \357\277\276 end\n'; false''' },
+    { name = "fine", run = "echo all good on %{target}" },
+    { name = "absent", run = "surely-absent" },
+    { name = "left_out", run = "true", skip_if = "true" },
+]"#;
+const TARGETS: &str = "target = { cpu = {}, npu = {} }";
+
+#[test]
+fn junit_survives_any_bytes() {
+    let sandbox = Sandbox::project(TARGETS, SUITE);
+    sandbox.run("test --junit out/junit.xml").exits(1);
+    let read = "import json, xml.etree.ElementTree as E; root = E.parse('out/junit.xml').getroot()
+print(json.dumps([root.attrib, [[c.get('classname'), c.get('name'), [e.tag for e in c], c.findtext('system-out')] for c in root.iter('testcase')]]))";
+    let parsed = Outcome::of(Command::new("python3").args(["-c", read]).current_dir(&sandbox.root)).json();
+    assert_eq!(["tests", "failures", "errors", "skipped"].map(|count| &parsed[0][count]), ["5", "1", "1", "1"]);
+    let odd = serde_json::json!([
+        "tests/s",
+        "odd </script><img src=x> & \"]]>\"",
+        ["failure", "system-out"],
+        "red ]]> <b> � � � � end\n"
+    ]);
+    assert_eq!((&parsed[1][0], &parsed[1][1][3]), (&odd, &"all good on cpu\n".into()));
+}
+
+fn rendered(sandbox: &Sandbox, page: &str) -> String {
+    let quiet = [
+        "--headless",
+        "--disable-gpu",
+        "--no-first-run",
+        "--disable-background-networking",
+        "--disable-component-update",
+        "--disable-sync",
+    ];
+    let mut chromium = Command::new("chromium");
+    chromium.args(quiet).arg(format!("--user-data-dir={}", sandbox.path("chromium").display()));
+    // Chromium refuses to start as root with its sandbox on.
+    chromium.args(rustix::process::geteuid().is_root().then_some("--no-sandbox"));
+    let dom = Outcome::of(chromium.arg("--dump-dom").arg(format!("file://{}/{page}", sandbox.root.display())))
+        .exits(0)
+        .stdout
+        .clone();
+    dom.split_once("<script").unwrap().0.to_owned()
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn the_page_shows_a_grid_and_the_first_failure_and_draws_only_what_is_on_show() {
+    let sandbox = Sandbox::project(TARGETS, SUITE);
+    let mut results = sandbox.run("test --json --html report.html").json();
+    let page = rendered(&sandbox, "report.html");
+    for text in [
+        "2 passed, 2 failed, 1 skipped",
+        "<th>npu</th>",
+        "<th>tests/s::fine</th>",
+        "&lt;img src=x&gt;",
+        "exit code 1",
+        "red ]]&gt;",
+    ] {
+        assert!(page.contains(text), "no {text} in {page}");
+    }
+    assert!(!page.contains("<img") && rendered(&sandbox, "report.html#fine").contains("2 of 5 cases"));
+
+    let copy = |number| {
+        serde_json::from_str(&results["cases"][1].to_string().replace("::fine", &format!("::fine{number}"))).unwrap()
+    };
+    results["cases"] = serde_json::Value::Array((0..20_000).map(copy).collect());
+    sandbox.write("many.json", results.to_string()).run("report many.json --html many.html").exits(0);
+    let page = rendered(&sandbox, "many.html");
+    assert!(page.contains("20000 of 20000 cases") && page.matches("<tr>").count() == 201);
+}
+
+#[test]
+fn a_killed_run_keeps_what_it_had() {
+    let sandbox = Sandbox::project("", "test = [{ name = 'done', run = 'true' }, { name = 'cut', run = 'sleep 600' }]");
+    let run = sandbox.start("test -j1");
+    wait_until("the first result is stored", || sandbox.run("report").stdout.contains("1 passed"));
+    send_signal(&run, "KILL");
+    Outcome::of_child(run);
+    sandbox.run("report --json").exits(1).has(&["done passed", "cut error"]);
+}
+
+#[test]
+fn a_diff_lists_what_changed() {
+    let sandbox = Sandbox::project(
+        "",
+        "test = [{ name = 'a', run = 'true' }, { name = 'b', run = 'false' }, { name = 'c', run = 'true' }, { name = 'd', run = 'true' }]",
+    );
+    sandbox.run("test --run-dir old");
+    sandbox.write("tests/s.test.toml", "test = [{ name = 'a', run = 'false' }, { name = 'b', run = 'true' }, { name = 'c', run = 'true', skip_if = 'true' }]");
+    sandbox.run("test --run-dir new");
+    let expected = serde_json::json!({"format": 1, "newly_failing": ["tests/s::a"], "newly_passing": ["tests/s::b"], "newly_skipped": ["tests/s::c"], "gone": ["tests/s::d"]});
+    assert_eq!(sandbox.run("report --json --diff old new").exits(1).json(), expected);
+    sandbox.run("report --diff new new").exits(0);
+    sandbox.run("report xtask.toml").exits(2).says("holds no results");
+}
+
+#[test]
+fn clean_removes_only_what_the_tool_made() {
+    let sandbox = Sandbox::project("", "test = [{ name = 'a', run = 'true' }]");
+    sandbox.run("test").exits(0);
+    sandbox.write("target/xtask/mine.txt", "").run("clean --all").exits(0);
+    assert_eq!(sandbox.path("target/xtask").read_dir().unwrap().count(), 2);
+    let shared = [("XTASK_OUT_DIR", "shared")];
+    sandbox.write("shared/dist/mine.txt", "").run_with("test", &shared).exits(0);
+    sandbox.run_with("clean", &shared).exits(0);
+    assert!(sandbox.path("shared/dist/mine.txt").exists() && !sandbox.path("shared/runs").exists());
+}
