@@ -21,6 +21,8 @@ TOPICS = [
     "tensors",
     "logs",
     "drivers",
+    "changed",
+    "startup",
 ]
 
 

@@ -30,7 +30,11 @@ pub fn condition(text: &str) {
     }
 }
 
-/// Text with placeholders is also split into words, or read as a regex.
+/// Text with placeholders is also split into words, or read as a regex. Compiling one is slow, so few inputs ask for that.
 pub fn placeholders(text: &str) {
-    let _ = (Template::parse(text, &Span::of("fuzz", text)), split_words(text), Pattern::new(text));
+    let _ = (
+        Template::parse(text, &Span::of("fuzz", text)),
+        split_words(text),
+        text.strip_prefix("grep ").map(Pattern::new),
+    );
 }
