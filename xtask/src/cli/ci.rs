@@ -23,7 +23,13 @@ pub fn run(args: &Args, invocation: &Invocation) -> Result<Exit> {
     }
     let project = invocation.project()?;
     let github = GitHub::detect(&invocation.environment, &project.root).filter(|_| !invocation.json);
-    let print = |text: String| if invocation.json { Ok(console::err(text)) } else { console::out(text) };
+    let print = |text: String| {
+        if !invocation.json {
+            return console::out(text);
+        }
+        console::err(text);
+        Ok(())
+    };
     let step = |title: &str, step: &mut dyn FnMut() -> Result<Exit>| match &github {
         Some(github) => github.group(title, step),
         None => step(),

@@ -74,7 +74,10 @@ impl SlurmArgs {
                 record.ran.iter_mut().for_each(|ran| ran.shard = Some(shard));
                 match waiting.remove(record.id.as_str()) {
                     Some(index) => recorder.record(index, *record),
-                    None => Ok(strangers.extend(record.status.is_failure().then_some(record.id))),
+                    None => {
+                        strangers.extend(record.status.is_failure().then_some(record.id));
+                        Ok(())
+                    }
                 }
             }
             News::Tick => recorder.handle(Event::Tick),

@@ -147,6 +147,7 @@ impl<'r, 'p> Recorder<'r, 'p> {
         let mut remarks = vec![format!("in {:.2}s", self.start.elapsed().as_secs_f64())];
         remarks.extend((!unrun.is_empty()).then(|| format!("{} not run: {why_stopped}", unrun.len())));
         remarks.extend((self.summary.cached > 0).then(|| format!("{} unchanged", self.summary.cached)));
+        remarks.extend(self.had_trouble.then(|| "an error outside any case fails the run".to_owned()));
         remarks.extend(describe_deselected(&self.selected.deselected));
         self.terminal.finish(&records, &self.summary, &remarks)?;
         if json {

@@ -1,6 +1,7 @@
 //! For `--changed`: remembers what each passed case was made of, by content.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -32,6 +33,36 @@ struct Contents {
     stats: Vec<(PathBuf, Option<Stat>)>,
 }
 
+/// Which files words stand for, in one folder and with one PATH.
+struct Names {
+    /// Most words are no file, and listing these folders once is cheaper than asking for each.
+    present: HashSet<OsString>,
+    files: HashMap<String, Vec<PathBuf>>,
+}
+
+impl Names {
+    fn of(cwd: &Path, path: &str) -> Names {
+        let entries = std::env::split_paths(path)
+            .map(|folder| cwd.join(folder))
+            .chain([cwd.to_owned()])
+            .flat_map(|folder| folder.read_dir());
+        Names { present: entries.flatten().flatten().map(|entry| entry.file_name()).collect(), files: HashMap::new() }
+    }
+
+    fn files(&mut self, word: &str, cwd: &Path, path: &str) -> &[PathBuf] {
+        if !word.contains('/') && !self.present.contains(OsStr::new(word)) {
+            return &[];
+        }
+        self.files.entry(word.to_owned()).or_insert_with(|| {
+            [Some(files::resolve(cwd, word)), which(word, path.as_ref(), cwd)]
+                .into_iter()
+                .flatten()
+                .filter(|file| file.is_file())
+                .collect()
+        })
+    }
+}
+
 pub struct Passes<'p> {
     planner: &'p Planner<'p>,
     memory: Memory,
@@ -40,8 +71,8 @@ pub struct Passes<'p> {
     contents: Vec<Contents>,
     /// By a file, and the loader's path.
     places: HashMap<(PathBuf, String), usize>,
-    /// By a word, the folder that it starts from, and PATH.
-    named: HashMap<(String, PathBuf, String), Vec<PathBuf>>,
+    /// By the folder that words start from, and PATH.
+    surroundings: HashMap<(PathBuf, String), Names>,
     /// Each case's key and its places in `contents`, unless something about it cannot be known.
     cases: HashMap<String, (String, Vec<usize>)>,
 }
@@ -57,7 +88,7 @@ impl<'p> Passes<'p> {
             inherited: files::short_hash(format!("{} {inherited:?}", env!("CARGO_PKG_VERSION"))),
             contents: Vec::new(),
             places: HashMap::new(),
-            named: HashMap::new(),
+            surroundings: HashMap::new(),
             cases: HashMap::new(),
         })
     }
@@ -100,15 +131,13 @@ impl<'p> Passes<'p> {
     fn files_of(&mut self, process: &Process) -> Vec<PathBuf> {
         let (path, planner) = (self.variable(process, "PATH"), self.planner);
         let mut found = Vec::new();
+        // A case's own folder does not exist yet, so one listing serves all that run in theirs.
+        let cwd = if process.cwd.starts_with(&planner.run_dir) { &planner.run_dir } else { &process.cwd };
+        let cwd = process.stage.as_ref().map_or(cwd.clone(), |stage| stage.original_of(&process.cwd));
+        let names = self.surroundings.entry((cwd.clone(), path.clone())).or_insert_with(|| Names::of(&cwd, &path));
         let mut name = |word: &str, is_wanted: fn(&Path) -> bool| {
-            if !word.is_empty() && !Path::new(word).starts_with(&planner.run_dir) {
-                let files =
-                    self.named.entry((word.to_owned(), process.cwd.clone(), path.clone())).or_insert_with(|| {
-                        let candidates =
-                            [Some(files::resolve(&process.cwd, word)), which(word, path.as_ref(), &process.cwd)];
-                        candidates.into_iter().flatten().filter(|file| file.is_file()).collect()
-                    });
-                found.extend(files.iter().filter(|file| is_wanted(file)).cloned());
+            if !Path::new(word).starts_with(&planner.run_dir) {
+                found.extend(names.files(word, &cwd, &path).iter().filter(|file| is_wanted(file)).cloned());
             }
         };
         // A script's words may as well be files that it writes, so only its programs count.
