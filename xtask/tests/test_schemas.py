@@ -105,9 +105,10 @@ def test_unknown_key_is_refused(kind, text):
     assert errors(kind, tomllib.loads(f"{text}\nmisspelt = 1")) != []
 
 
-def test_profile_takes_any_flag_but_no_table():
+def test_profile_takes_any_flag_but_a_table_only_for_slurm():
     flags = {"extends": "base", "no-skips": True, "retries": 2, "junit": "a.xml", "target": ["a"]}
     assert errors("manifest", {"profile": {"ci": flags}}) == []
+    assert errors("manifest", {"profile": {"ci": {"slurm": {"time": "2:00:00"}}}}) == []
     assert errors("manifest", {"profile": {"ci": {"retries": {"count": 2}}}}) != []
 
 
