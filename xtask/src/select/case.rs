@@ -103,32 +103,21 @@ impl<'p> Case<'p> {
 
     /// The cases that run whenever this one does, whatever the filters say.
     pub fn companions(&self) -> Vec<String> {
-        self.native()
-            .iter()
-            .flat_map(|test| &test.schedule.brings)
-            .map(|id| self.sibling_id(id))
-            .chain(self.reference_id())
-            .collect()
+        self.siblings_and_reference(self.native().iter().flat_map(|test| &test.schedule.brings))
     }
 
     /// The cases that have to finish first, if they run.
     pub fn predecessors(&self) -> Vec<String> {
-        self.native()
-            .iter()
-            .flat_map(|test| &test.schedule.after)
-            .map(|id| self.sibling_id(id))
-            .chain(self.reference_id())
-            .collect()
+        self.siblings_and_reference(self.native().iter().flat_map(|test| &test.schedule.after))
     }
 
     /// The cases whose failure keeps this one from running.
     pub fn prerequisites(&self) -> Vec<String> {
-        self.native()
-            .iter()
-            .flat_map(|test| &test.schedule.requires)
-            .map(|id| self.sibling_id(id))
-            .chain(self.reference_id())
-            .collect()
+        self.siblings_and_reference(self.native().iter().flat_map(|test| &test.schedule.requires))
+    }
+
+    fn siblings_and_reference<'i>(&self, native_ids: impl Iterator<Item = &'i String>) -> Vec<String> {
+        native_ids.map(|id| self.sibling_id(id)).chain(self.reference_id()).collect()
     }
 
     /// The same case on the target that `compare` names, unless this is that one.
