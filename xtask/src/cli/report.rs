@@ -61,7 +61,7 @@ pub fn run(args: &Args, invocation: &Invocation) -> Result<Exit> {
     };
     args.files.write(&results, &invocation.environment)?;
     let summary = results.summary();
-    let mut terminal = Terminal::new(0, invocation.json, false);
+    let mut terminal = Terminal::new(0, invocation.json, report::CaseOutput::Logged);
     results.records.iter().filter(|record| record.status.is_failure()).for_each(|record| terminal.finished(0, record));
     problems.iter().try_for_each(|problem| terminal.trouble(&Error::usage(problem)))?;
     terminal.finish(&results.records, &summary, &[format!("{} case(s)", results.records.len())])?;

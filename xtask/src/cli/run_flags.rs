@@ -6,7 +6,7 @@ use clap::value_parser;
 
 use crate::error::{Error, Result};
 use crate::load::split_words;
-use crate::report::console;
+use crate::report::{CaseOutput, console};
 use crate::{plan, run};
 
 #[derive(clap::Args, Clone)]
@@ -103,6 +103,14 @@ impl RunArgs {
             echoes_output: self.no_capture,
             debug_wrapper: self.debug.as_deref().map(wrapper_words).transpose()?,
         })
+    }
+
+    pub fn case_output(&self) -> CaseOutput {
+        match self {
+            RunArgs { debug: Some(_), .. } => CaseOutput::Direct,
+            RunArgs { no_capture: true, .. } => CaseOutput::Echoed,
+            _ => CaseOutput::Logged,
+        }
     }
 
     /// Says which seed it chose, so that the order can be had again.

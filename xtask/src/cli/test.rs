@@ -153,8 +153,7 @@ pub fn execute(args: &Args, project: &Project, invocation: &Invocation, output: 
         .zip(dump_name)
         .map(|(folder, name)| Dump::create(&folder, &args.run.dump_prefix, &name))
         .transpose()?;
-    let terminal =
-        Terminal::new(selected.cases.len(), output != Output::Lines, args.run.no_capture || args.run.debug.is_some());
+    let terminal = Terminal::new(selected.cases.len(), output != Output::Lines, args.run.case_output());
     let rerun = |id: &str| rerun_command(id, args, invocation);
     let mut recorder = Recorder::new(&selected, terminal, store, dump, &rerun);
     let collated = invocation

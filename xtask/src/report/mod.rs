@@ -26,7 +26,7 @@ pub use record::{Record, Versioned};
 pub use recorder::Recorder;
 pub use results::{Difference, Results};
 pub use store::{RESULTS_NAME, RunStore};
-pub use terminal::{Terminal, last_line};
+pub use terminal::{CaseOutput, Terminal, last_line};
 
 use crate::error::{IoContext, Result};
 use crate::files;

@@ -22,11 +22,20 @@ struct Running {
     slow_after: Duration,
 }
 
+/// Where what cases print goes.
+#[derive(Clone, Copy, PartialEq)]
+pub enum CaseOutput {
+    Logged,
+    /// `--no-capture`: we copy it to the screen.
+    Echoed,
+    /// `--debug`: the case has the terminal, so any line of ours would land in the middle of its own.
+    Direct,
+}
+
 pub struct Terminal {
     /// Under `--json`, stdout is taken.
     uses_stdout: bool,
-    /// Under `--no-capture`, logs are on the screen already.
-    echoes_output: bool,
+    case_output: CaseOutput,
     bar: ProgressBar,
     pending: String,
     running: BTreeMap<usize, Running>,
@@ -52,16 +61,16 @@ pub fn last_line(summary: &Summary) -> String {
 }
 
 impl Terminal {
-    /// `is_shared` says that cases write to the terminal too.
-    pub fn new(cases: usize, json: bool, is_shared: bool) -> Terminal {
-        let bar = if is_shared { ProgressBar::hidden() } else { ProgressBar::new(cases as u64) };
+    pub fn new(cases: usize, json: bool, case_output: CaseOutput) -> Terminal {
+        let bar =
+            if case_output == CaseOutput::Logged { ProgressBar::new(cases as u64) } else { ProgressBar::hidden() };
         if let Ok(style) = ProgressStyle::with_template("    Running [{elapsed:>8}] [{bar:20}] {pos}/{len} {wide_msg}")
         {
             bar.set_style(style.progress_chars("=> "));
         }
         Terminal {
             uses_stdout: !json,
-            echoes_output: is_shared,
+            case_output,
             bar,
             pending: String::new(),
             running: BTreeMap::new(),
@@ -70,8 +79,10 @@ impl Terminal {
     }
 
     pub fn started(&mut self, case: usize, id: &str) {
-        if self.echoes_output {
-            self.pending += &labelled(GOOD, "START", id);
+        match self.case_output {
+            CaseOutput::Logged => {}
+            CaseOutput::Echoed => self.pending += &labelled(GOOD, "START", id),
+            CaseOutput::Direct => return,
         }
         self.running.insert(case, Running { id: id.to_owned(), since: Instant::now(), slow_after: SLOW });
     }
@@ -100,7 +111,7 @@ impl Terminal {
         self.pending += &format!("{style}{label:>11}{style:#} [{time:>8}] {}{reason}\n", printable(&record.id));
         record.notes.iter().for_each(|note| self.pending += &labelled(NOTICE, "note", note));
         if record.status.is_failure() {
-            self.pending += &render_failure(record, !self.echoes_output);
+            self.pending += &render_failure(record, self.case_output == CaseOutput::Logged);
         }
     }
 

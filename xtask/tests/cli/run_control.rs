@@ -84,8 +84,9 @@ fn debug_wraps_one_case_in_its_exact_environment() {
         name = 'ab'
         run = 'false'";
     let sandbox = Sandbox::project("", suite);
-    sandbox.write_script("tests/gdb", "echo \"$MODE $1 $2\"; \"${@:2}\"");
-    assert!(sandbox.run("test --debug ./gdb tests/s::a").exits(0).stdout.contains("debug --args ls\nx\n"));
+    // The pause gives the tool time to interrupt the debugger, which it must not.
+    sandbox.write_script("tests/gdb", "echo \"$MODE $1 $2\"; sleep 0.2; \"${@:2}\"");
+    sandbox.run("test --debug ./gdb tests/s::a").exits(0).says("debug --args ls\nx\n");
     sandbox.run("test --debug ./gdb s::a").exits(2).says("2 are selected");
 }
 
