@@ -8,6 +8,7 @@ use crate::error::{Error, Exit, Result};
 use crate::native::Breakage;
 use crate::plan;
 use crate::report::{console, print_listing};
+use crate::run::Reuse;
 use crate::select::Origin;
 
 /// Print the cases that `test` would run, and why any would be skipped
@@ -22,7 +23,8 @@ pub struct Args {
 
 pub fn run(args: &Args, invocation: &Invocation) -> Result<Exit> {
     let settings = plan::Settings { timeout_scale: 1.0, ..plan::Settings::default() };
-    let mut pipeline = Pipeline::load(invocation, invocation.project()?, &args.build, &args.selection, settings)?;
+    let mut pipeline =
+        Pipeline::load(invocation, invocation.project()?, &args.build, &args.selection, settings, Reuse::Nothing)?;
     pipeline.discover()?;
     let selected = pipeline.select()?;
     print_listing(&selected, invocation.json)?;

@@ -5,11 +5,10 @@ use super::build::BuildArgs;
 use super::selection::{SelectionArgs, load_suites};
 use crate::error::Result;
 use crate::load::{Project, Suites};
-use crate::native::Discoveries;
 use crate::plan::{self, Planner};
 use crate::prepare::Machine;
 use crate::report::console;
-use crate::run::{discover, listings_dir};
+use crate::run::{Listed, Reuse, listings_dir};
 use crate::select::{Case, Needs, Origin, Selected, Selection, Selector};
 use crate::sys::interrupt;
 
@@ -18,10 +17,8 @@ pub struct Pipeline<'p> {
     pub machine: Machine<'p>,
     pub selection: Selection,
     pub settings: plan::Settings,
-    pub discoveries: Discoveries,
-    invocation: &'p Invocation,
+    pub listed: Listed<'p>,
     suites: Suites,
-    jobs: usize,
 }
 
 impl<'p> Pipeline<'p> {
@@ -31,26 +28,19 @@ impl<'p> Pipeline<'p> {
         build: &BuildArgs,
         selection: &SelectionArgs,
         settings: plan::Settings,
+        reuse: Reuse,
     ) -> Result<Self> {
         interrupt::watch();
         let machine = invocation.machine(project, build)?;
         let suites = load_suites(project, &machine)?;
         let bundled = build.bundles.iter().map(|bundle| bundle.manifest.name.clone()).collect();
         let selection = Selection { bundled, ..selection.resolve(project, &suites, invocation)? };
-        Ok(Pipeline {
-            project,
-            machine,
-            selection,
-            settings,
-            discoveries: Discoveries::new(),
-            invocation,
-            suites,
-            jobs: build.jobs(),
-        })
+        let listed = Listed::new(reuse, &invocation.environment, &project.out_dir, build.jobs());
+        Ok(Pipeline { project, machine, selection, settings, listed, suites })
     }
 
     pub fn select(&self) -> Result<Selected<'_>> {
-        let (suites, discoveries, selection) = (&self.suites, &self.discoveries, &self.selection);
+        let (suites, discoveries, selection) = (&self.suites, &self.listed.discoveries, &self.selection);
         Selector { manifest: &self.project.manifest, suites, discoveries, selection, facts: &self.machine }.select()
     }
 
@@ -87,10 +77,7 @@ impl<'p> Pipeline<'p> {
                 return Ok(());
             }
             self.project.create_out_dir()?;
-            let found = discover(&jobs, &self.project.out_dir, &self.invocation.environment, self.jobs, &|id| {
-                console::status("Listing", id)
-            })?;
-            self.discoveries.extend(found);
+            self.listed.discover(&jobs, &|id| console::status("Listing", id))?;
         }
     }
 

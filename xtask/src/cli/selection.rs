@@ -93,6 +93,14 @@ impl SelectionArgs {
         })
     }
 
+    pub fn may_pick_a_few(&self) -> bool {
+        !self.filters.is_empty()
+            || !self.conditions.is_empty()
+            || self.shard.is_some()
+            || self.rerun_failed
+            || self.hw_tests_only
+    }
+
     /// The flags without which a case would be left out, or would run differently.
     pub fn flags_to_repeat(&self) -> Vec<String> {
         let switches = [("--reduced-testing", self.reduced_testing), ("--extended-tests", self.extended_tests)];

@@ -13,8 +13,8 @@ use crate::check::Status;
 use crate::dist::{Bundle, native_platform};
 use crate::error::{Error, Exit, Result};
 use crate::load::{Action, Kind, Project};
-use crate::report::{self, Dump, History, Recorder, Results, RunStore, Terminal, console};
-use crate::run::Passes;
+use crate::report::{self, CaseOutput, Dump, History, Recorder, Results, RunStore, Terminal, console};
+use crate::run::{Passes, Reuse};
 use crate::select::{Case, Selected, Selection};
 use crate::sys::interrupt;
 use crate::{plan, tosa};
@@ -45,6 +45,16 @@ impl Args {
         let parsed =
             command.try_get_matches_from(words).and_then(|matches| clap::FromArgMatches::from_arg_matches(&matches));
         parsed.map_err(|error| Error::usage(error.to_string()))
+    }
+
+    fn reuse(&self) -> Reuse {
+        if self.run.case_output() != CaseOutput::Logged || self.slurm.shards().is_some() {
+            Reuse::Nothing
+        } else if self.selection.may_pick_a_few() {
+            Reuse::Lister
+        } else {
+            Reuse::ListerAndSpares
+        }
     }
 }
 
@@ -118,7 +128,7 @@ pub fn execute(args: &Args, project: &Project, invocation: &Invocation, output: 
     let build = with_bundles(args, project, invocation)?;
     let settings =
         plan::Settings { is_sanitized: !build.sanitize.is_empty(), ..args.run.plan_settings(&invocation.environment) };
-    let mut pipeline = Pipeline::load(invocation, project, &build, &args.selection, settings)?;
+    let mut pipeline = Pipeline::load(invocation, project, &build, &args.selection, settings, args.reuse())?;
     let dump_folder = args.run.dump_path.as_ref().filter(|_| reports).map(|folder| invocation.environment.path(folder));
     let dump_name = dump_folder
         .as_ref()
@@ -168,7 +178,7 @@ pub fn execute(args: &Args, project: &Project, invocation: &Invocation, output: 
             recorder.status("Starting", &format!("{count} case(s), {} at a time", run_settings.jobs));
             recorder.record_skips(args.run.no_skips)?;
             recorder.record_cached(&unchanged)?;
-            crate::run::run(&planner, &selected.cases, &tasks, &pipeline.discoveries, &run_settings, &mut |event| {
+            crate::run::run(&planner, &selected.cases, &tasks, &pipeline.listed, &run_settings, &mut |event| {
                 recorder.handle(event)
             })
         }

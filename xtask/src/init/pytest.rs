@@ -2,10 +2,6 @@
 
 use std::path::{Path, PathBuf};
 
-pub fn has_test_name(file_name: &str) -> bool {
-    file_name.strip_suffix(".py").is_some_and(|stem| stem.starts_with("test_") || stem.ends_with("_test"))
-}
-
 /// Scripts such as `test_speed.py` have the name, but nothing to collect.
 pub fn defines_tests(source: &str) -> bool {
     let starts = ["def test", "async def test", "class Test"];

@@ -10,6 +10,7 @@ use super::{PYTEST_SDK, pytest};
 use crate::error::Error;
 use crate::files;
 use crate::load::shout;
+use crate::native::pytest::has_test_name;
 
 const FOREIGN_FOLDERS: [&str; 9] =
     ["third_party", "third-party", "thirdparty", "3rdparty", "vendor", "vendored", "extern", "external", "_deps"];
@@ -85,7 +86,7 @@ impl Survey {
         let (path, name) = (file.strip_prefix(root).unwrap_or(file), file.file_name().unwrap_or_default());
         let name = name.to_string_lossy();
         let is_cmake = name == LISTS || name.ends_with(".cmake");
-        if !is_cmake && !pytest::has_test_name(&name) {
+        if !is_cmake && !has_test_name(&name) {
             return;
         }
         let text = match (path.to_str(), std::fs::read(file)) {

@@ -1,8 +1,9 @@
-//! The real pytest, with the plugin of `pytest_plugin.py`. `run::sessions` talks to the processes that it starts.
+//! The real pytest, with the plugin of `pytest_plugin.py`. `run::session` talks to the processes that it starts.
 
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
+use walkdir::{DirEntry, WalkDir};
 
 use super::{Driver, Listing, NativeTest, Setup, Traces, read_lossily};
 use crate::check::{End, Status};
@@ -13,6 +14,7 @@ use crate::plan::Process;
 const PLUGIN: &str = include_str!("pytest_plugin.py");
 /// Names the one test to run, when nobody sends commands: under `--debug`.
 pub const TEST_VARIABLE: &str = "XTASK_PYTEST_TEST";
+pub const LISTING_VARIABLE: &str = "XTASK_PYTEST_LISTING";
 pub const CHANNEL_VARIABLE: &str = "XTASK_PYTEST_CHANNEL";
 
 #[derive(Debug)]
@@ -38,6 +40,22 @@ pub fn install_plugin(work_dir: &Path) -> Result<()> {
     }
     path.parent().into_iter().try_for_each(files::create_dir)?;
     files::write_atomically(&path, PLUGIN)
+}
+
+pub fn has_test_name(file_name: &str) -> bool {
+    file_name.strip_suffix(".py").is_some_and(|stem| stem.starts_with("test_") || stem.ends_with("_test"))
+}
+
+/// The files that pytest would collect from `paths` with its default settings.
+pub fn likely_files(paths: &[PathBuf]) -> impl Iterator<Item = DirEntry> {
+    let is_entered = |entry: &DirEntry| {
+        let is_hidden = entry.file_name().as_encoded_bytes().starts_with(b".");
+        entry.depth() == 0 || !(is_hidden || entry.file_type().is_dir() && files::is_generated_folder(entry.path()))
+    };
+    let entries = paths.iter().flat_map(move |path| WalkDir::new(path).into_iter().filter_entry(is_entered)).flatten();
+    entries.filter(|entry| {
+        !entry.file_type().is_dir() && (entry.depth() == 0 || has_test_name(&entry.file_name().to_string_lossy()))
+    })
 }
 
 fn command(setup: &Setup<'_>, process: &mut Process) {
@@ -68,7 +86,7 @@ fn command(setup: &Setup<'_>, process: &mut Process) {
 impl Driver for Pytest {
     fn plan_listing(&self, setup: &Setup<'_>, process: &mut Process) -> Result<()> {
         command(setup, process);
-        process.env.insert("XTASK_PYTEST_LISTING".to_owned(), setup.report.display().to_string());
+        process.env.insert(LISTING_VARIABLE.to_owned(), setup.report.display().to_string());
         Ok(())
     }
 

@@ -10,6 +10,7 @@ import contextlib
 import ctypes
 import enum
 import faulthandler
+import gc
 import importlib.machinery
 import json
 import os
@@ -60,16 +61,16 @@ class Inputs:
     def __init__(self) -> None:
         self.read = {sys.executable}
         self.written: set[str] = set()
+        self.events = {"open", "os.listdir", "os.scandir", "ctypes.dlopen"}
         sys.addaudithook(self.note)
 
     def note(self, event: str, args: tuple[Any, ...]) -> None:
-        if event in ("open", "os.listdir", "os.scandir", "ctypes.dlopen") and isinstance(
-            args[0], (str, bytes, os.PathLike)
-        ):
+        if event in self.events and isinstance(args[0], (str, bytes, os.PathLike)):
             writes = event == "open" and args[2] & (os.O_WRONLY | os.O_RDWR)
             (self.written if writes else self.read).add(os.path.abspath(os.fsdecode(args[0])))
 
-    def paths(self) -> list[str]:
+    def finish(self) -> list[str]:
+        self.events.clear()  # an audit hook cannot be removed
         modules = [
             object.__getattribute__(module, "__dict__")
             for module in list(sys.modules.values())
@@ -203,14 +204,7 @@ class Base:
     def pytest_runtest_logstart(self) -> None:
         seed()
 
-
-class Lister(Base):
-    def __init__(self, path: str) -> None:
-        super().__init__()
-        self.path = Path(path)
-
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_runtestloop(self, session: pytest.Session) -> bool:
+    def write_listing(self, session: pytest.Session, path: str) -> None:
         tests: list[object] = []
         for name, item in identify(session.items).items():
             params = getattr(getattr(item, "callspec", None), "params", {})
@@ -223,9 +217,19 @@ class Lister(Base):
                     "params": [[key, text_of(value)] for key, value in params.items()],
                 }
             )
-        inputs = INPUTS.paths() if INPUTS else []
+        inputs = INPUTS.finish() if INPUTS else []
         listing = {"tests": tests + self.skipped_files, "inputs": inputs, "errors": self.errors[:3]}
-        self.path.write_bytes(dumps(listing))
+        Path(path).write_bytes(dumps(listing))
+
+
+class Lister(Base):
+    def __init__(self, listing: str) -> None:
+        super().__init__()
+        self.listing = listing
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> bool:
+        self.write_listing(session, self.listing)
         return True
 
 
@@ -242,13 +246,17 @@ class OneTest(Base):
 
 
 class Server(Base):
-    def __init__(self, descriptor: int) -> None:
+    """Runs tests on request. Given a path for the listing, it writes that first."""
+
+    def __init__(self, descriptor: int, listing: str) -> None:
         super().__init__()
+        self.listing = listing
         os.set_inheritable(descriptor, False)
         self.socket = socket.socket(fileno=descriptor)
         self.socket.setblocking(True)
         self.requests = self.socket.makefile("rb")
-        self.files = {Path(file) for file in json.loads(self.requests.readline())["files"]}
+        files = json.loads(self.requests.readline())["files"]
+        self.files = None if files is None else {Path(file) for file in files}
         self.reports: list[pytest.TestReport] = []
         self.pid = os.getpid()
 
@@ -256,8 +264,11 @@ class Server(Base):
         flush()
         self.socket.sendall(dumps(message))
 
+    def is_wanted(self, file: Path) -> bool:
+        return self.files is None or file in self.files
+
     def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
-        is_other = collection_path not in self.files and collection_path.name != "__init__.py"
+        is_other = not self.is_wanted(collection_path) and collection_path.name != "__init__.py"
         return True if is_other and collection_path.is_file() else None
 
     @pytest.hookimpl(hookwrapper=True)
@@ -275,12 +286,14 @@ class Server(Base):
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
+        if self.listing:
+            self.write_listing(session, self.listing)
         if self.errors:
             return True
         items = identify(session.items)
         # A timeout then shows where the test was, as a crash does.
         faulthandler.register(signal.SIGTERM, file=os.dup(2), chain=True)
-        self.send(collected=[name for name, item in items.items() if item.path in self.files])
+        self.send(collected=[name for name, item in items.items() if self.is_wanted(item.path)])
         for line in self.requests:
             request = json.loads(line)
             item = items.get(request["test"])
@@ -315,10 +328,12 @@ class Server(Base):
         status, reason = verdict(self.reports)
         if error:
             status, reason = "error", f"error in the teardown of earlier tests' fixtures: {error}"
-        self.send(status=status, reason=reason)
+        self.send(status=status, reason=reason, was_forked=request["isolation"] == "fork")
 
     def run_forked(self, item: pytest.Item, request: dict[str, Any]) -> None:
         flush()
+        # A child's collector would write to every imported object, and so copy all their pages.
+        gc.freeze()
         child = os.fork()
         if child == 0:
             try:
@@ -346,7 +361,7 @@ def main() -> int:
     flags = ["--capture=no"]
     plugin: Base = OneTest(test)
     if listing or channel:
-        plugin = Lister(listing) if listing else Server(int(channel))
+        plugin = Server(int(channel), listing) if channel else Lister(listing)
         flags += ["--verbosity=-1", "--no-header"]
     return int(pytest.main([*sys.argv[1:], *flags], plugins=[plugin]))
 

@@ -25,6 +25,16 @@ pub struct ListingJob {
     pub process: Process,
     /// The job's files lie beside this path, with extensions.
     pub folder: PathBuf,
+    pub server: Option<ListingServer>,
+}
+
+/// For a suite whose listing process could go on to run its tests.
+#[derive(Debug)]
+pub struct ListingServer {
+    /// As in [`SessionJob`].
+    pub template: Process,
+    /// The files and folders whose tests may run side by side.
+    pub parallel_paths: Vec<PathBuf>,
 }
 
 /// What a case has for being part of such a suite.
@@ -40,6 +50,7 @@ pub struct NativeJob<'p> {
 #[derive(Debug)]
 pub struct SessionJob<'p> {
     pub suite: &'p str,
+    pub test: &'p NativeTest,
     pub isolation: Isolation,
     /// The process to start, with [`SessionJob::OWN_FOLDER`] for the case's folder. Equal ones serve each other's cases.
     pub template: Process,
@@ -76,14 +87,32 @@ impl<'p> Planner<'p> {
             fixtures: &fixtures,
         };
         let mut process = Process::plan(&case.test.recipe, Role::Test, &scope)?;
+        // A process that is started before the run can have no device, fixture or folder of the run's.
+        let stands_alone = pool.is_none() && fixtures.is_empty() && process.stage.is_none();
+        let server = if stands_alone { listing_server(native, &process, &scope)? } else { None };
         process.tmp = Some(folder.clone());
         process.timeout = if native.driver.builds_while_listing() {
             Duration::from_secs_f64(BUILD_SECONDS)
         } else {
             startup_timeout(&scope)
         };
-        Ok(Some(ListingJob { id: case.id.clone(), driver: native.driver, process, folder }))
+        Ok(Some(ListingJob { id: case.id.clone(), driver: native.driver, process, folder, server }))
     }
+}
+
+fn listing_server(native: &Native, process: &Process, scope: &Scope<'_, '_>) -> Result<Option<ListingServer>> {
+    let Some(isolation @ (Isolation::Session | Isolation::Fork)) = native.isolation else { return Ok(None) };
+    let template = session_template(process, isolation, scope);
+    let mut as_listed = Process { timeout: template.timeout, ..process.clone() };
+    as_listed.env.remove(pytest::LISTING_VARIABLE);
+    let case = scope.judge.case;
+    let mut parallel_paths = Vec::new();
+    if !case.test.serial && case.test.threads <= 1 {
+        for subject in native.subjects.active(&scope.judge)? {
+            parallel_paths.push(files::resolve(&case.suite.folder, subject.fill(scope)?));
+        }
+    }
+    Ok((template == as_listed).then_some(ListingServer { template, parallel_paths }))
 }
 
 fn startup_timeout(scope: &Scope<'_, '_>) -> Duration {
@@ -162,26 +191,37 @@ pub fn job<'p>(process: &Process, scope: &Scope<'_, 'p>) -> Option<NativeJob<'p>
     let case = scope.judge.case;
     let (native, Origin::Native { suite, test }) = (case.test.recipe.native()?, case.origin) else { return None };
     let session = native.isolation.map(|isolation| {
-        let own_paths = [scope.collate, scope.tmp].map(|path| path.display().to_string());
+        let own_paths = own_paths(scope);
         let is_own = |(name, value): &(&String, &String)| {
             own_paths.iter().any(|path| value.contains(path)) || name.starts_with("XTASK_PARAM_")
         };
-        let mut template = Process { tmp: None, files: Vec::new(), timeout: startup_timeout(scope), ..process.clone() };
-        template.env.remove(pytest::TEST_VARIABLE);
-        if isolation != Isolation::Process {
-            template.env.retain(|name, _| {
-                !["XTASK_PARAM_", "XTASK_TMP", "XTASK_COLLATE", "XTASK_FIXTURE_"]
-                    .iter()
-                    .any(|own| name.starts_with(own))
-            });
-            own_paths.iter().for_each(|path| template.move_folder(path, SessionJob::OWN_FOLDER));
-        }
-        if let Some(stage) = template.stage.as_ref().filter(|stage| !template.cwd.starts_with(&stage.mirror)) {
-            // pytest's ids depend on where it starts.
-            template.cwd = stage.mirror_of(&stage.folder);
-        }
         let own_env = process.env.iter().filter(is_own).map(|(name, value)| (name.clone(), value.clone())).collect();
-        SessionJob { suite, isolation, template, own_env }
+        SessionJob { suite, test, isolation, template: session_template(process, isolation, scope), own_env }
     });
     Some(NativeJob { driver: native.driver, test, report: report_path(scope.tmp), session })
+}
+
+fn own_paths(scope: &Scope<'_, '_>) -> [String; 2] {
+    [scope.collate, scope.tmp].map(|path| path.display().to_string())
+}
+
+/// `process` less all that belongs to one of its suite's tests.
+fn session_template(process: &Process, isolation: Isolation, scope: &Scope<'_, '_>) -> Process {
+    let mut template = Process { tmp: None, files: Vec::new(), timeout: startup_timeout(scope), ..process.clone() };
+    template.env.remove(pytest::TEST_VARIABLE);
+    template.env.remove(pytest::LISTING_VARIABLE);
+    if isolation != Isolation::Process {
+        template.env.retain(|name, _| {
+            !["XTASK_TMP", "XTASK_COLLATE", "XTASK_FIXTURE_"].iter().any(|own| name.starts_with(own))
+        });
+        for (name, _) in scope.judge.case.native().iter().flat_map(|test| &test.params) {
+            template.env.remove(&Placeholder::new(Kind::Param, name).variable());
+        }
+        own_paths(scope).iter().for_each(|path| template.move_folder(path, SessionJob::OWN_FOLDER));
+    }
+    if let Some(stage) = template.stage.as_ref().filter(|stage| !template.cwd.starts_with(&stage.mirror)) {
+        // pytest's ids depend on where it starts.
+        template.cwd = stage.mirror_of(&stage.folder);
+    }
+    template
 }

@@ -144,7 +144,7 @@ impl CaseRunner<'_, '_> {
         let leftovers = supervisor.finish()?;
         match end? {
             End::Exited(_) if supervisor.is_over_limit() => {
-                Ok((End::LogTooLarge(self.surroundings.log_limit), leftovers))
+                Ok((End::LogTooLarge(self.surroundings.logging.limit), leftovers))
             }
             end => Ok((end, leftovers)),
         }

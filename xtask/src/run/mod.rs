@@ -1,6 +1,7 @@
 //! Runs the planned cases: a thread for each job, and one channel of events to the caller's thread.
 
 mod attempts;
+mod capture;
 mod crew;
 mod devices;
 mod discovery;
@@ -9,9 +10,11 @@ mod launch;
 mod orphans;
 mod passes;
 mod scheduler;
+mod session;
 mod sessions;
 pub mod slurm;
 mod stage;
+mod standby;
 mod supervisor;
 
 use std::collections::HashMap;
@@ -21,17 +24,17 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 pub use attempts::Outcome;
-pub use discovery::{discover, listings_dir};
+pub use discovery::{Listed, listings_dir};
 pub use launch::Launcher;
 pub use orphans::{WATCHDOG_COMMAND, watch_over_run};
 pub use passes::Passes;
+pub use standby::Reuse;
 
 use self::crew::Crew;
 use self::devices::Devices;
 use self::scheduler::Scheduler;
 use self::supervisor::Surroundings;
 use crate::error::{Error, Result};
-use crate::native::Discoveries;
 use crate::plan::{Planner, Task};
 use crate::select::{Case, usable_slots};
 
@@ -86,7 +89,7 @@ pub fn run<'p>(
     planner: &Planner<'p>,
     cases: &[Case<'p>],
     tasks: &[Task<'p>],
-    discoveries: &Discoveries,
+    listed: &Listed<'_>,
     settings: &Settings,
     report: &mut dyn FnMut(Event) -> Result<()>,
 ) -> Result<()> {
@@ -103,6 +106,9 @@ pub fn run<'p>(
         reporting_thread.unpark();
     };
     let surroundings = Surroundings::new(environment, settings.log_limit, settings.echoes_output.then_some(&echo));
+    let sessions = sessions::Shared::new(cases, listed, &planner.run_dir, &planner.work_dir);
+    // They have imported every file, which a new process would do only for a whole suite.
+    listed.standbys.narrow(|suite| sessions.is_whole(suite), &surroundings);
     let crew = Crew {
         planner,
         cases,
@@ -110,7 +116,7 @@ pub fn run<'p>(
         settings,
         scheduler: &scheduler,
         events: &events,
-        sessions: sessions::Shared::new(cases, discoveries, &planner.run_dir, &planner.work_dir),
+        sessions,
         failures: 0.into(),
         has_failed: cases.iter().map(|_| false.into()).collect(),
     };

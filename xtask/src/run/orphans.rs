@@ -5,7 +5,7 @@
 use std::io::Read;
 use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{LazyLock, Mutex, PoisonError};
 use std::time::{Duration, Instant, SystemTime};
 
 use crate::sys::tree::{self, Pid, Signal};
@@ -14,10 +14,13 @@ use crate::sys::tree::{self, Pid, Signal};
 const KILL_PATIENCE: Duration = Duration::from_secs(5);
 pub const WATCHDOG_COMMAND: &str = "__watchdog";
 
+/// Holds the mark. It is unique to this process, so that nested runs keep their own marks.
+static VARIABLE: LazyLock<String> = LazyLock::new(|| {
+    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+    format!("XTASK_RUN_{}_{}", std::process::id(), now.as_micros())
+});
+
 pub struct Orphanage {
-    /// Unique to this run, so that nested runs keep their own marks.
-    variable: String,
-    next_owner: AtomicU64,
     /// Children that were there before the run. The lock also keeps the kernel's list steady while it is read.
     foreign: Mutex<Vec<Pid>>,
     watchdog: Option<std::process::Child>,
@@ -32,29 +35,18 @@ pub struct Owner {
 impl Orphanage {
     /// From here until the drop, only other threads than the main one may start processes.
     pub fn open() -> Orphanage {
-        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-        let variable = format!("XTASK_RUN_{}_{}", std::process::id(), now.as_micros());
         let watchdog = std::env::current_exe().and_then(|program| {
             let mut command = Command::new(program);
-            crate::sys::in_own_group(&mut command).args([WATCHDOG_COMMAND, &variable]);
+            crate::sys::in_own_group(&mut command).args([WATCHDOG_COMMAND, &VARIABLE]);
             command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()
         });
         tree::adopt_orphans(true);
-        Orphanage {
-            variable,
-            next_owner: AtomicU64::new(0),
-            foreign: Mutex::new(tree::main_thread_children()),
-            watchdog: watchdog.ok(),
-        }
+        Orphanage { foreign: Mutex::new(tree::main_thread_children()), watchdog: watchdog.ok() }
     }
 
-    pub fn new_owner(&self) -> Owner {
-        Owner { mark: self.next_owner.fetch_add(1, Ordering::Relaxed).to_string(), sessions: Vec::new() }
-    }
-
-    /// The `NAME=value` that marks an owner's processes.
-    pub fn mark(&self, owner: &Owner) -> String {
-        format!("{}={}", self.variable, owner.mark)
+    /// Marks a child as no orphan. It would look like one once the thread that started it has ended.
+    pub fn exempt(&self, child: Pid) {
+        self.foreign.lock().unwrap_or_else(PoisonError::into_inner).push(child);
     }
 
     /// Collects the orphans that have ended, as init would, and returns the others.
@@ -75,7 +67,7 @@ impl Orphanage {
         let mut orphans = self.living();
         orphans.retain(|&pid| {
             tree::session_of(pid).is_some_and(|session| owner.sessions.contains(&session))
-                || tree::variable_of(pid, &self.variable).is_some_and(|mark| mark == owner.mark)
+                || tree::variable_of(pid, &VARIABLE).is_some_and(|mark| mark == owner.mark)
         });
         tree::with_descendants(orphans)
     }
@@ -100,6 +92,16 @@ impl Orphanage {
 }
 
 impl Owner {
+    pub fn new() -> Owner {
+        static NEXT_MARK: AtomicU64 = AtomicU64::new(0);
+        Owner { mark: NEXT_MARK.fetch_add(1, Ordering::Relaxed).to_string(), sessions: Vec::new() }
+    }
+
+    /// The `NAME=value` that marks its processes.
+    pub fn variable(&self) -> String {
+        format!("{}={}", *VARIABLE, self.mark)
+    }
+
     /// Remembers these processes' sessions, so that they are still known once their parents are gone.
     pub fn claim(&mut self, processes: &[Pid]) {
         for session in processes.iter().filter_map(|pid| tree::session_of(*pid)) {

@@ -1,11 +1,10 @@
 //! Runs commands into one log, under a deadline, and ends everything that they started.
 
-use std::fs::File;
-use std::io::{self, PipeReader, PipeWriter, Read, Write};
-use std::os::fd::{AsFd, BorrowedFd};
-use std::path::{Path, PathBuf};
+use std::os::fd::BorrowedFd;
+use std::path::Path;
 use std::time::{Duration, Instant};
 
+use super::capture::{Capture, Echo, Logging};
 use super::launch::Launcher;
 use super::orphans::{Orphanage, Owner};
 use super::stage::Stages;
@@ -25,16 +24,12 @@ const TICK: Duration = Duration::from_millis(5);
 /// The exit codes by which a shell reports signals 1 to 31.
 const SHELL_SIGNALS: std::ops::RangeInclusive<i32> = 129..=159;
 
-type Echo<'r> = dyn Fn(&[u8]) + Sync + 'r;
-
 /// What all supervisors of a run share.
 pub struct Surroundings<'r> {
     pub launcher: Launcher<'r>,
     pub orphanage: Orphanage,
     stages: Stages,
-    pub log_limit: u64,
-    /// Sees all output as it comes, for `--no-capture`.
-    pub echo: Option<&'r Echo<'r>>,
+    pub logging: Logging<'r>,
 }
 
 impl<'r> Surroundings<'r> {
@@ -43,8 +38,7 @@ impl<'r> Surroundings<'r> {
             launcher: Launcher::new(environment),
             orphanage: Orphanage::open(),
             stages: Stages::default(),
-            log_limit,
-            echo,
+            logging: Logging { limit: log_limit, echo },
         }
     }
 
@@ -62,34 +56,29 @@ pub enum Waited {
 }
 
 pub struct Supervisor<'r> {
-    surroundings: &'r Surroundings<'r>,
+    pub surroundings: &'r Surroundings<'r>,
     owner: Owner,
-    // Commands write to a pipe, never to the file: `echo >/dev/stderr` would truncate that.
-    reader: PipeReader,
-    writer: Option<PipeWriter>,
-    is_drained: bool,
-    log: File,
-    log_path: PathBuf,
-    log_length: u64,
+    capture: Capture,
     /// A teardown has to run even after Ctrl-C.
     pub is_interruptible: bool,
 }
 
+/// A supervisor whose processes outlive the surroundings that they were started in.
+pub struct Detached(Owner, Capture);
+
+impl Detached {
+    pub fn attach<'r>(self, surroundings: &'r Surroundings<'r>) -> Supervisor<'r> {
+        Supervisor { surroundings, owner: self.0, capture: self.1, is_interruptible: true }
+    }
+}
+
 impl<'r> Supervisor<'r> {
     pub fn new(log_path: &Path, surroundings: &'r Surroundings<'r>) -> Result<Self> {
-        let (reader, writer) = io::pipe().cannot("open a pipe for", log_path)?;
-        sys::set_nonblocking(&reader).cannot("open a pipe for", log_path)?;
-        Ok(Supervisor {
-            surroundings,
-            owner: surroundings.orphanage.new_owner(),
-            reader,
-            writer: Some(writer),
-            is_drained: false,
-            log: File::create(log_path).cannot("create the log", log_path)?,
-            log_path: log_path.to_owned(),
-            log_length: 0,
-            is_interruptible: true,
-        })
+        Ok(Detached(Owner::new(), Capture::new(log_path)?).attach(surroundings))
+    }
+
+    pub fn detach(self) -> Detached {
+        Detached(self.owner, self.capture)
     }
 
     /// Runs `steps` in turn, all within the process's one timeout. What they leave running lives until the finish.
@@ -121,14 +110,8 @@ impl<'r> Supervisor<'r> {
         process: &Process,
         channel: Option<BorrowedFd<'_>>,
     ) -> Result<Child, String> {
-        let writer = self.writer.as_ref().ok_or("the log is closed")?;
-        let child = self.surroundings.launcher.spawn(
-            words,
-            process,
-            &self.surroundings.orphanage.mark(&self.owner),
-            writer.as_fd(),
-            channel,
-        )?;
+        let writer = self.capture.writer().ok_or("the log is closed")?;
+        let child = self.surroundings.launcher.spawn(words, process, &self.owner.variable(), writer, channel)?;
         self.owner.sessions.push(child.pid());
         Ok(child)
     }
@@ -145,7 +128,7 @@ impl<'r> Supervisor<'r> {
             let patience = if child.exit_watch().is_some() { remaining } else { remaining.min(TICK) };
             let wake = interrupt::wake().filter(|_| self.is_interruptible);
             let [has_output, has_ended, _, has_message] =
-                sys::wait_readable([Some(self.reader.as_fd()), child.exit_watch(), wake, channel], patience);
+                sys::wait_readable([Some(self.capture.reader()), child.exit_watch(), wake, channel], patience);
             if has_output && let Err(error) = self.copy_output() {
                 self.terminate(child);
                 return Err(error);
@@ -154,12 +137,12 @@ impl<'r> Supervisor<'r> {
                 return Ok(Waited::ChannelIsReadable);
             }
             if (has_ended || child.exit_watch().is_none())
-                && let Some(status) = child.try_wait().cannot("wait for the process of", &self.log_path)?
+                && let Some(status) = child.try_wait().cannot("wait for the process of", &self.capture.log_path)?
             {
                 return Ok(Waited::Ended(End::of(status)));
             }
             if self.is_over_limit() {
-                break End::LogTooLarge(self.surroundings.log_limit);
+                break End::LogTooLarge(self.surroundings.logging.limit);
             } else if self.is_interruptible && interrupt::requested() {
                 break End::Interrupted;
             } else if remaining.is_zero() {
@@ -192,7 +175,7 @@ impl<'r> Supervisor<'r> {
                     orphanage.kill(&mut self.owner);
                     return;
                 }
-                sys::wait_readable([Some(self.reader.as_fd())], TICK);
+                sys::wait_readable([Some(self.capture.reader())], TICK);
                 // The verdict is settled; last words that cannot be stored change nothing.
                 let _ = self.copy_output();
             }
@@ -203,20 +186,18 @@ impl<'r> Supervisor<'r> {
     pub fn switch_log(&mut self, path: &Path, appends: bool) -> Result<()> {
         let start = Instant::now();
         while self.copy_output()? && start.elapsed() < LINGER {}
-        let log = File::options().create(true).write(true).append(appends).truncate(!appends).open(path);
-        (self.log, self.log_path, self.log_length) = (log.cannot("create the log", path)?, path.to_owned(), 0);
-        Ok(())
+        self.capture.switch_log(path, appends)
     }
 
     /// Kills what a forked test, which led a session of its own, has left, and returns its names.
     pub fn kill_session(&mut self, leader: i32) -> Vec<String> {
-        let mut owner = self.surroundings.orphanage.new_owner();
+        let mut owner = Owner::new();
         owner.sessions.extend(tree::Pid::from_raw(leader));
         self.surroundings.orphanage.kill(&mut owner)
     }
 
     pub fn is_over_limit(&self) -> bool {
-        self.log_length > self.surroundings.log_limit
+        self.capture.length > self.surroundings.logging.limit
     }
 
     pub fn has_processes(&self) -> bool {
@@ -225,50 +206,21 @@ impl<'r> Supervisor<'r> {
 
     /// Keeps the pipe from filling up until `stop` can be read, for a fixture's servers.
     pub fn copy_output_until(&mut self, stop: BorrowedFd<'_>) -> Result<()> {
-        while !sys::wait_readable([Some(self.reader.as_fd()), Some(stop)], Duration::MAX)[1] {
+        while !sys::wait_readable([Some(self.capture.reader()), Some(stop)], Duration::MAX)[1] {
             self.copy_output()?;
         }
         Ok(())
     }
 
-    /// Stores some of the pending output, and says whether there was any. Past the limit it is thrown away.
     fn copy_output(&mut self) -> Result<bool> {
-        thread_local!(static BUFFER: std::cell::RefCell<Vec<u8>> = std::cell::RefCell::new(vec![0; 1 << 16]));
-        BUFFER.with_borrow_mut(|buffer| {
-            let length = match self.reader.read(buffer) {
-                Err(error) if matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted) => {
-                    return Ok(false);
-                }
-                read => read.cannot("read the output for", &self.log_path)?,
-            };
-            self.is_drained = length == 0;
-            let room = self.surroundings.log_limit.saturating_sub(self.log_length);
-            let kept = &buffer[..length.min(usize::try_from(room).unwrap_or(usize::MAX))];
-            self.log_length += length as u64;
-            self.surroundings.echo.iter().filter(|_| !kept.is_empty()).for_each(|echo| echo(kept));
-            self.log.write_all(kept).cannot("write the log", &self.log_path)?;
-            Ok(length > 0)
-        })
+        self.capture.copy(self.surroundings.logging)
     }
 
     /// Completes the log, kills what is still running, and returns its names.
     pub fn finish(&mut self) -> Result<Vec<String>> {
-        self.writer = None;
-        let mut copied = self.drain(LINGER);
+        let logging = self.surroundings.logging;
+        let copied = self.capture.drain(LINGER, logging);
         let leftovers = self.surroundings.orphanage.kill(&mut self.owner);
-        copied = copied.and_then(|()| self.drain(TICK));
-        copied.map(|()| leftovers)
-    }
-
-    fn drain(&mut self, patience: Duration) -> Result<()> {
-        let start = Instant::now();
-        while !self.is_drained {
-            let had_output = self.copy_output()?;
-            let Some(remaining) = patience.checked_sub(start.elapsed()) else { break };
-            if !had_output && !self.is_drained {
-                sys::wait_readable([Some(self.reader.as_fd())], remaining);
-            }
-        }
-        Ok(())
+        copied.and_then(|()| self.capture.drain(TICK, logging)).map(|()| leftovers)
     }
 }

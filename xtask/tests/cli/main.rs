@@ -23,6 +23,7 @@ mod locate;
 mod options;
 mod processes;
 mod pytest;
+mod pytest_first_run;
 mod rebuild;
 mod reporting;
 mod reports;

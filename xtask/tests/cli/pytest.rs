@@ -6,7 +6,7 @@ use crate::tools::python_with_pytest;
 const ISOLATIONS: [&str; 3] = ["session", "fork", "process"];
 
 /// `keys` continue the `[[test]]` that drives `tests/test_a.py`.
-fn project(manifest: &str, keys: &str, source: &str) -> Sandbox {
+pub fn project(manifest: &str, keys: &str, source: &str) -> Sandbox {
     let suite = format!("[[test]]\nname = 'py'\npytest = '.'\npython = '{}'\n{keys}", python_with_pytest());
     let sandbox = Sandbox::project(manifest, &suite);
     sandbox.write("tests/test_a.py", format!("import ctypes, os, pytest, random, subprocess, sys, time\n{source}"));
@@ -83,7 +83,7 @@ def test_first(model): registered.append(1)
 def test_second(model): assert not registered
 "#;
     for (isolation, imports, models, second) in
-        [("session", 2, 1, "failed"), ("fork", 2, 2, "passed"), ("process", 3, 2, "passed")]
+        [("session", 1, 1, "failed"), ("fork", 1, 2, "passed"), ("process", 3, 2, "passed")]
     {
         let sandbox = project("", &format!("isolation = '{isolation}'"), source);
         assert_eq!(sandbox.run("test --json -j1 --shuffle=1").case(&id("test_second"))["status"], second);
@@ -201,6 +201,18 @@ fn their_marks_and_parameters_meet_our_keys() {
         .exits(2)
         .says("matches none")
         .says("test_a.py::test_add[f32]");
+}
+
+#[test]
+fn our_parameters_can_be_read_on_import() {
+    let source = "SIZE = os.environ['XTASK_PARAM_SIZE']\ndef test_size(): print('size', SIZE)";
+    for isolation in ISOLATIONS {
+        let keys = format!("isolation = '{isolation}'\nparams.size = [1, 2]\nexpect.contains = 'size %{{param.size}}'");
+        let sandbox = project("", &keys, source);
+        for _first_and_repeated_run in 0..2 {
+            sandbox.run("test -j1").exits(0).says("2 passed");
+        }
+    }
 }
 
 #[test]

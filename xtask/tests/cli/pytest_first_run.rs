@@ -1,0 +1,89 @@
+//! The processes that list a pytest suite go on to run it, where that changes no verdict.
+
+use std::collections::BTreeSet;
+
+use crate::pytest::project;
+use crate::sandbox::{Outcome, Sandbox, is_running, send_signal, wait_until};
+
+const NOTES_IMPORT: &str = "print(os.getpid(), file=open('importers', 'a'), flush=True)";
+
+/// Two files, of which the first notes who imports it.
+fn two_files(keys: &str, first: &str, second: &str) -> Sandbox {
+    let sandbox = project("", keys, &format!("{NOTES_IMPORT}\nprint('importing')\n{first}"));
+    sandbox.write("tests/test_b.py", format!("import os, sys\n{second}"));
+    sandbox
+}
+
+fn importers(sandbox: &Sandbox) -> BTreeSet<String> {
+    sandbox.read("tests/importers").lines().map(str::to_owned).collect()
+}
+
+fn survivors(sandbox: &Sandbox) -> usize {
+    importers(sandbox).iter().filter(|pid| is_running(pid)).count()
+}
+
+#[test]
+fn a_first_run_imports_once_for_each_process_that_it_can_use() {
+    for (keys, line, imports) in [
+        ("", "test -j1", 1),
+        ("", "test -j2", 2),
+        ("", "test -j9", 2),
+        ("isolation = 'fork'", "test -j2", 2),
+        ("isolation = 'fork'", "test -j1 py::", 1),
+        ("", "list -j2", 1),
+    ] {
+        let sandbox = two_files(keys, "def test_a(): pass", "def test_b(): pass");
+        sandbox.run(line).exits(0);
+        assert_eq!((importers(&sandbox).len(), survivors(&sandbox)), (imports, 0), "{keys} {line}");
+    }
+}
+
+#[test]
+fn what_the_import_printed_is_kept_with_the_run() {
+    let sandbox = two_files("", "def test_a(): print('testing')", "def test_b(): pass");
+    let outcome = sandbox.run("test --json -j1 --run-dir run");
+    assert_eq!(outcome.exits(0).log("py::test_a.py::test_a"), "testing\n");
+    assert!(sandbox.read("run/pytest-0.log").starts_with("importing\n"));
+}
+
+#[test]
+fn a_serial_suite_is_never_imported_twice_at_once() {
+    let source = "import fcntl\nheld = open('device', 'w')\nfcntl.flock(held, fcntl.LOCK_EX | fcntl.LOCK_NB)\ndef test_a(): pass";
+    let sandbox = two_files("serial = true", source, "");
+    sandbox.run("test -j2").exits(0);
+    assert_eq!(importers(&sandbox).len(), 1);
+}
+
+#[test]
+fn a_test_meets_the_same_process_in_a_first_run_as_in_a_later_one() {
+    let filtered = two_files("", "def test_a(): pass", "def test_b(): assert 'test_a' not in sys.modules");
+    let with_env = two_files(
+        "[[test.case]]\nmatch = '*test_b'\nenv.MODE = 'fast'",
+        "def test_a(): pass",
+        "MODE = os.environ.get('MODE')\ndef test_b(): assert MODE == 'fast'",
+    );
+    for _first_and_repeated_run in 0..2 {
+        filtered.run("test -j2 test_b").exits(0).says("1 passed");
+        with_env.run("test -j2").exits(0).says("2 passed");
+    }
+    assert_eq!(survivors(&filtered) + survivors(&with_env), 0);
+}
+
+#[test]
+fn waiting_processes_end_with_the_run_however_it_ends() {
+    let tests = ["def test_a(): pass", "def test_b(): pass"];
+    let refused = two_files("[[test.case]]\nmatch = 'nothing'\nlevel = 1", tests[0], tests[1]);
+    refused.run("test -j2").exits(2);
+    assert_eq!((importers(&refused).len(), survivors(&refused)), (2, 0));
+
+    let blocker = "[[test]]\nname = 'first'\nmarks = 'hardware'\nthreads = 2\nscript = 'echo > ready; sleep 600'";
+    for signal in ["INT", "KILL"] {
+        let sandbox = two_files(blocker, tests[0], tests[1]);
+        let run = sandbox.start("test -j2");
+        sandbox.wait_for("tests/ready");
+        assert_eq!(survivors(&sandbox), 2);
+        send_signal(&run, signal);
+        Outcome::of_child(run);
+        wait_until("the waiting processes have ended", || survivors(&sandbox) == 0);
+    }
+}
