@@ -5,7 +5,7 @@ use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use memchr::{memchr, memchr_iter, memchr2, memrchr};
+use memchr::{memchr, memchr2, memrchr};
 
 use super::Excerpt;
 use crate::error::{Error, Exit, IoContext, Result};
@@ -38,7 +38,7 @@ pub fn line_around(text: &[u8], offset: usize) -> Range<usize> {
 }
 
 pub fn count_lines(text: &[u8]) -> u64 {
-    memchr_iter(b'\n', text).count() as u64
+    bytecount::count(text, b'\n') as u64
 }
 
 /// A log that can be scanned more than once. A pipe's later scans see only its two ends.

@@ -6,6 +6,7 @@ mod finding;
 mod lines;
 mod pattern;
 mod posix;
+mod rarity;
 mod rules;
 mod snapshot;
 pub mod tensor;

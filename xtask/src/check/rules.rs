@@ -6,7 +6,11 @@ use super::closest::Closest;
 use super::finding::{Excerpt, Finding, printable};
 use super::lines::{Block, Log, line_around};
 use super::pattern::Pattern;
+use super::rarity::Rarity;
 use crate::error::{Error, Exit, Result};
+
+/// Only a log that comes in blocks of this size is long enough to repay a look at its bytes.
+const WORTH_TUNING: usize = 50 << 10;
 
 #[derive(Clone, Debug, Default)]
 pub struct Rules {
@@ -89,6 +93,7 @@ impl Rules {
 struct Scan<'r> {
     rules: &'r Rules,
     is_blank: bool,
+    is_tuned: bool,
     kept: Vec<u8>,
     kept_any: bool,
     absent: Vec<(Finder<'r>, Option<Excerpt>)>,
@@ -104,6 +109,7 @@ impl<'r> Scan<'r> {
         Scan {
             rules,
             is_blank: true,
+            is_tuned: false,
             kept: Vec::new(),
             kept_any: false,
             absent: rules.absent.iter().chain(&rules.forbidden).map(|text| (Finder::new(text), None)).collect(),
@@ -115,7 +121,22 @@ impl<'r> Scan<'r> {
         }
     }
 
+    fn tune(&mut self, sample: &[u8]) {
+        let rarity = Rarity::of(sample);
+        let absent = self.absent.iter_mut().map(|(finder, _)| finder);
+        let counted = self.counts.iter_mut().map(|(finder, _)| finder);
+        absent
+            .chain(counted)
+            .chain(&mut self.not_yet_contained)
+            .chain(&mut self.ordered)
+            .for_each(|it| rarity.tune(it));
+        self.is_tuned = true;
+    }
+
     fn block(&mut self, block: &Block<'_>) {
+        if let Some(sample) = block.text.get(..WORTH_TUNING).filter(|_| !self.is_tuned) {
+            self.tune(sample);
+        }
         self.is_blank = self.is_blank && block.text.trim_ascii_start().is_empty();
         for (finder, first) in self.absent.iter_mut().filter(|(_, first)| first.is_none()) {
             *first = finder.find(block.text).map(|hit| {
@@ -276,9 +297,10 @@ mod tests {
     #[test]
     fn verdicts_agree_with_a_line_by_line_reading() {
         let mut random = fastrand::Rng::with_seed(4);
-        for _ in 0..100 {
+        for round in 0..100 {
             let mut word = |length| (0..length).map(|_| random.char('a'..='d')).collect::<String>();
-            let lines: Vec<String> = (0..2000).map(|_| word(8)).collect();
+            let length = if round % 10 == 0 { WORTH_TUNING / 2 } else { 2000 };
+            let lines: Vec<String> = (0..length).map(|_| word(8)).collect();
             let (filters, needle) = ([word(3), word(3)], word(5));
             let kept = lines.iter().filter(|line| filters.iter().any(|filter| line.contains(filter)));
             let expected = kept.filter(|line| line.contains(&needle)).count() as u64;
