@@ -1,10 +1,11 @@
 //! Starts a planned command with its exact environment, and says why when it cannot.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::ffi::{CStr, CString, OsStr};
 use std::io;
 use std::os::fd::BorrowedFd;
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
 
 use crate::check::{Finding, last_lines_in_full};
 use crate::error::{IoContext, Result};
@@ -17,6 +18,8 @@ use crate::sys::{Child, Launch};
 pub struct Launcher<'e> {
     environment: &'e Environment,
     inherited: BTreeMap<&'e OsStr, CString>,
+    /// The programs that were found on the caller's PATH, unless that depends on the working folder.
+    programs: Option<Mutex<HashMap<String, PathBuf>>>,
 }
 
 fn entry(name: &[u8], value: &[u8]) -> CString {
@@ -31,7 +34,8 @@ impl<'e> Launcher<'e> {
             .filter(|(name, _)| *name != "PWD" && !name.to_str().is_some_and(is_case_variable));
         let inherited =
             kept.map(|(name, value)| (name.as_os_str(), entry(name.as_encoded_bytes(), value.as_encoded_bytes())));
-        Launcher { environment, inherited: inherited.collect() }
+        let is_fixed = std::env::split_paths(environment.raw("PATH").unwrap_or_default()).all(|it| it.is_absolute());
+        Launcher { environment, inherited: inherited.collect(), programs: is_fixed.then(Mutex::default) }
     }
 
     /// `mark` is one more `NAME=value`. The error is the reason why the command could not start.
@@ -99,8 +103,7 @@ impl<'e> Launcher<'e> {
         if name.contains('/') {
             return Ok(files::resolve(&process.cwd, name));
         }
-        let path = process.env.get("PATH").map(OsStr::new).or_else(|| self.environment.raw("PATH")).unwrap_or_default();
-        which(name, path, &process.cwd).ok_or_else(|| {
+        self.search_path(name, process).ok_or_else(|| {
             let hint = match () {
                 () if process.cwd.join(name).is_file() => {
                     format!("; write `./{name}` for the file in the case's folder")
@@ -110,6 +113,20 @@ impl<'e> Launcher<'e> {
             };
             format!("cannot start `{name}`: it is not found on PATH{hint}")
         })
+    }
+
+    /// Like a shell, this searches the caller's PATH once for each program.
+    fn search_path(&self, name: &str, process: &Process) -> Option<PathBuf> {
+        if let Some(path) = process.env.get("PATH") {
+            return which(name, path.as_ref(), &process.cwd);
+        }
+        let search = || which(name, self.environment.raw("PATH").unwrap_or_default(), &process.cwd);
+        let Some(programs) = &self.programs else { return search() };
+        let mut programs = programs.lock().unwrap_or_else(PoisonError::into_inner);
+        if !programs.contains_key(name) {
+            programs.insert(name.to_owned(), search()?);
+        }
+        programs.get(name).cloned()
     }
 }
 

@@ -50,11 +50,9 @@ impl Launch<'_> {
         let mut pid = 0;
         // SAFETY: each object is initialised before its use and destroyed once, and the strings outlive the call.
         let code = unsafe {
-            libc::sigemptyset(signals);
-            // We, or whoever started us, may ignore these; a case must not inherit that.
-            for signal in [libc::SIGPIPE, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM] {
-                libc::sigaddset(signals, signal);
-            }
+            // A case must not inherit what we, or whoever started us, ignore.
+            // Naming every signal also spares glibc a system call for each, to ask how it is handled.
+            libc::sigfillset(signals);
             let prepared = [
                 libc::posix_spawn_file_actions_init(actions),
                 libc::posix_spawnattr_init(attributes),

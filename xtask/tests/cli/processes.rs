@@ -93,6 +93,38 @@ fn a_command_that_cannot_start_says_why() {
 }
 
 #[test]
+fn a_program_is_found_once_it_exists_and_a_relative_path_starts_from_each_case() {
+    let suite = r#"test = [
+        { name = "early", run = "tool" },
+        { name = "installs", run = "cp a/tool ../bin" },
+        { name = "in_a", run = "tool", cwd = "a", expect.contains = "from a" },
+        { name = "in_b", run = "tool", cwd = "b", expect.contains = "from b" },
+    ]"#;
+    for (first, in_b) in [("", "in_b failed"), (".:", "in_b passed")] {
+        let sandbox = Sandbox::project("", suite);
+        sandbox
+            .write("bin/.keep", "")
+            .write_script("tests/a/tool", "echo from a")
+            .write_script("tests/b/tool", "echo from b");
+        let path = format!("{first}{}:/usr/bin:/bin", sandbox.path("bin").display());
+        sandbox.run_with("test --json -j1", &[("PATH", &path)]).has(&[
+            "early error",
+            "installs passed",
+            "in_a passed",
+            in_b,
+        ]);
+    }
+}
+
+#[test]
+fn a_case_ignores_no_signal_that_the_caller_does() {
+    let sandbox = Sandbox::project("", "[[test]]\nname = 'a'\nscript = 'kill -HUP $$'");
+    let mut under_nohup = Command::new("nohup");
+    under_nohup.args([XTASK, "test", "--json"]).current_dir(&sandbox.root).env_remove("XTASK_OUT_DIR");
+    Outcome::of(&mut under_nohup).has(&["a crashed"]).says("SIGHUP");
+}
+
+#[test]
 fn endless_output_fails_at_a_limit() {
     let suite = r#"test = [
         { name = "lines", run = "yes", xfail_if = "true" },
