@@ -168,6 +168,20 @@ def flush() -> None:
 LIBC = ctypes.CDLL(None)
 
 
+@contextlib.contextmanager
+def giving_up_on_error(session: pytest.Session) -> Iterator[None]:
+    """For what pytest lets through: `pytest.exit`, and the SIGINT by which xtask stops a test."""
+    try:
+        yield
+    except BaseException:  # noqa: BLE001 - a forked test must never return into the loop
+        try:
+            traceback.print_exc(limit=-LINES_OF_A_TRACEBACK // 2)
+            tear_down(session, keep=None)
+            flush()
+        finally:
+            os._exit(1)
+
+
 class Base:
     """What listing and running have in common."""
 
@@ -291,9 +305,16 @@ class Server(Base):
         if self.errors:
             return True
         items = identify(session.items)
-        # A timeout then shows where the test was, as a crash does.
+        # A test that is stuck in native code then shows where, as one that crashes does.
         faulthandler.register(signal.SIGTERM, file=os.dup(2), chain=True)
         self.send(collected=[name for name, item in items.items() if self.is_wanted(item.path)])
+        with giving_up_on_error(session):
+            self.serve(items)
+        if error := tear_down(session, keep=None):
+            self.send(status="error", reason=f"error in the teardown of the session: {error}")
+        return True
+
+    def serve(self, items: dict[str, pytest.Item]) -> None:
         for line in self.requests:
             request = json.loads(line)
             item = items.get(request["test"])
@@ -303,11 +324,8 @@ class Server(Base):
                 self.run_forked(item, request)
             else:
                 # With the session as the next item, only session-wide fixtures stay up.
-                last = session if request["isolation"] == "session" else None
+                last = item.session if request["isolation"] == "session" else None
                 self.run(item, items.get(request["next"], last), request)
-        if error := tear_down(session, keep=None):
-            self.send(status="error", reason=f"error in the teardown of the session: {error}")
-        return True
 
     def run(self, item: pytest.Item, following: Any, request: dict[str, Any]) -> None:
         earlier = {name: os.environ.get(name) for name in request["env"]}
@@ -336,16 +354,16 @@ class Server(Base):
         gc.freeze()
         child = os.fork()
         if child == 0:
-            try:
+            with giving_up_on_error(item.session):
                 self.pid = os.getpid()
                 os.setsid()
                 self.run(item, None, request)
-                os._exit(0)
-            except BaseException:  # noqa: BLE001 - the child must never return into the loop
-                traceback.print_exc()
-                flush()
-            os._exit(1)
-        self.send(child=child, wait_status=os.waitpid(child, 0)[1])
+            os._exit(0)
+        try:
+            wait_status = os.waitpid(child, 0)[1]
+        except KeyboardInterrupt:
+            os._exit(1)  # the child was interrupted too, and has more to tell
+        self.send(child=child, wait_status=wait_status)
 
 
 def main() -> int:

@@ -103,6 +103,7 @@ impl<'r> Session<Supervisor<'r>> {
     pub fn ask(&mut self, request: &serde_json::Value, timeout: Duration) -> Result<Answer> {
         self.send(request, timeout);
         let deadline = Instant::now() + timeout;
+        self.supervisor.asks_first = true;
         let mut reported = None;
         loop {
             let message = match self.receive(deadline, timeout)? {

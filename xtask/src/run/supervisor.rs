@@ -15,7 +15,7 @@ use crate::plan::Process;
 use crate::sys::tree::{self, Signal};
 use crate::sys::{self, Child, interrupt};
 
-/// Between TERM and KILL.
+/// Between one signal and the next, harsher one.
 const GRACE: Duration = Duration::from_secs(2);
 /// How long a child that still holds the log, such as a `tee`, has to finish after its case has.
 const LINGER: Duration = Duration::from_millis(250);
@@ -61,6 +61,8 @@ pub struct Supervisor<'r> {
     capture: Capture,
     /// A teardown has to run even after Ctrl-C.
     pub is_interruptible: bool,
+    /// Whether INT comes before TERM. Python unwinds on that, and so can clean up.
+    pub asks_first: bool,
 }
 
 /// A supervisor whose processes outlive the surroundings that they were started in.
@@ -68,7 +70,7 @@ pub struct Detached(Owner, Capture);
 
 impl Detached {
     pub fn attach<'r>(self, surroundings: &'r Surroundings<'r>) -> Supervisor<'r> {
-        Supervisor { surroundings, owner: self.0, capture: self.1, is_interruptible: true }
+        Supervisor { surroundings, owner: self.0, capture: self.1, is_interruptible: true, asks_first: false }
     }
 }
 
@@ -157,7 +159,7 @@ impl<'r> Supervisor<'r> {
     pub fn terminate(&mut self, child: &Child) {
         let orphanage = &self.surroundings.orphanage;
         let mut has_ended = false;
-        for signal in [Signal::TERM, Signal::KILL] {
+        for signal in self.asks_first.then_some(Signal::INT).into_iter().chain([Signal::TERM, Signal::KILL]) {
             let mut processes = tree::with_descendants((!has_ended).then(|| child.pid()).into_iter().collect());
             processes.extend(orphanage.processes_of(&self.owner));
             self.owner.claim(&processes);

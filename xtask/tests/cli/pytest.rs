@@ -134,6 +134,25 @@ def test_uses(device): pass
 }
 
 #[test]
+fn a_timeout_tears_fixtures_down_and_shows_where_the_test_was() {
+    let source = r#"
+@pytest.fixture(scope="session")
+def device(): yield; print("device released")
+def test_hang(device): time.sleep(600)
+def test_native_hang():
+    mutex = ctypes.create_string_buffer(64)
+    for _ in range(2): ctypes.CDLL(None).pthread_mutex_lock(mutex)
+"#;
+    for isolation in ISOLATIONS {
+        let outcome = project("", &format!("isolation = '{isolation}'\ntimeout = '2s'"), source).run("test --json");
+        outcome.has(&["py::test_a.py::test_hang timeout", "py::test_a.py::test_native_hang timeout"]);
+        let [python, native] = ["test_hang", "test_native_hang"].map(|test| outcome.log(&id(test)));
+        assert!(python.contains("in test_hang") && python.ends_with("device released\n"), "{isolation}: {python}");
+        assert!(native.contains("in test_native_hang"), "{isolation}: {native}");
+    }
+}
+
+#[test]
 fn a_retry_runs_the_test_again() {
     let source = r#"
 def test_flaky():
