@@ -41,6 +41,9 @@ pub trait Facts: Sync {
     /// `XTASK_LIB_*` and `XTASK_EXE_*` for all that the named backends have built.
     fn artifact_variables(&self, among: Among<'_>) -> Result<Vec<(String, String)>>;
 
+    /// Where `--bundle`s have libraries that programs of the build may be linked to.
+    fn bundled_library_folders(&self) -> Vec<PathBuf>;
+
     /// The `ctest` program, and a backend's build folder and configuration.
     fn ctest(&self, backend: &str) -> Result<(PathBuf, PathBuf, String)>;
 

@@ -161,7 +161,7 @@ pub fn complete(native: &Native, scope: &Scope<'_, '_>, process: &mut Process) -
     // Old suites call `python`, `pytest` and `cmake` by their bare names.
     let interpreter_folder =
         Path::new(&setup.python).parent().filter(|folder| folder.is_absolute()).map(Path::to_owned);
-    process.prepend_to_path(interpreter_folder.into_iter().chain(planner.facts.own_cmake_folder()), planner.facts);
+    process.prepend_to("PATH", interpreter_folder.into_iter().chain(planner.facts.own_cmake_folder()), planner.facts);
     match case.native() {
         Some(test) => native.driver.plan_test(test, &setup, process),
         None => native.driver.plan_listing(&setup, process),

@@ -121,6 +121,7 @@ impl Process {
         }
         process.put_sdks_on_path(recipe, role, scope)?;
         process.add_commands(&recipe.action, scope)?;
+        process.prepend_to("LD_LIBRARY_PATH", scope.planner.facts.bundled_library_folders(), scope.planner.facts);
         let is_listing_here = judge.case.stands_for_suite()
             && recipe.native().is_some_and(|native| native.driver.lists_without_launcher());
         if role == Role::Test && !mentions(Kind::Launcher) && !is_listing_here {
@@ -154,11 +155,12 @@ impl Process {
         self.cwd = self.cwd.to_string_lossy().replace(from, to).into();
     }
 
-    pub fn prepend_to_path(&mut self, folders: impl IntoIterator<Item = PathBuf>, facts: &dyn Facts) {
+    /// Puts `folders` first in a variable such as PATH.
+    pub fn prepend_to(&mut self, variable: &str, folders: impl IntoIterator<Item = PathBuf>, facts: &dyn Facts) {
         let mut path: Vec<String> = folders.into_iter().map(|folder| folder.display().to_string()).collect();
         if !path.is_empty() {
-            path.extend(self.env.remove("PATH").or_else(|| facts.environment().get("PATH").map(str::to_owned)));
-            self.env.insert("PATH".to_owned(), path.join(":"));
+            path.extend(self.env.remove(variable).or_else(|| facts.environment().get(variable).map(str::to_owned)));
+            self.env.insert(variable.to_owned(), path.join(":"));
         }
     }
 
@@ -212,7 +214,7 @@ impl Process {
         for sdk in used.into_iter().filter(|name| manifest.sdks.get(name).is_some()) {
             path.extend(facts.sdk_bin(sdk)?);
         }
-        self.prepend_to_path(path, facts);
+        self.prepend_to("PATH", path, facts);
         Ok(())
     }
 }

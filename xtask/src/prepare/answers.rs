@@ -1,5 +1,6 @@
 //! Answers conditions and fills in placeholders, as far as they are about the machine.
 
+use std::collections::BTreeSet;
 use std::env::consts::{ARCH, FAMILY, OS};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -239,6 +240,13 @@ impl Facts for Machine<'_> {
             Ok((Placeholder::new(kind, &artifact.name).variable(), self.usable_path(&artifact)?.display().to_string()))
         });
         variables.collect()
+    }
+
+    fn bundled_library_folders(&self) -> Vec<PathBuf> {
+        let artifacts = self.settings.bundles.values().filter(|bundle| !bundle.is_whole).flat_map(|it| &it.artifacts);
+        let libraries = artifacts.filter(|artifact| artifact.kind != ArtifactKind::Executable);
+        let folders = BTreeSet::from_iter(libraries.filter_map(|library| library.path.parent()));
+        folders.into_iter().map(Path::to_owned).collect()
     }
 
     fn ctest(&self, backend: &str) -> Result<(PathBuf, PathBuf, String)> {

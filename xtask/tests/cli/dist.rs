@@ -81,6 +81,24 @@ fn a_bundle_is_stripped_complete_and_tested_away_from_the_build() {
 }
 
 #[test]
+fn a_test_program_that_is_linked_to_a_library_gets_the_bundled_one() {
+    let sandbox = project("");
+    let program =
+        "add_executable(unit unit.c)\ntarget_link_libraries(unit core)\nenable_testing()\nadd_test(unit unit)";
+    sandbox
+        .write("ops/CMakeLists.txt", format!("{CMAKE}{program}"))
+        .write("ops/unit.c", "int core(void);\nint main(void) { return core() != 42; }")
+        .write(
+            "tests/s.test.toml",
+            "test = [{ name = 'run', run = '%{exe.unit}' }, { name = 'ctest', ctest = 'ops' }]",
+        );
+    let bundle = run(&sandbox, "dist").exits(0).stdout.trim().to_owned();
+    sandbox.write("ops/core.c", "int core(void) { return 41; }");
+    run(&sandbox, "test --json").has(&["run failed", "ctest::unit failed"]);
+    run(&sandbox, &format!("test --json --bundle '{bundle}'")).has(&["run passed", "ctest::unit passed"]);
+}
+
+#[test]
 fn two_checkouts_give_the_same_bytes() {
     let [first, second] = [project(""), Sandbox::empty()];
     first.write(
