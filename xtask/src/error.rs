@@ -3,8 +3,18 @@
 use std::fmt;
 use std::io;
 use std::path::Path;
+use std::sync::LazyLock;
 
 use crate::load::Span;
+
+/// What people type to start this tool, for hints. An installed binary has no `cargo xtask` alias.
+pub fn program() -> &'static str {
+    static PROGRAM: LazyLock<String> = LazyLock::new(|| {
+        let typed = std::env::args_os().next().and_then(|typed| typed.into_string().ok());
+        typed.filter(|typed| !typed.contains('/')).unwrap_or_else(|| "cargo xtask".to_owned())
+    });
+    &PROGRAM
+}
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 

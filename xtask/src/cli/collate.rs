@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::Invocation;
 use crate::archive::{self, Entry};
-use crate::error::{Error, Exit, IoContext, Result};
+use crate::error::{Error, Exit, IoContext, Result, program};
 use crate::files;
 use crate::load::{Environment, Profiles, Project};
 use crate::plan::Facts;
@@ -101,7 +101,7 @@ fn verify(base: &Path, replays: bool, invocation: &Invocation) -> Result<Exit> {
     if stored.is_none() {
         console::warning(
             &Error::usage("there is no index, so changed files cannot be noticed")
-                .help("run `cargo xtask collate index`"),
+                .help(format!("run `{} collate index`", program())),
         );
     }
     let mut findings = tosa::verify(base, &present, stored.as_ref());
@@ -133,7 +133,7 @@ fn find_reference_model(invocation: &Invocation) -> Result<PathBuf> {
     }
     invocation.environment.which(REFERENCE_MODEL).ok_or_else(|| {
         Error::missing(format!("{REFERENCE_MODEL} is neither in an SDK nor on PATH"))
-            .help("install tosa-tools with pip, or through `cargo xtask setup`")
+            .help(format!("install tosa-tools with pip, or through `{} setup`", program()))
     })
 }
 

@@ -144,10 +144,8 @@ pub fn run(words: Vec<OsString>, environment: &Environment) -> Result<Exit> {
     if dump == DumpInput::Help {
         return console::out(DUMP_HELP).map(|()| Exit::Success);
     }
-    let check_path = args
-        .check_file
-        .as_deref()
-        .ok_or_else(|| Error::usage("no check file is named").help("see `cargo xtask filecheck --help`"))?;
+    let check_path =
+        args.check_file.as_deref().ok_or_else(|| Error::usage("no check file is named").help("see `--help`"))?;
     let mut raw = Vec::new();
     open(check_path, environment)?
         .take((LARGEST_CHECK_FILE_MIB << 20) + 1)

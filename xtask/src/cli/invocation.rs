@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use super::build::BuildArgs;
-use crate::error::{Error, IoContext, Result};
+use crate::error::{Error, IoContext, Result, program};
 use crate::load::{Environment, MANIFEST_NAME, OptionValue, Project};
 use crate::prepare::{Machine, Settings, Unpacked, Variant};
 use crate::report::console;
@@ -35,7 +35,7 @@ impl Invocation {
     pub fn project(&self) -> Result<&Project> {
         self.optional_project()?.ok_or_else(|| {
             let message = format!("there is no {MANIFEST_NAME} in {} or above it", self.environment.cwd.display());
-            Error::usage(message).help("run `cargo xtask init` in the repository's root, or pass `-C DIR`")
+            Error::usage(message).help(format!("run `{} init` in the repository's root, or pass `-C DIR`", program()))
         })
     }
 

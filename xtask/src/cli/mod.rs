@@ -32,7 +32,7 @@ use std::path::PathBuf;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use self::invocation::Invocation;
-use crate::error::{Error, Exit, Result};
+use crate::error::{Error, Exit, Result, program};
 use crate::load::{Environment, Project};
 use crate::report::console;
 
@@ -188,7 +188,7 @@ fn dispatch(args: Vec<OsString>) -> Result<i32> {
 }
 
 fn explain_usage(usage: &clap::Error, broken_manifest: Option<Error>) -> Result<Exit> {
-    let text = usage.render().ansi().to_string();
+    let text = usage.render().ansi().to_string().replace("cargo xtask", program());
     match broken_manifest {
         // The unknown flag may well be one that the broken manifest defines.
         Some(error) if usage.kind() == clap::error::ErrorKind::UnknownArgument => Err(error),

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use clap::{Arg, ArgMatches, Command};
 
-use crate::error::Error;
+use crate::error::{Error, program};
 use crate::load::{Manifest, OptionType, ProjectOption};
 
 /// The commands whose outcome an option can change.
@@ -51,7 +51,7 @@ pub fn add_to(mut command: Command, manifest: Option<&Manifest>) -> (Command, Ve
         if shadows {
             let warning = option.name.span.error(format!("the option `{name}` replaces the built-in flag --{name}"));
             warnings.push(warning.help(if name == "help" {
-                "use `cargo xtask help`".to_owned()
+                format!("use `{} help`", program())
             } else {
                 format!("that flag is --xtask-{name} here")
             }));

@@ -3,7 +3,7 @@
 use clap::value_parser;
 
 use super::Invocation;
-use crate::error::{Error, Exit, Result};
+use crate::error::{Error, Exit, Result, program};
 use crate::load::{Condition, Project, Span, Suites};
 use crate::prepare::Machine;
 use crate::report::{History, Results, console};
@@ -65,7 +65,7 @@ impl SelectionArgs {
         let from_environment = from_environment.filter(|name| !name.is_empty()).map(str::to_owned);
         let no_history = || {
             Error::new(Exit::NoCases, "--rerun-failed: no earlier run is known here")
-                .help("run `cargo xtask test` first")
+                .help(format!("run `{} test` first", program()))
         };
         let history = self.rerun_failed.then(|| History::load(&project.out_dir).ok_or_else(no_history)).transpose()?;
         let timings =

@@ -92,7 +92,7 @@ pub fn examine_tools(environment: &Environment, machine: Option<&Machine<'_>>) -
         }
         Ok(None) => {
             let (status, fix) = match can_install {
-                true => (Health::Missing, "the first `cargo xtask build` installs cmake and ninja"),
+                true => (Health::Missing, "the first build installs cmake and ninja"),
                 false => (vital, INSTALL_BY_HAND),
             };
             Ok(Finding(status, "cmake, or both ninja and make, are not on PATH".to_owned(), Some(fix.to_owned())))

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::library_files::SearchEntry;
 use super::venv::VenvState;
 use super::{Machine, python};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, program};
 use crate::load::{Kind, Placeholder, Sdk};
 use crate::plan::Among;
 
@@ -42,7 +42,7 @@ pub fn interpreter_variable(sdk: &Sdk) -> String {
 pub fn remedy(sdk: &Sdk) -> String {
     let name = &sdk.name;
     match (&sdk.env, &sdk.python) {
-        _ if !sdk.pip.is_empty() => format!("run `cargo xtask setup {name}`"),
+        _ if !sdk.pip.is_empty() => format!("run `{} setup {name}`", program()),
         (Some(variable), _) => format!("set {variable} to its folder"),
         (None, Some(package)) => format!("install the Python package {package}, or set {}", interpreter_variable(sdk)),
         (None, None) => format!("install it, or correct `search` in [sdk.{name}]"),

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::thread::JoinHandle;
 
 use super::record::{FORMAT, Record};
-use crate::error::{Error, IoContext, Result};
+use crate::error::{Error, IoContext, Result, program};
 use crate::files;
 use crate::select::Selected;
 
@@ -31,9 +31,9 @@ impl RunStore {
     }
 
     pub fn latest(out_dir: &Path) -> Result<PathBuf> {
-        runs_in(out_dir)
-            .pop()
-            .ok_or_else(|| Error::usage("no run is stored here").help("run `cargo xtask test`, or name the results"))
+        runs_in(out_dir).pop().ok_or_else(|| {
+            Error::usage("no run is stored here").help(format!("run `{} test`, or name the results", program()))
+        })
     }
 
     pub fn remove_all(out_dir: &Path) {

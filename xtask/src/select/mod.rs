@@ -20,7 +20,7 @@ pub use shard::{Shard, Share};
 pub use skip::{Skip, require_named_targets, usable_slots};
 
 use self::rules::{Collected, Rule};
-use crate::error::{Error, Exit, Result};
+use crate::error::{Error, Exit, Result, program};
 use crate::load::{Manifest, Suites};
 use crate::native::Discoveries;
 use crate::plan::Facts;
@@ -116,7 +116,7 @@ impl<'p> Selector<'p> {
         }
         if !pass.any_was_asked_for && (selection.condition.is_some() || !selection.filters.is_empty()) {
             return Err(Error::new(Exit::NoCases, "no case matches the filters, -E and --target together")
-                .help("see `cargo xtask list`"));
+                .help(format!("see `{} list`", program())));
         }
         Ok(pass.selected)
     }
@@ -205,6 +205,6 @@ fn no_match(filter: &str, exact: bool, ids: &HashSet<String>) -> Error {
         crate::error::nearest(filter, words)
     };
     let help =
-        nearest.map_or("`cargo xtask list` shows every id".to_owned(), |nearest| format!("did you mean `{nearest}`?"));
+        nearest.map_or(format!("`{} list` shows every id", program()), |nearest| format!("did you mean `{nearest}`?"));
     Error::new(Exit::NoCases, format!("no case matches the filter `{filter}`")).help(help)
 }

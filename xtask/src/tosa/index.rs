@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
-use crate::error::{Error, IoContext, Result};
+use crate::error::{Error, IoContext, Result, program};
 use crate::files;
 use crate::sys::Stat;
 
@@ -95,7 +95,9 @@ impl Index {
         match serde_json::from_slice::<Index>(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes)) {
             Ok(index) if index.format == FORMAT => Ok(Some(index)),
             Ok(index) => Err(unreadable(format!("its format is {}", index.format)).help("use a later backend-xtask")),
-            Err(error) => Err(unreadable(error.to_string()).help("move it away, and run `cargo xtask collate index`")),
+            Err(error) => {
+                Err(unreadable(error.to_string()).help(format!("move it away, and run `{} collate index`", program())))
+            }
         }
     }
 

@@ -1,6 +1,8 @@
 //! What a case executes, and what it finds around it.
 
-use crate::sandbox::Sandbox;
+use std::os::unix::process::CommandExt;
+
+use crate::sandbox::{Outcome, Sandbox};
 
 #[test]
 fn values_stay_text() {
@@ -116,4 +118,12 @@ fn the_data_set_folder_outlives_runs() {
 fn shell_syntax_in_the_wrong_place_gets_a_warning() {
     let suite = "[[test]]\nname = 'a'\nrun = 'echo a | grep b'\n[[test]]\nname = 'b'\nscript = 'echo %{seed}'";
     Sandbox::project("", suite).run("list").exits(0).says("`|` is an ordinary argument").says("write \"$XTASK_SEED\"");
+}
+
+#[test]
+fn hints_name_the_tool_as_it_was_typed() {
+    let sandbox = Sandbox::empty();
+    sandbox.run("test").says("`cargo xtask init`");
+    Outcome::of(sandbox.command("test").arg0("xtask")).says("`xtask init`");
+    Outcome::of(sandbox.command("test --help").arg0("xtask")).says("xtask test conv").never_says("cargo xtask");
 }
