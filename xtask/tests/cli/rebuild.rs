@@ -81,6 +81,83 @@ fn changed_files_are_followed_under_make() {
 }
 
 #[test]
+fn what_custom_steps_and_globs_read_outside_the_source_is_followed() {
+    let steps = "
+        include(ExternalProject)
+        ExternalProject_Add(part SOURCE_DIR ${CMAKE_SOURCE_DIR}/../part BINARY_DIR part INSTALL_COMMAND \"\"
+                            BUILD_ALWAYS ON BUILD_BYPRODUCTS part/libpart.a)
+        add_custom_target(copy ALL ${CMAKE_COMMAND} -E copy_if_different ${CMAKE_SOURCE_DIR}/../word.h word.h BYPRODUCTS word.h)
+        add_custom_command(OUTPUT model.bin COMMAND touch model.bin)
+        add_custom_target(model ALL DEPENDS model.bin)
+        file(GLOB ops CONFIGURE_DEPENDS ../ops/*.c)
+        add_executable(say main.c ${ops})
+        add_dependencies(say part copy)
+        target_include_directories(say PRIVATE ${CMAKE_BINARY_DIR})
+        target_link_libraries(say ${CMAKE_BINARY_DIR}/part/libpart.a)";
+    let main = "#include <stdio.h>\n#include <word.h>\nextern int part;\nint main(void) { printf(WORD \"%d\", part); }";
+    for variables in [&[][..], &MAKE] {
+        let sandbox = Sandbox::project(MANIFEST, "");
+        sandbox
+            .write("a/CMakeLists.txt", format!("{C_PROJECT}{steps}"))
+            .write("a/main.c", main)
+            .write("ops/README", "")
+            .write("part/CMakeLists.txt", format!("{C_PROJECT}add_library(part STATIC part.c)"))
+            .write("part/part.c", "int part = 1;");
+        check(sandbox.write("word.h", "#define WORD \"one\""), variables, "one1");
+        check(sandbox.write("word.h", "#define WORD \"two\""), variables, "two1");
+        check(sandbox.write("part/part.c", "int part = 2;"), variables, "two2");
+        check(sandbox.write("ops/new.c", greeter("new")), variables, "new two2");
+        fs::remove_file(sandbox.path(TREE).join("model.bin")).unwrap();
+        check(&sandbox, variables, "new two2");
+        assert!(sandbox.path(TREE).join("model.bin").exists());
+        assert_eq!(statuses(&build(sandbox.write("tests/s.test.toml", "# edited"), "", variables)), "a:fresh");
+    }
+}
+
+#[test]
+fn links_to_an_sdk_and_to_the_source_are_followed() {
+    let sandbox = Sandbox::project("sdk.s.search = 'current'\n[backend.a]\nsource = 'a'\ndefines.SDK = '%{sdk.s}'", "");
+    let link = |original: &str, link: &str| {
+        let _ = fs::remove_file(sandbox.path(link));
+        std::os::unix::fs::symlink(original, sandbox.path(link)).unwrap();
+    };
+    let main = |more| format!("#include <stdio.h>\n#include <word.h>\n{more}\nint main(void) {{ printf(WORD MORE); }}");
+    sandbox
+        .write(
+            "real/a/CMakeLists.txt",
+            format!("{C_PROJECT}include_directories(SYSTEM ${{SDK}})\nadd_executable(say main.c)"),
+        )
+        .write("real/a/main.c", main("#define MORE"))
+        .write("1/word.h", "#define WORD \"one\"")
+        .write("2/word.h", "#define WORD \"two\"");
+    link("real/a", "a");
+    link("1", "current");
+    check(&sandbox, &[], "one");
+    link("2", "current");
+    check(&sandbox, &[], "two");
+    sandbox.write("real/a/main.c", main("#include \"../more.h\""));
+    for more in ["!", "?"] {
+        sandbox.write("real/more.h", format!("#define MORE \"{more}\""));
+        assert_eq!(output_of(&build(&sandbox, "", &[])), format!("two{more}"));
+    }
+}
+
+#[test]
+fn what_a_preset_includes_and_reads_is_followed() {
+    let sandbox = project();
+    let included = |suffix: &str| {
+        format!(
+            r#"{{"version": 4, "configurePresets": [{{"name": "p", "cacheVariables": {{"SUFFIX": "{suffix}"}}}}]}}"#
+        )
+    };
+    sandbox.write("xtask.toml", format!("{MANIFEST}preset = 'p'"));
+    sandbox.write("a/CMakePresets.json", r#"{"version": 4, "include": ["more.json"]}"#);
+    check(sandbox.write("a/more.json", included("!")), &[], "one!");
+    check(sandbox.write("a/more.json", included("$env{END}")), &[("END", "?")], "one?");
+    check(&sandbox, &[("END", ".")], "one.");
+}
+
+#[test]
 fn changed_settings_are_followed() {
     let sandbox = project();
     let define = |value: &str| format!("[sdk.s]\nenv = 'S'\n{MANIFEST}defines = {{ SUFFIX = '{value}' }}");

@@ -21,6 +21,8 @@ pub struct Model {
     pub artifacts: Vec<Artifact>,
     pub has_custom_targets: bool,
     pub sources: Vec<PathBuf>,
+    /// Where the globs with `CONFIGURE_DEPENDS` start.
+    pub globbed: Vec<PathBuf>,
     /// What configuring read, less CMake's own modules.
     pub cmake_files: Vec<PathBuf>,
     pub compilers: Vec<PathBuf>,
@@ -77,6 +79,12 @@ pub fn read(source: &Path, tree: &Path) -> Option<Model> {
     let cmake_files = cmake_files?;
     let own_files = items(&cmake_files["inputs"]).iter().filter(|input| input["isCMake"] != true);
     model.cmake_files = own_files.filter_map(|input| path(source, input)).collect();
+    // The reply has these only since CMake 3.30.
+    let globs = fs::read_to_string(tree.join("CMakeFiles/VerifyGlobs.cmake")).unwrap_or_default();
+    let globs = globs.lines().filter(|line| line.starts_with("file(GLOB")).filter_map(|line| line.rsplit('"').nth(1));
+    let start =
+        |glob| Path::ancestors(Path::new(glob)).skip(1).find(|folder| !files::is_glob(&folder.to_string_lossy()));
+    model.globbed = globs.filter_map(start).map(|folder| files::resolve(source, folder)).collect();
     // CMake names its compilers since 3.20.
     let toolchains = toolchains.unwrap_or_default();
     model.compilers = items(&toolchains["toolchains"]).iter().filter_map(|it| path(tree, &it["compiler"])).collect();

@@ -2,7 +2,7 @@
 //!
 //! It comes from the generated rules and the compilers' own dependency lists, so it has headers from anywhere.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
@@ -21,6 +21,10 @@ pub struct Graph {
     /// By the input's name as written: its path, and the places in `outputs` of what is made from it.
     inputs: HashMap<String, (PathBuf, Vec<u32>)>,
     tree: PathBuf,
+    /// The absolute paths in the words of custom commands.
+    pub named_in_commands: BTreeSet<PathBuf>,
+    /// Ninja folds `link/..` away, and then knows a header by a path where there is none.
+    pub has_lost_headers: bool,
 }
 
 impl Graph {
@@ -38,7 +42,12 @@ impl Graph {
             let name = entry.file_name().to_string_lossy();
             let has_rules = name.ends_with(".d") || name == "build.make" || name.ends_with("depend.make");
             if has_rules && entry.file_type().is_file() && entry.path().iter().any(|part| part == "CMakeFiles") {
-                graph.add_make_rules(&String::from_utf8_lossy(&fs::read(entry.path()).cannot("read", entry.path())?));
+                let text = String::from_utf8_lossy(&fs::read(entry.path()).cannot("read", entry.path())?).into_owned();
+                graph.add_make_rules(&text);
+                // Only a target that compiles has flags.
+                if name == "build.make" && !entry.path().with_file_name("flags.make").exists() {
+                    text.lines().filter_map(|line| line.strip_prefix('\t')).for_each(|line| graph.add_command(line));
+                }
             }
         }
         Ok(graph)
@@ -71,7 +80,25 @@ impl Graph {
         }
     }
 
+    fn add_command(&mut self, line: &str) {
+        let words = shlex::split(line).unwrap_or_default();
+        // The folder that a command starts in says nothing of what it reads.
+        let own = words.iter().skip(if words.first().is_some_and(|word| word == "cd") { 2 } else { 0 });
+        let paths = own.flat_map(|word| word.split(['=', ';'])).map(|part| part.trim_start_matches("-S"));
+        self.named_in_commands
+            .extend(paths.filter(|path| path.starts_with('/')).map(|path| files::resolve(&self.tree, path)));
+    }
+
     fn add_ninja_rules(&mut self, text: &str) {
+        let mut is_ours = false;
+        for line in text.lines() {
+            if line.starts_with("build ") {
+                // CMake's own helpers, such as `rebuild_cache`, end like this.
+                is_ours = line.contains(".util: CUSTOM_COMMAND");
+            } else if let Some(command) = line.strip_prefix("  COMMAND = ").filter(|_| !is_ours) {
+                self.add_command(&command.replace("$$", "$"));
+            }
+        }
         for line in text.lines().filter_map(|line| line.strip_prefix("build ")) {
             let (outputs, rest) = split_rule(&line.replace("${cmake_ninja_workdir}", ""), '$');
             let Some((rule, inputs)) = rest.split_first().filter(|(rule, _)| *rule != "RERUN_CMAKE") else { continue };
@@ -101,6 +128,7 @@ impl Graph {
             let line = line.cannot("read", &path)?;
             let line = String::from_utf8_lossy(&line);
             if let Some(input) = line.strip_prefix("    ") {
+                self.has_lost_headers |= !self.inputs.contains_key(input) && !self.tree.join(input).exists();
                 self.add_input(input, outputs.clone());
             } else if let Some((output, _)) = line.rsplit_once(": #deps") {
                 outputs = self.add_outputs(&[output.to_owned()]);
@@ -111,9 +139,10 @@ impl Graph {
 
     fn add_make_rules(&mut self, text: &str) {
         let text = text.replace("\\\n", " ").replace("$(EQUALS)", "=").replace("$$", "$");
-        for line in text.lines().filter(|line| !line.starts_with(['\t', '#'])) {
+        let followed = text.lines().zip(text.lines().skip(1).chain([""]));
+        for (line, next) in followed.filter(|(line, _)| !line.starts_with(['\t', '#'])) {
             let (outputs, inputs) = split_rule(line, '\\');
-            if !inputs.is_empty() {
+            if !inputs.is_empty() || next.starts_with('\t') {
                 let outputs = self.add_outputs(&outputs);
                 inputs.iter().for_each(|input| self.add_input(input, outputs.clone()));
             }

@@ -7,9 +7,15 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use walkdir::{DirEntry, WalkDir};
 
+use super::file_api::Model;
+use super::graph::Graph;
 use super::recipe::Recipe;
 use crate::files;
 use crate::prepare::stamps;
+
+fn is_project(folder: &Path) -> bool {
+    folder.join("CMakeLists.txt").exists()
+}
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Listing {
@@ -23,7 +29,7 @@ pub struct Listing {
 impl Listing {
     pub fn of(folder: &Path, recipe: &Recipe<'_>, with_contents: bool) -> Listing {
         let project = recipe.project;
-        let is_ours = folder.starts_with(recipe.source) || folder.starts_with(&project.root);
+        let is_ours = folder.starts_with(recipe.source) || folder.starts_with(&project.root) || is_project(folder);
         let cargo_target = project.root.join("target");
         let is_source = |entry: &DirEntry| {
             let (path, name) = (entry.path(), entry.file_name().as_encoded_bytes());
@@ -60,15 +66,20 @@ impl Listing {
         folders.into_iter().map(|folder| Listing::of(folder, recipe, true)).collect()
     }
 
-    /// Listings of the backend's source and of each folder with a compiled file that this does not reach.
+    /// Listings of the backend's source and of the other folders that the build compiles in, globs or names.
     ///
     /// Those from `before` the build are preferred, so that a file that came during it counts as new.
-    pub fn covering(recipe: &Recipe<'_>, sources: &[PathBuf], before: &[Listing]) -> Vec<Listing> {
+    pub fn covering(recipe: &Recipe<'_>, model: &Model, graph: &Graph, before: &[Listing]) -> Vec<Listing> {
         let is_reached = |folder: &Path| {
             let mut below = folder.ancestors().take_while(|ancestor| *ancestor != recipe.source);
             folder.starts_with(recipe.source) && !below.any(Path::is_symlink)
         };
-        let mut folders: BTreeSet<&Path> = sources.iter().filter_map(|source| source.parent()).collect();
+        let mut folders: BTreeSet<&Path> = model.sources.iter().filter_map(|source| source.parent()).collect();
+        folders.extend(model.globbed.iter().map(PathBuf::as_path));
+        // Any other may be as large and as busy as /tmp.
+        let is_source =
+            |folder: &&Path| folder.starts_with(&recipe.project.root) && folder.is_dir() || is_project(folder);
+        folders.extend(graph.named_in_commands.iter().map(PathBuf::as_path).filter(is_source));
         folders.retain(|folder| !folder.starts_with(&recipe.project.out_dir) && !is_reached(folder));
         folders.insert(recipe.source);
         let earlier = |folder: &Path| before.iter().find(|listing| listing.folder == folder).cloned();

@@ -6,6 +6,7 @@ mod file_api;
 mod graph;
 mod listing;
 mod needs;
+mod presets;
 mod recipe;
 mod record;
 mod update;

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use super::BuildOutcome;
+use super::{BuildOutcome, presets, variant};
 use crate::error::Result;
 use crate::files;
 use crate::load::{Backend, Environment, Holds, Project, Spanned};
@@ -68,7 +68,8 @@ impl<'p> Machine<'p> {
         defines.extend(self.variant_defines(backend)?);
         for entry in backend.defines.active(&scope)? {
             let items = entry.value.0.active(&scope)?.into_iter().map(|item| item.fill(&scope));
-            defines.push(format!("{}={}", entry.key, items.collect::<Result<Vec<_>>>()?.join(";")));
+            let name = variant::name_for_define(&entry.key, &defines);
+            defines.push(format!("{name}={}", items.collect::<Result<Vec<_>>>()?.join(";")));
         }
         let artifacts = dependencies.iter().flat_map(|outcome| &outcome.artifacts);
         Ok(Recipe {
@@ -116,10 +117,14 @@ impl Recipe<'_> {
         };
         let defines: Vec<_> = self.defines.iter().filter(chooses_tools).collect();
         // A preset may choose the compiler.
-        let presets = self.preset.map(|name| {
-            (name, ["CMakePresets.json", "CMakeUserPresets.json"].map(|file| stamps::identity(self.source.join(file))))
-        });
-        let places = (presets, self.source, self.source.canonicalize().ok(), &self.folder);
+        let presets = self.preset.map(|name| (name, presets::identity(self.source, self.environment)));
+        // Compilers note the real paths of headers, so an SDK link that now leads elsewhere changes none of them.
+        let given =
+            self.defines.iter().filter_map(|define| define.split_once('=')).flat_map(|(_, value)| value.split(';'));
+        let outside =
+            given.map(Path::new).filter(|path| path.is_absolute() && !path.starts_with(&self.project.out_dir));
+        let links: Vec<_> = outside.filter_map(|path| path.canonicalize().ok().filter(|real| real != path)).collect();
+        let places = (presets, links, self.source, self.source.canonicalize().ok(), &self.folder);
         files::short_hash(format!("{} {places:?} {programs:?} {variables:?} {defines:?}", env!("CARGO_PKG_VERSION")))
     }
 

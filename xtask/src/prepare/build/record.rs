@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
@@ -55,6 +55,8 @@ pub struct Record {
     pub listings: Vec<Listing>,
     /// Custom targets need not declare what they read, so any file of the sources may matter.
     has_custom_targets: bool,
+    /// See [`Graph::has_lost_headers`].
+    is_never_fresh: bool,
     pub artifacts: Vec<Artifact>,
     pub products: Stamps,
 }
@@ -96,6 +98,7 @@ impl Record {
             return Work::Reconfigure;
         }
         if self.progress != Progress::Complete
+            || self.is_never_fresh
             || !self.inputs.are_current()
             || !self.products.are_current()
             || self.has_custom_targets && listings.iter().any(|(old, new)| old.contents != new.contents)
@@ -114,8 +117,9 @@ impl Record {
             foundation: recipe.foundation(),
             configuration: recipe.configuration(),
             dependencies: recipe.dependencies.clone(),
-            listings: Listing::covering(recipe, &model.sources, before),
+            listings: Listing::covering(recipe, &model, graph, before),
             has_custom_targets: model.has_custom_targets,
+            is_never_fresh: graph.has_lost_headers,
             ..Record::default()
         };
         model.compilers.iter().for_each(|compiler| record.compilers.note_read(compiler, start));
@@ -129,7 +133,8 @@ impl Record {
             record.cmake_files.note_written(&tree.join(kept));
         }
         let generated = graph.outputs();
-        for input in graph.inputs().filter(|input| !input.starts_with(&tree)) {
+        let named = graph.named_in_commands.iter().map(PathBuf::as_path).filter(|path| path.is_file());
+        for input in graph.inputs().chain(named).filter(|input| !input.starts_with(&tree)) {
             if generated.contains(input) {
                 record.inputs.note_written(input)
             } else {
@@ -139,6 +144,13 @@ impl Record {
         // The others belong to targets that were not asked for.
         record.artifacts = model.artifacts.into_iter().filter(|artifact| artifact.path.exists()).collect();
         record.artifacts.iter().for_each(|artifact| record.products.note_written(&artifact.path));
+        let is_for_users =
+            |file: &&Path| file.strip_prefix(&tree).is_ok_and(|below| below.iter().all(|part| part != "CMakeFiles"));
+        generated
+            .into_iter()
+            .filter(is_for_users)
+            .filter(|it| it.is_file())
+            .for_each(|it| record.products.note_written(it));
         record
     }
 }

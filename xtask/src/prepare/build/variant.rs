@@ -9,7 +9,10 @@ use crate::plan::Among;
 use crate::prepare::Machine;
 
 /// Options added this way keep their spaces, and leave `CFLAGS` and a toolchain's flags alone.
-const EXTRA_FLAGS_SCRIPT: &str = r#"include_guard(GLOBAL)
+const EXTRA_FLAGS_SCRIPT: &str = r#"foreach(script IN LISTS XTASK_PROJECT_INCLUDE_BEFORE)
+  include("${script}")
+endforeach()
+include_guard(GLOBAL)
 foreach(option IN LISTS XTASK_COMPILE_OPTIONS)
   add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX,ASM>:${option}>")
 endforeach()
@@ -44,6 +47,15 @@ impl Variant {
     }
 }
 
+/// The variable through which [`EXTRA_FLAGS_SCRIPT`] runs.
+const HOOK: &str = "CMAKE_PROJECT_INCLUDE_BEFORE";
+
+/// A backend's own script must not take the place of ours, which runs it instead.
+pub fn name_for_define<'n>(name: &'n str, earlier: &[String]) -> &'n str {
+    let is_taken = name.split(':').next() == Some(HOOK) && earlier.iter().any(|define| define.starts_with(HOOK));
+    if is_taken { "XTASK_PROJECT_INCLUDE_BEFORE" } else { name }
+}
+
 fn write_if_changed(path: &Path, contents: &str) -> Result<bool> {
     if std::fs::read_to_string(path).is_ok_and(|old| old == contents) {
         return Ok(false);
@@ -74,7 +86,10 @@ impl<'p> Machine<'p> {
         }
         let link: Vec<String> = variant.sanitizers.iter().map(|sanitizer| format!("-fsanitize={sanitizer}")).collect();
         let mut compile = link.clone();
-        compile.extend(link.first().into_iter().flat_map(|_| ["-g", "-fno-omit-frame-pointer"].map(str::to_owned)));
+        if !link.is_empty() {
+            // A program that went on after a report could pass, where its output goes elsewhere than the case's log.
+            compile.extend(["-g", "-fno-omit-frame-pointer", "-fno-sanitize-recover=undefined"].map(str::to_owned));
+        }
         if variant.is_dist {
             // The compiler takes the last that fits, so inner folders come later.
             let outside =
@@ -94,7 +109,7 @@ impl<'p> Machine<'p> {
             let script = project.out_dir.join("backends/extra-flags.cmake");
             project.create_out_dir()?;
             write_if_changed(&script, EXTRA_FLAGS_SCRIPT)?;
-            defines.push(format!("CMAKE_PROJECT_INCLUDE_BEFORE={}", script.display()));
+            defines.push(format!("{HOOK}={}", script.display()));
             defines.extend([
                 format!("XTASK_COMPILE_OPTIONS={}", compile.join(";")),
                 format!("XTASK_LINK_OPTIONS={}", link.join(";")),
