@@ -17,6 +17,19 @@ pub const TEST_VARIABLE: &str = "XTASK_PYTEST_TEST";
 pub const LISTING_VARIABLE: &str = "XTASK_PYTEST_LISTING";
 pub const CHANNEL_VARIABLE: &str = "XTASK_PYTEST_CHANNEL";
 
+/// What pytest reads by itself, in a test's folder and in those above it.
+pub const SURROUNDING_FILES: [&str; 9] = [
+    "conftest.py",
+    "__init__.py",
+    "pytest.ini",
+    ".pytest.ini",
+    "pytest.toml",
+    ".pytest.toml",
+    "pyproject.toml",
+    "tox.ini",
+    "setup.cfg",
+];
+
 #[derive(Debug)]
 pub struct Pytest;
 

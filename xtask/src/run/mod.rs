@@ -7,6 +7,7 @@ mod devices;
 mod discovery;
 mod fixtures;
 mod launch;
+mod named_files;
 mod orphans;
 mod passes;
 mod scheduler;

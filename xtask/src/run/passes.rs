@@ -1,20 +1,20 @@
 //! For `--changed`: remembers what each passed case was made of, by content.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
-use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-use walkdir::WalkDir;
+use walkdir::{DirEntry, WalkDir};
 
+use super::named_files::{Namer, variable};
 use crate::audit::libraries_loaded_by;
 use crate::error::Result;
 use crate::files;
-use crate::load::which;
-use crate::plan::{Job, Planner, Process};
+use crate::native::pytest;
+use crate::plan::{Job, Planner};
 use crate::prepare::stamps::{self, Moment};
 use crate::select::Case;
-use crate::sys::Stat;
+use crate::sys::{self, Stat};
 
 /// A shell changes these without anybody meaning anything by it.
 pub const VOLATILE_VARIABLES: [&str; 4] = ["_", "PWD", "OLDPWD", "SHLVL"];
@@ -27,40 +27,10 @@ struct Memory {
     keys: BTreeMap<String, String>,
 }
 
-/// A file, and the libraries that it loads.
+/// Some files, and the libraries that they load.
 struct Contents {
     hash: String,
     stats: Vec<(PathBuf, Option<Stat>)>,
-}
-
-/// Which files words stand for, in one folder and with one PATH.
-struct Names {
-    /// Most words are no file, and listing these folders once is cheaper than asking for each.
-    present: HashSet<OsString>,
-    files: HashMap<String, Vec<PathBuf>>,
-}
-
-impl Names {
-    fn of(cwd: &Path, path: &str) -> Names {
-        let entries = std::env::split_paths(path)
-            .map(|folder| cwd.join(folder))
-            .chain([cwd.to_owned()])
-            .flat_map(|folder| folder.read_dir());
-        Names { present: entries.flatten().flatten().map(|entry| entry.file_name()).collect(), files: HashMap::new() }
-    }
-
-    fn files(&mut self, word: &str, cwd: &Path, path: &str) -> &[PathBuf] {
-        if !word.contains('/') && !self.present.contains(OsStr::new(word)) {
-            return &[];
-        }
-        self.files.entry(word.to_owned()).or_insert_with(|| {
-            [Some(files::resolve(cwd, word)), which(word, path.as_ref(), cwd)]
-                .into_iter()
-                .flatten()
-                .filter(|file| file.is_file())
-                .collect()
-        })
-    }
 }
 
 pub struct Passes<'p> {
@@ -71,8 +41,9 @@ pub struct Passes<'p> {
     contents: Vec<Contents>,
     /// By a file, and the loader's path.
     places: HashMap<(PathBuf, String), usize>,
-    /// By the folder that words start from, and PATH.
-    surroundings: HashMap<(PathBuf, String), Names>,
+    /// The same for a glob of `inputs`, unless it matches nothing.
+    input_places: HashMap<((PathBuf, String), String), Option<usize>>,
+    namer: Namer,
     /// Each case's key and its places in `contents`, unless something about it cannot be known.
     cases: HashMap<String, (String, Vec<usize>)>,
 }
@@ -88,28 +59,43 @@ impl<'p> Passes<'p> {
             inherited: files::short_hash(format!("{} {inherited:?}", env!("CARGO_PKG_VERSION"))),
             contents: Vec::new(),
             places: HashMap::new(),
-            surroundings: HashMap::new(),
+            input_places: HashMap::new(),
+            namer: Namer::default(),
             cases: HashMap::new(),
         })
     }
 
+    /// A case about which something cannot be known is left out, and so always runs.
     pub fn note(&mut self, case: &Case<'_>, job: &Job<'_>) {
+        let planner = self.planner;
         // What Python imports cannot be known, and a collated case is run for its files.
-        let is_unsure =
-            job.native.as_ref().is_some_and(|native| native.session.is_some()) && job.process.inputs.is_empty();
-        if is_unsure || job.collate.as_ref().is_some_and(|folder| !folder.starts_with(&self.planner.run_dir)) {
+        let is_python = job.native.as_ref().is_some_and(|native| native.session.is_some());
+        if is_python && job.process.inputs.is_empty()
+            || job.collate.as_ref().is_some_and(|folder| !folder.starts_with(&planner.run_dir))
+        {
             return;
         }
-        let processes = job.fixtures.iter().map(|fixture| &fixture.process).chain([&job.process]);
-        let mut paths: BTreeSet<PathBuf> = processes.flat_map(|process| self.files_of(process)).collect();
+        let library_path = variable(&job.process, "LD_LIBRARY_PATH", planner).unwrap_or_default();
+        let (mut paths, mut places) = (BTreeSet::new(), Vec::new());
+        for process in job.fixtures.iter().map(|fixture| &fixture.process).chain([&job.process]) {
+            let named = self.namer.named_by(process, planner);
+            let inputs = process.inputs.iter().map(|glob| self.place_of_input(glob, library_path));
+            match inputs.collect::<Option<Vec<usize>>>() {
+                Some(inputs) if !(named.has_folder && inputs.is_empty()) => places.extend(inputs),
+                _ => return,
+            }
+            paths.extend(named.files);
+            paths.extend(process.stage.iter().flat_map(|stage| &stage.links).map(|(_, original)| original.clone()));
+        }
         let checks = job.expectation.files.iter().map(|(_, check)| check).chain([&job.expectation.log]);
         paths.extend(checks.filter_map(|check| Some(check.snapshot.as_ref()?.path.clone())));
-        paths.extend(
-            job.artifacts.iter().cloned().chain(case.native().and_then(|test| Some(test.file.as_ref()?.into()))),
-        );
-
-        let library_path = self.variable(&job.process, "LD_LIBRARY_PATH");
-        let places: Vec<usize> = paths.into_iter().map(|path| self.place_of(path, &library_path)).collect();
+        paths.extend(job.artifacts.iter().cloned());
+        if let Some(file) = case.native().and_then(|test| test.file.as_deref()).map(Path::new) {
+            let folders = file.ancestors().skip(1);
+            paths.extend(folders.flat_map(|folder| pytest::SURROUNDING_FILES.map(|name| folder.join(name))));
+            paths.insert(file.to_owned());
+        }
+        places.extend(paths.into_iter().map(|path| self.place_of(path, library_path)));
         let mut described = format!("{} {:?} {:?} {:?}", self.inherited, job.process, job.fixtures, job.expectation);
         described.extend(case.native().map(|test| test.detail.to_string()));
         described.extend(places.iter().map(|place| self.contents[*place].hash.as_str()));
@@ -117,70 +103,39 @@ impl<'p> Passes<'p> {
         self.cases.insert(case.id.clone(), (files::short_hash(described.replace(run.as_ref(), "")), places));
     }
 
-    fn variable(&self, process: &Process, name: &str) -> String {
-        process
-            .env
-            .get(name)
-            .map(String::as_str)
-            .or_else(|| self.planner.facts.environment().get(name))
-            .unwrap_or_default()
-            .to_owned()
-    }
-
-    /// Its declared inputs, and every file that its commands or variables name.
-    fn files_of(&mut self, process: &Process) -> Vec<PathBuf> {
-        let (path, planner) = (self.variable(process, "PATH"), self.planner);
-        let mut found = Vec::new();
-        // A case's own folder does not exist yet, so one listing serves all that run in theirs.
-        let cwd = if process.cwd.starts_with(&planner.run_dir) { &planner.run_dir } else { &process.cwd };
-        let cwd = process.stage.as_ref().map_or(cwd.clone(), |stage| stage.original_of(&process.cwd));
-        let names = self.surroundings.entry((cwd.clone(), path.clone())).or_insert_with(|| Names::of(&cwd, &path));
-        let mut name = |word: &str, is_wanted: fn(&Path) -> bool| {
-            if !Path::new(word).starts_with(&planner.run_dir) {
-                found.extend(names.files(word, &cwd, &path).iter().filter(|file| is_wanted(file)).cloned());
-            }
-        };
-        // A script's words may as well be files that it writes, so only its programs count.
-        let is_program = |file: &Path| {
-            file.extension().is_some_and(|it| it == "py" || it == "sh" || it == "so") || crate::sys::is_executable(file)
-        };
-        for word in process.steps.iter().flatten() {
-            name(word, |_| true);
-            let parts = word
-                .split(|c: char| c.is_whitespace() || "\"'`;|&<>()=:,".contains(c))
-                .filter(|part| part.len() < word.len());
-            parts.for_each(|part| name(part.trim_start_matches("$XTASK_HERE/"), is_program));
-        }
-        let values = process.env.iter().filter(|(variable, value)| value.contains('/') && !variable.ends_with("PATH"));
-        values.for_each(|(_, value)| name(value, is_program));
-
-        let is_ours = |folder: &Path| folder == planner.work_dir || folder.ends_with(".git");
-        let matched =
-            process.inputs.iter().flat_map(|(base, glob)| files::glob(base, glob, true, is_ours).unwrap_or_default());
-        let below = matched.flat_map(|start| {
-            WalkDir::new(start)
-                .follow_links(true)
-                .into_iter()
-                .filter_entry(move |entry| !is_ours(entry.path()))
-                .flatten()
-        });
-        found.extend(below.filter(|entry| entry.file_type().is_file()).map(walkdir::DirEntry::into_path));
-        found.extend(process.stage.iter().flat_map(|stage| &stage.links).map(|(_, original)| original.clone()));
-        found
-    }
-
     fn place_of(&mut self, path: PathBuf, library_path: &str) -> usize {
         let key = (path, library_path.to_owned());
         if let Some(place) = self.places.get(&key) {
             return *place;
         }
-        let loaded = libraries_loaded_by(&key.0, &Vec::from_iter(std::env::split_paths(library_path)));
-        let stats: Vec<_> =
-            [key.0.clone()].into_iter().chain(loaded).map(|path| (path.clone(), Stat::of(&path))).collect();
-        let hashes: Vec<_> =
-            stats.iter().map(|(path, stat)| (path, stat.map(|stat| self.hash_of(path, stat)))).collect();
+        let place = self.add_contents(vec![key.0.clone()], library_path);
+        *self.places.entry(key).or_insert(place)
+    }
+
+    fn place_of_input(&mut self, input: &(PathBuf, String), library_path: &str) -> Option<usize> {
+        let key = (input.clone(), library_path.to_owned());
+        if let Some(place) = self.input_places.get(&key) {
+            return *place;
+        }
+        let work_dir = &self.planner.work_dir;
+        let is_ours = |folder: &Path| folder == work_dir || folder.ends_with(".git");
+        let below = files::glob(&input.0, &input.1, true, is_ours).unwrap_or_default().into_iter().flat_map(|start| {
+            WalkDir::new(start).follow_links(true).into_iter().filter_entry(|entry| !is_ours(entry.path())).flatten()
+        });
+        let found: Vec<PathBuf> = below.filter(|entry| entry.file_type().is_file()).map(DirEntry::into_path).collect();
+        let place = (!found.is_empty()).then(|| self.add_contents(found, library_path));
+        *self.input_places.entry(key).or_insert(place)
+    }
+
+    fn add_contents(&mut self, paths: Vec<PathBuf>, library_path: &str) -> usize {
+        let folders = Vec::from_iter(std::env::split_paths(library_path));
+        let mut all = BTreeSet::from_iter(paths.iter().flat_map(|path| libraries_loaded_by(path, &folders)));
+        all.extend(paths);
+        let stats: Vec<_> = all.into_iter().map(|path| (path.clone(), Stat::of(&path))).collect();
+        let mut describe = |path: &Path, stat| (self.hash_of(path, stat), sys::is_executable(path));
+        let hashes: Vec<_> = stats.iter().map(|(path, stat)| (path, stat.map(|stat| describe(path, stat)))).collect();
         self.contents.push(Contents { hash: files::short_hash(format!("{hashes:?}")), stats });
-        *self.places.entry(key).or_insert(self.contents.len() - 1)
+        self.contents.len() - 1
     }
 
     fn hash_of(&mut self, path: &Path, stat: Stat) -> String {
