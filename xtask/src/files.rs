@@ -1,16 +1,20 @@
 //! File helpers that several stages share.
 
+use std::collections::HashSet;
 use std::fs;
 use std::io::{self, BufRead, Write};
 use std::path::{Component, Path, PathBuf};
 
 use sha2::{Digest, Sha256};
-use walkdir::WalkDir;
+use walkdir::{DirEntry, WalkDir};
 
 use crate::error::{Error, IoContext, Result};
 
 /// Leaves room for a suffix within the 255 bytes that file systems allow.
 const LONGEST_NAME: usize = 200;
+
+/// Hides a folder from git, and proves that this tool made it.
+const GITIGNORE: &str = "# Made by backend-xtask.\n*\n";
 
 pub fn create_dir(path: &Path) -> Result<()> {
     fs::create_dir_all(path).cannot("create the folder", path)
@@ -21,16 +25,43 @@ pub fn create_ignored_dir(path: &Path) -> Result<()> {
     create_dir(path)?;
     if fs::read_dir(path).cannot("read", path)?.next().is_none() {
         let ignore = path.join(".gitignore");
-        fs::write(&ignore, "*\n").cannot("write", &ignore)?;
+        fs::write(&ignore, GITIGNORE).cannot("write", &ignore)?;
     }
     Ok(())
 }
 
+/// Whether [`create_ignored_dir`] found this folder empty.
+pub fn is_own_dir(path: &Path) -> bool {
+    fs::read(path.join(".gitignore")).is_ok_and(|ignored| ignored == GITIGNORE.as_bytes())
+}
+
 /// Removes a folder that this tool made. An absent one is fine.
 pub fn remove_dir(path: &Path) -> Result<()> {
-    match fs::remove_dir_all(path) {
-        Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(()),
+    let removed = fs::remove_dir_all(path).or_else(|error| {
+        if error.kind() != io::ErrorKind::PermissionDenied {
+            return Err(error);
+        }
+        unlock_folders(path);
+        fs::remove_dir_all(path)
+    });
+    match removed {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
         removed => removed.cannot("remove", path),
+    }
+}
+
+/// Like [`remove_dir`], for what may also be a file.
+pub fn remove(path: &Path) -> Result<()> {
+    if path.is_file() { fs::remove_file(path).cannot("remove", path) } else { remove_dir(path) }
+}
+
+/// Tests leave read-only folders behind, as Go's and Nix's caches have them.
+fn unlock_folders(top: &Path) {
+    let mut pending = vec![top.to_owned()];
+    while let Some(folder) = pending.pop() {
+        if folder.symlink_metadata().is_ok_and(|it| it.is_dir()) && crate::sys::make_executable(&folder).is_ok() {
+            pending.extend(folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()));
+        }
     }
 }
 
@@ -41,6 +72,10 @@ pub fn write_atomically(path: &Path, contents: impl AsRef<[u8]>) -> Result<()> {
 
 /// Like [`write_atomically`], for contents that come piece by piece.
 pub fn replace(path: &Path, write: impl FnOnce(&mut fs::File) -> io::Result<()>) -> io::Result<()> {
+    // Renaming would put a file in the place of a link, a pipe or /dev/null.
+    if path.symlink_metadata().is_ok_and(|it| !it.is_file()) {
+        return fs::File::create(path).and_then(|mut file| write(&mut file));
+    }
     let draft =
         path.with_file_name(format!(".{}-{}.tmp", short_hash(path.as_os_str().as_encoded_bytes()), std::process::id()));
     let written =
@@ -100,6 +135,12 @@ pub fn escaped_name(name: &str, identity: &str) -> String {
     format!("{stem}-{}", short_hash(identity))
 }
 
+/// Whether `name`, less its extensions, is one of [`escaped_name`].
+pub fn is_escaped_name(name: &str) -> bool {
+    let hash = name.split('.').next().and_then(|stem| stem.rsplit_once('-')).map_or("", |(_, hash)| hash);
+    hash.len() == 16 && hash.bytes().all(|digit| digit.is_ascii_hexdigit())
+}
+
 /// `path` seen from `base`, with `.` and leading `..` folded away. Links are not resolved.
 pub fn resolve(base: &Path, path: impl AsRef<Path>) -> PathBuf {
     let mut resolved = base.to_owned();
@@ -144,22 +185,35 @@ pub fn glob(base: &Path, pattern: &str, case_sensitive: bool, skip: impl Fn(&Pat
         .map_err(|error| Error::usage(format!("`{pattern}` is not a valid glob: {}", error.msg)))?;
     let options =
         glob::MatchOptions { case_sensitive, require_literal_separator: true, require_literal_leading_dot: true };
-    let mut entered = std::collections::HashSet::new();
+    // Links could lead `**` into one folder in countless ways. One way for each name that it has is enough.
+    let mut entered = HashSet::new();
+    let mut is_new = |folder: &DirEntry| {
+        depth != usize::MAX
+            || folder.path().canonicalize().is_ok_and(|real| entered.insert((real, folder.file_name().to_owned())))
+    };
     let walk = WalkDir::new(&start).min_depth(1).max_depth(depth).follow_links(true);
     // Real folders come before links, so that a file is known by its real name.
     let walk = walk.sort_by_key(|entry| (entry.path().is_symlink(), entry.file_name().to_owned()));
+    let mut places = HashSet::new();
     let mut found: Vec<PathBuf> = walk
         .into_iter()
-        .filter_entry(|entry| {
-            !entry.file_type().is_dir()
-                || !skip(entry.path()) && entry.path().canonicalize().is_ok_and(|real| entered.insert(real))
-        })
+        .filter_entry(|entry| !entry.file_type().is_dir() || !skip(entry.path()) && is_new(entry))
         .flatten()
-        .map(walkdir::DirEntry::into_path)
+        .map(DirEntry::into_path)
         .filter(|path| path.strip_prefix(&start).is_ok_and(|below| matcher.matches_path_with(below, options)))
+        .filter(|path| places.insert(real_place(path)))
         .collect();
     found.sort();
     Ok(found)
+}
+
+/// The same for all paths that differ only by links to folders.
+fn real_place(path: &Path) -> Option<PathBuf> {
+    if path.is_dir() {
+        path.canonicalize().ok()
+    } else {
+        Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?))
+    }
 }
 
 #[cfg(test)]
@@ -192,5 +246,9 @@ mod tests {
         std::os::unix::fs::symlink("..", base.join("tests/deep/up")).unwrap();
         std::os::unix::fs::symlink("deep", base.join("tests/alias")).unwrap();
         assert_eq!(glob(&base, "tests/**/*.toml", true, |_| false).unwrap(), [base.join("tests/deep/x.toml")]);
+        for through_link in ["tests/al*/x.toml", "*/alias/*", "**/alias/x.toml"] {
+            assert_eq!(glob(&base, through_link, true, |_| false).unwrap(), [base.join("tests/alias/x.toml")]);
+        }
+        assert_eq!(glob(&base, "tests/*", true, |_| false).unwrap(), [base.join("tests/deep")]);
     }
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::rules::first_match;
 use super::tensor::Comparison;
-use super::{Finding, Log, Pattern, TextCheck};
+use super::{Finding, Log, Pattern, Rules, TextCheck};
 use crate::error::Result;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -127,6 +127,8 @@ pub struct Expectation {
     pub comparisons: Vec<Comparison>,
     /// A line that matches fails the case, whatever else it expects.
     pub sanitizer_reports: Vec<Pattern>,
+    /// The manifest's `absent`, which no skip or expected failure excuses.
+    pub forbidden: Vec<String>,
     pub failure: Option<ExpectedFailure>,
     pub retry_matches: Vec<Pattern>,
 }
@@ -170,10 +172,18 @@ impl Expectation {
         if let Some(report) = search(&self.sanitizer_reports, log).ok().flatten() {
             return Ok(Verdict::new(Status::Failed, format!("a sanitizer reports: {report}")));
         }
-        match &self.failure {
-            Some(expected) => expected.judge(verdict, log),
-            None => Ok(verdict),
-        }
+        let verdict = match &self.failure {
+            Some(expected) => expected.judge(verdict, log)?,
+            None => verdict,
+        };
+        let is_excused = matches!(verdict.status, Status::Xfailed | Status::Skipped) && *end != End::Interrupted;
+        let findings = if is_excused { self.judge_forbidden(log)? } else { Vec::new() };
+        Ok(if findings.is_empty() { verdict } else { Verdict::from_findings(findings) })
+    }
+
+    fn judge_forbidden(&self, log: &Path) -> Result<Vec<Finding>> {
+        let rules = Rules { forbidden: self.forbidden.clone(), ..Rules::default() };
+        TextCheck { rules, ..TextCheck::default() }.judge(log, false)
     }
 
     fn judge_exit(&self, end: &End, code: i32, log: &Path) -> Result<Verdict> {

@@ -1,7 +1,7 @@
 //! `clean`: removes what the tool made in its work folder, and nothing else.
 
 use super::Invocation;
-use crate::error::{Error, Exit, IoContext, Result};
+use crate::error::{Error, Exit, Result};
 use crate::files;
 use crate::report::{RunStore, console};
 
@@ -33,10 +33,9 @@ pub struct Args {
 
 pub fn run(args: &Args, invocation: &Invocation) -> Result<Exit> {
     let folder = &invocation.project()?.out_dir;
-    RunStore::remove_all(folder);
-    // The tool hides a folder from git only when it found it empty. In any other, a `dist` or `tools` may be the user's.
-    let is_ours = std::fs::read(folder.join(".gitignore")).is_ok_and(|ignored| ignored == b"*\n");
-    if !is_ours && folder.exists() {
+    RunStore::remove_all(folder)?;
+    // In any other folder, a `dist` or `tools` may be the user's.
+    if !files::is_own_dir(folder) && folder.exists() {
         let warning = Error::usage(format!(
             "{} had files before this tool used it, so only its runs were removed",
             folder.display()
@@ -44,9 +43,7 @@ pub fn run(args: &Args, invocation: &Invocation) -> Result<Exit> {
         console::warning(&warning.help("point XTASK_OUT_DIR at a folder of its own"));
         return Ok(Exit::Success);
     }
-    for path in MADE.iter().chain(INSTALLED.iter().filter(|_| args.all)).map(|name| folder.join(name)) {
-        if path.is_file() { std::fs::remove_file(&path).cannot("remove", &path)? } else { files::remove_dir(&path)? }
-    }
+    MADE.iter().chain(INSTALLED.iter().filter(|_| args.all)).try_for_each(|name| files::remove(&folder.join(name)))?;
     console::status("Cleaned", folder.display().to_string());
     Ok(Exit::Success)
 }

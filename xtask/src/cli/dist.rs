@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::build::BuildArgs;
+use super::selection::ScopeArgs;
 use super::{Invocation, test};
 use crate::dist::{Bundle, Draft, Packer, Revision, SUMS_NAME, compare_with_baseline, sums_line};
 use crate::error::{Error, Exit, IoContext, Result};
@@ -12,17 +13,27 @@ use crate::prepare::{BuildStatus, Machine, WorkLog};
 use crate::report::{console, print_findings};
 
 /// Make audited, tested and reproducible release bundles of plugins
-#[derive(clap::Args, Default)]
+#[derive(clap::Args)]
 #[command(
     after_help = "Examples:\n  cargo xtask dist simd\n  cargo xtask dist --verify simd-0.1.0-x86_64-linux.tar.gz"
 )]
 pub struct Args {
-    /// Release these [default: all that are available and build a shared library]
-    #[arg(value_name = "BACKEND")]
-    backends: Vec<String>,
     /// Check this bundle's files against its hashes, and do nothing else
     #[arg(long, value_name = "BUNDLE", conflicts_with_all = ["backends", "baselines"])]
     verify: Option<PathBuf>,
+    #[command(flatten)]
+    release: Release,
+    #[command(flatten)]
+    build: BuildArgs,
+    #[command(flatten)]
+    scope: ScopeArgs,
+}
+
+#[derive(clap::Args, Default)]
+struct Release {
+    /// Release these [default: all that are available and build a shared library]
+    #[arg(value_name = "BACKEND")]
+    backends: Vec<String>,
     /// Fail if users of this older bundle could not switch; repeatable
     #[arg(long = "baseline", value_name = "OLD_BUNDLE")]
     baselines: Vec<PathBuf>,
@@ -35,8 +46,6 @@ pub struct Args {
     /// Do not run the suites on the bundles
     #[arg(long)]
     no_test: bool,
-    #[command(flatten)]
-    build: BuildArgs,
 }
 
 pub fn run(args: &Args, invocation: &Invocation) -> Result<Exit> {
@@ -55,7 +64,7 @@ pub fn run(args: &Args, invocation: &Invocation) -> Result<Exit> {
         return if invocation.json { console::out_json(&manifest) } else { Ok(()) }.map(|()| Exit::Success);
     }
     let project = invocation.project()?;
-    let published = release(args, project, invocation)?;
+    let published = release(&args.release, test::Args::with(&args.build, &args.scope)?, project, invocation)?;
     if invocation.json {
         let bundles: Vec<_> = published
             .iter()
@@ -69,15 +78,22 @@ pub fn run(args: &Args, invocation: &Invocation) -> Result<Exit> {
     Ok(Exit::success_if(published.is_some()))
 }
 
-/// For `ci`, whose stdout is the tests'.
-pub fn release_all(build: &BuildArgs, project: &Project, invocation: &Invocation) -> Result<Exit> {
-    let published = release(&Args { build: build.clone(), ..Args::default() }, project, invocation)?;
+/// For `ci`, whose stdout is the tests'. The bundles are judged as the build has been.
+pub fn release_all(of_ci: &test::Args, project: &Project, invocation: &Invocation) -> Result<Exit> {
+    let mut tests = test::Args::with(&of_ci.build, &of_ci.selection.scope)?;
+    tests.run.judge_like(&of_ci.run);
+    let published = release(&Release::default(), tests, project, invocation)?;
     published.iter().flatten().for_each(|files| console::status("Released", files[0].to_string_lossy()));
     Ok(Exit::success_if(published.is_some()))
 }
 
 /// Returns each bundle's archive and then its debug files, or nothing if any bundle failed.
-fn release(args: &Args, project: &Project, invocation: &Invocation) -> Result<Option<Vec<Vec<PathBuf>>>> {
+fn release(
+    args: &Release,
+    tests: test::Args,
+    project: &Project,
+    invocation: &Invocation,
+) -> Result<Option<Vec<Vec<PathBuf>>>> {
     crate::sys::interrupt::watch();
     let baseline_paths: Vec<PathBuf> = args.baselines.iter().map(|path| invocation.environment.path(path)).collect();
     let baselines = baseline_paths
@@ -87,7 +103,7 @@ fn release(args: &Args, project: &Project, invocation: &Invocation) -> Result<Op
     let revision = Revision::of(&project.root, &invocation.environment)?;
     let mut environment = invocation.environment.clone();
     environment.variables.insert(Revision::DATE_VARIABLE.into(), revision.seconds.to_string().into());
-    let mut settings = invocation.prepare_settings(project, &args.build)?;
+    let mut settings = invocation.prepare_settings(project, &tests.build)?;
     if !settings.variant.sanitizers.is_empty() {
         return Err(Error::usage("a sanitized build is not for release").help("leave --sanitize out"));
     }
@@ -136,7 +152,7 @@ fn release(args: &Args, project: &Project, invocation: &Invocation) -> Result<Op
         drafts.push(draft);
     }
     let archives: Vec<PathBuf> = drafts.iter().map(|draft| draft.archive.clone()).collect();
-    if !is_sound || !args.no_test && !test::test_bundles(archives, &args.build, project, invocation)? {
+    if !is_sound || !args.no_test && !test::test_bundles(archives, tests, project, invocation)? {
         // A failed case's rerun command needs its bundle, which stays in the staging folder under another name.
         console::error(
             &Error::usage("no bundle was written").help(format!("what was staged is in {}", scratch.display())),

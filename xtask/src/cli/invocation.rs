@@ -3,10 +3,12 @@
 use std::collections::{BTreeSet, HashMap};
 
 use super::build::BuildArgs;
-use crate::error::{Error, IoContext, Result, program};
-use crate::load::{Environment, MANIFEST_NAME, OptionValue, Project};
+use crate::error::{Error, IoContext, Result, nearest, program};
+use crate::load::{Environment, MANIFEST_NAME, OptionValue, Project, ProjectOption};
 use crate::prepare::{Machine, Settings, Unpacked, Variant};
 use crate::report::console;
+
+const OPTION_PREFIX: &str = "XTASK_OPTION_";
 
 pub struct Invocation {
     pub environment: Environment,
@@ -58,6 +60,15 @@ impl Invocation {
 
     /// The value of each of the project's options.
     pub fn options(&self, project: &Project) -> Result<HashMap<String, OptionValue>> {
+        let known: Vec<String> = project.manifest.options.iter().map(ProjectOption::variable).collect();
+        // Any other may come from an outer run, in another project.
+        for name in self.environment.variables.keys().filter_map(|name| name.to_str()?.strip_prefix(OPTION_PREFIX)) {
+            let meant = nearest(name, known.iter().filter_map(|known| known.strip_prefix(OPTION_PREFIX)));
+            if let Some(meant) = meant.filter(|meant| *meant != name) {
+                let warning = Error::usage(format!("{OPTION_PREFIX}{name} is no option of this project"));
+                console::warning(&warning.help(format!("did you mean {OPTION_PREFIX}{meant}?")));
+            }
+        }
         let values = project.manifest.options.iter().map(|option| {
             let argument = self.option_arguments.get(option.name.as_str()).map(String::as_str);
             Ok((option.name.value.clone(), option.resolve(argument, &self.environment)?))

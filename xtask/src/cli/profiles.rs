@@ -1,7 +1,8 @@
-//! Puts a profile's flags before those of the command line, which therefore win.
+//! Adds the flags of a profile that the command line does not give itself.
 
 use std::ffi::OsString;
 
+use clap::parser::ValueSource;
 use clap::{ArgMatches, Command};
 
 use crate::error::{Error, Result};
@@ -42,6 +43,9 @@ pub fn apply(
         let long = arg.get_long().unwrap_or_default();
         // `list` has no use for the flags that say how cases run.
         let applies = arg.is_global_set() || command.get_arguments().any(|own| own.get_long() == Some(long));
+        let is_given = matches
+            .ids()
+            .any(|id| id == arg.get_id() && matches.value_source(id.as_str()) == Some(ValueSource::CommandLine));
         let is_path =
             arg.get_value_names().is_some_and(|names| names.iter().any(|name| name == "FILE" || name == "DIR"));
         let is_switch = !arg.get_action().takes_values() || arg.get_id() == "shuffle";
@@ -59,7 +63,7 @@ pub fn apply(
                     .span
                     .error(refusal.to_string().lines().next().unwrap_or_default().trim_start_matches("error: ")));
             }
-            flags.push(OsString::from(flag));
+            flags.extend((!is_given).then(|| OsString::from(flag)));
         }
     }
     let is_command = |(index, word): (usize, &OsString)| word == name && (index == 0 || words[index - 1] != "-C");

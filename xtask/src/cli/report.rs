@@ -13,7 +13,7 @@ use crate::report::{self, Difference, Results, RunStore, Terminal, Versioned, co
     after_help = "Examples:\n  cargo xtask report shard-*/ --junit junit.xml\n  cargo xtask report --diff old.json new.json"
 )]
 pub struct Args {
-    /// Folders of runs, or files that `test --json` wrote [default: the latest run]
+    /// Folders of runs, or files that `test --json` wrote [default: the latest in the work folder]
     #[arg(value_name = "RESULTS")]
     parts: Vec<PathBuf>,
     /// List what newly fails, passes or is skipped
@@ -40,11 +40,19 @@ impl ReportFiles {
     }
 
     pub fn write(&self, results: &Results, environment: &Environment) -> Result<()> {
+        let results = &results.with_problems_as_cases();
         let formats: [(_, report::Format); 2] =
             [(&self.junit, report::junit::write), (&self.html, report::html::write)];
         formats.into_iter().try_for_each(|(path, format)| {
             path.iter().try_for_each(|path| report::write_file(&environment.path(path), format, results))
         })
+    }
+
+    /// For a command that ends with `error`, so that no earlier run's green report stays in place.
+    pub fn write_failure(&self, error: &Error, mut results: Results, environment: &Environment) {
+        results.problems.push(error.to_string());
+        // The error itself is about to be shown, and may well be this one.
+        let _ = self.write(&results, environment);
     }
 }
 
@@ -55,22 +63,22 @@ pub fn run(args: &Args, invocation: &Invocation) -> Result<Exit> {
     if let [old, new] = &load(&args.diff)?[..] {
         return print_difference(&Difference::between(old, new), invocation.json);
     }
-    let (results, problems) = match args.parts.is_empty() {
-        true => (Results::load(&RunStore::latest(&invocation.project()?.out_dir)?)?, Vec::new()),
+    let results = match args.parts.is_empty() {
+        true => Results::load(&RunStore::latest(&invocation.project()?.out_dir)?)?,
         false => Results::merge(load(&args.parts)?),
     };
     args.files.write(&results, &invocation.environment)?;
     let summary = results.summary();
     let mut terminal = Terminal::new(0, invocation.json, report::CaseOutput::Logged);
     results.records.iter().filter(|record| record.status.is_failure()).for_each(|record| terminal.finished(0, record));
-    problems.iter().try_for_each(|problem| terminal.trouble(&Error::usage(problem)))?;
+    results.problems.iter().try_for_each(|problem| terminal.trouble(&Error::usage(problem)))?;
     terminal.finish(&results.records, &summary, &[format!("{} case(s)", results.records.len())])?;
     if invocation.json {
         console::out_json(
-            &serde_json::json!({ "format": 1, "cases": results.records, "summary": summary, "problems": problems }),
+            &serde_json::json!({ "format": 1, "cases": results.records, "summary": summary, "problems": results.problems }),
         )?;
     }
-    Ok(Exit::success_if(summary.failed == 0 && problems.is_empty()))
+    Ok(Exit::success_if(results.is_success()))
 }
 
 fn print_difference(difference: &Difference<'_>, json: bool) -> Result<Exit> {

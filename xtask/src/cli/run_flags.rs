@@ -105,6 +105,13 @@ impl RunArgs {
         })
     }
 
+    /// Takes over the flags that can change a verdict.
+    pub fn judge_like(&mut self, other: &RunArgs) {
+        (self.no_skips, self.seed, self.retries) = (other.no_skips, other.seed, other.retries);
+        (self.timeout_scale, self.max_log_mib) = (other.timeout_scale, other.max_log_mib);
+        (self.no_fixture_cache, self.args) = (other.no_fixture_cache, other.args.clone());
+    }
+
     pub fn case_output(&self) -> CaseOutput {
         match self {
             RunArgs { debug: Some(_), .. } => CaseOutput::Direct,

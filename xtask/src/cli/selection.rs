@@ -10,6 +10,7 @@ use crate::report::{History, Results, console};
 use crate::select::{Selection, Shard, Tiers};
 
 const DEFAULT_LEVEL: u32 = 2;
+const MOST_WARNINGS: usize = 20;
 
 #[derive(clap::Args, Clone)]
 #[command(next_help_heading = "Selection")]
@@ -20,15 +21,6 @@ pub struct SelectionArgs {
     /// A filter must be the whole id
     #[arg(long)]
     pub exact: bool,
-    /// Keep the cases for which COND holds, such as 'mark(npu) & !param(dtype=i8)'; several must all hold
-    #[arg(short = 'E', long = "filter-expr", value_name = "COND")]
-    pub conditions: Vec<String>,
-    /// Run only on this target or kind, which must be available [env: XTASK_TARGETS]
-    #[arg(long = "target", value_name = "TARGET", value_delimiter = ',')]
-    pub targets: Vec<String>,
-    /// Take further flags from the manifest's [profile.NAME]
-    #[arg(long, value_name = "NAME")]
-    pub profile: Option<String>,
     /// Keep the Kth of N parts, which together have every case once
     #[arg(long, value_name = "K/N")]
     pub shard: Option<Shard>,
@@ -38,6 +30,23 @@ pub struct SelectionArgs {
     /// Keep only the cases that failed when they last ran
     #[arg(long)]
     pub rerun_failed: bool,
+    #[command(flatten)]
+    pub scope: ScopeArgs,
+}
+
+/// Which cases suit this machine and occasion. `dist` takes these too.
+#[derive(clap::Args, Clone)]
+#[command(next_help_heading = "Selection", about = None)]
+pub struct ScopeArgs {
+    /// Keep the cases for which COND holds, such as 'mark(npu) & !param(dtype=i8)'; several must all hold
+    #[arg(short = 'E', long = "filter-expr", value_name = "COND")]
+    pub conditions: Vec<String>,
+    /// Run only on this target or kind, which must be available [env: XTASK_TARGETS]
+    #[arg(long = "target", value_name = "TARGET", value_delimiter = ',')]
+    pub targets: Vec<String>,
+    /// Take further flags from the manifest's [profile.NAME]
+    #[arg(long, value_name = "NAME")]
+    pub profile: Option<String>,
     /// Leave out `full_only` cases, and set XTASK_REDUCED=1
     #[arg(long)]
     pub reduced_testing: bool,
@@ -60,7 +69,7 @@ pub struct SelectionArgs {
 
 impl SelectionArgs {
     pub fn resolve(&self, project: &Project, suites: &Suites, invocation: &Invocation) -> Result<Selection> {
-        let conditions = self.conditions.iter().map(|text| Condition::parse(text, &Span::of("-E", text)));
+        let conditions = self.scope.conditions.iter().map(|text| Condition::parse(text, &Span::of("-E", text)));
         let from_environment = invocation.environment.get("XTASK_TARGETS").unwrap_or_default().split([',', ';', ' ']);
         let from_environment = from_environment.filter(|name| !name.is_empty()).map(str::to_owned);
         let no_history = || {
@@ -80,32 +89,37 @@ impl SelectionArgs {
             bundled: Vec::new(),
             suite_ids: suites.suites.iter().map(|suite| suite.id.clone()).collect(),
             condition: Condition::all(conditions.collect::<Result<_>>()?),
-            targets: if self.targets.is_empty() { from_environment.collect() } else { self.targets.clone() },
-            tiers: Tiers {
-                reduced: self.reduced_testing,
-                extended: self.extended_tests,
-                hardware_only: self.hw_tests_only,
-                no_hardware: self.no_hw_tests,
+            targets: if self.scope.targets.is_empty() {
+                from_environment.collect()
+            } else {
+                self.scope.targets.clone()
             },
-            test_level: self.test_level,
-            problem_level: self.problem_level,
+            tiers: Tiers {
+                reduced: self.scope.reduced_testing,
+                extended: self.scope.extended_tests,
+                hardware_only: self.scope.hw_tests_only,
+                no_hardware: self.scope.no_hw_tests,
+            },
+            test_level: self.scope.test_level,
+            problem_level: self.scope.problem_level,
             failed_ids: history.map(|history| history.failed.into_iter().collect()),
         })
     }
 
     pub fn may_pick_a_few(&self) -> bool {
         !self.filters.is_empty()
-            || !self.conditions.is_empty()
+            || !self.scope.conditions.is_empty()
             || self.shard.is_some()
             || self.rerun_failed
-            || self.hw_tests_only
+            || self.scope.hw_tests_only
     }
 
     /// The flags without which a case would be left out, or would run differently.
     pub fn flags_to_repeat(&self) -> Vec<String> {
-        let switches = [("--reduced-testing", self.reduced_testing), ("--extended-tests", self.extended_tests)];
+        let switches =
+            [("--reduced-testing", self.scope.reduced_testing), ("--extended-tests", self.scope.extended_tests)];
         let switches = switches.into_iter().filter(|(_, is_on)| *is_on).map(|(flag, _)| flag.to_owned());
-        let levels = [("--test-level", self.test_level), ("--problem-level", self.problem_level)];
+        let levels = [("--test-level", self.scope.test_level), ("--problem-level", self.scope.problem_level)];
         let levels = levels.into_iter().filter(|(_, level)| *level != DEFAULT_LEVEL);
         switches.chain(levels.flat_map(|(flag, level)| [flag.to_owned(), level.to_string()])).collect()
     }
@@ -115,10 +129,13 @@ pub fn load_suites(project: &Project, machine: &Machine<'_>) -> Result<Suites> {
     let suites = project.load_suites(machine)?;
     // A slip in [defaults] is met once for every test.
     let mut seen = std::collections::HashSet::new();
-    let distinct = suites
+    let mut distinct = suites
         .warnings
         .iter()
         .filter(|warning| seen.insert(warning.span.as_ref().map(|span| (&span.source.path, span.range()))));
-    distinct.for_each(console::warning);
+    distinct.by_ref().take(MOST_WARNINGS).for_each(console::warning);
+    if let more @ 1.. = distinct.count() {
+        console::warning(&Error::usage(format!("the suites have {more} more warning(s)")));
+    }
     Ok(suites)
 }

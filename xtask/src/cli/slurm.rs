@@ -80,6 +80,9 @@ impl SlurmArgs {
                     }
                 }
             }
+            News::Problem(shard, problem) => {
+                recorder.handle(Event::Trouble(Error::new(Exit::Failed, format!("in shard {shard}: {problem}"))))
+            }
             News::Tick => recorder.handle(Event::Tick),
         })?;
         if interrupt::requested() {

@@ -7,7 +7,7 @@ use super::build::BuildArgs;
 use super::pipeline::Pipeline;
 use super::report::ReportFiles;
 use super::run_flags::RunArgs;
-use super::selection::SelectionArgs;
+use super::selection::{ScopeArgs, SelectionArgs};
 use super::slurm::SlurmArgs;
 use crate::check::Status;
 use crate::dist::{Bundle, native_platform};
@@ -26,11 +26,11 @@ pub struct Args {
     #[command(flatten)]
     pub build: BuildArgs,
     #[command(flatten)]
-    selection: SelectionArgs,
+    pub selection: SelectionArgs,
     #[command(flatten)]
-    run: RunArgs,
+    pub run: RunArgs,
     #[command(flatten)]
-    reports: ReportFiles,
+    pub reports: ReportFiles,
     #[command(flatten)]
     pub slurm: SlurmArgs,
     /// Test this release bundle in place of its backend's build, with the cases that use it; repeatable
@@ -39,12 +39,14 @@ pub struct Args {
 }
 
 impl Args {
-    /// What the command line would give for these words.
-    pub fn parse(words: &[&str]) -> Result<Args> {
+    /// What a command line with only these flags would give.
+    pub fn with(build: &BuildArgs, scope: &ScopeArgs) -> Result<Args> {
         let command = <Args as clap::Args>::augment_args(clap::Command::new("test").no_binary_name(true));
         let parsed =
-            command.try_get_matches_from(words).and_then(|matches| clap::FromArgMatches::from_arg_matches(&matches));
-        parsed.map_err(|error| Error::usage(error.to_string()))
+            command.try_get_matches_from([""; 0]).and_then(|matches| clap::FromArgMatches::from_arg_matches(&matches));
+        let mut args: Args = parsed.map_err(|error| Error::usage(error.to_string()))?;
+        (args.build, args.selection.scope) = (build.clone(), scope.clone());
+        Ok(args)
     }
 
     fn reuse(&self) -> Reuse {
@@ -82,17 +84,16 @@ pub fn run(args: &Args, invocation: &Invocation) -> Result<Exit> {
             &outputs.chain(invocation.environment.get_path(tosa::BASE_VARIABLE)).collect::<Vec<_>>(),
         );
     }
-    execute(args, project, invocation, if invocation.json { Output::Json } else { Output::Lines }).map(|(exit, _)| exit)
+    let executed = execute(args, project, invocation, if invocation.json { Output::Json } else { Output::Lines });
+    if let Some(error) = executed.as_ref().err().filter(|_| !args.slurm.as_slurm_task) {
+        args.reports.write_failure(error, Results::default(), &invocation.environment);
+    }
+    executed.map(|(exit, _)| exit)
 }
 
 /// For `dist`: whether the cases that use these bundles pass.
-pub fn test_bundles(
-    bundles: Vec<PathBuf>,
-    build: &BuildArgs,
-    project: &Project,
-    invocation: &Invocation,
-) -> Result<bool> {
-    match execute(&Args { bundles, build: build.clone(), ..Args::parse(&[])? }, project, invocation, Output::Stderr) {
+pub fn test_bundles(bundles: Vec<PathBuf>, args: Args, project: &Project, invocation: &Invocation) -> Result<bool> {
+    match execute(&Args { bundles, ..args }, project, invocation, Output::Stderr) {
         Err(error) if error.exit == Exit::NoCases => {
             console::warning(&Error::usage(format!("nothing was tested: {}", error.message)));
             Ok(true)
@@ -192,11 +193,11 @@ pub fn execute(args: &Args, project: &Project, invocation: &Invocation, output: 
         Ok(()) if interrupt::requested() => "interrupted",
         Ok(()) => "--max-fail was reached",
     };
-    let (results, is_success) = ran.and(recorder.finish(why_stopped, output == Output::Json))?;
+    let results = ran.and(recorder.finish(why_stopped, output == Output::Json))?;
     if args.run.debug.is_none() && args.slurm.shards().is_none() {
         let ran = selected.cases.iter().zip(&results.records).filter(|(_, record)| record.ran.is_some());
         // After a failure that belongs to no case, such as a teardown's, any of them may be at fault.
-        let is_trusted = is_success || results.summary().failed > 0;
+        let is_trusted = results.problems.is_empty();
         passes.save(ran.map(|(case, record)| (case, is_trusted && record.status == Status::Passed)))?;
     }
     if reports && args.run.debug.is_none() {
@@ -205,7 +206,7 @@ pub fn execute(args: &Args, project: &Project, invocation: &Invocation, output: 
     } else if !reports && !interrupt::requested() {
         crate::files::write_atomically(&planner.run_dir.join(crate::run::slurm::DONE_NAME), "")?;
     }
-    Ok((if interrupt::requested() { Exit::Interrupted } else { Exit::success_if(is_success) }, results))
+    Ok((if interrupt::requested() { Exit::Interrupted } else { Exit::success_if(results.is_success()) }, results))
 }
 
 /// For `--debug`. A whole id picks its case, even when it is part of other ids.

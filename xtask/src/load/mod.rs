@@ -88,12 +88,15 @@ impl Project {
         let default = Spanned { value: DEFAULT_SUITES.to_owned(), span: Span::of("", "") };
         let patterns = self.manifest.suites.as_ref().map_or(Ok(vec![&default]), |patterns| patterns.active(judge))?;
         let mut paths = BTreeSet::new();
+        let mut context = read::Context::new(&self.manifest.names);
         for pattern in &patterns {
             let is_ours_or_git = |folder: &Path| folder == self.out_dir || folder.ends_with(".git");
             let found =
                 files::glob(&self.root, pattern, false, is_ours_or_git).map_err(|error| error.at(&pattern.span))?;
             if found.is_empty() && !files::is_glob(pattern) && patterns.len() > 1 {
                 return Err(pattern.span.error(format!("the suite {pattern} does not exist")));
+            } else if found.is_empty() {
+                context.warnings.push(pattern.span.error(format!("no suite matches {pattern}")));
             }
             paths.extend(found);
         }
@@ -103,7 +106,6 @@ impl Project {
                 format!("there is no suite: nothing in {} matches {}", self.root.display(), patterns.join(" or "));
             return Err(Error::new(Exit::NoCases, message).help("write one, or set `suites` in xtask.toml"));
         }
-        let mut context = read::Context::new(&self.manifest.names);
         let suites = paths
             .iter()
             .map(|path| Suite::parse(&Span::read(path)?, &self.root, &mut context))

@@ -53,6 +53,18 @@ impl Read for Row {
     fn read(node: &Node, context: &mut Context<'_>) -> Result<Self> {
         const OWN_KEYS: [&str; 4] = ["id", "marks", "select", "problem_level"];
         let params = node.entries()?.iter().filter(|(key, _)| !OWN_KEYS.contains(&key.as_str()));
+        for (key, _) in params.clone() {
+            let spelt = key.to_lowercase().replace('-', "_");
+            if let Some(meant) =
+                OWN_KEYS[1..].iter().find(|own| own.trim_end_matches('s') == spelt.trim_end_matches('s'))
+            {
+                context.warnings.push(
+                    key.span
+                        .error(format!("`{key}` is taken for a parameter"))
+                        .help(format!("did you mean `{meant}`?")),
+                );
+            }
+        }
         let values = params
             .map(|(key, value)| Ok((key.value.clone(), ParamValue::read(value, context)?)))
             .collect::<Result<_>>()?;

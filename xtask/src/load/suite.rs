@@ -25,6 +25,7 @@ pub struct Suite {
     pub class: String,
     pub fixtures: Named<Fixture>,
     pub tests: Vec<Test>,
+    fixture_names: NameSet,
     /// Every parameter, unless some are known only once tests have been collected.
     params: Option<NameSet>,
 }
@@ -71,10 +72,13 @@ impl Suite {
         let tests: Vec<Test> = tests.collect::<Result<_>>()?;
         let is_complete = tests.iter().all(|test| test.recipe.native().is_none());
         let params = is_complete.then(|| tests.iter().flat_map(Test::param_names).map(str::to_owned).collect());
-        let mut suite = Suite { id, folder: file.folder().to_owned(), class, fixtures, tests: Vec::new(), params };
+        let fixture_names = fixtures.iter().map(|fixture| fixture.name.value.clone()).collect();
+        let mut suite =
+            Suite { id, folder: file.folder().to_owned(), class, fixtures, tests: Vec::new(), fixture_names, params };
         suite.link_fixtures(context.names)?;
         for mut test in tests {
             suite.link(&mut test, context.names)?;
+            context.warnings.extend(test.likely_slips()?);
             // Each [[test.case]] is tried by itself now, so that a slip in one is found without collecting.
             for index in 0..test.overlays.as_ref().map_or(0, |overlays| overlays.items.len()) {
                 suite.variant_in(&test, &[index], context)?;
@@ -120,15 +124,11 @@ impl Suite {
         found
     }
 
-    fn fixture_names(&self) -> NameSet {
-        self.fixtures.iter().map(|fixture| fixture.name.value.clone()).collect()
-    }
-
     fn link_fixtures(&mut self, names: &Names) -> Result<()> {
-        let known = self.fixture_names();
+        let known = &self.fixture_names;
         self.fixtures
             .iter_mut()
-            .try_for_each(|fixture| link_recipe(&mut fixture.recipe, &known, self.params.as_ref(), names))?;
+            .try_for_each(|fixture| link_recipe(&mut fixture.recipe, known, self.params.as_ref(), names))?;
         refuse_cycles("fixtures need each other", known.iter().map(String::as_str), |name| {
             let mentions = self.fixtures.get(name).into_iter().flat_map(|fixture| fixture.recipe.fixture_mentions());
             mentions.map(|mention| (mention.placeholder.name.as_str(), mention.span.clone())).collect()
@@ -137,7 +137,7 @@ impl Suite {
 
     /// Checks the names that only the whole suite can tell, and settles whether the test takes a target.
     fn link(&self, test: &mut Test, names: &Names) -> Result<()> {
-        link_recipe(&mut test.recipe, &self.fixture_names(), self.params.as_ref(), names)?;
+        link_recipe(&mut test.recipe, &self.fixture_names, self.params.as_ref(), names)?;
         let through_fixtures = self.fixtures_of(&test.recipe).into_iter().flat_map(|fixture| &fixture.recipe.mentions);
         test.takes_target |=
             test.recipe.mentions.iter().chain(through_fixtures).any(|mention| mention.placeholder.needs_target());

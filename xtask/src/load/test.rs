@@ -1,6 +1,7 @@
 //! One `[[test]]`.
 
-use super::Spanned;
+use std::collections::HashMap;
+
 use super::compare::Compare;
 use super::condition::Condition;
 use super::expect::{Expect, Pattern};
@@ -10,7 +11,8 @@ use super::node::Node;
 use super::params::{Params, Rows};
 use super::read::{Context, Fields, List, Read, choose};
 use super::recipe::Recipe;
-use crate::error::Result;
+use super::{Action, Predicate, Spanned, shout};
+use crate::error::{Error, Result};
 
 #[derive(Debug)]
 pub struct Test {
@@ -61,6 +63,29 @@ impl Test {
         let mut of_overlays = overlays.filter_map(|overlay| overlay.keys.get("compare")?.get("against")?.scalar().ok());
         self.compare.as_ref().is_some_and(|compare| compare.against.as_str() == target)
             || of_overlays.any(|name| name == target)
+    }
+
+    /// Warnings of what is allowed, but hardly meant.
+    pub(super) fn likely_slips(&self) -> Result<Vec<Error>> {
+        let mut slips = Vec::new();
+        let has_no_target = !self.takes_target && self.overlays.is_none();
+        for condition in self.select.iter().chain(&self.requires).filter(|_| has_no_target) {
+            if condition.judge(&mut |atom| Ok((atom.predicate == Predicate::Target).then_some(false)))? == Some(false) {
+                let slip = self
+                    .name
+                    .span
+                    .error(format!("`{}` never runs: it has no target, so `{condition}` is false", self.name));
+                slips.push(slip.help("name its `targets` instead"));
+            }
+        }
+        let mut spellings = HashMap::new();
+        for name in self.param_names().filter(|_| matches!(self.recipe.action, Action::Script(_))) {
+            if let Some(other) = spellings.insert(shout(name), name).filter(|other| *other != name) {
+                let message = format!("the script sees both `{other}` and `{name}` as XTASK_PARAM_{}", shout(name));
+                slips.push(self.name.span.error(message).help("rename one"));
+            }
+        }
+        Ok(slips)
     }
 
     pub fn param_names(&self) -> impl Iterator<Item = &str> {

@@ -30,6 +30,7 @@ pub fn plan(scope: &Scope<'_, '_>) -> Result<Expectation> {
         log: text(&test.expect.log, failure.is_none(), scope)?,
         files: test.expect.files.active(judge)?.into_iter().map(file).collect::<Result<_>>()?,
         comparisons: test.compare.as_ref().map(|compare| comparisons(compare, scope)).transpose()?.unwrap_or_default(),
+        forbidden: needles(&scope.planner.manifest.absent, scope)?,
         failure,
         sanitizer_reports: scope
             .planner
@@ -45,7 +46,7 @@ pub fn plan(scope: &Scope<'_, '_>) -> Result<Expectation> {
         // The case proves something even with an empty log.
         log.forbidden.append(&mut log.absent);
     }
-    log.forbidden.extend(needles(&scope.planner.manifest.absent, scope)?);
+    log.forbidden.extend_from_slice(&expectation.forbidden);
     Ok(expectation)
 }
 

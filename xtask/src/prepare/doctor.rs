@@ -141,7 +141,10 @@ impl Machine<'_> {
         // Frameworks drop files into the current folder as they load.
         self.project.create_out_dir()?;
         let import = Helper::new(python, self.environment, &self.project.out_dir).args(["-B", "-c", IMPORT, package]);
-        let output = import.capture(IMPORT_TIMEOUT)?;
+        // The package was looked for from the root.
+        let search = self.environment.raw("PYTHONPATH").into_iter().flat_map(std::env::split_paths);
+        let search = std::env::join_paths(search.map(|folder| self.project.root.join(folder))).unwrap_or_default();
+        let output = import.env("PYTHONPATH", search).capture(IMPORT_TIMEOUT)?;
         if output.succeeded() {
             return Ok(fine(format!("{folder} (imports in {})", python.display())));
         }

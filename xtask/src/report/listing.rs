@@ -32,6 +32,7 @@ pub fn print_listing(selected: &Selected<'_>, json: bool) -> Result<()> {
             cases,
             summary: &summary,
             deselected: &selected.deselected,
+            problems: &[],
             shard: selected.share.as_ref(),
         });
     }

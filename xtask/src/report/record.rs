@@ -97,6 +97,13 @@ impl Record {
     }
 }
 
+/// The last line of a run's results.
+#[derive(Serialize, Deserialize)]
+pub struct Ending {
+    /// What fails the run, but belongs to no case.
+    pub problems: Vec<String>,
+}
+
 /// `passed` and `failed` are totals; the statuses after `skipped` are counted within them.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Summary {
@@ -141,6 +148,8 @@ pub struct Document<'d, Cases> {
     pub summary: &'d Summary,
     /// How many cases each rule left out.
     pub deselected: &'d BTreeMap<&'static str, usize>,
+    /// As in [`Ending`].
+    pub problems: &'d [String],
     #[serde(skip_serializing_if = "Option::is_none")]
     pub shard: Option<&'d crate::select::Share>,
 }

@@ -11,6 +11,7 @@ use crate::check::{Status, Verdict, last_lines};
 use crate::error::{Exit, Result};
 use crate::run::{Event, Finished};
 use crate::select::{Case, Selected};
+use crate::sys::interrupt;
 
 /// Of a failed case's log.
 const LINES_KEPT: usize = 50;
@@ -25,7 +26,8 @@ pub struct Recorder<'r, 'p> {
     start: Instant,
     records: Vec<Option<Record>>,
     summary: Summary,
-    had_trouble: bool,
+    /// What fails the run, but belongs to no case.
+    problems: Vec<String>,
 }
 
 impl<'r, 'p> Recorder<'r, 'p> {
@@ -38,7 +40,17 @@ impl<'r, 'p> Recorder<'r, 'p> {
     ) -> Self {
         let summary = Summary { deselected: selected.deselected.values().sum(), ..Summary::default() };
         let records = vec![None; selected.cases.len()];
-        Recorder { selected, terminal, store, dump, rerun, start: Instant::now(), records, summary, had_trouble: false }
+        Recorder {
+            selected,
+            terminal,
+            store,
+            dump,
+            rerun,
+            start: Instant::now(),
+            records,
+            summary,
+            problems: Vec::new(),
+        }
     }
 
     /// Records the cases that will not run. With `no_skips`, those that lack something fail.
@@ -76,7 +88,7 @@ impl<'r, 'p> Recorder<'r, 'p> {
             Event::Finished(finished) => self.record_finished(*finished)?,
             Event::Stalled { pool } => self.terminal.stalled(pool),
             Event::Trouble(trouble) => {
-                self.had_trouble |= trouble.exit != Exit::Success;
+                self.problems.extend((trouble.exit != Exit::Success).then(|| trouble.to_string()));
                 self.terminal.trouble(&trouble)?;
             }
             Event::Tick => self.terminal.tick(&self.summary).and(self.store.flush())?,
@@ -134,9 +146,8 @@ impl<'r, 'p> Recorder<'r, 'p> {
         self.dump.iter_mut().try_for_each(|dump| dump.append(record))
     }
 
-    /// Returns the results, and whether the run succeeded.
     /// Cases that never ran are skipped with `why_stopped`. The totals are printed even if they cannot be stored.
-    pub fn finish(mut self, why_stopped: &str, json: bool) -> Result<(Results, bool)> {
+    pub fn finish(mut self, why_stopped: &str, json: bool) -> Result<Results> {
         let unrun: Vec<usize> = (0..self.records.len()).filter(|&index| self.records[index].is_none()).collect();
         let mut stored = Ok(());
         for &index in &unrun {
@@ -147,8 +158,11 @@ impl<'r, 'p> Recorder<'r, 'p> {
         let mut remarks = vec![format!("in {:.2}s", self.start.elapsed().as_secs_f64())];
         remarks.extend((!unrun.is_empty()).then(|| format!("{} not run: {why_stopped}", unrun.len())));
         remarks.extend((self.summary.cached > 0).then(|| format!("{} unchanged", self.summary.cached)));
-        remarks.extend(self.had_trouble.then(|| "an error outside any case fails the run".to_owned()));
+        remarks.extend((!self.problems.is_empty()).then(|| "an error outside any case fails the run".to_owned()));
         remarks.extend(describe_deselected(&self.selected.deselected));
+        if interrupt::requested() || !unrun.is_empty() && self.summary.failed == 0 {
+            self.problems.push(format!("the run is incomplete: {why_stopped}"));
+        }
         self.terminal.finish(&records, &self.summary, &remarks)?;
         if json {
             console::out_json(&Document {
@@ -156,11 +170,12 @@ impl<'r, 'p> Recorder<'r, 'p> {
                 cases: &records,
                 summary: &self.summary,
                 deselected: &self.selected.deselected,
+                problems: &self.problems,
                 shard: self.selected.share.as_ref(),
             })?;
         }
-        stored.and(self.store.flush())?;
+        stored.and(self.store.finish(&self.problems))?;
         self.dump.map(|dump| dump.finish(&last_line(&self.summary))).transpose()?;
-        Ok((Results { records, share: self.selected.share.clone() }, self.summary.failed == 0 && !self.had_trouble))
+        Ok(Results { records, problems: self.problems, share: self.selected.share.clone() })
     }
 }

@@ -1,11 +1,13 @@
 //! A run's results as a whole: read back from disk, merged across shards, and compared with another run's.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
-use super::record::{Record, Summary};
+use super::record::{Ending, Record, Summary};
 use super::store::RESULTS_NAME;
 use crate::check::{Status, Verdict};
 use crate::error::{Error, IoContext, Result};
@@ -19,12 +21,16 @@ struct Head {
     shard: Option<Share>,
     ids: Option<Vec<String>>,
     cases: Option<Vec<Record>>,
+    #[serde(default)]
+    problems: Vec<String>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Results {
     /// In plan order.
     pub records: Vec<Record>,
+    /// What fails the run, but belongs to no case.
+    pub problems: Vec<String>,
     pub share: Option<Share>,
 }
 
@@ -39,33 +45,39 @@ impl Results {
         };
         let mut values = serde_json::Deserializer::from_slice(bytes);
         let head = Head::deserialize(&mut values).map_err(|error| unreadable(error.to_string()))?;
-        let records = match head {
-            Head { format: 0 | 2.., .. } => {
+        let mut problems = head.problems;
+        let records = match (head.format, head.cases, head.ids) {
+            (0 | 2.., ..) => {
                 return Err(unreadable(format!("its format is {}", head.format)).help("use a later backend-xtask"));
             }
-            Head { cases: Some(ref cases), .. } => cases.clone(),
-            Head { ids: Some(ref ids), .. } => {
+            (_, Some(cases), _) => {
+                values.end().map_err(|error| unreadable(error.to_string()).help("give each run a file of its own"))?;
+                cases
+            }
+            (_, _, Some(ids)) => {
+                let mut finished = HashMap::new();
                 // A killed run may end in half a line.
-                let mut finished: HashMap<String, Record> =
-                    values.into_iter::<Record>().map_while(Result::ok).map(|it| (it.id.clone(), it)).collect();
-                let lost = |id: &String| {
-                    Record::bare(
-                        id,
-                        Verdict::new(Status::Error, "it has no result: the run was killed, or is still going"),
-                    )
-                };
-                ids.iter().map(|id| finished.remove(id).unwrap_or_else(|| lost(id))).collect()
+                let lines = values.into_iter::<Value>().take_while(|line| !line.as_ref().is_err_and(|it| it.is_eof()));
+                for (index, line) in lines.enumerate() {
+                    let read = line.and_then(|line| match line.get("problems") {
+                        Some(_) => serde_json::from_value(line).map(|ending: Ending| problems.extend(ending.problems)),
+                        None => serde_json::from_value(line).map(|it: Record| drop(finished.insert(it.id.clone(), it))),
+                    });
+                    read.map_err(|error| unreadable(format!("result {}: {error}", index + 1)))?;
+                }
+                let lost = Verdict::new(Status::Error, "it has no result: the run was killed, or is still going");
+                ids.iter().map(|id| finished.remove(id).unwrap_or_else(|| Record::bare(id, lost.clone()))).collect()
             }
             _ => return Err(unreadable("it has no cases".to_owned())),
         };
         match records.iter().any(|record| record.status == Status::Selected) {
             true => Err(unreadable("it is a list of cases that have not run".to_owned())),
-            false => Ok(Results { records, share: head.shard }),
+            false => Ok(Results { records, problems, share: head.shard }),
         }
     }
 
-    /// Returns the whole, and what keeps the parts from being exactly one run.
-    pub fn merge(parts: Vec<Results>) -> (Results, Vec<String>) {
+    /// Whatever keeps the parts from being exactly one run is a problem of the whole.
+    pub fn merge(parts: Vec<Results>) -> Results {
         let mut problems = Vec::new();
         let shares: Vec<&Share> = parts.iter().filter_map(|part| part.share.as_ref()).collect();
         if let Some(first) = shares.first() {
@@ -83,7 +95,8 @@ impl Results {
             }
         }
         let mut by_id: HashMap<String, ((usize, usize), Record)> = HashMap::new();
-        for Results { records, share } in parts {
+        let of_parts: Vec<String> = parts.iter().flat_map(|part| part.problems.clone()).collect();
+        for Results { records, share, .. } in parts {
             for (index, record) in records.into_iter().enumerate() {
                 let place = (
                     share.as_ref().and_then(|share| share.places.get(index).copied()).unwrap_or(usize::MAX),
@@ -99,7 +112,22 @@ impl Results {
                 }
             }
         }
-        (Results { records: BTreeMap::from_iter(by_id.into_values()).into_values().collect(), share: None }, problems)
+        problems.extend(of_parts);
+        Results { records: BTreeMap::from_iter(by_id.into_values()).into_values().collect(), problems, share: None }
+    }
+
+    pub fn is_success(&self) -> bool {
+        self.problems.is_empty() && !self.records.iter().any(|record| record.status.is_failure())
+    }
+
+    /// For reports that know only cases, and must not be green.
+    pub fn with_problems_as_cases(&self) -> Cow<'_, Results> {
+        let mut results = Cow::Borrowed(self);
+        for (index, problem) in self.problems.iter().enumerate() {
+            let id = format!("xtask::problem_{}", index + 1);
+            results.to_mut().records.push(Record::bare(&id, Verdict::new(Status::Error, problem)));
+        }
+        results
     }
 
     pub fn summary(&self) -> Summary {

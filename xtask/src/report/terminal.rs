@@ -11,6 +11,7 @@ use super::failure::render_failure;
 use super::record::{Record, Summary};
 use crate::check::{Status, printable};
 use crate::error::{Error, Exit, Result};
+use crate::sys::interrupt;
 
 /// A running case is named after this long, and again each time its time doubles.
 const SLOW: Duration = Duration::from_secs(10);
@@ -40,6 +41,7 @@ pub struct Terminal {
     pending: String,
     running: BTreeMap<usize, Running>,
     stalled_pool: Option<String>,
+    is_stopping: bool,
 }
 
 pub fn label(status: Status) -> (Style, &'static str) {
@@ -75,6 +77,7 @@ impl Terminal {
             pending: String::new(),
             running: BTreeMap::new(),
             stalled_pool: None,
+            is_stopping: false,
         }
     }
 
@@ -138,6 +141,10 @@ impl Terminal {
 
     pub fn tick(&mut self, summary: &Summary) -> Result<()> {
         self.flush()?;
+        if !self.is_stopping && interrupt::repeated().is_some() {
+            self.is_stopping = true;
+            self.status("Stopping", "cases and fixtures; Ctrl-C again gives their teardowns up");
+        }
         for running in self.running.values_mut().filter(|running| running.since.elapsed() >= running.slow_after) {
             let subject = format!("[>{:6}s] {}", running.slow_after.as_secs(), running.id);
             self.bar.suspend(|| console::err(labelled(NOTICE, "SLOW", &subject)));

@@ -51,7 +51,7 @@ impl CaseRunner<'_, '_> {
     pub fn run(&self, job: &Job<'_>, sessions: &mut Sessions<'_>, next: Option<&str>) -> Result<Outcome> {
         let (mut attempts, mut passes, mut retries) = (0, 0, 0);
         let mut notes = Vec::new();
-        let mut retried = None;
+        let mut failure: Option<Outcome> = None;
         loop {
             attempts += 1;
             let mut outcome = self.attempt(job, attempts > 1, &mut |job| self.execute(job, sessions, next))?;
@@ -68,16 +68,19 @@ impl CaseRunner<'_, '_> {
                 let kept = job.log.with_extension(format!("{attempts}.log"));
                 std::fs::rename(&job.log, &kept).cannot("write", &kept)?;
                 retries += 1;
-                retried = outcome.verdict.reason;
-                notes.push(format!(
-                    "attempt {attempts} failed ({}); its log is {}",
-                    retried.as_deref().unwrap_or_default(),
-                    kept.display()
-                ));
+                let why = outcome.verdict.reason.as_deref().unwrap_or_default();
+                notes.push(format!("attempt {attempts} failed ({why}); its log is {}", kept.display()));
+                failure = Some(Outcome { log: Some(kept), ..outcome });
                 continue;
             }
-            if let (Status::Passed, Some(failure)) = (outcome.verdict.status, retried) {
-                outcome.verdict = Verdict::new(Status::Flaky, format!("passed on a retry, after: {failure}"));
+            match failure {
+                // A device that the failure took down is no reason to forget it.
+                Some(failure) if outcome.verdict.status == Status::Skipped => outcome = failure,
+                Some(failure) if outcome.verdict.status.is_pass() => {
+                    let why = failure.verdict.reason.unwrap_or_default();
+                    outcome.verdict = Verdict::new(Status::Flaky, format!("passed on a retry, after: {why}"));
+                }
+                _ => {}
             }
             return Ok(Outcome { attempts, notes, ..outcome });
         }

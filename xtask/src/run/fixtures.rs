@@ -104,7 +104,7 @@ impl<'r, 'e> Fixtures<'r, 'e> {
     pub fn provide(&self, jobs: &[FixtureJob], own: &mut Vec<Live<'r>>) -> Result<Option<Broken>> {
         for job in jobs {
             let broken = match &job.copy {
-                Some(copy) => self.provide_cached(job, copy)?,
+                Some(copy) => self.provide_cached(job, copy, jobs)?,
                 None => {
                     let (live, broken) = Live::set_up(job, self.surroundings, self.threads)?;
                     own.extend(live);
@@ -118,7 +118,7 @@ impl<'r, 'e> Fixtures<'r, 'e> {
         Ok(None)
     }
 
-    fn provide_cached(&self, job: &FixtureJob, copy: &Path) -> Result<Option<Broken>> {
+    fn provide_cached(&self, job: &FixtureJob, copy: &Path, all: &[FixtureJob]) -> Result<Option<Broken>> {
         let once =
             self.cached.lock().unwrap_or_else(PoisonError::into_inner).entry(job.folder.clone()).or_default().clone();
         let broken = once.get_or_init(|| {
@@ -129,7 +129,7 @@ impl<'r, 'e> Fixtures<'r, 'e> {
         if let Some(broken) = broken.clone()? {
             return Ok(Some(broken));
         }
-        Ok(copy_tree(&job.folder, copy)?.map(|special| {
+        Ok(copy_tree(&job.folder, copy, all)?.map(|special| {
             let reason = format!(
                 "the fixture `{}` cannot be copied: {} is a socket, FIFO or device; set `cache = false`, or put it elsewhere",
                 job.name,
@@ -152,17 +152,19 @@ pub fn tear_down_all(live: Vec<Live<'_>>) -> Result<Vec<Broken>> {
 }
 
 /// Returns the first entry that is neither a file, a folder nor a link.
-fn copy_tree(from: &Path, to: &Path) -> Result<Option<PathBuf>> {
+fn copy_tree(from: &Path, to: &Path, all: &[FixtureJob]) -> Result<Option<PathBuf>> {
+    let in_copy = |path: &Path| {
+        let moved = |job: &FixtureJob| Some(files::resolve(job.copy.as_ref()?, path.strip_prefix(&job.folder).ok()?));
+        all.iter().find_map(moved).unwrap_or_else(|| path.to_owned())
+    };
     files::remove_dir(to)?;
     for entry in WalkDir::new(from) {
         let entry = entry.cannot("read", from)?;
-        let in_copy =
-            |path: &Path| path.strip_prefix(from).map_or_else(|_| path.to_owned(), |below| files::resolve(to, below));
         let (source, copy) = (entry.path(), in_copy(entry.path()));
         match entry.file_type() {
             kind if kind.is_dir() => files::create_dir(&copy)?,
             kind if kind.is_file() => drop(std::fs::copy(source, &copy).cannot("copy to", &copy)?),
-            // A link into the original would let one case change what the others get.
+            // A link into an original would let one case change what the others get.
             kind if kind.is_symlink() => {
                 sys::symlink(&in_copy(&source.read_link().cannot("read", source)?), &copy).cannot("copy to", &copy)?
             }

@@ -9,7 +9,7 @@ use crate::error::{Error, IoContext, Result};
 use crate::files;
 use crate::load::Environment;
 use crate::prepare::Helper;
-use crate::report::{RESULTS_NAME, Record, shell_line};
+use crate::report::{RESULTS_NAME, Record, Results, shell_line};
 use crate::sys::{self, interrupt};
 
 const TICK: Duration = Duration::from_millis(250);
@@ -37,6 +37,8 @@ pub enum News {
     },
     /// A shard's result. After a resubmission it may come again.
     Result(usize, Box<Record>),
+    /// What failed a shard, but belongs to no case.
+    Problem(usize, String),
     Tick,
 }
 
@@ -135,6 +137,9 @@ impl Array<'_> {
                 read_up_to[shard] = from;
                 let mut trusted = records.into_iter().filter(|record| is_done || record.status.is_pass());
                 trusted.try_for_each(|record| hear(News::Result(shard, Box::new(record))))?;
+                if is_done {
+                    Results::load(&folder)?.problems.into_iter().try_for_each(|it| hear(News::Problem(shard, it)))?;
+                }
             }
             hear(News::Tick)?;
             if has_left {

@@ -59,7 +59,7 @@ pub struct Supervisor<'r> {
     pub surroundings: &'r Surroundings<'r>,
     owner: Owner,
     capture: Capture,
-    /// A teardown has to run even after Ctrl-C.
+    /// A teardown has to run even after Ctrl-C, unless that is repeated.
     pub is_interruptible: bool,
     /// Whether INT comes before TERM. Python unwinds on that, and so can clean up.
     pub asks_first: bool,
@@ -127,7 +127,8 @@ impl<'r> Supervisor<'r> {
     ) -> Result<Waited> {
         let end = loop {
             let remaining = deadline.saturating_duration_since(Instant::now());
-            let patience = if child.exit_watch().is_some() { remaining } else { remaining.min(TICK) };
+            let patience =
+                if child.exit_watch().is_some() && self.is_interruptible { remaining } else { remaining.min(TICK) };
             let wake = interrupt::wake().filter(|_| self.is_interruptible);
             let [has_output, has_ended, _, has_message] =
                 sys::wait_readable([Some(self.capture.reader()), child.exit_watch(), wake, channel], patience);
@@ -145,7 +146,7 @@ impl<'r> Supervisor<'r> {
             }
             if self.is_over_limit() {
                 break End::LogTooLarge(self.surroundings.logging.limit);
-            } else if self.is_interruptible && interrupt::requested() {
+            } else if self.is_interruptible && interrupt::requested() || interrupt::repeated() == Some(true) {
                 break End::Interrupted;
             } else if remaining.is_zero() {
                 break End::TimedOut(timeout);

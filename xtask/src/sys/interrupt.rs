@@ -1,11 +1,12 @@
-//! Ctrl-C and SIGTERM, as something that any thread can ask about or wait for.
+//! Ctrl-C, SIGTERM and a closed terminal, as something that any thread can ask about or wait for.
 
 use std::io::{self, PipeReader};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
 
-use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use crate::error::{Error, Exit, Result};
 
@@ -21,13 +22,36 @@ static WATCH: OnceLock<Option<Watch>> = OnceLock::new();
 pub fn watch() {
     let install = || -> io::Result<Watch> {
         let (requested, (wake, writer)) = (Arc::new(AtomicBool::new(false)), io::pipe()?);
-        for signal in [SIGINT, SIGTERM] {
+        // Whoever starts a run under `nohup` wants it to go on.
+        for signal in [SIGINT, SIGTERM].into_iter().chain((!is_ignored(SIGHUP)).then_some(SIGHUP)) {
             signal_hook::flag::register(signal, requested.clone())?;
             signal_hook::low_level::pipe::register(signal, writer.try_clone()?)?;
         }
         Ok(Watch { requested, wake })
     };
     WATCH.get_or_init(|| install().ok());
+}
+
+#[allow(unsafe_code)]
+fn is_ignored(signal: i32) -> bool {
+    // SAFETY: zeroes are a valid `sigaction`, and without a new one the call only reads.
+    unsafe {
+        let mut current: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(signal, std::ptr::null(), &mut current) == 0 && current.sa_sigaction == libc::SIG_IGN
+    }
+}
+
+/// Once an interrupt is a second old, whether another has come since. One press may arrive as several signals.
+pub fn repeated() -> Option<bool> {
+    static FIRST_SEEN: OnceLock<Instant> = OnceLock::new();
+    static AGAIN: OnceLock<Arc<AtomicBool>> = OnceLock::new();
+    let is_old = requested() && FIRST_SEEN.get_or_init(Instant::now).elapsed() >= Duration::from_secs(1);
+    let listen = || {
+        let again = Arc::new(AtomicBool::new(false));
+        [SIGINT, SIGTERM].into_iter().for_each(|signal| drop(signal_hook::flag::register(signal, again.clone())));
+        again
+    };
+    is_old.then(|| AGAIN.get_or_init(listen).load(Ordering::Relaxed))
 }
 
 pub fn requested() -> bool {

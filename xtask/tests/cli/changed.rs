@@ -59,6 +59,41 @@ fn random_edits_never_give_a_stale_pass() {
 }
 
 #[test]
+fn a_file_counts_however_a_command_names_it() {
+    let suite = r#"test = [
+        { name = "quoted", script = '"$XTASK_ROOT/tests/sub/run me"' },
+        { name = "braced", script = '"${XTASK_HERE}"/sub/tool' },
+        { name = "elsewhere", script = 'cd sub && ./tool' },
+        { name = "read", script = 'grep good data' },
+        { name = "flag", run = 'dd if=%{here}/data', expect.contains = "good" },
+        { name = "variable", run = "python3 -c 'import os; assert \"good\" in open(os.environ[\"F\"]).read()'", env.F = "%{here}/data" },
+        { name = "folder", run = 'grep -r true sub' },
+        { name = "misspelt", script = 'grep good dat?', inputs = "dtaa" },
+        { name = "mode", run = './plain' },
+    ]"#;
+    let sandbox = Sandbox::project("", suite);
+    let write = |word: &str, command: &str| {
+        sandbox
+            .write("tests/data", word)
+            .write_script("tests/sub/tool", command)
+            .write_script("tests/sub/run me", command)
+    };
+    write("good", "true").write_script("tests/plain", "").run("test").exits(0);
+    assert_eq!(fresh(sandbox.run("test --changed --json").exits(0)), ["elsewhere", "folder", "misspelt"]);
+    shell(write("evil", "false"), "chmod -x tests/plain");
+    sandbox.run("test --changed").says("0 passed, 9 failed");
+}
+
+#[test]
+fn a_pytest_case_with_inputs_follows_its_conftest_too() {
+    let sandbox = crate::pytest::project("", "inputs = 'test_a.py'", "def test_a(size): assert size == 1");
+    let conftest = |size| format!("import pytest\n@pytest.fixture\ndef size(): return {size}");
+    sandbox.write("tests/conftest.py", conftest(1)).run("test").exits(0);
+    sandbox.run("test --changed").says("1 unchanged");
+    sandbox.write("tests/conftest.py", conftest(2)).run("test --changed").exits(1);
+}
+
+#[test]
 fn editing_a_backend_reruns_its_cases_and_those_compared_with_it() {
     let names = ["reference", "simd", "delegate"];
     let manifest: String = names
@@ -108,4 +143,15 @@ fn watch_runs_again_after_an_edit() {
     wait_until("the edit is seen", || sandbox.read(".seen") == "second\n");
     send_signal(&watching, "TERM");
     Outcome::of_child(watching).exits(130);
+}
+
+#[test]
+fn watch_comes_to_rest_when_a_test_writes_into_the_sources() {
+    let sandbox = Sandbox::project("", "[[test]]\nname = 'a'\nscript = 'echo >> runs; false'");
+    let stderr = std::fs::File::create(sandbox.path("stderr")).unwrap();
+    let watching = sandbox.command("test --watch").stdout(std::process::Stdio::null()).stderr(stderr).spawn().unwrap();
+    wait_until("it waits for edits", || sandbox.read("stderr").contains("Watching"));
+    send_signal(&watching, "TERM");
+    Outcome::of_child(watching).exits(130);
+    assert_eq!(sandbox.read("tests/runs").len(), 2);
 }

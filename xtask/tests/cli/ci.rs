@@ -51,6 +51,13 @@ fn a_profile_supplies_flags_and_the_command_line_wins() {
 }
 
 #[test]
+fn a_list_on_the_command_line_replaces_the_profiles() {
+    let manifest = "target = { a = {}, b = {} }\nprofile.ci.target = ['a']";
+    let sandbox = Sandbox::project(manifest, "test = [{ name = 't', run = 'echo %{target}' }]");
+    assert_eq!(sandbox.run("list --json --profile ci --target b").ids(), ["t[b]"]);
+}
+
+#[test]
 fn on_github_failures_are_annotated_and_summarised() {
     let sandbox = Sandbox::project(MANIFEST, SUITE);
     let outcome = sandbox.run_with("ci", &[("GITHUB_ACTIONS", "true"), ("GITHUB_STEP_SUMMARY", "summary.md")]);

@@ -99,6 +99,20 @@ fn a_test_program_that_is_linked_to_a_library_gets_the_bundled_one() {
 }
 
 #[test]
+fn bundles_are_tested_under_the_given_selection() {
+    let sandbox = project("[profile.ci]\nno-hw-tests = true\njunit = 'junit.xml'");
+    let on_hardware = "[[test]]\nname = 'npu'\nmarks = 'hardware'\nrun = 'false %{plugin}'";
+    sandbox.write("tests/npu.test.toml", on_hardware);
+    run(&sandbox, "dist").exits(1);
+    for line in ["dist --no-hw-tests", "dist --profile ci", "ci --dist"] {
+        run(&sandbox, line).exits(0);
+    }
+    let manifest = sandbox.read("xtask.toml").replace("[profile.ci]", "exports = ['absent']\n[profile.ci]");
+    run(sandbox.write("xtask.toml", manifest), "ci --dist").exits(1);
+    assert!(sandbox.read("junit.xml").contains("the release failed"));
+}
+
+#[test]
 fn two_checkouts_give_the_same_bytes() {
     let [first, second] = [project(""), Sandbox::empty()];
     first.write(

@@ -86,3 +86,11 @@ fn an_empty_log_proves_no_absence_but_the_projects_rule_allows_it() {
     let sandbox = Sandbox::project("expect.absent = ['LeakSanitizer']", suite);
     sandbox.run("test --json").has(&["silent passed", "proves_nothing failed", "leaks failed"]);
 }
+
+#[test]
+fn nothing_excuses_what_the_manifest_forbids() {
+    let suite = r#"
+        defaults.script = "echo no device; echo ERROR: heap overflow; exit 1"
+        test = [{ name = "expected", xfail_if = "true" }, { name = "skips", expect.skip_matches = "no device" }]"#;
+    Sandbox::project("expect.absent = 'ERROR:'", suite).run("test --json").has(&["expected failed", "skips failed"]);
+}

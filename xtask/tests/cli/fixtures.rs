@@ -1,4 +1,6 @@
-use crate::sandbox::{Outcome, Sandbox, is_running, send_signal};
+use std::process::{Command, Stdio};
+
+use crate::sandbox::{Outcome, Sandbox, XTASK, is_running, send_signal, wait_until};
 
 const COUNTED: &str = r#"
     [fixture.weights]
@@ -74,4 +76,36 @@ fn teardown_runs_after_ctrl_c() {
     Outcome::of_child(run).exits(130);
     assert_eq!(sandbox.read("tests/teardown"), "alive\n");
     assert!(!is_running(&sandbox.read("tests/server")));
+}
+
+#[test]
+fn a_link_from_one_cached_fixture_to_another_leads_to_the_cases_own_copy() {
+    let suite = r#"
+        fixture.weights = { run = "touch %{tmp}/w", cache = true }
+        fixture.model = { run = "ln -s %{fixture.weights}/w %{tmp}/w", cache = true }
+        [[test]]
+        name = "a"
+        params.n = [1, 2]
+        script = 'test ! -s "$XTASK_FIXTURE_MODEL/w"; echo changed > "$XTASK_FIXTURE_MODEL/w"'"#;
+    Sandbox::project("", suite).run("test -j1").exits(0).says("2 passed");
+}
+
+#[test]
+fn a_hang_up_tears_down_and_a_second_interrupt_ends_a_stuck_teardown() {
+    let suite = r#"
+        fixture.device = { run = "true", teardown = "bash -c 'echo > releasing; sleep 600'" }
+        test = [{ name = "a", uses = "device", script = "echo > started; sleep 600" }]"#;
+    let sandbox = Sandbox::project("", suite);
+    // Whatever started these tests may ignore the signal.
+    let mut command = Command::new("env");
+    command.args(["--default-signal=HUP", XTASK, "test"]).current_dir(&sandbox.root).env_remove("XTASK_OUT_DIR");
+    let mut run = command.stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
+    sandbox.wait_for("tests/started");
+    send_signal(&run, "HUP");
+    sandbox.wait_for("tests/releasing");
+    wait_until("the teardown is given up", || {
+        send_signal(&run, "INT");
+        run.try_wait().unwrap().is_some()
+    });
+    Outcome::of_child(run).exits(130).says("Ctrl-C again");
 }

@@ -114,3 +114,25 @@ fn the_root_is_found_from_below_or_with_dash_c() {
     sandbox.run("list -C ..").exits(2).says("there is no xtask.toml");
     sandbox.write("xtask.toml", "suites = ['checks/*.toml']").run("test").exits(5).says("there is no suite");
 }
+
+#[test]
+fn what_is_allowed_but_hardly_meant_gets_a_warning() {
+    let manifest = "suites = ['tests/*.test.toml', 'tsets/*.test.toml']\ntarget.npu = {}\noption.quantize = {}";
+    let suite = r#"test = [
+        { name = "never", run = "true", requires = "target(npu)" },
+        { name = "fine", run = "true", select = "!target(npu)" },
+        { name = "row", run = "true", rows = [{ problem-level = 3 }] },
+        { name = "clash", script = "true", params = { n = 1, N = 2 } },
+    ]"#;
+    let outcome = Sandbox::project(manifest, suite).run_with("list", &[("XTASK_OPTION_QUANTISE", "1")]);
+    outcome.exits(0).never_says("`fine` never runs");
+    for warning in [
+        "no suite matches tsets",
+        "`never` never runs",
+        "mean `problem_level`?",
+        "both `n` and `N`",
+        "OPTION_QUANTIZE?",
+    ] {
+        outcome.says(warning);
+    }
+}

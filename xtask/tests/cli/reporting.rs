@@ -31,7 +31,7 @@ fn a_failure_explains_itself_and_its_rerun_command_works() {
 fn everything_goes_into_the_work_folder_and_old_runs_are_pruned() {
     let sandbox = Sandbox::project("", "[[test]]\nname = 'a'\nrun = 'touch %{tmp}/x'");
     sandbox.run_with("test", &[("XTASK_OUT_DIR", "out")]).exits(0);
-    assert!(sandbox.read("out/.gitignore") == "*\n" && !sandbox.path("target").exists());
+    assert!(sandbox.read("out/.gitignore").ends_with("\n*\n") && !sandbox.path("target").exists());
     sandbox.write("out/runs/0-mine/results.jsonl", "");
     for _ in 0..11 {
         sandbox.run_with("test", &[("XTASK_OUT_DIR", "out")]).exits(0);

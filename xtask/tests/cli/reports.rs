@@ -108,7 +108,73 @@ fn clean_removes_only_what_the_tool_made() {
     sandbox.write("target/xtask/mine.txt", "").run("clean --all").exits(0);
     assert_eq!(sandbox.path("target/xtask").read_dir().unwrap().count(), 2);
     let shared = [("XTASK_OUT_DIR", "shared")];
-    sandbox.write("shared/dist/mine.txt", "").run_with("test", &shared).exits(0);
+    sandbox.write("shared/.gitignore", "*\n").write("shared/dist/mine.txt", "").run_with("test", &shared).exits(0);
     sandbox.run_with("clean", &shared).exits(0);
     assert!(sandbox.path("shared/dist/mine.txt").exists() && !sandbox.path("shared/runs").exists());
+}
+
+#[test]
+fn a_run_dir_loses_only_what_a_run_wrote() {
+    let sandbox = Sandbox::project("", "test = [{ name = 'a', run = 'true' }]");
+    sandbox.write("eval/results.jsonl", "{}").write("eval/.gitignore", "*\n");
+    sandbox.run("test --run-dir eval").exits(2).says("files that no run wrote");
+    assert_eq!(sandbox.read("eval/results.jsonl"), "{}");
+
+    sandbox.run("test --run-dir run").exits(0);
+    sandbox.write("run/notes.md", "mine").write("tests/s.test.toml", "test = [{ name = 'b', run = 'true' }]");
+    sandbox.run("test --run-dir run").exits(0);
+    sandbox.run("report run --json").has(&["b passed"]);
+    let logs = sandbox
+        .path("run")
+        .read_dir()
+        .unwrap()
+        .flatten()
+        .filter(|it| it.path().extension().is_some_and(|it| it == "log"));
+    assert_eq!((logs.count(), sandbox.read("run/notes.md").as_str()), (1, "mine"));
+}
+
+#[test]
+fn a_run_that_failed_outside_its_cases_is_green_in_no_report() {
+    let suite = "fixture.f = { run = 'true', cache = true, teardown = 'false' }\ntest = [{ name = 'a', run = 'true', uses = 'f' }]";
+    let sandbox = Sandbox::project("", suite);
+    let outcome = sandbox.run("test --json --junit junit.xml");
+    assert!(outcome.exits(1).has(&["a passed"]).json()["problems"][0].as_str().unwrap().contains("teardown"));
+    assert!(sandbox.read("junit.xml").contains(r#"errors="1""#));
+    sandbox.run("report").exits(1).says("teardown");
+    sandbox.write("run.json", &outcome.stdout).run("report run.json").exits(1).says("teardown");
+
+    let slow = Sandbox::project("", "test = [{ name = 'a', script = 'echo > started; sleep 600' }]");
+    let run = slow.start("test");
+    slow.wait_for("tests/started");
+    send_signal(&run, "TERM");
+    Outcome::of_child(run).exits(130);
+    slow.run("report").exits(1).says("incomplete: interrupted");
+}
+
+#[test]
+fn a_run_that_never_starts_replaces_the_last_report() {
+    let sandbox = Sandbox::project("", "test = [{ name = 'a', run = 'true' }]");
+    for command in ["test", "ci"] {
+        sandbox.run(&format!("{command} --junit junit.xml")).exits(0);
+        sandbox.run(&format!("{command} --junit junit.xml surely_absent")).exits(5);
+        assert!(sandbox.read("junit.xml").contains("no case matches"));
+    }
+}
+
+#[test]
+fn results_are_read_whole_or_refused() {
+    let sandbox = Sandbox::project("", "test = [{ name = 'a', run = 'true' }]");
+    let document = sandbox.run("test --json --run-dir run").stdout;
+    sandbox.write("twice.json", document.repeat(2)).run("report twice.json").exits(2).says("a file of its own");
+    let lines = sandbox.read("run/results.jsonl");
+    sandbox.write("odd.jsonl", lines.replace("passed", "past")).run("report odd.jsonl").exits(2).says("result 1");
+    sandbox.write("cut.jsonl", &lines[..lines.len() - 5]).run("report cut.jsonl --json").has(&["a passed"]);
+}
+
+#[test]
+fn a_report_is_written_through_a_link() {
+    let sandbox = Sandbox::project("", "test = [{ name = 'a', run = 'true' }]");
+    std::os::unix::fs::symlink("real.xml", sandbox.path("junit.xml")).unwrap();
+    sandbox.run("test --junit junit.xml").exits(0);
+    assert!(sandbox.read("real.xml").contains("<testcase"));
 }

@@ -13,6 +13,13 @@ fn retries_make_a_flaky_case_and_can_be_limited_to_a_cause() {
 }
 
 #[test]
+fn a_failure_stands_when_the_retry_skips_itself() {
+    let suite =
+        "[[test]]\nname = 'a'\nscript = 'test -e down && exit 77; touch down; kill -SEGV $$'\nexpect.skip_exit = 77";
+    Sandbox::project("", suite).run("test --json --retries 1").exits(1).has(&["a crashed"]);
+}
+
+#[test]
 fn repeat_stops_at_the_first_failure() {
     let suite = "test = [{ name = 'steady', run = 'true' }, { name = 'third', script = 'echo >> runs; test $(wc -l < runs) != 3' }]";
     let outcome = Sandbox::project("", suite).run("test --json --repeat 5");
