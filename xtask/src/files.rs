@@ -161,9 +161,10 @@ pub fn stays_inside(path: &Path) -> bool {
     path.file_name().is_some() && path.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
 }
 
-/// Whether a folder is a cache, a build tree or a Python environment.
+/// Whether a folder is a cache, a build tree or a Python environment. A project that was built in place is none.
 pub fn is_generated_folder(folder: &Path) -> bool {
     ["CACHEDIR.TAG", "CMakeCache.txt", "pyvenv.cfg", "conda-meta"].iter().any(|sign| folder.join(sign).exists())
+        && !folder.join("CMakeLists.txt").exists()
 }
 
 pub fn is_glob(text: &str) -> bool {

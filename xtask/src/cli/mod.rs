@@ -91,7 +91,7 @@ enum Command {
         report: PathBuf,
         binary: PathBuf,
         #[arg(allow_hyphen_values = true, trailing_var_arg = true)]
-        ignored: Vec<OsString>,
+        args: Vec<String>,
     },
     Init(init::Args),
     Exec(exec::Args),
@@ -177,8 +177,9 @@ fn dispatch(args: Vec<OsString>) -> Result<i32> {
         }
         Command::Doctor(args) => doctor::run(&args, &invocation),
         Command::Setup(args) => setup::run(&args, &invocation),
-        Command::DescribeTestBinary { report, binary, .. } => {
-            crate::native::describe_test_binary(&report, &binary, &invocation.environment).map(|()| Exit::Success)
+        Command::DescribeTestBinary { report, binary, args } => {
+            crate::native::describe_test_binary(&report, &binary, &args, &invocation.environment)
+                .map(|()| Exit::Success)
         }
         Command::Init(args) => init::run(&args, &invocation),
         Command::Exec(args) => return exec::run(&args, &invocation),

@@ -1,5 +1,7 @@
 //! The steps that `test` and `list` share: select, build, and list existing suites, until nothing more is needed.
 
+use std::collections::BTreeSet;
+
 use super::Invocation;
 use super::build::BuildArgs;
 use super::selection::{SelectionArgs, load_suites};
@@ -56,7 +58,7 @@ impl<'p> Pipeline<'p> {
         }
         let is_pending = |case: &&Case<'_>| matches!(case.origin, Origin::Unlisted) && case.skip.is_none();
         loop {
-            let mut backends = std::collections::BTreeSet::new();
+            let mut backends = BTreeSet::new();
             for case in self.select()?.cases.iter().filter(is_pending) {
                 Needs::of(case, &self.project.manifest, &self.machine)?.add_builds(
                     None,
@@ -64,7 +66,7 @@ impl<'p> Pipeline<'p> {
                     &mut backends,
                 );
             }
-            self.machine.build_or_fail(&Vec::from_iter(backends))?;
+            self.build_backends(backends)?;
             let planner = self.planner(listings_dir(&self.project.out_dir));
             let jobs = self
                 .select()?
@@ -81,6 +83,16 @@ impl<'p> Pipeline<'p> {
         }
     }
 
+    fn build_backends(&self, backends: BTreeSet<&str>) -> Result<()> {
+        let before = self.machine.built_count();
+        self.machine.build_or_fail(&Vec::from_iter(backends))?;
+        // They may have loaded what was there before.
+        if self.machine.built_count() > before {
+            self.listed.standbys.dismiss();
+        }
+        Ok(())
+    }
+
     /// Builds what the selected cases need, and selects again now that `lib(…)` can be answered.
     pub fn build(&self) -> Result<Selected<'_>> {
         let selected = self.select()?;
@@ -88,7 +100,7 @@ impl<'p> Pipeline<'p> {
         if selected.backends.is_empty() {
             return Ok(selected);
         }
-        self.machine.build_or_fail(&Vec::from_iter(selected.backends))?;
+        self.build_backends(selected.backends)?;
         interrupt::check()?;
         self.select()
     }

@@ -4,8 +4,12 @@ use std::path::{Path, PathBuf};
 
 /// Scripts such as `test_speed.py` have the name, but nothing to collect.
 pub fn defines_tests(source: &str) -> bool {
-    let starts = ["def test", "async def test", "class Test"];
-    source.lines().any(|line| starts.iter().any(|start| line.trim_start().starts_with(start)))
+    source.lines().map(|line| line.trim_start_matches('\u{feff}').trim_start()).any(|line| {
+        // A class may inherit all its tests.
+        line.starts_with("def test")
+            || line.starts_with("async def test")
+            || line.starts_with("class ") && line.contains("Test")
+    })
 }
 
 /// The outermost folders that hold `files`, all seen from the root.

@@ -125,11 +125,8 @@ impl Survey {
     }
 }
 
-/// A project that was built in place has the signs of a build tree too.
 fn is_generated(folder: &Path, name: &str, root: &Path) -> bool {
-    GENERATED_FOLDERS.contains(&name)
-        || folder == root.join("target/xtask")
-        || files::is_generated_folder(folder) && !folder.join(LISTS).exists()
+    GENERATED_FOLDERS.contains(&name) || folder == root.join("target/xtask") || files::is_generated_folder(folder)
 }
 
 /// A bare TOML key like `wanted` that differs from those `taken`, also as an environment variable.

@@ -3,7 +3,7 @@
 //! Cargo is asked to run each through this tool, which only notes the command. So the binaries get exactly the
 //! environment that cargo gives them, build scripts' variables and the loader's path included.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs::{File, OpenOptions};
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -17,6 +17,9 @@ use crate::load::Environment;
 use crate::plan::{Process, is_case_variable};
 
 pub const DESCRIBE_COMMAND: &str = "__describe-test-binary";
+
+/// Texts that every binary with libtest's harness holds.
+const HARNESS_SIGNS: [&str; 2] = ["RUST_TEST_THREADS", "exclude-should-panic"];
 
 #[derive(Debug)]
 pub struct Cargo;
@@ -33,6 +36,12 @@ struct Binary {
 struct Message {
     executable: Option<String>,
     target: MessageTarget,
+    profile: MessageProfile,
+}
+
+#[derive(Deserialize)]
+struct MessageProfile {
+    test: bool,
 }
 
 #[derive(Deserialize)]
@@ -41,20 +50,30 @@ struct MessageTarget {
     kind: Vec<String>,
 }
 
+impl MessageTarget {
+    /// A package's library and its program often have one name.
+    fn label(&self) -> String {
+        if self.kind.iter().any(|kind| kind == "bin") { format!("bin/{}", self.name) } else { self.name.clone() }
+    }
+}
+
 #[derive(Default, Serialize, Deserialize)]
 struct Detail {
     invocation: Invocation,
     has_harness: bool,
 }
 
-/// Runs in a test binary's place, and adds a line about it to `report`.
-pub fn describe_test_binary(report: &Path, binary: &Path, environment: &Environment) -> Result<()> {
+/// Runs in a test binary's place, and adds a line about it to `report`. `args` are the user's, then `--list`.
+pub fn describe_test_binary(report: &Path, binary: &Path, args: &[String], environment: &Environment) -> Result<()> {
     let contents = crate::sys::map_file(&File::open(binary).cannot("read", binary)?);
     // Asking a binary with a `main` of its own for a list would run its tests.
-    let has_harness = contents.is_some_and(|contents| memchr::memmem::find(&contents, b"RUST_TEST_THREADS").is_some());
+    let has_harness = contents.is_some_and(|contents| {
+        HARNESS_SIGNS.iter().all(|sign| memchr::memmem::find(&contents, sign.as_bytes()).is_some())
+    });
+    let args = args.split_last().map_or(&[][..], |(_, args)| args);
     let list = |flags: &[&str]| -> Result<Vec<String>> {
         let listed = xshell::Shell::new()
-            .and_then(|shell| xshell::cmd!(shell, "{binary} --list --format terse {flags...}").read());
+            .and_then(|shell| xshell::cmd!(shell, "{binary} --list --format terse {args...} {flags...}").read());
         let listed = listed.map_err(|error| Error::usage(error.to_string()))?;
         Ok(listed
             .lines()
@@ -63,7 +82,8 @@ pub fn describe_test_binary(report: &Path, binary: &Path, environment: &Environm
             .collect())
     };
     let tests = has_harness.then(|| -> Result<_> {
-        let ignored: std::collections::HashSet<String> = list(&["--ignored"])?.into_iter().collect();
+        let runs_ignored = args.iter().any(|arg| arg == "--ignored" || arg == "--include-ignored");
+        let ignored = HashSet::<String>::from_iter(if runs_ignored { Vec::new() } else { list(&["--ignored"])? });
         Ok(list(&[])?.into_iter().map(|name| (name.clone(), ignored.contains(&name))).collect())
     });
     let variables = environment
@@ -74,7 +94,9 @@ pub fn describe_test_binary(report: &Path, binary: &Path, environment: &Environm
     let env = variables
         .filter(|(name, _)| !is_case_variable(name) && !name.starts_with("XTASK_RUN_") && name != "PWD")
         .collect();
-    let invocation = Invocation { words: vec![binary.display().to_string()], cwd: Some(environment.cwd.clone()), env };
+    let words =
+        [binary.display().to_string()].into_iter().chain(args.iter().filter(|_| !has_harness).cloned()).collect();
+    let invocation = Invocation { words, cwd: Some(environment.cwd.clone()), env };
     let line = serde_json::json!(Binary { invocation, tests: tests.transpose()? });
     OpenOptions::new()
         .create(true)
@@ -102,7 +124,9 @@ impl Driver for Cargo {
             });
         }
         // Should a runner of the user's own take the place of ours, the binaries only list their tests.
-        words.extend(setup.args.iter().cloned().chain(["--", "--list"].map(str::to_owned)));
+        words.extend(setup.args.iter().cloned());
+        words.extend((!setup.args.iter().any(|arg| arg == "--")).then(|| "--".to_owned()));
+        words.push("--list".to_owned());
         process.steps = vec![words];
         process.cwd = setup.folder.to_owned();
         if setup.environment().get("CARGO_TARGET_DIR").is_none() {
@@ -126,6 +150,7 @@ impl Driver for Cargo {
             ));
         }
         let messages = log.lines().filter_map(|line| serde_json::from_str::<Message>(line).ok());
+        let messages = messages.filter(|message| message.profile.test);
         let targets: HashMap<String, MessageTarget> =
             messages.filter_map(|message| Some((message.executable?, message.target))).collect();
         let report = read_lossily(traces.report)
@@ -136,12 +161,10 @@ impl Driver for Cargo {
             let target = targets
                 .get(&invocation.words[0])
                 .ok_or_else(|| format!("cargo did not say what {} is", invocation.words[0]))?;
-            // A package's library and its program often have one name.
-            let prefix = if target.kind.iter().any(|kind| kind == "bin") {
-                format!("bin/{}", target.name)
-            } else {
-                target.name.clone()
-            };
+            let mut prefix = target.label();
+            if targets.values().filter(|other| other.label() == prefix).count() > 1 {
+                prefix = format!("{}/{prefix}", invocation.env.get("CARGO_PKG_NAME").map_or("", String::as_str));
+            }
             let native = |id: String, flags: &[&str], is_ignored: bool| {
                 let mut invocation = invocation.clone();
                 invocation.words.extend(flags.iter().map(|flag| (*flag).to_owned()));
@@ -150,7 +173,11 @@ impl Driver for Cargo {
             };
             match listed {
                 Some(listed) => tests.extend(listed.iter().map(|(name, is_ignored)| {
-                    native(format!("{prefix}::{name}"), &["--exact", name, "--nocapture", "--quiet"], *is_ignored)
+                    native(
+                        format!("{prefix}::{name}"),
+                        &["--exact", name, "--include-ignored", "--nocapture", "--quiet"],
+                        *is_ignored,
+                    )
                 })),
                 None => tests.push(native(prefix, &[], false)),
             }

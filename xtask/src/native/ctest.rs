@@ -1,5 +1,6 @@
 //! CTest's tests, from `--show-only=json-v1`. They are started directly, and judged by CTest's rules.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::fs::File;
 use std::path::PathBuf;
@@ -69,13 +70,15 @@ impl ShownTest {
             .iter()
             .filter_map(|entry| entry.split_once('='))
             .map(|(name, value)| (name.to_owned(), value.to_owned()));
+        let always = [("CTEST_INTERACTIVE_DEBUG_MODE".to_owned(), "1".to_owned())];
+        let unset = entries.iter().filter(|entry| !entry.contains('=')).map(|name| format!("{name}=unset:"));
         Detail {
             invocation: Invocation {
                 words: self.command.clone(),
                 cwd: self.property("WORKING_DIRECTORY").as_str().map(PathBuf::from),
-                env: env.collect(),
+                env: always.into_iter().chain(env).collect(),
             },
-            modifications: self.list("ENVIRONMENT_MODIFICATION"),
+            modifications: unset.chain(self.list("ENVIRONMENT_MODIFICATION")).collect(),
             required_files: self.list("REQUIRED_FILES"),
             timeout: self.property("TIMEOUT").as_f64().filter(|seconds| *seconds > 0.0),
             will_fail: self.is("WILL_FAIL"),
@@ -113,7 +116,10 @@ impl Driver for CTest {
                     .for_each(|fixture| roles.entry((role, fixture)).or_default().push(test.name.clone()));
             }
         }
+        let mut uses_of_name: HashMap<&str, usize> = HashMap::new();
         let tests = shown.iter().map(|test| {
+            // Tests of different folders may have one name.
+            let number = *uses_of_name.entry(&test.name).and_modify(|uses| *uses += 1).or_insert(1);
             let others = |own_role: &str, role| -> Vec<String> {
                 let tests = test.list(own_role).into_iter().filter_map(|fixture| roles.get(&(role, fixture)));
                 tests.flatten().filter(|name| **name != test.name).cloned().collect()
@@ -127,6 +133,7 @@ impl Driver for CTest {
                 after: [test.list("DEPENDS"), set_up.clone(), served].concat(),
                 brings: [set_up.clone(), cleaned_up].concat(),
                 requires: set_up,
+                keeps_children: !test.list("FIXTURES_SETUP").is_empty(),
                 locks: test.list("RESOURCE_LOCK"),
                 threads: if test.is("RUN_SERIAL") {
                     usize::MAX
@@ -135,7 +142,7 @@ impl Driver for CTest {
                 },
             };
             NativeTest {
-                id: test.name.clone(),
+                id: if number == 1 { test.name.clone() } else { format!("{}#{number}", test.name) },
                 marks: test.list("LABELS"),
                 skip: test.is("DISABLED").then(|| "DISABLED".to_owned()),
                 schedule,
@@ -207,9 +214,8 @@ impl Driver for CTest {
         let has_expressions = !(detail.pass.is_empty() && detail.fail.is_empty() && detail.skip.is_empty());
         let log = has_expressions.then(|| File::open(traces.log).cannot("read", traces.log)).transpose()?;
         let output = log.as_ref().and_then(crate::sys::map_file);
-        let first_match = |expressions: &[String]| {
-            expressions.iter().find(|it| is_found(it, output.as_deref().unwrap_or_default())).cloned()
-        };
+        let output = as_ctest_reads(output.as_deref().unwrap_or_default());
+        let first_match = |expressions: &[String]| expressions.iter().find(|it| is_found(it, &output)).cloned();
         if detail.skip_code == Some(code.into()) {
             return Ok(End::reported(Status::Skipped, format!("SKIP_RETURN_CODE {code}")));
         }
@@ -238,6 +244,15 @@ impl Driver for CTest {
     }
 }
 
+/// CTest ends every line with a bare newline, also the last.
+fn as_ctest_reads(output: &[u8]) -> Cow<'_, [u8]> {
+    if output.is_empty() || output.ends_with(b"\n") && !output.contains(&b'\r') {
+        return output.into();
+    }
+    let lines = output.strip_suffix(b"\n").unwrap_or(output).split(|byte| *byte == b'\n');
+    lines.flat_map(|line| [line.strip_suffix(b"\r").unwrap_or(line), b"\n"]).collect::<Vec<_>>().concat().into()
+}
+
 /// Matches in CMake's dialect: over the whole output, with no classes or counts, and `\x` standing for `x`.
 fn is_found(expression: &str, output: &[u8]) -> bool {
     let literal = |byte: u8| format!("\\x{byte:02x}");
@@ -248,28 +263,33 @@ fn is_found(expression: &str, output: &[u8]) -> bool {
             b'\\' => translated.extend(bytes.next().map(literal)),
             b'[' => {
                 translated.extend(["[", bytes.next_if_eq(&b'^').map_or("", |_| "^")]);
-                translated.extend(bytes.next().map(literal));
-                while let Some(byte) = bytes.next_if(|byte| *byte != b']') {
-                    translated +=
-                        &if byte == b'-' && bytes.peek() != Some(&b']') { "-".to_owned() } else { literal(byte) };
+                let mut previous = bytes.next();
+                translated.extend(previous.map(literal));
+                while let Some(mut byte) = bytes.next_if(|byte| *byte != b']') {
+                    // A range starts from whatever came last, even the end of another.
+                    if let Some(last) = bytes.next_if(|next| byte == b'-' && *next != b']') {
+                        translated.extend([previous.map(literal).unwrap_or_default(), "-".to_owned()]);
+                        byte = last;
+                    }
+                    translated += &literal(byte);
+                    previous = Some(byte);
                 }
                 translated.extend(bytes.next().map(char::from));
             }
             b'^' | b'$' | b'.' | b'*' | b'+' | b'?' | b'|' | b'(' | b')' => translated.push(byte.into()),
-            // CTest ends every line with a bare newline, also the last.
-            b'\n' => translated.push_str(r"(?:\r?\n)"),
             _ => translated += &literal(byte),
         }
     }
     let dialect = syntax::Config::new().unicode(false).utf8(false).dot_matches_new_line(true);
     let regex = Regex::builder().syntax(dialect).configure(Regex::config().utf8_empty(false)).build(&translated);
-    let terminated = (!output.is_empty() && !output.ends_with(b"\n")).then(|| [output, b"\n"].concat());
-    regex.is_ok_and(|regex| regex.is_match(terminated.as_deref().unwrap_or(output)))
+    regex.is_ok_and(|regex| regex.is_match(output))
 }
 
 #[cfg(test)]
 mod tests {
-    use super::is_found;
+    fn is_found(expression: &str, output: &[u8]) -> bool {
+        super::is_found(expression, &super::as_ctest_reads(output))
+    }
 
     #[test]
     fn expressions_are_read_as_cmake_reads_them() {

@@ -53,6 +53,12 @@ fn command(setup: &Setup<'_>, flag: String, process: &mut Process) {
     process.unset.extend(MEDDLING_VARIABLES.map(str::to_owned));
 }
 
+/// A parameter becomes an environment variable.
+fn shortened(value: &str) -> String {
+    const LONGEST: usize = 200;
+    value.chars().filter(|c| *c != '\0').take(LONGEST).collect()
+}
+
 fn read_report(traces: &Traces<'_>) -> Option<Report> {
     serde_json::from_str(&read_lossily(traces.report)?).ok()
 }
@@ -76,7 +82,10 @@ impl Driver for GoogleTest {
                 let params = [("value", test.value_param), ("type", test.type_param)];
                 NativeTest {
                     id: format!("{}.{}", suite.name, test.name),
-                    params: params.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))).collect(),
+                    params: params
+                        .into_iter()
+                        .filter_map(|(name, value)| Some((name.to_owned(), shortened(&value?))))
+                        .collect(),
                     marks: is_disabled.then(|| "disabled".to_owned()).into_iter().collect(),
                     ..NativeTest::default()
                 }
@@ -86,7 +95,8 @@ impl Driver for GoogleTest {
     }
 
     fn plan_test(&self, test: &NativeTest, setup: &Setup<'_>, process: &mut Process) -> Result<()> {
-        command(setup, format!("--gtest_filter={}", test.id), process);
+        // A filter has no way to quote its own separators.
+        command(setup, format!("--gtest_filter={}", test.id.replace(['-', ':'], "?")), process);
         Ok(())
     }
 

@@ -114,6 +114,8 @@ pub struct Schedule {
     pub locks: Vec<String>,
     /// How many jobs it counts as.
     pub threads: usize,
+    /// Whether what it leaves running, such as a server, lives until the run ends.
+    pub keeps_children: bool,
 }
 
 #[derive(Debug)]

@@ -13,12 +13,14 @@ import faulthandler
 import gc
 import importlib.machinery
 import json
+import logging
 import os
 import random
 import signal
 import socket
 import sys
 import traceback
+import warnings
 from collections.abc import Generator, Iterator
 from pathlib import Path
 from types import ModuleType
@@ -182,6 +184,25 @@ def giving_up_on_error(session: pytest.Session) -> Iterator[None]:
             os._exit(1)
 
 
+class Unheard(logging.Handler):
+    """Prints the records that would reach only pytest's own handlers, and so no case's log."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.setFormatter(logging.Formatter(logging.BASIC_FORMAT))
+        self.stderr = os.dup(2)  # which `capfd` leaves alone
+
+    def emit(self, record: logging.LogRecord) -> None:
+        logger: logging.Logger | None = logging.getLogger(record.name)
+        while logger is not None:
+            streams = (getattr(handler, "stream", None) for handler in logger.handlers)
+            if any(stream is sys.stdout or stream is sys.stderr for stream in streams):
+                return
+            logger = logger.parent
+        with contextlib.suppress(Exception):  # pytest's handler reports a malformed record
+            os.write(self.stderr, f"{self.format(record)}\n".encode(errors="replace"))
+
+
 class Base:
     """What listing and running have in common."""
 
@@ -201,6 +222,11 @@ class Base:
         config.option.maxfail = 0
         if hasattr(config.option, "numprocesses"):
             config.option.numprocesses, config.option.dist = 0, "no"
+        # These rest on one process that sees the whole run.
+        vars(config.option).update(xmlpath=None, lf=False, failedfirst=False, stepwise=False)
+        if config.option.basetemp:
+            os.makedirs(config.option.basetemp, exist_ok=True)
+            config.option.basetemp = os.path.join(config.option.basetemp, f"xtask-{os.getpid()}")
         yield
 
     def pytest_collectstart(self, collector: pytest.Collector) -> None:
@@ -295,8 +321,14 @@ class Server(Base):
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         self.reports.append(report)
         if report.failed:
-            report.sections = [section for section in report.sections if "log" in section[0]]
-            print("", report.longreprtext, *(text for _, text in report.sections), sep="\n")
+            print("", report.longreprtext, sep="\n")
+
+    def pytest_warning_recorded(self, warning_message: warnings.WarningMessage, when: str) -> None:
+        if when == "runtest":
+            seen = warning_message
+            print(
+                warnings.formatwarning(seen.message, seen.category, seen.filename, seen.lineno, "")
+            )
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
@@ -305,6 +337,10 @@ class Server(Base):
         if self.errors:
             return True
         items = identify(session.items)
+        logging.getLogger().addHandler(Unheard())
+        # The long style quotes lines that never ran, in which an assertion on the log would find text.
+        if session.config.option.tbstyle == "auto":
+            session.config.option.tbstyle = "short"
         # A test that is stuck in native code then shows where, as one that crashes does.
         faulthandler.register(signal.SIGTERM, file=os.dup(2), chain=True)
         self.send(collected=[name for name, item in items.items() if self.is_wanted(item.path)])
@@ -312,6 +348,8 @@ class Server(Base):
             self.serve(items)
         if error := tear_down(session, keep=None):
             self.send(status="error", reason=f"error in the teardown of the session: {error}")
+        # xtask knows of these. An exit code other than 0 then tells it of something else.
+        session.testsfailed = 0
         return True
 
     def serve(self, items: dict[str, pytest.Item]) -> None:

@@ -54,6 +54,8 @@ pub struct SessionJob<'p> {
     pub isolation: Isolation,
     /// The process to start, with [`SessionJob::OWN_FOLDER`] for the case's folder. Equal ones serve each other's cases.
     pub template: Process,
+    /// For starting and ending it. A test with a `timeout` of its own is no reason for another process.
+    pub patience: Duration,
     /// The variables that differ from case to case, which are set just before each.
     pub own_env: Vec<(String, String)>,
 }
@@ -103,7 +105,7 @@ impl<'p> Planner<'p> {
 fn listing_server(native: &Native, process: &Process, scope: &Scope<'_, '_>) -> Result<Option<ListingServer>> {
     let Some(isolation @ (Isolation::Session | Isolation::Fork)) = native.isolation else { return Ok(None) };
     let template = session_template(process, isolation, scope);
-    let mut as_listed = Process { timeout: template.timeout, ..process.clone() };
+    let mut as_listed = Process { timeout: Duration::ZERO, inputs: Vec::new(), ..process.clone() };
     as_listed.env.remove(pytest::LISTING_VARIABLE);
     let case = scope.judge.case;
     let mut parallel_paths = Vec::new();
@@ -196,7 +198,8 @@ pub fn job<'p>(process: &Process, scope: &Scope<'_, 'p>) -> Option<NativeJob<'p>
             own_paths.iter().any(|path| value.contains(path)) || name.starts_with("XTASK_PARAM_")
         };
         let own_env = process.env.iter().filter(is_own).map(|(name, value)| (name.clone(), value.clone())).collect();
-        SessionJob { suite, test, isolation, template: session_template(process, isolation, scope), own_env }
+        let (template, patience) = (session_template(process, isolation, scope), startup_timeout(scope));
+        SessionJob { suite, test, isolation, template, patience, own_env }
     });
     Some(NativeJob { driver: native.driver, test, report: report_path(scope.tmp), session })
 }
@@ -207,7 +210,8 @@ fn own_paths(scope: &Scope<'_, '_>) -> [String; 2] {
 
 /// `process` less all that belongs to one of its suite's tests.
 fn session_template(process: &Process, isolation: Isolation, scope: &Scope<'_, '_>) -> Process {
-    let mut template = Process { tmp: None, files: Vec::new(), timeout: startup_timeout(scope), ..process.clone() };
+    let mut template =
+        Process { tmp: None, files: Vec::new(), timeout: Duration::ZERO, inputs: Vec::new(), ..process.clone() };
     template.env.remove(pytest::TEST_VARIABLE);
     template.env.remove(pytest::LISTING_VARIABLE);
     if isolation != Isolation::Process {

@@ -144,7 +144,8 @@ impl CaseRunner<'_, '_> {
         job.native.iter().for_each(|native| drop(std::fs::remove_file(&native.report)));
         let mut supervisor = Supervisor::new(&job.log, self.surroundings)?;
         let end = supervisor.run(&job.process.steps, &job.process);
-        let leftovers = supervisor.finish()?;
+        let keeps_children = job.native.as_ref().is_some_and(|native| native.test.schedule.keeps_children);
+        let leftovers = if keeps_children { supervisor.abandon().map(|()| Vec::new()) } else { supervisor.finish() }?;
         match end? {
             End::Exited(_) if supervisor.is_over_limit() => {
                 Ok((End::LogTooLarge(self.surroundings.logging.limit), leftovers))

@@ -46,7 +46,7 @@ pub fn forget(work_dir: &Path, suite: &str) {
 /// What the listings have left for the run.
 pub struct Listed<'e> {
     pub discoveries: Discoveries,
-    pub(super) standbys: Standbys<'e>,
+    pub standbys: Standbys<'e>,
     environment: &'e Environment,
     work_dir: &'e Path,
     threads: usize,
@@ -91,7 +91,24 @@ impl<'e> Listed<'e> {
             return Ok(());
         }
         pending.iter().for_each(|(job, _)| announce(&job.id));
-        let starts = self.starts(pending);
+        let starts = self.starts(pending.clone());
+        let crowded: Vec<&str> = starts
+            .iter()
+            .filter_map(|it| if let Start::Spare { job, .. } = it { Some(job.id.as_str()) } else { None })
+            .collect();
+        self.start_all(starts)?;
+        // A spare may have taken something that the import needs to itself.
+        pending.retain(|(job, _)| {
+            crowded.contains(&job.id.as_str()) && matches!(self.discoveries[&job.id], Discovery::Broken(_))
+        });
+        if pending.is_empty() {
+            return Ok(());
+        }
+        self.standbys.dismiss();
+        self.start_all(pending.into_iter().map(|(job, key)| Start::Lister { job, key, template: None }).collect())
+    }
+
+    fn start_all(&mut self, starts: Vec<Start<'_>>) -> Result<()> {
         let threads = self.threads.min(starts.len());
         let surroundings = Surroundings::new(self.environment, LOG_LIMIT, None);
         self.standbys.narrow(|_| true, &surroundings);
@@ -117,11 +134,10 @@ impl<'e> Listed<'e> {
     fn starts<'j>(&self, pending: Vec<(&'j ListingJob, String)>) -> Vec<Start<'j>> {
         let reuse = self.standbys.reuse;
         let room = if reuse == Reuse::Nothing { 0 } else { self.threads.saturating_sub(self.standbys.count()) };
-        let first_kept = pending.len().saturating_sub(room);
         let mut idle = if reuse == Reuse::ListerAndSpares { room.saturating_sub(pending.len()) } else { 0 };
         let (mut listers, mut spares) = (Vec::new(), Vec::new());
         for (index, (job, key)) in pending.into_iter().enumerate() {
-            let server = job.server.as_ref().filter(|_| index >= first_kept);
+            let server = job.server.as_ref().filter(|_| index < room);
             listers.push(Start::Lister { job, key, template: server.map(|server| &server.template) });
             let Some(server) = server.filter(|_| idle > 0) else { continue };
             let count = pytest::likely_files(&server.parallel_paths).skip(1).take(idle).count();
@@ -140,7 +156,12 @@ impl<'e> Listed<'e> {
             Start::Spare { job, template } => {
                 let log = self.private_log()?;
                 // Whatever keeps it from starting is the lister's to report.
-                if let Ok(session) = Session::start(template.clone(), None, &log, surroundings)? {
+                if let Ok(session) = Session::start(
+                    Process { timeout: job.process.timeout, ..template.clone() },
+                    None,
+                    &log,
+                    surroundings,
+                )? {
                     self.standbys.add(&job.id, template, session, log)?;
                 }
                 Ok(None)
@@ -218,7 +239,8 @@ impl<'e> Listed<'e> {
         for test in &mut remembered.tests {
             test.file = test.file.as_ref().map(|file| original(file.as_ref()).display().to_string());
         }
-        if !listing.inputs.is_empty() {
+        // A file skips itself for want of something, which Python does not tell when it only asks for it.
+        if !listing.inputs.is_empty() && remembered.tests.iter().all(|test| test.skip.is_none()) {
             let is_scratch =
                 |path: &PathBuf| path.starts_with(listings_dir(work_dir)) || path.starts_with(work_dir.join("pytest"));
             let links = job.process.stage.iter().flat_map(|stage| &stage.links).map(|(_, original)| original.clone());

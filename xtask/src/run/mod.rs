@@ -37,7 +37,7 @@ use self::scheduler::Scheduler;
 use self::supervisor::Surroundings;
 use crate::error::{Error, Result};
 use crate::plan::{Planner, Task};
-use crate::select::{Case, usable_slots};
+use crate::select::{Case, Origin, usable_slots};
 
 /// Events are handled in batches: waking this thread for each would slow short cases down.
 const TICK: Duration = Duration::from_millis(20);
@@ -85,6 +85,19 @@ pub enum Event {
     Tick,
 }
 
+/// The suite of each collected test that starts at once. Any other must import what the cases before it have left.
+fn opening_suites<'p>(cases: &[Case<'p>], tasks: &[Task<'p>], jobs: usize) -> Vec<&'p str> {
+    let mut busy = 0;
+    let opening = tasks.iter().filter(|task| task.after.is_empty()).take_while(|task| {
+        busy += task.threads.min(jobs);
+        busy <= jobs
+    });
+    let suite_of = |task: &Task<'p>| {
+        if let Origin::Native { suite, .. } = cases[task.cases[0]].origin { Some(suite) } else { None }
+    };
+    opening.filter_map(suite_of).collect()
+}
+
 /// Runs `tasks`, and calls `report` on this thread. After an error no more cases start, but all is still torn down.
 pub fn run<'p>(
     planner: &Planner<'p>,
@@ -108,8 +121,11 @@ pub fn run<'p>(
     };
     let surroundings = Surroundings::new(environment, settings.log_limit, settings.echoes_output.then_some(&echo));
     let sessions = sessions::Shared::new(cases, listed, &planner.run_dir, &planner.work_dir);
+    let mut openers = opening_suites(cases, tasks, settings.jobs);
     // They have imported every file, which a new process would do only for a whole suite.
-    listed.standbys.narrow(|suite| sessions.is_whole(suite), &surroundings);
+    openers.retain(|suite| sessions.is_whole(suite));
+    let is_opener = |suite: &str| openers.iter().position(|it| *it == suite).map(|at| openers.remove(at)).is_some();
+    listed.standbys.narrow(is_opener, &surroundings);
     let crew = Crew {
         planner,
         cases,

@@ -128,7 +128,7 @@ impl<'r> Session<Supervisor<'r>> {
         loop {
             match self.receive(deadline, self.timeout)? {
                 Ok(message) => complain(message.reason),
-                Err(End::Exited(_) | End::Interrupted) => return self.supervisor.finish(),
+                Err(End::Exited(0) | End::Interrupted) => return self.supervisor.finish(),
                 Err(end) => {
                     complain(format!("pytest ended badly after its last test: {}", end.describe()));
                     return self.supervisor.finish();

@@ -125,7 +125,8 @@ impl<'r> Sessions<'r> {
         let session = match standby.transpose()?.flatten() {
             Some(session) => session,
             None => {
-                let mut process = Process { tmp: Some(folder.clone()), ..wanted.template.clone() };
+                let mut process =
+                    Process { tmp: Some(folder.clone()), timeout: wanted.patience, ..wanted.template.clone() };
                 process.move_folder(SessionJob::OWN_FOLDER, &folder.display().to_string());
                 let staged =
                     |file: &&str| process.stage.as_ref().map_or(file.into(), |stage| stage.mirror_of(file.as_ref()));

@@ -7,20 +7,9 @@ use std::sync::{Mutex, PoisonError};
 use walkdir::WalkDir;
 
 use crate::error::{IoContext, Result};
+use crate::native::pytest;
 use crate::plan::Stage;
 use crate::{files, sys};
-
-/// What pytest looks for in the folders above its tests.
-const INHERITED: [&str; 8] = [
-    "conftest.py",
-    "__init__.py",
-    "pytest.ini",
-    ".pytest.ini",
-    "pytest.toml",
-    "pyproject.toml",
-    "tox.ini",
-    "setup.cfg",
-];
 
 /// The mirrors that have been made. Cases of one suite share theirs.
 #[derive(Default)]
@@ -60,11 +49,12 @@ fn mirror(stage: &Stage) -> Result<()> {
             sys::symlink(&real, &stage.mirror_of(source)).cannot("stage", source)?;
         }
     }
-    let above = stage.folder.ancestors().skip(1).take_while(|folder| folder.starts_with(&stage.root));
-    above
-        .flat_map(|folder| INHERITED.map(|name| folder.join(name)))
-        .filter(|file| file.is_file())
-        .try_for_each(|file| copy(&file))?;
+    for folder in stage.folder.ancestors().skip(1).take_while(|folder| folder.starts_with(&stage.root)) {
+        // pytest takes these for part of the suite, so they must not lead out of the mirror.
+        let own = pytest::SURROUNDING_FILES.map(|name| folder.join(name));
+        own.iter().filter(|file| file.is_file()).try_for_each(|file| copy(file))?;
+        link_entries(folder, &stage.mirror_of(folder), stage)?;
+    }
 
     for (name, original) in &stage.links {
         let link = stage.mirror_of(&stage.folder.join(name));
@@ -72,8 +62,9 @@ fn mirror(stage: &Stage) -> Result<()> {
         for folder in
             link.ancestors().skip(1).take_while(|folder| *folder != stage.mirror).collect::<Vec<_>>().into_iter().rev()
         {
-            if folder.is_symlink() {
+            if let Ok(real) = folder.read_link() {
                 std::fs::remove_file(folder).cannot("stage", folder)?;
+                files::create_dir(folder).and_then(|()| link_entries(&real, folder, stage))?;
             }
         }
         link.parent().into_iter().try_for_each(files::create_dir)?;
@@ -83,6 +74,19 @@ fn mirror(stage: &Stage) -> Result<()> {
             drop(std::fs::remove_file(&link))
         }
         sys::symlink(original, &link).cannot("stage", &link)?;
+    }
+    Ok(())
+}
+
+/// Gives `mirror` a link to each entry of `original` that it lacks.
+fn link_entries(original: &Path, mirror: &Path, stage: &Stage) -> Result<()> {
+    let entries = original.read_dir().into_iter().flatten().flatten();
+    // A way into the work folder would be a loop.
+    for entry in entries.filter(|entry| entry.file_name() != ".git" && !stage.work_dir.starts_with(entry.path())) {
+        let link = mirror.join(entry.file_name());
+        if link.symlink_metadata().is_err() {
+            sys::symlink(&entry.path(), &link).cannot("stage", &link)?;
+        }
     }
     Ok(())
 }

@@ -40,6 +40,13 @@ impl<'e> Standbys<'e> {
         Standbys { reuse, environment, waiting: Mutex::default() }
     }
 
+    /// Ends them all. No listing or run may be under way.
+    pub fn dismiss(&self) {
+        if self.count() > 0 {
+            self.narrow(|_| false, &Surroundings::new(self.environment, super::discovery::LOG_LIMIT, None));
+        }
+    }
+
     pub fn count(&self) -> usize {
         self.waiting().len()
     }
@@ -61,8 +68,8 @@ impl<'e> Standbys<'e> {
         Ok(())
     }
 
-    /// Ends those of the suites that `is_wanted` refuses, and lets the others live in `surroundings`.
-    pub(super) fn narrow(&self, is_wanted: impl Fn(&str) -> bool, surroundings: &Surroundings<'_>) {
+    /// Ends each that `is_wanted` refuses, given its suite, and lets the others live in `surroundings`.
+    pub(super) fn narrow(&self, mut is_wanted: impl FnMut(&str) -> bool, surroundings: &Surroundings<'_>) {
         let mut waiting = self.waiting();
         waiting.iter().for_each(|standby| surroundings.orphanage.exempt(standby.session.pid()));
         let unwanted: Vec<Standby> = waiting.extract_if(.., |standby| !is_wanted(&standby.suite)).collect();
@@ -93,8 +100,6 @@ impl<'e> Standbys<'e> {
 
 impl Drop for Standbys<'_> {
     fn drop(&mut self) {
-        if self.count() > 0 {
-            self.narrow(|_| false, &Surroundings::new(self.environment, super::discovery::LOG_LIMIT, None));
-        }
+        self.dismiss();
     }
 }

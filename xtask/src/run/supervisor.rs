@@ -219,6 +219,11 @@ impl<'r> Supervisor<'r> {
         self.capture.copy(self.surroundings.logging)
     }
 
+    /// Completes the log, and leaves what is still running to the end of the run.
+    pub fn abandon(&mut self) -> Result<()> {
+        self.capture.drain(LINGER, self.surroundings.logging)
+    }
+
     /// Completes the log, kills what is still running, and returns its names.
     pub fn finish(&mut self) -> Result<Vec<String>> {
         let logging = self.surroundings.logging;

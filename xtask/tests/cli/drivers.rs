@@ -43,6 +43,12 @@ t(first "sleep 0.1 && touch first")
 t(stop "rm server" FIXTURES_CLEANUP server)
 t(client "sleep 0.1 && test -f server" FIXTURES_REQUIRED server)
 t(start "sleep 0.1 && touch server" FIXTURES_SETUP server)
+t(spawn "sleep 60 >/dev/null 2>&1 & echo $! > pid" FIXTURES_SETUP daemon)
+t(connect "kill -0 $(cat pid)" FIXTURES_REQUIRED daemon)
+t(end "kill $(cat pid)" FIXTURES_CLEANUP daemon)
+t(crlf "printf 'a\\r\\nb'" FAIL_REGULAR_EXPRESSION "a.b")
+t(range "echo x.y" FAIL_REGULAR_EXPRESSION "[+--.]")
+t(unset "test x$HOME$CTEST_INTERACTIVE_DEBUG_MODE = x1" ENVIRONMENT HOME)
 t(bad_start "false" FIXTURES_SETUP bad)
 t(bad_client "true" FIXTURES_REQUIRED bad)
 t(bad_stop "true" FIXTURES_CLEANUP bad)
@@ -72,10 +78,14 @@ fn ctest_tests_get_ctests_verdicts() {
         ))
     };
     assert_eq!(ours, theirs.stdout.lines().filter_map(verdict).collect());
-    assert_eq!((ours.len(), ours["client"], ours["bad_client"]), (27, "passed", "failed"));
+    assert_eq!((ours.len(), ours["client"], ours["bad_client"]), (33, "passed", "failed"));
 
     run("test --json --exact tests/s::c::client").has(&["c::stop passed", "c::client passed", "c::start passed"]);
     assert_eq!(run("list --json -E 'mark(quick)'").ids(), ["c::pass"]);
+    sandbox
+        .write("p/CMakeLists.txt", format!("{CTEST_PROJECT}add_subdirectory(more)"))
+        .write("p/more/CMakeLists.txt", "add_test(pass false)");
+    run("test --json c::pass -E '!name(*_*)'").has(&["c::pass passed", "c::pass#2 failed"]);
     sandbox.write("p/CMakeLists.txt", format!("{CTEST_PROJECT}set_tests_properties(first PROPERTIES DEPENDS second)"));
     run("test").exits(2).says("in a cycle");
 }
@@ -94,6 +104,8 @@ template <class T> struct Typed : testing::Test {};
 using Types = testing::Types<int, char>;
 TYPED_TEST_SUITE(Typed, Types);
 TYPED_TEST(Typed, IsWide) { EXPECT_GT(sizeof(TypeParam), 1u); }
+struct Model : testing::Test { void TestBody() override {} };
+auto *registered = testing::RegisterTest("Model", "resnet-50", nullptr, std::string(200000, 'x').c_str(), __FILE__, __LINE__, []() -> Model * { return new Model; });
 TEST(Abrupt, Exits) { exit(0); }
 TEST(Abrupt, Crashes) { abort(); }
 "#;
@@ -128,7 +140,7 @@ fn gtest_tests_get_googletests_verdicts() {
         line.ends_with("ms)").then(|| (rest.split([' ', ',']).next().unwrap().to_owned(), verdict))
     };
     assert_eq!(ours, theirs.stdout.lines().filter_map(verdict).collect());
-    assert_eq!((ours.len(), outcome.reason("g::Plain.Skips").as_str()), (8, "GTEST_SKIP: no GPU"));
+    assert_eq!((ours.len(), outcome.reason("g::Plain.Skips").as_str()), (9, "GTEST_SKIP: no GPU"));
     assert_eq!(
         sandbox.run("list --json -E 'param(value=3) | param(type=char)'").ids(),
         ["g::Typed/1.IsWide", "g::Small/Sized.IsEven/1"]
@@ -157,7 +169,10 @@ fn cargo_tests_get_cargos_verdicts_and_environment() {
         "[package]\nname = 'ops'\nedition = '2021'\n[[test]]\nname = 'own_main'\nharness = false\n[workspace]";
     sandbox.write("tests/ops/Cargo.toml", manifest).write("tests/ops/src/lib.rs", CRATE_SOURCE);
     sandbox.write("tests/ops/build.rs", r#"fn main() { println!("cargo:rustc-env=FROM_BUILD_SCRIPT=yes") }"#);
-    sandbox.write("tests/ops/tests/own_main.rs", r#"fn main() { assert!(std::env::var("XTASK_NAME").is_ok()) }"#);
+    sandbox.write(
+        "tests/ops/tests/own_main.rs",
+        r#"fn main() { assert!(std::env::var("XTASK_NAME").or(std::env::var("RUST_TEST_THREADS")).is_ok()) }"#,
+    );
     let mut ours = verdicts(&sandbox.run("test --json"));
     assert_eq!(ours.remove("own_main"), Some("passed"));
     assert!(!sandbox.path("tests/ops/target").exists());
@@ -173,5 +188,18 @@ fn cargo_tests_get_cargos_verdicts_and_environment() {
     };
     assert_eq!(ours, theirs.stdout.lines().filter_map(verdict).collect());
     assert_eq!(ours.len(), 4);
+    sandbox.run("test --json -- -- --ignored").has(&["r::ops::ignored passed", "r::own_main passed"]);
     sandbox.write("tests/ops/src/lib.rs", "fn broken(").run("test").exits(3).says("unclosed delimiter");
+}
+
+#[test]
+fn packages_whose_test_files_have_one_name_are_told_apart() {
+    let sandbox = Sandbox::project("", "[[test]]\nname = 'r'\ncargo = '.'");
+    sandbox.write("tests/Cargo.toml", "[workspace]\nmembers = ['a', 'b']\nresolver = '2'");
+    for name in ["a", "b"] {
+        sandbox
+            .write(&format!("tests/{name}/Cargo.toml"), format!("[package]\nname = '{name}'\nedition = '2021'"))
+            .write(&format!("tests/{name}/tests/it.rs"), "#[test] fn smoke() {}");
+    }
+    sandbox.run("test --json").has(&["r::a/it::smoke passed", "r::b/it::smoke passed"]);
 }

@@ -114,10 +114,68 @@ def test_first(device): assert False
 def test_second(device): assert "PYTEST_XDIST_WORKER" not in os.environ
 "#;
     let sandbox = project("", "", source);
-    sandbox.write("tests/pytest.ini", "[pytest]\naddopts = -n auto -x --cov=. --cov-fail-under=100");
-    sandbox.run("test --json").has(&["py::test_a.py::test_first failed", "py::test_a.py::test_second passed"]);
-    assert_eq!(sandbox.read("tests/opened"), "x");
-    assert!(!sandbox.path("tests/.coverage").exists());
+    sandbox.write(
+        "tests/pytest.ini",
+        "[pytest]\naddopts = -n auto -x --lf --junitxml=out.xml --cov=. --cov-fail-under=100",
+    );
+    for opened in ["x", "xx"] {
+        let outcome = sandbox.run("test --json");
+        outcome.has(&["py::test_a.py::test_first failed", "py::test_a.py::test_second passed"]);
+        assert_eq!(
+            (sandbox.read("tests/opened").as_str(), &outcome.json()["problems"]),
+            (opened, &serde_json::json!([]))
+        );
+    }
+    assert!(!sandbox.path("tests/.coverage").exists() && !sandbox.path("tests/out.xml").exists());
+}
+
+#[test]
+fn each_process_has_its_own_part_of_a_basetemp() {
+    let source = "@pytest.mark.parametrize('n', [1, 2])\ndef test_n(n, tmp_path): (tmp_path / 'kept').touch()";
+    let sandbox = project("", "isolation = 'process'\nargs = '--basetemp=../base'", source);
+    sandbox.run("test -j1").exits(0);
+    assert_eq!(crate::audit::shell(&sandbox, "find base -name kept").stdout.lines().count(), 2);
+}
+
+#[test]
+fn a_process_that_fails_after_its_last_test_fails_the_run() {
+    for isolation in ISOLATIONS {
+        let sandbox = project("", &format!("isolation = '{isolation}'"), "def test_a(): pass");
+        sandbox.write("tests/conftest.py", "def pytest_sessionfinish(session): session.exitstatus = 23");
+        sandbox.run("test").exits(1).says("exit code 23");
+    }
+}
+
+#[test]
+fn a_log_has_warnings_and_log_records_once_but_no_line_that_never_ran() {
+    let source = r#"
+import logging, warnings
+logging.getLogger("loud").addHandler(logging.StreamHandler())
+def test_noisy():
+    for name in "quiet", "loud": logging.getLogger(name).error("falling back")
+    warnings.warn("falling back")
+def test_fails():
+    if False: print("no device")
+    assert 1 == 2
+"#;
+    let keys = "expect.skip_matches = 'no device'\nexpect.count = { 'falling back' = 3 }";
+    project("", keys, source)
+        .run("test --json")
+        .has(&["py::test_a.py::test_noisy passed", "py::test_a.py::test_fails failed"]);
+}
+
+#[test]
+fn a_timeout_of_its_own_keeps_a_test_in_its_files_process() {
+    let source = "seen = []\ndef test_first(): seen.append(1)\ndef test_second(): assert seen";
+    project("", "[[test.case]]\nmatch = '*second'\ntimeout = '100s'", source).run("test").exits(0);
+}
+
+#[test]
+fn a_file_that_skipped_itself_runs_once_it_can() {
+    let source = "if not os.path.exists('../lib.so'): pytest.skip(allow_module_level=True)\ndef test_a(): assert False";
+    let sandbox = project("", "", source);
+    sandbox.run("test").exits(0).says("1 skipped");
+    sandbox.write("lib.so", "").run("test").exits(1).says("1 failed");
 }
 
 #[test]
@@ -321,4 +379,21 @@ def test_outer():
         .has(&["py::tests/test_a.py::test_inner passed", "py::tests/test_a.py::test_outer passed"]);
     sandbox.run("test").exits(0).never_says("Listing");
     assert_eq!([sandbox.path("tests"), sandbox.path("")].map(|folder| folder.read_dir().unwrap().count()), [2, 6]);
+}
+
+#[test]
+fn a_staged_suite_keeps_its_surroundings() {
+    let source = "import ops\ndef test_a(): assert sorted(os.listdir('resources')) == ['lib.so', 'model']";
+    let sandbox = project("", "stage.'resources/lib.so' = '../built'", source);
+    sandbox
+        .write("built", "")
+        .write("pytest.ini", "[pytest]\npythonpath = src")
+        .write("src/ops.py", "")
+        .write("shared/model", "")
+        .write("tests/built_here/CMakeLists.txt", "")
+        .write("tests/built_here/CMakeCache.txt", "")
+        .write("tests/built_here/test_b.py", "def test_b(): pass");
+    std::os::unix::fs::symlink("../shared", sandbox.path("tests/resources")).unwrap();
+    sandbox.run("test").exits(0).says("2 passed");
+    assert!(!sandbox.path("shared/lib.so").exists());
 }

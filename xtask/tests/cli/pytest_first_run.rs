@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::pytest::project;
-use crate::sandbox::{Outcome, Sandbox, is_running, send_signal, wait_until};
+use crate::sandbox::{Sandbox, is_running};
 
 const NOTES_IMPORT: &str = "print(os.getpid(), file=open('importers', 'a'), flush=True)";
 
@@ -70,20 +70,29 @@ fn a_test_meets_the_same_process_in_a_first_run_as_in_a_later_one() {
 }
 
 #[test]
-fn waiting_processes_end_with_the_run_however_it_ends() {
-    let tests = ["def test_a(): pass", "def test_b(): pass"];
-    let refused = two_files("[[test.case]]\nmatch = 'nothing'\nlevel = 1", tests[0], tests[1]);
+fn a_suite_imports_what_the_cases_and_builds_before_it_have_left() {
+    let reads = "MODEL = open('../model').read()\ndef test_a(): assert MODEL == 'new'";
+    let writer = "[[test]]\nname = 'first'\nmarks = 'hardware'\nscript = 'printf new > ../model'";
+    project("", writer, reads).write("model", "old").run("test -j1").exits(0);
+
+    let sandbox = project("backend.b.source = 'b'", "[[test.case]]\nmatch = '*'\nuses = 'b'", reads);
+    let cmake = "cmake_minimum_required(VERSION 3.20)\nproject(b NONE)\nfile(WRITE ../model new)";
+    sandbox.write("model", "old").write("b/CMakeLists.txt", cmake);
+    crate::dist::run(&sandbox, "test -j1").exits(0);
+}
+
+#[test]
+fn a_spare_cannot_break_the_listing() {
+    let sandbox = two_files("", "def test_a(): pass", "");
+    let exclusive = "import fcntl\nheld = open('device', 'w')\nfcntl.flock(held, fcntl.LOCK_EX | fcntl.LOCK_NB)";
+    for _either_may_win in 0..3 {
+        sandbox.write("tests/conftest.py", exclusive).run("test -j2").exits(0);
+    }
+}
+
+#[test]
+fn waiting_processes_end_with_a_run_that_never_starts() {
+    let refused = two_files("[[test.case]]\nmatch = 'nothing'\nlevel = 1", "def test_a(): pass", "def test_b(): pass");
     refused.run("test -j2").exits(2);
     assert_eq!((importers(&refused).len(), survivors(&refused)), (2, 0));
-
-    let blocker = "[[test]]\nname = 'first'\nmarks = 'hardware'\nthreads = 2\nscript = 'echo > ready; sleep 600'";
-    for signal in ["INT", "KILL"] {
-        let sandbox = two_files(blocker, tests[0], tests[1]);
-        let run = sandbox.start("test -j2");
-        sandbox.wait_for("tests/ready");
-        assert_eq!(survivors(&sandbox), 2);
-        send_signal(&run, signal);
-        Outcome::of_child(run);
-        wait_until("the waiting processes have ended", || survivors(&sandbox) == 0);
-    }
 }

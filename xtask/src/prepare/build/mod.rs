@@ -86,6 +86,11 @@ impl<'p> Machine<'p> {
         self.build(backends)?.iter().try_for_each(BuildOutcome::check)
     }
 
+    /// How many backends have had work done on them so far.
+    pub fn built_count(&self) -> usize {
+        self.outcomes.values().filter_map(|slot| slot.get()).filter(|it| it.status == BuildStatus::Built).count()
+    }
+
     pub(super) fn outcome(&self, backend: &str) -> Option<&BuildOutcome> {
         self.outcomes.get(backend)?.get()
     }
