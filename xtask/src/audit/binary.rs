@@ -32,6 +32,9 @@ pub struct Binary {
     /// What it cannot load without.
     #[serde(skip)]
     pub imports: BTreeSet<String>,
+    /// The versions in which it imports or exports a symbol, if it names any.
+    #[serde(skip)]
+    pub symbol_versions: BTreeMap<String, Vec<String>>,
     /// By the library that must define them.
     #[serde(skip)]
     pub needed_versions: BTreeMap<String, Vec<String>>,
@@ -58,6 +61,18 @@ impl Binary {
     /// Leaves out an ELF file's symbols, of which a framework has hundreds of thousands.
     pub fn read_links(path: &Path) -> Result<Binary> {
         Binary::read_with(path, false)
+    }
+
+    /// Whether the loader would take this library's `name` for the one that `importer` wants.
+    pub fn provides(&self, name: &str, importer: &Binary) -> bool {
+        let versions = || self.symbol_versions.get(name).zip(importer.symbol_versions.get(name));
+        self.exports.contains(name) && versions().is_none_or(|(own, wanted)| wanted.iter().all(|it| own.contains(it)))
+    }
+
+    /// The oldest glibc that loads it. Packed relocations ask for theirs by a name.
+    pub fn glibc_floor(&self) -> Option<String> {
+        let is_packed = self.needed_versions.values().flatten().any(|version| version == "GLIBC_ABI_DT_RELR");
+        self.glibc.iter().cloned().chain(is_packed.then(|| "2.36".to_owned())).max_by_key(|it| version_numbers(it))
     }
 
     fn read_with(path: &Path, symbols: bool) -> Result<Binary> {
@@ -182,8 +197,13 @@ impl Binary {
         (self.glibc, self.glibcxx) = (newest("GLIBC_"), newest("GLIBCXX_"));
 
         let symbols = file.elf_dynamic_symbol_table();
-        for symbol in symbols.iter().take_while(|_| with_symbols).filter(|symbol| !symbol.is_local()) {
+        let versions = sections.versions(endian, file.data())?.unwrap_or_default();
+        for (index, symbol) in symbols.enumerate().take_while(|_| with_symbols).filter(|(_, symbol)| !symbol.is_local())
+        {
             let name = text(symbols.symbol_name(endian, symbol)?);
+            if let Ok(Some(version)) = versions.version(versions.version_index(endian, index).index()) {
+                self.symbol_versions.entry(name.clone()).or_default().push(text(version.name()));
+            }
             if symbol.is_undefined(endian) {
                 self.imports.extend((!symbol.is_weak()).then_some(name));
             } else if symbol.st_shndx(endian) != elf::SHN_ABS || !self.defined_versions.contains(&name) {

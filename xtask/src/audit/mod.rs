@@ -110,12 +110,19 @@ fn missing_versions(loaded: &Loaded, own: usize) -> impl Iterator<Item = Problem
 
 fn undefined_symbols(loaded: &Loaded, own: usize, lacks_hosts: bool) -> Vec<Problem> {
     const MOST_DIAGNOSED: usize = 50;
-    let is_defined = |name: &&String| loaded.binaries.iter().any(|binary| binary.exports.contains(*name));
-    let undefined = loaded.binaries[own].imports.iter().filter(|name| !is_defined(name));
-    let problems = undefined.enumerate().filter_map(|(index, name)| {
+    let imports =
+        loaded.binaries[own..].iter().flat_map(|importer| importer.imports.iter().map(move |name| (importer, name)));
+    let undefined =
+        imports.filter(|(importer, name)| !loaded.binaries.iter().any(|binary| binary.provides(name, importer)));
+    let problems = undefined.enumerate().filter_map(|(index, (importer, name))| {
         let mut others = loaded.binaries.iter().filter(|_| index < MOST_DIAGNOSED && name.starts_with("_Z"));
         let twin = others.find_map(|binary| Some((binary, symbols::abi_twin(name, binary.exports.iter())?)));
-        let finding = Finding::new(format!("undefined symbol: {}", demangle(name)));
+        let mut summary = format!("undefined symbol: {}", demangle(name));
+        summary.extend(importer.symbol_versions.get(name).map(|versions| format!(", version {}", versions.join(", "))));
+        if !std::ptr::eq(importer, &loaded.binaries[own]) {
+            summary += &format!(", which {} needs", importer.path.file_name().unwrap_or_default().display());
+        }
+        let finding = Finding::new(summary);
         let finding = match twin {
             Some((binary, twin)) => {
                 let theirs = u8::from(symbols::has_new_abi(twin));

@@ -108,6 +108,11 @@ fn verify(base: &Path, replays: bool, invocation: &Invocation) -> Result<Exit> {
     let descriptions = if replays && findings.is_empty() { tosa::descriptions(&present) } else { Vec::new() };
     if !descriptions.is_empty() {
         findings = tosa::replay(base, &descriptions, &find_reference_model(invocation)?, &invocation.environment)?;
+        if let count @ 1.. = tosa::count_without_outputs(base, &descriptions) {
+            console::warning(&Error::usage(format!(
+                "{count} case(s) lack a stored output to compare the model's with"
+            )));
+        }
     } else if replays && findings.is_empty() {
         console::warning(&Error::usage("no case has a desc.json, so none was replayed"));
     }

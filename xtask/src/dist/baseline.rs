@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::bundle::{Bundle, about};
+use super::bundle::{Bundle, Library, about};
 use super::policy::some_of;
 use super::staging::TOOL_TIMEOUT;
 use crate::audit::{demangle, version_numbers};
@@ -30,6 +30,8 @@ pub fn compare_with_baseline(
             findings.push(about(&before.path, "it is no longer in the bundle"));
             continue;
         };
+        let (was, is) = (loaded_as(before), loaded_as(after));
+        findings.extend((was != is).then(|| about(&after.path, format!("it was loaded as {was}, but is now {is}"))));
         let gone: Vec<String> = before.exports.difference(&after.exports).map(|name| demangle(name)).collect();
         findings
             .extend((!gone.is_empty()).then(|| about(&after.path, format!("it no longer exports {}", some_of(&gone)))));
@@ -65,6 +67,13 @@ pub fn compare_with_baseline(
         }
     }
     Ok(findings)
+}
+
+fn loaded_as(library: &Library) -> String {
+    library
+        .soname
+        .clone()
+        .unwrap_or_else(|| library.path.file_name().unwrap_or_default().to_string_lossy().into_owned())
 }
 
 /// Puts a library's `.debug` file beside it, where tools look first. Returns whether there is one.

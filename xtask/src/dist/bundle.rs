@@ -46,6 +46,7 @@ pub struct Library {
     pub path: PathBuf,
     pub exports: BTreeSet<String>,
     pub needed: Vec<String>,
+    pub soname: Option<String>,
     pub glibc: Option<String>,
     pub glibcxx: Option<String>,
 }

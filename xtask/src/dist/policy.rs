@@ -47,6 +47,8 @@ pub fn enforce(
     let plugin =
         (!exports.is_empty() || release.strict_exports).then(|| machine.plugin(&backend.name, None)).transpose()?;
 
+    let architecture = machine.platform().map_or(std::env::consts::ARCH, |platform| &platform.arch);
+    let is_staged = |name: &String| staging.binaries().into_iter().any(|binary| binary.soname.as_ref() == Some(name));
     let (mut libraries, mut findings) = (Vec::new(), Vec::new());
     for binary in staging.binaries() {
         let path = binary.path.strip_prefix(&staging.folder).unwrap_or(&binary.path).to_owned();
@@ -62,8 +64,15 @@ pub fn enforce(
         {
             violations.extend(check_exports(&binary, &exports, release.strict_exports));
         }
-        if let Some((needed, most)) = binary
-            .glibc
+        // Other files may be meant for a device.
+        if artifact.is_some() && binary.architecture != architecture {
+            let is_for = &binary.architecture;
+            violations.push(format!(
+                "it is built for {is_for}, not for {architecture}; check the [platform]'s `toolchain` and `arch`"
+            ));
+        }
+        let glibc = binary.glibc_floor();
+        if let Some((needed, most)) = glibc
             .as_ref()
             .zip(release.max_glibc.as_ref())
             .filter(|(needed, most)| version_numbers(needed) > version_numbers(most))
@@ -94,6 +103,11 @@ pub fn enforce(
                 // The customer's machine has it, says the policy.
                 Cause::MissingDependency if is_listed(&problem.name) => {}
                 Cause::UndefinedSymbol if hosts.is_empty() => unknown.push(demangle(&problem.name)),
+                Cause::MissingDependency if is_staged(&problem.name) => {
+                    findings.push(about(&path, problem.finding.summary).note(
+                        "it is in the bundle, where the RPATH does not lead; define CMAKE_INSTALL_RPATH, from $ORIGIN",
+                    ))
+                }
                 _ => findings.push(Finding { notes: problem.finding.notes, ..about(&path, problem.finding.summary) }),
             }
         }
@@ -110,7 +124,8 @@ pub fn enforce(
             path,
             exports: binary.exports,
             needed: binary.needed,
-            glibc: binary.glibc,
+            soname: binary.soname,
+            glibc,
             glibcxx: binary.glibcxx,
         });
     }

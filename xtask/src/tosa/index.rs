@@ -49,7 +49,7 @@ pub fn read_tree(base: &Path) -> Result<Tree> {
     let mut paths = Vec::new();
     let is_visible =
         |entry: &walkdir::DirEntry| entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".");
-    for entry in WalkDir::new(base).sort_by_file_name().into_iter().filter_entry(is_visible) {
+    for entry in WalkDir::new(base).follow_links(true).sort_by_file_name().into_iter().filter_entry(is_visible) {
         let entry = entry.cannot("read", base)?;
         if entry.depth() > 1 && entry.path().is_file() {
             paths.extend(entry.path().strip_prefix(base).map(Path::to_owned));
@@ -118,11 +118,8 @@ impl Index {
         // Shards may collate into one base at once.
         let lock = std::fs::File::open(base).cannot("read", base)?;
         let _ = lock.lock();
-        let mut cases: BTreeMap<PathBuf, IndexedCase> = Index::load(base)?
-            .into_iter()
-            .flat_map(|index| index.cases)
-            .map(|case| (case.case.clone(), case))
-            .collect();
+        let Some(index) = Index::load(base)? else { return Index::of(base)?.save(base) };
+        let mut cases = BTreeMap::from_iter(index.cases.into_iter().map(|case| (case.case.clone(), case)));
         cases.retain(|case, _| before.0.get(case) == after.0.get(case));
         for (case, files) in after.0.iter().filter(|(case, files)| before.0.get(*case) != Some(files)) {
             cases.insert(

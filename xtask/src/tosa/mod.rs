@@ -8,4 +8,4 @@ mod verify;
 pub use index::{INDEX_NAME, Index, Snapshot};
 pub use path::{BASE_VARIABLE, TestName};
 pub use replay::{REFERENCE_MODEL, replay};
-pub use verify::{descriptions, verify};
+pub use verify::{count_without_outputs, descriptions, verify};

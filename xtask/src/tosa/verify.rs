@@ -8,6 +8,7 @@ use serde::Deserialize;
 
 use super::index::{DESCRIPTION_NAME, Index, IndexedFile, is_graph};
 use crate::check::Finding;
+use crate::check::tensor::is_truncated;
 use crate::files;
 
 /// The reference model's `desc.json`.
@@ -38,6 +39,15 @@ pub fn descriptions(index: &Index) -> Vec<PathBuf> {
     files_of(index).into_keys().filter(|path| path.ends_with(DESCRIPTION_NAME)).collect()
 }
 
+/// How many of these descriptions name an output that is not stored.
+pub fn count_without_outputs(base: &Path, descriptions: &[PathBuf]) -> usize {
+    let lacks_output = |path: &PathBuf| {
+        let outputs = Description::read(path).ok().filter(|it| !it.expected_failure).map(|it| it.ofm_file);
+        outputs.into_iter().flatten().any(|output| !path.with_file_name(output).is_file())
+    };
+    descriptions.iter().map(|path| base.join(path)).filter(lacks_output).count()
+}
+
 /// `present` is the tree as it is, and `stored` as it was indexed.
 pub fn verify(base: &Path, present: &Index, stored: Option<&Index>) -> Vec<Finding> {
     let (present, stored) = (files_of(present), stored.map(files_of));
@@ -61,6 +71,9 @@ pub fn verify(base: &Path, present: &Index, stored: Option<&Index>) -> Vec<Findi
             () if file.size == 0 => vec!["it is empty".to_owned()],
             () if is_graph(path) && !contents(&whole).is_some_and(|graph| is_flatbuffer(&graph)) => {
                 vec!["it is no TOSA flatbuffer".to_owned()]
+            }
+            () if path.extension().is_some_and(|it| it == "npy") && is_truncated(&whole) => {
+                vec!["it is truncated".to_owned()]
             }
             () if path.ends_with(DESCRIPTION_NAME) => {
                 Description::read(&whole).map_or_else(|why| vec![why], |it| check_description(&it, &whole))

@@ -172,3 +172,24 @@ fn mach_o_and_pe_libraries_give_their_exports_and_dependencies() {
         );
     }
 }
+
+#[test]
+fn a_dependencys_own_imports_and_a_symbols_version_count() {
+    let sandbox = Sandbox::empty();
+    shell(
+        &sandbox,
+        r#"
+        lib() { echo "$2" | cc -shared -fPIC -xc - -o lib$1.so -L. -Wl,-rpath,'$ORIGIN' "${@:3}"; }
+        lib inner 'int gone(void); int f(void) { return gone(); }'
+        lib outer 'int f(void); int run(void) { return f(); }' -linner
+        echo 'V1 { f; }; V2 { g; };' > map; lib versioned 'int f, g;' -Wl,--version-script=map
+        lib user 'extern int g; int run(void) { return g; }' -lversioned"#,
+    );
+    sandbox.run("audit libouter.so").exits(1).says("undefined symbol: gone, which libinner.so needs");
+    sandbox.run("audit libuser.so").exits(0);
+    shell(
+        &sandbox,
+        "echo 'V1 { g; }; V2 { f; };' > map; echo 'int f, g;' | cc -shared -xc - -o libversioned.so -Wl,--version-script=map",
+    );
+    sandbox.run("audit libuser.so").exits(1).says("undefined symbol: g, version V2");
+}

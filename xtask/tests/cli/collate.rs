@@ -67,6 +67,7 @@ fn a_run_indexes_what_it_collated_and_verify_finds_any_damage() {
     for (file, contents, problem) in [
         ("x.npy", &crate::compare::floats(&[2.0])[..], "x.npy: it has changed"),
         ("x.npy", b"", "x.npy: it is empty"),
+        ("x.npy", &crate::compare::floats(&[2.0])[..20], "x.npy: it is truncated"),
         ("g.tosa", &GRAPH[..22], "g.tosa: it is no TOSA flatbuffer"),
         ("new.npy", b"new", "new.npy: it is not in the index"),
         ("desc.json", DESCRIPTION.replace("x.npy", "z.npy").as_bytes(), "z.npy, which is absent"),
@@ -80,6 +81,16 @@ fn a_run_indexes_what_it_collated_and_verify_finds_any_damage() {
     let sandbox = collated();
     std::fs::remove_dir_all(sandbox.path(CASE)).unwrap();
     sandbox.run("collate verify base").exits(1).says("y.npy: it is missing");
+}
+
+#[test]
+fn a_run_into_a_tree_without_an_index_indexes_all_of_it_and_through_links() {
+    let sandbox = collated();
+    std::fs::remove_file(sandbox.path("base/index.json")).unwrap();
+    sandbox.write("elsewhere/g.tosa", GRAPH);
+    std::os::unix::fs::symlink("../../elsewhere", sandbox.path("base/tosa-int/linked")).unwrap();
+    sandbox.run_with("test n:2", &[BASE]).exits(0);
+    sandbox.run("collate verify base").exits(0).says("3 case(s)");
 }
 
 #[test]

@@ -106,3 +106,11 @@ fn a_case_is_compared_with_its_reference_which_runs_even_when_filtered_out() {
         .exits(1)
         .says("nothing was compared");
 }
+
+#[test]
+fn a_nan_is_the_largest_error_and_a_second_array_is_not_passed_over() {
+    let sandbox = Sandbox::empty();
+    sandbox.write("nan.npy", floats(&[f32::NAN])).write("one.npy", floats(&[1.0]));
+    sandbox.run("compare nan.npy one.npy").exits(1).says("largest absolute error is inf");
+    sandbox.write("two.npy", floats(&[1.0]).repeat(2)).run("compare two.npy one.npy").exits(2).says("after its array");
+}

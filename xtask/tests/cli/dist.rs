@@ -123,8 +123,8 @@ fn two_checkouts_give_the_same_bytes() {
         &first,
         "git init -q; git add .; GIT_COMMITTER_DATE='2001-02-03 04:05:06Z' git -c user.name=t -c user.email=t@example.com commit -qm first",
     );
-    shell(&second, &format!("git clone -q '{}' a-longer-path", first.root.display()));
-    let bundles = [run(&first, "dist --no-test"), run(&second, "-C a-longer-path dist --no-test")];
+    shell(&second, &format!("git clone -q '{}' ../without-a-space", first.root.display()));
+    let bundles = [run(&first, "dist --no-test"), run(&second, "-C ../without-a-space dist --no-test")];
     let [one, other] = bundles.each_ref().map(|outcome| outcome.exits(0).stdout.trim());
     assert!(std::fs::read(one).unwrap() == std::fs::read(other).unwrap());
     let manifest =
@@ -169,6 +169,28 @@ fn against_baseline(source: &str) -> Outcome {
         sandbox.write("ops/ops.c", source),
         &format!("dist --no-test --version 2 --baseline old/{}.tar.gz", stem("1.2.3")),
     )
+}
+
+#[test]
+fn a_baseline_notices_a_new_soname() {
+    let sandbox = project("");
+    run(&sandbox, "dist --no-test -o old").exits(0);
+    sandbox.write("ops/CMakeLists.txt", CMAKE.replace("SOVERSION 4", "SOVERSION 5"));
+    let outcome = run(&sandbox, &format!("dist --no-test --baseline old/{}.tar.gz", stem("1.2.3")));
+    outcome.exits(1).says("loaded as libcore.so.4, but is now libcore.so.5");
+}
+
+#[test]
+fn a_bundle_holds_code_for_the_platform_that_it_is_named_after() {
+    run(&project("[platform.s390x-linux]"), "dist --no-test --platform s390x-linux").exits(1).says("not for s390x");
+}
+
+#[test]
+#[ignore = "needs binutils 2.38 and glibc 2.36 or later, on x86-64"]
+fn packed_relocations_raise_the_glibc_floor() {
+    let sandbox = project("max_glibc = '2.35'\ndefines.CMAKE_MODULE_LINKER_FLAGS = '-Wl,-z,pack-relative-relocs'");
+    sandbox.write("ops/ops.c", format!("{OPS}#include <stdio.h>\nvoid greet(void) {{ puts(\"hi\"); }}"));
+    run(&sandbox, "dist --no-test").exits(1).says("needs GLIBC 2.36");
 }
 
 #[test]

@@ -49,6 +49,15 @@ fn a_sanitizer_report_fails_a_case_whatever_it_expects() {
 }
 
 #[test]
+fn sanitizers_work_beside_a_backends_own_hook_and_with_the_output_elsewhere() {
+    let source = "int main(int count, char **words) { volatile int big = LARGEST; big += count; }";
+    let suite = "test = [{ name = 'quiet', script = '\"$XTASK_EXE_APP\" 2>/dev/null' }]";
+    let sandbox = project("defines.CMAKE_PROJECT_INCLUDE_BEFORE = '%{root}/hook.cmake'", suite, source);
+    run(sandbox.write("hook.cmake", "add_compile_definitions(LARGEST=2147483647)"), "test").exits(0);
+    run(&sandbox, "test --sanitize undefined").exits(1);
+}
+
+#[test]
 fn a_preset_and_a_compiler_cache_are_used_when_asked_for() {
     let suite = "[[test]]\nname = 'a'\nrun = '%{exe.app}'\nexpect.contains = 'lanes %{env.LANES}'";
     let sandbox = project("preset = 'wide'", suite, "int main(void) { printf(\"lanes %d\", LANES); }");

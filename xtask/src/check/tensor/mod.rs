@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 use self::element::{Class, Dtype, Element, round_to};
 use self::npy::Tensor;
+pub use self::npy::is_truncated;
 use super::Finding;
 use crate::error::{Error, Result};
 use crate::files;
@@ -116,11 +117,17 @@ pub fn compare(actual: &Path, reference: &Path, tolerance: Tolerance) -> Result<
             leader.index_of(place)
         ))
         .note(format!(
-            "among them, the largest absolute error is {:?} and the largest relative error {:?}",
-            misses.absolute as f32, misses.relative as f32
+            "among them, the largest absolute error is {} and the largest relative error {}",
+            briefly(misses.absolute),
+            briefly(misses.relative)
         ))
         .note(format!("{types}{} {:?}, {}", reference.dtype, leader.shape, rule.describe()))
     }))
+}
+
+/// With a single's digits, where a single can hold it.
+fn briefly(number: f64) -> String {
+    if (number as f32).is_normal() { format!("{:?}", number as f32) } else { format!("{number:?}") }
 }
 
 /// A tolerance in the precision that NumPy would compute in, so that borderline cases fall the same way.
@@ -202,9 +209,9 @@ impl Rule {
             _ if self.is_exact => "compared exactly".to_owned(),
             Some(ulp) => format!("ulp {ulp}"),
             None => format!(
-                "rtol {:?}, atol {:?}",
-                self.given.rtol.unwrap_or(self.rtol) as f32,
-                self.given.atol.unwrap_or(0.0) as f32
+                "rtol {}, atol {}",
+                briefly(self.given.rtol.unwrap_or(self.rtol)),
+                briefly(self.given.atol.unwrap_or(0.0))
             ),
         }
     }
@@ -222,8 +229,10 @@ struct Misses {
 impl Misses {
     fn add(&mut self, place: usize, ours: Element, theirs: Element, excess: f64, distance: f64) {
         self.count += 1;
-        self.absolute = self.absolute.max(distance);
-        self.relative = self.relative.max(distance / theirs.value.abs());
+        // `max` would pass a NaN over.
+        let or_infinite = |error: f64| if error.is_nan() { f64::INFINITY } else { error };
+        self.absolute = self.absolute.max(or_infinite(distance));
+        self.relative = self.relative.max(or_infinite(distance / theirs.value.abs()));
         if self.worst.is_none_or(|(worst, ..)| excess > worst) {
             self.worst = Some((excess, place, ours, theirs));
         }

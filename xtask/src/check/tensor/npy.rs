@@ -25,6 +25,11 @@ fn field<'h>(header: &'h str, key: &str) -> Option<&'h str> {
     Some(after.trim_start().strip_prefix(':')?.trim_start())
 }
 
+/// Whether a file ends before its array does. One of a type that cannot be compared gets the benefit of the doubt.
+pub fn is_truncated(path: &Path) -> bool {
+    Tensor::open(path).is_err_and(|error| error.message.starts_with(&format!("{} is truncated", path.display())))
+}
+
 impl Tensor {
     pub fn open(path: &Path) -> Result<Tensor> {
         let refuse = |why: &str| Error::usage(format!("{} {why}", path.display()));
@@ -82,6 +87,10 @@ impl Tensor {
         let present = (metadata.len() as usize).saturating_sub(data_start);
         if present < wanted {
             return Err(refuse(&format!("is truncated: it has {present} of {wanted} bytes of data")));
+        }
+        if present > wanted {
+            let error = refuse(&format!("has {} bytes after its array", present - wanted));
+            return Err(error.help("save each array in a file of its own"));
         }
         Ok(Tensor { path: path.to_owned(), file, data_start, dtype, shape, is_fortran })
     }

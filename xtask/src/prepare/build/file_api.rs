@@ -44,6 +44,11 @@ fn items(list: &Value) -> &[Value] {
     list.as_array().map_or(&[], Vec::as_slice)
 }
 
+/// CMake quotes a flag that has a space, which would make it depend on the checkout's path.
+fn unquoted(fragment: &str) -> Option<String> {
+    Some(shlex::split(fragment)?.join(" "))
+}
+
 /// None when there is no whole reply.
 pub fn read(source: &Path, tree: &Path) -> Option<Model> {
     let folder = tree.join(REPLY);
@@ -66,9 +71,7 @@ pub fn read(source: &Path, tree: &Path) -> Option<Model> {
         model.sources.extend(items(&target["sources"]).iter().filter_map(|item| path(source, item)));
         for group in items(&target["compileGroups"]) {
             model.flags.extend(
-                items(&group["compileCommandFragments"])
-                    .iter()
-                    .filter_map(|it| Some(it["fragment"].as_str()?.to_owned())),
+                items(&group["compileCommandFragments"]).iter().filter_map(|it| unquoted(it["fragment"].as_str()?)),
             );
             model
                 .flags
