@@ -33,5 +33,6 @@ mod sandbox;
 mod selection;
 mod setup;
 mod shards;
+mod stored_formats;
 mod tools;
 mod variants;

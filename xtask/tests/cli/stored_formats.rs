@@ -1,0 +1,36 @@
+//! What users have stored must open in every later release. The files of `tests/format_N` are never edited.
+
+use crate::audit::shell;
+use crate::sandbox::Sandbox;
+
+fn format_1() -> Sandbox {
+    let sandbox = Sandbox::empty();
+    shell(&sandbox, &format!("cp -r '{}/tests/format_1/.' .", env!("CARGO_MANIFEST_DIR")));
+    sandbox
+}
+
+const VERDICTS: [&str; 4] = [
+    "tests/ops::add_INT[cpu,dtype:i8] passed",
+    "tests/ops::add_INT[npu,dtype:i8] failed",
+    "tests/ops::known xfailed",
+    "tests/ops::quick skipped",
+];
+
+#[test]
+fn a_project_of_format_1_gives_the_results_that_were_stored_for_it() {
+    let sandbox = format_1();
+    for line in ["test --json", "report --json results.json", "report --json results.jsonl"] {
+        let outcome = crate::dist::run(&sandbox, line);
+        outcome.exits(1).has(&VERDICTS).says("no line contains `lanes 1`");
+        assert!(outcome.json()["problems"][0].as_str().unwrap().contains("teardown"), "{line}");
+    }
+}
+
+#[test]
+fn a_collated_tree_and_a_bundle_of_format_1_verify() {
+    let sandbox = format_1();
+    shell(&sandbox, "mkdir collated; tar -xzf collated.tar.gz -C collated");
+    sandbox.run("collate verify collated").exits(0).says("2 case(s)").never_says("no index");
+    let manifest = sandbox.run("dist --json --verify ops-1.0-x86_64-linux.tar.gz").exits(0).json();
+    assert_eq!(manifest["libraries"][0]["exports"], serde_json::json!(["answer"]));
+}
