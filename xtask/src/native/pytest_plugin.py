@@ -190,17 +190,24 @@ class Unheard(logging.Handler):
     def __init__(self) -> None:
         super().__init__()
         self.setFormatter(logging.Formatter(logging.BASIC_FORMAT))
-        self.stderr = os.dup(2)  # which `capfd` leaves alone
+        # Taken now, since a test may capture the one and mock the other.
+        self.stderr = os.fdopen(os.dup(2), "wb", buffering=0)
+        self.get_logger = logging.root.manager.getLogger
 
     def emit(self, record: logging.LogRecord) -> None:
-        logger: logging.Logger | None = logging.getLogger(record.name)
+        logger: logging.Logger | None = self.get_logger(record.name)
         while logger is not None:
             streams = (getattr(handler, "stream", None) for handler in logger.handlers)
             if any(stream is sys.stdout or stream is sys.stderr for stream in streams):
                 return
             logger = logger.parent
         with contextlib.suppress(Exception):  # pytest's handler reports a malformed record
-            os.write(self.stderr, f"{self.format(record)}\n".encode(errors="replace"))
+            self.stderr.write(f"{self.format(record)}\n".encode(errors="replace"))
+
+
+def logs_live(config: pytest.Config) -> bool:
+    has_logging = config.pluginmanager.has_plugin("logging-plugin")
+    return has_logging and bool(config.getini("log_cli") or config.option.log_cli_level)
 
 
 class Base:
@@ -299,6 +306,7 @@ class Server(Base):
         self.files = None if files is None else {Path(file) for file in files}
         self.reports: list[pytest.TestReport] = []
         self.pid = os.getpid()
+        self.has_forked = False
 
     def send(self, **message: object) -> None:
         flush()
@@ -337,7 +345,8 @@ class Server(Base):
         if self.errors:
             return True
         items = identify(session.items)
-        logging.getLogger().addHandler(Unheard())
+        if not logs_live(session.config):
+            logging.root.addHandler(Unheard())
         # The long style quotes lines that never ran, in which an assertion on the log would find text.
         if session.config.option.tbstyle == "auto":
             session.config.option.tbstyle = "short"
@@ -388,8 +397,10 @@ class Server(Base):
 
     def run_forked(self, item: pytest.Item, request: dict[str, Any]) -> None:
         flush()
-        # A child's collector would write to every imported object, and so copy all their pages.
-        gc.freeze()
+        if not self.has_forked:
+            # Or else each child would go through what the import made, and so copy all its pages.
+            gc.collect()
+            self.has_forked = True
         child = os.fork()
         if child == 0:
             with giving_up_on_error(item.session):

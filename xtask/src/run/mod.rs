@@ -124,8 +124,7 @@ pub fn run<'p>(
     let mut openers = opening_suites(cases, tasks, settings.jobs);
     // They have imported every file, which a new process would do only for a whole suite.
     openers.retain(|suite| sessions.is_whole(suite));
-    let is_opener = |suite: &str| openers.iter().position(|it| *it == suite).map(|at| openers.remove(at)).is_some();
-    listed.standbys.narrow(is_opener, &surroundings);
+    listed.standbys.allot(openers, &surroundings);
     let crew = Crew {
         planner,
         cases,

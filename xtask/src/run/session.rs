@@ -122,13 +122,14 @@ impl<'r> Session<Supervisor<'r>> {
     }
 
     /// Lets pytest end by itself, which tears session-wide fixtures down. Returns what it left running.
-    pub fn close(mut self, complain: &mut dyn FnMut(String)) -> Result<Vec<String>> {
+    pub fn close(mut self, judges_exit: bool, complain: &mut dyn FnMut(String)) -> Result<Vec<String>> {
         self.hang_up();
         let deadline = Instant::now() + self.timeout;
         loop {
             match self.receive(deadline, self.timeout)? {
                 Ok(message) => complain(message.reason),
-                Err(End::Exited(0) | End::Interrupted) => return self.supervisor.finish(),
+                Err(End::Exited(code)) if code == 0 || !judges_exit => return self.supervisor.finish(),
+                Err(End::Interrupted) => return self.supervisor.finish(),
                 Err(end) => {
                     complain(format!("pytest ended badly after its last test: {}", end.describe()));
                     return self.supervisor.finish();

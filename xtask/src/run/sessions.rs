@@ -184,6 +184,9 @@ impl<'r> Sessions<'r> {
 
     fn close(&mut self, open: Open<'r>) -> Result<Vec<String>> {
         let hint = format!("its log is {}", open.log.display());
-        open.session.close(&mut |problem| self.troubles.push(Error::new(Exit::Failed, problem).help(&hint)))
+        // One that only forks has seen no result, which a hook that sums them up may not survive.
+        let judges_exit = open.isolation != Isolation::Fork;
+        open.session
+            .close(judges_exit, &mut |problem| self.troubles.push(Error::new(Exit::Failed, problem).help(&hint)))
     }
 }

@@ -53,7 +53,8 @@ fn mirror(stage: &Stage) -> Result<()> {
         // pytest takes these for part of the suite, so they must not lead out of the mirror.
         let own = pytest::SURROUNDING_FILES.map(|name| folder.join(name));
         own.iter().filter(|file| file.is_file()).try_for_each(|file| copy(file))?;
-        link_entries(folder, &stage.mirror_of(folder), stage)?;
+        // `pythonpath` may lead here. A link to anything else would let a test write into the sources.
+        link_entries(folder, &stage.mirror_of(folder), stage, holds_python)?;
     }
 
     for (name, original) in &stage.links {
@@ -64,7 +65,7 @@ fn mirror(stage: &Stage) -> Result<()> {
         {
             if let Ok(real) = folder.read_link() {
                 std::fs::remove_file(folder).cannot("stage", folder)?;
-                files::create_dir(folder).and_then(|()| link_entries(&real, folder, stage))?;
+                files::create_dir(folder).and_then(|()| link_entries(&real, folder, stage, |_| true))?;
             }
         }
         link.parent().into_iter().try_for_each(files::create_dir)?;
@@ -78,13 +79,22 @@ fn mirror(stage: &Stage) -> Result<()> {
     Ok(())
 }
 
-/// Gives `mirror` a link to each entry of `original` that it lacks.
-fn link_entries(original: &Path, mirror: &Path, stage: &Stage) -> Result<()> {
+/// Whether `path` is a module, a package, or a folder of packages such as `src`.
+fn holds_python(path: &Path) -> bool {
+    WalkDir::new(path)
+        .max_depth(2)
+        .into_iter()
+        .flatten()
+        .any(|entry| entry.path().extension().is_some_and(|it| it == "py"))
+}
+
+/// Gives `mirror` a link to each wanted entry of `original` that it lacks.
+fn link_entries(original: &Path, mirror: &Path, stage: &Stage, is_wanted: fn(&Path) -> bool) -> Result<()> {
     let entries = original.read_dir().into_iter().flatten().flatten();
     // A way into the work folder would be a loop.
     for entry in entries.filter(|entry| entry.file_name() != ".git" && !stage.work_dir.starts_with(entry.path())) {
         let link = mirror.join(entry.file_name());
-        if link.symlink_metadata().is_err() {
+        if link.symlink_metadata().is_err() && is_wanted(&entry.path()) {
             sys::symlink(&entry.path(), &link).cannot("stage", &link)?;
         }
     }

@@ -27,6 +27,7 @@ struct Standby {
     session: Session<Detached>,
     /// What it printed while it started.
     log: TempPath,
+    is_left_over: bool,
 }
 
 pub struct Standbys<'e> {
@@ -60,22 +61,39 @@ impl<'e> Standbys<'e> {
     ) -> Result<()> {
         // A daemon that the import started will be killed when the listings end.
         if session.supervisor.has_processes() {
-            return session.close(&mut drop).map(drop);
+            return session.close(false, &mut drop).map(drop);
         }
         session.supervisor.surroundings.orphanage.exempt(session.pid());
         let session = session.detach();
-        self.waiting().push(Standby { suite: suite.to_owned(), template: template.clone(), session, log });
+        self.waiting().push(Standby {
+            suite: suite.to_owned(),
+            template: template.clone(),
+            session,
+            log,
+            is_left_over: false,
+        });
         Ok(())
     }
 
-    /// Ends each that `is_wanted` refuses, given its suite, and lets the others live in `surroundings`.
-    pub(super) fn narrow(&self, mut is_wanted: impl FnMut(&str) -> bool, surroundings: &Surroundings<'_>) {
+    /// Offers one to the run for each time that `suites` names its suite, and ends those of other suites.
+    ///
+    /// What is left over ends after the run: its closing hooks could clear away what its twins still need.
+    pub(super) fn allot(&self, mut suites: Vec<&str>, surroundings: &Surroundings<'_>) {
+        self.narrow(|suite| suites.contains(&suite), surroundings);
+        for standby in self.waiting().iter_mut() {
+            standby.is_left_over =
+                suites.iter().position(|it| *it == standby.suite).map(|at| suites.remove(at)).is_none();
+        }
+    }
+
+    /// Ends those of the suites that `is_wanted` refuses, and lets the others live in `surroundings`.
+    pub(super) fn narrow(&self, is_wanted: impl Fn(&str) -> bool, surroundings: &Surroundings<'_>) {
         let mut waiting = self.waiting();
         waiting.iter().for_each(|standby| surroundings.orphanage.exempt(standby.session.pid()));
         let unwanted: Vec<Standby> = waiting.extract_if(.., |standby| !is_wanted(&standby.suite)).collect();
         unwanted.iter().for_each(|standby| standby.session.hang_up());
         // They have run no test, so how they end is of no interest.
-        unwanted.into_iter().for_each(|standby| drop(standby.session.attach(surroundings).close(&mut drop)));
+        unwanted.into_iter().for_each(|standby| drop(standby.session.attach(surroundings).close(false, &mut drop)));
     }
 
     /// A process that is the same as a new one for `wanted` would be. Its output so far is put into `log`.
@@ -85,7 +103,9 @@ impl<'e> Standbys<'e> {
         log: &Path,
         surroundings: &'r Surroundings<'r>,
     ) -> Result<Option<Session<Supervisor<'r>>>> {
-        let is_fit = |standby: &mut Standby| standby.suite == wanted.suite && standby.template == wanted.template;
+        let is_fit = |standby: &mut Standby| {
+            !standby.is_left_over && standby.suite == wanted.suite && standby.template == wanted.template
+        };
         let Some(standby) = self.waiting().extract_if(.., is_fit).next() else { return Ok(None) };
         let mut session = standby.session.attach(surroundings);
         session.supervisor.switch_log(log, true)?;

@@ -139,20 +139,22 @@ fn each_process_has_its_own_part_of_a_basetemp() {
 
 #[test]
 fn a_process_that_fails_after_its_last_test_fails_the_run() {
-    for isolation in ISOLATIONS {
+    for (isolation, code) in [("session", 1), ("process", 1), ("fork", 0)] {
         let sandbox = project("", &format!("isolation = '{isolation}'"), "def test_a(): pass");
         sandbox.write("tests/conftest.py", "def pytest_sessionfinish(session): session.exitstatus = 23");
-        sandbox.run("test").exits(1).says("exit code 23");
+        assert_eq!(sandbox.run("test").exits(code).stderr.contains("exit code 23"), code == 1);
     }
 }
 
 #[test]
 fn a_log_has_warnings_and_log_records_once_but_no_line_that_never_ran() {
     let source = r#"
-import logging, warnings
+import logging, unittest.mock, warnings
 logging.getLogger("loud").addHandler(logging.StreamHandler())
 def test_noisy():
-    for name in "quiet", "loud": logging.getLogger(name).error("falling back")
+    loggers = logging.getLogger("quiet"), logging.getLogger("loud")
+    with unittest.mock.patch("logging.getLogger"):
+        for logger in loggers: logger.error("falling back")
     warnings.warn("falling back")
 def test_fails():
     if False: print("no device")
@@ -162,6 +164,22 @@ def test_fails():
     project("", keys, source)
         .run("test --json")
         .has(&["py::test_a.py::test_noisy passed", "py::test_a.py::test_fails failed"]);
+}
+
+#[test]
+fn live_logs_are_not_doubled_and_a_forked_test_can_free_what_the_import_made() {
+    let source = r#"
+import gc, logging, weakref
+class Node: pass
+cache = [Node()]
+cache[0].itself = cache[0]
+def test_a():
+    logging.getLogger("ops").error("freeing")
+    node = weakref.ref(cache.pop())
+    gc.collect()
+    assert node() is None
+"#;
+    project("", "isolation = 'fork'\nargs = '-o log_cli=true'\nexpect.count.freeing = 1", source).run("test").exits(0);
 }
 
 #[test]
@@ -383,12 +401,13 @@ def test_outer():
 
 #[test]
 fn a_staged_suite_keeps_its_surroundings() {
-    let source = "import ops\ndef test_a(): assert sorted(os.listdir('resources')) == ['lib.so', 'model']";
+    let source = "import ops\ndef test_a(): assert sorted(os.listdir('resources')) == ['lib.so', 'model'] and not os.path.exists('../results')";
     let sandbox = project("", "stage.'resources/lib.so' = '../built'", source);
     sandbox
         .write("built", "")
         .write("pytest.ini", "[pytest]\npythonpath = src")
         .write("src/ops.py", "")
+        .write("results/kept.txt", "")
         .write("shared/model", "")
         .write("tests/built_here/CMakeLists.txt", "")
         .write("tests/built_here/CMakeCache.txt", "")

@@ -82,6 +82,15 @@ fn a_suite_imports_what_the_cases_and_builds_before_it_have_left() {
 }
 
 #[test]
+fn an_unused_spare_clears_nothing_away_under_the_tests() {
+    let sandbox = two_files("", "def test_a(): assert os.path.exists('scratch')", "");
+    let hooks = "import os, shutil\ndef pytest_sessionstart(): os.makedirs('scratch', exist_ok=True)\n\
+                 def pytest_sessionfinish(): shutil.rmtree('scratch', ignore_errors=True)";
+    sandbox.write("tests/conftest.py", hooks).run("test -j2").exits(0);
+    assert_eq!(survivors(&sandbox), 0);
+}
+
+#[test]
 fn a_spare_cannot_break_the_listing() {
     let sandbox = two_files("", "def test_a(): pass", "");
     let exclusive = "import fcntl\nheld = open('device', 'w')\nfcntl.flock(held, fcntl.LOCK_EX | fcntl.LOCK_NB)";

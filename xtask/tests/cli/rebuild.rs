@@ -115,6 +115,21 @@ fn what_custom_steps_and_globs_read_outside_the_source_is_followed() {
 }
 
 #[test]
+fn a_build_that_deploys_or_has_dropped_a_target_becomes_fresh() {
+    let more = "
+        add_custom_target(deploy ALL ${CMAKE_COMMAND} -E copy $<TARGET_FILE:say> ${CMAKE_SOURCE_DIR}/../python/copy
+                          COMMAND ${CMAKE_COMMAND} -E copy $<TARGET_FILE:say> ${CMAKE_SOURCE_DIR}/../python)
+        add_library(zother ../other/other.c)";
+    let sandbox = project();
+    sandbox.write("a/CMakeLists.txt", sandbox.read("a/CMakeLists.txt") + more).write("python/README", "");
+    sandbox.write("other/other.c", "#include \"other.h\"").write("other/other.h", "int other;");
+    check(&sandbox, &[], "one");
+    check(sandbox.write("shared/word.h", "#define WORD \"two\"\n"), &[], "two");
+    fs::remove_file(sandbox.path("other/other.h")).unwrap();
+    check(sandbox.write("xtask.toml", format!("{MANIFEST}cmake_targets = ['say']")), &[], "two");
+}
+
+#[test]
 fn links_to_an_sdk_and_to_the_source_are_followed() {
     let sandbox = Sandbox::project("sdk.s.search = 'current'\n[backend.a]\nsource = 'a'\ndefines.SDK = '%{sdk.s}'", "");
     let link = |original: &str, link: &str| {

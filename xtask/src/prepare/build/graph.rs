@@ -123,14 +123,16 @@ impl Graph {
             let message = format!("`{}` failed in {}", ninja.line(), self.tree.display());
             return Err(Error::new(Exit::Build, message).help(format!("its output is in {}", path.display())));
         }
-        let mut outputs = 0..0;
+        let (mut outputs, mut is_current) = (0..0, false);
         for line in BufReader::new(File::open(&path).cannot("read", &path)?).split(b'\n') {
             let line = line.cannot("read", &path)?;
             let line = String::from_utf8_lossy(&line);
             if let Some(input) = line.strip_prefix("    ") {
-                self.has_lost_headers |= !self.inputs.contains_key(input) && !self.tree.join(input).exists();
+                self.has_lost_headers |=
+                    is_current && !self.inputs.contains_key(input) && !self.tree.join(input).exists();
                 self.add_input(input, outputs.clone());
-            } else if let Some((output, _)) = line.rsplit_once(": #deps") {
+            } else if let Some((output, state)) = line.rsplit_once(": #deps") {
+                is_current = state.ends_with("(VALID)");
                 outputs = self.add_outputs(&[output.to_owned()]);
             }
         }

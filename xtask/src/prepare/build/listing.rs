@@ -74,15 +74,23 @@ impl Listing {
             let mut below = folder.ancestors().take_while(|ancestor| *ancestor != recipe.source);
             folder.starts_with(recipe.source) && !below.any(Path::is_symlink)
         };
+        let is_unlisted = |folder: &&Path| !folder.starts_with(&recipe.project.out_dir) && !is_reached(folder);
         let mut folders: BTreeSet<&Path> = model.sources.iter().filter_map(|source| source.parent()).collect();
         folders.extend(model.globbed.iter().map(PathBuf::as_path));
-        // Any other may be as large and as busy as /tmp.
-        let is_source =
-            |folder: &&Path| folder.starts_with(&recipe.project.root) && folder.is_dir() || is_project(folder);
-        folders.extend(graph.named_in_commands.iter().map(PathBuf::as_path).filter(is_source));
-        folders.retain(|folder| !folder.starts_with(&recipe.project.out_dir) && !is_reached(folder));
+        folders.retain(is_unlisted);
         folders.insert(recipe.source);
         let earlier = |folder: &Path| before.iter().find(|listing| listing.folder == folder).cloned();
-        folders.into_iter().map(|folder| earlier(folder).unwrap_or_else(|| Listing::of(folder, recipe, true))).collect()
+        let now = |folder: &Path| Listing::of(folder, recipe, true);
+        let mut listings: Vec<_> =
+            folders.iter().map(|folder| earlier(folder).unwrap_or_else(|| now(folder))).collect();
+        // Any other may be as large and as busy as /tmp, and so may the root.
+        let is_source = |folder: &&Path| {
+            !recipe.source.starts_with(folder)
+                && (folder.starts_with(&recipe.project.root) && folder.is_dir() || is_project(folder))
+        };
+        // A command may as well write into a folder that it names, so these are listed after it.
+        let named = graph.named_in_commands.iter().map(PathBuf::as_path).filter(is_source).filter(is_unlisted);
+        listings.extend(named.filter(|folder| !folders.contains(folder)).map(now));
+        listings
     }
 }

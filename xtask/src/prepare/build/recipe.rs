@@ -123,7 +123,8 @@ impl Recipe<'_> {
             self.defines.iter().filter_map(|define| define.split_once('=')).flat_map(|(_, value)| value.split(';'));
         let outside =
             given.map(Path::new).filter(|path| path.is_absolute() && !path.starts_with(&self.project.out_dir));
-        let links: Vec<_> = outside.filter_map(|path| path.canonicalize().ok().filter(|real| real != path)).collect();
+        let links: Vec<_> =
+            outside.filter_map(|path| path.canonicalize().ok().filter(|real| real != path && real.is_dir())).collect();
         let places = (presets, links, self.source, self.source.canonicalize().ok(), &self.folder);
         files::short_hash(format!("{} {places:?} {programs:?} {variables:?} {defines:?}", env!("CARGO_PKG_VERSION")))
     }

@@ -133,8 +133,10 @@ impl Record {
             record.cmake_files.note_written(&tree.join(kept));
         }
         let generated = graph.outputs();
-        let named = graph.named_in_commands.iter().map(PathBuf::as_path).filter(|path| path.is_file());
-        for input in graph.inputs().chain(named).filter(|input| !input.starts_with(&tree)) {
+        // A command may as well write a file that it names.
+        let named = graph.named_in_commands.iter().filter(|path| path.is_file() && !path.starts_with(&tree));
+        named.for_each(|path| record.inputs.note_written(path));
+        for input in graph.inputs().filter(|input| !input.starts_with(&tree)) {
             if generated.contains(input) {
                 record.inputs.note_written(input)
             } else {
