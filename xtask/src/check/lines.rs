@@ -45,7 +45,8 @@ pub fn count_lines(text: &[u8]) -> u64 {
 pub struct Log {
     path: PathBuf,
     file: File,
-    is_rereadable: bool,
+    /// Where the log starts in a regular file. Standard input may have been read from already.
+    start: Option<u64>,
     kept: Option<Vec<(Vec<u8>, u64)>>,
 }
 
@@ -54,15 +55,16 @@ impl Log {
         Log::from_file(File::open(path).cannot("read", path)?, path)
     }
 
-    pub fn from_file(file: File, path: &Path) -> Result<Log> {
-        let is_rereadable = file.metadata().cannot("read", path)?.is_file();
-        Ok(Log { path: path.to_owned(), file, is_rereadable, kept: None })
+    pub fn from_file(mut file: File, path: &Path) -> Result<Log> {
+        let is_regular = file.metadata().cannot("read", path)?.is_file();
+        let start = is_regular.then(|| file.stream_position()).transpose().cannot("read", path)?;
+        Ok(Log { path: path.to_owned(), file, start, kept: None })
     }
 
     /// Shows every block to `visit`. A line past the limit is an error with [`Exit::Failed`].
     pub fn scan(&mut self, visit: &mut dyn FnMut(Block<'_>)) -> Result<()> {
-        if self.is_rereadable {
-            self.file.rewind().cannot("read", &self.path)?;
+        if let Some(start) = self.start {
+            self.file.seek(SeekFrom::Start(start)).cannot("read", &self.path)?;
             return read_blocks(&mut self.file, &self.path, visit);
         }
         if let Some(kept) = &self.kept {

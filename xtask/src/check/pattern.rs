@@ -196,8 +196,6 @@ fn is_escape_in_bracket(rest: &str) -> bool {
 
 /// Takes the newline out of every class, so that a whole block can be searched at once.
 fn confine_to_line(expression: Hir, literals: &mut Vec<u8>) -> Result<Hir, String> {
-    let mut confine_all =
-        |parts: Vec<Hir>| parts.into_iter().map(|part| confine_to_line(part, literals)).collect::<Result<Vec<_>, _>>();
     Ok(match expression.into_kind() {
         HirKind::Empty => Hir::empty(),
         HirKind::Literal(hir::Literal(text)) if text.contains(&b'\n') || text.contains(&b'\r') => {
@@ -209,11 +207,7 @@ fn confine_to_line(expression: Hir, literals: &mut Vec<u8>) -> Result<Hir, Strin
         }
         HirKind::Class(Class::Unicode(mut class)) => {
             class.difference(&hir::ClassUnicode::new([hir::ClassUnicodeRange::new('\n', '\n')]));
-            // `.` and negated classes also take a stray byte, so that invalid UTF-8 does not stop `.*`.
-            let takes_anything = class.ranges().last().is_some_and(|range| range.end() == char::MAX);
-            let stray =
-                takes_anything.then(|| Class::Bytes(hir::ClassBytes::new([hir::ClassBytesRange::new(0x80, 0xff)])));
-            Hir::alternation([Class::Unicode(class)].into_iter().chain(stray).map(Hir::class).collect())
+            Hir::class(Class::Unicode(class))
         }
         HirKind::Class(Class::Bytes(mut class)) => {
             class.difference(&hir::ClassBytes::new([hir::ClassBytesRange::new(b'\n', b'\n')]));
@@ -222,14 +216,33 @@ fn confine_to_line(expression: Hir, literals: &mut Vec<u8>) -> Result<Hir, Strin
         HirKind::Look(hir::Look::Start) => Hir::look(hir::Look::StartLF),
         HirKind::Look(hir::Look::End) => Hir::look(hir::Look::EndLF),
         HirKind::Look(look) => Hir::look(look),
-        HirKind::Repetition(repetition) => Hir::repetition(hir::Repetition {
-            sub: Box::new(confine_to_line(*repetition.sub, literals)?),
-            ..repetition
-        }),
+        HirKind::Repetition(repetition) => {
+            let mut sub = confine_to_line(*repetition.sub, literals)?;
+            // So that invalid UTF-8 does not stop `.*`. Anywhere else, a part of a character could pass for one.
+            if repetition.max.is_none() && repetition.min <= 1 && takes_all_but_ascii(&sub) {
+                let stray = hir::ClassBytes::new([hir::ClassBytesRange::new(0x80, 0xff)]);
+                sub = Hir::alternation(vec![sub, Hir::class(Class::Bytes(stray))]);
+            }
+            Hir::repetition(hir::Repetition { sub: Box::new(sub), ..repetition })
+        }
         HirKind::Capture(group) => confine_to_line(*group.sub, literals)?,
-        HirKind::Concat(parts) => Hir::concat(confine_all(parts)?),
-        HirKind::Alternation(parts) => Hir::alternation(confine_all(parts)?),
+        HirKind::Concat(parts) => {
+            Hir::concat(parts.into_iter().map(|part| confine_to_line(part, literals)).collect::<Result<_, _>>()?)
+        }
+        HirKind::Alternation(parts) => {
+            // No line has all the alternatives, so a near miss is looked for with the first.
+            let mut unused = Vec::new();
+            let confine = |(index, part)| confine_to_line(part, if index == 0 { literals } else { &mut unused });
+            Hir::alternation(parts.into_iter().enumerate().map(confine).collect::<Result<_, _>>()?)
+        }
     })
+}
+
+fn takes_all_but_ascii(expression: &Hir) -> bool {
+    let HirKind::Class(Class::Unicode(class)) = expression.kind() else { return false };
+    let mut lacking = class.clone();
+    lacking.negate();
+    lacking.is_ascii()
 }
 
 #[cfg(test)]
@@ -258,6 +271,8 @@ mod tests {
             (r"\[[^\]]+\]!", "[ab]!", "[]!"),
             (r"(?i)error", "ERROR", "erro"),
             (r"^.$", "é", "ab"),
+            (r"^..$", "ab", "é"),
+            (r"^[^µ]*$", "5 é", "5 µs"),
         ] {
             assert!(finds(pattern, matching) && !finds(pattern, other), "{pattern}");
         }
@@ -266,7 +281,12 @@ mod tests {
     #[test]
     fn a_match_stays_within_its_line() {
         assert!(!finds(r"a\sb", "a\nb") && !finds("a[^x]b", "a\nb") && !finds("^$", "a"));
-        assert!(finds("^b$", "a\nb") && finds("a.*b", b"a\xff\0b"));
+        assert!(finds("^b$", "a\nb") && finds("a.*b", b"a\xff\0b") && finds("a[^x]+b", b"a\xe9b"));
+    }
+
+    #[test]
+    fn a_near_miss_is_looked_for_with_one_alternative() {
+        assert_eq!(Pattern::new("status: (PASSED|OK)!").unwrap().literals(), b"status: PASSED!");
     }
 
     #[test]

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
+use super::lines::{count_lines, line_around};
 use super::{Excerpt, Finding, Log, Pattern};
 use crate::error::Result;
 use crate::files;
@@ -61,11 +62,25 @@ impl Snapshot {
         };
         Ok(Some(match stored {
             Some(stored) => Finding::new(format!("the text differs from the snapshot {name}"))
+                .with(hidden_difference(&stored, &actual))
                 .note(diff(&stored, &actual))
                 .note(advice),
             None => Finding::new(format!("the snapshot {name} does not exist")).note(advice),
         }))
     }
+}
+
+/// The first difference, if it lies so far along its line that the diff cuts it off.
+fn hidden_difference(stored: &[u8], actual: &[u8]) -> Vec<Excerpt> {
+    const SHOWN_IN_DIFF: usize = 150;
+    let at = stored.iter().zip(actual).take_while(|(stored, actual)| stored == actual).count();
+    let excerpt = |(label, text): (&str, &[u8])| {
+        let line = line_around(text, at);
+        let column = at - line.start;
+        (column > SHOWN_IN_DIFF)
+            .then(|| Excerpt::new(label, 1 + count_lines(&text[..at]), &text[line], Some(column..column + 1)))
+    };
+    [("stored", stored), ("actual", actual)].into_iter().filter_map(excerpt).collect()
 }
 
 fn diff(stored: &[u8], actual: &[u8]) -> String {

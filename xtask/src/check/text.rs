@@ -16,20 +16,17 @@ pub struct TextCheck {
 }
 
 impl TextCheck {
-    /// `is_sound` says that nothing else about the case has failed, so that its snapshot may be stored.
-    pub fn judge(&self, path: &Path, is_sound: bool) -> Result<Vec<Finding>> {
-        if self.rules.is_empty() && self.directives.is_none() && self.snapshot.is_none() {
+    /// All but the snapshot.
+    pub fn judge(&self, path: &Path) -> Result<Vec<Finding>> {
+        if self.rules.is_empty() && self.directives.is_none() {
             return Ok(Vec::new());
         }
         let mut log = Log::open(path)?;
         let mut findings = if self.rules.is_empty() { Vec::new() } else { self.rules.judge(&mut log)? };
-        match self.judge_kept_lines(&mut log, is_sound, &mut findings) {
-            Err(error) if error.exit == Exit::Failed => Ok(vec![Finding::new(error.message)]),
-            judged => judged.map(|()| findings),
-        }
+        as_findings(self.judge_directives(&mut log, &mut findings).map(|()| findings))
     }
 
-    fn judge_kept_lines(&self, log: &mut Log, is_sound: bool, findings: &mut Vec<Finding>) -> Result<()> {
+    fn judge_directives(&self, log: &mut Log, findings: &mut Vec<Finding>) -> Result<()> {
         if let Some(file) = &self.directives {
             let mut input = Vec::new();
             self.scan_kept(log, &mut |lines| input.extend_from_slice(lines))?;
@@ -42,14 +39,17 @@ impl TextCheck {
             }
             findings.extend(failed);
         }
-        if let Some(snapshot) = &self.snapshot {
-            let mut text = Vec::new();
-            self.scan_kept(log, &mut |lines| {
-                text.extend_from_slice(if text.len() > LARGEST_SNAPSHOT_MIB << 20 { &[] } else { lines })
-            })?;
-            findings.extend(snapshot.judge(text, is_sound && findings.is_empty())?);
-        }
         Ok(())
+    }
+
+    /// `is_sound` says that nothing else about the case has failed, so that its snapshot may be stored.
+    pub fn judge_snapshot(&self, path: &Path, is_sound: bool) -> Result<Vec<Finding>> {
+        let Some(snapshot) = &self.snapshot else { return Ok(Vec::new()) };
+        let mut text = Vec::new();
+        let scanned = self.scan_kept(&mut Log::open(path)?, &mut |lines| {
+            text.extend_from_slice(if text.len() > LARGEST_SNAPSHOT_MIB << 20 { &[] } else { lines })
+        });
+        as_findings(scanned.and_then(|()| snapshot.judge(text, is_sound).map(Vec::from_iter)))
     }
 
     fn scan_kept(&self, log: &mut Log, visit: &mut dyn FnMut(&[u8])) -> Result<()> {
@@ -60,19 +60,19 @@ impl TextCheck {
             visit(if self.rules.grep.is_empty() { block.text } else { &kept });
         })
     }
+}
 
-    /// Judges a file that the case should have written.
-    pub fn judge_file(&self, path: &Path, is_sound: bool) -> Result<Vec<Finding>> {
-        // Reading a FIFO could wait for ever.
-        if !path.is_file() {
-            return Ok(vec![Finding::new(format!("the file {} was not written", path.display()))]);
-        }
-        let name = path.file_name().unwrap_or_default().to_string_lossy();
-        let findings =
-            self.judge(path, is_sound).unwrap_or_else(|unreadable| vec![Finding::new(unreadable.to_string())]);
-        Ok(findings
-            .into_iter()
-            .map(|finding| Finding { summary: format!("{name}: {}", finding.summary), ..finding })
-            .collect())
+/// A text that is past a limit fails its case, and does not stop the run.
+fn as_findings(judged: Result<Vec<Finding>>) -> Result<Vec<Finding>> {
+    match judged {
+        Err(error) if error.exit == Exit::Failed => Ok(vec![Finding::new(error.message)]),
+        judged => judged,
     }
+}
+
+/// Says which of a case's files was judged.
+pub fn about_file(path: &Path, judged: Result<Vec<Finding>>) -> impl Iterator<Item = Finding> {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let findings = judged.unwrap_or_else(|unreadable| vec![Finding::new(unreadable.to_string())]);
+    findings.into_iter().map(move |finding| Finding { summary: format!("{name}: {}", finding.summary), ..finding })
 }

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::rules::first_match;
 use super::tensor::Comparison;
+use super::text::about_file;
 use super::{Finding, Log, Pattern, Rules, TextCheck};
 use crate::error::Result;
 
@@ -80,6 +81,9 @@ impl End {
     }
 }
 
+/// The exit code of a shell that finds no such program, and of a program whose libraries do not load.
+const NOT_FOUND: i32 = 127;
+
 /// The exit codes that count as success.
 #[derive(Clone, Debug, PartialEq)]
 pub enum ExitRule {
@@ -94,9 +98,14 @@ impl Default for ExitRule {
 }
 
 impl ExitRule {
+    pub fn accepts(&self, code: i32) -> bool {
+        self.judge(code).is_none()
+    }
+
     fn judge(&self, code: i32) -> Option<Finding> {
         let wanted = match self {
             ExitRule::NonZero if code == 0 => "a non-zero one".to_owned(),
+            ExitRule::NonZero if code == NOT_FOUND => "a failure other than a missing program or library".to_owned(),
             ExitRule::OneOf(codes) if !codes.contains(&code) => {
                 codes.iter().map(i32::to_string).collect::<Vec<_>>().join(" or ")
             }
@@ -183,7 +192,7 @@ impl Expectation {
 
     fn judge_forbidden(&self, log: &Path) -> Result<Vec<Finding>> {
         let rules = Rules { forbidden: self.forbidden.clone(), ..Rules::default() };
-        TextCheck { rules, ..TextCheck::default() }.judge(log, false)
+        TextCheck { rules, ..TextCheck::default() }.judge(log)
     }
 
     fn judge_exit(&self, end: &End, code: i32, log: &Path) -> Result<Verdict> {
@@ -197,10 +206,13 @@ impl Expectation {
             return Ok(Verdict::new(Status::Failed, end.describe()));
         }
         let mut findings: Vec<Finding> = self.exit.judge(code).into_iter().collect();
-        findings.extend(self.log.judge(log, findings.is_empty())?);
-        for (path, check) in &self.files {
-            findings.extend(check.judge_file(path, findings.is_empty())?);
-        }
+        findings.extend(self.log.judge(log)?);
+        // Reading a FIFO could wait for ever.
+        let (written, unwritten): (Vec<_>, Vec<_>) = self.files.iter().partition(|(path, _)| path.is_file());
+        findings.extend(
+            unwritten.iter().map(|(path, _)| Finding::new(format!("the file {} was not written", path.display()))),
+        );
+        findings.extend(written.iter().flat_map(|(path, check)| about_file(path, check.judge(path))));
         for comparison in &self.comparisons {
             findings.extend(
                 comparison
@@ -208,6 +220,10 @@ impl Expectation {
                     .map_or_else(|unreadable| vec![Finding::new(unreadable.to_string())], |(_, findings)| findings),
             );
         }
+        let is_sound = findings.is_empty();
+        findings.extend(self.log.judge_snapshot(log, is_sound)?);
+        findings
+            .extend(written.iter().flat_map(|(path, check)| about_file(path, check.judge_snapshot(path, is_sound))));
         Ok(match end {
             End::Reported(_, remark) if findings.is_empty() && !remark.is_empty() => {
                 Verdict::new(Status::Passed, remark)

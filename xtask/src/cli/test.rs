@@ -150,7 +150,7 @@ pub fn execute(args: &Args, project: &Project, invocation: &Invocation, output: 
     let planner = pipeline.planner(chosen_dir.unwrap_or_else(|| RunStore::new_folder(&project.out_dir)));
     project.create_out_dir()?;
     let mut passes = Passes::load(&planner)?;
-    planner.check(&selected.cases, &mut |case, job| passes.note(case, job))?;
+    planner.check(&selected, &mut |case, job| passes.note(case, job))?;
     let may_skip =
         args.run.changed && args.run.repeat == 1 && args.run.debug.is_none() && args.slurm.shards().is_none();
     let unchanged = if may_skip { passes.unchanged(&selected.cases) } else { Default::default() };

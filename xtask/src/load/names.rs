@@ -11,6 +11,8 @@ const SYSTEMS: [&str; 7] = ["linux", "macos", "windows", "android", "ios", "free
 pub const ARCHITECTURES: [&str; 9] =
     ["x86_64", "x86", "aarch64", "arm", "riscv64", "riscv32", "powerpc64", "s390x", "loongarch64"];
 
+const OTHER_ARCHITECTURE_NAMES: [(&str, &str); 3] = [("arm64", "aarch64"), ("amd64", "x86_64"), ("x64", "x86_64")];
+
 pub type NameSet = BTreeSet<String>;
 
 #[derive(Clone, Debug, Default)]
@@ -90,13 +92,23 @@ impl Names {
             Predicate::Sdk => check("SDK", name, &self.sdks),
             Predicate::Option => check("option", atom.key_and_value().0, &self.options),
             Predicate::Os => among("operating system", &SYSTEMS),
-            Predicate::Arch => among("architecture", &ARCHITECTURES),
+            Predicate::Arch => match OTHER_ARCHITECTURE_NAMES.iter().find(|(other, _)| *other == name) {
+                Some((_, ours)) => {
+                    Err(Error::usage(format!("unknown architecture `{name}`")).help(format!("write `{ours}`")))
+                }
+                None => among("architecture", &ARCHITECTURES),
+            },
             // A slip for a [library] would otherwise pass as a CMake target that was not built.
             Predicate::Lib if nearest(name, self.libraries.iter().map(String::as_str)).is_some() => {
                 check("library", name, &self.libraries)
                     .map_err(|error| error.help("for a CMake target, write `BACKEND:NAME`"))
             }
             Predicate::Lib => self.check_artifact(Kind::Lib, name),
+            // It would be false for ever, and skip in silence.
+            Predicate::Probe | Predicate::Tool | Predicate::Env if name.contains("%{") => {
+                Err(Error::usage("placeholders are not filled in within a condition")
+                    .help("a probe's paths start from the root"))
+            }
             Predicate::Probe => super::command::split_words(name).map(drop),
             Predicate::Mark | Predicate::Name | Predicate::Param | Predicate::Tool | Predicate::Env => Ok(()),
         }

@@ -1,11 +1,12 @@
 //! A test's assertions, with conditions judged and placeholders filled in.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::scope::Scope;
 use crate::check::filecheck::{self, DEFAULT_PREFIX};
 use crate::check::tensor::{Comparison, Tolerance};
-use crate::check::{self, ExitRule, Expectation, ExpectedFailure, Rules, Snapshot, Status, TextCheck};
+use crate::check::{self, Expectation, ExpectedFailure, Rules, Snapshot, Status, TextCheck};
 use crate::error::Result;
 use crate::files;
 use crate::load::{
@@ -42,7 +43,7 @@ pub fn plan(scope: &Scope<'_, '_>) -> Result<Expectation> {
         retry_matches: patterns(&test.retry_matches, scope)?,
     };
     let log = &mut expectation.log.rules;
-    if !expectation.files.is_empty() || test.compare.is_some() || expectation.exit != ExitRule::default() {
+    if !expectation.files.is_empty() || test.compare.is_some() || !expectation.exit.accepts(0) {
         // The case proves something even with an empty log.
         log.forbidden.append(&mut log.absent);
     }
@@ -92,14 +93,15 @@ fn text(written: &TextRules, may_bless: bool, scope: &Scope<'_, '_>) -> Result<T
 
 fn directives(written: &CheckFile, scope: &Scope<'_, '_>) -> Result<filecheck::CheckFile> {
     let (judge, place) = (&scope.judge, &written.file.span);
-    let prefix_of = |target: &Target| {
-        let name: String =
-            target.name.chars().map(|c| if c == '-' { c.to_string() } else { shout(&c.to_string()) }).collect();
-        format!("{DEFAULT_PREFIX}-{name}")
+    // For its name, and for its kind.
+    let prefixes_of = |target: &Target| {
+        let in_capitals = |name: &str| name.split('-').map(shout).collect::<Vec<_>>().join("-");
+        BTreeSet::from([&target.name.value, &target.kind].map(|name| format!("{DEFAULT_PREFIX}-{}", in_capitals(name))))
     };
     let given =
         written.prefixes.active(judge)?.into_iter().map(|prefix| prefix.fill(scope)).collect::<Result<Vec<_>>>()?;
-    let by_default = || [DEFAULT_PREFIX.to_owned()].into_iter().chain(judge.case.target.map(prefix_of)).collect();
+    let by_default =
+        || [DEFAULT_PREFIX.to_owned()].into_iter().chain(judge.case.target.into_iter().flat_map(prefixes_of)).collect();
     let defines = written
         .defines
         .active(judge)?
@@ -109,7 +111,7 @@ fn directives(written: &CheckFile, scope: &Scope<'_, '_>) -> Result<filecheck::C
         allow_unused_prefixes: given.is_empty(),
         prefixes: if given.is_empty() { by_default() } else { given },
         defines: defines.collect::<Result<_>>()?,
-        suite_prefixes: Some(scope.planner.manifest.targets.iter().map(prefix_of).collect()),
+        suite_prefixes: Some(scope.planner.manifest.targets.iter().flat_map(prefixes_of).collect()),
         ..filecheck::Options::default()
     };
     let path = files::resolve(place.folder(), written.file.fill(scope)?);

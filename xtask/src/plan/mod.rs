@@ -20,8 +20,8 @@ pub use process::{Process, is_case_variable, scaled_timeout};
 pub use stage::Stage;
 
 use crate::error::Result;
-use crate::load::Manifest;
-use crate::select::{Case, Selection};
+use crate::load::{Kind, Manifest};
+use crate::select::{Case, Selected, Selection};
 
 /// The flags that reach cases.
 #[derive(Clone, Debug, Default)]
@@ -47,9 +47,16 @@ pub struct Planner<'p> {
 
 impl Planner<'_> {
     /// Plans every case and throws the plans away, so that a mistake in the last one is found before the first runs.
-    pub fn check(&self, cases: &[Case<'_>], see: &mut dyn FnMut(&Case<'_>, &Job<'_>)) -> Result<()> {
+    pub fn check(&self, selected: &Selected<'_>, see: &mut dyn FnMut(&Case<'_>, &Job<'_>)) -> Result<()> {
         let mut collate_owners: HashMap<PathBuf, &str> = HashMap::new();
-        for case in cases.iter().filter(|case| case.skip.is_none() && !case.stands_for_suite()) {
+        let runs = |case: &&Case<'_>| case.skip.is_none() && !case.stands_for_suite();
+        // Shards may collate into one base.
+        for case in selected.of_other_shards.iter().filter(runs) {
+            if case.test.recipe.mentions.iter().any(|mention| mention.placeholder.kind == Kind::Collate) {
+                collate_owners.insert(self.collate_folder(case), &case.id);
+            }
+        }
+        for case in selected.cases.iter().filter(runs) {
             let slots = vec!["0"; case.devices(self.manifest).map_or(0, |(_, cards)| cards)];
             let job = self.job(case, &slots).map_err(|error| error.help(format!("the case is {}", case.id)))?;
             see(case, &job);

@@ -9,8 +9,11 @@ use super::terminal::label;
 use crate::error::{Error, IoContext, Result};
 
 const DUMPS_KEPT: usize = 10;
-/// How a dump is told from other people's files: any date format may have named it.
-const HEADER: &str = "# backend-xtask run log";
+
+/// How a dump is told from other people's files, from a saved copy and from another prefix's: any date may have named it.
+fn header(prefix: &str, path: &Path) -> String {
+    format!("# backend-xtask run log {} of the series `{prefix}`", path.file_name().unwrap_or_default().display())
+}
 
 pub struct Dump {
     folder: PathBuf,
@@ -47,7 +50,7 @@ impl Dump {
             path = folder.join(format!("{name}-{number}.log"));
         };
         let mut dump = Dump { folder: folder.to_owned(), prefix: prefix.to_owned(), path, file: BufWriter::new(file) };
-        writeln!(dump.file, "{HEADER}, {}", jiff::Timestamp::now())
+        writeln!(dump.file, "{}, {}", header(prefix, &dump.path), jiff::Timestamp::now())
             .and_then(|()| dump.file.flush())
             .cannot("write", &dump.path)?;
         Ok(dump)
@@ -76,12 +79,11 @@ impl Dump {
     }
 
     fn is_dump(&self, entry: &std::fs::DirEntry) -> bool {
-        let name = entry.file_name().to_string_lossy().into_owned();
-        let mut start = [0; HEADER.len()];
-        name.starts_with(&self.prefix)
-            && name.ends_with(".log")
+        let header = header(&self.prefix, &entry.path());
+        let mut start = vec![0; header.len()];
+        entry.file_name().to_string_lossy().starts_with(&self.prefix)
             && entry.file_type().is_ok_and(|kind| kind.is_file())
             && File::open(entry.path()).and_then(|mut file| file.read_exact(&mut start)).is_ok()
-            && start == HEADER.as_bytes()
+            && start == header.as_bytes()
     }
 }

@@ -33,6 +33,7 @@ pub struct Selected<'p> {
     /// What has to be built for the cases that are not skipped.
     pub backends: BTreeSet<&'p str>,
     pub share: Option<Share>,
+    pub of_other_shards: Vec<Case<'p>>,
 }
 
 /// Everything that decides which cases there are.
@@ -75,10 +76,10 @@ impl<'p> Selector<'p> {
                 skip::for_want_of_reference(&mut selected.cases)?;
                 case::sort_by_tier(&mut selected.cases);
                 if let Some(shard) = self.selection.shard {
-                    let all = selected.cases.len();
-                    selected.share =
-                        Some(shard::keep_share(&mut selected.cases, shard, self.selection.timings.as_ref()));
-                    selected.deselected.insert("--shard", all - selected.cases.len());
+                    let (share, others) =
+                        shard::keep_share(&mut selected.cases, shard, self.selection.timings.as_ref());
+                    selected.deselected.insert("--shard", others.len());
+                    (selected.share, selected.of_other_shards) = (Some(share), others);
                 }
                 return Ok(selected);
             }
@@ -96,6 +97,7 @@ impl<'p> Selector<'p> {
                 deselected: BTreeMap::new(),
                 backends: BTreeSet::new(),
                 share: None,
+                of_other_shards: Vec::new(),
             },
             ids: HashSet::new(),
             unmatched_filters: selection.filters.iter().map(String::as_str).collect(),

@@ -40,7 +40,12 @@ pub struct Share {
 }
 
 /// Keeps the cases of `shard`. Without `seconds`, a case's shard depends on its id alone, so other cases never move it.
-pub fn keep_share(cases: &mut Vec<Case<'_>>, shard: Shard, seconds: Option<&HashMap<String, f64>>) -> Share {
+/// Also returns the cases of the other shards.
+pub fn keep_share<'p>(
+    cases: &mut Vec<Case<'p>>,
+    shard: Shard,
+    seconds: Option<&HashMap<String, f64>>,
+) -> (Share, Vec<Case<'p>>) {
     let leaders = leaders(cases);
     let mut shard_of: Vec<usize> = vec![0; cases.len()];
     let is_leader = |index: &usize| leaders[*index] == *index;
@@ -76,8 +81,10 @@ pub fn keep_share(cases: &mut Vec<Case<'_>>, shard: Shard, seconds: Option<&Hash
             || matches!(cases[*index].origin, Origin::Unlisted) && cases[*index].skip.is_none()
     };
     let places: Vec<usize> = (0..cases.len()).filter(is_ours).collect();
-    *cases = places.iter().map(|place| cases[*place].clone()).collect();
-    Share { shard, plan: files::short_hash(split), places }
+    let mut place = 0..;
+    let others =
+        cases.extract_if(.., |_| place.next().is_some_and(|place| places.binary_search(&place).is_err())).collect();
+    (Share { shard, plan: files::short_hash(split), places }, others)
 }
 
 /// For each case, the first of those that it is tied to, directly or not.

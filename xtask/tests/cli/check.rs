@@ -35,3 +35,11 @@ fn nothing_to_check_and_nothing_to_read_are_usage_errors() {
     sandbox.run("check absent.log --contains x").exits(2).says("absent.log");
     sandbox.run("check wide.log --absent ab").exits(2).says("UTF-16");
 }
+
+#[test]
+fn what_was_read_from_standard_input_before_is_no_part_of_the_log() {
+    let sandbox = Sandbox::empty();
+    let mut log = std::fs::File::open(sandbox.write("run.log", "head\nbody\n").path("run.log")).unwrap();
+    std::io::Read::read_exact(&mut log, &mut [0; 5]).unwrap();
+    Outcome::of(sandbox.command("check - --absent head --contains body").stdin(log)).exits(0);
+}

@@ -43,6 +43,8 @@ fn each_case_gets_a_fresh_folder_under_the_base() {
 fn two_cases_cannot_share_a_folder() {
     let sandbox = Sandbox::project("", SUITE);
     sandbox.write("tests/twin.test.toml", SUITE).run_with("test", &[BASE]).exits(2).says("would both collate into");
+    let refusals = (1..=4).filter(|shard| sandbox.run_with(&format!("test --shard {shard}/4"), &[BASE]).code == 2);
+    assert!(refusals.count() >= 2);
 }
 
 /// The smallest flatbuffer with TOSA's identifier: one table with one string.

@@ -94,3 +94,12 @@ fn nothing_excuses_what_the_manifest_forbids() {
         test = [{ name = "expected", xfail_if = "true" }, { name = "skips", expect.skip_matches = "no device" }]"#;
     Sandbox::project("expect.absent = 'ERROR:'", suite).run("test --json").has(&["expected failed", "skips failed"]);
 }
+
+#[test]
+fn a_missing_program_is_not_the_wanted_failure_and_silence_proves_no_absence() {
+    let suite = r#"test = [
+        { name = "missing", script = "surely-absent", expect.exit = "nonzero" },
+        { name = "silent", run = "true", expect = { exit = [0, 1], absent = "error" } },
+    ]"#;
+    Sandbox::project("", suite).run("test --json").has(&["missing failed", "silent failed"]);
+}

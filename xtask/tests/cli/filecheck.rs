@@ -135,3 +135,21 @@ fn cases_that_disagree_cannot_bless_one_snapshot() {
     let sandbox = Sandbox::project(TARGETS, "[[test]]\nname = 'a'\nrun = 'echo %{target}'\nexpect.snapshot = 'a.txt'");
     sandbox.run("test --bless").exits(1).says("another case has just stored this snapshot");
 }
+
+#[test]
+fn a_kind_has_a_prefix_too() {
+    let sandbox = Sandbox::project(
+        "target.u55.kind = 'ethos-u'",
+        "[[test]]\nname = 'a'\nrun = 'echo %{target}'\nexpect.check = 't.check'",
+    );
+    sandbox.write("tests/t.check", "CHECK: u55\nCHECK-ETHOS-U: on the NPU").run("test").exits(1).says("on the NPU");
+}
+
+#[test]
+fn a_snapshot_outlives_any_other_failure_and_shows_a_late_difference() {
+    let suite = "[[test]]\nname = 'a'\nrun = 'printf %0300d 1'\nexpect = { snapshot = 'stored', files.absent = { contains = 'x' } }";
+    let sandbox = Sandbox::project("", suite);
+    let stored = "0".repeat(299) + "2\n";
+    sandbox.write("tests/stored", &stored).run("test --bless").exits(1).says("0002\n").says("0001\n");
+    assert_eq!(sandbox.read("tests/stored"), stored);
+}

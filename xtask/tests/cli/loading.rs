@@ -136,3 +136,10 @@ fn what_is_allowed_but_hardly_meant_gets_a_warning() {
         outcome.says(warning);
     }
 }
+
+#[test]
+fn a_condition_that_could_never_hold_is_refused() {
+    let with = |condition: &str| format!("[[test]]\nname = 'a'\nrun = 'true'\nrequires = '{condition}'");
+    refused("", &with("probe(%{root}/ok.sh)"), &["not filled in"]);
+    refused("", &with("arch(arm64)"), &["write `aarch64`"]);
+}

@@ -51,10 +51,12 @@ fn the_newest_ten_dumps_are_kept_whatever_their_names_say() {
     let december = fs::File::open(sandbox.path("dumps/xtask_31-Dec.log")).unwrap();
     december.set_modified(SystemTime::now() - Duration::from_secs(86_400)).unwrap();
 
+    fs::copy(sandbox.path("dumps/xtask_31-Dec.log"), sandbox.path("dumps/xtask_saved.log")).unwrap();
+    sandbox.run("test --dump-path dumps --dump-prefix xtask_nightly_").exits(0);
     for _ in 0..10 {
         sandbox.run("test --dump-path dumps --date-format 01-Jan").exits(0);
     }
-    assert_eq!(sandbox.path("dumps").read_dir().unwrap().count(), 11);
+    assert_eq!(sandbox.path("dumps").read_dir().unwrap().count(), 13);
     assert!(
         !sandbox.path("dumps/xtask_31-Dec.log").exists() && sandbox.path("dumps/xtask_01-Jan-00:00:00.log").exists()
     );
