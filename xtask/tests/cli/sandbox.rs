@@ -75,6 +75,8 @@ impl Sandbox {
                 command.env_remove(name);
             }
         }
+        // As under the alias, also when something other than cargo has started these tests.
+        command.env("CARGO", env!("CARGO"));
         command.env("XTASK_LOCK_DIR", self.root.with_file_name("locks"));
         command
     }
