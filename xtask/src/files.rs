@@ -164,7 +164,11 @@ pub fn stays_inside(path: &Path) -> bool {
 /// Whether a folder is a cache, a build tree or a Python environment. A project that was built in place is none.
 pub fn is_generated_folder(folder: &Path) -> bool {
     ["CACHEDIR.TAG", "CMakeCache.txt", "pyvenv.cfg", "conda-meta"].iter().any(|sign| folder.join(sign).exists())
-        && !folder.join("CMakeLists.txt").exists()
+        && !is_cmake_project(folder)
+}
+
+pub fn is_cmake_project(folder: &Path) -> bool {
+    folder.join("CMakeLists.txt").exists()
 }
 
 pub fn is_glob(text: &str) -> bool {

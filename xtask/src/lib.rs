@@ -29,6 +29,7 @@ mod run;
 mod select;
 mod sys;
 mod tosa;
+mod workers;
 
 use std::ffi::OsString;
 

@@ -14,7 +14,7 @@ mod text;
 mod verdict;
 
 pub use finding::{Excerpt, Finding, printable};
-pub use lines::{Log, last_lines, last_lines_in_full};
+pub use lines::{Log, count_lines, last_lines, last_lines_in_full};
 pub use pattern::Pattern;
 pub use rules::{Rules, validate_needle};
 pub use snapshot::{Blessed, Snapshot};

@@ -21,6 +21,12 @@ impl Environment {
         Ok(Environment { variables: std::env::vars_os().collect(), cwd })
     }
 
+    /// All but those that a shell changes without anybody meaning anything by it.
+    pub fn steady_variables(&self) -> Vec<(&OsString, &OsString)> {
+        const VOLATILE: [&str; 4] = ["_", "PWD", "OLDPWD", "SHLVL"];
+        self.variables.iter().filter(|(name, _)| !VOLATILE.iter().any(|it| name == it)).collect()
+    }
+
     /// A variable that is set, even to nothing.
     pub fn raw(&self, name: &str) -> Option<&OsStr> {
         self.variables.get(OsStr::new(name)).map(OsString::as_os_str)

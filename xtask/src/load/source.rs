@@ -7,6 +7,7 @@ use std::ops::{Deref, Range};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use crate::check::count_lines;
 use crate::error::{Error, IoContext, Result};
 
 const LARGEST_FILE_MIB: u64 = 64;
@@ -42,7 +43,7 @@ impl Span {
         let mut bytes = Vec::new();
         File::open(path).and_then(|mut file| file.read_to_end(&mut bytes)).cannot("read", path)?;
         let not_text = |offset: usize| {
-            let line = 1 + memchr::memchr_iter(b'\n', &bytes[..offset]).count();
+            let line = 1 + count_lines(&bytes[..offset]);
             Error::usage(format!(
                 "{}:{line}: the file is not UTF-8 text (UTF-16 or a legacy encoding?)",
                 path.display()
@@ -103,7 +104,7 @@ impl Span {
     }
 
     pub fn line(&self) -> usize {
-        self.source.first_line + memchr::memchr_iter(b'\n', &self.source.text.as_bytes()[..self.start as usize]).count()
+        self.source.first_line + count_lines(&self.source.text.as_bytes()[..self.start as usize]) as usize
     }
 
     pub fn error(&self, message: impl Into<String>) -> Error {

@@ -26,7 +26,7 @@ pub fn print_input_dump(input: &[u8], annotations: &[Annotation], filter: DumpFi
     let mut by_line: BTreeMap<usize, Vec<&Annotation>> = BTreeMap::new();
     let mut shown = vec![0..=usize::MAX; usize::from(filter == DumpFilter::All)];
     let (mut line, mut counted) = (0, 0);
-    let breaks = |range: std::ops::Range<usize>| memchr::memchr_iter(b'\n', &input[range]).count();
+    let breaks = |range: std::ops::Range<usize>| crate::check::count_lines(&input[range]) as usize;
     for annotation in sorted {
         line += breaks(counted..annotation.range.start);
         counted = annotation.range.start;

@@ -1,25 +1,22 @@
 //! Lists the tests of existing suites, side by side, and remembers a listing for as long as its inputs stay the same.
 
-use std::ffi::OsString;
 use std::fs::File;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
 
 use serde::{Deserialize, Serialize};
 use tempfile::TempPath;
 
-use super::passes::VOLATILE_VARIABLES;
 use super::session::Session;
 use super::standby::{Reuse, Standbys};
 use super::supervisor::{Supervisor, Surroundings};
 use crate::check::End;
 use crate::error::{Error, Exit, IoContext, Result};
-use crate::files;
 use crate::load::Environment;
 use crate::native::{Breakage, Discoveries, Discovery, NativeTest, Traces, pytest};
 use crate::plan::{ListingJob, Process, report_path};
 use crate::prepare::stamps::{self, Moment, Stamps};
 use crate::sys::interrupt;
+use crate::{files, workers};
 
 pub const LOG_LIMIT: u64 = 1 << 30;
 
@@ -73,8 +70,7 @@ impl<'e> Listed<'e> {
 
     /// `announce` hears of each suite that really has to be listed.
     pub fn discover(&mut self, jobs: &[ListingJob], announce: &dyn Fn(&str)) -> Result<()> {
-        let is_steady = |(name, _): &(&OsString, &OsString)| !VOLATILE_VARIABLES.iter().any(|it| name == it);
-        let inherited: Vec<_> = self.environment.variables.iter().filter(is_steady).collect();
+        let inherited = self.environment.steady_variables();
         let mut pending = Vec::new();
         for job in jobs {
             let key = files::short_hash(format!("{:?} {inherited:?}", job.process));
@@ -109,25 +105,12 @@ impl<'e> Listed<'e> {
     }
 
     fn start_all(&mut self, starts: Vec<Start<'_>>) -> Result<()> {
-        let threads = self.threads.min(starts.len());
         let surroundings = Surroundings::new(self.environment, LOG_LIMIT, None);
         self.standbys.narrow(|_| true, &surroundings);
-        let queue = Mutex::new(starts.into_iter());
-        let work = || {
-            let starts = std::iter::from_fn(|| queue.lock().ok()?.next());
-            starts.map(|start| self.start(start, &surroundings)).collect::<Result<Vec<_>>>()
-        };
-        let listed = std::thread::scope(|scope| {
-            let workers: Vec<_> = (0..threads).map(|_| scope.spawn(work)).collect();
-            workers
-                .into_iter()
-                .map(|worker| worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-                .collect::<Vec<_>>()
-        });
+        let listed = workers::map(starts, self.threads, |start| self.start(start, &surroundings));
         surroundings.orphanage.kill_strays();
-        listed
-            .into_iter()
-            .try_for_each(|listed| listed.map(|listed| self.discoveries.extend(listed.into_iter().flatten())))
+        self.discoveries.extend(listed?.into_iter().flatten());
+        Ok(())
     }
 
     /// Each waiting process holds a whole framework in memory, so there are never more than jobs.

@@ -55,8 +55,9 @@ impl Namer {
         let place = self.0.entry((cwd.clone(), path.to_owned())).or_insert_with(|| Place::of(&cwd, path));
         let mut named = Named::default();
         let mut note = |word: &str, folders_count: bool| {
-            let is_own = Path::new(word).starts_with(&planner.run_dir);
-            if let Some(meaning) = place.meaning(word, &cwd, path, &planner.work_dir).filter(|_| !is_own) {
+            if !Path::new(word).starts_with(&planner.run_dir)
+                && let Some(meaning) = place.meaning(word, &cwd, path, &planner.work_dir)
+            {
                 named.files.extend_from_slice(&meaning.files);
                 named.has_folder |= folders_count && meaning.has_folder;
             }

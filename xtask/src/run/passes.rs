@@ -16,9 +16,6 @@ use crate::prepare::stamps::{self, Moment};
 use crate::select::Case;
 use crate::sys::{self, Stat};
 
-/// A shell changes these without anybody meaning anything by it.
-pub const VOLATILE_VARIABLES: [&str; 4] = ["_", "PWD", "OLDPWD", "SHLVL"];
-
 /// Only a cache: one that cannot be read counts as none.
 #[derive(Default, Serialize, Deserialize)]
 struct Memory {
@@ -50,8 +47,7 @@ pub struct Passes<'p> {
 
 impl<'p> Passes<'p> {
     pub fn load(planner: &'p Planner<'p>) -> Result<Self> {
-        let variables = planner.facts.environment().variables.iter();
-        let inherited: Vec<_> = variables.filter(|(name, _)| !VOLATILE_VARIABLES.iter().any(|it| name == it)).collect();
+        let inherited = planner.facts.environment().steady_variables();
         Ok(Passes {
             planner,
             memory: stamps::load(&planner.work_dir.join("passes.json")).unwrap_or_default(),

@@ -1,7 +1,6 @@
 //! Runs collated cases on the TOSA reference model, each in a copy of its inputs.
 
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
 use std::time::Duration;
 
 use super::index::DESCRIPTION_NAME;
@@ -9,32 +8,20 @@ use super::verify::Description;
 use crate::check::Finding;
 use crate::check::tensor::{Tolerance, compare};
 use crate::error::{IoContext, Result};
-use crate::files;
 use crate::load::Environment;
 use crate::prepare::Helper;
+use crate::{files, workers};
 
 pub const REFERENCE_MODEL: &str = "tosa_reference_model";
 const TIMEOUT: Duration = Duration::from_secs(600);
 
 /// `descriptions` are paths from `base`, and have passed `verify`.
 pub fn replay(base: &Path, descriptions: &[PathBuf], model: &Path, environment: &Environment) -> Result<Vec<Finding>> {
-    let queue = Mutex::new(descriptions.iter());
-    let work = || {
-        let mut findings = Vec::new();
-        while let Some(path) = queue.lock().ok().and_then(|mut queue| queue.next()) {
-            let named =
-                |finding: Finding| Finding { summary: format!("{}: {}", path.display(), finding.summary), ..finding };
-            findings.extend(replay_one(&base.join(path), model, environment)?.into_iter().map(named));
-        }
-        Ok(findings)
-    };
-    let found: Result<Vec<Vec<Finding>>> = std::thread::scope(|scope| {
-        let workers: Vec<_> =
-            (0..std::thread::available_parallelism().map_or(1, usize::from)).map(|_| scope.spawn(work)).collect();
-        workers
-            .into_iter()
-            .map(|worker| worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-            .collect()
+    let threads = std::thread::available_parallelism().map_or(1, usize::from);
+    let found = workers::map(descriptions.iter().collect(), threads, |path| {
+        let named =
+            |finding: Finding| Finding { summary: format!("{}: {}", path.display(), finding.summary), ..finding };
+        Ok(Vec::from_iter(replay_one(&base.join(path), model, environment)?.into_iter().map(named)))
     });
     let mut findings = found?.concat();
     findings.sort_by(|a, b| a.summary.cmp(&b.summary));

@@ -96,7 +96,7 @@ impl<'t> Iterator for Scanner<'t> {
             let pattern_start = if end == text.len() { start + prefix.len() } else { end };
             self.at = memchr::memchr2(b'\n', b'\r', &text[pattern_start..])
                 .map_or(text.len(), |length| pattern_start + length);
-            self.line += memchr::memchr_iter(b'\n', &text[self.counted_up_to..start]).count();
+            self.line += crate::check::count_lines(&text[self.counted_up_to..start]) as usize;
             self.counted_up_to = start;
             return Some(Written {
                 prefix,

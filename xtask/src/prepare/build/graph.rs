@@ -90,12 +90,12 @@ impl Graph {
     }
 
     fn add_ninja_rules(&mut self, text: &str) {
-        let mut is_ours = false;
+        let mut is_cmakes_helper = false;
         for line in text.lines() {
             if line.starts_with("build ") {
                 // CMake's own helpers, such as `rebuild_cache`, end like this.
-                is_ours = line.contains(".util: CUSTOM_COMMAND");
-            } else if let Some(command) = line.strip_prefix("  COMMAND = ").filter(|_| !is_ours) {
+                is_cmakes_helper = line.contains(".util: CUSTOM_COMMAND");
+            } else if let Some(command) = line.strip_prefix("  COMMAND = ").filter(|_| !is_cmakes_helper) {
                 self.add_command(&command.replace("$$", "$"));
             }
         }

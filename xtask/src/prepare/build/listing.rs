@@ -13,10 +13,6 @@ use super::recipe::Recipe;
 use crate::files;
 use crate::prepare::stamps;
 
-fn is_project(folder: &Path) -> bool {
-    folder.join("CMakeLists.txt").exists()
-}
-
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Listing {
     folder: PathBuf,
@@ -29,7 +25,8 @@ pub struct Listing {
 impl Listing {
     pub fn of(folder: &Path, recipe: &Recipe<'_>, with_contents: bool) -> Listing {
         let project = recipe.project;
-        let is_ours = folder.starts_with(recipe.source) || folder.starts_with(&project.root) || is_project(folder);
+        let is_ours =
+            folder.starts_with(recipe.source) || folder.starts_with(&project.root) || files::is_cmake_project(folder);
         let cargo_target = project.root.join("target");
         let is_source = |entry: &DirEntry| {
             let (path, name) = (entry.path(), entry.file_name().as_encoded_bytes());
@@ -86,7 +83,7 @@ impl Listing {
         // Any other may be as large and as busy as /tmp, and so may the root.
         let is_source = |folder: &&Path| {
             !recipe.source.starts_with(folder)
-                && (folder.starts_with(&recipe.project.root) && folder.is_dir() || is_project(folder))
+                && (folder.starts_with(&recipe.project.root) && folder.is_dir() || files::is_cmake_project(folder))
         };
         // A command may as well write into a folder that it names, so these are listed after it.
         let named = graph.named_in_commands.iter().map(PathBuf::as_path).filter(is_source).filter(is_unlisted);
