@@ -2,9 +2,10 @@
 
 use std::path::Path;
 
-use crate::check::Pattern;
-use crate::check::filecheck::{CheckFile, Options};
-use crate::load::{Condition, Span, Template, split_words};
+use xtask_base::{Span, split_words};
+use xtask_check::Pattern;
+use xtask_filecheck::{CheckFile, Options};
+use xtask_model::{Condition, Template};
 
 /// One byte of flags, the check file, a NUL and the input.
 pub fn check_file(data: &[u8]) {

@@ -9,27 +9,18 @@
 //! ```
 #![allow(clippy::needless_doctest_main)]
 
-mod archive;
-mod audit;
-mod check;
 mod cli;
-mod dist;
-mod error;
-mod files;
+mod commands;
+mod drivers;
+mod flags;
 #[cfg(fuzzing)]
 #[doc(hidden)]
 pub mod fuzzing;
 mod init;
-mod load;
-mod native;
-mod plan;
-mod prepare;
-mod report;
-mod run;
-mod select;
-mod sys;
-mod tosa;
-mod workers;
+mod invocation;
+mod pipeline;
+mod request;
+mod watch;
 
 use std::ffi::OsString;
 

@@ -113,9 +113,11 @@ def test_profile_takes_any_flag_but_a_table_only_for_slurm():
 
 
 def test_every_key_of_the_loader_is_in_a_schema():
-    source = "".join(path.read_text() for path in (ROOT / "xtask/src/load").rglob("*.rs"))
+    readers = [ROOT / "xtask/crates" / crate for crate in ("model", "drivers")]
+    source = "".join(path.read_text() for crate in readers for path in crate.rglob("*.rs"))
     read = set(KEY_CALL.findall(source))
     read.update(re.findall(r'"([^"]+)"', "".join(KEY_LIST.findall(source))))
+    read.update(re.findall(r'DriverEntry \{\s*key: "([^"]+)"', source))
     # One key of each form, so that a pattern that stops matching is noticed.
     assert read >= {"timeout", "uses", "redact", "level", "type", "backend", "sdk", "gtest"}
     declared = {key for schema in SCHEMAS.values() for key, _ in properties(schema)}

@@ -1,7 +1,6 @@
 //! Looks at a repository, and writes its first manifest and suite.
 
 mod cmake;
-mod pytest;
 mod survey;
 mod text;
 
@@ -9,11 +8,10 @@ use std::fs::{self, File};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-pub use survey::Survey;
+use xtask_base::{Error, IoContext, Result, files};
+use xtask_model::MANIFEST_NAME;
 
-use crate::error::{Error, IoContext, Result};
-use crate::files;
-use crate::load::MANIFEST_NAME;
+pub use self::survey::Survey;
 
 /// The SDK whose interpreter runs the pytest folders.
 pub const PYTEST_SDK: &str = "pytest";

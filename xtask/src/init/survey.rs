@@ -3,14 +3,12 @@
 use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
-use walkdir::WalkDir;
+use xtask_base::files::{self, Walk};
+use xtask_base::{Diagnostic, env_name};
+use xtask_drivers::pytest::{self, has_test_name};
 
+use super::PYTEST_SDK;
 use super::cmake::CmakeFile;
-use super::{PYTEST_SDK, pytest};
-use crate::error::Error;
-use crate::files;
-use crate::load::shout;
-use crate::native::pytest::has_test_name;
 
 const FOREIGN_FOLDERS: [&str; 9] =
     ["third_party", "third-party", "thirdparty", "3rdparty", "vendor", "vendored", "extern", "external", "_deps"];
@@ -23,7 +21,7 @@ pub struct Survey {
     pub projects: Vec<CmakeProject>,
     pub pytest: Vec<PytestGroup>,
     /// What could not be looked at.
-    pub warnings: Vec<Error>,
+    pub warnings: Vec<Diagnostic>,
 }
 
 pub struct CmakeProject {
@@ -51,26 +49,27 @@ impl Survey {
         let mut survey = Survey::default();
         let (mut test_files, mut foreign) = (Vec::new(), Vec::new());
         // A folder's CMakeLists.txt comes first, so that all else in it is known to be part of that project.
-        let order = |entry: &walkdir::DirEntry| (entry.file_name() != LISTS, entry.file_name().to_owned());
-        let walk = WalkDir::new(root).min_depth(1).sort_by_key(order).into_iter().filter_entry(|entry| {
-            let name = entry.file_name().to_string_lossy().to_lowercase();
-            let is_folder = entry.file_type().is_dir();
-            if is_folder && FOREIGN_FOLDERS.contains(&name.as_str()) {
-                foreign.extend(entry.path().strip_prefix(root).map(Path::to_owned));
-                return false;
-            }
-            !(name.starts_with('.') || is_folder && is_generated(entry.path(), &name, root))
-        });
-        for entry in walk {
+        let walk =
+            Walk::new(root).last(|entry| entry.file_name() != LISTS).without_hidden().without_folders(|folder| {
+                let name = folder.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+                if FOREIGN_FOLDERS.contains(&name.as_str()) {
+                    foreign.extend(folder.strip_prefix(root).map(Path::to_owned));
+                    return true;
+                }
+                is_generated(folder, &name, root)
+            });
+        for entry in walk.entries() {
             match entry {
                 Ok(entry) if entry.path().is_file() => survey.read_file(root, entry.path(), &mut test_files),
                 Ok(_) => {}
-                Err(error) => survey.warnings.push(Error::usage(format!("left out: {error}"))),
+                Err(error) => survey.warnings.push(Diagnostic::warning(format!("left out: {error}"))),
             }
         }
         // `uses` takes the names of backends and of SDKs alike.
-        let mut taken = HashSet::from([shout(PYTEST_SDK)]);
-        survey.projects.iter_mut().for_each(|project| project.name = free_name(&project.name, &mut taken));
+        let mut taken = HashSet::from([env_name(PYTEST_SDK)]);
+        for project in &mut survey.projects {
+            project.name = free_name(&project.name, &mut taken);
+        }
         for (folder, paths) in pytest::groups(&test_files, &foreign) {
             let label = if folder == Path::new("") { "root".into() } else { folder.to_string_lossy() };
             survey.pytest.push(PytestGroup { name: free_name(&format!("pytest_{label}"), &mut taken), paths });
@@ -97,7 +96,7 @@ impl Survey {
         match text {
             Ok(text) if is_cmake => self.read_cmake(root, path, &CmakeFile::parse(&text)),
             Ok(text) => test_files.extend(pytest::defines_tests(&text).then(|| path.to_owned())),
-            Err(why) => self.warnings.push(Error::usage(format!("left out {}: {why}", path.display()))),
+            Err(why) => self.warnings.push(Diagnostic::warning(format!("left out {}: {why}", path.display()))),
         }
     }
 
@@ -136,7 +135,7 @@ fn free_name(wanted: &str, taken: &mut HashSet<String>) -> String {
     let mut stem = if words.is_empty() { "project".to_owned() } else { words.join("_") };
     stem.truncate(LONGEST);
     let (mut name, mut number) = (stem.clone(), 1);
-    while !taken.insert(shout(&name)) {
+    while !taken.insert(env_name(&name)) {
         number += 1;
         name = format!("{stem}_{number}");
     }

@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use super::survey::{CmakeProject, PytestGroup};
-use super::{PYTEST_SDK, Survey};
+use super::PYTEST_SDK;
+use super::survey::{CmakeProject, PytestGroup, Survey};
 
 const MANIFEST_HEAD: &str = "\
 # What this repository builds, and where its tests can run. The tests are in tests/**/*.test.toml.

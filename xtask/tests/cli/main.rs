@@ -1,4 +1,5 @@
 //! Drives the real binary in throw-away projects. One test binary, with one module for each area.
+#![expect(clippy::disallowed_methods, clippy::print_stdout, reason = "the tests stand outside the tool")]
 
 mod audit;
 mod build;

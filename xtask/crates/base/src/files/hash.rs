@@ -1,0 +1,38 @@
+//! Hashes that stay the same across releases and machines.
+
+use std::fs;
+use std::io::{self, BufRead};
+use std::path::Path;
+
+use sha2::{Digest, Sha256};
+
+use crate::diagnostics::{IoContext, Result};
+
+/// A file's size and hash.
+pub fn sha256(path: &Path) -> Result<(u64, String)> {
+    let mut reader = io::BufReader::with_capacity(1 << 16, fs::File::open(path).cannot("read", path)?);
+    let (mut size, mut hash) = (0, Sha256::new());
+    loop {
+        let block = reader.fill_buf().cannot("read", path)?;
+        let length = block.len();
+        if length == 0 {
+            return Ok((size, hex(&hash.finalize())));
+        }
+        hash.update(block);
+        reader.consume(length);
+        size += length as u64;
+    }
+}
+
+pub fn hex(bytes: &[u8]) -> String {
+    bytes
+        .iter()
+        .flat_map(|byte| [byte >> 4, byte & 15])
+        .filter_map(|digit| char::from_digit(digit.into(), 16))
+        .collect()
+}
+
+/// Sixteen hex digits that stay the same across releases and machines.
+pub fn short_hash(bytes: impl AsRef<[u8]>) -> String {
+    hex(&Sha256::digest(bytes)[..8])
+}

@@ -1,0 +1,23 @@
+//! Files and folders: naming, walking, hashing, locking, writing and removing them.
+
+mod access;
+mod globs;
+mod hash;
+mod lock;
+mod names;
+mod remove;
+mod stat;
+mod walk;
+mod write;
+
+pub use self::access::{is_executable, make_executable, map_file, symlink};
+pub use self::globs::{glob, is_glob};
+pub use self::hash::{hex, sha256, short_hash};
+pub use self::lock::{Lock, open_shared_lock};
+pub use self::names::{escaped_name, is_escaped_name, resolve, safe_name, stays_inside};
+pub use self::remove::{remove, remove_dir};
+pub use self::stat::Stat;
+pub use self::walk::{DirEntry, Walk, is_cmake_project, is_generated_folder};
+pub use self::write::{
+    create_dir, create_ignored_dir, create_parent, is_own_dir, replace, write_atomically, write_if_changed,
+};

@@ -1,0 +1,23 @@
+//! What every other crate stands on: errors, files, stamps and the work folder. It starts no process and prints nothing.
+
+mod diagnostics;
+mod environment;
+pub mod files;
+mod fingerprint;
+pub mod stamps;
+mod sync;
+mod text;
+mod words;
+mod work_dir;
+pub mod workers;
+
+pub use self::diagnostics::{
+    Closest, Diagnostic, Error, Excerpt, Exit, Finding, IoContext, Progress, Result, Severity, Span, Spanned, nearest,
+    program,
+};
+pub use self::environment::{Environment, parse_switch, which};
+pub use self::fingerprint::{Fingerprint, Key, fingerprint};
+pub use self::sync::locked;
+pub use self::text::{count_lines, env_name, line_around, printable, quoted_list, wildcard_matches};
+pub use self::words::{shell_line, split_words};
+pub use self::work_dir::{Area, WorkDir};

@@ -1,0 +1,48 @@
+//! Small operations on text that several crates share.
+
+use std::ops::Range;
+
+use memchr::{memchr, memrchr};
+
+/// Text that cannot move the cursor, change colours or ring the bell.
+pub fn printable(bytes: impl AsRef<[u8]>) -> String {
+    let visible = |c: char| match c {
+        '\t' => ' ',
+        '\0'..='\x1f' => char::from_u32(0x2400 + c as u32).unwrap_or(char::REPLACEMENT_CHARACTER),
+        _ if c.is_control() => char::REPLACEMENT_CHARACTER,
+        _ => c,
+    };
+    String::from_utf8_lossy(bytes.as_ref()).chars().map(visible).collect()
+}
+
+pub fn line_around(text: &[u8], offset: usize) -> Range<usize> {
+    let start = memrchr(b'\n', &text[..offset]).map_or(0, |newline| newline + 1);
+    start..memchr(b'\n', &text[offset..]).map_or(text.len(), |newline| offset + newline)
+}
+
+pub fn count_lines(text: &[u8]) -> u64 {
+    bytecount::count(text, b'\n') as u64
+}
+
+/// A name as it appears in an environment variable: `quantize-io` is `QUANTIZE_IO`.
+pub fn env_name(name: &str) -> String {
+    name.chars().map(|c| if c.is_ascii_alphanumeric() { c.to_ascii_uppercase() } else { '_' }).collect()
+}
+
+/// A glob in which only `*` and `?` are special, since ids are full of brackets.
+pub fn wildcard_matches(pattern: &str, text: &str) -> bool {
+    let mut glob = pattern.replace('[', "[[]");
+    while glob.contains("**") {
+        glob = glob.replace("**", "*");
+    }
+    glob::Pattern::new(&glob).is_ok_and(|glob| glob.matches(text))
+}
+
+/// "`a`, `b` and `c`".
+pub fn quoted_list(names: &[&str]) -> String {
+    match names.split_last() {
+        None => String::new(),
+        Some((last, [])) => format!("`{last}`"),
+        Some((last, others)) => format!("`{}` and `{last}`", others.join("`, `")),
+    }
+}

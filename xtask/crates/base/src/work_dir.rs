@@ -1,0 +1,119 @@
+//! The work folder, `target/xtask` unless `XTASK_OUT_DIR` says otherwise. Only this file knows what is in it.
+
+use std::path::{Path, PathBuf};
+
+use crate::diagnostics::Result;
+use crate::environment::Environment;
+use crate::files::{create_ignored_dir, is_own_dir, remove};
+use crate::stamps::CLOCK_NAME;
+
+/// A file or folder at the top of the work folder.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Area {
+    Backends,
+    Cargo,
+    Clock,
+    Collate,
+    Dist,
+    History,
+    Launchers,
+    Listings,
+    Passes,
+    PassesLock,
+    Pytest,
+    Python,
+    Runs,
+    Staging,
+    StagingLock,
+    Tools,
+    VenvLogs,
+    Venvs,
+}
+
+/// Which `clean` removes an area.
+#[derive(Clone, Copy, PartialEq)]
+enum Removal {
+    Always,
+    /// It took a download, so only `clean --all` does.
+    WithAll,
+    /// Each run is removed by itself, unless it is still going.
+    RunByRun,
+}
+
+const AREAS: [(Area, &str, Removal); 18] = [
+    (Area::Backends, "backends", Removal::Always),
+    (Area::Cargo, "cargo", Removal::Always),
+    (Area::Clock, CLOCK_NAME, Removal::Always),
+    (Area::Collate, "collate", Removal::Always),
+    (Area::Dist, "dist", Removal::Always),
+    (Area::History, "history.json", Removal::Always),
+    (Area::Launchers, "launchers", Removal::Always),
+    (Area::Listings, "listings", Removal::Always),
+    (Area::Passes, "passes.json", Removal::Always),
+    (Area::PassesLock, "passes.lock", Removal::Always),
+    (Area::Pytest, "pytest", Removal::Always),
+    (Area::Python, "python", Removal::Always),
+    (Area::Runs, "runs", Removal::RunByRun),
+    (Area::Staging, "staging", Removal::Always),
+    (Area::StagingLock, "staging.lock", Removal::Always),
+    (Area::Tools, "tools", Removal::WithAll),
+    (Area::VenvLogs, "venv-logs", Removal::WithAll),
+    (Area::Venvs, "venvs", Removal::WithAll),
+];
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct WorkDir(PathBuf);
+
+impl WorkDir {
+    pub fn of_project(root: &Path, environment: &Environment) -> WorkDir {
+        WorkDir(environment.get_path("XTASK_OUT_DIR").unwrap_or_else(|| root.join("target/xtask")))
+    }
+
+    /// For telling paths inside it from others. To write there, ask for an [`Area`].
+    pub fn root(&self) -> &Path {
+        &self.0
+    }
+
+    pub fn contains(&self, path: &Path) -> bool {
+        path.starts_with(&self.0)
+    }
+
+    /// Call [`WorkDir::create`] before writing there.
+    pub fn path(&self, area: Area) -> PathBuf {
+        let (_, name, _) = AREAS[area as usize];
+        self.0.join(name)
+    }
+
+    /// Creates the folder, hidden from git.
+    pub fn create(&self) -> Result<()> {
+        create_ignored_dir(&self.0)
+    }
+
+    /// Whether the folder had files before this tool used it. A `dist` or `tools` in it may then be the user's.
+    pub fn is_shared(&self) -> bool {
+        self.0.exists() && !is_own_dir(&self.0)
+    }
+
+    /// Removes all but the runs, and what was installed unless `all` is set.
+    pub fn clean(&self, all: bool) -> Result<()> {
+        for (area, _, removal) in AREAS {
+            if removal == Removal::Always || removal == Removal::WithAll && all {
+                remove(&self.path(area))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_table_has_every_area_in_its_place() {
+        for (place, (area, ..)) in AREAS.into_iter().enumerate() {
+            assert_eq!(area as usize, place);
+        }
+        assert_eq!(Area::Venvs as usize + 1, AREAS.len());
+    }
+}

@@ -1,0 +1,206 @@
+//! From how a process ended, and its log, to a case's status.
+
+use std::path::{Path, PathBuf};
+
+use xtask_base::{Finding, Fingerprint, Key, Result};
+use xtask_process::End;
+use xtask_tensor::Comparison;
+
+use crate::lines::Log;
+use crate::pattern::Pattern;
+use crate::rules::{Rules, first_match};
+use crate::status::{CaseEnd, Status, Verdict};
+use crate::text::{TextCheck, about_file};
+
+/// The exit code of a shell that finds no such program, and of a program whose libraries do not load.
+const NOT_FOUND: i32 = 127;
+
+/// The exit codes that count as success.
+#[derive(Clone, Debug, PartialEq)]
+pub enum ExitRule {
+    NonZero,
+    OneOf(Vec<i32>),
+}
+
+impl Default for ExitRule {
+    fn default() -> Self {
+        ExitRule::OneOf(vec![0])
+    }
+}
+
+impl ExitRule {
+    pub fn accepts(&self, code: i32) -> bool {
+        self.judge(code).is_none()
+    }
+
+    fn judge(&self, code: i32) -> Option<Finding> {
+        let wanted = match self {
+            ExitRule::NonZero if code == 0 => "a non-zero one".to_owned(),
+            ExitRule::NonZero if code == NOT_FOUND => "a failure other than a missing program or library".to_owned(),
+            ExitRule::OneOf(codes) if !codes.contains(&code) => {
+                codes.iter().map(i32::to_string).collect::<Vec<_>>().join(" or ")
+            }
+            _ => return None,
+        };
+        Some(Finding::new(format!("exit code {code}, expected {wanted}")))
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct ExpectedFailure {
+    pub why: String,
+    /// When there are any, only a failure whose log matches one is the expected one.
+    pub matches: Vec<Pattern>,
+    /// The kinds of failure that count.
+    pub statuses: Vec<Status>,
+}
+
+/// Everything that a case promises, with its placeholders filled in.
+#[derive(Clone, Default)]
+pub struct Expectation {
+    pub exit: ExitRule,
+    pub skip_exit: Vec<i32>,
+    pub skip_matches: Vec<Pattern>,
+    pub log: TextCheck,
+    /// Files that the case must have written.
+    pub files: Vec<(PathBuf, TextCheck)>,
+    pub comparisons: Vec<Comparison>,
+    /// A line that matches fails the case, whatever else it expects.
+    pub sanitizer_reports: Vec<Pattern>,
+    /// The manifest's `absent`, which no skip or expected failure excuses.
+    pub forbidden: Vec<String>,
+    pub failure: Option<ExpectedFailure>,
+    pub retry_matches: Vec<Pattern>,
+}
+
+impl Expectation {
+    pub fn judge(&self, end: &CaseEnd, log: &Path) -> Result<Verdict> {
+        let verdict = match end {
+            CaseEnd::Reported(Status::Passed | Status::Failed, _) => self.judge_exit(end, 0, log)?,
+            CaseEnd::Reported(status, reason) => Verdict::new(*status, reason),
+            CaseEnd::Process(process) => match process {
+                End::Exited(code) | End::StepFailed { code, .. } => self.judge_exit(end, *code, log)?,
+                End::Crashed(_) => Verdict::new(Status::Crashed, end.describe()),
+                End::TimedOut(_) => Verdict::new(Status::Timeout, end.describe()),
+                End::LogTooLarge(_) => return Ok(Verdict::new(Status::Failed, end.describe())),
+                End::NotStarted(_) => Verdict::new(Status::Error, end.describe()),
+                End::Interrupted => Verdict::new(Status::Skipped, end.describe()),
+            },
+        };
+        if let Some(report) = search(&self.sanitizer_reports, log).ok().flatten() {
+            return Ok(Verdict::new(Status::Failed, format!("a sanitizer reports: {report}")));
+        }
+        let verdict = match &self.failure {
+            Some(expected) => expected.judge(verdict, log)?,
+            None => verdict,
+        };
+        let is_excused =
+            matches!(verdict.status, Status::Xfailed | Status::Skipped) && *end != CaseEnd::Process(End::Interrupted);
+        let findings = if is_excused { self.judge_forbidden(log)? } else { Vec::new() };
+        Ok(if findings.is_empty() { verdict } else { Verdict::from_findings(findings) })
+    }
+
+    fn judge_forbidden(&self, log: &Path) -> Result<Vec<Finding>> {
+        let rules = Rules { forbidden: self.forbidden.clone(), ..Rules::default() };
+        TextCheck { rules, ..TextCheck::default() }.judge(log)
+    }
+
+    fn judge_exit(&self, end: &CaseEnd, code: i32, log: &Path) -> Result<Verdict> {
+        if self.skip_exit.contains(&code) {
+            return Ok(Verdict::new(Status::Skipped, format!("the test skipped itself with exit code {code}")));
+        }
+        if let Some(line) = search(&self.skip_matches, log)? {
+            return Ok(Verdict::new(Status::Skipped, format!("the test skipped itself: {line}")));
+        }
+        if matches!(end, CaseEnd::Process(End::StepFailed { .. }) | CaseEnd::Reported(Status::Failed, _)) {
+            return Ok(Verdict::new(Status::Failed, end.describe()));
+        }
+        let mut findings: Vec<Finding> = self.exit.judge(code).into_iter().collect();
+        findings.extend(self.log.judge(log)?);
+        // Reading a FIFO could wait for ever.
+        let (written, unwritten): (Vec<_>, Vec<_>) = self.files.iter().partition(|(path, _)| path.is_file());
+        findings.extend(
+            unwritten.iter().map(|(path, _)| Finding::new(format!("the file {} was not written", path.display()))),
+        );
+        findings.extend(written.iter().flat_map(|(path, check)| about_file(path, check.judge(path))));
+        for comparison in &self.comparisons {
+            findings.extend(
+                comparison
+                    .judge()
+                    .map_or_else(|unreadable| vec![Finding::new(unreadable.to_string())], |(_, findings)| findings),
+            );
+        }
+        let is_sound = findings.is_empty();
+        findings.extend(self.log.judge_snapshot(log, is_sound)?);
+        findings
+            .extend(written.iter().flat_map(|(path, check)| about_file(path, check.judge_snapshot(path, is_sound))));
+        Ok(match end {
+            CaseEnd::Reported(_, remark) if findings.is_empty() && !remark.is_empty() => {
+                Verdict::new(Status::Passed, remark)
+            }
+            _ => Verdict::from_findings(findings),
+        })
+    }
+
+    pub fn deserves_retry(&self, verdict: &Verdict, log: &Path) -> Result<bool> {
+        let may_be_chance = matches!(verdict.status, Status::Failed | Status::Timeout | Status::Crashed);
+        Ok(may_be_chance && (self.retry_matches.is_empty() || search(&self.retry_matches, log)?.is_some()))
+    }
+}
+
+impl ExpectedFailure {
+    fn judge(&self, mut verdict: Verdict, log: &Path) -> Result<Verdict> {
+        if verdict.status == Status::Passed {
+            return Ok(Verdict::new(Status::Xpassed, format!("it passed, but was expected to fail ({})", self.why)));
+        }
+        if !self.statuses.contains(&verdict.status) {
+            return Ok(verdict);
+        }
+        if self.matches.is_empty() || search(&self.matches, log)?.is_some() {
+            return Ok(Verdict::new(
+                Status::Xfailed,
+                format!("expected to fail ({}): {}", self.why, verdict.reason.unwrap_or_default()),
+            ));
+        }
+        let patterns: Vec<String> = self.matches.iter().map(|pattern| format!("`{pattern}`")).collect();
+        verdict
+            .findings
+            .push(Finding::new(format!("this is not the expected failure: no line matches {}", patterns.join(" or "))));
+        Ok(Verdict { status: verdict.status, ..Verdict::from_findings(verdict.findings) })
+    }
+}
+
+fn search(patterns: &[Pattern], log: &Path) -> Result<Option<String>> {
+    if patterns.is_empty() { Ok(None) } else { first_match(patterns, &mut Log::open(log)?) }
+}
+
+impl Fingerprint for Expectation {
+    fn add_to(&self, key: &mut Key) {
+        let Expectation {
+            exit,
+            skip_exit,
+            skip_matches,
+            log,
+            files,
+            comparisons,
+            sanitizer_reports,
+            forbidden,
+            failure,
+            retry_matches,
+        } = self;
+        match exit {
+            ExitRule::NonZero => key.add(&[&"nonzero"]),
+            ExitRule::OneOf(codes) => key.add(&[&"one of", codes]),
+        }
+        key.add(&[skip_exit, skip_matches, log, files, comparisons]);
+        key.add(&[sanitizer_reports, forbidden, failure, retry_matches]);
+    }
+}
+
+impl Fingerprint for ExpectedFailure {
+    fn add_to(&self, key: &mut Key) {
+        let ExpectedFailure { why, matches, statuses } = self;
+        let statuses: Vec<u8> = statuses.iter().map(|status| *status as u8).collect();
+        key.add(&[why, matches, &statuses]);
+    }
+}

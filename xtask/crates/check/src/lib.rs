@@ -1,0 +1,18 @@
+//! Judges exit codes and logs. It reads what it is handed, and neither starts processes nor prints.
+
+mod expectation;
+mod lines;
+mod pattern;
+mod rarity;
+mod rules;
+mod snapshot;
+mod status;
+mod text;
+
+pub use self::expectation::{ExitRule, Expectation, ExpectedFailure};
+pub use self::lines::{Log, last_lines, last_lines_in_full};
+pub use self::pattern::Pattern;
+pub use self::rules::{Rules, validate_needle};
+pub use self::snapshot::{Blessed, Snapshot};
+pub use self::status::{CaseEnd, Status, Verdict};
+pub use self::text::TextCheck;

@@ -1,0 +1,76 @@
+//! What became of a case.
+
+use serde::{Deserialize, Serialize};
+use xtask_base::Finding;
+use xtask_process::End;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Status {
+    /// Only `list` gives this.
+    Selected,
+    Skipped,
+    Passed,
+    Xfailed,
+    Flaky,
+    Failed,
+    Xpassed,
+    Error,
+    Timeout,
+    Crashed,
+}
+
+impl Status {
+    pub fn is_pass(self) -> bool {
+        matches!(self, Status::Passed | Status::Xfailed | Status::Flaky)
+    }
+
+    pub fn is_failure(self) -> bool {
+        matches!(self, Status::Failed | Status::Xpassed | Status::Error | Status::Timeout | Status::Crashed)
+    }
+}
+
+/// How a case came to an end.
+#[derive(Clone, Debug, PartialEq)]
+pub enum CaseEnd {
+    Process(End),
+    /// The verdict of the suite's own runner, and its reason.
+    Reported(Status, String),
+}
+
+impl CaseEnd {
+    pub fn reported(status: Status, reason: impl Into<String>) -> CaseEnd {
+        CaseEnd::Reported(status, reason.into())
+    }
+
+    pub fn describe(&self) -> String {
+        match self {
+            CaseEnd::Process(end) => end.describe(),
+            CaseEnd::Reported(_, reason) => reason.clone(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Verdict {
+    pub status: Status,
+    pub reason: Option<String>,
+    pub findings: Vec<Finding>,
+}
+
+impl Verdict {
+    /// A failure is its own explanation.
+    pub fn new(status: Status, reason: impl Into<String>) -> Verdict {
+        let reason = reason.into();
+        let findings = status.is_failure().then(|| Finding::new(&reason)).into_iter().collect();
+        Verdict { status, reason: Some(reason), findings }
+    }
+
+    pub fn from_findings(findings: Vec<Finding>) -> Verdict {
+        const MOST_IN_REASON: usize = 5;
+        let summaries: Vec<&str> =
+            findings.iter().take(MOST_IN_REASON).map(|finding| finding.summary.as_str()).collect();
+        let reason = (!findings.is_empty()).then(|| summaries.join("; "));
+        Verdict { status: if findings.is_empty() { Status::Passed } else { Status::Failed }, reason, findings }
+    }
+}

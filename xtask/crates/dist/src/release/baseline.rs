@@ -1,0 +1,92 @@
+//! Whether whoever uses an older bundle can switch to a new one.
+
+use std::path::Path;
+
+use xtask_audit::{demangle, version_numbers};
+use xtask_base::{Diagnostic, Environment, Error, Finding, IoContext, Result, files};
+use xtask_process::Helper;
+
+use super::bundle::{Bundle, BundledLibrary, about};
+use super::policy::some_of;
+use super::staging::TOOL_TIMEOUT;
+
+/// The bits of abidiff's exit code.
+const ABIDIFF_ERROR: i32 = 1;
+const ABIDIFF_CHANGE: i32 = 4;
+
+/// Each bundle comes with the folder that holds its `.debug` files.
+pub fn compare_with_baseline(
+    old: (&Bundle, &Path),
+    new: (&Bundle, &Path),
+    environment: &Environment,
+    warnings: &mut Vec<Diagnostic>,
+) -> Result<Vec<Finding>> {
+    let mut findings = Vec::new();
+    let abidiff = environment.which("abidiff");
+    if abidiff.is_none() {
+        warnings.push(Diagnostic::warning("abidiff is not installed, so types were not compared"));
+    }
+    for before in &old.0.manifest.libraries {
+        let Some(after) = new.0.manifest.libraries.iter().find(|library| library.name == before.name) else {
+            findings.push(about(&before.path, "it is no longer in the bundle"));
+            continue;
+        };
+        let (was, is) = (loaded_as(before), loaded_as(after));
+        if was != is {
+            findings.push(about(&after.path, format!("it was loaded as {was}, but is now {is}")));
+        }
+        let gone: Vec<String> = before.exports.difference(&after.exports).map(|name| demangle(name)).collect();
+        if !gone.is_empty() {
+            findings.push(about(&after.path, format!("it no longer exports {}", some_of(&gone))));
+        }
+        for (family, was, is) in [("GLIBC", &before.glibc, &after.glibc), ("GLIBCXX", &before.glibcxx, &after.glibcxx)]
+        {
+            if is.as_deref().and_then(version_numbers) > was.as_deref().and_then(version_numbers) {
+                let (was, is) = (was.as_deref().unwrap_or("none"), is.as_deref().unwrap_or_default());
+                findings.push(about(&after.path, format!("the {family} that it needs has risen from {was} to {is}")));
+            }
+        }
+        let Some(abidiff) = abidiff.as_ref().filter(|_| gone.is_empty()) else { continue };
+        if !add_debug_file(old, &before.path)? || !add_debug_file(new, &after.path)? {
+            warnings.push(Diagnostic::warning(format!(
+                "the types of {} were not compared: its .debug file is not beside the bundle",
+                before.path.display()
+            )));
+            continue;
+        }
+        let libraries = [old.0.folder.join(&before.path), new.0.folder.join(&after.path)];
+        let ran = Helper::new(abidiff, environment, &new.0.folder)
+            .args(["--no-added-syms"])
+            .args(libraries)
+            .capture(TOOL_TIMEOUT)?;
+        match ran.status.and_then(|status| status.code()).unwrap_or(ABIDIFF_ERROR) {
+            code if code & ABIDIFF_ERROR != 0 => {
+                return Err(Error::usage(format!("abidiff failed\n{}", ran.last_words())));
+            }
+            code if code & ABIDIFF_CHANGE != 0 => {
+                let report: Vec<&str> = ran.text.lines().filter(|line| !line.is_empty()).take(25).collect();
+                findings.push(about(&after.path, "abidiff finds its interface changed").note(report.join("\n")));
+            }
+            _ => {}
+        }
+    }
+    Ok(findings)
+}
+
+fn loaded_as(library: &BundledLibrary) -> String {
+    library
+        .soname
+        .clone()
+        .unwrap_or_else(|| library.path.file_name().unwrap_or_default().to_string_lossy().into_owned())
+}
+
+/// Puts a library's `.debug` file beside it, where tools look first. Returns whether there is one.
+fn add_debug_file((bundle, debug_folder): (&Bundle, &Path), library: &Path) -> Result<bool> {
+    let name = format!(
+        "{}-{}.debug",
+        bundle.folder.file_name().unwrap_or_default().display(),
+        library.file_name().unwrap_or_default().display()
+    );
+    let (debug, link) = (debug_folder.join(&name), bundle.folder.join(library).with_file_name(&name));
+    Ok(debug.is_file() && files::symlink(&debug, &link).cannot("write", &link).map(|()| true)?)
+}

@@ -1,0 +1,197 @@
+//! The bundle format: one folder with the files, `manifest.json` and `SHA256SUMS`. Fields are never renamed or dropped.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use xtask_base::files::{self, Walk};
+use xtask_base::{Error, Exit, Finding, IoContext, Result};
+use xtask_model::Artifact;
+
+use crate::archive::{self, ArchiveEntry};
+
+pub const FORMAT: u32 = 1;
+pub const SUMS_NAME: &str = "SHA256SUMS";
+const BUNDLE_MANIFEST: &str = "manifest.json";
+
+/// Paths are from the bundle's folder.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct BundleManifest {
+    pub format: u32,
+    /// The backend's.
+    pub name: String,
+    pub version: String,
+    pub platform: String,
+    pub commit: Option<String>,
+    pub dirty: bool,
+    pub source_date_epoch: u64,
+    /// By language.
+    pub compilers: BTreeMap<String, String>,
+    pub flags: Vec<String>,
+    pub sdks: BTreeMap<String, Option<String>>,
+    /// The CMake targets that are in the bundle, and the names of those that are not.
+    pub artifacts: Vec<Artifact>,
+    pub unbundled_artifacts: Vec<String>,
+    pub libraries: Vec<BundledLibrary>,
+    pub files: Vec<BundledFile>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct BundledLibrary {
+    /// Its CMake target, else its file's name.
+    pub name: String,
+    pub path: PathBuf,
+    pub exports: BTreeSet<String>,
+    pub needed: Vec<String>,
+    pub soname: Option<String>,
+    pub glibc: Option<String>,
+    pub glibcxx: Option<String>,
+}
+
+/// A file has a hash, and a link has what it points at.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub struct BundledFile {
+    pub path: PathBuf,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sha256: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub link: Option<PathBuf>,
+}
+
+/// A line that `sha256sum --check` reads.
+pub fn sums_line(sha256: &str, path: &Path) -> String {
+    format!("{sha256}  {}\n", path.display())
+}
+
+fn list_files(folder: &Path) -> Result<Vec<BundledFile>> {
+    let mut listed = Vec::new();
+    for entry in Walk::new(folder).entries() {
+        let entry = entry?;
+        let (whole, kind) = (entry.path(), entry.file_type());
+        let link = kind.is_symlink().then(|| whole.read_link().cannot("read", whole)).transpose()?;
+        let sha256 = kind.is_file().then(|| files::sha256(whole)).transpose()?.map(|(_, hash)| hash);
+        listed.extend(whole.strip_prefix(folder).ok().filter(|_| !kind.is_dir()).map(|path| BundledFile {
+            path: path.to_owned(),
+            sha256,
+            link,
+        }));
+    }
+    Ok(listed)
+}
+
+fn sums_of(listed: &[BundledFile]) -> String {
+    listed
+        .iter()
+        .filter(|file| file.path != Path::new(SUMS_NAME))
+        .filter_map(|file| Some(sums_line(file.sha256.as_ref()?, &file.path)))
+        .collect()
+}
+
+pub fn pack(mut manifest: BundleManifest, folder: &Path, archive: &Path) -> Result<()> {
+    if let Some(name) = [BUNDLE_MANIFEST, SUMS_NAME].iter().find(|name| folder.join(name).exists()) {
+        return Err(Error::usage(format!(
+            "`{}` ships a file named {name}, which every bundle has already",
+            manifest.name
+        ))
+        .help("rename it"));
+    }
+    manifest.files = list_files(folder)?;
+    files::write_atomically(
+        &folder.join(BUNDLE_MANIFEST),
+        serde_json::to_string_pretty(&manifest).cannot("describe", folder)? + "\n",
+    )?;
+    files::write_atomically(&folder.join(SUMS_NAME), sums_of(&list_files(folder)?))?;
+    let top = Path::new(folder.file_name().unwrap_or_default());
+    let entries = list_files(folder)?.into_iter().map(|file| {
+        (top.join(&file.path), file.link.map_or(ArchiveEntry::File(folder.join(&file.path)), ArchiveEntry::Link))
+    });
+    archive::write(archive, &entries.collect(), manifest.source_date_epoch)
+}
+
+/// An unpacked bundle, in a temporary folder far from any build.
+pub struct Bundle {
+    pub manifest: BundleManifest,
+    pub folder: PathBuf,
+    _temporary: tempfile::TempDir,
+}
+
+impl Bundle {
+    /// Unpacks a bundle and checks every file. Damage is an error with [`Exit::Failed`].
+    pub fn open(path: &Path) -> Result<Bundle> {
+        let damaged =
+            |why: String| Error::new(Exit::Failed, format!("{} is not a sound bundle\n{why}", path.display()));
+        let mut archive = tar::Archive::new(flate2::read::GzDecoder::new(File::open(path).cannot("read", path)?));
+        let temporary =
+            tempfile::Builder::new().prefix("xtask-bundle-").tempdir().cannot("create a folder for", path)?;
+        // The checksum of gzip comes after the archive's end.
+        let unpacked = archive
+            .unpack(temporary.path())
+            .and_then(|()| std::io::copy(&mut archive.into_inner(), &mut std::io::sink()));
+        unpacked.map_err(|error| damaged(format!("it cannot be unpacked: {error}")))?;
+        let tops: Vec<PathBuf> =
+            temporary.path().read_dir().cannot("read", temporary.path())?.flatten().map(|entry| entry.path()).collect();
+        let [folder] = &tops[..] else { return Err(damaged("it must hold one folder and nothing else".to_owned())) };
+
+        let listed = list_files(folder)?;
+        let read = |name: &str| {
+            listed
+                .iter()
+                .any(|file| file.path == Path::new(name) && file.sha256.is_some())
+                .then(|| std::fs::read(folder.join(name)).ok())
+                .flatten()
+        };
+        let document: serde_json::Value =
+            serde_json::from_slice(&read(BUNDLE_MANIFEST).unwrap_or_default()).unwrap_or_default();
+        if let Some(format) = document["format"].as_u64().filter(|format| *format > FORMAT.into()) {
+            return Err(
+                Error::usage(format!("{} has the format {format}", path.display())).help("use a later backend-xtask")
+            );
+        }
+        let manifest = BundleManifest::deserialize(document)
+            .map_err(|error| damaged(format!("its {BUNDLE_MANIFEST} is missing or invalid: {error}")))?;
+        let present: BTreeMap<&Path, &BundledFile> = listed.iter().map(|file| (file.path.as_path(), file)).collect();
+        let promised: BTreeSet<&Path> = manifest
+            .files
+            .iter()
+            .map(|file| file.path.as_path())
+            .chain([BUNDLE_MANIFEST, SUMS_NAME].map(Path::new))
+            .collect();
+        let differing = manifest.files.iter().filter(|file| present.get(file.path.as_path()) != Some(file));
+        let mut problems: Vec<String> =
+            differing.map(|file| format!("{} is missing or has changed", file.path.display())).collect();
+        let named = manifest
+            .artifacts
+            .iter()
+            .map(|it| it.path.as_path())
+            .chain(manifest.libraries.iter().map(|it| it.path.as_path()));
+        problems.extend(
+            present
+                .keys()
+                .copied()
+                .chain(named)
+                .filter(|path| !promised.contains(path))
+                .map(|path| format!("{} is not listed", path.display())),
+        );
+        if read(SUMS_NAME) != Some(sums_of(&listed).into()) {
+            problems.push(format!("{SUMS_NAME} does not match the files"));
+        }
+        if !problems.is_empty() {
+            return Err(damaged(problems.join("\n")));
+        }
+        Ok(Bundle { manifest, folder: folder.clone(), _temporary: temporary })
+    }
+
+    /// Its CMake targets, where they now lie.
+    pub fn artifacts(&self) -> Vec<Artifact> {
+        self.manifest
+            .artifacts
+            .iter()
+            .map(|artifact| Artifact { path: self.folder.join(&artifact.path), ..artifact.clone() })
+            .collect()
+    }
+}
+
+pub fn about(file: &Path, summary: impl std::fmt::Display) -> Finding {
+    Finding::new(format!("{}: {summary}", file.display()))
+}

@@ -1,0 +1,187 @@
+//! What a backend's release must and must not have.
+
+use std::path::{Path, PathBuf};
+
+use xtask_audit::{Audit, Binary, Cause, demangle, version_numbers};
+use xtask_base::{Diagnostic, Finding, Result, files, wildcard_matches};
+use xtask_model::{Backend, Facts, Kind};
+use xtask_plan::ManifestScope;
+
+use super::Packer;
+use super::bundle::{BundledLibrary, about};
+use super::staging::Staging;
+
+/// Some linkers export these from every library.
+const LINKER_SYMBOLS: [&str; 9] =
+    ["_init", "_fini", "_edata", "_end", "__bss_start", "__bss_start__", "__bss_end__", "_bss_end__", "__end__"];
+const ALWAYS_ALLOWED: [&str; 2] = ["libc.so*", "ld-linux*"];
+const MOST_NAMED: usize = 10;
+
+/// Describes the staged libraries, and lists what the policy forbids.
+pub fn enforce(
+    packer: &Packer<'_>,
+    backend: &Backend,
+    staging: &Staging,
+    warnings: &mut Vec<Diagnostic>,
+) -> Result<(Vec<BundledLibrary>, Vec<Finding>)> {
+    let (locator, release) = (packer.locator, &backend.release);
+    let dependencies = locator.graph().with_dependencies(&[&backend.name])?;
+    let scope = ManifestScope::new(locator, &dependencies);
+    let hosts = release
+        .hosts
+        .active(&scope)?
+        .into_iter()
+        .map(|host| Ok(files::resolve(host.span.folder(), host.fill(&scope)?)));
+    let hosts: Vec<PathBuf> = hosts.collect::<Result<_>>()?;
+    // Whoever loads the plugin has its SDK.
+    let sdks = backend
+        .mentions
+        .iter()
+        .filter(|mention| mention.placeholder.kind == Kind::Sdk)
+        .filter_map(|it| locator.sdks().folder(&it.placeholder.name).ok());
+    let sdk_folders: Vec<PathBuf> = sdks.flat_map(|sdk| [sdk.join("lib"), sdk.join("lib64"), sdk]).collect();
+    let allowed = release.allowed_dependencies.as_ref().map(|allowed| allowed.active(&scope)).transpose()?;
+    let is_listed = |name: &str| allowed.iter().flatten().any(|glob| wildcard_matches(glob, name));
+    let exports = release.exports.active(&scope)?;
+    let plugin =
+        (!exports.is_empty() || release.strict_exports).then(|| locator.plugin(&backend.name, None)).transpose()?;
+
+    let architecture = locator.host.platform().map_or(std::env::consts::ARCH, |platform| &platform.arch);
+    let is_staged = |name: &String| staging.binaries().into_iter().any(|binary| binary.soname.as_ref() == Some(name));
+    let (mut libraries, mut findings) = (Vec::new(), Vec::new());
+    for binary in staging.binaries() {
+        let path = binary.path.strip_prefix(&staging.folder).unwrap_or(&binary.path).to_owned();
+        let artifact = staging
+            .artifacts
+            .iter()
+            .find(|it| staging.folder.join(&it.path).canonicalize().ok() == binary.path.canonicalize().ok());
+        let audit = Audit::of(&binary.path, &hosts, &sdk_folders)?;
+        let mut violations = check_paths(&binary, packer, backend);
+        if artifact
+            .zip(plugin.as_ref())
+            .is_some_and(|(artifact, plugin)| artifact.path.file_name() == plugin.file_name())
+        {
+            violations.extend(check_exports(&binary, &exports, release.strict_exports));
+        }
+        // Other files may be meant for a device.
+        if artifact.is_some() && binary.architecture != architecture {
+            let is_for = &binary.architecture;
+            violations.push(format!(
+                "it is built for {is_for}, not for {architecture}; check the [platform]'s `toolchain` and `arch`"
+            ));
+        }
+        let glibc = binary.glibc_floor();
+        if let Some((needed, most)) = glibc
+            .as_ref()
+            .zip(release.max_glibc.as_ref())
+            .filter(|(needed, most)| version_numbers(needed) > version_numbers(most))
+        {
+            violations.push(format!("it needs GLIBC {needed}, above `max_glibc` {most}; build it on an older system"));
+        }
+        for (name, place) in audit.resolved.iter().filter(|_| allowed.is_some()) {
+            let is_bundled = place.as_ref().is_some_and(|place| place.starts_with(&staging.folder));
+            if !is_bundled && !is_listed(name) && !ALWAYS_ALLOWED.iter().any(|glob| wildcard_matches(glob, name)) {
+                violations.push(format!("it needs {name}, which is not in `allowed_dependencies`"));
+            }
+        }
+        let hazards = [
+            (binary.executable_stack, "an executable stack, which glibc 2.41 refuses to load"),
+            (binary.text_relocations, "text relocations"),
+        ];
+        warnings.extend(
+            hazards
+                .iter()
+                .filter(|(has, _)| *has)
+                .map(|(_, hazard)| Diagnostic::warning(format!("{} has {hazard}", path.display()))),
+        );
+        findings.extend(violations.into_iter().map(|violation| about(&path, violation)));
+
+        let mut unknown = Vec::new();
+        for problem in audit.problems {
+            match problem.cause {
+                // The customer's machine has it, says the policy.
+                Cause::MissingDependency if is_listed(&problem.name) => {}
+                Cause::UndefinedSymbol if hosts.is_empty() => unknown.push(demangle(&problem.name)),
+                Cause::MissingDependency if is_staged(&problem.name) => {
+                    findings.push(about(&path, problem.finding.summary).note(
+                        "it is in the bundle, where the RPATH does not lead; define CMAKE_INSTALL_RPATH, from $ORIGIN",
+                    ))
+                }
+                _ => findings.push(Finding { notes: problem.finding.notes, ..about(&path, problem.finding.summary) }),
+            }
+        }
+        let help = "set `hosts` to what loads it, and they will be checked";
+        if !unknown.is_empty() {
+            warnings.push(
+                Diagnostic::warning(format!("{} has undefined symbols: {}", path.display(), some_of(&unknown)))
+                    .help(help),
+            );
+        }
+        let name = artifact.map_or_else(
+            || path.file_name().unwrap_or_default().to_string_lossy().into_owned(),
+            |artifact| artifact.name.clone(),
+        );
+        libraries.push(BundledLibrary {
+            name,
+            path,
+            exports: binary.exports,
+            needed: binary.needed,
+            soname: binary.soname,
+            glibc,
+            glibcxx: binary.glibcxx,
+        });
+    }
+    Ok((libraries, findings))
+}
+
+pub fn some_of(names: &[String]) -> String {
+    let more = names.len().checked_sub(MOST_NAMED + 1).map_or(String::new(), |more| format!(" and {} more", more + 1));
+    names[..names.len().min(MOST_NAMED)].join(", ") + &more
+}
+
+fn check_exports(binary: &Binary, wanted: &[&String], is_strict: bool) -> Vec<String> {
+    let fits = |glob: &str, export: &str| {
+        glob == export
+            || wildcard_matches(glob, export)
+            || export.starts_with("_Z") && wildcard_matches(glob, &demangle(export))
+    };
+    let lacking = wanted
+        .iter()
+        .filter(|glob| !binary.exports.contains(**glob) && !binary.exports.iter().any(|export| fits(glob, export)));
+    let mut violations: Vec<String> = (lacking.map(|name| {
+        let is_mangled = binary.exports.iter().any(|export| demangle(export).starts_with(&format!("{name}(")));
+        format!("it does not export `{name}`{}", if is_mangled { "; declare it extern \"C\"" } else { "" })
+    }))
+    .collect();
+    let leaks = binary.exports.iter().filter(|export| {
+        is_strict && !LINKER_SYMBOLS.contains(&export.as_str()) && !wanted.iter().any(|glob| fits(glob, export))
+    });
+    let leaks: Vec<String> = leaks.map(|export| demangle(export)).collect();
+    if !leaks.is_empty() {
+        violations.push(format!("it also exports {}, which `strict_exports` forbids", some_of(&leaks)));
+    }
+    violations
+}
+
+fn check_paths(binary: &Binary, packer: &Packer<'_>, backend: &Backend) -> Vec<String> {
+    let is_ours = |path: &&String| {
+        [&packer.project.root, packer.project.work.root(), backend.source.as_path()]
+            .iter()
+            .any(|folder| Path::new(path).starts_with(folder))
+    };
+    let searched = binary
+        .rpath
+        .iter()
+        .chain(&binary.runpath)
+        .filter(is_ours)
+        .map(|path| format!("its RPATH has the build path {path}; use $ORIGIN"));
+    searched
+        .chain(
+            binary
+                .needed
+                .iter()
+                .filter(is_ours)
+                .map(|path| format!("it needs the build path {path}; give that library a SONAME")),
+        )
+        .collect()
+}

@@ -1,0 +1,205 @@
+//! Gathers a bundle's files in a folder: what CMake installs, the libraries that those need, a licence and extras.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use xtask_audit::Binary;
+use xtask_base::files::{self, DirEntry, Walk};
+use xtask_base::{Diagnostic, Error, Exit, IoContext, Result, Spanned};
+use xtask_model::{Artifact, Backend, Facts};
+use xtask_plan::ManifestScope;
+use xtask_prepare::Installer;
+use xtask_process::Helper;
+
+use super::Packer;
+
+pub const TOOL_TIMEOUT: Duration = Duration::from_secs(1800);
+
+pub struct Staging {
+    pub folder: PathBuf,
+    /// With paths from `folder`.
+    pub artifacts: Vec<Artifact>,
+    pub unbundled: Vec<String>,
+}
+
+impl Staging {
+    pub fn assemble(
+        packer: &Packer<'_>,
+        backend: &Backend,
+        folder: &Path,
+        warnings: &mut Vec<Diagnostic>,
+    ) -> Result<Staging> {
+        let locator = packer.locator;
+        let mut staging = Staging { folder: folder.to_owned(), artifacts: Vec::new(), unbundled: Vec::new() };
+        staging.install(packer, backend, warnings)?;
+        let built = locator.artifacts(&backend.name).unwrap_or_default();
+        let loadable: Vec<&Artifact> = built.iter().filter(|artifact| artifact.kind.is_loadable()).collect();
+        let installs_libraries = loadable.iter().any(|library| staging.place_of(&library.path).is_some());
+        let plugin = locator.plugin(&backend.name, None).ok();
+        for library in loadable.iter().filter(|library| !installs_libraries || plugin.as_ref() == Some(&library.path)) {
+            staging.add_library(&library.path)?;
+        }
+        let ours = locator
+            .graph()
+            .with_dependencies(&[&backend.name])?
+            .into_iter()
+            .flat_map(|name| locator.artifacts(name).unwrap_or_default());
+        staging.add_needed(&ours.filter(|artifact| artifact.kind.is_loadable()).cloned().collect::<Vec<_>>())?;
+        for artifact in built {
+            match staging.place_of(&artifact.path) {
+                Some(path) => staging.artifacts.push(Artifact { path, ..artifact.clone() }),
+                None => staging.unbundled.push(artifact.name.clone()),
+            }
+        }
+        staging.add_documents(packer, backend)?;
+        Ok(staging)
+    }
+
+    fn install(&self, packer: &Packer<'_>, backend: &Backend, warnings: &mut Vec<Diagnostic>) -> Result<()> {
+        files::create_dir(&self.folder)?;
+        let cmake = Helper::new(&Installer::new(packer.locator).tools()?.cmake, packer.environment, packer.scratch)
+            .args(["--install"]);
+        // With DESTDIR, even an absolute destination stays inside.
+        let install = cmake
+            .args([packer.locator.host.build_dir(&backend.name)])
+            .args(["--prefix", "/."])
+            .env("DESTDIR", &self.folder);
+        let installed = install.without_env("CMAKE_INSTALL_MODE").capture(TOOL_TIMEOUT)?;
+        if installed.succeeded() {
+            return Ok(());
+        }
+        let error = Error::new(
+            Exit::Build,
+            format!("the install step of `{}` failed\n{}", backend.name, installed.last_words()),
+        );
+        if backend.cmake_targets.is_empty() {
+            return Err(error);
+        }
+        warnings.push(
+            error
+                .help("it installs more than `cmake_targets` builds, so the bundle gets only the libraries")
+                .into_warning(),
+        );
+        files::remove_dir(&self.folder).and_then(|()| files::create_dir(&self.folder))
+    }
+
+    fn entries(&self) -> impl Iterator<Item = DirEntry> {
+        Walk::new(&self.folder).files()
+    }
+
+    /// Every library and program, each once.
+    pub fn binaries(&self) -> Vec<Binary> {
+        self.entries()
+            .filter(|entry| entry.file_type().is_file())
+            .filter_map(|entry| Binary::read(entry.path()).ok())
+            .collect()
+    }
+
+    fn place_of(&self, built: &Path) -> Option<PathBuf> {
+        let entry = self.entries().find(|entry| Some(entry.file_name()) == built.file_name())?;
+        entry.path().strip_prefix(&self.folder).ok().map(Path::to_owned)
+    }
+
+    /// Copies a library that is not there yet into `lib`, with the links by which it is asked for.
+    fn add_library(&self, built: &Path) -> Result<()> {
+        if self.place_of(built).is_some() {
+            return Ok(());
+        }
+        let (real, lib) = (built.canonicalize().cannot("read", built)?, self.folder.join("lib"));
+        let real_name = Path::new(real.file_name().unwrap_or_default());
+        files::create_dir(&lib)?;
+        std::fs::copy(&real, lib.join(real_name)).cannot("copy", &real)?;
+        let soname = Binary::read(&real)?.soname.map(PathBuf::from).filter(|name| name.components().count() == 1);
+        let links = built.file_name().map(PathBuf::from).into_iter().chain(soname).map(|name| lib.join(name));
+        for link in links {
+            if link.exists() { Ok(()) } else { files::symlink(real_name, &link).cannot("write", &link) }?;
+        }
+        Ok(())
+    }
+
+    /// Adds the project's own libraries that bundled ones need, since nobody else could provide them.
+    fn add_needed(&self, ours: &[Artifact]) -> Result<()> {
+        let mut others: Vec<Binary> =
+            ours.iter().map(|artifact| Binary::read(&artifact.path)).collect::<Result<_>>()?;
+        loop {
+            let needed: Vec<String> = self.binaries().into_iter().flat_map(|binary| binary.needed).collect();
+            let Some(index) =
+                others.iter().position(|other| other.soname.as_ref().is_some_and(|name| needed.contains(name)))
+            else {
+                return Ok(());
+            };
+            self.add_library(&others.remove(index).path)?;
+        }
+    }
+
+    fn add_documents(&self, packer: &Packer<'_>, backend: &Backend) -> Result<()> {
+        let (release, root) = (&backend.release, &packer.project.root);
+        let matching = |glob: &Spanned<String>| {
+            let found = files::glob(root, glob, true, |folder| folder == packer.project.work.root())
+                .map_err(|error| error.at(&glob.span))?;
+            if found.is_empty() { Err(glob.span.error(format!("nothing matches `{glob}`"))) } else { Ok(found) }
+        };
+        let usual_licences = |folder: &Path| {
+            ["LICEN[CS]E*", "COPYING*"]
+                .iter()
+                .flat_map(|glob| files::glob(folder, glob, false, |_| false).unwrap_or_default())
+                .collect()
+        };
+        let mut documents: Vec<PathBuf> = match &release.license {
+            Some(license) => matching(license)?,
+            None => [&backend.source.value, root]
+                .into_iter()
+                .map(|folder| usual_licences(folder))
+                .find(|found: &Vec<_>| !found.is_empty())
+                .unwrap_or_default(),
+        };
+        for glob in release.extra_files.active(&ManifestScope::new(packer.locator, &[]))? {
+            documents.extend(matching(glob)?);
+        }
+        for document in &documents {
+            for entry in Walk::new(document).follow_links().entries() {
+                let source = entry?.into_path();
+                let copy =
+                    self.folder.join(source.strip_prefix(document.parent().unwrap_or(document)).unwrap_or(&source));
+                if source.is_dir() {
+                    files::create_dir(&copy)?;
+                } else if !copy.exists() {
+                    std::fs::copy(&source, &copy).cannot("copy", &source)?;
+                } else if files::sha256(&copy)? != files::sha256(&source)? {
+                    return Err(backend
+                        .name
+                        .span
+                        .error(format!("{} would replace another file of that name in the bundle", source.display())));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Strips every ELF file, and returns the `.debug` files that take up what was removed.
+    pub fn split_debug_symbols(&self, packer: &Packer<'_>, objcopy: &Path, stem: &str) -> Result<Vec<PathBuf>> {
+        let mut debug_files = Vec::new();
+        for binary in self.binaries().into_iter().filter(|binary| binary.file_format == "elf") {
+            let named = |part: &str| packer.scratch.join(format!("{stem}-{part}.debug"));
+            let by_name = named(&binary.path.file_name().unwrap_or_default().to_string_lossy());
+            let whole =
+                binary.path.strip_prefix(&self.folder).unwrap_or(&binary.path).to_string_lossy().replace('/', "-");
+            let debug = if debug_files.contains(&by_name) { named(&whole) } else { by_name };
+            let steps: [&[&Path]; 2] = [
+                &["--only-keep-debug".as_ref(), &binary.path, &debug],
+                &["--strip-unneeded".as_ref(), "--add-gnu-debuglink".as_ref(), &debug, &binary.path],
+            ];
+            for step in steps {
+                let ran = Helper::new(objcopy, packer.environment, packer.scratch).args(step).capture(TOOL_TIMEOUT)?;
+                if !ran.succeeded() {
+                    return Err(Error::new(
+                        Exit::Build,
+                        format!("cannot strip {}\n{}", binary.path.display(), ran.last_words()),
+                    ));
+                }
+            }
+            debug_files.push(debug);
+        }
+        Ok(debug_files)
+    }
+}

@@ -1,0 +1,220 @@
+//! A Cargo package's test binaries.
+//!
+//! Cargo is asked to run each through this tool, which only notes the command. So the binaries get exactly the
+//! environment that cargo gives them, build scripts' variables and the loader's path included.
+
+use std::collections::{HashMap, HashSet};
+use std::fs::{File, OpenOptions};
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use xtask_base::{Area, Environment, Error, IoContext, Result, files};
+use xtask_check::{CaseEnd, Status, last_lines};
+use xtask_model::{Driver, DriverEntry, Listing, NativeTest, Process, Setup, Traces, is_case_variable};
+use xtask_process::read_output;
+
+use crate::invocation::{Invocation, read_lossily};
+
+pub const DESCRIBE_COMMAND: &str = "__describe-test-binary";
+
+/// Texts that every binary with libtest's harness holds.
+const HARNESS_SIGNS: [&str; 2] = ["RUST_TEST_THREADS", "exclude-should-panic"];
+
+pub const CARGO: DriverEntry =
+    DriverEntry { key: "cargo", own_keys: &[], config_files: &[], read: |_, _| Ok(Arc::new(Cargo)) };
+
+#[derive(Debug)]
+struct Cargo;
+
+/// One line of the report.
+#[derive(Serialize, Deserialize)]
+struct Binary {
+    invocation: Invocation,
+    /// Each test, and whether it is ignored. A binary without libtest's harness has no list.
+    tests: Option<Vec<(String, bool)>>,
+}
+
+#[derive(Deserialize)]
+struct Message {
+    executable: Option<String>,
+    target: MessageTarget,
+    profile: MessageProfile,
+}
+
+#[derive(Deserialize)]
+struct MessageProfile {
+    test: bool,
+}
+
+#[derive(Deserialize)]
+struct MessageTarget {
+    name: String,
+    kind: Vec<String>,
+}
+
+impl MessageTarget {
+    /// A package's library and its program often have one name.
+    fn label(&self) -> String {
+        if self.kind.iter().any(|kind| kind == "bin") { format!("bin/{}", self.name) } else { self.name.clone() }
+    }
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct Detail {
+    invocation: Invocation,
+    has_harness: bool,
+}
+
+/// Runs in a test binary's place, and adds a line about it to `report`. `args` are the user's, then `--list`.
+pub fn describe_test_binary(report: &Path, binary: &Path, args: &[String], environment: &Environment) -> Result<()> {
+    let contents = files::map_file(&File::open(binary).cannot("read", binary)?);
+    // Asking a binary with a `main` of its own for a list would run its tests.
+    let has_harness = contents.is_some_and(|contents| {
+        HARNESS_SIGNS.iter().all(|sign| memchr::memmem::find(&contents, sign.as_bytes()).is_some())
+    });
+    let args = args.split_last().map_or(&[][..], |(_, args)| args);
+    let list = |flags: &[&str]| -> Result<Vec<String>> {
+        let mut words = vec!["--list", "--format", "terse"];
+        words.extend(args.iter().map(String::as_str).chain(flags.iter().copied()));
+        let failed = |why| Error::usage(format!("{} cannot list its tests\n{why}", binary.display()));
+        let listed = read_output(binary, &words).map_err(failed)?;
+        Ok(listed
+            .lines()
+            .filter_map(|line| line.strip_suffix(": test").or_else(|| line.strip_suffix(": benchmark")))
+            .map(str::to_owned)
+            .collect())
+    };
+    let tests = has_harness.then(|| -> Result<_> {
+        let runs_ignored = args.iter().any(|arg| arg == "--ignored" || arg == "--include-ignored");
+        let ignored = HashSet::<String>::from_iter(if runs_ignored { Vec::new() } else { list(&["--ignored"])? });
+        Ok(list(&[])?.into_iter().map(|name| (name.clone(), ignored.contains(&name))).collect())
+    });
+    let variables = environment
+        .variables
+        .iter()
+        .filter_map(|(name, value)| Some((name.to_str()?.to_owned(), value.to_str()?.to_owned())));
+    // The rest is the caller's, or belongs to the listing; what a case sets for itself is laid over this.
+    let env = variables
+        .filter(|(name, _)| !is_case_variable(name) && !name.starts_with("XTASK_RUN_") && name != "PWD")
+        .collect();
+    let words =
+        [binary.display().to_string()].into_iter().chain(args.iter().filter(|_| !has_harness).cloned()).collect();
+    let invocation = Invocation { words, cwd: Some(environment.cwd.clone()), env };
+    let line = serde_json::json!(Binary { invocation, tests: tests.transpose()? });
+    OpenOptions::new()
+        .create(true)
+        .append(true)
+        .open(report)
+        .and_then(|mut file| writeln!(file, "{line}"))
+        .cannot("write", report)
+}
+
+impl Driver for Cargo {
+    fn plan_listing(&self, setup: &Setup<'_>, process: &mut Process) -> Result<()> {
+        let program: PathBuf = std::env::current_exe().cannot("find", Path::new("this program"))?;
+        let runner = serde_json::json!([program.to_string_lossy(), DESCRIBE_COMMAND, setup.report.to_string_lossy()]);
+        let mut words: Vec<String> =
+            ["cargo", "test", "--tests", "--message-format=json-render-diagnostics", "--config"]
+                .map(str::to_owned)
+                .into();
+        words.push(format!("target.'cfg(all())'.runner={runner}"));
+        for subject in &setup.subjects {
+            let manifest = setup.folder.join(subject).join("Cargo.toml");
+            words.push(if manifest.is_file() {
+                format!("--manifest-path={}", manifest.display())
+            } else {
+                format!("--package={subject}")
+            });
+        }
+        // Should a runner of the user's own take the place of ours, the binaries only list their tests.
+        words.extend(setup.args.iter().cloned());
+        if !setup.args.iter().any(|arg| arg == "--") {
+            words.push("--".to_owned());
+        }
+        words.push("--list".to_owned());
+        process.steps = vec![words];
+        process.cwd = setup.folder.to_owned();
+        if setup.environment().get("CARGO_TARGET_DIR").is_none() {
+            process
+                .env
+                .entry("CARGO_TARGET_DIR".to_owned())
+                .or_insert_with(|| setup.work.path(Area::Cargo).display().to_string());
+        }
+        Ok(())
+    }
+
+    fn read_listing(&self, traces: &Traces<'_>) -> Result<Listing, String> {
+        let log = read_lossily(traces.log).unwrap_or_default();
+        if traces.code != 0 {
+            let errors =
+                log.lines().filter(|line| !line.starts_with('{')).skip_while(|line| !line.starts_with("error"));
+            return Err(format!(
+                "cargo exited with {}\n{}",
+                traces.code,
+                errors.take(12).collect::<Vec<_>>().join("\n")
+            ));
+        }
+        let messages = log.lines().filter_map(|line| serde_json::from_str::<Message>(line).ok());
+        let messages = messages.filter(|message| message.profile.test);
+        let targets: HashMap<String, MessageTarget> =
+            messages.filter_map(|message| Some((message.executable?, message.target))).collect();
+        let report = read_lossily(traces.report)
+            .ok_or("cargo ran no test binary, or ran it through a `runner` of its configuration")?;
+        let mut tests = Vec::new();
+        for line in report.lines() {
+            let Binary { invocation, tests: listed } = serde_json::from_str(line).map_err(|error| error.to_string())?;
+            let target = targets
+                .get(&invocation.words[0])
+                .ok_or_else(|| format!("cargo did not say what {} is", invocation.words[0]))?;
+            let mut prefix = target.label();
+            if targets.values().filter(|other| other.label() == prefix).count() > 1 {
+                prefix = format!("{}/{prefix}", invocation.env.get("CARGO_PKG_NAME").map_or("", String::as_str));
+            }
+            let native = |id: String, flags: &[&str], is_ignored: bool| {
+                let mut invocation = invocation.clone();
+                invocation.words.extend(flags.iter().map(|flag| (*flag).to_owned()));
+                let detail = serde_json::json!(Detail { invocation, has_harness: !flags.is_empty() });
+                NativeTest { id, skip: is_ignored.then(|| "#[ignore]".to_owned()), detail, ..NativeTest::default() }
+            };
+            match listed {
+                Some(listed) => tests.extend(listed.iter().map(|(name, is_ignored)| {
+                    native(
+                        format!("{prefix}::{name}"),
+                        &["--exact", name, "--include-ignored", "--nocapture", "--quiet"],
+                        *is_ignored,
+                    )
+                })),
+                None => tests.push(native(prefix, &[], false)),
+            }
+        }
+        Ok(Listing { tests, inputs: Vec::new() })
+    }
+
+    fn plan_test(&self, test: &NativeTest, setup: &Setup<'_>, process: &mut Process) -> Result<()> {
+        let mut invocation = test.detail::<Detail>().invocation;
+        // Cargo extends the loader's path. Any other variable that the case sets is the case's.
+        let is_cargos = |name: &String| name.ends_with("LIBRARY_PATH") || !process.env.contains_key(name);
+        invocation.env.retain(|name, value| is_cargos(name) && setup.environment().get(name) != Some(value));
+        invocation.apply(process);
+        Ok(())
+    }
+
+    fn judge(&self, test: &NativeTest, traces: &Traces<'_>) -> Result<CaseEnd> {
+        let has_passed = || last_lines(traces.log, 200).iter().any(|line| line.contains("test result: ok. 1 passed;"));
+        Ok(match traces.code {
+            0 if !test.detail::<Detail>().has_harness || has_passed() => CaseEnd::reported(Status::Passed, ""),
+            0 => CaseEnd::reported(Status::Error, "the binary exited without reporting on this test"),
+            code => CaseEnd::reported(Status::Failed, format!("the test failed with exit code {code}")),
+        })
+    }
+
+    fn lists_without_launcher(&self) -> bool {
+        true
+    }
+
+    fn builds_while_listing(&self) -> bool {
+        true
+    }
+}

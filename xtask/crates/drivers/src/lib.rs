@@ -1,0 +1,11 @@
+//! A driver for each runner whose suites can be used as they are.
+
+mod cargo;
+mod ctest;
+mod gtest;
+mod invocation;
+pub mod pytest;
+
+pub use self::cargo::{CARGO, DESCRIBE_COMMAND, describe_test_binary};
+pub use self::ctest::CTEST;
+pub use self::gtest::GTEST;

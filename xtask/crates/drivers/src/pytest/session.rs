@@ -1,0 +1,163 @@
+//! One pytest process that has collected its tests, and the conversation with `pytest_plugin.py` in it.
+
+use std::collections::BTreeMap;
+use std::io::{ErrorKind, Read, Write};
+use std::os::fd::AsFd;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use serde::Deserialize;
+use serde_json::json;
+use xtask_base::{IoContext, Result};
+use xtask_check::{CaseEnd, Status};
+use xtask_model::{Answer, Isolation, Process, Session, TestRequest};
+use xtask_process::{CHANNEL_DESCRIPTOR, Channel, Child, End, Supervisor, Waited, exit_status, tree};
+
+const CHANNEL_VARIABLE: &str = "XTASK_PYTEST_CHANNEL";
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Message {
+    collected: Vec<String>,
+    status: Option<Status>,
+    reason: String,
+    /// Whether the verdict on a forked test is followed by word of its process's end.
+    was_forked: bool,
+    child: Option<i32>,
+    wait_status: i32,
+}
+
+pub struct PytestSession {
+    isolation: Isolation,
+    collected: Vec<String>,
+    child: Child,
+    channel: Channel,
+    received: Vec<u8>,
+    /// For starting and for ending.
+    timeout: Duration,
+}
+
+impl PytestSession {
+    pub fn start(
+        supervisor: &mut Supervisor<'_>,
+        mut process: Process,
+        files: Option<&[PathBuf]>,
+        isolation: Isolation,
+    ) -> Result<Result<Self, End>> {
+        process.env.insert(CHANNEL_VARIABLE.to_owned(), CHANNEL_DESCRIPTOR.to_string());
+        let (channel, theirs) = Channel::pair().cannot("open a socket for pytest in", &process.cwd)?;
+        let child = match supervisor.spawn(&process.steps[0], process.launch(), Some(theirs.as_fd())) {
+            Ok(child) => child,
+            Err(why) => return Ok(Err(End::NotStarted(why))),
+        };
+        drop(theirs);
+        let timeout = process.timeout;
+        let mut session =
+            PytestSession { isolation, collected: Vec::new(), child, channel, received: Vec::new(), timeout };
+        session.send(&json!({ "files": files }), timeout);
+        let received = session.receive(supervisor, Instant::now() + timeout, timeout)?;
+        Ok(received.map(|message| PytestSession { collected: message.collected, ..session }))
+    }
+
+    /// A process that cannot be written to has ended or hangs, which the wait for its answer will show.
+    fn send(&mut self, message: &serde_json::Value, timeout: Duration) {
+        let _ = self
+            .channel
+            .set_write_timeout(Some(timeout))
+            .and_then(|()| self.channel.write_all(format!("{message}\n").as_bytes()));
+    }
+
+    /// The next message, or how the process ended instead.
+    fn receive(
+        &mut self,
+        supervisor: &mut Supervisor<'_>,
+        deadline: Instant,
+        timeout: Duration,
+    ) -> Result<Result<Message, End>> {
+        let (mut is_open, mut searched) = (true, 0);
+        loop {
+            if let Some(end) = memchr::memchr(b'\n', &self.received[searched..]) {
+                let line: Vec<u8> = self.received.drain(..=searched + end).collect();
+                return Ok(Ok(serde_json::from_slice(&line).unwrap_or_default()));
+            }
+            searched = self.received.len();
+            if let Waited::Ended(end) =
+                supervisor.wait(&self.child, deadline, timeout, is_open.then(|| self.channel.as_fd()))?
+            {
+                return Ok(Err(end));
+            }
+            let mut buffer = [0; 8192];
+            match self.channel.read(&mut buffer) {
+                Ok(length @ 1..) => self.received.extend_from_slice(&buffer[..length]),
+                Err(error) if error.kind() == ErrorKind::Interrupted => {}
+                _ => is_open = false,
+            }
+        }
+    }
+}
+
+impl Session for PytestSession {
+    fn pid(&self) -> tree::Pid {
+        self.child.pid()
+    }
+
+    fn collected(&self) -> &[String] {
+        &self.collected
+    }
+
+    fn run_test(&mut self, supervisor: &mut Supervisor<'_>, request: &TestRequest<'_>) -> Result<Answer> {
+        let TestRequest { test, next, env, cwd, timeout } = *request;
+        let env: BTreeMap<_, _> = env.iter().cloned().collect();
+        let cwd = cwd.map(|cwd| cwd.to_string_lossy());
+        self.send(&json!({ "test": test, "next": next, "isolation": self.isolation, "env": env, "cwd": cwd }), timeout);
+        let deadline = Instant::now() + timeout;
+        supervisor.asks_first = true;
+        let mut reported = None;
+        loop {
+            let message = match self.receive(supervisor, deadline, timeout)? {
+                Ok(message) => message,
+                Err(end) => {
+                    return Ok(Answer {
+                        end: CaseEnd::Process(end),
+                        leftovers: supervisor.finish()?,
+                        can_go_on: false,
+                    });
+                }
+            };
+            if let Some(status) = message.status {
+                reported = Some(CaseEnd::Reported(status, message.reason));
+            }
+            if !message.was_forked {
+                return Ok(Answer {
+                    end: reported.unwrap_or_else(|| CaseEnd::Process(End::of(exit_status(message.wait_status)))),
+                    leftovers: message.child.map(|child| supervisor.kill_session(child)).unwrap_or_default(),
+                    can_go_on: true,
+                });
+            }
+        }
+    }
+
+    fn hang_up(&self) {
+        let _ = self.channel.shutdown(std::net::Shutdown::Write);
+    }
+
+    /// Ending by itself, pytest tears session-wide fixtures down.
+    fn close(&mut self, supervisor: &mut Supervisor<'_>) -> Result<Vec<String>> {
+        self.hang_up();
+        let deadline = Instant::now() + self.timeout;
+        let mut problems = Vec::new();
+        let end = loop {
+            match self.receive(supervisor, deadline, self.timeout)? {
+                Ok(message) => problems.push(message.reason),
+                Err(end) => break end,
+            }
+        };
+        match end {
+            End::Exited(0) | End::Interrupted => {}
+            // One that only forks has seen no result, which a hook that sums them up may not survive.
+            End::Exited(_) if self.isolation == Isolation::Fork => {}
+            end => problems.push(format!("pytest ended badly after its last test: {}", end.describe())),
+        }
+        Ok(problems)
+    }
+}

@@ -1,0 +1,105 @@
+//! The seam between a backend and whatever builds it.
+
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+use xtask_base::{Error, Result, Spanned};
+
+use crate::artifact::Artifact;
+use crate::manifest::{Backend, Platform};
+
+/// Turns a backend's sources into artifacts. Several builds may call it at once.
+pub trait Builder: Sync {
+    /// The outcome, if the last build is known to be current without starting a process.
+    fn if_fresh(&self, job: &BuildJob<'_>) -> Result<Option<BuildOutcome>>;
+
+    /// Brings the backend up to date, with at most `threads` things at once. A failed build is an outcome.
+    fn build(&self, job: &BuildJob<'_>, threads: usize) -> Result<BuildOutcome>;
+}
+
+/// A backend with its conditions judged and its placeholders filled in.
+pub struct BuildJob<'p> {
+    pub backend: &'p Backend,
+    /// The builder's own, for this backend in this variant.
+    pub folder: PathBuf,
+    pub variant: &'p Variant,
+    pub platform: Option<&'p Platform>,
+    /// The words that start one of the platform's programs here.
+    pub emulator: Vec<String>,
+    /// Names and values. A later one wins.
+    pub defines: Vec<(&'p str, String)>,
+    pub targets: Vec<&'p Spanned<String>>,
+    /// What the backends that it depends on have built.
+    pub dependencies: Vec<Artifact>,
+}
+
+/// `%{build.N}`, given [`BuildJob::folder`]. The `cmake` crate chooses this name.
+pub fn tree_in(folder: &Path) -> PathBuf {
+    folder.join("build")
+}
+
+/// One way of building every backend. Each has folders of its own, so switching between them rebuilds nothing.
+#[derive(Clone, Debug, Default)]
+pub struct Variant {
+    pub release: bool,
+    /// For packaging: reproducible, with debug symbols, and with no path of this machine.
+    pub is_dist: bool,
+    pub platform: Option<String>,
+    /// Sorted.
+    pub sanitizers: Vec<String>,
+    /// Such as ccache.
+    pub compiler_cache: Option<PathBuf>,
+}
+
+impl Variant {
+    pub fn build_type(&self) -> &'static str {
+        if self.release || self.is_dist { "Release" } else { "Debug" }
+    }
+
+    pub fn folder(&self) -> String {
+        let kind = if self.is_dist { "dist".to_owned() } else { self.build_type().to_lowercase() };
+        [kind]
+            .into_iter()
+            .chain(self.platform.clone())
+            .chain(self.sanitizers.iter().cloned())
+            .collect::<Vec<_>>()
+            .join("-")
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum BuildStatus {
+    Built,
+    Fresh,
+    Skipped,
+    Failed,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct BuildOutcome {
+    pub name: String,
+    pub status: BuildStatus,
+    /// Why it was skipped or failed.
+    pub reason: Option<String>,
+    pub artifacts: Vec<Artifact>,
+    /// For a failure: the compiler's first error and the log's path.
+    #[serde(skip)]
+    pub error: Option<Error>,
+}
+
+impl BuildOutcome {
+    pub fn new(name: &str, status: BuildStatus, artifacts: Vec<Artifact>) -> BuildOutcome {
+        BuildOutcome { name: name.to_owned(), status, reason: None, artifacts, error: None }
+    }
+
+    pub fn failed(name: &str, error: Error) -> BuildOutcome {
+        let reason = Some(error.to_string());
+        BuildOutcome { reason, error: Some(error), ..BuildOutcome::new(name, BuildStatus::Failed, Vec::new()) }
+    }
+
+    /// Fails if the build did.
+    pub fn check(&self) -> Result<()> {
+        self.error.clone().map_or(Ok(()), Err)
+    }
+}

@@ -1,0 +1,103 @@
+//! A case's id: `suite::test[target,labels]::native`, where all but the suite and the test may be absent.
+
+use std::fmt;
+
+/// Parts may hold any text, separators too, so an id is made from its parts and never taken apart.
+#[derive(Clone, Debug)]
+pub struct CaseId<'p> {
+    suite: &'p str,
+    test: &'p str,
+    target: Option<&'p str>,
+    /// Its parameters and its row, joined by commas.
+    labels: Option<String>,
+    /// The id that an existing suite's own runner has for it.
+    native: Option<&'p str>,
+    text: String,
+}
+
+impl<'p> CaseId<'p> {
+    pub fn new(
+        suite: &'p str,
+        test: &'p str,
+        target: Option<&'p str>,
+        labels: &[String],
+        native: Option<&'p str>,
+    ) -> Self {
+        let labels = (!labels.is_empty()).then(|| labels.join(","));
+        CaseId { suite, test, target, labels, native, text: String::new() }.written()
+    }
+
+    fn written(mut self) -> Self {
+        self.text = [self.suite, "::", self.test, &self.brackets()].concat();
+        if let Some(native) = self.native {
+            self.text.push_str("::");
+            self.text.push_str(native);
+        }
+        self
+    }
+
+    pub fn on_target(&self, target: &'p str) -> Self {
+        CaseId { target: Some(target), ..self.clone() }.written()
+    }
+
+    /// Another test of the same existing suite or, with none, the case that stands for that suite.
+    pub fn with_native(&self, native: Option<&'p str>) -> Self {
+        CaseId { native, ..self.clone() }.written()
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.text
+    }
+
+    /// All but the suite.
+    pub fn name(&self) -> &str {
+        &self.text[self.suite.len() + "::".len()..]
+    }
+
+    /// `suite::test`, with which the ids of all its test's cases start.
+    pub fn test_prefix(&self) -> String {
+        [self.suite, "::", self.test].concat()
+    }
+
+    /// `[target,labels]`, or nothing.
+    pub fn brackets(&self) -> String {
+        match (self.target, self.labels.as_deref()) {
+            (None, None) => String::new(),
+            (Some(only), None) | (None, Some(only)) => ["[", only, "]"].concat(),
+            (Some(target), Some(labels)) => ["[", target, ",", labels, "]"].concat(),
+        }
+    }
+}
+
+impl fmt::Display for CaseId<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.text)
+    }
+}
+
+impl From<CaseId<'_>> for String {
+    fn from(id: CaseId<'_>) -> String {
+        id.text
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn parts_change_one_at_a_time_whatever_they_hold() {
+        let id =
+            CaseId::new("a::b", "t[x]", Some("cpu"), &["k:[cpu,".to_owned(), "row".to_owned()], Some("f.py::t[1]"));
+        assert_eq!(id.as_str(), "a::b::t[x][cpu,k:[cpu,,row]::f.py::t[1]");
+        assert_eq!(id.on_target("npu").name(), "t[x][npu,k:[cpu,,row]::f.py::t[1]");
+        assert_eq!(id.with_native(None).as_str(), "a::b::t[x][cpu,k:[cpu,,row]");
+        assert_eq!(id.test_prefix(), "a::b::t[x]");
+    }
+
+    #[test]
+    fn brackets_appear_only_around_something() {
+        assert_eq!(CaseId::new("s", "t", None, &[], None).as_str(), "s::t");
+        assert_eq!(CaseId::new("s", "t", None, &[String::new()], None).as_str(), "s::t[]");
+    }
+}

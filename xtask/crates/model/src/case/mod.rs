@@ -1,0 +1,154 @@
+//! One test with one target and one value for each parameter.
+
+mod id;
+
+use std::collections::HashMap;
+
+pub use self::id::CaseId;
+use crate::driver::{Breakage, Isolation, NativeTest};
+use crate::manifest::{EXTENDED, HARDWARE, Manifest, Pool, Target};
+use crate::suite::{Row, Suite, Test};
+
+#[derive(Clone, Debug)]
+pub struct Case<'p> {
+    pub id: CaseId<'p>,
+    pub suite: &'p Suite,
+    pub test: &'p Test,
+    pub target: Option<&'p Target>,
+    /// The independent ones, then the row's.
+    pub params: Vec<(&'p str, &'p str)>,
+    pub row: Option<&'p Row>,
+    pub marks: Vec<&'p str>,
+    pub skip: Option<Skip>,
+    pub origin: Origin<'p>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Origin<'p> {
+    /// A `run`, `steps` or `script` test.
+    Own,
+    /// It stands for a suite whose tests have not been listed.
+    Unlisted,
+    /// It stands for a suite whose tests could not be listed.
+    Broken(&'p Breakage),
+    /// `suite` is the id of the case that stood for its suite.
+    Native { suite: &'p str, test: &'p NativeTest },
+}
+
+#[derive(Clone, Debug)]
+pub struct Skip {
+    pub reason: String,
+    /// Whether the machine lacks something, which `--no-skips` makes a failure. Other skips are somebody's choice.
+    pub is_missing: bool,
+}
+
+/// What keeps cases together, in their written order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Group<'p> {
+    /// The `serial` cases of a suite file.
+    Serial(&'p str),
+    /// A pytest file on one target.
+    Session(&'p str, Option<&'p str>, &'p str),
+}
+
+/// In run order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Tier {
+    Hardware,
+    Ordinary,
+    Extended,
+}
+
+impl<'p> Case<'p> {
+    /// The id less its suite.
+    pub fn name(&self) -> &str {
+        self.id.name()
+    }
+
+    pub fn has_mark(&self, mark: &str) -> bool {
+        self.marks.contains(&mark)
+    }
+
+    pub fn param(&self, name: &str) -> Option<&'p str> {
+        self.params.iter().find(|(known, _)| *known == name).map(|(_, value)| *value)
+    }
+
+    pub fn backend(&self) -> Option<&'p str> {
+        self.target?.backend_name()
+    }
+
+    /// The test's pool, else the target's, and how many of its slots the case holds.
+    pub fn devices(&self, manifest: &'p Manifest) -> Option<(&'p Pool, usize)> {
+        let name = self.test.pool.as_ref().or_else(|| self.target?.pool.as_ref())?;
+        Some((manifest.pools.get(name)?, self.test.cards.unwrap_or(1) as usize))
+    }
+
+    pub fn tier(&self) -> Tier {
+        if self.has_mark(EXTENDED) {
+            Tier::Extended
+        } else if self.has_mark(HARDWARE) {
+            Tier::Hardware
+        } else {
+            Tier::Ordinary
+        }
+    }
+
+    pub fn stands_for_suite(&self) -> bool {
+        matches!(self.origin, Origin::Unlisted | Origin::Broken(_))
+    }
+
+    pub fn native(&self) -> Option<&'p NativeTest> {
+        if let Origin::Native { test, .. } = self.origin { Some(test) } else { None }
+    }
+
+    /// The cases that run whenever this one does, whatever the filters say.
+    pub fn companions(&self) -> Vec<String> {
+        self.siblings_and_reference(self.native().into_iter().flat_map(|test| &test.schedule.brings))
+    }
+
+    /// The cases that have to finish first, if they run.
+    pub fn predecessors(&self) -> Vec<String> {
+        self.siblings_and_reference(self.native().into_iter().flat_map(|test| &test.schedule.after))
+    }
+
+    /// The cases whose failure keeps this one from running.
+    pub fn prerequisites(&self) -> Vec<String> {
+        self.siblings_and_reference(self.native().into_iter().flat_map(|test| &test.schedule.requires))
+    }
+
+    fn siblings_and_reference(&self, native_ids: impl Iterator<Item = &'p String>) -> Vec<String> {
+        let siblings = native_ids.map(|id| self.id.with_native(Some(id)));
+        siblings.chain(self.reference_id()).map(String::from).collect()
+    }
+
+    /// The same case on the target that `compare` names, unless this is that one.
+    pub fn reference_id(&self) -> Option<CaseId<'p>> {
+        let (against, own) = (&self.test.compare.as_ref()?.against, &self.target?.name);
+        let differs = against.value != own.value && !self.stands_for_suite();
+        differs.then(|| self.id.on_target(against))
+    }
+
+    pub fn session(&self) -> Option<Group<'p>> {
+        let Origin::Native { suite, test } = self.origin else { return None };
+        let file = test.file.as_deref().filter(|_| {
+            self.test.recipe.native().is_some_and(|native| native.isolation() == Some(Isolation::Session))
+        })?;
+        Some(Group::Session(suite, self.target.map(|target| target.name.as_str()), file))
+    }
+
+    /// Cases of one group run one at a time.
+    pub fn group(&self) -> Option<Group<'p>> {
+        self.test.serial.then_some(Group::Serial(&self.suite.id)).or_else(|| self.session())
+    }
+}
+
+/// A group keeps its order, so all of it goes where its first case does.
+pub fn sort_by_tier(cases: &mut Vec<Case<'_>>) {
+    let mut group_tiers = HashMap::new();
+    let mut tiers: [Vec<Case<'_>>; 3] = Default::default();
+    for case in cases.drain(..) {
+        let tier = case.group().map_or(case.tier(), |group| *group_tiers.entry(group).or_insert(case.tier()));
+        tiers[tier as usize].push(case);
+    }
+    cases.extend(tiers.into_iter().flatten());
+}

@@ -1,0 +1,73 @@
+//! The tests that a suite turned out to have.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Default, Deserialize)]
+pub struct Listing {
+    pub tests: Vec<NativeTest>,
+    /// The files and folders that decide the listing. Without any, it is made anew for every run.
+    pub inputs: Vec<PathBuf>,
+}
+
+/// One test, as its own runner knows it.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct NativeTest {
+    pub id: String,
+    pub marks: Vec<String>,
+    pub params: Vec<(String, String)>,
+    /// Why its runner would not even start it.
+    pub skip: Option<String>,
+    /// Tests of one file may share a process.
+    pub file: Option<String>,
+    pub schedule: Schedule,
+    /// What the driver needs to run and judge it.
+    pub detail: serde_json::Value,
+}
+
+impl NativeTest {
+    /// The last part of its id.
+    pub fn short_name(&self) -> &str {
+        self.id.rsplit("::").next().unwrap_or_default()
+    }
+
+    pub fn detail<T: serde::de::DeserializeOwned + Default>(&self) -> T {
+        T::deserialize(&self.detail).unwrap_or_default()
+    }
+}
+
+/// How a test stands to the others of its suite, which are named by their own ids.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Schedule {
+    /// It starts after these, if they run.
+    pub after: Vec<String>,
+    /// These run whenever it does, whatever the filters say.
+    pub brings: Vec<String>,
+    /// It does not run if one of these has failed.
+    pub requires: Vec<String>,
+    /// No two tests that share one of these run at once.
+    pub locks: Vec<String>,
+    /// How many jobs it counts as.
+    pub threads: usize,
+    /// Whether what it leaves running, such as a server, lives until the run ends.
+    pub keeps_children: bool,
+}
+
+#[derive(Debug)]
+pub enum Discovery {
+    Tests(Vec<NativeTest>),
+    Broken(Breakage),
+}
+
+#[derive(Debug)]
+pub struct Breakage {
+    pub reason: String,
+    pub log: PathBuf,
+}
+
+/// By the id that a suite's cases all start with.
+pub type Discoveries = HashMap<String, Discovery>;

@@ -1,0 +1,111 @@
+//! The seam between a suite that exists already and the rest. A driver knows how its runner lists tests, runs one and
+//! reports on it. It shapes commands and reads what those leave behind; others start them.
+
+mod listing;
+mod server;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use xtask_base::{Environment, Result, WorkDir};
+use xtask_check::CaseEnd;
+
+pub use self::listing::{Breakage, Discoveries, Discovery, Listing, NativeTest, Schedule};
+pub use self::server::{Answer, Isolation, Server, Session, TestRequest};
+use crate::facts::Facts;
+use crate::manifest::Sdk;
+use crate::process::Process;
+use crate::syntax::{Fields, Node, Values};
+
+/// Every driver that this program has.
+pub type Drivers = &'static [DriverEntry];
+
+/// How a `[[test]]` names a driver.
+#[derive(Debug)]
+pub struct DriverEntry {
+    pub key: &'static str,
+    /// The further keys that only it takes.
+    pub own_keys: &'static [&'static str],
+    /// What its runner reads by itself, in a test's folder and in those above it.
+    pub config_files: &'static [&'static str],
+    /// Gets the value of `key`, and reads `own_keys`.
+    pub read: fn(&Node, &mut Fields<'_, '_>) -> Result<Arc<dyn Driver>>,
+}
+
+pub trait Driver: Send + Sync + std::fmt::Debug {
+    /// Writes the files that its commands need into the work folder.
+    fn install(&self, _work: &WorkDir) -> Result<()> {
+        Ok(())
+    }
+
+    /// Completes the process that lists the tests.
+    fn plan_listing(&self, setup: &Setup<'_>, process: &mut Process) -> Result<()>;
+
+    /// Reads what that process left. The error is the reason why the suite is broken.
+    fn read_listing(&self, traces: &Traces<'_>) -> Result<Listing, String>;
+
+    /// Completes the process that runs one test.
+    fn plan_test(&self, test: &NativeTest, setup: &Setup<'_>, process: &mut Process) -> Result<()>;
+
+    /// The runner's verdict on a test whose process has exited.
+    fn judge(&self, test: &NativeTest, traces: &Traces<'_>) -> Result<CaseEnd>;
+
+    /// Its process that runs many tests, if it has one.
+    fn server(&self) -> Option<&dyn Server> {
+        None
+    }
+
+    /// For `--changed`: the files that a test is made of, though no command names them.
+    fn inputs_of(&self, _test: &NativeTest) -> Vec<PathBuf> {
+        Vec::new()
+    }
+
+    /// Whether its tests also read files that nobody can name but their author, in `inputs`.
+    fn has_hidden_inputs(&self) -> bool {
+        false
+    }
+
+    /// Whether the listing is a command of this machine, rather than of the target.
+    fn lists_without_launcher(&self) -> bool {
+        false
+    }
+
+    /// Whether the listing compiles the tests, which takes long and may fail as a build.
+    fn builds_while_listing(&self) -> bool {
+        false
+    }
+}
+
+/// A `[[test]]`'s keys for its driver, filled in.
+pub struct Setup<'s> {
+    /// The value of the driver's own key.
+    pub subjects: Vec<String>,
+    pub args: Vec<String>,
+    /// The SDKs that the test uses.
+    pub sdks: Vec<&'s Sdk>,
+    /// For filling in the driver's own keys.
+    pub values: &'s dyn Values,
+    /// The suite's folder, or its staged mirror.
+    pub folder: &'s Path,
+    /// A file of this process's own, for the runner to report into.
+    pub report: &'s Path,
+    pub work: &'s WorkDir,
+    pub seed: u64,
+    /// Whether the `[[test]]` has a `timeout` of its own, and the factor for any other.
+    pub has_timeout: bool,
+    pub timeout_scale: f64,
+    pub facts: &'s dyn Facts,
+}
+
+impl Setup<'_> {
+    pub fn environment(&self) -> &Environment {
+        self.facts.environment()
+    }
+}
+
+/// What a process that has exited left behind.
+pub struct Traces<'t> {
+    pub code: i32,
+    pub log: &'t Path,
+    pub report: &'t Path,
+}

@@ -1,0 +1,76 @@
+//! A driver's process that starts once, and then runs tests on request.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use xtask_base::Result;
+use xtask_check::CaseEnd;
+use xtask_process::{End, Supervisor, tree};
+
+use crate::process::Process;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Isolation {
+    /// A file's tests run in order, in one process.
+    Session,
+    /// One process imports and collects, and forks for each test.
+    Fork,
+    /// Each test has a new process.
+    Process,
+}
+
+pub trait Server {
+    /// For messages, and for the names of its logs.
+    fn name(&self) -> &'static str;
+
+    fn isolation(&self) -> Isolation;
+
+    /// The variables by which a planned process is told to list tests or to run one. A server starts without them.
+    fn request_variables(&self) -> &'static [&'static str];
+
+    /// How many files of tests `paths` seem to hold, counting no further than `most`.
+    fn count_files(&self, paths: &[PathBuf], most: usize) -> usize;
+
+    /// Starts `process`, and waits until it has collected `files`, or all files, or has ended instead.
+    fn start(
+        &self,
+        supervisor: &mut Supervisor<'_>,
+        process: Process,
+        files: Option<&[PathBuf]>,
+    ) -> Result<Result<Box<dyn Session>, End>>;
+}
+
+/// A server that has started. Its methods take the supervisor that started it.
+pub trait Session: Send {
+    fn pid(&self) -> tree::Pid;
+
+    /// The ids of the tests that it can run.
+    fn collected(&self) -> &[String];
+
+    fn run_test(&mut self, supervisor: &mut Supervisor<'_>, request: &TestRequest<'_>) -> Result<Answer>;
+
+    /// Tells it that no more tests will come.
+    fn hang_up(&self);
+
+    /// Lets it end by itself, and returns what went wrong as it did.
+    fn close(&mut self, supervisor: &mut Supervisor<'_>) -> Result<Vec<String>>;
+}
+
+pub struct TestRequest<'r> {
+    pub test: &'r str,
+    /// The test that will follow it in this process.
+    pub next: Option<&'r str>,
+    /// The variables that differ from case to case.
+    pub env: &'r [(String, String)],
+    /// Unless it is the server's own.
+    pub cwd: Option<&'r Path>,
+    pub timeout: Duration,
+}
+
+pub struct Answer {
+    pub end: CaseEnd,
+    /// What the test left running.
+    pub leftovers: Vec<String>,
+    pub can_go_on: bool,
+}

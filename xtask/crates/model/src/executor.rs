@@ -1,0 +1,87 @@
+//! The seam between a planned run and wherever it takes place, and the events that cross it.
+
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use xtask_base::{Diagnostic, Result};
+use xtask_check::Verdict;
+
+use crate::results::{Record, Results};
+
+/// Runs the selected cases somewhere.
+pub trait Executor {
+    /// Calls `report` on this thread. After an error no more cases start, but all is still torn down.
+    fn run(&self, report: &mut dyn FnMut(Event) -> Result<()>) -> Result<()>;
+
+    /// Keeps what a later run can use of this one's results.
+    fn remember(&self, _results: &Results) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// `case` is a place among the selected cases.
+#[derive(Debug)]
+pub enum Event {
+    /// A line of progress.
+    Status {
+        verb: &'static str,
+        subject: String,
+    },
+    /// It does not run, for the reason that it has from being selected.
+    Skipped {
+        case: usize,
+    },
+    /// `--changed` found no reason to run it.
+    Unchanged {
+        case: usize,
+    },
+    Started {
+        case: usize,
+    },
+    /// Only under `--no-capture`.
+    Output(Vec<u8>),
+    Finished(Box<Finished>),
+    /// Another process has run it and judged it.
+    Recorded {
+        case: usize,
+        record: Box<Record>,
+    },
+    /// Other processes hold every device that the remaining cases could use.
+    Stalled {
+        pool: String,
+    },
+    /// Something that belongs to no one case. An error fails the run.
+    Diagnostic(Diagnostic),
+    /// A batch of events is complete.
+    Tick,
+}
+
+/// A case that a worker is done with.
+#[derive(Debug)]
+pub struct Finished {
+    pub case: usize,
+    pub outcome: Outcome,
+    pub started: Instant,
+    pub duration: Duration,
+    pub worker: usize,
+    pub devices: Vec<String>,
+    pub dir: Option<PathBuf>,
+    pub commands: Vec<Vec<String>>,
+}
+
+/// What became of a case.
+#[derive(Debug)]
+pub struct Outcome {
+    pub verdict: Verdict,
+    pub attempts: u32,
+    /// The case's log, or that of the fixture that kept it from running.
+    pub log: Option<PathBuf>,
+    /// Worth knowing, but no part of the verdict.
+    pub notes: Vec<String>,
+}
+
+impl From<Verdict> for Outcome {
+    fn from(verdict: Verdict) -> Outcome {
+        Outcome { verdict, attempts: 0, log: None, notes: Vec::new() }
+    }
+}

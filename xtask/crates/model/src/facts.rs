@@ -1,0 +1,72 @@
+//! What `select` and `plan` need to know about the machine. `prepare` finds it out; tests make it up.
+
+use std::path::{Path, PathBuf};
+
+use xtask_base::{Environment, Result, Span};
+
+use crate::artifact::Artifact;
+use crate::manifest::OptionValue;
+use crate::syntax::{Atom, Condition, Placeholder, Truth};
+
+/// The backends among which a bare `%{exe.N}`, `%{lib.N}` or `lib(N)` is looked for.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct BackendScope<'a> {
+    /// The target's own backend, whose hit wins.
+    pub own: Option<&'a str>,
+    /// The others that the test names. Their `depends` count too. With no backend named at all, every one counts.
+    pub named: &'a [&'a str],
+}
+
+/// Asking never builds or installs anything.
+///
+/// Every answer is asked for once a case, from several threads, so it must be cheap the second time.
+pub trait Facts: Sync {
+    fn environment(&self) -> &Environment;
+
+    fn option(&self, name: &str) -> &OptionValue;
+
+    /// Answers a question about the machine. `lib(x)` is unknown until the backends behind it have been built.
+    fn answer(&self, atom: &Atom, lookup: BackendScope<'_>) -> Result<Truth>;
+
+    /// Why an SDK cannot be used, with the command that would install it.
+    fn sdk_absence(&self, sdk: &str) -> Result<Option<String>>;
+
+    /// Why a backend cannot be built here: its `requires`, an absent SDK, or the same of a dependency.
+    fn backend_absence(&self, backend: &str) -> Result<Option<String>>;
+
+    /// The folders that go first on PATH for a test that uses this SDK.
+    fn sdk_bin(&self, sdk: &str) -> Result<Vec<PathBuf>>;
+
+    /// The interpreter that belongs to an SDK which is present, if it has one.
+    fn sdk_python(&self, sdk: &str) -> Result<Option<PathBuf>>;
+
+    /// The file of a `[library]`, if it is there.
+    fn library(&self, name: &str) -> Result<Option<PathBuf>>;
+
+    /// What a backend has built. None if it has not been built, or was skipped.
+    fn artifacts(&self, backend: &str) -> Option<&[Artifact]>;
+
+    /// The value of `root`, `here`, `datasets`, `env.*`, `option.*`, `sdk.*`, `python.*`, `build.*`, `lib.*` or `exe.*`.
+    fn value(&self, placeholder: &Placeholder, span: &Span, lookup: BackendScope<'_>) -> Result<String>;
+
+    /// A built backend's plugin: the CMake target `chosen`, else its `plugin`, else its only shared or module library.
+    fn plugin(&self, backend: &str, chosen: Option<&str>) -> Result<PathBuf>;
+
+    /// `XTASK_LIB_*` and `XTASK_EXE_*` for all that the named backends have built.
+    fn artifact_variables(&self, lookup: BackendScope<'_>) -> Result<Vec<(String, String)>>;
+
+    /// Where `--bundle`s have libraries that programs of the build may be linked to.
+    fn bundled_library_folders(&self) -> Vec<PathBuf>;
+
+    /// The `ctest` program, and a backend's build folder and configuration.
+    fn ctest(&self, backend: &str) -> Result<(PathBuf, PathBuf, String)>;
+
+    /// Where the CMake that this tool installed is, when the machine has none.
+    fn own_cmake_folder(&self) -> Option<PathBuf>;
+
+    /// A text file that a suite names.
+    fn file(&self, path: &Path) -> Result<Span>;
+
+    /// The reason for a skip when `condition` is required but false, with the fix where one is known.
+    fn explain_unmet(&self, condition: &Condition) -> String;
+}

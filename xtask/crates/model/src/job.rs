@@ -1,0 +1,111 @@
+//! Everything that running a case, or listing a suite, takes.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use xtask_base::{Fingerprint, Key};
+use xtask_check::Expectation;
+
+use crate::driver::{Driver, NativeTest, Server};
+use crate::process::Process;
+
+pub struct Job<'p> {
+    /// In the order in which they are set up.
+    pub fixtures: Vec<FixtureJob>,
+    pub process: Process,
+    pub expectation: Expectation,
+    pub log: PathBuf,
+    /// `%{collate}`, when it is used.
+    pub collate: Option<PathBuf>,
+    /// All that its backends have built, any of which it may load.
+    pub artifacts: Vec<PathBuf>,
+    pub native: Option<NativeJob<'p>>,
+}
+
+#[derive(Clone, Debug)]
+pub struct FixtureJob {
+    pub name: String,
+    pub process: Process,
+    pub teardown: Option<Vec<String>>,
+    /// Where it runs. For a cached one the name is a hash of its expansion, so equal expansions meet there.
+    pub folder: PathBuf,
+    /// For a cached one, where this case's copy goes.
+    pub copy: Option<PathBuf>,
+}
+
+impl FixtureJob {
+    pub fn log(&self) -> PathBuf {
+        self.folder.with_added_extension("log")
+    }
+}
+
+impl Fingerprint for FixtureJob {
+    fn add_to(&self, key: &mut Key) {
+        let FixtureJob { name, process, teardown, folder, copy } = self;
+        key.add(&[name, process, teardown, folder, copy]);
+    }
+}
+
+/// What a case has for being part of such a suite.
+pub struct NativeJob<'p> {
+    pub driver: &'p dyn Driver,
+    pub test: &'p NativeTest,
+    pub report: PathBuf,
+    pub session: Option<SessionJob<'p>>,
+}
+
+/// For a runner that serves many tests from one process.
+pub struct SessionJob<'p> {
+    pub suite: &'p str,
+    pub test: &'p NativeTest,
+    pub server: &'p dyn Server,
+    /// The process to start, with [`SessionJob::OWN_FOLDER`] for the case's folder. Equal ones serve each other's cases.
+    pub template: Process,
+    /// For starting and ending it. A test with a `timeout` of its own is no reason for another process.
+    pub patience: Duration,
+    /// The variables that differ from case to case, which are set just before each.
+    pub own_env: Vec<(String, String)>,
+}
+
+impl SessionJob<'_> {
+    pub const OWN_FOLDER: &'static str = "/%{own}";
+}
+
+pub fn report_path(folder: &Path) -> PathBuf {
+    folder.with_added_extension("report.json")
+}
+
+/// How to list one suite's tests.
+pub struct ListingJob {
+    pub id: String,
+    pub driver: Arc<dyn Driver>,
+    pub process: Process,
+    /// The job's files lie beside this path, with extensions.
+    pub folder: PathBuf,
+    pub server: Option<ListingServer>,
+}
+
+/// For a suite whose listing process could go on to run its tests.
+pub struct ListingServer {
+    /// As in [`SessionJob`].
+    pub template: Process,
+    /// The files and folders whose tests may run side by side.
+    pub parallel_paths: Vec<PathBuf>,
+}
+
+/// What the scheduler hands to a worker.
+#[derive(Clone, Debug, Default)]
+pub struct Task<'p> {
+    /// Places among the selected cases: one, or one file's that share a process.
+    pub cases: Vec<usize>,
+    pub threads: usize,
+    /// A pool's name, and how many of its slots.
+    pub devices: Option<(&'p str, usize)>,
+    /// What no other running task may hold: each a suite's id, and a name within it.
+    pub locks: Vec<(&'p str, &'p str)>,
+    /// The tasks that have to finish first.
+    pub after: Vec<usize>,
+    /// The cases whose failure keeps it from running.
+    pub requires: Vec<usize>,
+}

@@ -1,0 +1,45 @@
+//! What the stages hand to each other: manifests, suites, cases, jobs, events and results, and the traits between them.
+
+mod artifact;
+mod builder;
+mod case;
+mod collate;
+mod driver;
+mod executor;
+mod facts;
+mod job;
+mod manifest;
+mod process;
+mod project;
+mod results;
+mod suite;
+mod syntax;
+
+pub use self::artifact::{Artifact, ArtifactKind};
+pub use self::builder::{BuildJob, BuildOutcome, BuildStatus, Builder, Variant, tree_in};
+pub use self::case::{Case, CaseId, Origin, Skip, Tier, sort_by_tier};
+pub use self::collate::{BASE_VARIABLE, TestName};
+pub use self::driver::{
+    Answer, Breakage, Discoveries, Discovery, Driver, DriverEntry, Drivers, Isolation, Listing, NativeTest, Schedule,
+    Server, Session, Setup, TestRequest, Traces,
+};
+pub use self::executor::{Event, Executor, Finished, Outcome};
+pub use self::facts::{BackendScope, Facts};
+pub use self::job::{FixtureJob, Job, ListingJob, ListingServer, NativeJob, SessionJob, Task, report_path};
+pub use self::manifest::{
+    Backend, CollateProfiles, EXTENDED, FULL_ONLY, HARDWARE, Library, Manifest, OptionType, OptionValue, Platform,
+    Pool, ProjectOption, Sdk, Target,
+};
+pub use self::process::{Process, REDUCED_VARIABLE, Stage, case_launcher, is_case_variable, scaled_timeout};
+pub use self::project::{MANIFEST_NAME, Project, Suites};
+pub use self::results::{
+    DONE_NAME, Difference, Document, History, Placement, RESULTS_FORMAT, RESULTS_NAME, Record, Repeat, Results,
+    RunStore, Shard, Share, Summary, Versioned,
+};
+pub use self::suite::{
+    AbnormalEnd, Action, CheckFileKeys, Compare, Fixture, Margin, Native, Overlay, Recipe, Row, Suite, Test, TextRules,
+};
+pub use self::syntax::{
+    Atom, Condition, Entry, Fields, Holds, Kind, List, Map, Mention, NameSet, Needle, Node, Part, PatternTemplate,
+    Placeholder, Predicate, Template, Truth, Values, When, Words,
+};

@@ -1,0 +1,69 @@
+//! How a backend is released, and the platforms that it can be built for.
+
+use std::path::PathBuf;
+
+use xtask_audit::version_numbers;
+use xtask_base::{Result, Spanned, files};
+
+use super::project_mentions;
+use crate::syntax::{ARCHITECTURES, Fields, Kind, List, Template, Words};
+
+/// The keys of a `[backend]` that only `dist` reads.
+#[derive(Debug)]
+pub struct Release {
+    pub version: Option<Spanned<String>>,
+    /// Names or globs.
+    pub exports: List<String>,
+    pub strict_exports: bool,
+    pub max_glibc: Option<Spanned<String>>,
+    pub allowed_dependencies: Option<List<String>>,
+    /// What is loaded before the plugin.
+    pub hosts: List<Template>,
+    pub license: Option<Spanned<String>>,
+    pub extra_files: List<Spanned<String>>,
+}
+
+impl Release {
+    pub fn from_fields(fields: &mut Fields<'_, '_>) -> Result<Release> {
+        let release = Release {
+            version: fields.optional("version")?,
+            exports: fields.or_default("exports")?,
+            strict_exports: fields.or_default("strict_exports")?,
+            max_glibc: fields.optional("max_glibc")?,
+            allowed_dependencies: fields.optional("allowed_dependencies")?,
+            hosts: fields.or_default("hosts")?,
+            license: fields.optional("license")?,
+            extra_files: fields.or_default("extra_files")?,
+        };
+        match release.max_glibc.as_ref().filter(|version| version_numbers(version).is_none()) {
+            Some(version) => Err(version.span.error("write a version such as \"2.28\"")),
+            None => Ok(release),
+        }
+    }
+}
+
+/// Another machine to build for, and to run tests as.
+#[derive(Debug)]
+pub struct Platform {
+    pub name: Spanned<String>,
+    pub toolchain: Option<Spanned<PathBuf>>,
+    pub launcher: Option<Words>,
+    /// What `arch(…)` is true for.
+    pub arch: String,
+}
+
+impl Platform {
+    pub fn read(name: Spanned<String>, fields: &mut Fields<'_, '_>) -> Result<Platform> {
+        let toolchain: Option<Spanned<String>> = fields.optional("toolchain")?;
+        let named = name.split('-').find(|part| ARCHITECTURES.contains(part));
+        let platform = Platform {
+            toolchain: toolchain
+                .map(|path| Spanned { value: files::resolve(path.span.folder(), &path.value), span: path.span }),
+            launcher: fields.optional("launcher")?,
+            arch: fields.optional("arch")?.unwrap_or_else(|| named.unwrap_or(std::env::consts::ARCH).to_owned()),
+            name,
+        };
+        project_mentions(fields.context, &[Kind::Sdk])?;
+        Ok(platform)
+    }
+}

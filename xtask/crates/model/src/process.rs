@@ -1,0 +1,154 @@
+//! Exact commands, with their environment and files.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use xtask_base::{Environment, Fingerprint, Key, files};
+use xtask_process::{Launch, Launcher};
+
+use crate::syntax::{Kind, Placeholder};
+
+const LONGEST_TIMEOUT: Duration = Duration::from_secs(365 * 24 * 3600);
+
+pub const REDUCED_VARIABLE: &str = "XTASK_REDUCED";
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Process {
+    pub steps: Vec<Vec<String>>,
+    /// A shell reports a child's signal as an exit code.
+    pub is_script: bool,
+    /// What is laid over the caller's environment.
+    pub env: BTreeMap<String, String>,
+    /// What is taken out of it.
+    pub unset: Vec<String>,
+    pub cwd: PathBuf,
+    /// `%{tmp}`, when it is used.
+    pub tmp: Option<PathBuf>,
+    /// Other folders that have to exist.
+    pub folders: Vec<PathBuf>,
+    pub files: Vec<(PathBuf, String)>,
+    pub timeout: Duration,
+    pub stage: Option<Stage>,
+    /// Globs, each with the folder that it starts from.
+    pub inputs: Vec<(PathBuf, String)>,
+    /// It cannot start while one of these is missing.
+    pub required_files: Vec<PathBuf>,
+    /// Why it cannot start at all.
+    pub obstacle: Option<String>,
+}
+
+impl Process {
+    pub fn launch(&self) -> Launch<'_> {
+        Launch { env: &self.env, unset: &self.unset, cwd: &self.cwd }
+    }
+
+    /// The value that a variable will have in it.
+    pub fn variable<'v>(&'v self, name: &str, inherited: &'v Environment) -> Option<&'v str> {
+        self.env.get(name).map(String::as_str).or_else(|| inherited.get(name))
+    }
+
+    /// Why it cannot start now.
+    pub fn why_not_started(&self) -> Option<String> {
+        let missing = self.required_files.iter().find(|file| !file.exists());
+        self.obstacle.clone().or_else(|| Some(format!("it requires the file {}", missing?.display())))
+    }
+
+    /// Replaces a folder's path wherever it stands in the command, the environment or the working folder.
+    pub fn move_folder(&mut self, from: &str, to: &str) {
+        for text in self.steps.iter_mut().flatten().chain(self.env.values_mut()) {
+            *text = text.replace(from, to);
+        }
+        self.cwd = self.cwd.to_string_lossy().replace(from, to).into();
+    }
+
+    /// Puts `folders` first in a variable such as PATH. Returns those that it cannot hold, for having a `:`.
+    ///
+    /// It adds no empty entry, which would mean "here".
+    pub fn prepend_to(&mut self, variable: &str, folders: &[PathBuf], inherited: &Environment) -> Vec<String> {
+        let (mut entries, mut refused) = (Vec::new(), Vec::new());
+        for folder in folders.iter().map(|folder| folder.display().to_string()) {
+            if folder.contains(':') {
+                refused.push(folder);
+            } else if !entries.contains(&folder) {
+                entries.push(folder);
+            }
+        }
+        if !entries.is_empty() {
+            let earlier = self.env.remove(variable).or_else(|| inherited.get(variable).map(str::to_owned));
+            entries.extend(earlier.filter(|earlier| !earlier.is_empty()));
+            self.env.insert(variable.to_owned(), entries.join(":"));
+        }
+        refused
+    }
+}
+
+impl Fingerprint for Process {
+    fn add_to(&self, key: &mut Key) {
+        let Process {
+            steps,
+            is_script,
+            env,
+            unset,
+            cwd,
+            tmp,
+            folders,
+            files,
+            timeout,
+            stage,
+            inputs,
+            required_files,
+            obstacle,
+        } = self;
+        key.add(&[steps, is_script, env, unset, cwd, tmp, folders, files]);
+        key.add(&[timeout, stage, inputs, required_files, obstacle]);
+    }
+}
+
+/// A copy of a suite's folder, at its own place below a mirror of the root, with links added.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Stage {
+    pub root: PathBuf,
+    pub folder: PathBuf,
+    pub mirror: PathBuf,
+    /// Paths from `folder`, and what each points at.
+    pub links: Vec<(PathBuf, PathBuf)>,
+    /// Never part of the copy.
+    pub work_dir: PathBuf,
+    /// The names of the files in the folders above that a suite's own runner takes for part of it.
+    pub config_files: Vec<&'static str>,
+}
+
+impl Stage {
+    /// Where a path of the suite's folder, or of one above it, is in the mirror. Any other stays as it is.
+    pub fn mirror_of(&self, path: &Path) -> PathBuf {
+        path.strip_prefix(&self.root).map_or(path.to_owned(), |below| files::resolve(&self.mirror, below))
+    }
+
+    pub fn original_of(&self, path: &Path) -> PathBuf {
+        path.strip_prefix(&self.mirror).map_or(path.to_owned(), |below| files::resolve(&self.root, below))
+    }
+}
+
+impl Fingerprint for Stage {
+    fn add_to(&self, key: &mut Key) {
+        let Stage { root, folder, mirror, links, work_dir, config_files } = self;
+        key.add(&[root, folder, mirror, links, work_dir, config_files]);
+    }
+}
+
+/// Whether a variable is one that this tool sets for cases. One inherited from an outer run must not leak into ours.
+pub fn is_case_variable(name: &str) -> bool {
+    // XTASK_PYTHON_* is also an input: it names an SDK's interpreter.
+    name == REDUCED_VARIABLE
+        || Placeholder::from_variable(name).is_some_and(|placeholder| placeholder.kind != Kind::Python)
+}
+
+pub fn scaled_timeout(seconds: f64, scale: f64) -> Duration {
+    Duration::try_from_secs_f64(seconds * scale).map_or(LONGEST_TIMEOUT, |scaled| scaled.min(LONGEST_TIMEOUT))
+}
+
+/// The launcher for cases, and for whatever else runs as they do.
+pub fn case_launcher(environment: &Environment) -> Launcher<'_> {
+    Launcher::new(environment, is_case_variable)
+}

@@ -1,0 +1,171 @@
+//! A case's result as scripts read it and as it is stored. Fields may be added here, never renamed or dropped.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use xtask_base::Finding;
+use xtask_check::{Status, Verdict};
+
+use super::shard::Share;
+use crate::case::Case;
+
+pub const RESULTS_FORMAT: u32 = 1;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Record {
+    pub id: String,
+    pub status: Status,
+    pub reason: Option<String>,
+    pub target: Option<String>,
+    pub params: serde_json::Map<String, serde_json::Value>,
+    pub marks: Vec<String>,
+    pub seconds: f64,
+    pub attempts: u32,
+    pub cached: bool,
+    pub log: Option<PathBuf>,
+    pub dir: Option<PathBuf>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub findings: Vec<Finding>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
+    /// The end of a failed case's log, for reports that are made where the log is not.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub log_tail: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ran: Option<Placement>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub repeat: Option<Repeat>,
+}
+
+/// When and where a case ran.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Placement {
+    /// Seconds from the start of the run.
+    pub start: f64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shard: Option<usize>,
+    pub worker: usize,
+    pub devices: Vec<String>,
+}
+
+/// How to get back to a failed case.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Repeat {
+    pub file: PathBuf,
+    pub line: usize,
+    /// What the case executed, each quoted for a shell.
+    pub steps: Vec<String>,
+    pub command: String,
+}
+
+impl Record {
+    /// A case that has not run: selected, or skipped with its reason.
+    pub fn of(case: &Case<'_>) -> Record {
+        Record {
+            status: if case.skip.is_some() { Status::Skipped } else { Status::Selected },
+            reason: case.skip.as_ref().map(|skip| skip.reason.clone()),
+            target: case.target.map(|target| target.name.value.clone()),
+            params: case.params.iter().map(|(name, value)| ((*name).to_owned(), (*value).into())).collect(),
+            marks: case.marks.iter().map(|mark| (*mark).to_owned()).collect(),
+            ..Record::bare(case.id.as_str(), Verdict::from_findings(Vec::new()))
+        }
+    }
+
+    /// A case of which only the id and the verdict are known.
+    pub fn bare(id: &str, verdict: Verdict) -> Record {
+        Record {
+            id: id.to_owned(),
+            status: verdict.status,
+            reason: verdict.reason,
+            target: None,
+            params: serde_json::Map::new(),
+            marks: Vec::new(),
+            seconds: 0.0,
+            attempts: 0,
+            cached: false,
+            log: None,
+            dir: None,
+            findings: verdict.findings,
+            notes: Vec::new(),
+            log_tail: Vec::new(),
+            ran: None,
+            repeat: None,
+        }
+    }
+
+    pub fn with(self, verdict: Verdict) -> Record {
+        Record { status: verdict.status, reason: verdict.reason, findings: verdict.findings, ..self }
+    }
+}
+
+/// The last line of a run's results.
+#[derive(Serialize, Deserialize)]
+pub struct Footer {
+    /// What fails the run, but belongs to no case.
+    pub problems: Vec<String>,
+}
+
+/// `passed` and `failed` are totals; the statuses after `skipped` are counted within them.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Summary {
+    pub passed: usize,
+    pub failed: usize,
+    pub skipped: usize,
+    pub xfailed: usize,
+    pub flaky: usize,
+    pub xpassed: usize,
+    pub error: usize,
+    pub timeout: usize,
+    pub crashed: usize,
+    pub cached: usize,
+    /// The cases that `list` would run.
+    pub selected: usize,
+    pub deselected: usize,
+}
+
+impl Summary {
+    pub fn count(&mut self, status: Status) {
+        self.passed += usize::from(status.is_pass());
+        self.failed += usize::from(status.is_failure());
+        match status {
+            Status::Selected => self.selected += 1,
+            Status::Skipped => self.skipped += 1,
+            Status::Xfailed => self.xfailed += 1,
+            Status::Flaky => self.flaky += 1,
+            Status::Xpassed => self.xpassed += 1,
+            Status::Error => self.error += 1,
+            Status::Timeout => self.timeout += 1,
+            Status::Crashed => self.crashed += 1,
+            Status::Passed | Status::Failed => {}
+        }
+    }
+}
+
+/// What `test --json` and `list --json` print.
+#[derive(Serialize)]
+pub struct Document<'d, Cases> {
+    pub format: u32,
+    pub cases: Cases,
+    pub summary: &'d Summary,
+    /// How many cases each rule left out.
+    pub deselected: &'d BTreeMap<&'static str, usize>,
+    /// As in [`Footer`].
+    pub problems: &'d [String],
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shard: Option<&'d Share>,
+}
+
+/// Any other document of `--json`.
+#[derive(Serialize)]
+pub struct Versioned<T> {
+    format: u32,
+    #[serde(flatten)]
+    contents: T,
+}
+
+impl<T> Versioned<T> {
+    pub fn new(contents: T) -> Self {
+        Versioned { format: RESULTS_FORMAT, contents }
+    }
+}

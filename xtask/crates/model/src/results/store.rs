@@ -1,0 +1,161 @@
+//! A run's folder, `runs/<time>-<pid>`, with its results written as cases finish.
+
+use std::fs::{File, TryLockError};
+use std::io::{BufWriter, Write};
+use std::path::{Path, PathBuf};
+use std::thread::JoinHandle;
+
+use xtask_base::files::{self, Lock};
+use xtask_base::{Area, Error, IoContext, Progress, Result, WorkDir, program};
+
+use super::record::{Footer, RESULTS_FORMAT, Record};
+use super::shard::Share;
+use crate::case::Case;
+use crate::driver::Drivers;
+
+pub const RESULTS_NAME: &str = "results.jsonl";
+/// A Slurm shard writes this last.
+pub const DONE_NAME: &str = "done";
+const RUNS_KEPT: usize = 10;
+
+pub struct RunStore {
+    path: PathBuf,
+    results: BufWriter<File>,
+    /// Held while the run lasts, which keeps other runs from pruning it.
+    _lock: Option<Lock>,
+    pruning: Option<JoinHandle<()>>,
+}
+
+impl RunStore {
+    /// A folder that no other run has. Names sort by age.
+    pub fn new_folder(work: &WorkDir) -> PathBuf {
+        work.path(Area::Runs).join(format!(
+            "{}-{}",
+            jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S%.3f"),
+            std::process::id()
+        ))
+    }
+
+    pub fn latest(work: &WorkDir) -> Result<PathBuf> {
+        runs_in(work).pop().ok_or_else(|| {
+            Error::usage("no run is stored here").help(format!("run `{} test`, or name the results", program()))
+        })
+    }
+
+    pub fn remove_all(work: &WorkDir) -> Result<()> {
+        prune(work, 0)?;
+        let _ = std::fs::remove_dir(work.path(Area::Runs));
+        Ok(())
+    }
+
+    /// Clears an earlier run out of a folder that the user chose. What the user has put there since stays.
+    pub fn reclaim(folder: &Path, drivers: Drivers) -> Result<()> {
+        let entries: Vec<_> = folder.read_dir().into_iter().flatten().flatten().collect();
+        let refuse =
+            |why| Error::usage(format!("--run-dir: {} {why}", folder.display())).help("name a new or empty folder");
+        if entries.is_empty() {
+            return Ok(());
+        } else if !holds_run(folder) {
+            return Err(refuse("has files that no run wrote"));
+        } else if is_in_use(folder) {
+            return Err(refuse("is in use by another run"));
+        }
+        for entry in entries {
+            if is_written_by_runs(&entry.file_name().to_string_lossy(), drivers) {
+                files::remove(&entry.path())?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn create(
+        folder: &Path,
+        work: &WorkDir,
+        cases: &[Case<'_>],
+        share: Option<&Share>,
+        progress: &dyn Progress,
+    ) -> Result<RunStore> {
+        files::create_ignored_dir(folder)?;
+        let path = folder.join(RESULTS_NAME);
+        let results = BufWriter::new(File::create(&path).cannot("create", &path)?);
+        let _lock = Lock::wait_or_warn(&path, progress);
+        let work = work.clone();
+        let pruning = Some(std::thread::spawn(move || drop(prune(&work, RUNS_KEPT))));
+        let mut store = RunStore { path, results, _lock, pruning };
+        let ids: Vec<&str> = cases.iter().map(|case| case.id.as_str()).collect();
+        let started = jiff::Timestamp::now().to_string();
+        store.write_line(
+            &serde_json::json!({ "format": RESULTS_FORMAT, "started": started, "shard": share, "ids": ids }),
+        )?;
+        store.flush()?;
+        Ok(store)
+    }
+
+    pub fn append(&mut self, record: &Record) -> Result<()> {
+        self.write_line(record)
+    }
+
+    /// Ends the results with what went wrong outside any case.
+    pub fn finish(&mut self, problems: &[String]) -> Result<()> {
+        self.write_line(&Footer { problems: problems.to_owned() }).and_then(|()| self.flush())
+    }
+
+    fn write_line(&mut self, value: &impl serde::Serialize) -> Result<()> {
+        serde_json::to_writer(&mut self.results, value).cannot("write", &self.path)?;
+        self.results.write_all(b"\n").cannot("write", &self.path)
+    }
+
+    pub fn flush(&mut self) -> Result<()> {
+        self.results.flush().cannot("write", &self.path)
+    }
+}
+
+impl Drop for RunStore {
+    fn drop(&mut self) {
+        let _ = self.pruning.take().map(JoinHandle::join);
+    }
+}
+
+fn holds_run(folder: &Path) -> bool {
+    files::is_own_dir(folder) && folder.join(RESULTS_NAME).is_file()
+}
+
+fn is_in_use(folder: &Path) -> bool {
+    File::open(folder.join(RESULTS_NAME))
+        .is_ok_and(|results| matches!(results.try_lock_shared(), Err(TryLockError::WouldBlock)))
+}
+
+/// The results themselves are left to be overwritten, so that a killed run leaves the folder known as a run's.
+fn is_written_by_runs(name: &str, drivers: Drivers) -> bool {
+    // A driver's servers are numbered, and so are the submissions to Slurm.
+    let is_numbered = name.split_once('-').is_some_and(|(kind, number)| {
+        let is_ours = kind == "attempt" || drivers.iter().any(|driver| driver.key == kind);
+        is_ours && number.starts_with(|c: char| c.is_ascii_digit())
+    });
+    is_numbered || files::is_escaped_name(name) || ["fixtures", DONE_NAME].contains(&name)
+}
+
+/// Oldest first.
+fn runs_in(work: &WorkDir) -> Vec<PathBuf> {
+    let is_ours = |folder: &PathBuf| {
+        let name = folder.file_name().unwrap_or_default().to_string_lossy();
+        name.chars().all(|c| c.is_ascii_digit() || "-.".contains(c)) && holds_run(folder)
+    };
+    let mut folders: Vec<PathBuf> = work
+        .path(Area::Runs)
+        .read_dir()
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path())
+        .filter(is_ours)
+        .collect();
+    folders.sort_unstable();
+    folders
+}
+
+/// One that cannot be removed does not keep the others.
+fn prune(work: &WorkDir, kept: usize) -> Result<()> {
+    let old = runs_in(work).into_iter().rev().skip(kept).filter(|folder| !is_in_use(folder));
+    old.map(|folder| files::remove_dir(&folder)).fold(Ok(()), Result::and)
+}

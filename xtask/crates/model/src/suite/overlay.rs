@@ -1,0 +1,86 @@
+//! `[[test.case]]`: keys for some of the tests of a suite that exists already.
+
+use std::collections::HashMap;
+use std::sync::Mutex;
+
+use xtask_base::{Result, Span, Spanned};
+
+use super::action::Action;
+use super::test::Test;
+use crate::driver::Drivers;
+use crate::syntax::{Condition, Context, Fields, Node, Value};
+
+/// A `[[test.case]]`: keys for some of the collected tests.
+#[derive(Debug)]
+pub struct Overlay {
+    /// A glob on the test's own id.
+    pub pattern: Option<Spanned<String>>,
+    pub condition: Option<Condition>,
+    pub keys: Node,
+    pub span: Span,
+}
+
+/// A test's `[[test.case]]` tables, and the tests that result from laying some of them over it.
+#[derive(Debug)]
+pub struct Overlays {
+    pub base: Node,
+    pub items: Vec<Overlay>,
+    /// Which tables apply together is known only after collecting. The few results live as long as the process.
+    pub variants: Mutex<HashMap<Vec<usize>, &'static Test>>,
+}
+
+impl Overlays {
+    /// What a table may change about whether a case runs. Until tests are collected, the test's own say is not final.
+    const DECISIVE_KEYS: [&str; 8] =
+        ["select", "skip_if", "requires", "marks", "level", "pool", "cards", "exclude_targets"];
+    /// What decides which tests there are.
+    const FIXED_KEYS: [&str; 4] = ["name", "params", "rows", "case"];
+
+    pub fn read(test: &Node, tables: &Node, context: &mut Context<'_>, drivers: Drivers) -> Result<Overlays> {
+        let read = |table: &Node| {
+            let mut fields = Fields::of(table, context)?;
+            let (pattern, condition) = (fields.optional("match")?, fields.optional("if")?);
+            if pattern.is_none() && condition.is_none() {
+                return Err(table
+                    .span
+                    .error("this table does not say which tests it is for")
+                    .help("add `match` or `if`"));
+            }
+            let is_fixed = |key: &str| Overlays::FIXED_KEYS.contains(&key) || Action::keys(drivers).contains(&key);
+            if let Some((key, _)) = table.entries()?.iter().find(|(key, _)| is_fixed(key)) {
+                return Err(key.span.error(format!("`{key}` cannot differ between collected tests")));
+            }
+            Ok(Overlay { pattern, condition, keys: table.without(&["match", "if"]), span: table.span.clone() })
+        };
+        Ok(Overlays {
+            base: test.without(&["case"]),
+            items: tables.items().iter().map(read).collect::<Result<_>>()?,
+            variants: Mutex::default(),
+        })
+    }
+
+    pub fn merged(&self, chosen: &[usize]) -> Node {
+        chosen.iter().fold(self.base.clone(), |node, index| self.items[*index].keys.over(&node))
+    }
+
+    /// The test as far as it holds for every collected one, on every target that any may run on.
+    pub fn common(&self) -> Node {
+        let is_overlaid = |key: &&str| self.items.iter().any(|overlay| overlay.keys.get(key).is_some());
+        let undecided: Vec<&str> = Overlays::DECISIVE_KEYS.into_iter().filter(is_overlaid).collect();
+        let mut common = self.base.without(&undecided);
+        if let Value::Table(entries) = &mut common.value
+            && let Some((_, targets)) = entries.iter_mut().find(|(key, _)| key.as_str() == "targets")
+        {
+            let others = self
+                .items
+                .iter()
+                .flat_map(|overlay| {
+                    [overlay.keys.get("targets"), overlay.keys.get("compare").and_then(|it| it.get("against"))]
+                })
+                .flatten()
+                .flat_map(Node::items);
+            targets.value = Value::Array(targets.items().iter().chain(others).cloned().collect());
+        }
+        common
+    }
+}

@@ -1,0 +1,173 @@
+//! One `[[test]]`.
+
+use std::collections::HashMap;
+
+use xtask_base::{Diagnostic, Result, Spanned, env_name, quoted_list};
+
+use super::action::Action;
+use super::compare::Compare;
+use super::expect::Expect;
+use super::overlay::Overlays;
+use super::params::{Params, Rows};
+use super::recipe::Recipe;
+use crate::driver::Drivers;
+use crate::syntax::{Condition, Context, Fields, List, Node, PatternTemplate, Predicate, Read, check_names, choose};
+
+#[derive(Debug)]
+pub struct Test {
+    pub name: Spanned<String>,
+    pub recipe: Recipe,
+    /// Whether it runs once for every target.
+    pub takes_target: bool,
+    pub targets: Option<List<Spanned<String>>>,
+    pub exclude_targets: List<Spanned<String>>,
+    pub known_failing_targets: List<Spanned<String>>,
+    pub params: Params,
+    pub rows: Rows,
+    pub marks: List<String>,
+    pub level: u32,
+    pub pool: Option<Spanned<String>>,
+    pub cards: Option<u32>,
+    pub threads: u32,
+    pub serial: bool,
+    pub select: Option<Condition>,
+    pub requires: Option<Condition>,
+    pub skip_if: Option<Condition>,
+    pub xfail_if: Option<Condition>,
+    pub xfail_matches: List<PatternTemplate>,
+    pub xfail_on: List<AbnormalEnd>,
+    pub retry_matches: List<PatternTemplate>,
+    pub expect: Expect,
+    pub compare: Option<Box<Compare>>,
+    /// With these, the other fields say only what holds for all collected tests; see [`Suite::variant`].
+    pub overlays: Option<Box<Overlays>>,
+}
+
+/// An abnormal end that a test may declare to be its expected failure.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum AbnormalEnd {
+    Crashed,
+    Timeout,
+}
+
+impl Read for AbnormalEnd {
+    fn read(node: &Node, context: &mut Context<'_>) -> Result<Self> {
+        choose(
+            "status",
+            &Spanned::read(node, context)?,
+            &[("crashed", AbnormalEnd::Crashed), ("timeout", AbnormalEnd::Timeout)],
+        )
+    }
+}
+
+impl Test {
+    pub fn is_compared_with(&self, target: &str) -> bool {
+        let overlays = self.overlays.iter().flat_map(|overlays| &overlays.items);
+        let mut of_overlays = overlays.filter_map(|overlay| overlay.keys.get("compare")?.get("against")?.scalar().ok());
+        self.compare.as_ref().is_some_and(|compare| compare.against.as_str() == target)
+            || of_overlays.any(|name| name == target)
+    }
+
+    /// Warnings of what is allowed, but hardly meant.
+    pub(crate) fn likely_slips(&self) -> Result<Vec<Diagnostic>> {
+        let mut slips = Vec::new();
+        let has_no_target = !self.takes_target && self.overlays.is_none();
+        for condition in self.select.iter().chain(&self.requires).filter(|_| has_no_target) {
+            if condition.judge(&mut |atom| Ok((atom.predicate == Predicate::Target).then_some(false)))? == Some(false) {
+                let slip = self
+                    .name
+                    .span
+                    .warning(format!("`{}` never runs: it has no target, so `{condition}` is false", self.name));
+                slips.push(slip.help("name its `targets` instead"));
+            }
+        }
+        let mut spellings = HashMap::new();
+        for name in self.param_names().filter(|_| matches!(self.recipe.action, Action::Script(_))) {
+            if let Some(other) = spellings.insert(env_name(name), name).filter(|other| *other != name) {
+                let message = format!("the script sees both `{other}` and `{name}` as XTASK_PARAM_{}", env_name(name));
+                slips.push(self.name.span.warning(message).help("rename one"));
+            }
+        }
+        Ok(slips)
+    }
+
+    pub fn param_names(&self) -> impl Iterator<Item = &str> {
+        let joint = self.rows.0.all().flat_map(|row| &row.values).map(|(name, _)| name.as_str());
+        self.params.0.iter().map(|param| param.name.as_str()).chain(joint)
+    }
+}
+
+pub fn read_test(node: &Node, context: &mut Context<'_>, drivers: Drivers) -> Result<Test> {
+    let Some(tables) = node.get("case") else { return read_keys(node, context, drivers) };
+    let overlays = Overlays::read(node, tables, context, drivers)?;
+    let test = read_keys(&overlays.common(), context, drivers)?;
+    if test.recipe.native().is_none() {
+        let keys: Vec<&str> = drivers.iter().map(|driver| driver.key).collect();
+        let error = tables.span.error(format!("[[test.case]] is for {}", quoted_list(&keys)));
+        return Err(error.help("use `rows`, or conditional values"));
+    }
+    Ok(Test { overlays: Some(Box::new(overlays)), ..test })
+}
+
+fn read_keys(node: &Node, context: &mut Context<'_>, drivers: Drivers) -> Result<Test> {
+    const MOST: u32 = 4096;
+    let fields = &mut Fields::of(node, context)?;
+    fields.allow(&["case"]);
+    let name: Option<Spanned<String>> = fields.optional("name")?;
+    let test = Test {
+        takes_target: ["targets", "exclude_targets", "known_failing_targets", "compare"]
+            .iter()
+            .any(|key| node.get(key).is_some()),
+        targets: fields.optional("targets")?,
+        exclude_targets: fields.or_default("exclude_targets")?,
+        known_failing_targets: fields.or_default("known_failing_targets")?,
+        params: fields.or_default("params")?,
+        rows: fields.or_default("rows")?,
+        marks: fields.or_default("marks")?,
+        level: fields.bounded("level", 0..=3)?.unwrap_or(0),
+        pool: fields.optional("pool")?,
+        cards: fields.bounded("cards", 1..=MOST)?,
+        threads: fields.bounded("threads", 1..=MOST)?.unwrap_or(1),
+        serial: fields.or_default("serial")?,
+        select: fields.optional("select")?,
+        requires: fields.optional("requires")?,
+        skip_if: fields.optional("skip_if")?,
+        xfail_if: fields.optional("xfail_if")?,
+        xfail_matches: fields.or_default("xfail_matches")?,
+        xfail_on: fields.or_default("xfail_on")?,
+        retry_matches: fields.or_default("retry_matches")?,
+        expect: fields.or_default("expect")?,
+        compare: fields.optional("compare")?,
+        overlays: None,
+        recipe: Recipe::from_fields(name.as_ref().map_or(&node.span, |name| &name.span), fields, drivers)?,
+        name: fields.require("name", name)?,
+    };
+    if test.name.trim().is_empty() {
+        return Err(test.name.span.error("a test's name cannot be empty"));
+    }
+    if let Some(targets) = node.get("targets").filter(|targets| targets.items().is_empty()) {
+        return Err(targets.span.error("there are no targets, so the test would never run"));
+    }
+    let exit_rule = ["exit", "skip_exit"].iter().find_map(|key| node.get("expect")?.get(key));
+    if let Some(rule) = exit_rule.filter(|_| test.recipe.native().is_some()) {
+        return Err(rule
+            .span
+            .error("the suite's own runner judges exit codes")
+            .help("use `xfail_if` or `skip_matches`"));
+    }
+    let names = fields.context.names;
+    let targets = test.targets.iter().chain([&test.exclude_targets, &test.known_failing_targets]).flat_map(List::all);
+    check_names("target", targets, &names.targets)?;
+    check_names("pool", &test.pool, &names.pools)?;
+    for row in test.rows.0.all() {
+        if let Some(param) =
+            test.params.0.iter().find(|param| row.values.iter().any(|(name, _)| *name == param.name.value))
+        {
+            return Err(row
+                .span
+                .error(format!("`{}` is both in `params` and in a row", param.name))
+                .help("keep one of them"));
+        }
+    }
+    Ok(test)
+}

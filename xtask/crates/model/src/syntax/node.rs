@@ -1,0 +1,184 @@
+//! A parsed TOML or JSON document in which every value knows its place. It knows no keys.
+
+use toml::de::{DeTable, DeValue};
+use xtask_base::{Error, Result, Span, Spanned};
+
+#[derive(Clone, Debug)]
+pub struct Node {
+    pub value: Value,
+    pub span: Span,
+}
+
+#[derive(Clone, Debug)]
+pub enum Value {
+    String(String),
+    Integer(i64),
+    /// A float or a date, as written.
+    Literal(String),
+    Bool(bool),
+    Array(Vec<Node>),
+    Table(Vec<(Spanned<String>, Node)>),
+}
+
+impl Node {
+    pub fn from_toml(file: &Span) -> Result<Node> {
+        let table = DeTable::parse(file.text()).map_err(|error| {
+            file.slice(error.span().unwrap_or(0..0)).error(format!("invalid TOML: {}", error.message()))
+        })?;
+        Ok(Node::convert_toml(DeValue::Table(table.into_inner()), file.slice(0..0), file))
+    }
+
+    fn convert_toml(value: DeValue<'_>, span: Span, file: &Span) -> Node {
+        let child = |item: toml::Spanned<DeValue<'_>>| {
+            let span = file.slice(item.span());
+            Node::convert_toml(item.into_inner(), span, file)
+        };
+        let value = match value {
+            DeValue::String(text) => Value::String(text.into_owned()),
+            DeValue::Integer(number) => match i64::from_str_radix(number.as_str(), number.radix()) {
+                Ok(number) => Value::Integer(number),
+                Err(_) => Value::Literal(span.text().to_owned()),
+            },
+            DeValue::Float(number) => Value::Literal(number.as_str().to_owned()),
+            DeValue::Datetime(_) => Value::Literal(span.text().to_owned()),
+            DeValue::Boolean(flag) => Value::Bool(flag),
+            DeValue::Array(items) => Value::Array(items.into_iter().map(child).collect()),
+            DeValue::Table(entries) => Value::Table(
+                entries
+                    .into_iter()
+                    .map(|(key, item)| {
+                        (Spanned { span: file.slice(key.span()), value: key.into_inner().into_owned() }, child(item))
+                    })
+                    .collect(),
+            ),
+        };
+        Node { value, span }
+    }
+
+    /// Reads a JSON array. Everything inside an item points at that item.
+    pub fn from_json_array(file: &Span) -> Result<Vec<Node>> {
+        let invalid = |within: &Span, error: serde_json::Error| {
+            let line_start: usize =
+                within.text().split_inclusive('\n').take(error.line().saturating_sub(1)).map(str::len).sum();
+            let offset = line_start + error.column().saturating_sub(1);
+            within.slice(offset..offset + 1).error(format!("expected a JSON array of objects: {error}"))
+        };
+        let items: Vec<&serde_json::value::RawValue> =
+            serde_json::from_str(file.text()).map_err(|error| invalid(file, error))?;
+        let convert = |item: &serde_json::value::RawValue| {
+            let start = item.get().as_ptr().addr() - file.text().as_ptr().addr();
+            let span = file.slice(start..start + item.get().len());
+            Node::convert_json(serde_json::from_str(item.get()).map_err(|error| invalid(&span, error))?, &span)
+        };
+        items.into_iter().map(convert).collect()
+    }
+
+    fn convert_json(value: serde_json::Value, span: &Span) -> Result<Node> {
+        use serde_json::Value as Json;
+        let value = match value {
+            Json::Null => {
+                return Err(span.find("null").error("null has no text").help("leave the key out, or write \"\""));
+            }
+            Json::Bool(flag) => Value::Bool(flag),
+            Json::Number(number) => number.as_i64().map_or_else(|| Value::Literal(number.to_string()), Value::Integer),
+            Json::String(text) => Value::String(text),
+            Json::Array(items) => {
+                Value::Array(items.into_iter().map(|item| Node::convert_json(item, span)).collect::<Result<_>>()?)
+            }
+            Json::Object(entries) => Value::Table(
+                entries
+                    .into_iter()
+                    .map(|(key, item)| {
+                        Ok((Spanned { value: key, span: span.clone() }, Node::convert_json(item, span)?))
+                    })
+                    .collect::<Result<_>>()?,
+            ),
+        };
+        Ok(Node { value, span: span.clone() })
+    }
+
+    pub fn entries(&self) -> Result<&[(Spanned<String>, Node)]> {
+        match &self.value {
+            Value::Table(entries) => Ok(entries),
+            _ => Err(self.expected("a table")),
+        }
+    }
+
+    pub fn get(&self, key: &str) -> Option<&Node> {
+        let Value::Table(entries) = &self.value else { return None };
+        entries.iter().find(|(name, _)| name.value == key).map(|(_, node)| node)
+    }
+
+    /// An array's items; any other value is a list of one.
+    pub fn items(&self) -> &[Node] {
+        match &self.value {
+            Value::Array(items) => items,
+            _ => std::slice::from_ref(self),
+        }
+    }
+
+    /// A string, number or boolean as text.
+    pub fn scalar(&self) -> Result<String> {
+        match &self.value {
+            Value::String(text) if text.contains('\0') => {
+                Err(self.span.error("a NUL character cannot be passed to a program"))
+            }
+            Value::String(text) | Value::Literal(text) => Ok(text.clone()),
+            Value::Integer(number) => Ok(number.to_string()),
+            Value::Bool(flag) => Ok(flag.to_string()),
+            Value::Array(_) | Value::Table(_) => Err(self.expected("a string, number or boolean")),
+        }
+    }
+
+    /// A string and nothing else. `wanted` is for the error.
+    pub fn string(&self, wanted: &str) -> Result<&str> {
+        match &self.value {
+            Value::String(text) => Ok(text),
+            _ => Err(self.expected(wanted)),
+        }
+    }
+
+    /// Whether this is `{ if = …, value = … }`.
+    pub fn is_conditional(&self) -> bool {
+        self.get("if").is_some()
+    }
+
+    pub fn expected(&self, wanted: &str) -> Error {
+        let found = match self.value {
+            Value::String(_) => "a string",
+            Value::Integer(_) | Value::Literal(_) | Value::Bool(_) => {
+                &format!("`{}`", self.scalar().unwrap_or_default())
+            }
+            Value::Array(_) => "a list",
+            Value::Table(_) => "a table",
+        };
+        self.span.error(format!("expected {wanted}, found {found}"))
+    }
+
+    /// This value laid over `base`, for `extends` and `[defaults]`: tables merge, anything else replaces.
+    pub fn over(&self, base: &Node) -> Node {
+        let (Value::Table(own), Value::Table(inherited)) = (&self.value, &base.value) else { return self.clone() };
+        if self.is_conditional() || base.is_conditional() {
+            return self.clone();
+        }
+        let places: std::collections::HashMap<&str, usize> =
+            inherited.iter().enumerate().map(|(place, (key, _))| (key.as_str(), place)).collect();
+        let mut merged = inherited.clone();
+        for (key, node) in own {
+            match places.get(key.as_str()) {
+                Some(&place) => merged[place] = (key.clone(), node.over(&inherited[place].1)),
+                None => merged.push((key.clone(), node.clone())),
+            }
+        }
+        Node { value: Value::Table(merged), span: self.span.clone() }
+    }
+
+    /// A copy of this table that lacks `keys`.
+    pub fn without(&self, keys: &[&str]) -> Node {
+        let mut copy = self.clone();
+        if let Value::Table(entries) = &mut copy.value {
+            entries.retain(|(key, _)| !keys.contains(&key.as_str()));
+        }
+        copy
+    }
+}

@@ -1,0 +1,9 @@
+//! Decides which cases run and how. It does no I/O: all that it knows of the machine comes from [`xtask_model::Facts`].
+
+mod conditions;
+mod planner;
+mod select;
+
+pub use self::conditions::{Evaluator, ManifestScope, not_about_a_case};
+pub use self::planner::{PlanSettings, Planner, plan_command, plan_tasks};
+pub use self::select::{Needs, Selected, Selection, Selector, Tiers, require_named_targets, usable_slots};

@@ -1,0 +1,81 @@
+//! The one builder of environments, for cases, fixtures and `exec`.
+
+use std::path::{Path, PathBuf};
+
+use xtask_base::{Result, Span};
+use xtask_model::{BASE_VARIABLE, Kind, Manifest, Map, Placeholder, Process, Target, Template, Values};
+
+use crate::conditions::Evaluator;
+
+/// Adds variables to a process. A later one wins.
+pub struct EnvBuilder<'b> {
+    pub process: &'b mut Process,
+    pub judge: &'b Evaluator<'b>,
+    pub values: &'b dyn Values,
+    /// Where the placeholders count as written, for `%{here}`.
+    pub span: &'b Span,
+}
+
+impl EnvBuilder<'_> {
+    pub fn set(&mut self, variable: &str, value: String) {
+        self.process.env.insert(variable.to_owned(), value);
+    }
+
+    pub fn set_path(&mut self, variable: &str, path: &Path) {
+        self.set(variable, path.display().to_string());
+    }
+
+    /// Exports a placeholder's value under its `XTASK_*` name, if it has one.
+    pub fn offer(&mut self, kind: Kind, name: &str) {
+        let placeholder = Placeholder::new(kind, name);
+        if let Ok(value) = self.values.value(&placeholder, self.span) {
+            self.process.env.insert(placeholder.variable(), value);
+        }
+    }
+
+    /// Like [`EnvBuilder::offer`], for one that must have a value.
+    pub fn require(&mut self, placeholder: &Placeholder, span: &Span) -> Result<()> {
+        let value =
+            self.values.value(placeholder, span).map_err(|error| error.at(&span.find(&placeholder.to_string())))?;
+        self.process.env.insert(placeholder.variable(), value);
+        Ok(())
+    }
+
+    /// What every command gets: the root, the data sets' folder, the options and the collate base.
+    pub fn add_project(&mut self, manifest: &Manifest) {
+        self.offer(Kind::Root, "");
+        self.offer(Kind::Datasets, "");
+        for option in manifest.options.iter() {
+            self.offer(Kind::Option, &option.name);
+        }
+        // Commands run in other folders, where a relative base would mean another place.
+        if let Some(base) = self.judge.facts.environment().get_path(BASE_VARIABLE) {
+            self.set_path(BASE_VARIABLE, &base);
+        }
+    }
+
+    pub fn add_target(&mut self, target: &Target) {
+        self.offer(Kind::Target, "");
+        self.offer(Kind::TargetKind, "");
+        // A backend that builds only programs has no plugin.
+        if target.backend.is_some() {
+            self.offer(Kind::Plugin, "");
+        }
+        for var in target.vars.all() {
+            self.offer(Kind::Var, &var.key);
+        }
+    }
+
+    /// The `env` of a target, a test or a fixture.
+    pub fn add_table(&mut self, env: &Map<Template>) -> Result<()> {
+        for entry in env.active(self.judge)? {
+            self.set(&entry.key, entry.value.fill(self.values)?);
+        }
+        Ok(())
+    }
+
+    /// See [`Process::prepend_to`].
+    pub fn prepend(&mut self, variable: &str, folders: &[PathBuf]) -> Vec<String> {
+        self.process.prepend_to(variable, folders, self.judge.facts.environment())
+    }
+}

@@ -1,0 +1,174 @@
+//! A test's assertions, with conditions judged and placeholders filled in.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use xtask_base::{Result, env_name, files};
+use xtask_check::{Expectation, ExpectedFailure, Pattern, Rules, Snapshot, Status, TextCheck};
+use xtask_filecheck::{CheckFile, DEFAULT_PREFIX, Options};
+use xtask_model::{
+    AbnormalEnd, Case, CheckFileKeys, Compare, Kind, List, Margin, Needle, PatternTemplate, Placeholder, Target,
+    Template, TextRules, Values, When,
+};
+use xtask_tensor::{Comparison, Tolerance};
+
+use super::scope::CaseScope;
+use crate::select::names_target;
+
+const SANITIZER_REPORT: &str =
+    "(ERROR|WARNING): (Address|Leak|Thread|Memory|UndefinedBehavior)Sanitizer|:[0-9]+: runtime error: ";
+
+pub fn plan(scope: &CaseScope<'_, '_>) -> Result<Expectation> {
+    let (judge, test) = (&scope.judge, scope.case.test);
+    let failure = expected_failure(scope)?;
+    let file = |(path, written): &(Template, TextRules)| {
+        Ok((files::resolve(scope.tmp, path.fill(scope)?), text(written, failure.is_none(), scope)?))
+    };
+    let mut expectation = Expectation {
+        exit: test.expect.exit.as_ref().map(|codes| codes.rule(judge)).transpose()?.unwrap_or_default(),
+        skip_exit: test.expect.skip_exit.active(judge)?.iter().map(|code| code.0).collect(),
+        skip_matches: patterns(&test.expect.skip_matches, scope)?,
+        log: text(&test.expect.log, failure.is_none(), scope)?,
+        files: test.expect.files.active(judge)?.into_iter().map(file).collect::<Result<_>>()?,
+        comparisons: test.compare.as_ref().map(|compare| comparisons(compare, scope)).transpose()?.unwrap_or_default(),
+        forbidden: needles(&scope.planner.manifest.absent, scope)?,
+        failure,
+        sanitizer_reports: scope
+            .planner
+            .settings
+            .is_sanitized
+            .then(|| Pattern::new(SANITIZER_REPORT))
+            .into_iter()
+            .collect::<Result<_>>()?,
+        retry_matches: patterns(&test.retry_matches, scope)?,
+    };
+    let log = &mut expectation.log.rules;
+    if !expectation.files.is_empty() || test.compare.is_some() || !expectation.exit.accepts(0) {
+        // The case proves something even with an empty log.
+        log.forbidden.append(&mut log.absent);
+    }
+    log.forbidden.extend_from_slice(&expectation.forbidden);
+    Ok(expectation)
+}
+
+fn comparisons(written: &Compare, scope: &CaseScope<'_, '_>) -> Result<Vec<Comparison>> {
+    let (judge, planner) = (&scope.judge, scope.planner);
+    let Some(id) = scope.case.reference_id() else { return Ok(Vec::new()) };
+    let other = Case { id, ..scope.case.clone() };
+    let margin = |margin: &Option<When<Margin>>| Ok(When::of(margin, judge)?.map(|margin| margin.0));
+    let tolerance = Tolerance {
+        rtol: margin(&written.rtol)?,
+        atol: margin(&written.atol)?,
+        ulp: When::of(&written.ulp, judge)?.copied(),
+    };
+    let folders = [(scope.tmp, planner.folder_of(&other)), (scope.collate, planner.collate_folder(&other))];
+    let comparison = |glob: &Template| {
+        let path = files::resolve(scope.tmp, glob.fill(scope)?);
+        let found = folders.iter().find_map(|(own, other)| Some((own, other, path.strip_prefix(own).ok()?)));
+        let (own, other, pattern) =
+            found.ok_or_else(|| glob.span.error("compared files must be in %{tmp} or %{collate}"))?;
+        Ok(Comparison {
+            actual: own.into(),
+            reference: other.clone(),
+            patterns: vec![pattern.display().to_string()],
+            tolerance,
+        })
+    };
+    written.files.active(judge)?.into_iter().map(comparison).collect()
+}
+
+fn text(written: &TextRules, may_bless: bool, scope: &CaseScope<'_, '_>) -> Result<TextCheck> {
+    let check_file = written.check.as_ref().map(|check| check.get(&scope.judge)).transpose()?.flatten();
+    let snapshot_path = written.snapshot.as_ref().map(|path| path.get(&scope.judge)).transpose()?.flatten();
+    let mut text = TextCheck {
+        rules: rules(written, scope)?,
+        directives: check_file.map(|check| directives(check, scope).map(Arc::new)).transpose()?,
+        snapshot: snapshot_path.map(|path| snapshot(path, written, may_bless, scope)).transpose()?,
+    };
+    if text.snapshot.is_some() {
+        text.rules.forbidden.append(&mut text.rules.absent);
+    }
+    Ok(text)
+}
+
+fn directives(written: &CheckFileKeys, scope: &CaseScope<'_, '_>) -> Result<CheckFile> {
+    let (judge, place) = (&scope.judge, &written.file.span);
+    // For its name, and for its kind.
+    let prefixes_of = |target: &Target| {
+        let in_capitals = |name: &str| name.split('-').map(env_name).collect::<Vec<_>>().join("-");
+        BTreeSet::from([&target.name.value, &target.kind].map(|name| format!("{DEFAULT_PREFIX}-{}", in_capitals(name))))
+    };
+    let given =
+        written.prefixes.active(judge)?.into_iter().map(|prefix| prefix.fill(scope)).collect::<Result<Vec<_>>>()?;
+    let by_default =
+        || [DEFAULT_PREFIX.to_owned()].into_iter().chain(scope.case.target.into_iter().flat_map(prefixes_of)).collect();
+    let defines = written
+        .defines
+        .active(judge)?
+        .into_iter()
+        .map(|entry| Ok(format!("{}={}", entry.key, entry.value.fill(scope)?).into_bytes()));
+    let options = Options {
+        allow_unused_prefixes: given.is_empty(),
+        prefixes: if given.is_empty() { by_default() } else { given },
+        defines: defines.collect::<Result<_>>()?,
+        suite_prefixes: Some(scope.planner.manifest.targets.iter().flat_map(prefixes_of).collect()),
+        ..Options::default()
+    };
+    let path = files::resolve(place.folder(), written.file.fill(scope)?);
+    let file = judge.facts.file(&path).and_then(|file| CheckFile::parse(&path, file.text().as_bytes(), options));
+    file.map_err(|error| error.at(place))
+}
+
+fn snapshot(path: &Template, written: &TextRules, may_bless: bool, scope: &CaseScope<'_, '_>) -> Result<Snapshot> {
+    let mut redactions = Vec::new();
+    for (pattern, replacement) in written.redact.active(&scope.judge)? {
+        redactions.push((pattern.fill(scope)?, replacement.clone()));
+    }
+    // These differ from run to run, or from one checkout to the next. Inner folders come first.
+    let fixtures = scope.fixtures.iter().map(|(name, _)| Placeholder::new(Kind::Fixture, *name));
+    for placeholder in fixtures.chain([Kind::Collate, Kind::Tmp, Kind::Root].map(|kind| Placeholder::new(kind, ""))) {
+        let folder = Pattern::new(&regex_syntax::escape(&scope.value(&placeholder, &path.span)?));
+        redactions.extend(folder.ok().map(|folder| (folder, placeholder.to_string())));
+    }
+    let bless = scope.planner.settings.bless.clone().filter(|_| may_bless);
+    Ok(Snapshot { path: files::resolve(path.span.folder(), path.fill(scope)?), redactions, bless })
+}
+
+fn rules(written: &TextRules, scope: &CaseScope<'_, '_>) -> Result<Rules> {
+    let counts = written.count.active(&scope.judge)?;
+    Ok(Rules {
+        absent: needles(&written.absent, scope)?,
+        forbidden: Vec::new(),
+        grep: patterns(&written.grep, scope)?,
+        contains: needles(&written.contains, scope)?,
+        matches: patterns(&written.matches, scope)?,
+        ordered: needles(&written.ordered, scope)?,
+        count: counts.into_iter().map(|(needle, lines)| Ok((needle.fill(scope)?, *lines))).collect::<Result<_>>()?,
+    })
+}
+
+fn expected_failure(scope: &CaseScope<'_, '_>) -> Result<Option<ExpectedFailure>> {
+    let (judge, test) = (&scope.judge, scope.case.test);
+    let why = match judge.when(test.xfail_if.as_ref(), true)? {
+        Some(condition) => format!("xfail_if: {condition}"),
+        None if names_target(&test.known_failing_targets, scope.case, judge)? => "known_failing_targets".to_owned(),
+        None => return Ok(None),
+    };
+    let abnormal = test.xfail_on.active(judge)?.into_iter().map(|ending| match ending {
+        AbnormalEnd::Crashed => Status::Crashed,
+        AbnormalEnd::Timeout => Status::Timeout,
+    });
+    Ok(Some(ExpectedFailure {
+        why,
+        matches: patterns(&test.xfail_matches, scope)?,
+        statuses: abnormal.chain([Status::Failed]).collect(),
+    }))
+}
+
+fn needles(written: &List<Needle>, scope: &CaseScope<'_, '_>) -> Result<Vec<String>> {
+    written.active(&scope.judge)?.into_iter().map(|needle| needle.fill(scope)).collect()
+}
+
+fn patterns(written: &List<PatternTemplate>, scope: &CaseScope<'_, '_>) -> Result<Vec<Pattern>> {
+    written.active(&scope.judge)?.into_iter().map(|pattern| pattern.fill(scope)).collect()
+}

@@ -1,0 +1,101 @@
+//! Plans one case: its fixtures, its process, its folders and its assertions.
+
+use std::path::{Path, PathBuf};
+
+use xtask_base::{Key, Result, files};
+use xtask_model::{BASE_VARIABLE, Case, Fixture, FixtureJob, Job, Kind, TestName};
+
+use super::native::native_job;
+use super::process::{Role, plan_process};
+use super::scope::CaseScope;
+use super::{Planner, expectation};
+use crate::conditions::Evaluator;
+use crate::select::Needs;
+
+impl<'p> Planner<'p> {
+    /// The case's `%{tmp}`. Its other files lie beside it, with extensions.
+    pub fn folder_of(&self, case: &Case<'_>) -> PathBuf {
+        self.run_dir
+            .join(files::escaped_name(case.native().map_or(case.name(), |test| test.short_name()), case.id.as_str()))
+    }
+
+    /// A pytest test gets the folder that its node id gives, with the target and our parameters added.
+    pub(super) fn collate_folder(&self, case: &Case<'_>) -> PathBuf {
+        let Some(base) = self.facts.environment().get_path(BASE_VARIABLE) else {
+            return self.folder_of(case).with_added_extension("collate");
+        };
+        let (classes, name) = match case.native() {
+            None => (vec![case.suite.class.as_str()], case.name().to_owned()),
+            Some(test) => {
+                let own = TestName::from_node_id(&test.id)
+                    .unwrap_or(TestName { classes: vec![&case.suite.class], name: &test.id });
+                (own.classes, format!("{}{}", own.name, case.id.brackets()))
+            }
+        };
+        TestName { classes, name: &name }.folder(&base, &self.manifest.collate)
+    }
+
+    /// `slots` are the devices that the case holds.
+    pub fn job(&self, case: &Case<'p>, slots: &[&str]) -> Result<Job<'p>> {
+        let needs = Needs::of(case, self.manifest, self.facts)?;
+        let tmp = self.folder_of(case);
+        let collate = self.collate_folder(case);
+        let judge = Evaluator::for_case(case, self.facts, &needs.backends);
+        let scope = CaseScope { planner: self, case, judge, tmp: &tmp, collate: &collate, slots, fixtures: &[] };
+
+        let mut fixtures = Vec::new();
+        let (mut originals, mut copies) = (Vec::new(), Vec::new());
+        for fixture in &needs.fixtures {
+            let own = tmp.with_added_extension("fixtures").join(fixture.name.as_str());
+            let job = if fixture.cache && self.settings.cache_fixtures {
+                let scope = CaseScope { fixtures: &originals, ..scope };
+                let expansion = plan_fixture(fixture, Path::new("%{tmp}"), &scope)?;
+                let mut key = Key::ignoring(&self.run_dir);
+                key.add(&[&case.suite.id, &expansion]);
+                let identity = key.finish();
+                let shared = self.run_dir.join("fixtures").join(files::escaped_name(&fixture.name, &identity));
+                FixtureJob { copy: Some(own.clone()), ..plan_fixture(fixture, &shared, &scope)? }
+            } else {
+                plan_fixture(fixture, &own, &CaseScope { fixtures: &copies, ..scope })?
+            };
+            originals.push((fixture.name.as_str(), job.folder.clone()));
+            copies.push((fixture.name.as_str(), own));
+            fixtures.push(job);
+        }
+
+        let scope = CaseScope { fixtures: &copies, ..scope };
+        let recipes = needs.fixtures.iter().map(|fixture| &fixture.recipe).chain([&case.test.recipe]);
+        let mut mentions =
+            recipes.flat_map(|recipe| &recipe.mentions).chain(case.target.iter().flat_map(|target| &target.mentions));
+        let process = plan_process(&case.test.recipe, Role::Test, &scope)?;
+        Ok(Job {
+            fixtures,
+            native: native_job(&process, &scope),
+            process,
+            artifacts: self.facts.artifact_variables(judge.lookup)?.into_iter().map(|(_, path)| path.into()).collect(),
+            expectation: expectation::plan(&scope)?,
+            log: tmp.with_added_extension("log"),
+            collate: mentions.any(|mention| mention.placeholder.kind == Kind::Collate).then(|| collate.clone()),
+        })
+    }
+}
+
+fn plan_fixture(fixture: &Fixture, folder: &Path, scope: &CaseScope<'_, '_>) -> Result<FixtureJob> {
+    let scope = CaseScope { tmp: folder, ..*scope };
+    Ok(FixtureJob {
+        name: fixture.name.value.clone(),
+        process: plan_process(
+            &fixture.recipe,
+            if fixture.cache { Role::CachedFixture } else { Role::Fixture },
+            &scope,
+        )?,
+        teardown: fixture
+            .teardown
+            .as_ref()
+            .map(|command| scope.words(command))
+            .transpose()?
+            .filter(|words| !words.is_empty()),
+        folder: folder.to_owned(),
+        copy: None,
+    })
+}

@@ -1,0 +1,130 @@
+//! The order in which cases start, and what each has to wait for.
+
+use std::collections::{BTreeSet, HashMap};
+
+use xtask_base::Result;
+use xtask_model::{Case, History, Manifest, Origin, Task, Tier};
+
+/// Shorter cases keep their written order: moving them would gain nothing.
+const LONG_SECONDS: f64 = 0.2;
+
+/// Cases that stay together when the order changes.
+struct Unit<'p> {
+    tier: Tier,
+    seconds: f64,
+    /// The suite whose imported process serves it. Mixing such suites would start their processes again and again.
+    served_by: Option<&'p str>,
+    cases: Vec<usize>,
+}
+
+/// The cases that will run, in the order in which they should start: by tier, then the long ones or a shuffle.
+pub fn plan_tasks<'p>(
+    cases: &[Case<'p>],
+    manifest: &'p Manifest,
+    history: &History,
+    shuffle: Option<u64>,
+    unchanged: &BTreeSet<usize>,
+) -> Result<Vec<Task<'p>>> {
+    let mut tasks: Vec<Task<'p>> = Vec::new();
+    for unit in ordered_units(cases, history, shuffle) {
+        let first = tasks.len();
+        for index in unit.cases.into_iter().filter(|index| !unchanged.contains(index)) {
+            let case = &cases[index];
+            let devices = case.devices(manifest).map(|(pool, cards)| (pool.name.as_str(), cards));
+            let threads = (case.test.threads as usize).max(case.native().map_or(1, |test| test.schedule.threads));
+            let shares_process = |task: &&mut Task<'p>| {
+                case.session().is_some() && cases[task.cases[0]].session() == case.session() && task.devices == devices
+            };
+            if let Some(task) = tasks[first..].last_mut().filter(shares_process) {
+                task.cases.push(index);
+                task.threads = task.threads.max(threads);
+                continue;
+            }
+            let locks = match case.origin {
+                Origin::Native { test, .. } => {
+                    test.schedule.locks.iter().map(|lock| (case.suite.id.as_str(), lock.as_str())).collect()
+                }
+                _ => Vec::new(),
+            };
+            let after = (tasks.len() > first).then(|| tasks.len() - 1).into_iter().collect();
+            tasks.push(Task { cases: vec![index], threads, devices, locks, after, requires: Vec::new() });
+        }
+    }
+    link(&mut tasks, cases)?;
+    Ok(tasks)
+}
+
+fn ordered_units<'p>(cases: &[Case<'p>], history: &History, shuffle: Option<u64>) -> Vec<Unit<'p>> {
+    let mut units: Vec<Unit<'p>> = Vec::new();
+    let mut unit_of_group = HashMap::new();
+    let mut suites: HashMap<&str, (f64, usize)> = HashMap::new();
+    for (index, case) in cases.iter().enumerate().filter(|(_, case)| case.skip.is_none()) {
+        let served_by = match case.origin {
+            Origin::Native { suite, test } => test.file.as_ref().map(|_| suite),
+            _ => None,
+        };
+        let unit = case.group().map_or(units.len(), |group| *unit_of_group.entry(group).or_insert(units.len()));
+        if unit == units.len() {
+            units.push(Unit { tier: case.tier(), seconds: 0.0, served_by, cases: Vec::new() });
+        }
+        units[unit].seconds += history.seconds(case.id.as_str());
+        units[unit].cases.push(index);
+        if let Some(suite) = served_by {
+            suites.entry(suite).or_insert((0.0, index)).0 += history.seconds(case.id.as_str());
+        }
+    }
+    let rank = |seconds: f64| std::cmp::Reverse(if seconds >= LONG_SECONDS { (seconds * 1e3) as u64 } else { 0 });
+    match shuffle {
+        Some(seed) => fastrand::Rng::with_seed(seed).shuffle(&mut units),
+        None => units.sort_by_cached_key(|unit| {
+            let (seconds, first) = unit.served_by.map_or((unit.seconds, unit.cases[0]), |suite| suites[suite]);
+            (rank(seconds), first, rank(unit.seconds))
+        }),
+    }
+    units.sort_by_key(|unit| unit.tier);
+    units
+}
+
+/// Adds the order that cases ask for among themselves.
+fn link(tasks: &mut [Task<'_>], cases: &[Case<'_>]) -> Result<()> {
+    if cases.iter().all(|case| case.predecessors().is_empty()) {
+        return Ok(());
+    }
+    let running = tasks
+        .iter()
+        .enumerate()
+        .flat_map(|(task, it)| it.cases.iter().map(move |&case| (cases[case].id.as_str(), (task, case))));
+    let places: HashMap<&str, (usize, usize)> = running.collect();
+    let mut successors = vec![Vec::new(); tasks.len()];
+    for (index, task) in tasks.iter_mut().enumerate() {
+        for case in task.cases.iter().map(|case| &cases[*case]) {
+            task.after.extend(
+                case.predecessors()
+                    .iter()
+                    .filter_map(|id| Some(places.get(id.as_str())?.0))
+                    .filter(|other| *other != index),
+            );
+            task.requires.extend(case.prerequisites().iter().filter_map(|id| Some(places.get(id.as_str())?.1)));
+        }
+        for &predecessor in &task.after {
+            successors[predecessor].push(index);
+        }
+    }
+    // In a cycle, tasks would wait for each other for ever.
+    let mut waiting: Vec<usize> = tasks.iter().map(|task| task.after.len()).collect();
+    let mut ready: Vec<usize> = (0..tasks.len()).filter(|task| waiting[*task] == 0).collect();
+    while let Some(task) = ready.pop() {
+        for &successor in &successors[task] {
+            waiting[successor] -= 1;
+            if waiting[successor] == 0 {
+                ready.push(successor);
+            }
+        }
+    }
+    match waiting.iter().position(|count| *count > 0).map(|task| &cases[tasks[task].cases[0]]) {
+        Some(case) => {
+            Err(case.test.name.span.error(format!("`{}` waits for cases that wait for each other in a cycle", case.id)))
+        }
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,215 @@
+//! A test's or fixture's recipe as exact commands, environment and files.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use xtask_base::{Result, files};
+use xtask_model::{
+    Action, Kind, Mention, Placeholder, Pool, Process, REDUCED_VARIABLE, Recipe, Target, Values, scaled_timeout,
+};
+
+use super::environment::EnvBuilder;
+use super::native::add_driver_command;
+use super::scope::CaseScope;
+use super::stage::plan_stage;
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
+
+/// Whose recipe it is decides how much of the case it sees.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Role {
+    Test,
+    Fixture,
+    /// It serves many cases, so it sees only what it mentions.
+    CachedFixture,
+}
+
+struct ProcessPlanner<'a, 'p> {
+    recipe: &'a Recipe,
+    role: Role,
+    scope: &'a CaseScope<'a, 'p>,
+    /// The case's, unless this process must not see it.
+    target: Option<&'p Target>,
+    /// Those whose conditions hold.
+    own_mentions: Vec<&'a Mention>,
+    target_mentions: Vec<&'a Mention>,
+}
+
+pub fn plan_process(recipe: &Recipe, role: Role, scope: &CaseScope<'_, '_>) -> Result<Process> {
+    let own_mentions = active_mentions(&recipe.mentions, scope)?;
+    let sees_target = role != Role::CachedFixture || own_mentions.iter().any(|it| it.placeholder.needs_target());
+    let target = scope.case.target.filter(|_| sees_target);
+    let target_mentions = active_mentions(target.map_or(&[], |target| &target.mentions), scope)?;
+    let planner = ProcessPlanner { recipe, role, scope, target, own_mentions, target_mentions };
+
+    let mut process = planner.place()?;
+    planner.add_files(&mut process)?;
+    planner.add_environment(&mut process)?;
+    planner.add_commands(&mut process)?;
+    let facts = scope.planner.facts;
+    process.prepend_to("LD_LIBRARY_PATH", &facts.bundled_library_folders(), facts.environment());
+    planner.add_launcher(&mut process)?;
+    Ok(process)
+}
+
+impl ProcessPlanner<'_, '_> {
+    fn mentions(&self, kind: Kind) -> bool {
+        self.own_mentions.iter().chain(&self.target_mentions).any(|mention| mention.placeholder.kind == kind)
+    }
+
+    /// Where it runs, and for how long.
+    fn place(&self) -> Result<Process> {
+        let (recipe, scope) = (self.recipe, self.scope);
+        let stage = plan_stage(&recipe.stage, scope)?;
+        let folder = &scope.case.suite.folder;
+        let mut cwd = match &recipe.cwd {
+            Some(cwd) => files::resolve(cwd.span.folder(), cwd.fill(scope)?),
+            None => folder.clone(),
+        };
+        if let Some(stage) = &stage
+            && cwd.starts_with(folder)
+            && !scope.planner.work.contains(&cwd)
+        {
+            cwd = stage.mirror_of(&cwd);
+        }
+        let has_tmp = self.role != Role::Test || self.mentions(Kind::Tmp) || !recipe.files.is_empty();
+        let seconds = recipe.timeout.unwrap_or(DEFAULT_TIMEOUT).as_secs_f64();
+        Ok(Process {
+            is_script: matches!(recipe.action, Action::Script(_)),
+            cwd,
+            stage,
+            tmp: has_tmp.then(|| scope.tmp.to_owned()),
+            timeout: scaled_timeout(seconds, scope.planner.settings.timeout_scale),
+            ..Process::default()
+        })
+    }
+
+    fn add_files(&self, process: &mut Process) -> Result<()> {
+        let scope = self.scope;
+        for (name, contents) in self.recipe.files.active(&scope.judge)? {
+            let path = name.fill(scope)?;
+            if !files::stays_inside(Path::new(&path)) {
+                let error = name.span.error(format!("the file `{path}` would not be inside %{{tmp}}"));
+                return Err(error.help("use a relative path without `..`"));
+            }
+            process.files.push((scope.tmp.join(path), contents.fill(scope)?));
+        }
+        for glob in self.recipe.inputs.active(&scope.judge)? {
+            process.inputs.push((glob.span.folder().to_owned(), glob.fill(scope)?));
+        }
+        if self.mentions(Kind::Datasets) {
+            let datasets = scope.value(&Placeholder::new(Kind::Datasets, ""), &scope.case.test.name.span)?;
+            process.folders.push(datasets.into());
+        }
+        Ok(())
+    }
+
+    fn add_environment(&self, process: &mut Process) -> Result<()> {
+        let (scope, case) = (self.scope, self.scope.case);
+        let mut env = EnvBuilder { process, judge: &scope.judge, values: scope, span: &case.test.name.span };
+        self.offer_standard(&mut env);
+        for Mention { placeholder, span, .. } in &self.own_mentions {
+            // A collected test's own parameters are not known while its suite is being listed.
+            let is_collected = placeholder.kind == Kind::Param && self.recipe.native().is_some();
+            if placeholder.kind != Kind::Env && !is_collected {
+                env.require(placeholder, span)?;
+            }
+        }
+        if let Some(target) = self.target {
+            env.add_table(&target.env)?;
+        }
+        env.add_table(&self.recipe.env)?;
+        if let Some((Pool { env: Some(variable), .. }, _)) = case.devices(scope.planner.manifest)
+            && (self.role != Role::CachedFixture || self.mentions(Kind::Slot))
+        {
+            env.set(variable, scope.devices());
+        }
+        env.prepend("PATH", &self.sdk_programs()?);
+        Ok(())
+    }
+
+    /// Exports what costs nothing to know, so that a program gets it without the suite naming it.
+    fn offer_standard(&self, env: &mut EnvBuilder<'_>) {
+        let (case, planner) = (self.scope.case, self.scope.planner);
+        env.add_project(planner.manifest);
+        for kind in [Kind::Here, Kind::Seed, Kind::TestLevel, Kind::ProblemLevel] {
+            env.offer(kind, "");
+        }
+        if env.process.tmp.is_some() {
+            env.offer(Kind::Tmp, "");
+        }
+        if planner.selection.tiers.reduced {
+            env.set(REDUCED_VARIABLE, "1".to_owned());
+        }
+        if self.role == Role::CachedFixture {
+            return;
+        }
+        env.offer(Kind::Name, "");
+        if !self.scope.slots.is_empty() {
+            env.offer(Kind::Slot, "");
+        }
+        for (name, _) in &case.params {
+            env.offer(Kind::Param, name);
+        }
+        if let Some(target) = case.target {
+            env.add_target(target);
+        }
+    }
+
+    /// A fixture runs with the SDKs of the test that it serves, after its own.
+    fn sdk_programs(&self) -> Result<Vec<PathBuf>> {
+        let scope = self.scope;
+        let mut sdks = scope.sdks_used_by(self.recipe)?;
+        if self.role != Role::Test {
+            sdks.extend(scope.sdks_used_by(&scope.case.test.recipe)?);
+        }
+        let mut folders = Vec::new();
+        for sdk in sdks {
+            folders.extend(scope.planner.facts.sdk_bin(&sdk.name)?);
+        }
+        Ok(folders)
+    }
+
+    fn add_commands(&self, process: &mut Process) -> Result<()> {
+        let scope = self.scope;
+        match &self.recipe.action {
+            Action::Native(native) => return add_driver_command(native, scope, process),
+            Action::Steps(steps) => {
+                for step in steps.active(&scope.judge)? {
+                    process.steps.push(scope.words(step)?);
+                }
+            }
+            Action::Script(script) => {
+                let shell = ["bash", "-eo", "pipefail", "-c", script, "script"].map(str::to_owned);
+                process.steps.push([&shell[..], &scope.planner.settings.args].concat());
+            }
+        }
+        if process.steps.is_empty() || process.steps.iter().any(Vec::is_empty) {
+            let error = scope.case.test.name.span.error("its conditions leave nothing to run");
+            return Err(error.help("use `select` or `skip_if` to leave a case out"));
+        }
+        Ok(())
+    }
+
+    fn add_launcher(&self, process: &mut Process) -> Result<()> {
+        let is_listing_here = self.scope.case.stands_for_suite()
+            && self.recipe.native().is_some_and(|native| native.driver.lists_without_launcher());
+        if self.role == Role::Test && !self.mentions(Kind::Launcher) && !is_listing_here {
+            let launcher = self.scope.launcher()?;
+            for step in &mut process.steps {
+                step.splice(..0, launcher.iter().cloned());
+            }
+        }
+        Ok(())
+    }
+}
+
+fn active_mentions<'m>(mentions: &'m [Mention], scope: &CaseScope<'_, '_>) -> Result<Vec<&'m Mention>> {
+    let mut active = Vec::new();
+    for mention in mentions {
+        if scope.judge.allows(mention.when.as_ref())? {
+            active.push(mention);
+        }
+    }
+    Ok(active)
+}

@@ -1,0 +1,101 @@
+//! The value of every placeholder, for one case or for one of its fixtures.
+
+use std::path::{Path, PathBuf};
+
+use xtask_base::{Error, Result, Span, files};
+use xtask_model::{Case, Kind, Placeholder, Recipe, Sdk, Target, Values, Words};
+
+use super::Planner;
+use super::target::target_value;
+use crate::conditions::Evaluator;
+
+#[derive(Clone, Copy)]
+pub struct CaseScope<'s, 'p> {
+    pub planner: &'s Planner<'p>,
+    pub case: &'s Case<'p>,
+    pub judge: Evaluator<'s>,
+    pub tmp: &'s Path,
+    pub collate: &'s Path,
+    pub slots: &'s [&'s str],
+    /// Each fixture's folder.
+    pub fixtures: &'s [(&'p str, PathBuf)],
+}
+
+impl<'p> CaseScope<'_, 'p> {
+    /// Fills in a command. `%{args}` and `%{launcher}`, standing alone, give any number of words.
+    pub fn words(&self, command: &Words) -> Result<Vec<String>> {
+        let mut words = Vec::new();
+        for word in command.words.active(&self.judge)? {
+            match word.as_placeholder().map(|placeholder| placeholder.kind) {
+                Some(Kind::Args) => words.extend_from_slice(&self.planner.settings.args),
+                Some(Kind::Launcher) => words.extend(self.launcher()?),
+                _ => words.push(word.fill(self)?),
+            }
+        }
+        Ok(words)
+    }
+
+    pub fn launcher(&self) -> Result<Vec<String>> {
+        let launcher = self.case.target.and_then(|target| target.launcher.as_ref());
+        let Some(command) = launcher.map(|launcher| launcher.get(&self.judge)).transpose()?.flatten() else {
+            return Ok(Vec::new());
+        };
+        let mut words = self.words(command)?;
+        if let Some(program) = words.first_mut().filter(|program| program.contains('/')) {
+            *program = files::resolve(command.span.folder(), &program).display().to_string();
+        }
+        Ok(words)
+    }
+
+    pub fn sdks_used_by(&self, recipe: &Recipe) -> Result<Vec<&'p Sdk>> {
+        let used = recipe.uses.active(&self.judge)?;
+        Ok(used.into_iter().filter_map(|name| self.planner.manifest.sdks.get(name)).collect())
+    }
+
+    /// The case's devices, as a list for `CUDA_VISIBLE_DEVICES` and its like.
+    pub fn devices(&self) -> String {
+        let distinct = self.slots.iter().enumerate().filter(|(index, slot)| !self.slots[..*index].contains(slot));
+        distinct.map(|(_, slot)| *slot).collect::<Vec<_>>().join(",")
+    }
+
+    fn target(&self, placeholder: &Placeholder) -> Result<&'p Target> {
+        self.case.target.ok_or_else(|| Error::usage(format!("`{placeholder}` needs a target, and this test has none")))
+    }
+}
+
+impl Values for CaseScope<'_, '_> {
+    fn value(&self, placeholder: &Placeholder, span: &Span) -> Result<String> {
+        let (case, planner, name) = (self.case, self.planner, placeholder.name.as_str());
+        let unset = |why: &str| Error::usage(format!("`{placeholder}` has no value: {why}"));
+        let text = |path: &Path| path.display().to_string();
+        Ok(match placeholder.kind {
+            Kind::Target | Kind::TargetKind | Kind::Var | Kind::Plugin => {
+                target_value(self.target(placeholder)?, placeholder, &self.judge, self)?
+            }
+            Kind::Launcher => self.launcher()?.join(" "),
+            Kind::Param => case.param(name).ok_or_else(|| unset("this case has no such parameter"))?.to_owned(),
+            Kind::Fixture => text(
+                &self.fixtures.iter().find(|(known, _)| *known == name).ok_or_else(|| unset("it is not set up"))?.1,
+            ),
+            Kind::Tmp => text(self.tmp),
+            Kind::Collate => text(self.collate),
+            Kind::Name => case.test.name.value.clone(),
+            Kind::Seed => planner.settings.seed.to_string(),
+            Kind::Slot if self.slots.is_empty() => return Err(unset("neither the test nor its target has a `pool`")),
+            Kind::Slot => self.devices(),
+            Kind::TestLevel => planner.selection.test_level.to_string(),
+            Kind::ProblemLevel => planner.selection.problem_level.to_string(),
+            Kind::Args => planner.settings.args.join(" "),
+            Kind::Root
+            | Kind::Here
+            | Kind::Datasets
+            | Kind::Env
+            | Kind::Option
+            | Kind::Sdk
+            | Kind::Python
+            | Kind::Build
+            | Kind::Lib
+            | Kind::Exe => self.judge.facts.value(placeholder, span, self.judge.lookup)?,
+        })
+    }
+}

@@ -1,0 +1,88 @@
+//! The cases of a suite that exists already: one for each test that it listed, with its `[[test.case]]` keys.
+
+use xtask_base::{Error, Result, wildcard_matches};
+use xtask_model::{Case, Discovery, NativeTest, Origin, Overlay, Suite, Target, Test};
+
+use super::Selector;
+use super::expand::{self, complete, is_on_its_target};
+use crate::conditions::Evaluator;
+
+pub fn each_case<'p>(
+    selector: Selector<'p>,
+    suite: &'p Suite,
+    test: &'p Test,
+    visit: &mut dyn FnMut(Case<'p>) -> Result<()>,
+) -> Result<()> {
+    let overlays = test.overlays.as_ref().map_or(&[][..], |overlays| &overlays.items);
+    let mut is_used = vec![false; overlays.len()];
+    let (mut is_complete, mut listed) = (true, &[][..]);
+    expand::each_case(selector.manifest, suite, test, selector.facts, &mut |whole| {
+        let origin = match selector.discoveries.get_key_value(whole.id.as_str()) {
+            Some((id, Discovery::Tests(tests))) => {
+                listed = tests;
+                for native in tests {
+                    cases_of(selector, &whole, Origin::Native { suite: id, test: native }, &mut is_used, visit)?;
+                }
+                return Ok(());
+            }
+            Some((_, Discovery::Broken(breakage))) => Origin::Broken(breakage),
+            None => Origin::Unlisted,
+        };
+        is_complete = false;
+        visit(Case { origin, ..whole })
+    })?;
+    match overlays.iter().zip(is_used).find(|(_, is_used)| is_complete && !listed.is_empty() && !is_used) {
+        Some((overlay, _)) => Err(matches_nothing(overlay, listed)),
+        None => Ok(()),
+    }
+}
+
+fn cases_of<'p>(
+    selector: Selector<'p>,
+    whole: &Case<'p>,
+    origin: Origin<'p>,
+    is_used: &mut [bool],
+    visit: &mut dyn FnMut(Case<'p>) -> Result<()>,
+) -> Result<()> {
+    let Selector { manifest, facts, .. } = selector;
+    let variant = |chosen: &[usize]| whole.suite.variant(whole.test, chosen, &manifest.names);
+    let case_for = |test: &'p Test, target: Option<&'p Target>| {
+        let params = whole.params[..test.params.0.len()].to_vec();
+        complete(Case { test, target, params, marks: Vec::new(), origin, ..whole.clone() }, whole.row, manifest, facts)
+    };
+    let Some(overlays) = &whole.test.overlays else { return visit(case_for(whole.test, whole.target)?) };
+    let mut test_on = |target: Option<&'p Target>| {
+        let plain = case_for(variant(&[])?, target)?;
+        let judge = Evaluator::for_case(&plain, facts, &[]);
+        let id = plain.native().map_or("", |native| &native.id);
+        let mut chosen = Vec::new();
+        for (index, overlay) in overlays.items.iter().enumerate() {
+            if overlay.pattern.as_ref().is_none_or(|pattern| wildcard_matches(pattern, id)) {
+                is_used[index] |= judge.on_any_machine().allows(overlay.condition.as_ref())?;
+                if judge.allows(overlay.condition.as_ref())? {
+                    chosen.push(index);
+                }
+            }
+        }
+        variant(&chosen)
+    };
+    // A table may give targets to some tests of a suite that has none.
+    let gains_targets = whole.target.is_none() && test_on(None)?.takes_target;
+    let targets: Vec<Option<&Target>> =
+        if gains_targets { manifest.targets.iter().map(Some).collect() } else { vec![whole.target] };
+    for target in targets {
+        let case = case_for(test_on(target)?, target)?;
+        if is_on_its_target(&case, facts)? {
+            visit(case)?;
+        }
+    }
+    Ok(())
+}
+
+fn matches_nothing(overlay: &Overlay, listed: &[NativeTest]) -> Error {
+    let span = overlay.pattern.as_ref().map_or(&overlay.span, |pattern| &pattern.span);
+    let wanted = overlay.pattern.as_ref().map_or("", |pattern| pattern.trim_matches('*'));
+    let example = listed.iter().find(|test| test.id.contains(wanted)).or(listed.first()).map_or("", |test| &test.id);
+    span.error("this [[test.case]] matches none of the collected tests")
+        .help(format!("`match` is a glob on a whole id, such as `{example}`"))
+}

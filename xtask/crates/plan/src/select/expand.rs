@@ -1,0 +1,131 @@
+//! Cases = tests × targets × params × rows.
+
+use xtask_base::{Result, Spanned};
+use xtask_model::{Case, CaseId, Facts, List, Manifest, Origin, Row, Suite, Suites, Target, Test};
+
+use crate::conditions::{Evaluator, add_marks, add_once};
+
+const MOST_CASES: u64 = 2_000_000;
+
+/// Counts without expanding, so that a runaway product is refused at once.
+pub fn refuse_too_many(manifest: &Manifest, suites: &Suites) -> Result<()> {
+    let mut total = 0_u64;
+    for test in suites.suites.iter().flat_map(|suite| &suite.tests) {
+        let listed =
+            |target: &&Target| test.targets.as_ref().is_none_or(|names| names.all().any(|name| target.is(name)));
+        let targets = if test.takes_target { manifest.targets.iter().filter(listed).count() } else { 1 };
+        let factors =
+            test.params.0.iter().map(|param| param.values.0.len()).chain([targets, test.rows.0.0.len().max(1)]);
+        total = total.saturating_add(factors.fold(1, |product: u64, factor| product.saturating_mul(factor as u64)));
+        if total > MOST_CASES {
+            let error = test
+                .name
+                .span
+                .error(format!("with `{}` there are more cases than the limit of {MOST_CASES}", test.name));
+            return Err(error.help("`params` multiply; use `rows` for the combinations that matter"));
+        }
+    }
+    Ok(())
+}
+
+pub fn each_case<'p>(
+    manifest: &'p Manifest,
+    suite: &'p Suite,
+    test: &'p Test,
+    facts: &dyn Facts,
+    visit: &mut dyn FnMut(Case<'p>) -> Result<()>,
+) -> Result<()> {
+    let targets: Vec<Option<&Target>> =
+        if test.takes_target { manifest.targets.iter().map(Some).collect() } else { vec![None] };
+    for target in targets {
+        let bare = Case {
+            id: CaseId::new(&suite.id, &test.name, None, &[], None),
+            suite,
+            test,
+            target,
+            params: Vec::new(),
+            row: None,
+            marks: Vec::new(),
+            skip: None,
+            origin: Origin::Own,
+        };
+        let judge = Evaluator::for_case(&bare, facts, &[]);
+        if !is_on_its_target(&bare, facts)? {
+            continue;
+        }
+        let axes = test
+            .params
+            .0
+            .iter()
+            .map(|param| Ok((param.name.as_str(), param.values.active(&judge)?)))
+            .collect::<Result<Vec<_>>>()?;
+        for mut combination in 0..axes.iter().map(|(_, values)| values.len()).product() {
+            let mut case = bare.clone();
+            // The last parameter changes fastest.
+            for (name, values) in axes.iter().rev() {
+                case.params.push((name, &values[combination % values.len()].0));
+                combination /= values.len();
+            }
+            case.params.reverse();
+            if test.rows.0.is_empty() {
+                visit(complete(case, None, manifest, facts)?)?;
+                continue;
+            }
+            for row in test.rows.0.active(&Evaluator::for_case(&case, facts, &[]))? {
+                visit(complete(case.clone(), Some(row), manifest, facts)?)?;
+            }
+        }
+    }
+    Ok(())
+}
+
+pub fn is_on_its_target(case: &Case<'_>, facts: &dyn Facts) -> Result<bool> {
+    let (test, judge) = (case.test, Evaluator::for_case(case, facts, &[]));
+    if let (Some(compare), Some(target)) = (&test.compare, case.target)
+        && compare.against.value == target.name.value
+    {
+        return Ok(true);
+    }
+    if let Some(names) = &test.targets
+        && !names_target(names, case, &judge)?
+    {
+        return Ok(false);
+    }
+    Ok(!names_target(&test.exclude_targets, case, &judge)?)
+}
+
+/// Whether a list of names and kinds has the case's target.
+pub fn names_target(names: &List<Spanned<String>>, case: &Case<'_>, judge: &Evaluator<'_>) -> Result<bool> {
+    Ok(names.active(judge)?.iter().any(|name| case.target.is_some_and(|target| target.is(name))))
+}
+
+/// Adds the row, the id and the marks.
+pub fn complete<'p>(
+    mut case: Case<'p>,
+    row: Option<&'p Row>,
+    manifest: &'p Manifest,
+    facts: &dyn Facts,
+) -> Result<Case<'p>> {
+    let independent = case.params.len();
+    case.row = row;
+    case.params.extend(row.iter().flat_map(|row| &row.values).map(|(name, value)| (name.as_str(), value.0.as_str())));
+    // A row's id takes the place of its values.
+    let row_id = row.and_then(|row| row.id.clone());
+    let in_id = &case.params[..if row_id.is_some() { independent } else { case.params.len() }];
+    let labels: Vec<String> = in_id.iter().map(|(name, value)| [*name, ":", *value].concat()).chain(row_id).collect();
+    let target = case.target.map(|target| target.name.as_str());
+    let native = case.native();
+    case.id = CaseId::new(&case.suite.id, &case.test.name, target, &labels, native.map(|test| test.id.as_str()));
+
+    let mut marks = Vec::new();
+    if let Some(native) = native {
+        case.params.extend(native.params.iter().map(|(name, value)| (name.as_str(), value.as_str())));
+        for mark in &native.marks {
+            add_once(&mut marks, mark);
+        }
+    }
+    let lists: Vec<&List<String>> = [&case.test.marks].into_iter().chain(row.map(|row| &row.marks)).collect();
+    add_marks(&mut marks, &lists, case.target, manifest, Evaluator::for_case(&case, facts, &[]))?;
+    case.marks = marks;
+    Ok(case)
+}

@@ -1,0 +1,112 @@
+//! What a case names: backends to build, SDKs to require and fixtures to set up.
+
+use std::collections::BTreeSet;
+
+use xtask_base::Result;
+use xtask_model::{Case, Condition, Facts, Fixture, Kind, Manifest, Mention, Recipe, Suite};
+
+use crate::conditions::{Evaluator, add_once};
+
+#[derive(Debug, Default)]
+pub struct Needs<'p> {
+    pub backends: Vec<&'p str>,
+    pub sdks: Vec<&'p str>,
+    /// Each one comes after those that it needs.
+    pub fixtures: Vec<&'p Fixture>,
+    /// Whether it names a CMake target without saying whose.
+    has_bare_artifact: bool,
+    /// Libraries that are built only so that `lib(…)` can be answered.
+    judged_libraries: Vec<&'p str>,
+}
+
+impl<'p> Needs<'p> {
+    pub fn of(case: &Case<'p>, manifest: &'p Manifest, facts: &dyn Facts) -> Result<Needs<'p>> {
+        let judge = Evaluator::for_case(case, facts, &[]);
+        let mut needs = Needs { backends: case.backend().into_iter().collect(), ..Needs::default() };
+        if let Some(target) = case.target {
+            needs.add_mentions(&target.mentions, case.suite, &judge, manifest)?;
+            needs.judged_libraries.extend(target.judged_libraries.iter().map(String::as_str));
+        }
+        needs.add_recipe(&case.test.recipe, case.suite, &judge, manifest)?;
+        Ok(needs)
+    }
+
+    fn add_recipe(
+        &mut self,
+        recipe: &'p Recipe,
+        suite: &'p Suite,
+        judge: &Evaluator<'_>,
+        manifest: &'p Manifest,
+    ) -> Result<()> {
+        for name in recipe.uses.active(judge)? {
+            if manifest.backends.get(name).is_some() {
+                add_once(&mut self.backends, name);
+            }
+            if manifest.sdks.get(name).is_some() {
+                add_once(&mut self.sdks, name);
+            }
+        }
+        self.judged_libraries.extend(recipe.judged_libraries.iter().map(String::as_str));
+        self.add_mentions(&recipe.mentions, suite, judge, manifest)
+    }
+
+    fn add_mentions(
+        &mut self,
+        mentions: &'p [Mention],
+        suite: &'p Suite,
+        judge: &Evaluator<'_>,
+        manifest: &'p Manifest,
+    ) -> Result<()> {
+        for Mention { placeholder, when, .. } in mentions {
+            if !judge.allows(when.as_ref())? {
+                continue;
+            }
+            let name = placeholder.name.as_str();
+            match placeholder.kind {
+                Kind::Sdk | Kind::Python => add_once(&mut self.sdks, name),
+                Kind::Build | Kind::Lib | Kind::Exe => {
+                    for backend in manifest.backends_behind(placeholder.kind, name) {
+                        add_once(&mut self.backends, backend);
+                    }
+                    self.has_bare_artifact |= is_bare_artifact(placeholder.kind, name, manifest);
+                }
+                Kind::Fixture if !self.fixtures.iter().any(|known| known.name.as_str() == name) => {
+                    let fixture = suite.fixtures.find("fixture", name)?;
+                    self.add_recipe(&fixture.recipe, suite, judge, manifest)?;
+                    self.fixtures.push(fixture);
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether building for this case would build one of `backends`.
+    pub fn reaches(&self, backends: &[String], manifest: &'p Manifest) -> bool {
+        let mut built = BTreeSet::new();
+        self.add_builds(None, manifest, &mut built);
+        let mut pending = Vec::from_iter(built.iter().copied());
+        while let Some(backend) = pending.pop().and_then(|name| manifest.backends.get(name)) {
+            pending.extend(backend.depends.all().map(|name| name.as_str()).filter(|name| built.insert(name)));
+        }
+        backends.iter().any(|backend| built.contains(backend.as_str()))
+    }
+
+    /// Adds what has to be built for this case, and to answer the `lib(…)` of `-E` for it.
+    pub fn add_builds(&self, filter: Option<&'p Condition>, manifest: &'p Manifest, builds: &mut BTreeSet<&'p str>) {
+        let shared = filter.into_iter().chain(&manifest.marks.hardware_present).flat_map(Condition::libraries);
+        let mut has_bare_artifact = self.has_bare_artifact;
+        for library in self.judged_libraries.iter().copied().chain(shared) {
+            builds.extend(manifest.backends_behind(Kind::Lib, library));
+            has_bare_artifact |= is_bare_artifact(Kind::Lib, library, manifest);
+        }
+        builds.extend(&self.backends);
+        if has_bare_artifact && self.backends.is_empty() {
+            builds.extend(manifest.backends.iter().map(|backend| backend.name.as_str()));
+        }
+    }
+}
+
+fn is_bare_artifact(kind: Kind, name: &str, manifest: &Manifest) -> bool {
+    !name.contains(':') && (kind == Kind::Exe || kind == Kind::Lib && manifest.libraries.get(name).is_none())
+}

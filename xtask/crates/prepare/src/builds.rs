@@ -1,0 +1,200 @@
+//! Builds backends in the order of their dependencies, side by side within `-j`.
+
+use std::collections::VecDeque;
+use std::path::PathBuf;
+use std::sync::mpsc;
+
+use xtask_base::{Error, Exit, Result};
+use xtask_model::{
+    Backend, BackendScope, BuildJob, BuildOutcome, BuildStatus, Builder, Condition, Facts, Holds, Library,
+    ProjectOption,
+};
+use xtask_plan::{Evaluator, ManifestScope};
+use xtask_process::interrupt;
+
+use crate::cmake_builder::CmakeBuilder;
+use crate::host::Host;
+use crate::installer::Installer;
+use crate::locate::{LibraryAnswer, Locator, Lookup};
+
+pub struct Builds<'a, 'p> {
+    host: &'a Host<'p>,
+    locator: &'a Locator<'p>,
+    builder: Box<dyn Builder + 'a>,
+}
+
+/// What becomes of a backend once its dependencies are done.
+enum Next<'a> {
+    Done(BuildOutcome),
+    Build(BuildJob<'a>),
+}
+
+impl<'a, 'p> Builds<'a, 'p> {
+    /// What is built becomes known to `locator`.
+    pub fn new(locator: &'a Locator<'p>) -> Self {
+        let builder = Box::new(CmakeBuilder { host: &locator.host, installer: Installer::new(locator) });
+        Builds { host: &locator.host, locator, builder }
+    }
+
+    /// Builds `backends` and all that they need. The outcomes come dependencies first.
+    pub fn build(&self, backends: &[&str]) -> Result<Vec<BuildOutcome>> {
+        let outcomes = &self.locator.outcomes;
+        let names = self.locator.graph().with_dependencies(backends)?;
+        let waiting = names.iter().filter(|name| outcomes.get(name).is_none());
+        self.schedule(waiting.map(|name| self.host.backend(name)).collect::<Result<_>>()?)?;
+        Ok(names.iter().filter_map(|name| outcomes.get(name).cloned()).collect())
+    }
+
+    /// Like [`Builds::build`], but the first failure is the error. A skipped backend is no failure.
+    pub fn build_or_fail(&self, backends: &[&str]) -> Result<()> {
+        for outcome in self.build(backends)? {
+            outcome.check()?;
+        }
+        Ok(())
+    }
+
+    pub fn build_all_or_fail(&self) -> Result<()> {
+        self.build_or_fail(&Vec::from_iter(self.host.manifest().backends.iter().map(|backend| backend.name.as_str())))
+    }
+
+    /// How many backends have had work done on them so far.
+    pub fn built_count(&self) -> usize {
+        self.locator.outcomes.count(BuildStatus::Built)
+    }
+
+    /// Builds the backends behind each `lib(…)` that these conditions hang on. Returns what then judges them.
+    pub fn build_for<'c>(&self, conditions: impl IntoIterator<Item = &'c Condition>) -> Result<Evaluator<'a>> {
+        let judge = Evaluator::for_machine(self.locator, BackendScope::default());
+        for condition in conditions {
+            while let Some(atom) = judge.first_unknown(condition)?
+                && let LibraryAnswer::Unbuilt(backend) = self.locator.has_library(&atom.argument, judge.lookup)?
+            {
+                self.build_or_fail(&[&backend])?;
+            }
+        }
+        Ok(judge)
+    }
+
+    /// Fails for an option that is given and on, but whose `requires` does not hold.
+    pub fn check_options(&self) -> Result<()> {
+        for option in self.host.manifest().options.iter() {
+            let value = self.locator.option(&option.name);
+            if let Some(condition) = &option.requires
+                && value.is_given
+                && value.is_on
+                && !self.build_for([condition])?.holds(condition)?
+            {
+                return Err(self.unmet_option(option, condition));
+            }
+        }
+        Ok(())
+    }
+
+    fn unmet_option(&self, option: &ProjectOption, condition: &Condition) -> Error {
+        let mut message = format!("--{} {}", option.name, self.locator.explain_unmet(condition));
+        for library in condition.libraries().filter_map(|name| self.host.library(name)) {
+            if let Ok(Lookup::Absent(absent)) = self.locator.libraries().lookup(library) {
+                message = format!("{message}\n{}", absent.message);
+            }
+        }
+        Error::missing(message).at(&option.name.span).help("provide what it needs, or leave the option out")
+    }
+
+    /// A library's file, after building any backend that the search comes to.
+    pub fn locate_library(&self, library: &Library) -> Result<PathBuf> {
+        loop {
+            match self.locator.libraries().lookup(library)? {
+                Lookup::Found(path) => return Ok(path),
+                Lookup::Absent(error) => return Err(error),
+                Lookup::Unbuilt(backend) => self.build_or_fail(&[&backend])?,
+            }
+        }
+    }
+
+    fn conclude(&self, mut outcome: BuildOutcome) {
+        if let Some(bundle) = self.host.settings.bundles.get(&outcome.name).filter(|_| outcome.reason.is_none()) {
+            outcome.artifacts.retain(|built| bundle.artifacts.iter().all(|bundled| bundled.name != built.name));
+            outcome.artifacts.extend_from_slice(&bundle.artifacts);
+        }
+        self.locator.outcomes.set(outcome);
+    }
+
+    /// `waiting` has dependencies first. After an error, the builds that are under way still finish.
+    fn schedule(&self, mut waiting: Vec<&'p Backend>) -> Result<()> {
+        let jobs = self.host.settings.jobs.max(1);
+        let (mut free, mut ready) = (jobs, VecDeque::new());
+        let (finished, results) = mpsc::channel();
+        std::thread::scope(|threads| {
+            loop {
+                for backend in std::mem::take(&mut waiting) {
+                    interrupt::check()?;
+                    match self.next_step(backend)? {
+                        None => waiting.push(backend),
+                        Some(Next::Done(outcome)) => self.conclude(outcome),
+                        Some(Next::Build(job)) => ready.push_back(job),
+                    }
+                }
+                while free > 0
+                    && let Some(job) = ready.pop_front()
+                {
+                    let (share, finished) = (free.div_ceil(ready.len() + 1), finished.clone());
+                    free -= share;
+                    threads.spawn(move || {
+                        // Without an answer, the scheduler would wait for ever.
+                        let update = std::panic::AssertUnwindSafe(|| self.builder.build(&job, share));
+                        let _ = finished.send((share, std::panic::catch_unwind(update)));
+                    });
+                }
+                let Some((share, outcome)) = (free < jobs).then(|| results.recv().ok()).flatten() else {
+                    return Ok(());
+                };
+                free += share;
+                self.conclude(outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic))?);
+            }
+        })
+    }
+
+    /// None while a dependency is not done.
+    fn next_step(&self, backend: &'p Backend) -> Result<Option<Next<'a>>> {
+        let name = backend.name.as_str();
+        let named = self.locator.graph().dependencies(backend)?;
+        let dependencies: Option<Vec<_>> = named.iter().map(|name| self.locator.outcomes.get(name)).collect();
+        let Some(dependencies) = dependencies else { return Ok(None) };
+        if let Some(failed) = dependencies.iter().find(|outcome| outcome.status == BuildStatus::Failed) {
+            let message = format!("the backend `{name}` was not built, because `{}` failed", failed.name);
+            return Ok(Some(Next::Done(BuildOutcome::failed(name, Error::new(Exit::Build, message)))));
+        }
+        if let reason @ Some(_) = self.locator.backend_absence(name)? {
+            let skipped = BuildOutcome { reason, ..BuildOutcome::new(name, BuildStatus::Skipped, Vec::new()) };
+            return Ok(Some(Next::Done(skipped)));
+        }
+        if self.host.settings.bundles.get(name).is_some_and(|bundle| bundle.is_whole) {
+            return Ok(Some(Next::Done(BuildOutcome::new(name, BuildStatus::Fresh, Vec::new()))));
+        }
+        let job = self.job(backend, &named)?;
+        Ok(Some(self.builder.if_fresh(&job)?.map_or(Next::Build(job), Next::Done)))
+    }
+
+    fn job(&self, backend: &'p Backend, dependencies: &[&str]) -> Result<BuildJob<'a>> {
+        let scope = ManifestScope::new(self.locator, dependencies);
+        // All that could be built for it has been, so a `requires` that is still open never closes.
+        if let Some(condition) = &backend.requires {
+            scope.holds(condition)?;
+        }
+        let mut defines = Vec::new();
+        for entry in backend.defines.active(&scope)? {
+            let items = entry.value.0.active(&scope)?.into_iter().map(|item| item.fill(&scope));
+            defines.push((entry.key.as_str(), items.collect::<Result<Vec<_>>>()?.join(";")));
+        }
+        Ok(BuildJob {
+            backend,
+            folder: self.host.backend_folder(&backend.name),
+            variant: &self.host.settings.variant,
+            platform: self.host.platform(),
+            emulator: self.locator.emulator().words()?,
+            defines,
+            targets: backend.cmake_targets.active(&scope)?,
+            dependencies: dependencies.iter().flat_map(|name| self.locator.outcomes.artifacts(name)).cloned().collect(),
+        })
+    }
+}

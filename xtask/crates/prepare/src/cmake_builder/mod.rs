@@ -1,0 +1,76 @@
+//! The [`Builder`] for CMake projects.
+
+mod driver;
+mod failure;
+mod file_api;
+mod folder_hash;
+mod graph;
+mod inputs;
+mod presets;
+mod state;
+mod update;
+mod variant;
+
+use std::path::Path;
+
+use xtask_base::{Result, fingerprint, stamps};
+use xtask_model::{Backend, BuildJob, BuildOutcome, Builder, MANIFEST_NAME};
+
+pub use self::driver::drive_cmake;
+use self::inputs::CmakeBuild;
+use self::variant::{name_for_define, variant_defines};
+use crate::host::Host;
+use crate::installer::Installer;
+
+pub struct CmakeBuilder<'a, 'p> {
+    pub host: &'a Host<'p>,
+    pub installer: Installer<'a, 'p>,
+}
+
+impl Builder for CmakeBuilder<'_, '_> {
+    fn if_fresh(&self, job: &BuildJob<'_>) -> Result<Option<BuildOutcome>> {
+        Ok(self.inputs(job)?.if_fresh())
+    }
+
+    fn build(&self, job: &BuildJob<'_>, threads: usize) -> Result<BuildOutcome> {
+        self.inputs(job)?.update(threads)
+    }
+}
+
+impl CmakeBuilder<'_, '_> {
+    fn inputs<'j>(&'j self, job: &BuildJob<'j>) -> Result<CmakeBuild<'j>> {
+        let mut defines = vec!["CMAKE_EXPORT_COMPILE_COMMANDS=ON".to_owned()];
+        defines.extend(variant_defines(job, self.host.project)?);
+        for (name, value) in &job.defines {
+            defines.push(format!("{}={value}", name_for_define(name, &defines)));
+        }
+        let dependencies: Vec<String> = job.dependencies.iter().map(|it| stamps::identity(&it.path)).collect();
+        Ok(CmakeBuild {
+            name: &job.backend.name,
+            project: self.host.project,
+            environment: self.host.environment,
+            progress: self.host.progress,
+            source: cmake_source(job.backend)?,
+            targets: job.targets.clone(),
+            tools: self.installer.tools()?,
+            folder: job.folder.clone(),
+            build_type: job.variant.build_type(),
+            preset: job.backend.preset.as_deref(),
+            defines,
+            dependencies: fingerprint(&[&dependencies]),
+        })
+    }
+}
+
+pub fn cmake_source(backend: &Backend) -> Result<&Path> {
+    if backend.source.join("CMakeLists.txt").is_file() {
+        return Ok(&backend.source.value);
+    }
+    let error = backend.source.span.error(format!("there is no CMakeLists.txt in {}", backend.source.display()));
+    Err(error.help(format!("`source` is the folder of a CMake project, seen from {MANIFEST_NAME}")))
+}
+
+/// What CMake says about a backend that has been built.
+pub fn describe_build(host: &Host<'_>, backend: &Backend) -> Option<file_api::Model> {
+    file_api::read(&backend.source, &host.build_dir(&backend.name))
+}

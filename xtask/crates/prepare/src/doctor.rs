@@ -1,0 +1,197 @@
+//! Examines everything that a project can ask for, and builds or installs none of it.
+
+use std::path::Path;
+use std::time::Duration;
+
+use serde::Serialize;
+use xtask_base::{Environment, Error, Result};
+use xtask_model::{Condition, Facts, Library, Sdk};
+use xtask_plan::Evaluator;
+use xtask_process::Helper;
+
+use crate::cmake_builder::cmake_source;
+use crate::host::Host;
+use crate::locate::{
+    INSTALL_BY_HAND, Locator, Lookup, Presence, Tools, interpreter_variable, not_found, python_on_path, remedy,
+    wheels_folder,
+};
+
+const VERSION_TIMEOUT: Duration = Duration::from_secs(30);
+const IMPORT_TIMEOUT: Duration = Duration::from_secs(300);
+const IMPORT: &str = "import sys; sys.path[:] = filter(None, sys.path); __import__(sys.argv[1])";
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Health {
+    Ok,
+    Warning,
+    /// Not here. What needs it is skipped, or installs it.
+    Missing,
+    /// It would make a command fail.
+    Broken,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Checkup {
+    pub kind: &'static str,
+    pub name: String,
+    pub status: Health,
+    pub detail: String,
+    pub fix: Option<String>,
+}
+
+struct Diagnosis(Health, String, Option<String>);
+
+fn fine(detail: impl ToString) -> Diagnosis {
+    Diagnosis(Health::Ok, detail.to_string(), None)
+}
+
+fn from_error(status: Health, error: Error) -> Diagnosis {
+    Diagnosis(status, error.message, (!error.help.is_empty()).then(|| error.help.join("; ")))
+}
+
+fn checkup(kind: &'static str, name: &str, finding: Result<Diagnosis>) -> Checkup {
+    let Diagnosis(status, detail, fix) = finding.unwrap_or_else(|error| from_error(Health::Broken, error));
+    Checkup { kind, name: name.to_owned(), status, detail, fix }
+}
+
+/// The compilers, Python, CMake and its build program.
+pub fn examine_tools(environment: &Environment, host: Option<&Host<'_>>) -> Vec<Checkup> {
+    let builds = host.is_some_and(|host| !host.project.manifest.backends.is_empty());
+    let vital = if builds { Health::Broken } else { Health::Missing };
+    let version = |program: &Path| {
+        let output =
+            Helper::new(program, environment, &environment.cwd).args(["--version"]).capture(VERSION_TIMEOUT)?;
+        if !output.succeeded() {
+            return Err(Error::missing(format!("{} does not run\n{}", program.display(), output.last_words())));
+        }
+        Ok(fine(format!("{} ({})", program.display(), output.text.lines().next().unwrap_or_default())))
+    };
+    let compiler = |variable: &str, usual: [&str; 3], lacking| match environment.get(variable) {
+        Some(given) => version(&environment.which(given.split(' ').next().unwrap_or(given)).ok_or_else(|| {
+            Error::missing(format!("{variable} is set to {given}, which is not a program")).help("correct or unset it")
+        })?),
+        None => {
+            usual.into_iter().find_map(|name| environment.which(name)).map(|it| version(&it)).unwrap_or_else(|| {
+                let fix = format!("install {} or {}, or set {variable}", usual[1], usual[2]);
+                Ok(Diagnosis(lacking, "not on PATH".to_owned(), Some(fix)))
+            })
+        }
+    };
+    let python = python_on_path(environment);
+    let no_python = || Ok(Diagnosis(Health::Missing, "not on PATH".to_owned(), Some("install Python 3".to_owned())));
+    let mut checkups = vec![
+        checkup("tool", "cc", compiler("CC", ["cc", "gcc", "clang"], vital)),
+        checkup("tool", "c++", compiler("CXX", ["c++", "g++", "clang++"], Health::Missing)),
+        checkup("tool", "python3", python.as_deref().map_or_else(no_python, version)),
+    ];
+    let can_install = python.is_some() && !host.is_some_and(|host| host.settings.offline);
+    let cmake = match Tools::find(environment, host.map(|host| wheels_folder(&host.project.work)).as_deref()) {
+        Ok(Some(tools)) => {
+            let name = tools.builder.file_name().unwrap_or_default().to_string_lossy();
+            checkups.push(checkup("tool", &name, version(&tools.builder)));
+            version(&tools.cmake)
+        }
+        Ok(None) => {
+            let (status, fix) = if can_install {
+                (Health::Missing, "the first build installs cmake and ninja")
+            } else {
+                (vital, INSTALL_BY_HAND)
+            };
+            Ok(Diagnosis(status, "cmake, or both ninja and make, are not on PATH".to_owned(), Some(fix.to_owned())))
+        }
+        Err(error) => Err(error),
+    };
+    checkups.push(checkup("tool", "cmake", cmake));
+    checkups
+}
+
+/// Every SDK, backend and library, and the targets and options that require something.
+pub fn examine_project(locator: &Locator<'_>) -> Vec<Checkup> {
+    Doctor { host: &locator.host, locator }.examine()
+}
+
+struct Doctor<'a, 'p> {
+    host: &'a Host<'p>,
+    locator: &'a Locator<'p>,
+}
+
+impl Doctor<'_, '_> {
+    fn examine(&self) -> Vec<Checkup> {
+        let manifest = self.host.manifest();
+        let sdks = manifest.sdks.iter().map(|sdk| checkup("sdk", &sdk.name, self.examine_sdk(sdk)));
+        let backends = manifest.backends.iter().map(|it| checkup("backend", &it.name, self.examine_backend(&it.name)));
+        let libraries = manifest.libraries.iter().map(|it| checkup("library", &it.key, self.examine_library(it)));
+        let targets = manifest.targets.iter().map(|target| ("target", &target.name, &target.requires));
+        let options = manifest.options.iter().map(|option| ("option", &option.name, &option.requires));
+        let requirements = targets
+            .chain(options)
+            .filter_map(|(kind, name, requires)| Some(checkup(kind, name, self.examine_condition(requires.as_ref()?))));
+        sdks.chain(backends).chain(libraries).chain(requirements).collect()
+    }
+
+    fn examine_sdk(&self, sdk: &Sdk) -> Result<Diagnosis> {
+        let folder = match self.locator.sdks().presence(sdk)? {
+            Presence::At(folder) => folder,
+            Presence::Absent(tried) => {
+                return Ok(from_error(Health::Missing, not_found("it", &tried).help(remedy(sdk))));
+            }
+        };
+        let (folder, interpreter) = (folder.display(), self.locator.sdks().interpreter(sdk)?);
+        let Some(package) = &sdk.python else { return Ok(fine(folder)) };
+        let python = match interpreter.path() {
+            Ok(python) if !self.locator.packages.find(self.host, python, package)?.folders.is_empty() => python,
+            _ => {
+                let fix = format!("set {} to an interpreter that has it", interpreter_variable(sdk));
+                return Ok(Diagnosis(
+                    Health::Warning,
+                    format!("{folder}, but Python has no package {package}"),
+                    Some(fix),
+                ));
+            }
+        };
+        // Frameworks drop files into the current folder as they load.
+        self.host.project.work.create()?;
+        let import = Helper::new(python, self.host.environment, self.host.project.work.root())
+            .args(["-B", "-c", IMPORT, package]);
+        // The package was looked for from the root.
+        let search = self.host.environment.raw("PYTHONPATH").into_iter().flat_map(std::env::split_paths);
+        let search = std::env::join_paths(search.map(|folder| self.host.project.root.join(folder))).unwrap_or_default();
+        let output = import.env("PYTHONPATH", search).capture(IMPORT_TIMEOUT)?;
+        if output.succeeded() {
+            return Ok(fine(format!("{folder} (imports in {})", python.display())));
+        }
+        let detail = format!("`import {package}` fails in {}\n{}", python.display(), output.last_words());
+        Err(Error::missing(detail).help("install what the message names, or reinstall the SDK"))
+    }
+
+    fn examine_backend(&self, name: &str) -> Result<Diagnosis> {
+        Ok(match self.locator.backend_absence(name)? {
+            Some(reason) => Diagnosis(Health::Missing, reason, None),
+            None => fine(cmake_source(self.host.backend(name)?)?.display()),
+        })
+    }
+
+    fn examine_library(&self, library: &Library) -> Result<Diagnosis> {
+        let (detail, chosen) = match self.locator.libraries().lookup(library)? {
+            Lookup::Absent(error) => return Ok(from_error(Health::Missing, error)),
+            Lookup::Found(path) => (path.display().to_string(), Some(path)),
+            Lookup::Unbuilt(backend) => (format!("built by the backend `{backend}`"), None),
+        };
+        let copies = self.locator.libraries().shadowed_copies(library, chosen.as_deref())?;
+        if copies.is_empty() {
+            return Ok(fine(detail));
+        }
+        let listed: String = copies.iter().map(|copy| format!("\nshadows {}", copy.display())).collect();
+        let fix = "a process that loads two copies can abort: remove one, or keep them apart";
+        Ok(Diagnosis(Health::Warning, detail + &listed, Some(fix.to_owned())))
+    }
+
+    fn examine_condition(&self, condition: &Condition) -> Result<Diagnosis> {
+        Ok(match Evaluator::for_some_case(self.locator, None).truth(condition)? {
+            Some(true) => fine(format!("`{condition}` holds")),
+            Some(false) => Diagnosis(Health::Missing, self.locator.explain_unmet(condition), None),
+            None => fine(format!("`{condition}` is judged when tests run")),
+        })
+    }
+}

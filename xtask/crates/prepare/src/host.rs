@@ -1,0 +1,75 @@
+//! The project, this machine's environment and the flags: what locating, building and installing all start from.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::{Path, PathBuf};
+
+use xtask_base::{Area, Environment, Progress, Result, env_name};
+use xtask_model::{Artifact, Backend, Library, Manifest, OptionValue, Platform, Project, Sdk, Variant, tree_in};
+use xtask_process::Helper;
+
+/// What the command line says about preparing.
+#[derive(Clone, Debug)]
+pub struct PrepareSettings {
+    pub options: BTreeMap<String, OptionValue>,
+    /// Unless it is `.datasets` in the root.
+    pub datasets: Option<PathBuf>,
+    pub jobs: usize,
+    pub variant: Variant,
+    /// By the backend that each stands in for.
+    pub bundles: HashMap<String, Unpacked>,
+    pub offline: bool,
+}
+
+/// A release bundle whose files take the place of a backend's.
+#[derive(Clone, Debug)]
+pub struct Unpacked {
+    pub folder: PathBuf,
+    pub artifacts: Vec<Artifact>,
+    /// Whether it has all that the backend builds, so that no build is needed.
+    pub is_whole: bool,
+}
+
+pub struct Host<'p> {
+    pub project: &'p Project,
+    pub environment: &'p Environment,
+    pub settings: PrepareSettings,
+    pub progress: &'p dyn Progress,
+}
+
+impl<'p> Host<'p> {
+    pub fn manifest(&self) -> &'p Manifest {
+        &self.project.manifest
+    }
+
+    pub fn backend(&self, name: &str) -> Result<&'p Backend> {
+        self.manifest().backends.find("backend", name)
+    }
+
+    pub fn sdk(&self, name: &str) -> Result<&'p Sdk> {
+        self.manifest().sdks.find("SDK", name)
+    }
+
+    /// The `[library]` of this name, as written or as a script's variable spells it.
+    pub fn library(&self, name: &str) -> Option<&'p Library> {
+        let libraries = &self.manifest().libraries;
+        libraries.get(name).or_else(|| libraries.iter().find(|library| env_name(&library.key) == name))
+    }
+
+    pub fn platform(&self) -> Option<&'p Platform> {
+        self.manifest().platforms.get(self.settings.variant.platform.as_ref()?)
+    }
+
+    pub fn backend_folder(&self, backend: &str) -> PathBuf {
+        self.project.work.path(Area::Backends).join(self.settings.variant.folder()).join(backend)
+    }
+
+    /// A backend's build tree, whether or not it exists yet.
+    pub fn build_dir(&self, backend: &str) -> PathBuf {
+        tree_in(&self.backend_folder(backend))
+    }
+
+    /// A helper program that starts in the root.
+    pub fn helper(&self, program: &Path) -> Helper {
+        Helper::new(program, self.environment, &self.project.root)
+    }
+}

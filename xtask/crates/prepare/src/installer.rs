@@ -1,0 +1,176 @@
+//! Installs what pip can: a venv for each SDK, and CMake on a machine that has none.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde::Serialize;
+use xtask_base::{Area, Diagnostic, Error, IoContext, Result, files, stamps};
+use xtask_model::Sdk;
+use xtask_process::Helper;
+
+use crate::host::Host;
+use crate::locate::{
+    COMPLETE, INSTALL_BY_HAND, Locator, RECEIPT, Receipt, Tools, WHEELS, ask_python, interpreter_variable, is_complete,
+    named_python, python_on_path, remedy, wheels_folder,
+};
+use crate::work_log::WorkLog;
+
+#[derive(Debug, Serialize)]
+pub struct Installed {
+    pub name: String,
+    /// `installed`, or `fresh` when there was nothing to do.
+    pub status: &'static str,
+    pub python: PathBuf,
+}
+
+pub fn pip_install(python: Helper) -> Helper {
+    let pip = python.args(["-m", "pip", "install", "--no-input", "--disable-pip-version-check"]);
+    // The user's pip settings must not send the files elsewhere.
+    pip.env("PIP_USER", "0").env("PIP_REQUIRE_VIRTUALENV", "0").without_env("PIP_TARGET").without_env("PIP_PREFIX")
+}
+
+#[derive(Clone, Copy)]
+pub struct Installer<'a, 'p> {
+    host: &'a Host<'p>,
+    locator: &'a Locator<'p>,
+}
+
+impl<'a, 'p> Installer<'a, 'p> {
+    pub fn new(locator: &'a Locator<'p>) -> Self {
+        Installer { host: &locator.host, locator }
+    }
+
+    /// CMake and its build program, which are installed if need be.
+    pub fn tools(&self) -> Result<&'a Tools> {
+        if let Some(tools) = self.locator.tools()? {
+            return Ok(tools);
+        }
+        self.install_wheels().map_err(|error| error.help(INSTALL_BY_HAND))?;
+        self.locator.tools()?.ok_or_else(|| {
+            let folder = wheels_folder(&self.host.project.work);
+            Error::missing(format!("the wheels in {} lack CMake or Ninja", folder.display())).help(INSTALL_BY_HAND)
+        })
+    }
+
+    fn install_wheels(&self) -> Result<()> {
+        let (folder, wheels) = (wheels_folder(&self.host.project.work), WHEELS.join(" "));
+        let lack = "cmake, or both ninja and make, are not on PATH";
+        if self.host.settings.offline {
+            return Err(Error::missing(format!("{lack}, and --offline forbids installing {wheels}")));
+        }
+        let python = python_on_path(self.host.environment)
+            .ok_or_else(|| Error::missing(format!("{lack}, and there is no python3 to install them with")))?;
+        self.host.project.work.create()?;
+        let log = WorkLog::lock(&folder.with_file_name("install.log"), "cmake and ninja", self.host.progress)?;
+        if is_complete(&folder) {
+            return Ok(());
+        }
+        self.host.progress.status("Setup", &format!("installing cmake and ninja ({wheels}) into {}", folder.display()));
+        log.clear()?;
+        files::remove_dir(&folder)?;
+        let helper = |python: &Path| self.host.helper(python);
+        let has_pip = helper(&python).args(["-c", "import pip"]).capture(Duration::from_secs(60))?.succeeded();
+        // Some distributions' Python has no pip until it is in a venv.
+        let installer = if has_pip { python } else { self.create_venv(&python, &folder.join("venv"), &log)? };
+        let pip = pip_install(helper(&installer)).args(["--only-binary", ":all:", "--target"]).args([&folder]);
+        log.install(&pip.args(WHEELS), "cannot install cmake and ninja")?;
+        files::write_atomically(&folder.join(COMPLETE), wheels)
+    }
+
+    /// Makes an SDK's venv, unless it is current. Without a `base`, a venv that had one keeps it.
+    pub fn set_up(&self, name: &str, base: Option<&str>) -> Result<Installed> {
+        let sdk = self.host.sdk(name)?;
+        let base = base.map(|given| named_python(given, "--base", self.host.environment)).transpose()?;
+        let earlier_base = || self.locator.venvs().receipt(sdk)?.base.filter(|python| files::is_executable(python));
+        let wanted = self.locator.venvs().wanted_receipt(sdk, base.or_else(earlier_base))?;
+        if wanted.pip.is_empty() {
+            let error = sdk.name.span.error(format!("the SDK `{name}` has no `pip` arguments to install it with"));
+            return Err(if sdk.pip.is_empty() { error.help(remedy(sdk)) } else { error });
+        }
+        let variable = interpreter_variable(sdk);
+        if self.host.environment.get(&variable).is_some() {
+            self.host
+                .progress
+                .report(&Diagnostic::warning(format!("{variable} is set, and wins over the venv of `{name}`")));
+        }
+        let python = wanted.folder.join("bin/python");
+        let is_current =
+            || self.locator.venvs().receipt(sdk).as_ref() == Some(&wanted) && files::is_executable(&python);
+        let done = |verb, status| {
+            self.host.progress.status(verb, &format!("{name} in {}", wanted.folder.display()));
+            Ok(Installed { name: name.to_owned(), status, python: python.clone() })
+        };
+        if is_current() {
+            return done("Fresh", "fresh");
+        }
+        if self.host.settings.offline {
+            return Err(Error::missing(format!("--offline forbids installing {}", wanted.pip.join(" ")))
+                .help(format!("leave it out, or set {variable} to an interpreter that has the SDK")));
+        }
+        self.host.project.work.create()?;
+        let log = WorkLog::lock(
+            &self.host.project.work.path(Area::VenvLogs).join(format!("{name}.log")),
+            name,
+            self.host.progress,
+        )?;
+        if is_current() {
+            return done("Fresh", "fresh");
+        }
+        self.install(sdk, &wanted, &log)?;
+        done("Installed", "installed")
+    }
+
+    fn install(&self, sdk: &Sdk, wanted: &Receipt, log: &WorkLog) -> Result<()> {
+        let (name, folder) = (&sdk.name, &wanted.folder);
+        let parent = wanted.base.clone().or_else(|| python_on_path(self.host.environment));
+        let parent = parent
+            .ok_or_else(|| Error::missing("python3 is not on PATH").help("install it, or pass `--base PYTHON`"))?;
+        if parent.starts_with(folder) {
+            return Err(Error::usage(format!("{} is inside the venv that is to be replaced", parent.display()))
+                .help("deactivate that venv, or pass `--base` another interpreter"));
+        }
+        let ask = |python: &Path, package| ask_python(python, package, self.host.environment, &self.host.project.root);
+        let base_sites = wanted.base.as_ref().map(|base| ask(base, "")).transpose()?.map(|base| base.sites);
+        log.clear()?;
+        // The receipt goes first: removing gigabytes can be interrupted too.
+        let _absent = fs::remove_file(folder.join(RECEIPT));
+        files::remove_dir(folder)?;
+        self.host.progress.status("Creating", &format!("a venv for {name} from {}", parent.display()));
+        let python = self.create_venv(&parent, folder, log)?;
+        if let Some(base_sites) = base_sites {
+            lend(&base_sites, &ask(&python, "")?.sites)?;
+        }
+        self.host.progress.status("Installing", &format!("{} (log: {})", wanted.pip.join(" "), log.path.display()));
+        // Without bytecode, a large framework takes several times as long to import. And pip must not take
+        // what the caller's PYTHONPATH happens to offer for installed.
+        let pip = pip_install(self.host.helper(&python)).without_env("PYTHONPATH");
+        log.install(&pip.args(["--compile"]).args(&wanted.pip), &format!("pip could not install the SDK `{name}`"))?;
+        let found = sdk.python.as_ref().map_or(Ok(vec![folder.clone()]), |it| ask(&python, it).map(|it| it.folders))?;
+        let flaws: Vec<_> = found.iter().map(|folder| self.locator.sdks().flaw(sdk, folder)).collect::<Result<_>>()?;
+        if flaws.iter().all(Option::is_some) {
+            let why = match (found.first(), flaws.first()) {
+                (Some(folder), Some(Some(flaw))) => format!("{} {flaw}", folder.display()),
+                _ => format!("there is no package {}", sdk.python.as_deref().unwrap_or_default()),
+            };
+            let error = Error::missing(format!("pip succeeded, but {why}")).at(&name.span);
+            return Err(error.help("correct `pip`, `python` or `contains`"));
+        }
+        stamps::save(&folder.join(RECEIPT), wanted)
+    }
+
+    /// Returns the new venv's interpreter.
+    pub fn create_venv(&self, python: &Path, folder: &Path, log: &WorkLog) -> Result<PathBuf> {
+        let venv = self.host.helper(python).args(["-m", "venv"]);
+        log.install(&venv.args([folder]), &format!("{} could not make a venv", python.display()))?;
+        Ok(folder.join("bin/python"))
+    }
+}
+
+/// Lets a venv see another environment's packages. `--system-site-packages` cannot, when that one is a venv too.
+fn lend(base_sites: &[PathBuf], own_sites: &[PathBuf]) -> Result<()> {
+    let own = own_sites.iter().find(|site| site.is_dir());
+    let path = own.ok_or_else(|| Error::missing("the new venv has no site-packages folder"))?.join("xtask-base.pth");
+    let list = serde_json::to_string(base_sites).cannot("write", &path)?;
+    files::write_atomically(&path, format!("import site; list(map(site.addsitedir, {list}))\n"))
+}

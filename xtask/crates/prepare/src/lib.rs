@@ -1,0 +1,19 @@
+//! Finds out what this machine has, and builds or installs what it lacks.
+//!
+//! A [`Locator`] only looks. [`Builds`] and an [`Installer`] change the machine, and only when they are told to.
+
+mod builds;
+mod cmake_builder;
+mod doctor;
+mod host;
+mod installer;
+mod locate;
+mod work_log;
+
+pub use self::builds::Builds;
+pub use self::cmake_builder::{describe_build, drive_cmake};
+pub use self::doctor::{Checkup, Health, examine_project, examine_tools};
+pub use self::host::{Host, PrepareSettings, Unpacked};
+pub use self::installer::Installer;
+pub use self::locate::{Locator, Places};
+pub use self::work_log::WorkLog;

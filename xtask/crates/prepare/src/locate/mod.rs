@@ -1,0 +1,357 @@
+//! Finds SDKs, libraries, tools and what has been built. It may run a probe, but never builds or installs.
+
+mod artifacts;
+mod backends;
+mod emulator;
+mod library;
+mod library_files;
+mod memo;
+mod outcomes;
+mod python;
+mod sdk;
+mod tools;
+mod venv;
+
+use std::collections::BTreeSet;
+use std::env::consts::{ARCH, FAMILY, OS};
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use xtask_base::{Environment, Error, Result, Span, split_words, which};
+use xtask_model::{
+    Artifact, ArtifactKind, Atom, BackendScope, BuildStatus, Condition, Facts, Kind, OptionValue, Placeholder,
+    Predicate, Truth,
+};
+use xtask_plan::not_about_a_case;
+use xtask_process::{Helper, interrupt};
+
+use self::artifacts::{Artifacts, Resolved, unbuilt};
+use self::backends::{Availability, BackendGraph};
+use self::emulator::Emulator;
+use self::library::LibraryLocator;
+pub use self::library::{Lookup, Places};
+use self::memo::Memo;
+use self::outcomes::Outcomes;
+use self::python::Packages;
+pub use self::python::{ask_python, named_python, python_on_path};
+use self::sdk::{Interpreter, KnownSdks, SdkLocator};
+pub use self::sdk::{Presence, interpreter_variable, not_found, remedy};
+pub use self::tools::{COMPLETE, Generator, INSTALL_BY_HAND, Tools, WHEELS, is_complete, wheels_folder};
+use self::venv::Venvs;
+pub use self::venv::{RECEIPT, Receipt};
+use crate::host::Host;
+
+const PROBE_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// The [`Facts`] of this machine. It looks for nothing until it is asked, and remembers each answer.
+pub struct Locator<'p> {
+    pub host: Host<'p>,
+    pub(crate) outcomes: Outcomes<'p>,
+    pub(crate) packages: Packages,
+    programs: Memo<bool>,
+    probes: Memo<bool>,
+    files: Memo<Span>,
+    sdks: KnownSdks,
+    libraries: Memo<Lookup>,
+    dependencies: Memo<Vec<&'p str>>,
+    availability: Memo<Availability>,
+    emulator_scripts: Memo<PathBuf>,
+    tools: OnceLock<Tools>,
+}
+
+/// What `lib(…)` comes to.
+pub enum LibraryAnswer {
+    Known(bool),
+    /// This backend has to be built first.
+    Unbuilt(String),
+}
+
+impl<'p> Locator<'p> {
+    pub fn new(host: Host<'p>) -> Self {
+        Locator {
+            outcomes: Outcomes::new(host.manifest()),
+            host,
+            packages: Packages::new(),
+            programs: Memo::new("the program"),
+            probes: Memo::new("the probe"),
+            files: Memo::new("the file"),
+            sdks: KnownSdks::new(),
+            libraries: Memo::new("the library"),
+            dependencies: Memo::new("the backend"),
+            availability: Memo::new("the backend"),
+            emulator_scripts: Memo::new("the launcher of"),
+            tools: OnceLock::new(),
+        }
+    }
+
+    pub fn sdks(&self) -> SdkLocator<'_, 'p> {
+        SdkLocator { host: &self.host, facts: self, packages: &self.packages, known: &self.sdks }
+    }
+
+    pub fn libraries(&self) -> LibraryLocator<'_, 'p> {
+        let Locator { host, packages, outcomes, libraries: known, .. } = self;
+        LibraryLocator { host, facts: self, packages, sdks: self.sdks(), outcomes, known }
+    }
+
+    pub fn graph(&self) -> BackendGraph<'_, 'p> {
+        let Locator { host, dependencies, availability, .. } = self;
+        BackendGraph { host, facts: self, dependencies, availability }
+    }
+
+    pub(crate) fn venvs(&self) -> Venvs<'_, 'p> {
+        Venvs { host: &self.host, facts: self }
+    }
+
+    pub(crate) fn emulator(&self) -> Emulator<'_, 'p> {
+        Emulator { host: &self.host, facts: self, scripts: &self.emulator_scripts }
+    }
+
+    fn built(&self) -> Artifacts<'_, 'p> {
+        Artifacts { host: &self.host, facts: self, graph: self.graph(), outcomes: &self.outcomes }
+    }
+
+    /// None until they have been installed, on a machine that lacks them.
+    pub(crate) fn tools(&self) -> Result<Option<&Tools>> {
+        if self.tools.get().is_none()
+            && let Some(tools) = Tools::find(self.host.environment, Some(&wheels_folder(&self.host.project.work)))?
+        {
+            self.tools.get_or_init(|| tools);
+        }
+        Ok(self.tools.get())
+    }
+
+    /// For a program of another platform, that is a script which starts it.
+    fn usable_path(&self, artifact: &Artifact) -> Result<PathBuf> {
+        match artifact.kind {
+            ArtifactKind::Executable => self.emulator().runnable(&artifact.path),
+            _ => Ok(artifact.path.clone()),
+        }
+    }
+
+    pub(crate) fn has_library(&self, name: &str, lookup: BackendScope<'_>) -> Result<LibraryAnswer> {
+        Ok(match self.host.library(name) {
+            Some(library) => match self.libraries().lookup(library)? {
+                Lookup::Unbuilt(backend) => LibraryAnswer::Unbuilt(backend),
+                found => LibraryAnswer::Known(matches!(found, Lookup::Found(_))),
+            },
+            None => match self.built().resolve(Kind::Lib, name, lookup)? {
+                Resolved::Unbuilt(backend) => LibraryAnswer::Unbuilt(backend.to_owned()),
+                resolved => LibraryAnswer::Known(matches!(resolved, Resolved::One(_))),
+            },
+        })
+    }
+
+    fn find_program(&self, name: &str) -> Option<PathBuf> {
+        which(name, self.host.environment.raw("PATH").unwrap_or_default(), &self.host.project.root)
+    }
+
+    fn probe(&self, atom: &Atom) -> Result<bool> {
+        self.probes.get_once(&atom.argument, || {
+            let words = split_words(&atom.argument)?;
+            let Some(program) = words.first().and_then(|name| self.find_program(name)) else { return Ok(false) };
+            let helper = Helper::new(&program, self.host.environment, &self.host.project.root).args(&words[1..]);
+            let Ok(output) = helper.capture(PROBE_TIMEOUT) else { return interrupt::check().map(|()| false) };
+            if output.status.is_none() {
+                let seconds = PROBE_TIMEOUT.as_secs();
+                self.host
+                    .progress
+                    .report(&atom.span.warning(format!("this probe took over {seconds} s, and counts as false")));
+            }
+            Ok(output.succeeded())
+        })
+    }
+
+    /// What would make a false `atom` true, where that is known.
+    fn remedy(&self, atom: &Atom) -> Option<String> {
+        let (key, value) = atom.key_and_value();
+        let value = value.map_or(String::new(), |value| format!("={value}"));
+        match atom.predicate {
+            Predicate::Option => Some(format!("pass --{key}{value}")),
+            Predicate::Env => Some(format!("set {key}{value}")),
+            Predicate::Tool => Some(format!("{} is not on PATH", atom.argument)),
+            Predicate::Sdk => self.host.sdk(key).ok().map(sdk::remedy),
+            Predicate::Lib => match self.libraries().lookup(self.host.library(key)?) {
+                Ok(Lookup::Absent(mut absent)) => absent.help.pop(),
+                _ => None,
+            },
+            _ => None,
+        }
+    }
+
+    fn path_value(
+        &self,
+        Placeholder { kind, name }: &Placeholder,
+        span: &Span,
+        lookup: BackendScope<'_>,
+    ) -> Result<PathBuf> {
+        match (kind, self.host.library(name).filter(|_| *kind == Kind::Lib)) {
+            (Kind::Root, _) => Ok(self.host.project.root.clone()),
+            (Kind::Here, _) => Ok(span.folder().to_owned()),
+            (Kind::Datasets, _) => {
+                Ok(self.host.settings.datasets.clone().unwrap_or_else(|| self.host.project.root.join(".datasets")))
+            }
+            (Kind::Build, _) => match self.host.settings.bundles.get(name).filter(|bundle| bundle.is_whole) {
+                Some(bundle) => Ok(bundle.folder.clone()),
+                None => self.host.backend(name).map(|_| self.host.build_dir(name)),
+            },
+            (Kind::Sdk, _) => self.sdks().folder(name),
+            (Kind::Python, _) => {
+                let sdk = self.host.sdk(name)?;
+                self.sdks().interpreter(sdk)?.path().map(PathBuf::from).map_err(|reason| {
+                    Error::missing(format!("the SDK `{name}` has no interpreter: {reason}")).help(sdk::remedy(sdk))
+                })
+            }
+            (_, Some(library)) => match self.libraries().lookup(library)? {
+                Lookup::Found(path) => Ok(path),
+                Lookup::Absent(error) => Err(error),
+                Lookup::Unbuilt(backend) => Err(unbuilt(name, &backend)),
+            },
+            (Kind::Lib | Kind::Exe, None) => self.usable_path(self.built().find(*kind, name, lookup)?),
+            _ => Err(Error::usage(format!("`{}` has no value outside a case", Placeholder::new(*kind, name)))),
+        }
+    }
+}
+
+impl Facts for Locator<'_> {
+    fn environment(&self) -> &Environment {
+        self.host.environment
+    }
+
+    fn option(&self, name: &str) -> &OptionValue {
+        static UNSET: OptionValue = OptionValue { text: None, is_on: false, is_given: false, argument: None };
+        self.host.settings.options.get(name).unwrap_or(&UNSET)
+    }
+
+    fn answer(&self, atom: &Atom, lookup: BackendScope<'_>) -> Result<Truth> {
+        let argument = atom.argument.as_str();
+        Ok(Some(match (atom.predicate, atom.key_and_value()) {
+            (Predicate::Option, (name, None)) => self.option(name).is_on,
+            (Predicate::Option, (name, value)) => self.option(name).text.as_deref() == value,
+            (Predicate::Env, (name, None)) => self.host.environment.raw(name).is_some_and(|value| !value.is_empty()),
+            (Predicate::Env, (name, Some(value))) => {
+                self.host.environment.raw(name).is_some_and(|found| found == value)
+            }
+            (Predicate::Os, _) => argument == OS || argument == FAMILY,
+            (Predicate::Arch, _) => argument == self.host.platform().map_or(ARCH, |platform| &platform.arch),
+            (Predicate::Tool, _) => self.programs.get(argument, || Ok(self.find_program(argument).is_some()))?,
+            (Predicate::Probe, _) => self.probe(atom)?,
+            (Predicate::Sdk, _) => matches!(self.sdks().presence(self.host.sdk(argument)?)?, Presence::At(_)),
+            (Predicate::Lib, _) => match self.has_library(argument, lookup)? {
+                LibraryAnswer::Known(is_there) => is_there,
+                LibraryAnswer::Unbuilt(_) => return Ok(None),
+            },
+            (Predicate::Target | Predicate::Backend | Predicate::Mark | Predicate::Name | Predicate::Param, _) => {
+                return Err(not_about_a_case(atom));
+            }
+        }))
+    }
+
+    fn sdk_absence(&self, name: &str) -> Result<Option<String>> {
+        let sdk = self.host.sdk(name)?;
+        let is_absent = matches!(self.sdks().presence(sdk)?, Presence::Absent(_));
+        Ok(is_absent.then(|| format!("the SDK `{name}` was not found: {}", sdk::remedy(sdk))))
+    }
+
+    fn backend_absence(&self, backend: &str) -> Result<Option<String>> {
+        Ok(match self.graph().availability(self.host.backend(backend)?)? {
+            Availability::Absent(reason) => Some(reason),
+            Availability::Available | Availability::Undecided => None,
+        })
+    }
+
+    fn sdk_bin(&self, sdk: &str) -> Result<Vec<PathBuf>> {
+        self.sdks().programs(self.host.sdk(sdk)?)
+    }
+
+    fn sdk_python(&self, name: &str) -> Result<Option<PathBuf>> {
+        let sdk = self.host.sdk(name)?;
+        Ok(match self.sdks().interpreter(sdk)? {
+            Interpreter::Own(python) => Some(python),
+            Interpreter::OnPath(python) if sdk.python.is_some() => Some(python),
+            Interpreter::OnPath(_) | Interpreter::Absent(_) => None,
+        })
+    }
+
+    fn library(&self, name: &str) -> Result<Option<PathBuf>> {
+        match self.libraries().lookup(self.host.manifest().libraries.find("library", name)?)? {
+            Lookup::Found(path) => Ok(Some(path)),
+            Lookup::Absent(_) | Lookup::Unbuilt(_) => Ok(None),
+        }
+    }
+
+    fn artifacts(&self, backend: &str) -> Option<&[Artifact]> {
+        let outcome = self.outcomes.get(backend).filter(|outcome| outcome.status != BuildStatus::Skipped)?;
+        Some(&outcome.artifacts)
+    }
+
+    fn value(&self, placeholder: &Placeholder, span: &Span, lookup: BackendScope<'_>) -> Result<String> {
+        let name = &placeholder.name;
+        let unset = |fix: String| Error::usage(format!("`{placeholder}` has no value")).help(fix);
+        match placeholder.kind {
+            Kind::Env => (self.host.environment.raw(name).map(|value| value.to_string_lossy().into_owned()))
+                .ok_or_else(|| unset(format!("set {name}, or guard its use with `env({name})`"))),
+            Kind::Option => (self.option(name).text.clone())
+                .ok_or_else(|| unset(format!("pass --{name}, or give the option a `default`"))),
+            _ => Ok(self.path_value(placeholder, span, lookup)?.display().to_string()),
+        }
+    }
+
+    fn plugin(&self, backend: &str, chosen: Option<&str>) -> Result<PathBuf> {
+        self.built().plugin_path(backend, chosen)
+    }
+
+    fn artifact_variables(&self, lookup: BackendScope<'_>) -> Result<Vec<(String, String)>> {
+        let named: Vec<&str> = lookup.own.iter().chain(lookup.named).copied().collect();
+        // The first of a name wins, and the target's own backend comes first.
+        let backends = named.iter().copied().chain(self.graph().with_dependencies(&named)?);
+        let mut variables = Vec::new();
+        for artifact in backends.flat_map(|backend| self.outcomes.artifacts(backend)) {
+            let variable = Placeholder::new(artifact.kind.placeholder(), &artifact.name).variable();
+            variables.push((variable, self.usable_path(artifact)?.display().to_string()));
+        }
+        Ok(variables)
+    }
+
+    fn bundled_library_folders(&self) -> Vec<PathBuf> {
+        let artifacts =
+            self.host.settings.bundles.values().filter(|bundle| !bundle.is_whole).flat_map(|it| &it.artifacts);
+        let libraries = artifacts.filter(|artifact| artifact.kind != ArtifactKind::Executable);
+        let folders = BTreeSet::from_iter(libraries.filter_map(|library| library.path.parent()));
+        folders.into_iter().map(Path::to_owned).collect()
+    }
+
+    fn ctest(&self, backend: &str) -> Result<(PathBuf, PathBuf, String)> {
+        let tools = self.tools()?.ok_or_else(|| Error::missing("ctest is not on PATH").help(INSTALL_BY_HAND))?;
+        Ok((
+            tools.program("ctest", self.host.environment)?,
+            self.host.build_dir(backend),
+            self.host.settings.variant.build_type().to_owned(),
+        ))
+    }
+
+    fn own_cmake_folder(&self) -> Option<PathBuf> {
+        let tools = self.tools.get().filter(|tools| tools.cmake_is_ours)?;
+        tools.cmake.parent().map(Path::to_owned)
+    }
+
+    fn file(&self, path: &Path) -> Result<Span> {
+        self.files.get(&path.to_string_lossy(), || Span::read(path))
+    }
+
+    fn explain_unmet(&self, condition: &Condition) -> String {
+        let mut remedies = Vec::new();
+        for atom in condition.atoms() {
+            // An atom that would settle the condition against us by being true is no part of the cure.
+            let is_negated = || condition.judge(&mut |other| Ok(std::ptr::eq(atom, other).then_some(true)));
+            if atom.predicate != Predicate::Probe
+                && matches!(self.answer(atom, BackendScope::default()), Ok(Some(false)))
+                && !matches!(is_negated(), Ok(Some(false)))
+            {
+                remedies.extend(self.remedy(atom).filter(|remedy| !remedies.contains(remedy)));
+            }
+        }
+        let colon = if remedies.is_empty() { "" } else { ": " };
+        format!("requires `{condition}`{colon}{}", remedies.join("; "))
+    }
+}

@@ -1,0 +1,207 @@
+//! Finds an SDK's folder and its interpreter.
+
+use std::path::{Path, PathBuf};
+
+use xtask_base::{Error, Result, program};
+use xtask_model::{Facts, Kind, Placeholder, Sdk};
+use xtask_plan::ManifestScope;
+
+use super::library_files::SearchEntry;
+use super::memo::Memo;
+use super::python::{Packages, named_python, python_on_path};
+use super::venv::{VenvState, Venvs};
+use crate::host::Host;
+
+#[derive(Clone, Debug)]
+pub enum Presence {
+    At(PathBuf),
+    /// Each place that was tried, and what was wrong with it.
+    Absent(Vec<String>),
+}
+
+#[derive(Clone, Debug)]
+pub enum Interpreter {
+    /// Named by `XTASK_PYTHON_*`, or made by `setup`.
+    Own(PathBuf),
+    OnPath(PathBuf),
+    /// Why there is none.
+    Absent(String),
+}
+
+impl Interpreter {
+    pub fn path(&self) -> Result<&Path, &str> {
+        match self {
+            Interpreter::Own(path) | Interpreter::OnPath(path) => Ok(path),
+            Interpreter::Absent(reason) => Err(reason),
+        }
+    }
+}
+
+pub fn interpreter_variable(sdk: &Sdk) -> String {
+    Placeholder::new(Kind::Python, sdk.name.as_str()).variable()
+}
+
+/// What would make an absent SDK present.
+pub fn remedy(sdk: &Sdk) -> String {
+    let name = &sdk.name;
+    match (&sdk.env, &sdk.python) {
+        _ if !sdk.pip.is_empty() => format!("run `{} setup {name}`", program()),
+        (Some(variable), _) => format!("set {variable} to its folder"),
+        (None, Some(package)) => format!("install the Python package {package}, or set {}", interpreter_variable(sdk)),
+        (None, None) => format!("install it, or correct `search` in [sdk.{name}]"),
+    }
+}
+
+/// The error for something that is in none of the places where it could be.
+pub fn not_found(what: &str, tried: &[String]) -> Error {
+    let places: String = tried.iter().map(|place| format!("\n  {place}")).collect();
+    Error::missing(format!("{what} was not found{}{places}", if tried.is_empty() { "" } else { "\nlooked at:" }))
+}
+
+/// The error for something that one place has more than once.
+pub fn several(what: &str, place: &str, hits: &[PathBuf]) -> Error {
+    let listed: String = hits.iter().map(|hit| format!("\n  {}", hit.display())).collect();
+    Error::missing(format!("{what} was found {} times in {place}{listed}", hits.len()))
+}
+
+/// What has been found out about SDKs so far.
+pub struct KnownSdks {
+    presences: Memo<Presence>,
+    interpreters: Memo<Interpreter>,
+    programs: Memo<Vec<PathBuf>>,
+}
+
+impl KnownSdks {
+    pub fn new() -> KnownSdks {
+        KnownSdks {
+            presences: Memo::new("the SDK"),
+            interpreters: Memo::new("the interpreter of"),
+            programs: Memo::new("the programs of"),
+        }
+    }
+}
+
+pub struct SdkLocator<'a, 'p> {
+    pub(super) host: &'a Host<'p>,
+    pub(super) facts: &'a dyn Facts,
+    pub(super) packages: &'a Packages,
+    pub(super) known: &'a KnownSdks,
+}
+
+impl SdkLocator<'_, '_> {
+    /// An SDK's folder. When it has none, the error lists every place that was tried.
+    pub fn folder(&self, name: &str) -> Result<PathBuf> {
+        let sdk = self.host.sdk(name)?;
+        match self.presence(sdk)? {
+            Presence::At(folder) => Ok(folder),
+            Presence::Absent(tried) => Err(not_found(&format!("the SDK `{name}`"), &tried).help(remedy(sdk))),
+        }
+    }
+
+    fn venvs(&self) -> Venvs<'_, '_> {
+        Venvs { host: self.host, facts: self.facts }
+    }
+
+    pub fn presence(&self, sdk: &Sdk) -> Result<Presence> {
+        self.known.presences.get(&sdk.name, || self.look_for_sdk(sdk))
+    }
+
+    fn look_for_sdk(&self, sdk: &Sdk) -> Result<Presence> {
+        let scope = ManifestScope::new(self.facts, &[]);
+        let mut tried = Vec::new();
+        if let Some(variable) = &sdk.env {
+            if let Some(folder) = self.host.environment.get_path(variable) {
+                let Some(flaw) = self.flaw(sdk, &folder)? else { return Ok(Presence::At(folder)) };
+                return Err(Error::missing(format!("{variable} is set to {}, which {flaw}", folder.display()))
+                    .help(format!("point it at the SDK `{}`, or unset it", sdk.name)));
+            }
+            tried.push(format!("${variable}: not set"));
+        }
+        for template in sdk.search.active(&scope)? {
+            let entry = SearchEntry::fill(template, &scope, self.host.environment)?;
+            if let Some(folder) = self.choose(sdk, &entry.to_string(), entry.matches()?, &mut tried)? {
+                return Ok(Presence::At(folder));
+            }
+        }
+        if sdk.python.is_none() && sdk.pip.is_empty() {
+            return Ok(Presence::Absent(tried));
+        }
+        let (place, candidates) = match (self.interpreter(sdk)?, &sdk.python) {
+            (Interpreter::Absent(reason), _) => return Ok(Presence::Absent([tried, vec![reason]].concat())),
+            (Interpreter::Own(python) | Interpreter::OnPath(python), Some(package)) => (
+                format!("the Python package {package} of {}", python.display()),
+                self.packages.find(self.host, &python, package)?.folders,
+            ),
+            (Interpreter::Own(python), None) => {
+                (python.display().to_string(), vec![self.packages.find(self.host, &python, "")?.prefix])
+            }
+            (Interpreter::OnPath(_), None) => (self.venvs().folder(sdk).display().to_string(), Vec::new()),
+        };
+        Ok(self.choose(sdk, &place, candidates, &mut tried)?.map_or(Presence::Absent(tried), Presence::At))
+    }
+
+    /// The one candidate that is the SDK, if any.
+    fn choose(&self, sdk: &Sdk, place: &str, found: Vec<PathBuf>, tried: &mut Vec<String>) -> Result<Option<PathBuf>> {
+        if found.is_empty() {
+            tried.push(format!("{place}: not there"));
+        }
+        let mut hits: Vec<PathBuf> = Vec::new();
+        for folder in found {
+            match self.flaw(sdk, &folder)? {
+                Some(flaw) => tried.push(format!("{}: {flaw}", folder.display())),
+                None if hits.iter().any(|hit| hit.canonicalize().ok() == folder.canonicalize().ok()) => {}
+                None => hits.push(folder),
+            }
+        }
+        if hits.len() > 1 {
+            let choice = sdk.env.as_ref().map_or(String::new(), |variable| format!("set {variable} to one, or "));
+            return Err(several(&format!("the SDK `{}`", sdk.name), place, &hits)
+                .help(format!("{choice}narrow `search` or `contains` in [sdk.{}]", sdk.name)));
+        }
+        Ok(hits.pop())
+    }
+
+    /// Why `folder` is not the SDK.
+    pub fn flaw(&self, sdk: &Sdk, folder: &Path) -> Result<Option<String>> {
+        if !folder.is_dir() {
+            return Ok(Some(if folder.exists() { "is not a folder" } else { "does not exist" }.to_owned()));
+        }
+        let wanted = sdk.contains.active(&ManifestScope::new(self.facts, &[]))?;
+        Ok(wanted.into_iter().find(|part| !folder.join(part).exists()).map(|part| format!("has no `{part}`")))
+    }
+
+    pub fn interpreter(&self, sdk: &Sdk) -> Result<Interpreter> {
+        self.known.interpreters.get(&sdk.name, || {
+            let variable = interpreter_variable(sdk);
+            if let Some(given) = self.host.environment.get(&variable) {
+                return named_python(given, &variable, self.host.environment).map(Interpreter::Own);
+            }
+            Ok(match self.venvs().state(sdk)? {
+                VenvState::Current => Interpreter::Own(self.venvs().folder(sdk).join("bin/python")),
+                // Falling back to another Python would hide that the project's own is out of date.
+                VenvState::Outdated => {
+                    Interpreter::Absent(format!("{}: out of date", self.venvs().folder(sdk).display()))
+                }
+                VenvState::Absent => self.default_interpreter(),
+            })
+        })
+    }
+
+    pub fn default_interpreter(&self) -> Interpreter {
+        python_on_path(self.host.environment)
+            .map_or_else(|| Interpreter::Absent("python3: not on PATH".to_owned()), Interpreter::OnPath)
+    }
+
+    /// The SDK's `bin`, then that of an interpreter of its own.
+    pub fn programs(&self, sdk: &Sdk) -> Result<Vec<PathBuf>> {
+        self.known.programs.get(&sdk.name, || {
+            let mut folders = vec![self.folder(&sdk.name)?.join("bin")];
+            if let Interpreter::Own(python) = self.interpreter(sdk)? {
+                folders.extend(python.parent().map(Path::to_owned));
+            }
+            folders.retain(|folder| folder.is_dir());
+            folders.dedup();
+            Ok(folders)
+        })
+    }
+}

@@ -1,0 +1,74 @@
+//! The venvs that `setup` makes, one for each SDK: where each is, and whether it is current.
+
+use std::fs;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use xtask_base::{Area, Result, files, stamps};
+use xtask_model::{Facts, Sdk};
+use xtask_plan::ManifestScope;
+
+use crate::host::Host;
+
+/// Written last, so that an interrupted installation is never taken for a whole one.
+pub const RECEIPT: &str = "xtask-receipt.json";
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum VenvState {
+    /// Never made, or never finished.
+    Absent,
+    /// Made from other `pip` arguments, or in another place, or its interpreter has gone.
+    Outdated,
+    Current,
+}
+
+/// What a venv was made from.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub struct Receipt {
+    /// Its scripts have this path written into them.
+    pub folder: PathBuf,
+    pub pip: Vec<String>,
+    /// The hashes of the requirements files that `pip` names.
+    requirements: Vec<String>,
+    pub base: Option<PathBuf>,
+}
+
+pub struct Venvs<'a, 'p> {
+    pub host: &'a Host<'p>,
+    pub facts: &'a dyn Facts,
+}
+
+impl Venvs<'_, '_> {
+    pub fn folder(&self, sdk: &Sdk) -> PathBuf {
+        self.host.project.work.path(Area::Venvs).join(sdk.name.as_str())
+    }
+
+    pub fn receipt(&self, sdk: &Sdk) -> Option<Receipt> {
+        stamps::load(&self.folder(sdk).join(RECEIPT))
+    }
+
+    pub fn wanted_receipt(&self, sdk: &Sdk, base: Option<PathBuf>) -> Result<Receipt> {
+        let scope = ManifestScope::new(self.facts, &[]);
+        let pip: Vec<String> = sdk.pip.active(&scope)?.iter().map(|word| word.fill(&scope)).collect::<Result<_>>()?;
+        let hash = |file| files::short_hash(fs::read(self.host.project.root.join(file)).unwrap_or_default());
+        Ok(Receipt { folder: self.folder(sdk), requirements: requirements_files(&pip).map(hash).collect(), pip, base })
+    }
+
+    pub fn state(&self, sdk: &Sdk) -> Result<VenvState> {
+        let Some(receipt) = self.receipt(sdk).filter(|_| !sdk.pip.is_empty()) else { return Ok(VenvState::Absent) };
+        let is_current = receipt == self.wanted_receipt(sdk, receipt.base.clone())?
+            && files::is_executable(&receipt.folder.join("bin/python"));
+        Ok(if is_current { VenvState::Current } else { VenvState::Outdated })
+    }
+}
+
+/// The files that `-r` and `-c` name, in any of their spellings.
+fn requirements_files(arguments: &[String]) -> impl Iterator<Item = &str> {
+    arguments.iter().enumerate().filter_map(|(place, argument)| {
+        let flags = ["--requirement", "--constraint", "-r", "-c"];
+        match flags.iter().find_map(|flag| argument.strip_prefix(flag))? {
+            "" => arguments.get(place + 1).map(String::as_str),
+            attached => Some(attached.trim_start_matches(['=', ' '])),
+        }
+    })
+}

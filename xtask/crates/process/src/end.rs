@@ -1,0 +1,43 @@
+//! The ways in which a process can end.
+
+use std::time::Duration;
+
+use crate::spawn::fatal_signal;
+
+/// How commands came to an end.
+#[derive(Clone, Debug, PartialEq)]
+pub enum End {
+    Exited(i32),
+    /// A step before the last failed, so the rest never ran.
+    StepFailed {
+        step: usize,
+        of: usize,
+        code: i32,
+    },
+    /// The signal's name.
+    Crashed(String),
+    TimedOut(Duration),
+    /// The limit, in bytes.
+    LogTooLarge(u64),
+    /// Why not.
+    NotStarted(String),
+    Interrupted,
+}
+
+impl End {
+    pub fn of(status: std::process::ExitStatus) -> End {
+        fatal_signal(status).map_or(End::Exited(status.code().unwrap_or(1)), End::Crashed)
+    }
+
+    pub fn describe(&self) -> String {
+        match self {
+            End::Exited(code) => format!("exit code {code}"),
+            End::StepFailed { step, of, code } => format!("step {step} of {of} failed with exit code {code}"),
+            End::Crashed(signal) => format!("killed by {signal}"),
+            End::TimedOut(limit) => format!("timed out after {limit:?}"),
+            End::LogTooLarge(limit) => format!("the log passed the limit of {} MiB (--max-log-mib)", limit >> 20),
+            End::NotStarted(why) => why.clone(),
+            End::Interrupted => "interrupted".to_owned(),
+        }
+    }
+}

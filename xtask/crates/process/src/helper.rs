@@ -1,0 +1,166 @@
+//! Runs helper programs so that none can hang on the terminal or outlive an interrupt.
+
+use std::collections::HashSet;
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::path::{Path, PathBuf};
+use std::process::ExitStatus;
+use std::time::{Duration, Instant};
+
+use xtask_base::{Environment, Error, IoContext, Result, shell_line};
+
+use crate::interrupt;
+use crate::launcher::{Launch, Launcher};
+use crate::pipes::{set_nonblocking, wait_readable};
+use crate::spawn::Child;
+use crate::stop::stop;
+use crate::tree::{self, Signal};
+
+/// How often to look when the kernel cannot wake us.
+const POLL: Duration = Duration::from_millis(20);
+const MOST_KEPT_BYTES: usize = 1 << 20;
+
+pub struct Helper {
+    program: PathBuf,
+    words: Vec<String>,
+    /// Its variables, and the folder that it starts in.
+    environment: Environment,
+}
+
+pub struct Captured {
+    /// None after a timeout.
+    pub status: Option<ExitStatus>,
+    /// The end of stdout and stderr.
+    pub text: String,
+}
+
+impl Captured {
+    pub fn succeeded(&self) -> bool {
+        self.status.is_some_and(|status| status.success())
+    }
+
+    /// What a program that failed said last, and how it ended if it had no say in that.
+    pub fn last_words(&self) -> String {
+        let ending = match self.status {
+            None => "it did not finish in time".to_owned(),
+            Some(status) if status.code().is_none() || self.text.trim().is_empty() => format!("it ended with {status}"),
+            Some(_) => String::new(),
+        };
+        end_of_output(&format!("{}\n{ending}", self.text))
+    }
+}
+
+pub fn end_of_output(text: &str) -> String {
+    const SHOWN: usize = 8;
+    let lines: Vec<&str> = text.lines().filter(|line| !line.trim().is_empty()).collect();
+    lines[lines.len().saturating_sub(SHOWN)..].join("\n")
+}
+
+impl Helper {
+    pub fn new(program: &Path, environment: &Environment, cwd: &Path) -> Helper {
+        Helper {
+            program: program.to_owned(),
+            words: vec![program.display().to_string()],
+            environment: Environment { variables: environment.variables.clone(), cwd: cwd.to_owned() },
+        }
+    }
+
+    pub fn args(mut self, words: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Helper {
+        self.words.extend(words.into_iter().map(|word| word.as_ref().to_string_lossy().into_owned()));
+        self
+    }
+
+    pub fn env(mut self, name: &str, value: impl Into<OsString>) -> Helper {
+        self.environment.variables.insert(name.into(), value.into());
+        self
+    }
+
+    pub fn without_env(mut self, name: &str) -> Helper {
+        self.environment.variables.remove(OsStr::new(name));
+        self
+    }
+
+    /// The command as a shell would take it.
+    pub fn line(&self) -> String {
+        shell_line(&self.words)
+    }
+
+    /// Runs for as long as it takes, and says whether it succeeded.
+    pub fn run_into(&self, output: &File) -> Result<bool> {
+        let child = self.spawn(output.as_fd())?;
+        Ok(self.wait(&child, Duration::MAX, None, || {})?.is_some_and(|status| status.success()))
+    }
+
+    pub fn capture(&self, timeout: Duration) -> Result<Captured> {
+        // Our own copy of the writing end stays open, so that the pipe is readable only when it holds something.
+        let (reader, writer) = io::pipe().cannot("start", &self.program)?;
+        set_nonblocking(&reader).cannot("start", &self.program)?;
+        let child = self.spawn(writer.as_fd())?;
+        let mut bytes = Vec::new();
+        let status = self.wait(&child, timeout, Some(reader.as_fd()), || {
+            let _would_block = (&reader).take(MOST_KEPT_BYTES as u64).read_to_end(&mut bytes);
+            bytes.drain(..bytes.len().saturating_sub(MOST_KEPT_BYTES));
+        })?;
+        Ok(Captured { status, text: String::from_utf8_lossy(&bytes).into_owned() })
+    }
+
+    fn spawn(&self, output: BorrowedFd<'_>) -> Result<Child> {
+        interrupt::check()?;
+        let launcher = Launcher::new(&self.environment, |_| false);
+        launcher.spawn(&self.words, Launch::in_folder(&self.environment.cwd), None, output, None).map_err(Error::usage)
+    }
+
+    fn wait(
+        &self,
+        child: &Child,
+        timeout: Duration,
+        output: Option<BorrowedFd<'_>>,
+        mut drain: impl FnMut(),
+    ) -> Result<Option<ExitStatus>> {
+        let started = Instant::now();
+        loop {
+            let status = child.try_wait().cannot("wait for", &self.program)?;
+            drain();
+            if status.is_some() {
+                return interrupt::check().map(|()| status);
+            }
+            let left = timeout.saturating_sub(started.elapsed());
+            if interrupt::requested() || left.is_zero() {
+                stop_tree(child);
+                return interrupt::check().map(|()| None);
+            }
+            let patience = if child.exit_watch().is_some() { left } else { POLL };
+            wait_readable([child.exit_watch(), interrupt::wake(), output], patience);
+        }
+    }
+}
+
+/// Ninja gives each compiler a process group of its own, so the group alone is not enough.
+fn stop_tree(child: &Child) {
+    let mut left = vec![child.pid()];
+    let mut living = || {
+        left.retain(|pid| !tree::reap(*pid) || *pid != child.pid() && tree::is_running(*pid));
+        let mut seen = HashSet::new();
+        left = tree::with_descendants(std::mem::take(&mut left));
+        left.retain(|pid| seen.insert(*pid));
+        left.clone()
+    };
+    stop(&mut living, &[Signal::TERM]);
+}
+
+/// What a short program such as git prints on stdout. It also starts after an interrupt, for cleaning up.
+///
+/// The error is what it printed on stderr, or why it could not start.
+#[expect(clippy::disallowed_methods, reason = "this is the one place")]
+pub fn read_output(program: &Path, arguments: &[impl AsRef<OsStr>]) -> Result<String, String> {
+    let shell = xshell::Shell::new().map_err(|error| error.to_string())?;
+    let output = shell.cmd(program).args(arguments).quiet().ignore_status().output();
+    let output = output.map_err(|error| error.to_string())?;
+    if !output.status.success() {
+        let text = String::from_utf8_lossy(&output.stderr).into_owned();
+        return Err(Captured { status: Some(output.status), text }.last_words());
+    }
+    Ok(String::from_utf8_lossy(&output.stdout).trim_end_matches('\n').to_owned())
+}

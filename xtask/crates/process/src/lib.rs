@@ -1,0 +1,24 @@
+//! The one way to start, watch and end a process, and the system calls for it. Linux is the tested platform.
+
+mod capture;
+mod end;
+mod foreground;
+mod helper;
+pub mod interrupt;
+mod launcher;
+mod orphans;
+mod pipes;
+mod spawn;
+mod stop;
+mod supervisor;
+pub mod tree;
+
+pub use self::capture::Echo;
+pub use self::end::End;
+pub use self::foreground::shell_code;
+pub use self::helper::{Helper, end_of_output, read_output};
+pub use self::launcher::{Launch, Launcher};
+pub use self::orphans::{WATCHDOG_COMMAND, watch_over_run};
+pub use self::pipes::{enlarge_pipe, stdin_as_file, wait_readable};
+pub use self::spawn::{CHANNEL_DESCRIPTOR, Channel, Child, exit_status, signal_name};
+pub use self::supervisor::{Detached, Supervision, Supervisor, Waited};

@@ -1,0 +1,196 @@
+//! Runs commands into one log, under a deadline, and ends everything that they started.
+
+use std::os::fd::BorrowedFd;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use xtask_base::{IoContext, Result};
+
+use crate::capture::{Capture, Echo, Logging};
+use crate::end::End;
+use crate::interrupt;
+use crate::launcher::{Launch, Launcher};
+use crate::orphans::{Orphans, Owner};
+use crate::pipes::wait_readable;
+use crate::spawn::Child;
+use crate::stop::{Family, stop};
+use crate::tree::{self, Pid, Signal};
+
+/// How long a child that still holds the log, such as a `tee`, has to finish after its case has.
+const LINGER: Duration = Duration::from_millis(250);
+/// For waits that no descriptor can end.
+const TICK: Duration = Duration::from_millis(5);
+
+/// What all supervisors of a run share.
+pub struct Supervision<'r> {
+    pub launcher: Launcher<'r>,
+    pub orphans: Orphans,
+    pub logging: Logging<'r>,
+}
+
+impl<'r> Supervision<'r> {
+    pub fn new(launcher: Launcher<'r>, log_limit: u64, echo: Option<&'r Echo<'r>>) -> Self {
+        Supervision { launcher, orphans: Orphans::open(), logging: Logging { limit: log_limit, echo } }
+    }
+}
+
+/// Why a wait is over.
+pub enum Waited {
+    Ended(End),
+    ChannelIsReadable,
+}
+
+pub struct Supervisor<'r> {
+    pub supervision: &'r Supervision<'r>,
+    owner: Owner,
+    capture: Capture,
+    /// A teardown has to run even after Ctrl-C, unless that is repeated.
+    pub is_interruptible: bool,
+    /// Whether INT comes before TERM. Python unwinds on that, and so can clean up.
+    pub asks_first: bool,
+}
+
+/// A supervisor whose processes outlive the supervision that they were started in.
+pub struct Detached(Owner, Capture);
+
+impl Detached {
+    pub fn attach<'r>(self, supervision: &'r Supervision<'r>) -> Supervisor<'r> {
+        Supervisor { supervision, owner: self.0, capture: self.1, is_interruptible: true, asks_first: false }
+    }
+}
+
+impl<'r> Supervisor<'r> {
+    pub fn new(log_path: &Path, supervision: &'r Supervision<'r>) -> Result<Self> {
+        Ok(Detached(Owner::new(), Capture::new(log_path)?).attach(supervision))
+    }
+
+    pub fn detach(self) -> Detached {
+        Detached(self.owner, self.capture)
+    }
+
+    pub fn spawn(
+        &mut self,
+        words: &[String],
+        launch: Launch<'_>,
+        channel: Option<BorrowedFd<'_>>,
+    ) -> Result<Child, String> {
+        let writer = self.capture.writer().ok_or("the log is closed")?;
+        let child = self.supervision.launcher.spawn(words, launch, Some(&self.owner.variable()), writer, channel)?;
+        self.owner.sessions.push(child.pid());
+        Ok(child)
+    }
+
+    pub fn wait(
+        &mut self,
+        child: &Child,
+        deadline: Instant,
+        timeout: Duration,
+        channel: Option<BorrowedFd<'_>>,
+    ) -> Result<Waited> {
+        let end = loop {
+            let remaining = deadline.saturating_duration_since(Instant::now());
+            let patience =
+                if child.exit_watch().is_some() && self.is_interruptible { remaining } else { remaining.min(TICK) };
+            let wake = interrupt::wake().filter(|_| self.is_interruptible);
+            let [has_output, has_ended, _, has_message] =
+                wait_readable([Some(self.capture.reader()), child.exit_watch(), wake, channel], patience);
+            if has_output && let Err(error) = self.copy_output() {
+                self.terminate(child);
+                return Err(error);
+            }
+            if has_message {
+                return Ok(Waited::ChannelIsReadable);
+            }
+            if (has_ended || child.exit_watch().is_none())
+                && let Some(status) = child.try_wait().cannot("wait for the process of", &self.capture.log_path)?
+            {
+                return Ok(Waited::Ended(End::of(status)));
+            }
+            if self.is_over_limit() {
+                break End::LogTooLarge(self.supervision.logging.limit);
+            } else if self.is_interruptible && interrupt::requested() || interrupt::repeated() == Some(true) {
+                break End::Interrupted;
+            } else if remaining.is_zero() {
+                break End::TimedOut(timeout);
+            }
+        };
+        self.terminate(child);
+        Ok(Waited::Ended(end))
+    }
+
+    /// Ends the child and all that it has started.
+    fn terminate(&mut self, child: &Child) {
+        let warnings: &[Signal] = if self.asks_first { &[Signal::INT, Signal::TERM] } else { &[Signal::TERM] };
+        stop(&mut Terminating { supervisor: self, child, has_ended: false }, warnings);
+    }
+
+    /// Sends further output to another file, for a process that serves several cases and is now between two.
+    pub fn switch_log(&mut self, path: &Path, appends: bool) -> Result<()> {
+        let start = Instant::now();
+        while self.copy_output()? && start.elapsed() < LINGER {}
+        self.capture.switch_log(path, appends)
+    }
+
+    /// Kills what a forked test, which led a session of its own, has left, and returns its names.
+    pub fn kill_session(&mut self, leader: i32) -> Vec<String> {
+        let mut owner = Owner::new();
+        owner.sessions.extend(tree::Pid::from_raw(leader));
+        self.supervision.orphans.kill(&mut owner)
+    }
+
+    pub fn is_over_limit(&self) -> bool {
+        self.capture.length > self.supervision.logging.limit
+    }
+
+    pub fn has_processes(&self) -> bool {
+        !self.supervision.orphans.processes_of(&self.owner).is_empty()
+    }
+
+    /// Keeps the pipe from filling up until `stop` can be read, for a fixture's servers.
+    pub fn copy_output_until(&mut self, stop: BorrowedFd<'_>) -> Result<()> {
+        while !wait_readable([Some(self.capture.reader()), Some(stop)], Duration::MAX)[1] {
+            self.copy_output()?;
+        }
+        Ok(())
+    }
+
+    fn copy_output(&mut self) -> Result<bool> {
+        self.capture.copy(self.supervision.logging)
+    }
+
+    /// Completes the log, and leaves what is still running to the end of the run.
+    pub fn abandon(&mut self) -> Result<()> {
+        self.capture.drain(LINGER, self.supervision.logging)
+    }
+
+    /// Completes the log, kills what is still running, and returns its names.
+    pub fn finish(&mut self) -> Result<Vec<String>> {
+        let logging = self.supervision.logging;
+        let copied = self.capture.drain(LINGER, logging);
+        let leftovers = self.supervision.orphans.kill(&mut self.owner);
+        copied.and_then(|()| self.capture.drain(TICK, logging)).map(|()| leftovers)
+    }
+}
+
+struct Terminating<'t, 'r> {
+    supervisor: &'t mut Supervisor<'r>,
+    child: &'t Child,
+    has_ended: bool,
+}
+
+impl Family for Terminating<'_, '_> {
+    fn living(&mut self) -> Vec<Pid> {
+        self.has_ended = self.has_ended || !matches!(self.child.try_wait(), Ok(None));
+        let mut processes = if self.has_ended { Vec::new() } else { tree::with_descendants(vec![self.child.pid()]) };
+        let owner = &mut self.supervisor.owner;
+        processes.extend(self.supervisor.supervision.orphans.processes_of(owner));
+        owner.claim(&processes);
+        processes
+    }
+
+    fn pause(&mut self) {
+        wait_readable([Some(self.supervisor.capture.reader())], TICK);
+        // The verdict is settled; last words that cannot be stored change nothing.
+        let _ = self.supervisor.copy_output();
+    }
+}

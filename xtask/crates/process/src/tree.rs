@@ -1,0 +1,80 @@
+//! Finds and signals the processes below this one. Where there is no `/proc`, only process groups are reached.
+
+use std::fs;
+
+pub type Pid = rustix::process::Pid;
+pub type Signal = rustix::process::Signal;
+
+/// Whether this system has the `/proc` that shows a process's children and environment.
+pub const SEES_PROCESSES: bool = cfg!(target_os = "linux");
+
+fn parse_pids(text: &str) -> impl Iterator<Item = Pid> {
+    text.split_ascii_whitespace().filter_map(|pid| Pid::from_raw(pid.parse().ok()?))
+}
+
+/// Makes this process, rather than init, the parent of any descendant whose own parent ends.
+pub fn adopt_orphans(adopt: bool) {
+    #[cfg(target_os = "linux")]
+    let _ = rustix::process::set_child_subreaper(adopt.then(rustix::process::getpid));
+    #[cfg(not(target_os = "linux"))]
+    let _ = adopt;
+}
+
+/// The children of the main thread, which is where the kernel puts adopted orphans.
+pub fn main_thread_children() -> Vec<Pid> {
+    let listed = fs::read_to_string(format!("/proc/self/task/{}/children", std::process::id()));
+    parse_pids(&listed.unwrap_or_default()).collect()
+}
+
+/// `roots` and everything below them, parents first.
+pub fn with_descendants(mut roots: Vec<Pid>) -> Vec<Pid> {
+    let mut next = 0;
+    while let Some(pid) = roots.get(next) {
+        for thread in fs::read_dir(format!("/proc/{}/task", pid.as_raw_pid())).into_iter().flatten().flatten() {
+            roots.extend(parse_pids(&fs::read_to_string(thread.path().join("children")).unwrap_or_default()));
+        }
+        next += 1;
+    }
+    roots
+}
+
+pub fn all_processes() -> Vec<Pid> {
+    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+    entries.filter_map(|entry| parse_pids(entry.file_name().to_str()?).next()).collect()
+}
+
+/// The value that `variable` had when the process started.
+pub fn variable_of(pid: Pid, variable: &str) -> Option<String> {
+    let environment = fs::read(format!("/proc/{}/environ", pid.as_raw_pid())).ok()?;
+    let value = environment
+        .split(|byte| *byte == 0)
+        .find_map(|entry| entry.strip_prefix(variable.as_bytes())?.strip_prefix(b"="))?;
+    Some(String::from_utf8_lossy(value).into_owned())
+}
+
+pub fn session_of(pid: Pid) -> Option<Pid> {
+    rustix::process::getsid(Some(pid)).ok()
+}
+
+pub fn name_of(pid: Pid) -> Option<String> {
+    Some(fs::read_to_string(format!("/proc/{}/comm", pid.as_raw_pid())).ok()?.trim_end().to_owned())
+}
+
+/// Collects a child of ours if it has ended, and says whether it is gone.
+pub fn reap(pid: Pid) -> bool {
+    !matches!(rustix::process::waitpid(Some(pid), rustix::process::WaitOptions::NOHANG), Ok(None))
+}
+
+pub fn signal(pid: Pid, signal: Signal) {
+    let _ = rustix::process::kill_process(pid, signal);
+}
+
+pub fn signal_group(group: Pid, signal: Signal) {
+    let _ = rustix::process::kill_process_group(group, signal);
+}
+
+/// Whether a process has yet to end. One that only waits to be collected has ended.
+pub fn is_running(pid: Pid) -> bool {
+    let status = std::fs::read_to_string(format!("/proc/{}/stat", pid.as_raw_pid())).unwrap_or_default();
+    status.rsplit_once(") ").is_some_and(|(_, state)| !state.starts_with(['Z', 'X']))
+}

@@ -1,0 +1,48 @@
+//! A failed case in one screen: what was expected, what was seen, where the log is, and how to repeat it.
+
+use std::fmt::Write;
+
+use xtask_base::printable;
+use xtask_model::Record;
+
+use crate::console::DIM;
+use crate::finding::render_finding;
+
+const INDENT: &str = "    ";
+const LINES_SHOWN: usize = 15;
+const LONGEST_COMMAND: usize = 600;
+
+pub fn render_failure(record: &Record, shows_log: bool) -> String {
+    let mut text: String = record.findings.iter().map(|finding| render_finding(finding, INDENT)).collect();
+    let tail = &record.log_tail
+        [if shows_log { record.log_tail.len().saturating_sub(LINES_SHOWN) } else { record.log_tail.len() }..];
+    if !tail.is_empty() {
+        let _ = writeln!(text, "{INDENT}{DIM}the log ends with:{DIM:#}");
+        for line in tail {
+            text += &format!("{INDENT}  {DIM}|{DIM:#} {line}\n");
+        }
+    }
+    let mut field = |name: &str, value: &str| text += &format!("{INDENT}{DIM}{name:>5}:{DIM:#} {}\n", printable(value));
+    if let Some(repeat) = &record.repeat {
+        field("test", &format!("{}:{}", repeat.file.display(), repeat.line));
+        for step in repeat.steps.iter().filter(|step| step.len() <= LONGEST_COMMAND && !step.contains('\n')) {
+            field("ran", step);
+        }
+    }
+    if let Some(dir) = &record.dir {
+        field("dir", &dir.to_string_lossy());
+    }
+    if let Some(log) = &record.log {
+        field("log", &log.to_string_lossy());
+    }
+    if let Some(repeat) = &record.repeat {
+        field("rerun", &repeat.command);
+    }
+    text + "\n"
+}
+
+/// The same as plain text, less the log.
+pub fn explanation(record: &Record) -> String {
+    let text = anstream::adapter::strip_str(&render_failure(record, false)).to_string();
+    text.trim_end().lines().map(|line| line.strip_prefix(INDENT).unwrap_or(line)).collect::<Vec<_>>().join("\n")
+}

@@ -1,0 +1,23 @@
+//! Everything that people and scripts read. Only this crate prints.
+
+pub mod console;
+mod dump;
+mod failure;
+mod file;
+mod finding;
+mod github;
+pub mod html;
+mod input_dump;
+pub mod junit;
+mod listing;
+mod recorder;
+mod terminal;
+
+pub use self::dump::{Dump, DumpFile};
+pub use self::file::{Format, ReportFiles};
+pub use self::finding::{print_findings, render_finding};
+pub use self::github::GitHub;
+pub use self::input_dump::{DumpFilter, print_input_dump};
+pub use self::listing::print_listing;
+pub use self::recorder::Recorder;
+pub use self::terminal::{CaseOutput, Terminal, last_line};

@@ -1,0 +1,189 @@
+//! Turns a run's events into records, and hands each to the terminal, the store and the dump.
+
+use std::time::Instant;
+
+use xtask_base::{Result, Severity, shell_line};
+use xtask_check::{Status, Verdict, last_lines};
+use xtask_model::{
+    Case, Document, Event, Finished, Placement, RESULTS_FORMAT, Record, Repeat, Results, RunStore, Summary,
+};
+use xtask_plan::Selected;
+use xtask_process::interrupt;
+
+use crate::console;
+use crate::dump::Dump;
+use crate::listing::describe_deselected;
+use crate::terminal::{Terminal, last_line};
+
+/// Of a failed case's log.
+const LINES_KEPT: usize = 50;
+
+pub struct Recorder<'r, 'p> {
+    selected: &'r Selected<'p>,
+    terminal: Terminal,
+    store: RunStore,
+    dump: Option<Dump>,
+    /// The command that runs one case again, given its id.
+    rerun: &'r dyn Fn(&str) -> String,
+    /// `--no-skips`: a case that lacks something fails.
+    forbids_skips: bool,
+    start: Instant,
+    records: Vec<Option<Record>>,
+    summary: Summary,
+    /// What fails the run, but belongs to no case.
+    problems: Vec<String>,
+}
+
+impl<'r, 'p> Recorder<'r, 'p> {
+    pub fn new(
+        selected: &'r Selected<'p>,
+        terminal: Terminal,
+        store: RunStore,
+        dump: Option<Dump>,
+        rerun: &'r dyn Fn(&str) -> String,
+        forbids_skips: bool,
+    ) -> Self {
+        let summary = Summary { deselected: selected.deselected.values().sum(), ..Summary::default() };
+        let records = vec![None; selected.cases.len()];
+        Recorder {
+            selected,
+            terminal,
+            store,
+            dump,
+            rerun,
+            forbids_skips,
+            start: Instant::now(),
+            records,
+            summary,
+            problems: Vec::new(),
+        }
+    }
+
+    fn record_skip(&mut self, index: usize) -> Result<()> {
+        let case = &self.selected.cases[index];
+        let record = match &case.skip {
+            Some(skip) if self.forbids_skips && skip.is_missing => {
+                let verdict = Verdict::new(Status::Failed, format!("--no-skips forbids this skip: {}", skip.reason));
+                self.judged(case, verdict, &[])
+            }
+            _ => Record::of(case),
+        };
+        self.record(index, record)
+    }
+
+    pub fn handle(&mut self, event: Event) -> Result<()> {
+        match event {
+            Event::Started { case } => self.terminal.started(case, self.selected.cases[case].id.as_str()),
+            Event::Output(bytes) => self.terminal.output(&bytes)?,
+            Event::Finished(finished) => self.record_finished(*finished)?,
+            Event::Stalled { pool } => self.terminal.stalled(pool),
+            Event::Status { verb, subject } => self.terminal.status(verb, &subject),
+            Event::Skipped { case } => self.record_skip(case)?,
+            Event::Unchanged { case } => {
+                let record = Record::of(&self.selected.cases[case]);
+                self.record(case, Record { status: Status::Passed, cached: true, ..record })?;
+            }
+            Event::Recorded { case, record } => self.record(case, *record)?,
+            Event::Diagnostic(diagnostic) => {
+                if diagnostic.severity == Severity::Error {
+                    self.problems.push(diagnostic.to_string());
+                }
+                self.terminal.report(&diagnostic)?;
+            }
+            Event::Tick => self.terminal.tick(&self.summary).and(self.store.flush())?,
+        }
+        Ok(())
+    }
+
+    fn record_finished(&mut self, finished: Finished) -> Result<()> {
+        let Finished { case, outcome, started, duration, worker, devices, dir, commands } = finished;
+        let microseconds = |duration: std::time::Duration| duration.as_micros() as f64 / 1e6;
+        let record = Record {
+            seconds: microseconds(duration),
+            attempts: outcome.attempts,
+            log_tail: outcome
+                .log
+                .iter()
+                .filter(|_| outcome.verdict.status.is_failure())
+                .flat_map(|log| last_lines(log, LINES_KEPT))
+                .collect(),
+            log: outcome.log,
+            dir,
+            notes: outcome.notes,
+            ran: Some(Placement {
+                start: microseconds(started.duration_since(self.start)),
+                shard: self.selected.share.as_ref().map(|share| share.shard.index),
+                worker,
+                devices,
+            }),
+            ..self.judged(&self.selected.cases[case], outcome.verdict, &commands)
+        };
+        self.record(case, record)
+    }
+
+    fn judged(&self, case: &Case<'_>, verdict: Verdict, commands: &[Vec<String>]) -> Record {
+        let place = &case.test.name.span;
+        let repeat = verdict.status.is_failure().then(|| Repeat {
+            file: place.source.path.clone(),
+            line: place.line(),
+            steps: commands.iter().map(|words| shell_line(words)).collect(),
+            command: (self.rerun)(case.id.as_str()),
+        });
+        Record { repeat, ..Record::of(case).with(verdict) }
+    }
+
+    fn record(&mut self, index: usize, record: Record) -> Result<()> {
+        self.terminal.finished(index, &record);
+        self.keep(index, record)
+    }
+
+    fn keep(&mut self, index: usize, record: Record) -> Result<()> {
+        self.summary.count(record.status);
+        self.summary.cached += usize::from(record.cached);
+        let record = self.records[index].insert(record);
+        self.store.append(record)?;
+        if let Some(dump) = &mut self.dump {
+            dump.append(record)?;
+        }
+        Ok(())
+    }
+
+    /// Cases that never ran are skipped with `why_stopped`. The totals are printed even if they cannot be stored.
+    pub fn finish(mut self, why_stopped: &str, json: bool) -> Result<Results> {
+        let unrun: Vec<usize> = (0..self.records.len()).filter(|&index| self.records[index].is_none()).collect();
+        let mut stored = Ok(());
+        for &index in &unrun {
+            let verdict = Verdict::new(Status::Skipped, format!("not run: {why_stopped}"));
+            stored = stored.and(self.keep(index, self.judged(&self.selected.cases[index], verdict, &[])));
+        }
+        let records: Vec<Record> = self.records.into_iter().flatten().collect();
+        let mut remarks = vec![format!("in {:.2}s", self.start.elapsed().as_secs_f64())];
+        if !unrun.is_empty() {
+            remarks.push(format!("{} not run: {why_stopped}", unrun.len()));
+        }
+        if self.summary.cached > 0 {
+            remarks.push(format!("{} unchanged", self.summary.cached));
+        }
+        if !self.problems.is_empty() {
+            remarks.push("an error outside any case fails the run".to_owned());
+        }
+        remarks.extend(describe_deselected(&self.selected.deselected));
+        if interrupt::requested() || !unrun.is_empty() && self.summary.failed == 0 {
+            self.problems.push(format!("the run is incomplete: {why_stopped}"));
+        }
+        self.terminal.finish(&records, &self.summary, &remarks)?;
+        if json {
+            console::out_json(&Document {
+                format: RESULTS_FORMAT,
+                cases: &records,
+                summary: &self.summary,
+                deselected: &self.selected.deselected,
+                problems: &self.problems,
+                shard: self.selected.share.as_ref(),
+            })?;
+        }
+        stored.and(self.store.finish(&self.problems))?;
+        self.dump.map(|dump| dump.finish(&last_line(&self.summary))).transpose()?;
+        Ok(Results { records, problems: self.problems, share: self.selected.share.clone() })
+    }
+}

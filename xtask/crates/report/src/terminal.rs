@@ -1,0 +1,189 @@
+//! A run as a person watches it: a line for each case, and a live bar when stderr is a terminal.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use anstyle::Style;
+use indicatif::{ProgressBar, ProgressStyle};
+use xtask_base::{Diagnostic, Result, printable};
+use xtask_check::Status;
+use xtask_model::{Record, Summary};
+use xtask_process::interrupt;
+
+use crate::console::{self, BAD, DIM, GOOD, NOTICE, labelled};
+use crate::failure::render_failure;
+
+/// A running case is named after this long, and again each time its time doubles.
+const SLOW: Duration = Duration::from_secs(10);
+const MOST_IN_RECAP: usize = 50;
+
+struct Running {
+    id: String,
+    since: Instant,
+    slow_after: Duration,
+}
+
+/// Where what cases print goes.
+#[derive(Clone, Copy, PartialEq)]
+pub enum CaseOutput {
+    Logged,
+    /// `--no-capture`: we copy it to the screen.
+    Echoed,
+    /// `--debug`: the case has the terminal, so any line of ours would land in the middle of its own.
+    Direct,
+}
+
+pub struct Terminal {
+    /// Under `--json`, stdout is taken.
+    uses_stdout: bool,
+    case_output: CaseOutput,
+    bar: ProgressBar,
+    pending: String,
+    running: BTreeMap<usize, Running>,
+    stalled_pool: Option<String>,
+    is_stopping: bool,
+}
+
+pub fn label(status: Status) -> (Style, &'static str) {
+    match status {
+        Status::Selected | Status::Skipped => (NOTICE, "SKIP"),
+        Status::Passed => (GOOD, "PASS"),
+        Status::Xfailed => (GOOD, "XFAIL"),
+        Status::Flaky => (NOTICE, "FLAKY"),
+        Status::Failed => (BAD, "FAIL"),
+        Status::Xpassed => (BAD, "XPASS"),
+        Status::Error => (BAD, "ERROR"),
+        Status::Timeout => (BAD, "TIMEOUT"),
+        Status::Crashed => (BAD, "CRASH"),
+    }
+}
+
+pub fn last_line(summary: &Summary) -> String {
+    format!("{} passed, {} failed, {} skipped", summary.passed, summary.failed, summary.skipped)
+}
+
+impl Terminal {
+    pub fn new(cases: usize, json: bool, case_output: CaseOutput) -> Terminal {
+        let bar =
+            if case_output == CaseOutput::Logged { ProgressBar::new(cases as u64) } else { ProgressBar::hidden() };
+        if let Ok(style) = ProgressStyle::with_template("    Running [{elapsed:>8}] [{bar:20}] {pos}/{len} {wide_msg}")
+        {
+            bar.set_style(style.progress_chars("=> "));
+        }
+        Terminal {
+            uses_stdout: !json,
+            case_output,
+            bar,
+            pending: String::new(),
+            running: BTreeMap::new(),
+            stalled_pool: None,
+            is_stopping: false,
+        }
+    }
+
+    pub fn started(&mut self, case: usize, id: &str) {
+        match self.case_output {
+            CaseOutput::Logged => {}
+            CaseOutput::Echoed => self.pending += &labelled(GOOD, "START", id),
+            CaseOutput::Direct => return,
+        }
+        self.running.insert(case, Running { id: id.to_owned(), since: Instant::now(), slow_after: SLOW });
+    }
+
+    pub fn output(&mut self, bytes: &[u8]) -> Result<()> {
+        self.flush()?;
+        if self.uses_stdout {
+            return console::out_raw(bytes);
+        }
+        console::err_raw(bytes);
+        Ok(())
+    }
+
+    pub fn finished(&mut self, case: usize, record: &Record) {
+        self.running.remove(&case);
+        self.bar.inc(1);
+        let (style, label) = label(record.status);
+        let time = if record.attempts > 0 {
+            format!("{:7.3}s", record.seconds)
+        } else {
+            if record.cached { "cached" } else { "" }.to_owned()
+        };
+        let reason = record.reason.as_ref().filter(|_| !record.status.is_failure());
+        let reason =
+            reason.map_or(String::new(), |reason| format!(" {DIM}({}){DIM:#}", printable(reason.replace('\n', " "))));
+        self.pending += &format!("{style}{label:>11}{style:#} [{time:>8}] {}{reason}\n", printable(&record.id));
+        for note in &record.notes {
+            self.pending += &labelled(NOTICE, "note", note);
+        }
+        if record.status.is_failure() {
+            self.pending += &render_failure(record, self.case_output == CaseOutput::Logged);
+        }
+    }
+
+    pub fn status(&self, verb: &str, subject: &str) {
+        self.bar.suspend(|| console::status(verb, subject));
+    }
+
+    pub fn stalled(&mut self, pool: String) {
+        if self.stalled_pool.as_ref() != Some(&pool) {
+            self.bar.suspend(|| {
+                console::status("Waiting", format!("for a device of the pool {pool}, which another run holds"))
+            });
+            self.stalled_pool = Some(pool);
+        }
+    }
+
+    pub fn report(&mut self, diagnostic: &Diagnostic) -> Result<()> {
+        self.flush()?;
+        self.bar.suspend(|| console::report(diagnostic));
+        Ok(())
+    }
+
+    pub fn tick(&mut self, summary: &Summary) -> Result<()> {
+        self.flush()?;
+        if !self.is_stopping && interrupt::repeated().is_some() {
+            self.is_stopping = true;
+            self.status("Stopping", "cases and fixtures; Ctrl-C again gives their teardowns up");
+        }
+        for running in self.running.values_mut().filter(|running| running.since.elapsed() >= running.slow_after) {
+            let subject = format!("[>{:6}s] {}", running.slow_after.as_secs(), running.id);
+            self.bar.suspend(|| console::err(labelled(NOTICE, "SLOW", &subject)));
+            running.slow_after *= 2;
+        }
+        if !self.bar.is_hidden() {
+            let failed = if summary.failed > 0 { format!("{} failed; ", summary.failed) } else { String::new() };
+            let ids: Vec<&str> = self.running.values().map(|running| running.id.as_str()).collect();
+            self.bar.set_message(failed + &printable(ids.join(", ")));
+        }
+        Ok(())
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        let text = std::mem::take(&mut self.pending);
+        match (text.is_empty(), self.uses_stdout) {
+            (true, _) => Ok(()),
+            (false, true) => self.bar.suspend(|| console::out(text)),
+            (false, false) => {
+                self.bar.suspend(|| console::err(text));
+                Ok(())
+            }
+        }
+    }
+
+    /// Names the failures again, since their reports may have scrolled away, and ends with the totals.
+    pub fn finish(&mut self, records: &[Record], summary: &Summary, remarks: &[String]) -> Result<()> {
+        self.bar.finish_and_clear();
+        self.pending += &format!("{DIM}{}{DIM:#}\n", "-".repeat(11));
+        for record in records.iter().filter(|record| record.status.is_failure()).take(MOST_IN_RECAP) {
+            let (style, label) = label(record.status);
+            self.pending += &labelled(style, label, &record.id);
+        }
+        if summary.failed > MOST_IN_RECAP {
+            self.pending += &labelled(BAD, "", &format!("and {} more", summary.failed - MOST_IN_RECAP));
+        }
+        self.pending += &labelled(GOOD, "Finished", &remarks.join("; "));
+        let style = if summary.failed > 0 { BAD } else { GOOD };
+        self.pending += &format!("{style}{}{style:#}\n", last_line(summary));
+        self.flush()
+    }
+}

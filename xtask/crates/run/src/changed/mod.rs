@@ -1,0 +1,214 @@
+//! For `--changed`: remembers what each passed case was made of, by content.
+
+mod named_files;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use xtask_audit::libraries_loaded_by;
+use xtask_base::files::{self, DirEntry, Lock, Stat, Walk};
+use xtask_base::stamps::{self, Moment};
+use xtask_base::{Area, Key, Progress, Result, fingerprint};
+use xtask_model::{Case, Job};
+use xtask_plan::Planner;
+
+use self::named_files::FileFinder;
+
+/// Only a cache: one that cannot be read counts as none.
+#[derive(Default, Serialize, Deserialize)]
+struct Memory {
+    /// Each holds only while the file's size, times and inode do.
+    hashes: BTreeMap<PathBuf, (Stat, String)>,
+    keys: BTreeMap<String, String>,
+}
+
+/// Some files, and the libraries that they load.
+struct Contents {
+    hash: String,
+    stats: Vec<(PathBuf, Option<Stat>)>,
+}
+
+pub struct Passes<'p> {
+    planner: &'p Planner<'p>,
+    memory: Memory,
+    start: Moment,
+    inherited: String,
+    key: Key,
+    contents: Vec<Contents>,
+    /// By a file, and the loader's path.
+    places: HashMap<(PathBuf, String), usize>,
+    /// The same for a glob of `inputs`, unless it matches nothing.
+    input_places: HashMap<((PathBuf, String), String), Option<usize>>,
+    file_finder: FileFinder,
+    /// Each case's key and its places in `contents`, unless something about it cannot be known.
+    cases: HashMap<String, (String, Vec<usize>)>,
+}
+
+impl<'p> Passes<'p> {
+    pub fn load(planner: &'p Planner<'p>) -> Result<Self> {
+        let inherited = planner.facts.environment().steady_variables();
+        Ok(Passes {
+            planner,
+            memory: stamps::load(&planner.work.path(Area::Passes)).unwrap_or_default(),
+            start: Moment::now(planner.work.root())?,
+            inherited: fingerprint(&[&env!("CARGO_PKG_VERSION"), &inherited]),
+            key: Key::ignoring(&planner.run_dir),
+            contents: Vec::new(),
+            places: HashMap::new(),
+            input_places: HashMap::new(),
+            file_finder: FileFinder::default(),
+            cases: HashMap::new(),
+        })
+    }
+
+    /// A case about which something cannot be known is left out, and so always runs.
+    pub fn note(&mut self, case: &Case<'_>, job: &Job<'_>) {
+        let planner = self.planner;
+        let has_hidden_inputs = job.native.as_ref().is_some_and(|native| native.driver.has_hidden_inputs());
+        // A collated case is run for its files.
+
+        if has_hidden_inputs && job.process.inputs.is_empty()
+            || job.collate.as_ref().is_some_and(|folder| !folder.starts_with(&planner.run_dir))
+        {
+            return;
+        }
+        let library_path = job.process.variable("LD_LIBRARY_PATH", planner.facts.environment()).unwrap_or_default();
+        let (mut paths, mut places) = (BTreeSet::new(), Vec::new());
+        for process in job.fixtures.iter().map(|fixture| &fixture.process).chain([&job.process]) {
+            let named = self.file_finder.named_by(process, planner);
+            let inputs = process.inputs.iter().map(|glob| self.place_of_input(glob, library_path));
+            match inputs.collect::<Option<Vec<usize>>>() {
+                Some(inputs) if !(named.has_folder && inputs.is_empty()) => places.extend(inputs),
+                _ => return,
+            }
+            paths.extend(named.files);
+            paths.extend(process.stage.iter().flat_map(|stage| &stage.links).map(|(_, original)| original.clone()));
+        }
+        let checks = job.expectation.files.iter().map(|(_, check)| check).chain([&job.expectation.log]);
+        paths.extend(checks.filter_map(|check| Some(check.snapshot.as_ref()?.path.clone())));
+        paths.extend(job.artifacts.iter().cloned());
+        if let Some(native) = &job.native {
+            paths.extend(native.driver.inputs_of(native.test));
+        }
+        places.extend(paths.into_iter().map(|path| self.place_of(path, library_path)));
+        let detail = case.native().map(|test| test.detail.to_string());
+        let contents: Vec<&str> = places.iter().map(|place| self.contents[*place].hash.as_str()).collect();
+        self.key.add(&[&self.inherited, &job.process, &job.fixtures, &job.expectation, &detail, &contents]);
+        self.cases.insert(case.id.to_string(), (self.key.finish(), places));
+    }
+
+    fn place_of(&mut self, path: PathBuf, library_path: &str) -> usize {
+        let key = (path, library_path.to_owned());
+        if let Some(place) = self.places.get(&key) {
+            return *place;
+        }
+        let place = self.add_contents(vec![key.0.clone()], library_path);
+        *self.places.entry(key).or_insert(place)
+    }
+
+    fn place_of_input(&mut self, input: &(PathBuf, String), library_path: &str) -> Option<usize> {
+        let key = (input.clone(), library_path.to_owned());
+        if let Some(place) = self.input_places.get(&key) {
+            return *place;
+        }
+        let work_dir = self.planner.work.root();
+        let is_ours = |folder: &Path| folder == work_dir || folder.ends_with(".git");
+        let mut found = Vec::new();
+        for start in files::glob(&input.0, &input.1, true, is_ours).unwrap_or_default() {
+            let below = Walk::new(&start).follow_links().without(|entry| is_ours(entry.path())).files();
+            found.extend(below.filter(|entry| entry.file_type().is_file()).map(DirEntry::into_path));
+        }
+        let place = (!found.is_empty()).then(|| self.add_contents(found, library_path));
+        *self.input_places.entry(key).or_insert(place)
+    }
+
+    fn add_contents(&mut self, paths: Vec<PathBuf>, library_path: &str) -> usize {
+        let folders = Vec::from_iter(std::env::split_paths(library_path));
+        let mut all = BTreeSet::from_iter(paths.iter().flat_map(|path| libraries_loaded_by(path, &folders)));
+        all.extend(paths);
+        let stats: Vec<_> = all.into_iter().map(|path| (path.clone(), Stat::of(&path))).collect();
+        let mut describe = |path: &Path, stat| (self.hash_of(path, stat), files::is_executable(path));
+        let hashes: Vec<_> = stats.iter().map(|(path, stat)| (path, stat.map(|stat| describe(path, stat)))).collect();
+        self.contents.push(Contents { hash: fingerprint(&[&hashes]), stats });
+        self.contents.len() - 1
+    }
+
+    fn hash_of(&mut self, path: &Path, stat: Stat) -> String {
+        if let Some((_, hash)) = self.memory.hashes.get(path).filter(|(known, _)| *known == stat) {
+            return hash.clone();
+        }
+        let hash = path
+            .is_file()
+            .then(|| files::sha256(path).ok())
+            .flatten()
+            .map_or_else(|| fingerprint(&[&stat]), |(_, hash)| hash);
+        // A file could change again within the same tick of the clock, and keep its times.
+        if !self.start.precedes_change_of(path) {
+            self.memory.hashes.insert(path.to_owned(), (stat, hash.clone()));
+        }
+        hash
+    }
+
+    /// With those of the cases that it depends on, so that a change there reaches it too.
+    fn key_of(&self, case: &Case<'_>) -> Option<String> {
+        let others = case.predecessors().into_iter().filter_map(|id| self.cases.get(&id));
+        Some(others.fold(self.cases.get(case.id.as_str())?.0.clone(), |key, (other, _)| files::short_hash(key + other)))
+    }
+
+    /// The places of the cases that need not run.
+    pub fn unchanged(&self, cases: &[Case<'_>]) -> BTreeSet<usize> {
+        let running = || cases.iter().enumerate().filter(|(_, case)| case.skip.is_none());
+        let is_same =
+            |case: &Case<'_>| self.key_of(case).is_some_and(|key| self.memory.keys.get(case.id.as_str()) == Some(&key));
+        let mut unchanged: BTreeSet<usize> =
+            running().filter(|(_, case)| is_same(case)).map(|(index, _)| index).collect();
+        // A case that runs needs its reference, its set-up and the rest of its group to run too.
+        loop {
+            let changed = || running().filter(|(index, _)| !unchanged.contains(index)).map(|(_, case)| case);
+            let (groups, needed): (HashSet<_>, HashSet<_>) =
+                (changed().filter_map(Case::group).collect(), changed().flat_map(Case::companions).collect());
+            let before = unchanged.len();
+            unchanged.retain(|index| {
+                !needed.contains(cases[*index].id.as_str())
+                    && cases[*index].group().is_none_or(|group| !groups.contains(&group))
+            });
+            if unchanged.len() == before {
+                return unchanged;
+            }
+        }
+    }
+
+    /// `verdicts` are those of the cases that ran: whether each passed outright.
+    pub fn save<'c>(
+        &self,
+        verdicts: impl Iterator<Item = (&'c Case<'c>, bool)>,
+        progress: &dyn Progress,
+    ) -> Result<()> {
+        // Nobody knows which version of a file that was edited meanwhile a case saw.
+        let is_steady: Vec<bool> =
+            self.contents.iter().map(|it| it.stats.iter().all(|(path, stat)| Stat::of(path) == *stat)).collect();
+        let updates: Vec<_> = (verdicts.map(|(case, has_passed)| {
+            let is_sure = self
+                .cases
+                .get(case.id.as_str())
+                .is_some_and(|(_, places)| places.iter().all(|place| is_steady[*place]));
+            (case.id.as_str(), self.key_of(case).filter(|_| has_passed && is_sure))
+        }))
+        .collect();
+        if updates.is_empty() {
+            return Ok(());
+        }
+        // Another run may have learnt of failures since this one started.
+        let path = self.planner.work.path(Area::Passes);
+        let _lock = Lock::wait_or_warn(&self.planner.work.path(Area::PassesLock), progress);
+        let mut keys = stamps::load::<Memory>(&path).unwrap_or_default().keys;
+        for (id, key) in updates {
+            keys.remove(id);
+            keys.extend(key.map(|key| (id.to_owned(), key)));
+        }
+        let mut hashes = self.memory.hashes.clone();
+        hashes.retain(|path, _| path.exists());
+        stamps::save(&path, &Memory { hashes, keys })
+    }
+}

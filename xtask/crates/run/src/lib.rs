@@ -1,0 +1,13 @@
+//! Runs what has been planned: listings, and cases on this machine or under Slurm.
+
+mod changed;
+mod context;
+mod listing;
+mod local;
+mod server;
+mod slurm;
+mod stage;
+
+pub use self::listing::{Listings, Reuse};
+pub use self::local::{Local, RunSettings};
+pub use self::slurm::{Slurm, SlurmSettings};

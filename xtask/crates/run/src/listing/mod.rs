@@ -1,0 +1,248 @@
+//! Lists the tests of existing suites, side by side, and remembers a listing for as long as its inputs stay the same.
+
+mod standby;
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use tempfile::TempPath;
+use xtask_base::files::{self, Lock};
+use xtask_base::stamps::{self, Moment, Stamps};
+use xtask_base::{Area, Environment, Error, Exit, IoContext, Progress, Result, WorkDir, fingerprint, workers};
+use xtask_model::{Breakage, Discoveries, Discovery, Listing, ListingJob, NativeTest, Process, Traces, report_path};
+use xtask_process::{End, interrupt};
+
+pub use self::standby::Reuse;
+use self::standby::Standbys;
+use crate::context::{RunContext, run_steps};
+use crate::server::ServerProcess;
+
+pub const LOG_LIMIT: u64 = 1 << 30;
+
+#[derive(Serialize, Deserialize)]
+struct Remembered {
+    key: String,
+    inputs: Stamps,
+    tests: Vec<NativeTest>,
+}
+
+/// What the listings have left for the run.
+pub struct Listings<'e> {
+    pub discoveries: Discoveries,
+    pub standbys: Standbys<'e>,
+    environment: &'e Environment,
+    work: &'e WorkDir,
+    progress: &'e dyn Progress,
+    threads: usize,
+}
+
+enum Start<'j> {
+    /// With a template, the process stays for the run.
+    Lister {
+        job: &'j ListingJob,
+        key: String,
+        template: Option<&'j Process>,
+    },
+    Spare {
+        job: &'j ListingJob,
+        template: &'j Process,
+    },
+}
+
+impl<'e> Listings<'e> {
+    pub fn new(
+        reuse: Reuse,
+        environment: &'e Environment,
+        work: &'e WorkDir,
+        threads: usize,
+        progress: &'e dyn Progress,
+    ) -> Self {
+        let standbys = Standbys::new(reuse, environment);
+        Listings { discoveries: Discoveries::new(), standbys, environment, work, progress, threads }
+    }
+
+    /// For a listing that has turned out to be wrong, because of something that it did not know it depended on.
+    pub fn forget(&self, suite: &str) {
+        if let Err(error) = files::remove(&self.memory_path(suite)) {
+            self.progress.report(&error.into_warning());
+        }
+    }
+
+    fn memory_path(&self, suite: &str) -> PathBuf {
+        self.work.path(Area::Listings).join(files::short_hash(suite)).with_extension("json")
+    }
+
+    pub fn discover(&mut self, jobs: &[ListingJob]) -> Result<()> {
+        let inherited = self.environment.steady_variables();
+        let mut pending = Vec::new();
+        for job in jobs {
+            let key = fingerprint(&[&job.process, &inherited]);
+            match stamps::load::<Remembered>(&self.memory_path(&job.id))
+                .filter(|it| it.key == key && it.inputs.are_current())
+            {
+                Some(remembered) => drop(self.discoveries.insert(job.id.clone(), Discovery::Tests(remembered.tests))),
+                None => pending.push((job, key)),
+            }
+        }
+        files::create_dir(&self.work.path(Area::Listings))?;
+        for job in jobs {
+            job.driver.install(self.work)?;
+        }
+        if pending.is_empty() {
+            return Ok(());
+        }
+        for (job, _) in &pending {
+            self.progress.status("Listing", &job.id);
+        }
+        let starts = self.starts(pending.clone());
+        let crowded: Vec<&str> = starts
+            .iter()
+            .filter_map(|it| if let Start::Spare { job, .. } = it { Some(job.id.as_str()) } else { None })
+            .collect();
+        self.start_all(starts)?;
+        // A spare may have taken something that the import needs to itself.
+        pending.retain(|(job, _)| {
+            crowded.contains(&job.id.as_str()) && matches!(self.discoveries[&job.id], Discovery::Broken(_))
+        });
+        if pending.is_empty() {
+            return Ok(());
+        }
+        self.standbys.dismiss();
+        self.start_all(pending.into_iter().map(|(job, key)| Start::Lister { job, key, template: None }).collect())
+    }
+
+    fn start_all(&mut self, starts: Vec<Start<'_>>) -> Result<()> {
+        let context = RunContext::new(self.environment, LOG_LIMIT, None);
+        self.standbys.narrow(|_| true, &context);
+        let listed = workers::map(starts, self.threads, |start| self.start(start, &context));
+        context.supervision.orphans.kill_strays();
+        self.discoveries.extend(listed?.into_iter().flatten());
+        Ok(())
+    }
+
+    /// Each waiting process holds a whole framework in memory, so there are never more than jobs.
+    fn starts<'j>(&self, pending: Vec<(&'j ListingJob, String)>) -> Vec<Start<'j>> {
+        let reuse = self.standbys.reuse;
+        let room = if reuse == Reuse::Nothing { 0 } else { self.threads.saturating_sub(self.standbys.count()) };
+        let mut idle = if reuse == Reuse::ListerAndSpares { room.saturating_sub(pending.len()) } else { 0 };
+        let (mut listers, mut spares) = (Vec::new(), Vec::new());
+        for (index, (job, key)) in pending.into_iter().enumerate() {
+            let server = job.server.as_ref().filter(|_| index < room);
+            listers.push(Start::Lister { job, key, template: server.map(|server| &server.template) });
+            let Some(server) = server.filter(|_| idle > 0) else { continue };
+            // The lister itself takes one file.
+            let files = job.driver.server().map_or(0, |it| it.count_files(&server.parallel_paths, idle + 1));
+            let count = files.saturating_sub(1);
+            spares.extend((0..count).map(|_| Start::Spare { job, template: &server.template }));
+            idle -= count;
+        }
+        listers.into_iter().chain(spares).collect()
+    }
+
+    fn start(&self, start: Start<'_>, context: &RunContext<'_>) -> Result<Option<(String, Discovery)>> {
+        interrupt::check()?;
+        match start {
+            Start::Lister { job, key, template } => Ok(Some((job.id.clone(), self.list(job, key, template, context)?))),
+            Start::Spare { job, template } => {
+                let log = self.private_log()?;
+                // Whatever keeps it from starting is the lister's to report.
+                let process = Process { timeout: job.process.timeout, ..template.clone() };
+                if let Some(server) = job.driver.server()
+                    && let Ok(started) = ServerProcess::start(server, process, None, &log, context)?
+                {
+                    self.standbys.add(&job.id, template, started, log)?;
+                }
+                Ok(None)
+            }
+        }
+    }
+
+    /// Another run in this checkout may write a suite's own log anew while ours is still in use.
+    fn private_log(&self) -> Result<TempPath> {
+        let folder = self.work.path(Area::Listings);
+        let created = tempfile::Builder::new().make_in(&folder, |path| File::create_new(path));
+        Ok(created.cannot("create a log in", &folder)?.into_temp_path())
+    }
+
+    fn run_lister(
+        &self,
+        job: &ListingJob,
+        template: Option<&Process>,
+        log: &Path,
+        context: &RunContext<'_>,
+    ) -> Result<End> {
+        let (Some(template), Some(server)) = (template, job.driver.server()) else {
+            context.lay_out(&job.process)?;
+            let mut supervisor = context.supervisor(log)?;
+            let end = run_steps(&mut supervisor, &job.process);
+            return supervisor.finish().and(end);
+        };
+        let mut started = match ServerProcess::start(server, job.process.clone(), None, log, context)? {
+            Ok(started) => started,
+            Err(end) => return Ok(end),
+        };
+        let own_log = self.private_log()?;
+        started.supervisor.switch_log(&own_log, true)?;
+        std::fs::copy(log, &own_log).cannot("write", &own_log)?;
+        self.standbys.add(&job.id, template, started, own_log).map(|()| End::Exited(0))
+    }
+
+    fn list(
+        &self,
+        job: &ListingJob,
+        key: String,
+        template: Option<&Process>,
+        context: &RunContext<'_>,
+    ) -> Result<Discovery> {
+        let (log, report, lock) =
+            (job.folder.with_added_extension("log"), report_path(&job.folder), job.folder.with_added_extension("lock"));
+        // Two runs in one checkout would otherwise write into the same files.
+        let _lock = Lock::wait_or_warn(&lock, self.progress);
+        files::remove_dir(&job.folder)?;
+        files::remove(&report)?;
+        let start = Moment::next(&self.work.path(Area::Listings))?;
+        let end = self.run_lister(job, template, &log, context);
+        interrupt::check()?;
+        let listing = match end? {
+            End::Exited(code) => job.driver.read_listing(&Traces { code, log: &log, report: &report }),
+            end => Err(format!("listing its tests failed: {}", end.describe())),
+        };
+        let listing = match listing {
+            Ok(listing) if listing.tests.is_empty() => {
+                return Ok(Discovery::Broken(Breakage { reason: "it has no tests".to_owned(), log }));
+            }
+            Ok(listing) => listing,
+            Err(reason) if job.driver.builds_while_listing() => {
+                return Err(Error::new(Exit::Build, format!("cannot build {}: {reason}", job.id))
+                    .help(format!("the log is {}", log.display())));
+            }
+            Err(reason) => return Ok(Discovery::Broken(Breakage { reason, log })),
+        };
+        self.remember(job, key, listing, start).map(Discovery::Tests)
+    }
+
+    /// Stores a listing that began at `start`, if what it rests on is known, and returns its tests.
+    fn remember(&self, job: &ListingJob, key: String, listing: Listing, start: Moment) -> Result<Vec<NativeTest>> {
+        // What was read in a staged mirror stands for its original.
+        let original =
+            |path: &Path| job.process.stage.as_ref().map_or(path.to_owned(), |stage| stage.original_of(path));
+        let mut remembered = Remembered { key, inputs: Stamps::default(), tests: listing.tests };
+        for test in &mut remembered.tests {
+            test.file = test.file.as_ref().map(|file| original(file.as_ref()).display().to_string());
+        }
+        // A file skips itself for want of something, which Python does not tell when it only asks for it.
+        if !listing.inputs.is_empty() && remembered.tests.iter().all(|test| test.skip.is_none()) {
+            let is_scratch = |path: &PathBuf| {
+                path.starts_with(self.work.path(Area::Listings)) || path.starts_with(self.work.path(Area::Pytest))
+            };
+            let links = job.process.stage.iter().flat_map(|stage| &stage.links).map(|(_, original)| original.clone());
+            let inputs = listing.inputs.iter().map(|path| original(path)).filter(|path| !is_scratch(path)).chain(links);
+            for path in inputs {
+                remembered.inputs.note_read(&path, start);
+            }
+            stamps::save(&self.memory_path(&job.id), &remembered)?;
+        }
+        Ok(remembered.tests)
+    }
+}

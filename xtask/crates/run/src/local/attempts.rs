@@ -1,0 +1,178 @@
+//! Runs one case: its fixtures, its commands and its verdict, as often as retries and repeats ask.
+
+use std::path::{Path, PathBuf};
+
+use xtask_base::{Finding, IoContext, Result, files};
+use xtask_check::{CaseEnd, Expectation, Status, Verdict, last_lines_in_full};
+use xtask_model::{Job, Outcome, Process, Traces};
+use xtask_process::{End, interrupt};
+
+use super::RunSettings;
+use super::fixtures::{Broken, Fixtures, tear_down_all};
+use super::sessions::Sessions;
+use crate::context::{RunContext, run_steps};
+
+impl From<Broken> for Outcome {
+    fn from(broken: Broken) -> Outcome {
+        let verdict = match broken.end {
+            End::Interrupted => Verdict::new(Status::Skipped, broken.end.describe()),
+            _ => Verdict::new(Status::Error, broken.reason),
+        };
+        Outcome { log: Some(broken.log), ..verdict.into() }
+    }
+}
+
+pub struct CaseRunner<'r, 'e> {
+    pub settings: &'r RunSettings,
+    pub context: &'r RunContext<'r>,
+    pub fixtures: Fixtures<'r, 'e>,
+}
+
+impl CaseRunner<'_, '_> {
+    /// `next` is the collected test that will follow this one in the same process.
+    pub fn run(&self, job: &Job<'_>, sessions: &mut Sessions<'_>, next: Option<&str>) -> Result<Outcome> {
+        let (mut attempts, mut passes, mut retries) = (0, 0, 0);
+        let mut notes = Vec::new();
+        let mut failure: Option<Outcome> = None;
+        loop {
+            attempts += 1;
+            let mut outcome = self.attempt(job, attempts > 1, &mut |job| self.execute(job, sessions, next))?;
+            notes.append(&mut outcome.notes);
+            if outcome.verdict.status.is_pass() {
+                (passes, retries) = (passes + 1, 0);
+                if passes < self.settings.repeat {
+                    continue;
+                }
+            } else if retries < self.settings.retries
+                && !interrupt::requested()
+                && job.expectation.deserves_retry(&outcome.verdict, &job.log)?
+            {
+                let kept = job.log.with_extension(format!("{attempts}.log"));
+                std::fs::rename(&job.log, &kept).cannot("write", &kept)?;
+                retries += 1;
+                let why = outcome.verdict.reason.as_deref().unwrap_or_default();
+                notes.push(format!("attempt {attempts} failed ({why}); its log is {}", kept.display()));
+                failure = Some(Outcome { log: Some(kept), ..outcome });
+                continue;
+            }
+            match failure {
+                // A retry may skip itself because the failure took its device down. The failure then stands.
+                Some(failure) if outcome.verdict.status == Status::Skipped => outcome = failure,
+                Some(failure) if outcome.verdict.status.is_pass() => {
+                    let why = failure.verdict.reason.unwrap_or_default();
+                    outcome.verdict = Verdict::new(Status::Flaky, format!("passed on a retry, after: {why}"));
+                }
+                _ => {}
+            }
+            return Ok(Outcome { attempts, notes, ..outcome });
+        }
+    }
+
+    fn attempt(
+        &self,
+        job: &Job<'_>,
+        is_again: bool,
+        execute: &mut dyn FnMut(&Job<'_>) -> Result<Outcome>,
+    ) -> Result<Outcome> {
+        for folder in job.process.tmp.iter().filter(|_| is_again).chain(&job.collate) {
+            files::remove_dir(folder)?;
+        }
+        if let Some(folder) = &job.collate {
+            files::create_dir(folder)?;
+        }
+        let mut own_fixtures = Vec::new();
+        let outcome = self.fixtures.provide(&job.fixtures, &mut own_fixtures).and_then(|broken| match broken {
+            Some(broken) => Ok(broken.into()),
+            None => execute(job),
+        });
+        let failed_teardown = tear_down_all(own_fixtures)?.into_iter().next();
+        let mut outcome = outcome?;
+        match failed_teardown {
+            Some(broken) if outcome.verdict.status.is_failure() => {
+                outcome.verdict.findings.push(Finding::new(broken.reason))
+            }
+            Some(broken) => outcome = broken.into(),
+            None => {}
+        }
+        Ok(outcome)
+    }
+
+    fn execute(&self, job: &Job<'_>, sessions: &mut Sessions<'_>, next: Option<&str>) -> Result<Outcome> {
+        self.context.lay_out(&job.process)?;
+        if let Some(wrapper) = &self.settings.debug_wrapper {
+            let verdict =
+                Expectation::default().judge(&CaseEnd::Process(self.execute_wrapped(wrapper, job)), &job.log)?;
+            let note = format!("this verdict is the exit code of {}; `expect` was not judged", wrapper[0]);
+            return Ok(Outcome { notes: vec![note], ..verdict.into() });
+        }
+        let (end, leftovers) = match job.native.as_ref().and_then(|native| native.session.as_ref()) {
+            Some(session) => sessions.run(job, session, next)?,
+            None => self.supervise(job).map(|(end, leftovers)| (CaseEnd::Process(end), leftovers))?,
+        };
+        let end = match (end, &job.native) {
+            (CaseEnd::Process(End::Exited(code)), Some(native)) => {
+                native.driver.judge(native.test, &Traces { code, log: &job.log, report: &native.report })?
+            }
+            (end, _) => end,
+        };
+        let notes = leftover_note(&leftovers).into_iter().collect();
+        let mut verdict = job.expectation.judge(&end, &job.log)?;
+        if verdict.status.is_failure() {
+            verdict.findings.extend(self.explain_load_failure(&job.process, &job.log));
+        }
+        Ok(Outcome { log: Some(job.log.clone()), notes, ..verdict.into() })
+    }
+
+    /// Returns the end, and what was left running.
+    fn supervise(&self, job: &Job<'_>) -> Result<(End, Vec<String>)> {
+        // An earlier attempt's report must not pass for this one's.
+        if let Some(native) = &job.native {
+            files::remove(&native.report)?;
+        }
+        let mut supervisor = self.context.supervisor(&job.log)?;
+        let end = run_steps(&mut supervisor, &job.process);
+        let keeps_children = job.native.as_ref().is_some_and(|native| native.test.schedule.keeps_children);
+        let leftovers = if keeps_children { supervisor.abandon().map(|()| Vec::new()) } else { supervisor.finish() }?;
+        match end? {
+            End::Exited(_) if supervisor.is_over_limit() => {
+                Ok((End::LogTooLarge(self.context.supervision.logging.limit), leftovers))
+            }
+            end => Ok((end, leftovers)),
+        }
+    }
+
+    /// For `--debug`: at the terminal, with no timeout and no log.
+    fn execute_wrapped(&self, wrapper: &[String], job: &Job<'_>) -> End {
+        if let Some(why) = job.process.why_not_started() {
+            return End::NotStarted(why);
+        }
+        for step in &job.process.steps {
+            match self.context.supervision.launcher.run_at_terminal(&[wrapper, step].concat(), job.process.launch()) {
+                Ok(status) if status.success() => {}
+                Ok(status) => return End::of(status),
+                Err(why) => return End::NotStarted(why),
+            }
+        }
+        End::Exited(0)
+    }
+
+    /// If a log ends with a complaint of the dynamic loader, what an audit of the case's libraries makes of it.
+    fn explain_load_failure(&self, process: &Process, log: &Path) -> Vec<Finding> {
+        const LINES_READ: usize = 200;
+        let given = process.env.iter().filter(|(name, _)| *name == "XTASK_PLUGIN" || name.starts_with("XTASK_LIB_"));
+        let libraries: Vec<PathBuf> = given.map(|(_, path)| path.into()).collect();
+        let library_path = process.variable("LD_LIBRARY_PATH", self.context.environment);
+        let library_path = Vec::from_iter(library_path.into_iter().flat_map(std::env::split_paths));
+        let built = process.env.iter().find(|(name, _)| name.starts_with("XTASK_EXE_")).map(|(_, path)| path.into());
+        let started =
+            || self.context.supervision.launcher.find_program(process.steps.last()?.first()?, process.launch()).ok();
+        let program = built.or_else(started).unwrap_or_default();
+        xtask_audit::explain_load_failure(&last_lines_in_full(log, LINES_READ), &program, &libraries, &library_path)
+    }
+}
+
+pub fn leftover_note(names: &[String]) -> Option<String> {
+    const MOST_NAMED: usize = 5;
+    let shown = names[..names.len().min(MOST_NAMED)].join(", ");
+    (!names.is_empty()).then(|| format!("killed {} process(es) left running: {shown}", names.len()))
+}

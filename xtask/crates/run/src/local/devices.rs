@@ -1,0 +1,66 @@
+//! Device slots, held through file locks: every run on the machine sees them, and a killed holder's are freed.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use xtask_base::files::{self, Lock};
+use xtask_base::{Environment, IoContext, Result};
+use xtask_model::Pool;
+
+/// Not `TMPDIR`: that differs between users and jobs, which is just who must meet here.
+const DEFAULT_LOCK_DIR: &str = "/tmp/xtask-device-locks";
+
+struct Slot<'p> {
+    device: &'p str,
+    lock: PathBuf,
+}
+
+pub struct Devices<'p> {
+    slots: Vec<Slot<'p>>,
+    distinct: usize,
+}
+
+/// Dropping it frees the slots.
+#[derive(Default)]
+pub struct Held<'p> {
+    pub devices: Vec<&'p str>,
+    locks: Vec<Lock>,
+}
+
+impl<'p> Devices<'p> {
+    pub fn new(pool: &Pool, usable: Vec<&'p str>, environment: &Environment) -> Devices<'p> {
+        let folder = environment.get_path("XTASK_LOCK_DIR").unwrap_or_else(|| Path::new(DEFAULT_LOCK_DIR).to_owned());
+        // The variable says what the devices are, whatever each project calls its pool.
+        let family = pool.env.as_deref().unwrap_or(&pool.name);
+        let mut shares: HashMap<&str, usize> = HashMap::new();
+        let mut slots: Vec<(usize, Slot<'p>)> = Vec::new();
+        for device in usable {
+            let share = *shares.entry(device).and_modify(|count| *count += 1).or_default();
+            slots.push((
+                share,
+                Slot { device, lock: folder.join(files::safe_name(&format!("{family},{device},{share}"))) },
+            ));
+        }
+        // Every device gets a case before any gets a second.
+        slots.sort_by_key(|(share, _)| *share);
+        Devices { slots: slots.into_iter().map(|(_, slot)| slot).collect(), distinct: shares.len() }
+    }
+
+    /// Takes all `cards` slots or none, so nobody waits while holding one, and there is no deadlock.
+    pub fn try_take(&self, cards: usize) -> Result<Option<Held<'p>>> {
+        let mut held = Held::default();
+        for slot in &self.slots {
+            if cards <= self.distinct && held.devices.contains(&slot.device) {
+                continue;
+            }
+            let file = files::open_shared_lock(&slot.lock).cannot("open the device lock", &slot.lock)?;
+            let Some(lock) = Lock::try_on(&file, &slot.lock)? else { continue };
+            held.devices.push(slot.device);
+            held.locks.push(lock);
+            if held.devices.len() == cards {
+                return Ok(Some(held));
+            }
+        }
+        Ok(None)
+    }
+}

@@ -1,0 +1,192 @@
+//! The [`Executor`] for this machine: a thread for each job, and one channel of events to the caller's thread.
+
+mod attempts;
+mod devices;
+mod fixtures;
+mod pool;
+mod scheduler;
+mod sessions;
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::mpsc::{self, Receiver};
+use std::thread;
+use std::time::Duration;
+
+use xtask_base::{Progress, Result};
+use xtask_check::Status;
+use xtask_model::{Case, Event, Executor, History, Origin, Results, Task};
+use xtask_plan::{Planner, Selected, plan_tasks, usable_slots};
+
+use self::devices::Devices;
+use self::pool::WorkerPool;
+use self::scheduler::Scheduler;
+use crate::changed::Passes;
+use crate::context::RunContext;
+use crate::listing::Listings;
+
+/// Events are handled in batches: waking this thread for each would slow short cases down.
+const TICK: Duration = Duration::from_millis(20);
+const MOST_PENDING_EVENTS: usize = 512;
+
+#[derive(Clone, Debug)]
+pub struct RunSettings {
+    pub jobs: usize,
+    pub retries: u32,
+    pub repeat: u32,
+    pub max_fail: Option<usize>,
+    pub log_limit: u64,
+    pub echoes_output: bool,
+    pub debug_wrapper: Option<Vec<String>>,
+    /// `--changed`.
+    pub skips_unchanged: bool,
+    /// The seed of a random order.
+    pub shuffle: Option<u64>,
+}
+
+pub struct Local<'r, 'p> {
+    planner: &'r Planner<'p>,
+    cases: &'r [Case<'p>],
+    listings: &'r Listings<'r>,
+    settings: &'r RunSettings,
+    progress: &'r dyn Progress,
+    passes: Passes<'r>,
+    /// The places of the cases that need not run.
+    unchanged: BTreeSet<usize>,
+    tasks: Vec<Task<'p>>,
+}
+
+impl<'r, 'p> Local<'r, 'p> {
+    /// Plans every case, so that a mistake in any is an error here.
+    pub fn new(
+        planner: &'r Planner<'p>,
+        selected: &'r Selected<'p>,
+        listings: &'r Listings<'r>,
+        settings: &'r RunSettings,
+        progress: &'r dyn Progress,
+    ) -> Result<Self> {
+        let cases = &selected.cases;
+        let mut passes = Passes::load(planner)?;
+        planner.check(selected, &mut |case, job| passes.note(case, job))?;
+        let may_skip = settings.skips_unchanged && settings.repeat == 1 && settings.debug_wrapper.is_none();
+        let unchanged = if may_skip { passes.unchanged(cases) } else { BTreeSet::new() };
+        if let Some(seed) = settings.shuffle {
+            progress.status("Shuffling", &format!("with --shuffle={seed}"));
+        }
+        let history = History::load(planner.work).unwrap_or_default();
+        let tasks = plan_tasks(cases, planner.manifest, &history, settings.shuffle, &unchanged)?;
+        Ok(Local { planner, cases, listings, settings, progress, passes, unchanged, tasks })
+    }
+
+    fn scheduler(&self) -> Result<Scheduler<'_, 'p>> {
+        let facts = self.planner.facts;
+        let mut pools = HashMap::new();
+        for pool in self.planner.manifest.pools.iter() {
+            pools.insert(pool.name.as_str(), Devices::new(pool, usable_slots(pool, facts)?, facts.environment()));
+        }
+        Ok(Scheduler::new(&self.tasks, pools, self.settings.jobs))
+    }
+
+    fn run_tasks(&self, report: &mut dyn FnMut(Event) -> Result<()>) -> Result<()> {
+        let Local { planner, cases, listings, settings, .. } = *self;
+        let scheduler = self.scheduler()?;
+        let (events, received) = mpsc::sync_channel(MOST_PENDING_EVENTS);
+        let reporting_thread = thread::current();
+        let echo = |output: &[u8]| {
+            let _ = events.send(Event::Output(output.to_owned()));
+            reporting_thread.unpark();
+        };
+        let environment = planner.facts.environment();
+        let context = RunContext::new(environment, settings.log_limit, settings.echoes_output.then_some(&echo));
+        let sessions = sessions::Shared::new(cases, listings, &planner.run_dir);
+        let mut openers = opening_suites(cases, &self.tasks, settings.jobs);
+        // They have imported every file, which a new process would do only for a whole suite.
+        openers.retain(|suite| sessions.is_whole(suite));
+        listings.standbys.allot(openers, &context);
+        let pool = WorkerPool {
+            planner,
+            cases,
+            tasks: &self.tasks,
+            settings,
+            scheduler: &scheduler,
+            events: &events,
+            sessions,
+            failures: 0.into(),
+            has_failed: cases.iter().map(|_| false.into()).collect(),
+        };
+        let (done, is_done) = mpsc::channel();
+        thread::scope(|threads| {
+            let working = threads.spawn(|| {
+                let _ = done.send(pool.work(&context));
+                reporting_thread.unpark();
+            });
+            let mut reported = Ok(());
+            loop {
+                thread::park_timeout(TICK);
+                // A thread that has panicked sends nothing. The scope passes its panic on.
+                let has_ended = working.is_finished();
+                let worked = is_done.try_recv().ok();
+                // A test may be waiting for its daemon to vanish, which a zombie never does.
+                context.supervision.orphans.living();
+                for event in next_batch(&received, &scheduler) {
+                    reported = reported.and(report(event));
+                }
+                if reported.is_err() {
+                    scheduler.stop();
+                }
+                if has_ended || worked.is_some() {
+                    return worked.unwrap_or(Ok(())).and(reported);
+                }
+            }
+        })
+    }
+}
+
+impl Executor for Local<'_, '_> {
+    fn run(&self, report: &mut dyn FnMut(Event) -> Result<()>) -> Result<()> {
+        let count: usize = self.tasks.iter().map(|task| task.cases.len()).sum();
+        report(Event::Status {
+            verb: "Starting",
+            subject: format!("{count} case(s), {} at a time", self.settings.jobs),
+        })?;
+        for case in (0..self.cases.len()).filter(|case| self.cases[*case].skip.is_some()) {
+            report(Event::Skipped { case })?;
+        }
+        for &case in &self.unchanged {
+            report(Event::Unchanged { case })?;
+        }
+        self.run_tasks(report)
+    }
+
+    fn remember(&self, results: &Results) -> Result<()> {
+        if self.settings.debug_wrapper.is_some() {
+            return Ok(());
+        }
+        // After a failure that belongs to no case, such as a teardown's, any of them may be at fault.
+        let is_trusted = results.problems.is_empty();
+        let ran = self.cases.iter().zip(&results.records).filter(|(_, record)| record.ran.is_some());
+        let verdicts = ran.map(|(case, record)| (case, is_trusted && record.status == Status::Passed));
+        self.passes.save(verdicts, self.progress)
+    }
+}
+
+fn next_batch(received: &Receiver<Event>, scheduler: &Scheduler<'_, '_>) -> Vec<Event> {
+    let mut batch: Vec<Event> = received.try_iter().take(MOST_PENDING_EVENTS).collect();
+    if let Some(pool) = scheduler.stalled_on() {
+        batch.push(Event::Stalled { pool: pool.to_owned() });
+    }
+    batch.push(Event::Tick);
+    batch
+}
+
+/// The suite of each collected test that starts at once. Any other must import what the cases before it have left.
+fn opening_suites<'p>(cases: &[Case<'p>], tasks: &[Task<'p>], jobs: usize) -> Vec<&'p str> {
+    let mut busy = 0;
+    let opening = tasks.iter().filter(|task| task.after.is_empty()).take_while(|task| {
+        busy += task.threads.min(jobs);
+        busy <= jobs
+    });
+    let suite_of = |task: &Task<'p>| {
+        if let Origin::Native { suite, .. } = cases[task.cases[0]].origin { Some(suite) } else { None }
+    };
+    opening.filter_map(suite_of).collect()
+}

@@ -1,0 +1,183 @@
+//! Hands tasks to workers as jobs, devices and predecessors allow. It knows nothing of processes.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use xtask_base::{Result, locked};
+use xtask_model::Task;
+use xtask_process::interrupt;
+
+use super::devices::{Devices, Held};
+
+/// Nothing wakes us when another process frees a device.
+const DEVICE_POLL: Duration = Duration::from_millis(25);
+
+/// Tasks of one demand are alike to the scheduler, so it need only look at the first of each.
+type Demand<'s, 'p> = (usize, Option<(&'p str, usize)>, &'s [(&'p str, &'p str)]);
+
+pub struct Scheduler<'s, 'p> {
+    tasks: &'s [Task<'p>],
+    pools: HashMap<&'p str, Devices<'p>>,
+    successors: Vec<Vec<usize>>,
+    jobs: usize,
+    state: Mutex<State<'s, 'p>>,
+    changed: Condvar,
+}
+
+struct State<'s, 'p> {
+    ready: BTreeMap<Demand<'s, 'p>, BTreeSet<usize>>,
+    unfinished_predecessors: Vec<usize>,
+    locked: BTreeSet<(&'p str, &'p str)>,
+    unstarted: usize,
+    free_jobs: usize,
+    waiting_workers: usize,
+    blocked_pool: Option<&'p str>,
+    is_stopped: bool,
+}
+
+impl<'s, 'p> Scheduler<'s, 'p> {
+    pub fn new(tasks: &'s [Task<'p>], pools: HashMap<&'p str, Devices<'p>>, jobs: usize) -> Self {
+        let mut successors = vec![Vec::new(); tasks.len()];
+        let mut ready: BTreeMap<Demand<'s, 'p>, BTreeSet<usize>> = BTreeMap::new();
+        for (index, task) in tasks.iter().enumerate() {
+            for &predecessor in &task.after {
+                successors[predecessor].push(index);
+            }
+            if task.after.is_empty() {
+                ready.entry(demand(task, jobs)).or_default().insert(index);
+            }
+        }
+        let unfinished_predecessors = tasks.iter().map(|task| task.after.len()).collect();
+        let state = State {
+            ready,
+            unfinished_predecessors,
+            locked: BTreeSet::new(),
+            unstarted: tasks.len(),
+            free_jobs: jobs,
+            waiting_workers: 0,
+            blocked_pool: None,
+            is_stopped: false,
+        };
+        Scheduler { tasks, pools, successors, jobs, state: Mutex::new(state), changed: Condvar::new() }
+    }
+
+    /// Waits for a task that can start. None means that there will be no more.
+    pub fn take(&self) -> Result<Option<(usize, Held<'p>)>> {
+        let mut state = self.lock();
+        while !state.is_stopped && state.unstarted > 0 && !interrupt::requested() {
+            if let Some(taken) = self.try_take(&mut state)? {
+                return Ok(Some(taken));
+            }
+            let patience = if state.blocked_pool.is_some() { DEVICE_POLL } else { Duration::MAX };
+            state.waiting_workers += 1;
+            state = self.changed.wait_timeout(state, patience).unwrap_or_else(PoisonError::into_inner).0;
+            state.waiting_workers -= 1;
+        }
+        Ok(None)
+    }
+
+    fn try_take(&self, state: &mut State<'s, 'p>) -> Result<Option<(usize, Held<'p>)>> {
+        let mut heads: Vec<(usize, Demand<'s, 'p>)> =
+            state.ready.iter().filter_map(|(demand, queue)| Some((*queue.first()?, *demand))).collect();
+        heads.sort_unstable();
+        state.blocked_pool = None;
+        for (index, demand @ (threads, devices, locks)) in heads {
+            if locks.iter().any(|lock| state.locked.contains(lock)) {
+                continue;
+            }
+            let held = match devices {
+                Some((pool, cards)) => self.pools[pool].try_take(cards)?,
+                None => Some(Held::default()),
+            };
+            let Some(held) = held else {
+                state.blocked_pool = devices.map(|(pool, _)| pool);
+                continue;
+            };
+            // Letting narrower tasks pass here would keep a wide one waiting until the very end.
+            if threads > state.free_jobs {
+                break;
+            }
+            state.ready.entry(demand).or_default().remove(&index);
+            state.free_jobs -= threads;
+            state.unstarted -= 1;
+            state.locked.extend(locks);
+            return Ok(Some((index, held)));
+        }
+        Ok(None)
+    }
+
+    pub fn finish(&self, index: usize, held: Held<'p>) {
+        drop(held);
+        let mut state = self.lock();
+        state.free_jobs += demand(&self.tasks[index], self.jobs).0;
+        for lock in &self.tasks[index].locks {
+            state.locked.remove(lock);
+        }
+        for &successor in &self.successors[index] {
+            state.unfinished_predecessors[successor] -= 1;
+            if state.unfinished_predecessors[successor] == 0 {
+                state.ready.entry(demand(&self.tasks[successor], self.jobs)).or_default().insert(successor);
+            }
+        }
+        if state.waiting_workers > 0 {
+            self.changed.notify_all();
+        }
+    }
+
+    /// Lets running tasks end, and starts no more.
+    pub fn stop(&self) {
+        self.lock().is_stopped = true;
+        self.changed.notify_all();
+    }
+
+    /// The pool that other processes hold, when nothing of ours runs for that reason.
+    pub fn stalled_on(&self) -> Option<&'p str> {
+        let state = self.lock();
+        state.blocked_pool.filter(|_| state.free_jobs == self.jobs && state.unstarted > 0)
+    }
+
+    fn lock(&self) -> MutexGuard<'_, State<'s, 'p>> {
+        locked(&self.state)
+    }
+}
+
+/// A task wider than `-j` runs alone.
+fn demand<'s, 'p>(task: &'s Task<'p>, jobs: usize) -> Demand<'s, 'p> {
+    (task.threads.min(jobs), task.devices, &task.locks)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+
+    use super::*;
+
+    #[test]
+    fn every_task_runs_once_within_the_jobs_and_after_its_predecessors() {
+        let mut random = fastrand::Rng::with_seed(5);
+        for jobs in 1..5 {
+            let task = |case| {
+                let after = (case > 0 && random.bool()).then(|| random.usize(..case)).into_iter().collect();
+                Task { threads: random.usize(1..6), after, ..Task::default() }
+            };
+            let tasks: Vec<Task<'_>> = (0..300).map(task).collect();
+            let scheduler = Scheduler::new(&tasks, HashMap::new(), jobs);
+            let done: Vec<AtomicBool> = tasks.iter().map(|_| AtomicBool::new(false)).collect();
+            let busy = AtomicUsize::new(0);
+            let work = || {
+                while let Some((index, held)) = scheduler.take().unwrap() {
+                    let width = tasks[index].threads.min(jobs);
+                    assert!(busy.fetch_add(width, SeqCst) + width <= jobs);
+                    assert!(tasks[index].after.iter().all(|&predecessor| done[predecessor].load(SeqCst)));
+                    std::thread::yield_now();
+                    assert!(!done[index].swap(true, SeqCst));
+                    busy.fetch_sub(width, SeqCst);
+                    scheduler.finish(index, held);
+                }
+            };
+            std::thread::scope(|scope| (0..jobs).for_each(|_| drop(scope.spawn(work))));
+            assert!(done.iter().all(|done| done.load(SeqCst)));
+        }
+    }
+}

@@ -1,0 +1,191 @@
+//! The servers of one worker, each of which imports and collects once and then runs tests on request.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use xtask_base::{Diagnostic, IoContext, Result};
+use xtask_check::CaseEnd;
+use xtask_model::{Case, Discovery, Isolation, Job, NativeTest, Origin, Process, SessionJob, TestRequest};
+use xtask_process::{End, Supervisor};
+
+use super::attempts::leftover_note;
+use crate::context::RunContext;
+use crate::listing::Listings;
+use crate::server::ServerProcess;
+
+/// What all workers' sessions share.
+pub struct Shared<'r> {
+    /// For each suite, the files that have selected tests.
+    files: HashMap<&'r str, BTreeSet<&'r str>>,
+    listed: &'r Listings<'r>,
+    run_dir: &'r Path,
+    started: AtomicUsize,
+}
+
+impl<'r> Shared<'r> {
+    pub fn new(cases: &[Case<'r>], listed: &'r Listings<'r>, run_dir: &'r Path) -> Self {
+        let mut files: HashMap<&str, BTreeSet<&str>> = HashMap::new();
+        for case in cases.iter().filter(|case| case.skip.is_none()) {
+            if let Origin::Native { suite, test } = case.origin {
+                files.entry(suite).or_default().extend(test.file.as_deref());
+            }
+        }
+        Shared { files, listed, run_dir, started: AtomicUsize::new(0) }
+    }
+
+    /// Whether every file of the suite has a selected test. Otherwise its processes import only those that have.
+    pub fn is_whole(&self, suite: &str) -> bool {
+        let mut listed = self.tests_of(suite).iter().filter_map(|test| test.file.as_deref());
+        self.files.get(suite).is_some_and(|selected| listed.all(|file| selected.contains(file)))
+    }
+
+    fn tests_of(&self, suite: &str) -> &[NativeTest] {
+        match self.listed.discoveries.get(suite) {
+            Some(Discovery::Tests(tests)) => tests,
+            _ => &[],
+        }
+    }
+}
+
+struct Open<'r> {
+    suite: String,
+    template: Process,
+    isolation: Isolation,
+    server: ServerProcess<Supervisor<'r>>,
+    /// For what it prints between tests.
+    log: PathBuf,
+}
+
+pub struct Sessions<'r> {
+    context: &'r RunContext<'r>,
+    shared: &'r Shared<'r>,
+    open: Vec<Open<'r>>,
+    /// What went wrong outside any test.
+    pub diagnostics: Vec<Diagnostic>,
+}
+
+impl<'r> Sessions<'r> {
+    pub fn new(context: &'r RunContext<'r>, shared: &'r Shared<'r>) -> Self {
+        Sessions { context, shared, open: Vec::new(), diagnostics: Vec::new() }
+    }
+
+    /// Runs a test, and returns its end and what it left running. `next` will follow it in the same process.
+    pub fn run(
+        &mut self,
+        job: &Job<'_>,
+        wanted: &SessionJob<'_>,
+        next: Option<&str>,
+    ) -> Result<(CaseEnd, Vec<String>)> {
+        let isolation = wanted.server.isolation();
+        let is_fit = |open: &Open<'_>| {
+            open.suite == wanted.suite && open.template == wanted.template && open.isolation == isolation
+        };
+        let mut open = match self.open.iter().position(is_fit) {
+            Some(index) => self.open.remove(index),
+            None => match self.start(job, wanted)? {
+                Ok(open) => open,
+                Err(end @ (End::Interrupted | End::NotStarted(_))) => return Ok((CaseEnd::Process(end), Vec::new())),
+                Err(end) => {
+                    let why = format!("{} could not collect the tests: {}", wanted.server.name(), end.describe());
+                    return Ok((CaseEnd::Process(End::NotStarted(why)), Vec::new()));
+                }
+            },
+        };
+        let ServerProcess { supervisor, session } = &mut open.server;
+        if isolation != Isolation::Process {
+            supervisor.switch_log(&job.log, false)?;
+        }
+        let cwd = Some(job.process.cwd.as_path()).filter(|cwd| *cwd != wanted.template.cwd);
+        let request =
+            TestRequest { test: &wanted.test.id, next, env: &wanted.own_env, cwd, timeout: job.process.timeout };
+        let answer = session.run_test(supervisor, &request)?;
+        if answer.can_go_on {
+            // The runner's closing summary has no place in a test's log.
+            supervisor.switch_log(&open.log, true)?;
+            if isolation == Isolation::Process {
+                return Ok((answer.end, self.close(open)?));
+            }
+            self.open.push(open);
+        }
+        Ok((answer.end, answer.leftovers))
+    }
+
+    fn start(&mut self, job: &Job<'_>, wanted: &SessionJob<'_>) -> Result<Result<Open<'r>, End>> {
+        let shared = self.shared;
+        let number = shared.started.fetch_add(1, Ordering::Relaxed);
+        let folder = shared.run_dir.join(format!("{}-{number}", wanted.server.name()));
+        let is_shared = wanted.server.isolation() != Isolation::Process;
+        let files: BTreeSet<&str> = if is_shared {
+            shared.files.get(wanted.suite).cloned().unwrap_or_default()
+        } else {
+            wanted.test.file.as_deref().into_iter().collect()
+        };
+        // The start goes into the test's log, where it is wanted if it fails.
+        let standby = is_shared.then(|| shared.listed.standbys.take(wanted, &job.log, self.context));
+        let server = match standby.transpose()?.flatten() {
+            Some(server) => server,
+            None => {
+                let mut process =
+                    Process { tmp: Some(folder.clone()), timeout: wanted.patience, ..wanted.template.clone() };
+                process.move_folder(SessionJob::OWN_FOLDER, &folder.display().to_string());
+                let staged =
+                    |file: &&str| process.stage.as_ref().map_or(file.into(), |stage| stage.mirror_of(file.as_ref()));
+                let is_whole = is_shared && shared.is_whole(wanted.suite);
+                let only = (!is_whole).then(|| Vec::from_iter(files.iter().map(staged)));
+                match ServerProcess::start(wanted.server, process, only.as_deref(), &job.log, self.context)? {
+                    Ok(server) => server,
+                    Err(end) => return Ok(Err(end)),
+                }
+            }
+        };
+        let log = folder.with_extension("log");
+        if is_shared {
+            std::fs::rename(&job.log, &log).cannot("write", &log)?;
+        }
+        self.compare_with_listing(wanted.suite, server.session.collected(), &files);
+        let (suite, template) = (wanted.suite.to_owned(), wanted.template.clone());
+        Ok(Ok(Open { suite, template, isolation: wanted.server.isolation(), server, log }))
+    }
+
+    /// A test that has appeared since the listing would otherwise never run, and nobody would know.
+    fn compare_with_listing(&mut self, suite: &str, collected: &[String], files: &BTreeSet<&str>) {
+        let is_in_files = |test: &&NativeTest| test.file.as_deref().is_some_and(|file| files.contains(file));
+        let listed = self.shared.tests_of(suite).iter().filter(is_in_files);
+        let listed: HashSet<&str> = listed.map(|test| test.id.as_str()).collect();
+        let new = collected.iter().find(|id| !listed.contains(id.as_str()));
+        if new.is_some() || collected.len() != listed.len() {
+            self.shared.listed.forget(suite);
+        }
+        if let Some(id) = new {
+            let message = format!("{suite} now collects `{id}`, which it did not list, so that did not run");
+            let help = "run again; if ids differ every time, give the parameters fixed ids";
+            self.diagnostics.push(Diagnostic::error(message).help(help));
+        }
+    }
+
+    /// Ends all but the `kept` most recently used.
+    pub fn close_all_but(&mut self, kept: usize) -> Result<()> {
+        while self.open.len() > kept {
+            let open = self.open.remove(0);
+            let leftovers = self.close(open)?;
+            self.diagnostics.extend(leftover_note(&leftovers).map(Diagnostic::warning));
+        }
+        Ok(())
+    }
+
+    /// A process in which tests have run may still hold their device. One that only forks has never touched it.
+    pub fn release_devices(&mut self) -> Result<()> {
+        self.open.sort_by_key(|open| open.isolation == Isolation::Fork);
+        self.close_all_but(self.open.iter().filter(|open| open.isolation == Isolation::Fork).count())
+    }
+
+    /// Returns what it left running.
+    fn close(&mut self, open: Open<'r>) -> Result<Vec<String>> {
+        let closed = open.server.close()?;
+        for problem in closed.problems {
+            self.diagnostics.push(Diagnostic::error(problem).help(format!("its log is {}", open.log.display())));
+        }
+        Ok(closed.leftovers)
+    }
+}

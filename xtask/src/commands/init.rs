@@ -1,0 +1,80 @@
+//! `init`: writes a first manifest and suite for what the repository has.
+
+use xtask_base::{Diagnostic, Exit, Result, shell_line};
+use xtask_model::{Facts, Project};
+use xtask_report::console;
+
+use crate::flags::BuildArgs;
+use crate::init::{self, PYTEST_SDK, Survey};
+use crate::invocation::Invocation;
+
+/// Write a manifest and a suite for the CMake projects and tests in this folder
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  cargo xtask init")]
+pub struct Args {}
+
+pub fn run(_: &Args, invocation: &Invocation) -> Result<Exit> {
+    let root = &invocation.environment.cwd;
+    init::refuse_existing_project(root)?;
+    if let Ok(Some(outer)) = &invocation.project {
+        let message = format!("this folder is inside the project {}, and becomes one of its own", outer.root.display());
+        console::report(&Diagnostic::warning(message));
+    }
+    let survey = Survey::of(root);
+    for diagnostic in &survey.warnings {
+        console::report(diagnostic);
+    }
+    describe(&survey);
+    let written = init::write(root, &survey)?;
+    for path in &written {
+        console::status("Wrote", path.display().to_string());
+    }
+    if !survey.has_tests() {
+        let warning =
+            Diagnostic::warning("no CTest or pytest tests were found, so the suite has only a skipped example");
+        console::report(&warning.help(format!("make it a real test in {}", written[1].display())));
+    }
+    let next: Vec<String> = next_commands(&survey, invocation).iter().map(|it| command_line(it, invocation)).collect();
+    for command in &next {
+        console::status("Next", command);
+    }
+    if invocation.json {
+        let written = written.map(|path| root.join(path).display().to_string());
+        console::out_json(&serde_json::json!({ "format": 1, "written": written, "next": next }))?;
+    }
+    Ok(Exit::Success)
+}
+
+fn describe(survey: &Survey) {
+    for project in &survey.projects {
+        let tests = if project.uses_ctest() { "with" } else { "without" };
+        let file = project.folder.join("CMakeLists.txt");
+        console::status("Found", format!("{}: the project {}, {tests} CTest tests", file.display(), project.name));
+    }
+    for path in survey.pytest.iter().flat_map(|group| &group.paths) {
+        console::status("Found", format!("{}: pytest tests", path.display()));
+    }
+}
+
+fn next_commands(survey: &Survey, invocation: &Invocation) -> &'static [&'static [&'static str]] {
+    match survey.has_tests() {
+        true if !survey.pytest.is_empty() && !has_pytest(invocation) => &[&["setup", PYTEST_SDK], &["test"]],
+        true => &[&["test"]],
+        false if survey.projects.is_empty() => &[&["doctor"]],
+        false => &[&["build"]],
+    }
+}
+
+/// Asks as a run of the new project would.
+fn has_pytest(invocation: &Invocation) -> bool {
+    let Ok(Some(project)) = Project::find(&invocation.environment) else { return false };
+    let locator = BuildArgs::default().locator(&project, invocation);
+    matches!(locator.and_then(|locator| locator.sdk_absence(PYTEST_SDK)), Ok(None))
+}
+
+fn command_line(arguments: &[&str], invocation: &Invocation) -> String {
+    let mut words = invocation.program_words();
+
+    words.extend(arguments.iter().map(|word| (*word).to_owned()));
+    shell_line(&words)
+}

@@ -1,0 +1,41 @@
+//! `list`: the selection, without running it.
+
+use xtask_base::{Error, Exit, Result};
+use xtask_model::{Breakage, Origin};
+use xtask_report::{console, print_listing};
+use xtask_run::Reuse;
+
+use crate::flags::{BuildArgs, SelectionArgs};
+use crate::invocation::Invocation;
+use crate::pipeline::Pipeline;
+use crate::request::TestRequest;
+
+/// Print the cases that `test` would run, and why any would be skipped
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  cargo xtask list -E 'target(simd) & param(dtype=i8)'")]
+pub struct Args {
+    #[command(flatten)]
+    build: BuildArgs,
+    #[command(flatten)]
+    selection: SelectionArgs,
+}
+
+pub fn run(args: &Args, invocation: &Invocation) -> Result<Exit> {
+    let project = invocation.project()?;
+    let prepare = args.build.resolve(project, invocation)?;
+    let request = TestRequest::new(prepare, args.selection.resolve(project, &invocation.environment)?, invocation);
+    let mut pipeline = Pipeline::load(&request, project, invocation, Reuse::Nothing)?;
+    pipeline.list_suites()?;
+    let selected = pipeline.select()?;
+    print_listing(&selected, invocation.json)?;
+    let mut exit = Exit::Success;
+    for case in &selected.cases {
+        if let Origin::Broken(Breakage { reason, log }) = case.origin {
+            console::error(
+                &Error::usage(format!("{}: {reason}", case.id)).help(format!("the log is {}", log.display())),
+            );
+            exit = Exit::Failed;
+        }
+    }
+    Ok(exit)
+}

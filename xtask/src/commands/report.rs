@@ -1,0 +1,75 @@
+//! `report`: renders, merges and compares stored results.
+
+use std::path::PathBuf;
+
+use xtask_base::{Diagnostic, Exit, Result};
+use xtask_model::{Difference, Results, RunStore, Versioned};
+use xtask_report::{CaseOutput, Terminal, console};
+
+use crate::flags::ReportArgs;
+use crate::invocation::Invocation;
+
+/// Show, merge or compare the results of earlier runs
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  cargo xtask report shard-*/ --junit junit.xml\n  cargo xtask report --diff old.json new.json"
+)]
+pub struct Args {
+    /// Folders of runs, or files that `test --json` wrote [default: the latest in the work folder]
+    #[arg(value_name = "RESULTS")]
+    parts: Vec<PathBuf>,
+    /// List what newly fails, passes or is skipped
+    #[arg(long, num_args = 2, value_names = ["OLD", "NEW"], conflicts_with_all = ["parts", "junit", "html"])]
+    diff: Vec<PathBuf>,
+    #[command(flatten)]
+    files: ReportArgs,
+}
+
+pub fn run(args: &Args, invocation: &Invocation) -> Result<Exit> {
+    let load = |paths: &[PathBuf]| {
+        paths.iter().map(|path| Results::load(&invocation.environment.path(path))).collect::<Result<Vec<_>>>()
+    };
+    if let [old, new] = &load(&args.diff)?[..] {
+        return print_difference(&Difference::between(old, new), invocation.json);
+    }
+    let results = if args.parts.is_empty() {
+        Results::load(&RunStore::latest(&invocation.project()?.work)?)?
+    } else {
+        Results::merge(load(&args.parts)?)
+    };
+    args.files.resolve(&invocation.environment).write(&results)?;
+    let summary = results.summary();
+    let mut terminal = Terminal::new(0, invocation.json, CaseOutput::Logged);
+    for record in results.records.iter().filter(|record| record.status.is_failure()) {
+        terminal.finished(0, record);
+    }
+    for problem in &results.problems {
+        terminal.report(&Diagnostic::error(problem))?;
+    }
+    terminal.finish(&results.records, &summary, &[format!("{} case(s)", results.records.len())])?;
+    if invocation.json {
+        console::out_json(
+            &serde_json::json!({ "format": 1, "cases": results.records, "summary": summary, "problems": results.problems }),
+        )?;
+    }
+    Ok(Exit::success_if(results.is_success()))
+}
+
+fn print_difference(difference: &Difference<'_>, json: bool) -> Result<Exit> {
+    let kinds = [
+        (console::BAD, "now fails", &difference.newly_failing),
+        (console::GOOD, "now passes", &difference.newly_passing),
+        (console::NOTICE, "now skipped", &difference.newly_skipped),
+        (console::DIM, "gone", &difference.gone),
+    ];
+    let lines: String = kinds
+        .iter()
+        .flat_map(|(style, label, ids)| ids.iter().map(|id| console::labelled(*style, label, id)))
+        .collect();
+    if json {
+        console::out_json(&Versioned::new(difference))
+    } else {
+        console::out(if lines.is_empty() { "no outcome differs\n" } else { &lines })
+    }?;
+    Ok(Exit::success_if(difference.newly_failing.is_empty()))
+}

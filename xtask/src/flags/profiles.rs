@@ -1,0 +1,72 @@
+//! Adds the flags of a profile that the command line does not give itself.
+
+use std::ffi::OsString;
+
+use clap::parser::ValueSource;
+use clap::{ArgMatches, Command};
+use xtask_base::{Error, Result, files};
+use xtask_model::Manifest;
+
+/// The profile that `ci` takes unless told another.
+const CI_PROFILE: &str = "ci";
+
+/// The words to parse instead of `words`, if they choose a profile.
+pub fn apply(
+    words: &[OsString],
+    matches: &ArgMatches,
+    cli: &Command,
+    manifest: &Manifest,
+) -> Result<Option<Vec<OsString>>> {
+    let Some((name, matches)) = matches.subcommand() else { return Ok(None) };
+    let profile = match matches.try_get_one::<String>("profile") {
+        Ok(Some(profile)) => Some(manifest.profiles.find("profile", profile)?),
+        _ => manifest.profiles.get(CI_PROFILE).filter(|_| name == "ci"),
+    };
+    let (Some(profile), Some(command), Some(widest)) = (profile, cli.find_subcommand(name), cli.find_subcommand("ci"))
+    else {
+        return Ok(None);
+    };
+    let mut flags = Vec::new();
+    for (key, values) in &profile.flags {
+        let known = || {
+            widest
+                .get_arguments()
+                .chain(cli.get_arguments())
+                .filter(|arg| !arg.is_hide_set() && arg.get_id() != "profile")
+        };
+        let arg = known()
+            .find(|arg| arg.get_long().is_some_and(|long| long == key.as_str() || long == key.replace('_', "-")));
+        let arg =
+            arg.ok_or_else(|| Error::unknown("flag", key, known().filter_map(|arg| arg.get_long())).at(&key.span))?;
+        let long = arg.get_long().unwrap_or_default();
+        // `list` has no use for the flags that say how cases run.
+        let applies = arg.is_global_set() || command.get_arguments().any(|own| own.get_long() == Some(long));
+        let is_given = matches
+            .ids()
+            .any(|id| id == arg.get_id() && matches.value_source(id.as_str()) == Some(ValueSource::CommandLine));
+        let is_path =
+            arg.get_value_names().is_some_and(|names| names.iter().any(|name| name == "FILE" || name == "DIR"));
+        let is_switch = !arg.get_action().takes_values() || arg.get_id() == "shuffle";
+        for value in values.iter().filter(|_| applies) {
+            let flag = match value.as_str() {
+                "false" if is_switch => continue,
+                "true" if is_switch => format!("--{long}"),
+                path if is_path && !path.starts_with('~') => {
+                    format!("--{long}={}", files::resolve(value.span.folder(), path).display())
+                }
+                text => format!("--{long}={text}"),
+            };
+            if let Err(refusal) = cli.clone().try_get_matches_from(["xtask", name, &flag]) {
+                return Err(value
+                    .span
+                    .error(refusal.to_string().lines().next().unwrap_or_default().trim_start_matches("error: ")));
+            }
+            if !is_given {
+                flags.push(OsString::from(flag));
+            }
+        }
+    }
+    let is_command = |(index, word): (usize, &OsString)| word == name && (index == 0 || words[index - 1] != "-C");
+    let after_command = words.iter().enumerate().position(is_command).map_or(words.len(), |index| index + 1);
+    Ok(Some([&words[..after_command], &flags, &words[after_command..]].concat()))
+}

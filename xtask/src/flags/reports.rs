@@ -1,0 +1,25 @@
+//! The flags that name report files.
+
+use std::path::PathBuf;
+
+use xtask_base::Environment;
+use xtask_report::{Format, ReportFiles, html, junit};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Reports")]
+pub struct ReportArgs {
+    /// Write JUnit XML
+    #[arg(long, value_name = "FILE")]
+    junit: Option<PathBuf>,
+    /// Write one self-contained web page
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
+}
+
+impl ReportArgs {
+    pub fn resolve(&self, environment: &Environment) -> ReportFiles {
+        let formats: [(_, Format); 2] = [(&self.junit, junit::write), (&self.html, html::write)];
+        let named = formats.into_iter().filter_map(|(path, format)| Some((environment.path(path.as_ref()?), format)));
+        ReportFiles(named.collect())
+    }
+}

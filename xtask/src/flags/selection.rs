@@ -1,0 +1,108 @@
+//! The flags that `test` and `list` share.
+
+use clap::value_parser;
+use xtask_base::{Environment, Error, Exit, Result, Span, program};
+use xtask_model::{Condition, History, Project, Results, Shard};
+use xtask_plan::{Selection, Tiers};
+
+use crate::request::DEFAULT_LEVEL;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Selection")]
+pub struct SelectionArgs {
+    /// Keep the cases whose id has one of these texts
+    #[arg(value_name = "FILTER")]
+    filters: Vec<String>,
+    /// A filter must be the whole id
+    #[arg(long)]
+    exact: bool,
+    /// Keep the Kth of N parts, which together have every case once
+    #[arg(long, value_name = "K/N")]
+    shard: Option<Shard>,
+    /// Balance shards by the times in these results of an earlier run
+    #[arg(long, value_name = "FILE")]
+    timings: Option<std::path::PathBuf>,
+    /// Keep only the cases that failed when they last ran
+    #[arg(long)]
+    rerun_failed: bool,
+    #[command(flatten)]
+    scope: ScopeArgs,
+}
+
+/// Which cases suit this machine and occasion. `dist` takes these too.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Selection", about = None)]
+pub struct ScopeArgs {
+    /// Keep the cases for which COND holds, such as 'mark(npu) & !param(dtype=i8)'; several must all hold
+    #[arg(short = 'E', long = "filter-expr", value_name = "COND")]
+    conditions: Vec<String>,
+    /// Run only on this target or kind, which must be available [env: XTASK_TARGETS]
+    #[arg(long = "target", value_name = "TARGET", value_delimiter = ',')]
+    targets: Vec<String>,
+    /// Take further flags from the manifest's [profile.NAME]
+    #[arg(long, value_name = "NAME")]
+    pub profile: Option<String>,
+    /// Leave out `full_only` cases, and set XTASK_REDUCED=1
+    #[arg(long)]
+    reduced_testing: bool,
+    /// Add the `extended` cases
+    #[arg(long)]
+    extended_tests: bool,
+    /// Keep only `hardware` cases, and `extended` ones if asked for
+    #[arg(long, conflicts_with = "no_hw_tests")]
+    hw_tests_only: bool,
+    /// Leave out `hardware` cases, but not `extended` ones that were asked for
+    #[arg(long)]
+    no_hw_tests: bool,
+    /// Skip the tests whose `level` is above this
+    #[arg(long, value_name = "0..3", default_value_t = DEFAULT_LEVEL, value_parser = value_parser!(u32).range(0..=3))]
+    test_level: u32,
+    /// Leave out the rows whose `problem_level` is above this
+    #[arg(long, value_name = "1..3", default_value_t = DEFAULT_LEVEL, value_parser = value_parser!(u32).range(1..=3))]
+    problem_level: u32,
+}
+
+impl ScopeArgs {
+    pub fn resolve(&self, environment: &Environment) -> Result<Selection> {
+        let conditions = self.conditions.iter().map(|text| Condition::parse(text, &Span::of("-E", text)));
+        let mut targets = self.targets.clone();
+        if targets.is_empty() {
+            let named = environment.get("XTASK_TARGETS").unwrap_or_default().split([',', ';', ' ']);
+            targets.extend(named.filter(|name| !name.is_empty()).map(str::to_owned));
+        }
+        Ok(Selection {
+            condition: Condition::all(conditions.collect::<Result<_>>()?),
+            targets,
+            tiers: Tiers {
+                reduced: self.reduced_testing,
+                extended: self.extended_tests,
+                hardware_only: self.hw_tests_only,
+                no_hardware: self.no_hw_tests,
+            },
+            test_level: self.test_level,
+            problem_level: self.problem_level,
+            ..Selection::default()
+        })
+    }
+}
+
+impl SelectionArgs {
+    pub fn resolve(&self, project: &Project, environment: &Environment) -> Result<Selection> {
+        let mut selection = self.scope.resolve(environment)?;
+        selection.filters = self.filters.clone();
+        selection.exact = self.exact;
+        selection.shard = self.shard;
+        if self.rerun_failed {
+            let Some(history) = History::load(&project.work) else {
+                let error = Error::new(Exit::NoCases, "--rerun-failed: no earlier run is known here");
+                return Err(error.help(format!("run `{} test` first", program())));
+            };
+            selection.failed_ids = Some(history.failed.into_iter().collect());
+        }
+        if let Some(path) = &self.timings {
+            let records = Results::load(&environment.path(path))?.records.into_iter();
+            selection.timings = Some(records.filter(|it| !it.cached).map(|it| (it.id, it.seconds)).collect());
+        }
+        Ok(selection)
+    }
+}

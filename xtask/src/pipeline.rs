@@ -1,0 +1,242 @@
+//! The stages of a run, in order. `list` takes the first few.
+
+use std::collections::{BTreeSet, HashSet};
+use std::path::PathBuf;
+
+use xtask_base::{Area, Diagnostic, Error, Exit, Result, files};
+use xtask_dist::tosa::{Index, TreeStamps};
+use xtask_model::{
+    Action, BASE_VARIABLE, Case, DONE_NAME, Executor, History, Kind, List, Origin, Project, Results, RunStore, Suites,
+};
+use xtask_plan::{Needs, Planner, Selected, Selection, Selector};
+use xtask_prepare::{Builds, Locator};
+use xtask_process::interrupt;
+use xtask_report::{CaseOutput, Dump, Recorder, Terminal, console};
+use xtask_run::{Listings, Local, Reuse, Slurm};
+
+use crate::drivers::DRIVERS;
+use crate::invocation::Invocation;
+use crate::request::{Screen, TestRequest};
+
+const MOST_WARNINGS: usize = 20;
+
+pub fn run_tests(request: &TestRequest, project: &Project, invocation: &Invocation) -> Result<Results> {
+    let mut pipeline = Pipeline::load(request, project, invocation, reuse_for(request))?;
+    pipeline.list_suites()?;
+    let selected = pipeline.build()?;
+    let planner =
+        pipeline.planner(request.output.run_dir.clone().unwrap_or_else(|| RunStore::new_folder(&project.work)));
+    let executor = pipeline.executor(&planner, &selected)?;
+    let results = execute(&*executor, request, &planner, &selected)?;
+    publish(&results, request, &planner)?;
+    Ok(results)
+}
+
+pub fn exit_for(results: &Results) -> Exit {
+    if interrupt::requested() { Exit::Interrupted } else { Exit::success_if(results.is_success()) }
+}
+
+pub struct Pipeline<'p> {
+    request: &'p TestRequest,
+    project: &'p Project,
+    locator: Locator<'p>,
+    suites: Suites,
+    listings: Listings<'p>,
+}
+
+impl<'p> Pipeline<'p> {
+    pub fn load(
+        request: &'p TestRequest,
+        project: &'p Project,
+        invocation: &'p Invocation,
+        reuse: Reuse,
+    ) -> Result<Self> {
+        interrupt::watch();
+        let locator = invocation.locator(project, request.prepare.clone());
+        let judge = Builds::new(&locator).build_for(project.manifest.suites.iter().flat_map(List::conditions))?;
+        let suites = project.load_suites(&judge, DRIVERS)?;
+        show_warnings(&suites);
+        let listings =
+            Listings::new(reuse, &invocation.environment, &project.work, request.prepare.jobs, &console::Console);
+        Ok(Pipeline { request, project, locator, suites, listings })
+    }
+
+    pub fn select(&self) -> Result<Selected<'_>> {
+        let (suites, discoveries, selection) = (&self.suites, &self.listings.discoveries, &self.request.selection);
+        Selector { manifest: &self.project.manifest, suites, discoveries, selection, facts: &self.locator }.select()
+    }
+
+    fn planner(&self, run_dir: PathBuf) -> Planner<'_> {
+        let (selection, settings, work) = (&self.request.selection, &self.request.plan, &self.project.work);
+        Planner { manifest: &self.project.manifest, facts: &self.locator, selection, settings, run_dir, work }
+    }
+
+    /// Lists the tests of the existing suites that the selection may reach, building only what that takes.
+    pub fn list_suites(&mut self) -> Result<()> {
+        if self.suites.suites.iter().flat_map(|suite| &suite.tests).all(|test| test.recipe.native().is_none()) {
+            return Ok(());
+        }
+        let manifest = &self.project.manifest;
+        let is_pending = |case: &&Case<'_>| matches!(case.origin, Origin::Unlisted) && case.skip.is_none();
+        loop {
+            let mut backends = BTreeSet::new();
+            for case in self.select()?.cases.iter().filter(is_pending) {
+                Needs::of(case, manifest, &self.locator)?.add_builds(None, manifest, &mut backends);
+            }
+            self.build_backends(&backends)?;
+            let planner = self.planner(self.project.work.path(Area::Listings));
+            let mut jobs = Vec::new();
+            for case in self.select()?.cases.iter().filter(is_pending) {
+                jobs.extend(planner.listing(case)?);
+            }
+            if jobs.is_empty() {
+                return Ok(());
+            }
+            self.project.work.create()?;
+            self.listings.discover(&jobs)?;
+        }
+    }
+
+    fn build_backends(&self, backends: &BTreeSet<&str>) -> Result<()> {
+        let builds = Builds::new(&self.locator);
+        let before = builds.built_count();
+        builds.build_or_fail(&Vec::from_iter(backends.iter().copied()))?;
+        // A server that waits for the run may have loaded what was there before.
+        if builds.built_count() > before {
+            self.listings.standbys.dismiss();
+        }
+        Ok(())
+    }
+
+    /// Builds what the selected cases need, and selects again now that `lib(…)` can be answered.
+    fn build(&self) -> Result<Selected<'_>> {
+        let request = self.request;
+        let mut selected = self.select()?;
+        Builds::new(&self.locator).check_options()?;
+        if !selected.backends.is_empty() {
+            self.build_backends(&selected.backends)?;
+            interrupt::check()?;
+            selected = self.select()?;
+        }
+        if request.run.debug_wrapper.is_some() {
+            narrow_to_one(&mut selected, &request.selection)?;
+        }
+        if !request.bundles.is_empty() && selected.cases.iter().all(|case| case.skip.is_some()) {
+            return Err(Error::new(Exit::NoCases, "no case that can run here uses the bundle"));
+        }
+        warn_of_unused_args(&request.plan.args, &selected.cases);
+        Ok(selected)
+    }
+
+    fn executor<'r>(&'r self, planner: &'r Planner<'r>, selected: &'r Selected<'r>) -> Result<Box<dyn Executor + 'r>> {
+        self.project.work.create()?;
+        Ok(match &self.request.slurm {
+            Some(settings) => Box::new(Slurm::new(planner, selected, settings)?),
+            None => Box::new(Local::new(planner, selected, &self.listings, &self.request.run, &console::Console)?),
+        })
+    }
+}
+
+/// Runs the cases, and shows and stores each result as it comes.
+fn execute(
+    executor: &dyn Executor,
+    request: &TestRequest,
+    planner: &Planner<'_>,
+    selected: &Selected<'_>,
+) -> Result<Results> {
+    let output = &request.output;
+    RunStore::reclaim(&planner.run_dir, DRIVERS)?;
+    let store =
+        RunStore::create(&planner.run_dir, planner.work, &selected.cases, selected.share.as_ref(), &console::Console)?;
+    let dump = output.dump.as_ref().map(Dump::create).transpose()?;
+    let terminal = Terminal::new(selected.cases.len(), output.screen != Screen::Lines, request.case_output());
+    let rerun = |id: &str| request.rerun_command(id);
+    let mut recorder = Recorder::new(selected, terminal, store, dump, &rerun, request.forbids_skips);
+
+    let collate_base = if output.is_slurm_task { None } else { planner.facts.environment().get_path(BASE_VARIABLE) };
+    let collated_before = collate_base.as_deref().map(TreeStamps::of);
+    let ran = executor.run(&mut |event| recorder.handle(event));
+    if let (Some(base), Some(before)) = (collate_base, collated_before)
+        && let Err(unindexed) = Index::update(&base, &before, &console::Console)
+    {
+        console::report(&unindexed.into_warning());
+    }
+
+    let why_stopped = match &ran {
+        Err(_) => "the run stopped at an error",
+        Ok(()) if interrupt::requested() => "interrupted",
+        Ok(()) => "--max-fail was reached",
+    };
+    let results = ran.and(recorder.finish(why_stopped, output.screen == Screen::Json))?;
+    executor.remember(&results)?;
+    Ok(results)
+}
+
+fn publish(results: &Results, request: &TestRequest, planner: &Planner<'_>) -> Result<()> {
+    if request.output.is_slurm_task {
+        if !interrupt::requested() {
+            files::write_atomically(&planner.run_dir.join(DONE_NAME), "")?;
+        }
+    } else if request.run.debug_wrapper.is_none() {
+        History::update(planner.work, &results.records)?;
+        request.output.reports.write(results)?;
+    }
+    Ok(())
+}
+
+fn reuse_for(request: &TestRequest) -> Reuse {
+    if request.case_output() != CaseOutput::Logged || request.slurm.is_some() {
+        Reuse::Nothing
+    } else if request.selection.may_pick_a_few() {
+        Reuse::Lister
+    } else {
+        Reuse::ListerAndSpares
+    }
+}
+
+fn show_warnings(suites: &Suites) {
+    // A slip in [defaults] is met once for every test.
+    let mut seen = HashSet::new();
+    for warning in &suites.warnings {
+        if seen.insert(warning.span.as_ref().map(|span| (&span.source.path, span.range())))
+            && seen.len() <= MOST_WARNINGS
+        {
+            console::report(warning);
+        }
+    }
+    if seen.len() > MOST_WARNINGS {
+        console::report(&Diagnostic::warning(format!(
+            "the suites have {} more warning(s)",
+            seen.len() - MOST_WARNINGS
+        )));
+    }
+}
+
+/// For `--debug`. A whole id picks its case, even when it is part of other ids.
+fn narrow_to_one(selected: &mut Selected<'_>, selection: &Selection) -> Result<()> {
+    if selected.cases.iter().any(|case| selection.filters.iter().any(|filter| filter == case.id.as_str())) {
+        selected.cases.retain(|case| selection.filters.iter().any(|filter| filter == case.id.as_str()));
+    }
+    match selected.cases.as_slice() {
+        [Case { skip: None, .. }] => Ok(()),
+        [Case { skip: Some(skip), id, .. }] => Err(Error::missing(format!("{id} is skipped: {}", skip.reason))),
+        cases => {
+            let some: Vec<&str> = cases.iter().take(5).map(|case| case.id.as_str()).collect();
+            Err(Error::usage(format!("--debug runs one case, but {} are selected\n{}", cases.len(), some.join("\n")))
+                .help("pass its whole id"))
+        }
+    }
+}
+
+fn warn_of_unused_args(words: &[String], cases: &[Case<'_>]) {
+    let takes_args = |case: &Case<'_>| {
+        let recipe = &case.test.recipe;
+        let mut mentions = recipe.mentions.iter().chain(case.target.iter().flat_map(|target| &target.mentions));
+        matches!(recipe.action, Action::Script(_))
+            || recipe.native().is_some_and(|native| native.args.is_none())
+            || mentions.any(|mention| mention.placeholder.kind == Kind::Args)
+    };
+    if !words.is_empty() && !cases.iter().any(takes_args) {
+        console::report(&Diagnostic::warning("no selected test has `%{args}`, so the words after `--` go nowhere"));
+    }
+}

@@ -1,0 +1,212 @@
+//! All that a run of tests was asked to do. Flags are resolved into it once, and nothing after that sees them.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use xtask_base::{Environment, Error, Result, shell_line};
+use xtask_dist::{Bundle, native_platform};
+use xtask_model::{Project, Variant};
+use xtask_plan::{PlanSettings, Selection};
+use xtask_prepare::{PrepareSettings, Unpacked};
+use xtask_report::{CaseOutput, DumpFile, ReportFiles};
+use xtask_run::{RunSettings, SlurmSettings};
+
+use crate::invocation::Invocation;
+
+pub const DEFAULT_LEVEL: u32 = 2;
+pub const DEFAULT_LOG_MIB: u32 = 1024;
+
+#[derive(Clone)]
+pub struct TestRequest {
+    /// The words that start this tool again.
+    program: Vec<String>,
+    pub prepare: PrepareSettings,
+    /// Each archive, and its unpacked files, which last as long as this does.
+    pub bundles: Vec<(PathBuf, Arc<Bundle>)>,
+    pub selection: Selection,
+    pub plan: PlanSettings,
+    pub run: RunSettings,
+    /// `--no-skips`.
+    pub forbids_skips: bool,
+    /// None runs the cases on this machine.
+    pub slurm: Option<SlurmSettings>,
+    pub output: Output,
+}
+
+/// Where a run's results go.
+#[derive(Clone, Default)]
+pub struct Output {
+    pub screen: Screen,
+    /// Unless it is a new folder in the work folder.
+    pub run_dir: Option<PathBuf>,
+    pub dump: Option<DumpFile>,
+    pub reports: ReportFiles,
+    /// A task of a Slurm array leaves all reports to the run that submitted it.
+    pub is_slurm_task: bool,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Screen {
+    #[default]
+    Lines,
+    Json,
+    /// Another command owns stdout.
+    Stderr,
+}
+
+impl TestRequest {
+    /// Runs `selection` here, as it would run without further flags.
+    pub fn new(prepare: PrepareSettings, selection: Selection, invocation: &Invocation) -> TestRequest {
+        let plan = PlanSettings {
+            seed: 0,
+            args: Vec::new(),
+            timeout_scale: 1.0,
+            cache_fixtures: !invocation.environment.is_on("XTASK_DISABLE_CACHE"),
+            is_sanitized: !prepare.variant.sanitizers.is_empty(),
+            bless: None,
+        };
+        let run = RunSettings {
+            jobs: prepare.jobs,
+            retries: 0,
+            repeat: 1,
+            max_fail: None,
+            log_limit: u64::from(DEFAULT_LOG_MIB) << 20,
+            echoes_output: false,
+            debug_wrapper: None,
+            skips_unchanged: false,
+            shuffle: None,
+        };
+        let (program, output) = (invocation.program_words(), Output::default());
+        TestRequest {
+            program,
+            prepare,
+            bundles: Vec::new(),
+            selection,
+            plan,
+            run,
+            forbids_skips: false,
+            slurm: None,
+            output,
+        }
+    }
+
+    /// For the bundles of `ci --dist`: all cases that suit this machine, judged as this request judges the build.
+    pub fn for_release(&self, prepare: PrepareSettings, invocation: &Invocation) -> TestRequest {
+        let Selection { condition, targets, tiers, test_level, problem_level, .. } = self.selection.clone();
+        let selection = Selection { condition, targets, tiers, test_level, problem_level, ..Selection::default() };
+        let mut request = TestRequest::new(prepare, selection, invocation);
+        request.plan = PlanSettings { bless: None, ..self.plan.clone() };
+        request.run.retries = self.run.retries;
+        request.run.log_limit = self.run.log_limit;
+        request.forbids_skips = self.forbids_skips;
+        request
+    }
+
+    /// Unpacks a bundle, to be tested in place of its backend's build. One for a `[platform]` is tested as that.
+    pub fn add_bundle(&mut self, path: &Path, project: &Project, environment: &Environment) -> Result<()> {
+        let bundle = Bundle::open(&environment.path(path))?;
+        let (name, platform) = (&bundle.manifest.name, &bundle.manifest.platform);
+        if let Err(unknown) = project.manifest.backends.find("backend", name) {
+            return Err(unknown.help(format!("{} is a bundle of it", path.display())));
+        }
+        let variant = &mut self.prepare.variant;
+        if variant.platform.is_none() && project.manifest.platforms.get(platform).is_some() {
+            variant.platform = Some(platform.clone());
+        }
+        let here = variant.platform.clone().unwrap_or_else(native_platform);
+        if *platform != here {
+            return Err(Error::missing(format!("{} is for {platform}, not for {here}", path.display())));
+        }
+        let is_whole = bundle.manifest.unbundled_artifacts.is_empty();
+        let unpacked = Unpacked { folder: bundle.folder.clone(), artifacts: bundle.artifacts(), is_whole };
+        self.prepare.bundles.insert(name.clone(), unpacked);
+        self.selection.bundled.push(name.clone());
+        self.bundles.push((path.to_owned(), Arc::new(bundle)));
+        Ok(())
+    }
+
+    pub fn case_output(&self) -> CaseOutput {
+        if self.run.debug_wrapper.is_some() {
+            CaseOutput::Direct
+        } else if self.run.echoes_output {
+            CaseOutput::Echoed
+        } else {
+            CaseOutput::Logged
+        }
+    }
+
+    /// The command that runs one case again. It has every flag without which the case would be left out, or would run
+    /// differently. Each setting is named here, so that a new one cannot be forgotten.
+    pub fn rerun_command(&self, id: &str) -> String {
+        let TestRequest { program, prepare, bundles, selection, plan, run, forbids_skips, slurm: _, output: _ } = self;
+        let PrepareSettings { options, datasets, variant, jobs: _, bundles: _, offline: _ } = prepare;
+        let Variant { release, platform, sanitizers, is_dist: _, compiler_cache: _ } = variant;
+        let Selection {
+            tiers,
+            test_level,
+            problem_level,
+            filters: _,
+            exact: _,
+            condition: _,
+            targets: _,
+            bundled: _,
+            shard: _,
+            timings: _,
+            failed_ids: _,
+        } = selection;
+        let PlanSettings { seed, args, timeout_scale, cache_fixtures, is_sanitized: _, bless: _ } = plan;
+        let RunSettings {
+            repeat,
+            log_limit,
+            jobs: _,
+            retries: _,
+            max_fail: _,
+            echoes_output: _,
+            debug_wrapper: _,
+            skips_unchanged: _,
+            shuffle: _,
+        } = run;
+
+        let mut line = CommandLine([program, &["test", "--exact", id].map(str::to_owned)[..]].concat());
+        line.switch("--reduced-testing", tiers.reduced);
+        line.switch("--extended-tests", tiers.extended);
+        line.unless_default("--test-level", *test_level, DEFAULT_LEVEL);
+        line.unless_default("--problem-level", *problem_level, DEFAULT_LEVEL);
+        line.switch("--release", *release);
+        line.each("--external-datasets-dir", datasets.iter().map(|folder| folder.display()));
+        line.each("--platform", platform);
+        line.each("--sanitize", sanitizers);
+        line.each("--bundle", bundles.iter().map(|(path, _)| path.display()));
+        for (name, value) in options {
+            line.each(&format!("--{name}"), &value.argument);
+        }
+        line.unless_default("--seed", *seed, 0);
+        line.unless_default("--repeat", *repeat, 1);
+        line.unless_default("--timeout-scale", *timeout_scale, 1.0);
+        line.unless_default("--max-log-mib", log_limit >> 20, DEFAULT_LOG_MIB.into());
+        line.switch("--no-skips", *forbids_skips);
+        line.switch("--no-fixture-cache", !cache_fixtures);
+        line.switch("--", !args.is_empty());
+        shell_line(&[&line.0[..], args].concat())
+    }
+}
+
+struct CommandLine(Vec<String>);
+
+impl CommandLine {
+    fn switch(&mut self, flag: &str, is_on: bool) {
+        if is_on {
+            self.0.push(flag.to_owned());
+        }
+    }
+
+    fn unless_default<T: PartialEq + ToString>(&mut self, flag: &str, value: T, default: T) {
+        if value != default {
+            self.0.extend([flag.to_owned(), value.to_string()]);
+        }
+    }
+
+    fn each(&mut self, flag: &str, values: impl IntoIterator<Item = impl std::fmt::Display>) {
+        self.0.extend(values.into_iter().map(|value| format!("{flag}={value}")));
+    }
+}
