@@ -4,7 +4,7 @@ use std::process::{Child, Command, Stdio};
 
 use serde_json::Value;
 
-use crate::sandbox::{Outcome, Sandbox, wait_until};
+use crate::sandbox::{Outcome, Sandbox, WATCH_FOR_COMPANY, wait_until};
 use crate::tools;
 
 pub const C_PROJECT: &str = "cmake_minimum_required(VERSION 3.20)\nproject(p C)\n";
@@ -156,7 +156,7 @@ fn independent_backends_build_side_by_side() {
     let sandbox = scripted(meet);
     sandbox.write("xtask.toml", "[backend.a]\nsource = 'a'\n[backend.b]\nsource = 'a'");
     assert_eq!(statuses(build(&sandbox, "-j2", &[]).exits(0)), "a:built b:built");
-    sandbox.write_script("a/step", "mkdir alone && sleep 0.2 && rmdir alone");
+    sandbox.write_script("a/step", WATCH_FOR_COMPANY);
     assert_eq!(statuses(build(&sandbox, "-j1", &[]).exits(0)), "a:built b:built");
 }
 

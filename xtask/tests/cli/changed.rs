@@ -90,7 +90,7 @@ fn a_pytest_case_with_inputs_follows_its_conftest_too() {
     let conftest = |size| format!("import pytest\n@pytest.fixture\ndef size(): return {size}");
     sandbox.write("tests/conftest.py", conftest(1)).run("test").exits(0);
     sandbox.run("test --changed").says("1 unchanged");
-    sandbox.write("tests/conftest.py", conftest(2)).run("test --changed").exits(1);
+    sandbox.write("tests/conftest.py", conftest(2)).run("test --changed").exits(1).says("assert 2 == 1");
 }
 
 #[test]
@@ -131,7 +131,7 @@ fn a_library_that_a_program_loads_counts() {
     sandbox.run("test").exits(0);
     sandbox.run("test --changed").exits(0).says("1 unchanged");
     library(1);
-    sandbox.run("test --changed").exits(1);
+    sandbox.run("test --changed --json").exits(1).has(&["a failed"]);
 }
 
 #[test]

@@ -131,7 +131,7 @@ fn equal_trees_pack_into_equal_archives() {
             std::process::Command::new("sh").args(["-c", tar]).current_dir(&sandbox.root).status().unwrap().success()
         );
         sandbox.run("collate verify unpacked").exits(0).never_says("no index");
-        sandbox.write(&format!("{CASE}/x.npy"), "").run("collate pack base").exits(1);
+        sandbox.write(&format!("{CASE}/x.npy"), "").run("collate pack base").exits(1).says("x.npy: it is empty");
         std::fs::read(sandbox.path("base.tar.gz")).unwrap()
     });
     assert_eq!(archives[0], archives[1]);

@@ -103,12 +103,12 @@ fn bundles_are_tested_under_the_given_selection() {
     let sandbox = project("[profile.ci]\nno-hw-tests = true\njunit = 'junit.xml'");
     let on_hardware = "[[test]]\nname = 'npu'\nmarks = 'hardware'\nrun = 'false %{plugin}'";
     sandbox.write("tests/npu.test.toml", on_hardware);
-    run(&sandbox, "dist").exits(1);
+    run(&sandbox, "dist").exits(1).says("1 passed, 1 failed");
     for line in ["dist --no-hw-tests", "dist --profile ci", "ci --dist"] {
-        run(&sandbox, line).exits(0);
+        run(&sandbox, line).exits(0).says("1 passed, 0 failed");
     }
     let manifest = sandbox.read("xtask.toml").replace("[profile.ci]", "exports = ['absent']\n[profile.ci]");
-    run(sandbox.write("xtask.toml", manifest), "ci --dist").exits(1);
+    run(sandbox.write("xtask.toml", manifest), "ci --dist").exits(1).says("does not export `absent`");
     assert!(sandbox.read("junit.xml").contains("the release failed"));
 }
 

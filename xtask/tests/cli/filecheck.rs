@@ -47,7 +47,7 @@ fn the_dump_follows_its_flags() {
     let log: String = (1..=20).map(|line| format!("line {line}.\n")).collect();
     let dump = |flags: &str| filecheck("CHECK: line 3.\nCHECK-NOT: line 15\n", &log, flags);
     dump("").says("10: line 10").never_says(" 9: line 9");
-    dump("--dump-input=never").never_says("Input was");
+    dump("--dump-input=never").exits(1).never_says("Input was");
     dump("-dump-input=always -v").says(" 9: line 9").says("^~~~~~~ CHECK:1 matches");
     dump("--dump-input-context 0").says("15: line 15").never_says("14: line 14");
 }

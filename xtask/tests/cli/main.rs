@@ -31,6 +31,7 @@ mod reports;
 mod run_control;
 mod samples;
 mod sandbox;
+mod scheduling;
 mod selection;
 mod setup;
 mod shards;

@@ -327,7 +327,7 @@ fn a_listing_is_reused_until_what_it_read_changes_and_is_never_stale() {
     let source = "@pytest.mark.parametrize('n', open('sizes').read().split())\ndef test_n(n): pass\nif os.path.exists('../extra'):\n  def test_extra(): pass";
     let sandbox = project("", "", source);
     sandbox.write("tests/sizes", "1").run("list").says("Listing").says("test_n[1]");
-    sandbox.run("list").never_says("Listing");
+    sandbox.run("list").says("test_n[1]").never_says("Listing");
     sandbox.write("tests/sizes", "2").run("list").says("test_n[2]");
     sandbox.write("tests/test_new.py", "def test_new(): pass").run("list").says("test_new");
     // Python cannot tell us that it asked whether a file exists.

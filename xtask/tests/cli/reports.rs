@@ -2,6 +2,8 @@
 
 use std::process::Command;
 
+use crate::build::C_PROJECT;
+use crate::dist::run;
 use crate::sandbox::{Outcome, Sandbox, send_signal, wait_until};
 
 const SUITE: &str = r#"test = [
@@ -101,14 +103,41 @@ fn a_diff_lists_what_changed() {
     sandbox.run("report xtask.toml").exits(2).says("holds no results");
 }
 
+fn names_in_work_folder(sandbox: &Sandbox) -> Vec<String> {
+    let entries = sandbox.path("target/xtask").read_dir().unwrap();
+    let mut names: Vec<String> = entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
+    names.sort();
+    names
+}
+
 #[test]
-fn clean_removes_only_what_the_tool_made() {
+fn clean_removes_builds_runs_and_bundles_and_with_all_what_was_installed() {
+    let sandbox =
+        Sandbox::project("backend.p = { source = 'p', version = '1' }", "test = [{ name = 'c', ctest = 'p' }]");
+    let cmake = "add_library(p SHARED p.c)\nenable_testing()\nadd_test(passes true)";
+    sandbox.write("p/CMakeLists.txt", format!("{C_PROJECT}{cmake}")).write("p/p.c", "int p;");
+    run(&sandbox, "test").exits(0).says("1 passed");
+    run(&sandbox, "dist --no-test").exits(0);
+    let made = names_in_work_folder(&sandbox);
+    for name in ["backends", "dist", "runs"] {
+        assert!(made.contains(&name.to_owned()), "no {name} among {made:?}");
+    }
+    for file in ["mine.txt", "tools/cmake/installed", "venvs/kit/installed"] {
+        sandbox.write(&format!("target/xtask/{file}"), "");
+    }
+    sandbox.run("clean").exits(0);
+    assert_eq!(names_in_work_folder(&sandbox), [".gitignore", "mine.txt", "tools", "venvs"]);
+    sandbox.run("clean --all").exits(0);
+    assert_eq!(names_in_work_folder(&sandbox), [".gitignore", "mine.txt"]);
+    run(&sandbox, "test").exits(0).says("Building").says("1 passed");
+}
+
+#[test]
+fn clean_takes_only_its_runs_from_a_folder_that_is_shared() {
     let sandbox = Sandbox::project("", "test = [{ name = 'a', run = 'true' }]");
-    sandbox.run("test").exits(0);
-    sandbox.write("target/xtask/mine.txt", "").run("clean --all").exits(0);
-    assert_eq!(sandbox.path("target/xtask").read_dir().unwrap().count(), 2);
     let shared = [("XTASK_OUT_DIR", "shared")];
     sandbox.write("shared/.gitignore", "*\n").write("shared/dist/mine.txt", "").run_with("test", &shared).exits(0);
+    assert!(sandbox.path("shared/runs").exists());
     sandbox.run_with("clean", &shared).exits(0);
     assert!(sandbox.path("shared/dist/mine.txt").exists() && !sandbox.path("shared/runs").exists());
 }

@@ -223,3 +223,12 @@ pub fn wait_until(what: &str, mut happened: impl FnMut() -> bool) {
         std::thread::sleep(Duration::from_millis(10));
     }
 }
+
+/// Shell code that waits until a file exists. The limit only keeps a broken test from hanging.
+pub fn await_file(name: &str) -> String {
+    format!("until [ -e {name} ]; do [ $SECONDS -lt 120 ] || exit 1; sleep 0.01; done")
+}
+
+/// Shell code that fails if another copy starts in its folder within a second. For where no rendezvous is possible:
+/// it never fails by chance, but misses an overlap if the other copy takes longer than that to start.
+pub const WATCH_FOR_COMPANY: &str = "mkdir alone && sleep 1 && rmdir alone";

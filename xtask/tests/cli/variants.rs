@@ -34,7 +34,7 @@ fn a_platform_builds_tests_and_releases_for_another_machine() {
 
 #[test]
 fn a_sanitizer_report_fails_a_case_whatever_it_expects() {
-    let source = "int main(int count, char **words) { volatile int big = 2147483646; char *p = malloc(1); free(p); big += count; if (count > 2) return *p; }";
+    let source = "int main(int count, char **words) { volatile int big = 2147483646; char *p = malloc(1); free(p); if (count > 2) return *p; big += count; }";
     let suite = r#"test = [
         { name = "clean", run = "%{exe.app}" },
         { name = "overflow", run = "%{exe.app} 1" },
@@ -42,19 +42,21 @@ fn a_sanitizer_report_fails_a_case_whatever_it_expects() {
     ]"#;
     let sandbox = project("", suite, source);
     run(&sandbox, "test overflow").exits(0);
-    run(&sandbox, "test --json --sanitize address,undefined")
-        .has(&["clean passed", "overflow failed", "freed failed"])
-        .says("signed integer overflow");
+    let outcome = run(&sandbox, "test --json --sanitize address,undefined");
+    outcome.has(&["clean passed", "overflow failed", "freed failed"]).says("signed integer overflow");
+    assert!(outcome.log("freed").contains("heap-use-after-free"), "{}", outcome.log("freed"));
     run(&sandbox, "build").says("Fresh");
 }
 
 #[test]
 fn sanitizers_work_beside_a_backends_own_hook_and_with_the_output_elsewhere() {
     let source = "int main(int count, char **words) { volatile int big = LARGEST; big += count; }";
-    let suite = "test = [{ name = 'quiet', script = '\"$XTASK_EXE_APP\" 2>/dev/null' }]";
+    let suite = r#"test = [{ name = 'quiet', script = '"$XTASK_EXE_APP" 2>report' }]"#;
     let sandbox = project("defines.CMAKE_PROJECT_INCLUDE_BEFORE = '%{root}/hook.cmake'", suite, source);
     run(sandbox.write("hook.cmake", "add_compile_definitions(LARGEST=2147483647)"), "test").exits(0);
-    run(&sandbox, "test --sanitize undefined").exits(1);
+    let outcome = run(&sandbox, "test --json --sanitize undefined");
+    assert_eq!(outcome.exits(1).has(&["quiet failed"]).log("quiet"), "");
+    assert!(sandbox.read("tests/report").contains("signed integer overflow"));
 }
 
 #[test]
@@ -71,5 +73,5 @@ fn a_preset_and_a_compiler_cache_are_used_when_asked_for() {
             .exits(0);
     }
     assert!(sandbox.read("cached").lines().count() >= 4 && !sandbox.path("b/litter").exists());
-    run(&sandbox, "build --compiler-cache surely-absent").exits(4);
+    run(&sandbox, "build --compiler-cache surely-absent").exits(4).says("surely-absent");
 }
