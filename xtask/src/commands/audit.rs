@@ -35,7 +35,7 @@ pub fn run(args: &Args, invocation: &Invocation) -> Result<Exit> {
     print_findings(&args.library.display().to_string(), &findings, false)
 }
 
-fn describe(Audit { binary, resolved, .. }: &Audit) -> String {
+fn describe(Audit { binary, resolved, unchecked, .. }: &Audit) -> String {
     const MOST_EXPORTS: usize = 50;
     let is_elf = binary.file_format == "elf";
     let yes_or_no = |is_so: bool| Vec::from_iter(is_elf.then(|| if is_so { "yes" } else { "no" }.to_owned()));
@@ -63,6 +63,7 @@ fn describe(Audit { binary, resolved, .. }: &Audit) -> String {
         ("executable stack", yes_or_no(binary.executable_stack)),
         ("text relocations", yes_or_no(binary.text_relocations)),
         ("exports", exports),
+        ("unchecked", unchecked.clone()),
     ];
     let lines = rows.iter().flat_map(|(label, values)| {
         values.iter().enumerate().map(move |(index, value)| (if index == 0 { *label } else { "" }, value))

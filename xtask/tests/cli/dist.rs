@@ -190,7 +190,32 @@ fn a_bundle_holds_code_for_the_platform_that_it_is_named_after() {
 fn packed_relocations_raise_the_glibc_floor() {
     let sandbox = project("max_glibc = '2.35'\ndefines.CMAKE_MODULE_LINKER_FLAGS = '-Wl,-z,pack-relative-relocs'");
     sandbox.write("ops/ops.c", format!("{OPS}#include <stdio.h>\nvoid greet(void) {{ puts(\"hi\"); }}"));
-    run(&sandbox, "dist --no-test").exits(1).says("needs GLIBC 2.36");
+    run(&sandbox, "dist --no-test").exits(1).says("needs GLIBC 2.36").says("for packed relocations (2.36);");
+}
+
+#[test]
+#[ignore = "needs glibc 2.26 or later"]
+fn the_symbols_that_exceed_max_glibc_are_named() {
+    let sandbox = project("max_glibc = '2.17'");
+    let uses = "int puts(), getentropy(), reallocarray();\nvoid *uses[] = { puts, getentropy, reallocarray };";
+    sandbox.write("ops/ops.c", format!("{OPS}{uses}"));
+    run(&sandbox, "dist --no-test")
+        .exits(1)
+        .says("above `max_glibc` 2.17, for reallocarray (2.26), getentropy (2.25);");
+}
+
+#[test]
+fn what_dlopen_refuses_stops_a_release_that_has_hosts_and_a_bundled_program_does_not() {
+    let program = "add_executable(tool tool.c)\ninstall(TARGETS ops core tool)\n";
+    let release = |policy: &str, options: &str| {
+        let sandbox = project(policy);
+        sandbox.write("ops/CMakeLists.txt", format!("{CMAKE}{program}{options}"));
+        run(sandbox.write("ops/tool.c", "int main(void) { return 0; }"), "dist --no-test")
+    };
+    let (hosts, forbidden) = ("hosts = ['/bin/sh']", "target_link_options(ops PRIVATE LINKER:-z,nodlopen)");
+    release(hosts, "").exits(0).never_says("not a library");
+    release(hosts, forbidden).exits(1).says("dlopen refuses libops.so");
+    release("", forbidden).exits(0).says("dlopen refuses libops.so");
 }
 
 #[test]

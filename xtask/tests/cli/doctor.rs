@@ -1,3 +1,5 @@
+use crate::audit::shell;
+use crate::audit_loader::LFS_POINTER;
 use crate::sandbox::{Outcome, Sandbox};
 use crate::tools;
 
@@ -21,11 +23,30 @@ fn an_sdk_is_really_imported() {
 #[test]
 fn a_shadowed_copy_is_a_warning() {
     let sandbox = Sandbox::project("[library.ops]\nsearch = ['first', 'second']", "");
-    sandbox.write("first/libops.so", "").write("second/libops.so", "");
+    shell(&sandbox, "mkdir first; cc -shared -xc /dev/null -o first/libops.so; cp -r first second");
     let report = doctor(&sandbox, "--json").exits(0).json();
     let library = report["checks"].as_array().unwrap().iter().find(|check| check["kind"] == "library").unwrap();
     assert_eq!(library["status"], "warning");
     assert!(library["detail"].as_str().unwrap().ends_with("second/libops.so"));
+}
+
+#[test]
+fn a_library_that_cannot_load_is_a_warning_with_the_cause() {
+    let manifest = ["sound", "lonely", "lfs", "text"].map(|name| format!("library.{name}.search = 'lib'\n")).concat();
+    let sandbox = Sandbox::project(&manifest, "");
+    sandbox.write("lib/liblfs.so", LFS_POINTER).write("lib/libtext.so", "<html>Not found</html>");
+    shell(
+        &sandbox,
+        "echo 'int dep(void) { return 1; }' | cc -shared -fPIC -xc - -o libdep.so
+        echo 'int dep(void); int f(void) { return dep(); }' > f.c
+        cc -shared -fPIC f.c -o lib/libsound.so; cc -shared -fPIC f.c -L. -ldep -o lib/liblonely.so",
+    );
+    let outcome = doctor(&sandbox, "");
+    outcome.exits(0).says("ok library sound");
+    outcome.says("warning library lonely").says("missing dependency: libdep.so, which liblonely.so needs");
+    outcome.says("warning library lfs").says("liblfs.so is a Git LFS pointer");
+    outcome.says("warning library text").says("libtext.so is no ELF, Mach-O or PE file");
+    sandbox.run_with("doctor", &[("LD_LIBRARY_PATH", sandbox.root.to_str().unwrap())]).says("ok library lonely");
 }
 
 #[test]

@@ -2,6 +2,8 @@
 #![expect(clippy::disallowed_methods, clippy::print_stdout, reason = "the tests stand outside the tool")]
 
 mod audit;
+mod audit_differential;
+mod audit_loader;
 mod build;
 mod changed;
 mod check;

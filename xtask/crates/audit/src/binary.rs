@@ -4,11 +4,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
-use object::read::elf::{ElfFile, FileHeader, ProgramHeader, Sym};
 use object::read::macho::{FatArch, MachOFatFile32, MachOFatFile64};
-use object::{Architecture, FileKind, Object, elf};
+use object::{Architecture, FileKind, Object};
 use serde::Serialize;
 use xtask_base::{Error, IoContext, Result, files};
+
+use crate::elf::{self, Linking};
+use crate::header;
+use crate::symbols::demangle;
+
+/// The first glibc that applies packed relocations. They ask for it by a name, not by its number.
+const PACKED_RELOCATIONS_GLIBC: &str = "2.36";
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Binary {
@@ -28,20 +34,18 @@ pub struct Binary {
     pub cxx11_abi: Option<bool>,
     pub executable_stack: bool,
     pub text_relocations: bool,
-    /// What it cannot load without.
     #[serde(skip)]
-    pub imports: BTreeSet<String>,
-    /// The versions in which it imports or exports a symbol, if it names any.
-    #[serde(skip)]
-    pub symbol_versions: BTreeMap<String, Vec<String>>,
-    /// By the library that must define them.
-    #[serde(skip)]
-    pub needed_versions: BTreeMap<String, Vec<String>>,
-    #[serde(skip)]
-    pub defined_versions: BTreeSet<String>,
+    pub(super) linking: Linking,
 }
 
-fn text(bytes: &[u8]) -> String {
+/// Whether to read an ELF file's symbols, of which a framework has hundreds of thousands.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Detail {
+    Links,
+    Symbols,
+}
+
+pub fn text(bytes: &[u8]) -> String {
     String::from_utf8_lossy(bytes).into_owned()
 }
 
@@ -54,51 +58,66 @@ pub fn version_numbers(version: &str) -> Option<Vec<u32>> {
 
 impl Binary {
     pub fn read(path: &Path) -> Result<Binary> {
-        Binary::read_with(path, true)
+        Binary::read_with(path, Detail::Symbols)
     }
 
-    /// Leaves out an ELF file's symbols, of which a framework has hundreds of thousands.
-    pub fn read_links(path: &Path) -> Result<Binary> {
-        Binary::read_with(path, false)
+    /// Whether it is meant to be started. A program that is named like a library was linked wrongly.
+    pub fn is_meant_to_start(&self) -> bool {
+        let name = self.file_name();
+        self.linking.is_program && !name.ends_with(".so") && !name.contains(".so.")
     }
 
-    /// Whether the loader would take this library's `name` for the one that `importer` wants.
-    pub fn provides(&self, name: &str, importer: &Binary) -> bool {
-        let versions = || self.symbol_versions.get(name).zip(importer.symbol_versions.get(name));
-        self.exports.contains(name) && versions().is_none_or(|(own, wanted)| wanted.iter().all(|it| own.contains(it)))
-    }
-
-    /// The oldest glibc that loads it. Packed relocations ask for theirs by a name.
+    /// The oldest glibc that loads it.
     pub fn glibc_floor(&self) -> Option<String> {
-        let is_packed = self.needed_versions.values().flatten().any(|version| version == "GLIBC_ABI_DT_RELR");
-        self.glibc.iter().cloned().chain(is_packed.then(|| "2.36".to_owned())).max_by_key(|it| version_numbers(it))
+        let packed = self.has_packed_relocations().then(|| PACKED_RELOCATIONS_GLIBC.to_owned());
+        self.glibc.iter().cloned().chain(packed).max_by_key(|it| version_numbers(it))
     }
 
-    fn read_with(path: &Path, symbols: bool) -> Result<Binary> {
-        let refuse = |why: String| Error::usage(format!("{} {why}", path.display()));
+    /// What it uses of a glibc above `version`, such as `clock_gettime (2.17)`. The newest comes first.
+    pub fn needs_above_glibc(&self, version: &str) -> Vec<String> {
+        let mut needs = BTreeMap::new();
+        for import in &self.linking.imports {
+            if let Some(needed) = import.version.as_ref().and_then(|version| version.name.strip_prefix("GLIBC_")) {
+                needs.insert(format!("{} ({needed})", demangle(&import.name)), version_numbers(needed));
+            }
+        }
+        if self.has_packed_relocations() {
+            let needed = PACKED_RELOCATIONS_GLIBC;
+            needs.insert(format!("packed relocations ({needed})"), version_numbers(needed));
+        }
+        let mut above: Vec<_> = needs.into_iter().filter(|(_, needed)| *needed > version_numbers(version)).collect();
+        above.sort_by(|(_, a), (_, b)| b.cmp(a));
+        above.into_iter().map(|(need, _)| need).collect()
+    }
+
+    fn has_packed_relocations(&self) -> bool {
+        self.linking.needed_versions.iter().any(|version| version.name == "GLIBC_ABI_DT_RELR")
+    }
+
+    pub(super) fn file_name(&self) -> String {
+        self.path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+    }
+
+    pub(super) fn read_with(path: &Path, detail: Detail) -> Result<Binary> {
+        let refuse = |why: &str| Error::usage(format!("{} {why}", path.display()));
         if !path.metadata().cannot("read", path)?.is_file() {
-            return Err(refuse("is not a regular file".to_owned()));
+            return Err(refuse("is not a regular file"));
         }
         let contents = files::map_file(&File::open(path).cannot("read", path)?);
         let contents = contents.as_deref().unwrap_or_default();
-        if FileKind::parse(contents).is_err() && !contents.starts_with(b"\x7fELF") {
-            let what = if contents.starts_with(b"!<arch>") {
-                "is a static library, which cannot be loaded"
-            } else {
-                "is no ELF, Mach-O or PE file"
-            };
-            return Err(refuse(what.to_owned()));
+        if FileKind::parse(contents).is_err() && !header::is_elf(contents) {
+            return Err(refuse(header::describe_other(contents)));
         }
         let mut binary = Binary { path: path.to_owned(), ..Binary::default() };
-        match binary.parse(contents, symbols) {
+        match binary.parse(contents, detail) {
             Ok(true) => Ok(binary),
-            Ok(false) => Err(refuse("is an object file or has no section table, so it cannot be audited".to_owned())),
-            Err(cause) => Err(refuse(format!("is truncated or damaged: {cause}"))),
+            Ok(false) => Err(refuse("is an object file or has no section table, so it cannot be audited")),
+            Err(cause) => Err(refuse(&format!("is truncated or damaged: {cause}"))),
         }
     }
 
     /// Returns whether it is something that a loader takes.
-    fn parse(&mut self, contents: &[u8], symbols: bool) -> object::Result<bool> {
+    fn parse(&mut self, contents: &[u8], detail: Detail) -> object::Result<bool> {
         let slices: Vec<&[u8]> = match FileKind::parse(contents)? {
             FileKind::MachOFat32 => MachOFatFile32::parse(contents)?
                 .arches()
@@ -123,8 +142,8 @@ impl Binary {
                 other => format!("{other:?}").to_lowercase(),
             });
             match &file {
-                object::File::Elf32(elf) => self.parse_elf(elf, symbols)?,
-                object::File::Elf64(elf) => self.parse_elf(elf, symbols)?,
+                object::File::Elf32(file) => elf::parse(file, detail, self)?,
+                object::File::Elf64(file) => elf::parse(file, detail, self)?,
                 _ => self.parse_other(&file)?,
             }
         }
@@ -136,80 +155,18 @@ impl Binary {
         let is_mach = file.format() == object::BinaryFormat::MachO;
         self.file_format = if is_mach { "mach-o" } else { "pe" };
         for export in file.exports()? {
-            // Mach-O puts an underscore before every C name.
-            self.exports.extend(
-                export?.name().name().map(|name| text(name.strip_prefix(b"_").filter(|_| is_mach).unwrap_or(name))),
-            );
+            if let Some(name) = export?.name().name() {
+                // Mach-O puts an underscore before every C name.
+                let name = if is_mach { name.strip_prefix(b"_").unwrap_or(name) } else { name };
+                self.exports.insert(text(name));
+            }
         }
         for library in file.import_libraries()? {
             let name = text(library?.name());
-            self.needed.extend((!self.needed.contains(&name)).then_some(name));
-        }
-        Ok(())
-    }
-
-    fn parse_elf<Header: FileHeader>(&mut self, file: &ElfFile<'_, Header>, with_symbols: bool) -> object::Result<()> {
-        let (endian, sections) = (file.endian(), file.elf_section_table());
-        self.file_format = "elf";
-        let dynamic = file.elf_dynamic_table()?;
-        for entry in &dynamic {
-            let folders = || dynamic.string(entry).map(|list| text(list).split(':').map(str::to_owned).collect());
-            match entry.tag {
-                elf::DT_NEEDED => self.needed.push(text(dynamic.string(entry)?)),
-                elf::DT_SONAME => self.soname = Some(text(dynamic.string(entry)?)),
-                elf::DT_RPATH => self.rpath = folders()?,
-                elf::DT_RUNPATH => self.runpath = folders()?,
-                elf::DT_TEXTREL => self.text_relocations = true,
-                elf::DT_FLAGS => self.text_relocations |= entry.val & elf::DF_TEXTREL.0 != 0,
-                _ => {}
+            if !self.needed.contains(&name) {
+                self.needed.push(name);
             }
         }
-        let stack = file.elf_program_headers().iter().find(|header| header.p_type(endian) == elf::PT_GNU_STACK);
-        // Without the header, x86 keeps its old default.
-        let by_default = matches!(file.architecture(), Architecture::I386 | Architecture::X86_64);
-        self.executable_stack = stack.map_or(by_default, |header| header.p_flags(endian).0 & elf::PF_X.0 != 0);
-
-        if let Some((mut needs, link)) = sections.gnu_verneed(endian, file.data())? {
-            let strings = sections.strings(endian, file.data(), link)?;
-            while let Some((need, versions)) = needs.next()? {
-                let versions =
-                    versions.map(|version| version?.name(endian, strings).map(text)).collect::<Result<_, _>>()?;
-                self.needed_versions.insert(text(need.file(endian, strings)?), versions);
-            }
-        }
-        if let Some((mut definitions, link)) = sections.gnu_verdef(endian, file.data())? {
-            let strings = sections.strings(endian, file.data(), link)?;
-            while let Some((_, mut names)) = definitions.next()? {
-                self.defined_versions
-                    .extend(names.next()?.map(|name| name.name(endian, strings).map(text)).transpose()?);
-            }
-        }
-        let newest = |family| {
-            self.needed_versions
-                .values()
-                .flatten()
-                .filter_map(|name| name.strip_prefix(family))
-                .filter(|it| version_numbers(it).is_some())
-                .max_by_key(|it| version_numbers(it))
-                .map(str::to_owned)
-        };
-        (self.glibc, self.glibcxx) = (newest("GLIBC_"), newest("GLIBCXX_"));
-
-        let symbols = file.elf_dynamic_symbol_table();
-        let versions = sections.versions(endian, file.data())?.unwrap_or_default();
-        for (index, symbol) in symbols.enumerate().take_while(|_| with_symbols).filter(|(_, symbol)| !symbol.is_local())
-        {
-            let name = text(symbols.symbol_name(endian, symbol)?);
-            if let Ok(Some(version)) = versions.version(versions.version_index(endian, index).index()) {
-                self.symbol_versions.entry(name.clone()).or_default().push(text(version.name()));
-            }
-            if symbol.is_undefined(endian) {
-                self.imports.extend((!symbol.is_weak()).then_some(name));
-            } else if symbol.st_shndx(endian) != elf::SHN_ABS || !self.defined_versions.contains(&name) {
-                self.exports.insert(name);
-            }
-        }
-        self.cxx11_abi = super::symbols::string_abi(self.imports.iter().chain(&self.exports));
         Ok(())
     }
 }

@@ -1,38 +1,30 @@
-//! Says why a library would not load, without loading it.
+//! Says why a library would not load, without loading it. The verdict is that of glibc's `dlopen` with `RTLD_NOW`.
 
 mod binary;
+mod binding;
+mod elf;
+mod explain;
+mod header;
 mod loader;
+mod problems;
+mod search;
+mod static_tls;
 mod symbols;
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 use xtask_base::{Finding, Result};
 
+use self::binary::Detail;
 pub use self::binary::{Binary, version_numbers};
-use self::loader::Loaded;
+pub use self::explain::{explain_load_failure, why_unloadable};
+use self::loader::Process;
+pub use self::problems::Cause;
+use self::problems::{Problem, Subject};
+use self::static_tls::Fit;
 pub use self::symbols::demangle;
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Cause {
-    Architecture,
-    MissingDependency,
-    MissingVersion,
-    UndefinedSymbol,
-    /// An undefined symbol that exists under the other C++ string ABI.
-    StringAbi,
-}
-
-#[derive(Debug, Serialize)]
-pub struct Problem {
-    pub cause: Cause,
-    /// The library, version or symbol, as the loader would name it.
-    pub name: String,
-    #[serde(flatten)]
-    pub finding: Finding,
-}
 
 #[derive(Debug, Serialize)]
 pub struct Audit {
@@ -41,154 +33,107 @@ pub struct Audit {
     /// Where each needed library is.
     pub resolved: BTreeMap<String, Option<PathBuf>>,
     pub problems: Vec<Problem>,
+    /// What might make the real loader decide otherwise, a sentence each.
+    pub unchecked: Vec<String>,
 }
 
 impl Audit {
     /// `hosts` are what the process has loaded before: its program, or a framework's libraries.
+    /// Without any, a program is audited as it would start.
     pub fn of(path: &Path, hosts: &[PathBuf], library_path: &[PathBuf]) -> Result<Audit> {
         let binary = Binary::read(path)?;
-        let mut loaded = Loaded::new(library_path, Binary::read);
-        let mut problems = Vec::new();
-        for host in hosts {
-            let host = Binary::read(host)?;
-            if host.file_format != binary.file_format
-                || !binary.architecture.split('+').any(|it| host.architecture.split('+').any(|own| own == it))
-            {
-                let (ours, theirs) = (&binary.architecture, &host.architecture);
-                let summary = format!(
-                    "wrong architecture: it is {ours} {}, but {} is {theirs} {}",
-                    binary.file_format,
-                    host.path.display(),
-                    host.file_format
-                );
-                problems.push(Problem {
-                    cause: Cause::Architecture,
-                    name: ours.clone(),
-                    finding: Finding::new(summary),
-                });
-            }
-            loaded.load(host);
+        let hosts: Vec<Binary> = hosts.iter().map(|host| Binary::read(host)).collect::<Result<_>>()?;
+        let problems = hosts.iter().filter_map(|host| wrong_architecture(&binary, host)).collect();
+        let mut audit = Audit { binary: binary.clone(), resolved: BTreeMap::new(), problems, unchecked: Vec::new() };
+
+        let knows_hosts = !hosts.is_empty();
+        let is_started = !knows_hosts && binary.is_meant_to_start();
+        let mut process = Process::new(library_path, Detail::Symbols);
+        if !is_started {
+            load_hosts(&mut process, hosts, &binary);
         }
-        let own = loaded.load(binary.clone());
-        if problems.is_empty() {
-            problems.extend(missing_dependencies(&loaded, own).chain(missing_versions(&loaded, own)));
-            problems.extend(undefined_symbols(&loaded, own, hosts.is_empty()));
+        let first_new = process.binaries.len();
+        let own = if is_started { process.start(binary) } else { process.load(binary) };
+        for name in &audit.binary.needed {
+            let place = process.by_name.get(name);
+            audit.resolved.insert(name.clone(), place.map(|place| process.binaries[*place].path.clone()));
         }
-        let place = |name: &String| loaded.by_name.get(name).map(|place| loaded.binaries[*place].path.clone());
-        Ok(Audit { resolved: binary.needed.iter().map(|name| (name.clone(), place(name))).collect(), binary, problems })
+        if !audit.problems.is_empty() || audit.binary.file_format != "elf" {
+            return Ok(audit);
+        }
+
+        // A library that a host has loaded already brings nothing with it, and `dlopen` has nothing to refuse.
+        let is_new = own == first_new;
+        let subject = Subject { process: &process, places: own..if is_new { process.binaries.len() } else { own + 1 } };
+        audit.problems.extend(subject.missing_dependencies());
+        audit.problems.extend(subject.missing_versions());
+        audit.problems.extend(subject.unbound_symbols(knows_hosts));
+        if is_new && !is_started {
+            audit.check_dlopen(&subject);
+        }
+        audit.unchecked.extend(process.caveats.iter().cloned());
+        for missing in process.missing.iter().filter(|missing| !subject.places.contains(&missing.needed_by)) {
+            let host = process.binaries[missing.needed_by].file_name();
+            audit
+                .unchecked
+                .push(format!("{}, which {host} needs, is not found, so its symbols are unknown", missing.name));
+        }
+        Ok(audit)
+    }
+
+    fn check_dlopen(&mut self, subject: &Subject<'_>) {
+        if let Some(why) = search::why_no_library(&self.binary) {
+            let finding = Finding::new(format!("not a library: it {why}"));
+            self.problems.insert(0, Problem { cause: Cause::NotALibrary, name: self.binary.file_name(), finding });
+        }
+        self.problems.extend(subject.forbidden_to_dlopen());
+        match static_tls::fit(subject) {
+            Fit::Yes => {}
+            Fit::Unknown(why) => self.unchecked.push(why),
+            Fit::No(problem) => self.problems.push(problem),
+        }
+        for binary in subject.binaries().iter().filter(|binary| binary.executable_stack) {
+            let name = binary.file_name();
+            self.unchecked.push(format!("{name} has an executable stack, which glibc 2.41 and later refuse to load"));
+        }
     }
 }
 
-fn missing_dependencies(loaded: &Loaded, own: usize) -> impl Iterator<Item = Problem> {
-    let mut seen = HashSet::new();
-    loaded.missing.iter().filter(move |missing| missing.needed_by >= own && seen.insert(&missing.name)).map(|missing| {
-        let needer = loaded.binaries[missing.needed_by].path.file_name().unwrap_or_default().display();
-        let searched: String = missing.searched.iter().map(|folder| format!("{}, ", folder.display())).collect();
-        let mut finding = Finding::new(format!("missing dependency: {}, which {needer} needs", missing.name))
-            .note(format!("looked in {searched}the system's folders"));
-        finding.notes.extend(missing.unfit.clone());
-        Problem { cause: Cause::MissingDependency, name: missing.name.clone(), finding }
-    })
+/// The program comes first, in whatever order the hosts were named.
+fn load_hosts(process: &mut Process, mut hosts: Vec<Binary>, library: &Binary) {
+    if let Some(index) = hosts.iter().position(|host| host.linking.is_program) {
+        process.start(hosts.remove(index));
+    } else {
+        process.start_any_program(library);
+    }
+    for host in hosts {
+        process.load(host);
+    }
 }
 
-fn missing_versions(loaded: &Loaded, own: usize) -> impl Iterator<Item = Problem> {
-    let needs = loaded.binaries[own..].iter().flat_map(|binary| &binary.needed_versions);
-    let found = needs.filter_map(|(name, versions)| Some((&loaded.binaries[*loaded.by_name.get(name)?], versions)));
-    // The loader only warns about a library that has no versions at all.
-    found.filter(|(library, _)| !library.defined_versions.is_empty()).flat_map(|(library, versions)| {
-        versions.iter().filter(|version| !library.defined_versions.contains(*version)).map(|version| {
-            let finding = Finding::new(format!("missing version: {} has no {version}", library.path.display()));
-            Problem {
-                cause: Cause::MissingVersion,
-                name: version.clone(),
-                finding: finding.note("build against the oldest system that must load it"),
-            }
-        })
-    })
-}
-
-fn undefined_symbols(loaded: &Loaded, own: usize, lacks_hosts: bool) -> Vec<Problem> {
-    const MOST_DIAGNOSED: usize = 50;
-    let imports =
-        loaded.binaries[own..].iter().flat_map(|importer| importer.imports.iter().map(move |name| (importer, name)));
-    let undefined =
-        imports.filter(|(importer, name)| !loaded.binaries.iter().any(|binary| binary.provides(name, importer)));
-    let problems = undefined.enumerate().filter_map(|(index, (importer, name))| {
-        let mut others = loaded.binaries.iter().filter(|_| index < MOST_DIAGNOSED && name.starts_with("_Z"));
-        let twin = others.find_map(|binary| Some((binary, symbols::abi_twin(name, binary.exports.iter())?)));
-        let mut summary = format!("undefined symbol: {}", demangle(name));
-        summary.extend(importer.symbol_versions.get(name).map(|versions| format!(", version {}", versions.join(", "))));
-        if !std::ptr::eq(importer, &loaded.binaries[own]) {
-            summary += &format!(", which {} needs", importer.path.file_name().unwrap_or_default().display());
-        }
-        let finding = Finding::new(summary);
-        let finding = match twin {
-            Some((binary, twin)) => {
-                let theirs = u8::from(symbols::has_new_abi(twin));
-                let differs = format!(
-                    "{} has {}, which differs only in the C++ string ABI",
-                    binary.path.display(),
-                    demangle(twin)
-                );
-                finding.note(differs).note(format!("rebuild with -D_GLIBCXX_USE_CXX11_ABI={theirs}"))
-            }
-            // The missing library most likely has it.
-            None if loaded.missing.iter().any(|missing| missing.needed_by >= own) => return None,
-            None if lacks_hosts && index == 0 => {
-                finding.note("if the program that loads it defines this, name that with --host")
-            }
-            None => finding,
-        };
-        Some(Problem {
-            cause: if twin.is_some() { Cause::StringAbi } else { Cause::UndefinedSymbol },
-            name: name.clone(),
-            finding,
-        })
-    });
-    problems.collect()
+fn wrong_architecture(binary: &Binary, host: &Binary) -> Option<Problem> {
+    let (ours, theirs) = (&binary.architecture, &host.architecture);
+    let shares_one = ours.split('+').any(|one| theirs.split('+').any(|other| one == other));
+    if shares_one && host.file_format == binary.file_format {
+        return None;
+    }
+    let summary = format!(
+        "wrong architecture: it is {ours} {}, but {} is {theirs} {}",
+        binary.file_format,
+        host.path.display(),
+        host.file_format
+    );
+    Some(Problem { cause: Cause::Architecture, name: ours.clone(), finding: Finding::new(summary) })
 }
 
 /// Every library that loading `path` would load, as far as that is found. Anything but a binary loads none.
 pub fn libraries_loaded_by(path: &Path, library_path: &[PathBuf]) -> Vec<PathBuf> {
-    let Ok(binary) = Binary::read_links(path) else { return Vec::new() };
-    let mut loaded = Loaded::new(library_path, Binary::read_links);
-    loaded.load(binary);
-    loaded.binaries.into_iter().skip(1).map(|binary| binary.path).collect()
-}
-
-/// The causes of the loader's complaints among `log`. `libraries` are those that the case was given.
-pub fn explain_load_failure(
-    log: &[String],
-    program: &Path,
-    libraries: &[PathBuf],
-    library_path: &[PathBuf],
-) -> Vec<Finding> {
-    const SIGNS: [&str; 5] =
-        ["undefined symbol", "cannot open shared object", "wrong ELF class", "' not found (required by", "dlopen"];
-    const MOST_SHOWN: usize = 3;
-    let complaints: Vec<&String> = log.iter().filter(|line| SIGNS.iter().any(|sign| line.contains(sign))).collect();
-    if complaints.is_empty() {
-        return Vec::new();
+    let Ok(binary) = Binary::read_with(path, Detail::Links) else { return Vec::new() };
+    let mut process = Process::new(library_path, Detail::Links);
+    if binary.linking.is_program {
+        process.start(binary);
+    } else {
+        process.load(binary);
     }
-    let words = complaints.iter().flat_map(|line| line.split([' ', ':', '\'', '"', '(', ')', '[', ']', ',']));
-    let named = words.filter(|word| word.starts_with('/') && word.contains(".so")).map(PathBuf::from);
-    let mut candidates: Vec<PathBuf> = libraries.iter().cloned().chain(named).collect();
-    let mut seen = HashSet::new();
-    candidates.retain(|path| path.canonicalize().is_ok_and(|real| seen.insert(real)));
-    let hosts = Vec::from_iter(Binary::read(program).ok().map(|host| host.path));
-    let audits = candidates.iter().filter_map(|path| Audit::of(path, &hosts, library_path).ok());
-    let findings = audits.flat_map(|audit| {
-        let file = audit.binary.path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        // The real process may have loaded more than we know of, so only what it complained of counts.
-        let is_confirmed = |problem: &Problem| {
-            let name = if problem.cause == Cause::Architecture { &file } else { &problem.name };
-            complaints.iter().any(|line| line.contains(name))
-        };
-        let confirmed: Vec<Finding> =
-            audit.problems.into_iter().filter(is_confirmed).map(|problem| problem.finding).collect();
-        confirmed
-            .into_iter()
-            .map(move |finding| Finding { summary: format!("{file} cannot load: {}", finding.summary), ..finding })
-    });
-    findings.take(MOST_SHOWN).collect()
+    process.binaries.into_iter().skip(1).map(|binary| binary.path).collect()
 }

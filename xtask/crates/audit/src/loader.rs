@@ -1,136 +1,197 @@
-//! Finds a library's dependencies in the order in which glibc's loader would.
+//! Loads files on paper, in the order in which glibc's loader would.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use xtask_base::{Result, files};
+use xtask_base::Result;
 
-use crate::binary::Binary;
+use crate::binary::{Binary, Detail};
+use crate::search::{self, Candidate, System};
 
-const DEEPEST_INCLUDE: usize = 8;
-
-type Reader = fn(&Path) -> Result<Binary>;
-
-/// Everything that one process would have loaded.
-pub struct Loaded {
+/// Everything that one process would have loaded. A `usize` here is a place in `binaries`.
+pub struct Process {
+    /// In the order in which symbols are looked up.
     pub binaries: Vec<Binary>,
-    /// Places in `binaries`, by the names that they were asked for by.
+    /// By SONAME, and by the names that they were asked for by.
     pub by_name: HashMap<String, usize>,
     pub missing: Vec<Missing>,
-    library_path: Vec<PathBuf>,
-    configured: Vec<PathBuf>,
-    read: Reader,
+    /// Where the real loader may choose otherwise.
+    pub caveats: BTreeSet<String>,
+    /// How many of the binaries the program started with.
+    pub started_with: usize,
+    /// For each binary, the one that first needed it.
+    parents: Vec<Option<usize>>,
+    by_inode: HashMap<(u64, u64), usize>,
+    program: Option<usize>,
+    library_path: Vec<String>,
+    system: System,
+    detail: Detail,
 }
 
 pub struct Missing {
     pub name: String,
-    /// A place in `binaries`.
     pub needed_by: usize,
-    pub searched: Vec<PathBuf>,
-    /// A file of that name which the loader passes over, and why.
-    pub unfit: Option<String>,
+    /// Why the loader gave up at a file of that name. None if it found none.
+    pub obstacle: Option<String>,
+    pub notes: Vec<String>,
 }
 
-impl Loaded {
-    /// `library_path` is `LD_LIBRARY_PATH`.
-    pub fn new(library_path: &[PathBuf], read: Reader) -> Loaded {
-        let configured = configured_folders(Path::new("/etc/ld.so.conf"), 0);
-        Loaded {
+fn inode(path: &Path) -> Option<(u64, u64)> {
+    path.metadata().ok().map(|metadata| (metadata.dev(), metadata.ino()))
+}
+
+/// An empty entry is the current folder, but an empty list is not.
+fn entries(list: &[String]) -> &[String] {
+    if list == [""] { &[] } else { list }
+}
+
+impl Process {
+    /// `library_path` is `LD_LIBRARY_PATH`, split at its colons.
+    pub fn new(library_path: &[PathBuf], detail: Detail) -> Process {
+        let mut folders = Vec::new();
+        for entry in library_path {
+            folders.extend(entry.to_string_lossy().split(';').map(str::to_owned));
+        }
+        Process {
             binaries: Vec::new(),
             by_name: HashMap::new(),
             missing: Vec::new(),
-            library_path: library_path.to_owned(),
-            configured,
-            read,
+            caveats: BTreeSet::new(),
+            started_with: 0,
+            parents: Vec::new(),
+            by_inode: HashMap::new(),
+            program: None,
+            library_path: folders,
+            system: System::read(),
+            detail,
         }
     }
 
-    /// Loads `binary` and all that it needs, breadth first, and returns its place.
+    /// Loads the program of the process, whose RPATH serves every later search.
+    pub fn start(&mut self, program: Binary) -> usize {
+        self.program = Some(self.binaries.len());
+        let place = self.load(program);
+        self.started_with = self.binaries.len();
+        place
+    }
+
+    /// Stands in for an unknown program that loads `library`: whatever it is, it has the C library.
+    pub fn start_any_program(&mut self, library: &Binary) {
+        let mut program = Binary { file_format: library.file_format, ..Binary::default() };
+        program.architecture = library.architecture.clone();
+        program.linking.machine = library.linking.machine;
+        program.linking.auxiliaries = vec!["libc.so.6".to_owned()];
+        self.start(program);
+    }
+
+    /// Loads `binary` and all that it needs, breadth first, unless that file is loaded already.
     pub fn load(&mut self, binary: Binary) -> usize {
-        let first = self.add(binary);
-        // An RPATH, unlike a RUNPATH, also serves what its library's dependencies need.
-        let mut inherited: Vec<Vec<PathBuf>> = vec![Vec::new()];
-        let mut next = first;
+        let mut next = self.binaries.len();
+        let place = self.add(binary, None);
         while let Some(binary) = self.binaries.get(next).filter(|binary| binary.file_format == "elf") {
-            let (needed, architecture) = (binary.needed.clone(), binary.architecture.clone());
-            let rpath = [expand(&binary.rpath, binary), inherited[next - first].clone()].concat();
-            let own = [
-                if binary.runpath.is_empty() { &rpath[..] } else { &[] },
-                &self.library_path,
-                &expand(&binary.runpath, binary),
-            ]
-            .concat();
-            let triple = format!("{architecture}-linux-gnu");
-            // The last is where Debian keeps a cross compiler's libraries.
-            let system = [
-                format!("/lib/{triple}"),
-                format!("/usr/lib/{triple}"),
-                "/lib64".into(),
-                "/usr/lib64".into(),
-                "/lib".into(),
-                "/usr/lib".into(),
-                format!("/usr/{triple}/lib"),
-            ];
-            let folders: Vec<PathBuf> =
-                own.iter().chain(&self.configured).cloned().chain(system.map(PathBuf::from)).collect();
-            for name in needed {
-                if self.by_name.contains_key(&name) {
-                    continue;
+            let required = [&binary.needed[..], &binary.linking.filters].concat();
+            let optional = binary.linking.auxiliaries.clone();
+            for name in required {
+                if let Err(missing) = self.load_dependency(name, next) {
+                    self.missing.push(missing);
                 }
-                match find(&name, &folders, &architecture, self.read) {
-                    Ok(found) => {
-                        let place = self.add(found);
-                        self.by_name.insert(name, place);
-                        inherited.push(rpath.clone());
-                    }
-                    Err(unfit) => self.missing.push(Missing { name, needed_by: next, searched: own.clone(), unfit }),
-                }
+            }
+            for name in optional {
+                let _may_be_absent = self.load_dependency(name, next);
             }
             next += 1;
         }
-        first
-    }
-
-    fn add(&mut self, binary: Binary) -> usize {
-        let place = self.binaries.len();
-        binary.soname.iter().for_each(|soname| _ = self.by_name.entry(soname.clone()).or_insert(place));
-        self.binaries.push(binary);
         place
     }
-}
 
-fn expand(folders: &[String], binary: &Binary) -> Vec<PathBuf> {
-    let origin = binary.path.parent().unwrap_or(Path::new("/")).to_string_lossy();
-    folders
-        .iter()
-        .map(|folder| files::resolve(Path::new(""), folder.replace("${ORIGIN}", &origin).replace("$ORIGIN", &origin)))
-        .collect()
-}
-
-fn find(name: &str, folders: &[PathBuf], architecture: &str, read: Reader) -> Result<Binary, Option<String>> {
-    let candidates: Vec<PathBuf> =
-        if name.contains('/') { vec![name.into()] } else { folders.iter().map(|folder| folder.join(name)).collect() };
-    let mut unfit = None;
-    for path in candidates.iter().filter(|path| path.exists()) {
-        match read(path) {
-            Ok(binary) if binary.architecture == architecture => return Ok(binary),
-            Ok(binary) => drop(unfit.get_or_insert(format!("{} is for {}", path.display(), binary.architecture))),
-            Err(error) => drop(unfit.get_or_insert(error.message)),
+    fn add(&mut self, binary: Binary, parent: Option<usize>) -> usize {
+        let place = self.binaries.len();
+        if let Some(inode) = inode(&binary.path) {
+            let first = *self.by_inode.entry(inode).or_insert(place);
+            if first != place {
+                return first;
+            }
         }
+        if let Some(soname) = &binary.soname {
+            self.by_name.entry(soname.clone()).or_insert(place);
+        }
+        self.binaries.push(binary);
+        self.parents.push(parent);
+        place
     }
-    Err(unfit)
-}
 
-fn configured_folders(file: &Path, depth: usize) -> Vec<PathBuf> {
-    let text = std::fs::read_to_string(file).ok().filter(|_| depth < DEEPEST_INCLUDE).unwrap_or_default();
-    let lines =
-        text.lines().map(|line| line.split('#').next().unwrap_or_default().trim()).filter(|line| !line.is_empty());
-    let folders = lines.flat_map(|line| match line.strip_prefix("include ") {
-        Some(pattern) => {
-            let included = files::glob(Path::new("/etc"), pattern.trim(), true, |_| false).unwrap_or_default();
-            included.iter().flat_map(|file| configured_folders(file, depth + 1)).collect()
+    fn load_dependency(&mut self, name: String, needed_by: usize) -> Result<(), Missing> {
+        // The same `$ORIGIN/…` names another file for each library.
+        if self.by_name.contains_key(&name) && !name.contains('$') {
+            return Ok(());
         }
-        None => vec![line.into()],
-    });
-    folders.collect()
+        let (candidates, mut notes) = self.candidates(&name, needed_by);
+        let machine = self.binaries[needed_by].linking.machine;
+        for path in candidates {
+            match search::examine(&path, machine, self.detail) {
+                Candidate::Absent => {}
+                Candidate::PassedOver(why) if notes.contains(&why) => {}
+                Candidate::PassedOver(why) => notes.push(why),
+                Candidate::Fatal(why) => return Err(Missing { name, needed_by, obstacle: Some(why), notes: vec![] }),
+                Candidate::Library(library) => {
+                    let place = self.add(*library, Some(needed_by));
+                    self.by_name.entry(name).or_insert(place);
+                    return Ok(());
+                }
+            }
+        }
+        Err(Missing { name, needed_by, obstacle: None, notes })
+    }
+
+    /// The files to try, and what to say if none will do.
+    fn candidates(&mut self, name: &str, needed_by: usize) -> (Vec<PathBuf>, Vec<String>) {
+        if name.contains('/') {
+            return (self.expand(&[name.to_owned()], needed_by), Vec::new());
+        }
+        let (binary, folders) = (&self.binaries[needed_by], self.folders(needed_by));
+        let skips_defaults = binary.linking.skips_default_folders;
+        let mut paths: Vec<PathBuf> = folders.iter().map(|folder| folder.join(name)).collect();
+        paths.extend(self.system.candidates(name, &binary.architecture, skips_defaults));
+
+        let searched: String = folders.iter().map(|folder| format!("{}, ", folder.display())).collect();
+        let mut notes = vec![format!("looked in {searched}the system's folders")];
+        if skips_defaults {
+            notes.push(format!("{} is linked with -z nodefaultlib, which rules out /usr/lib", binary.file_name()));
+        }
+        for caveat in folders.iter().filter_map(|folder| search::processor_caveat(folder, name)) {
+            self.caveats.insert(caveat.clone());
+            notes.push(caveat);
+        }
+        (paths, notes)
+    }
+
+    /// The folders that come before the system's.
+    fn folders(&self, needed_by: usize) -> Vec<PathBuf> {
+        let mut folders = Vec::new();
+        // An RPATH also serves what its file's dependencies need. A RUNPATH does not, and switches RPATHs off.
+        if self.binaries[needed_by].runpath.is_empty() {
+            let mut owners: Vec<usize> = std::iter::successors(Some(needed_by), |place| self.parents[*place]).collect();
+            if let Some(program) = self.program
+                && !owners.contains(&program)
+            {
+                owners.push(program);
+            }
+            for owner in owners.into_iter().filter(|owner| self.binaries[*owner].runpath.is_empty()) {
+                folders.extend(self.expand(&self.binaries[owner].rpath, owner));
+            }
+        }
+        folders.extend(self.expand(&self.library_path, self.program.unwrap_or(needed_by)));
+        folders.extend(self.expand(&self.binaries[needed_by].runpath, needed_by));
+        folders
+    }
+
+    fn expand(&self, list: &[String], owner: usize) -> Vec<PathBuf> {
+        let binary = &self.binaries[owner];
+        // The kernel follows a link to a program. A library's origin is the folder that it was found in.
+        let real = if self.program == Some(owner) { binary.path.canonicalize().ok() } else { None };
+        let folder = real.as_ref().unwrap_or(&binary.path).parent();
+        let origin = folder.filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+        entries(list).iter().map(|entry| search::expand(entry, origin, &binary.architecture)).collect()
+    }
 }

@@ -4,6 +4,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use serde::Serialize;
+use xtask_audit::why_unloadable;
 use xtask_base::{Environment, Error, Result};
 use xtask_model::{Condition, Facts, Library, Sdk};
 use xtask_plan::Evaluator;
@@ -179,10 +180,16 @@ impl Doctor<'_, '_> {
             Lookup::Unbuilt(backend) => (format!("built by the backend `{backend}`"), None),
         };
         let copies = self.locator.libraries().shadowed_copies(library, chosen.as_deref())?;
+        let listed: String = copies.iter().map(|copy| format!("\nshadows {}", copy.display())).collect();
+        let search =
+            Vec::from_iter(self.host.environment.raw("LD_LIBRARY_PATH").into_iter().flat_map(std::env::split_paths));
+        // Only a warning: a test's own program or environment may bring what is lacking here.
+        if let Some(why) = chosen.and_then(|path| why_unloadable(&path, &search)) {
+            return Ok(Diagnosis(Health::Warning, why + &listed, None));
+        }
         if copies.is_empty() {
             return Ok(fine(detail));
         }
-        let listed: String = copies.iter().map(|copy| format!("\nshadows {}", copy.display())).collect();
         let fix = "a process that loads two copies can abort: remove one, or keep them apart";
         Ok(Diagnosis(Health::Warning, detail + &listed, Some(fix.to_owned())))
     }

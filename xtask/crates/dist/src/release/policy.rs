@@ -55,7 +55,8 @@ pub fn enforce(
             .artifacts
             .iter()
             .find(|it| staging.folder.join(&it.path).canonicalize().ok() == binary.path.canonicalize().ok());
-        let audit = Audit::of(&binary.path, &hosts, &sdk_folders)?;
+        // No host loads a program.
+        let audit = Audit::of(&binary.path, if binary.is_meant_to_start() { &[] } else { &hosts }, &sdk_folders)?;
         let mut violations = check_paths(&binary, packer, backend);
         if artifact
             .zip(plugin.as_ref())
@@ -76,7 +77,11 @@ pub fn enforce(
             .zip(release.max_glibc.as_ref())
             .filter(|(needed, most)| version_numbers(needed) > version_numbers(most))
         {
-            violations.push(format!("it needs GLIBC {needed}, above `max_glibc` {most}; build it on an older system"));
+            let uses = binary.needs_above_glibc(most);
+            let reason = if uses.is_empty() { String::new() } else { format!(", for {}", some_of(&uses)) };
+            violations.push(format!(
+                "it needs GLIBC {needed}, above `max_glibc` {most}{reason}; build it on an older system"
+            ));
         }
         for (name, place) in audit.resolved.iter().filter(|_| allowed.is_some()) {
             let is_bundled = place.as_ref().is_some_and(|place| place.starts_with(&staging.folder));
@@ -102,6 +107,10 @@ pub fn enforce(
                 // The customer's machine has it, says the policy.
                 Cause::MissingDependency if is_listed(&problem.name) => {}
                 Cause::UndefinedSymbol if hosts.is_empty() => unknown.push(demangle(&problem.name)),
+                // It may be meant for a program that is linked to it, or for a device.
+                Cause::Dlopen | Cause::NotALibrary if hosts.is_empty() || artifact.is_none() => {
+                    warnings.push(Diagnostic::warning(format!("{}: {}", path.display(), problem.finding.summary)))
+                }
                 Cause::MissingDependency if is_staged(&problem.name) => {
                     findings.push(about(&path, problem.finding.summary).note(
                         "it is in the bundle, where the RPATH does not lead; define CMAKE_INSTALL_RPATH, from $ORIGIN",
