@@ -1,6 +1,6 @@
 use std::path::Path;
 
-use crate::sandbox::Sandbox;
+use crate::sandbox::{Outcome, Sandbox};
 
 const BASE: (&str, &str) = ("TOSA_TESTCASES_BASE_PATH", "base");
 
@@ -106,17 +106,62 @@ fn a_tree_without_descriptions_is_indexed_too() {
     sandbox.write("base/index.json", "mine").run("collate index base").exits(2).says("not an index");
 }
 
+/// Replays `base` on a script that stands in for the reference model.
+fn replay_on(sandbox: &Sandbox, model: &str) -> Outcome {
+    let path = format!("{}:{}", sandbox.path("bin").display(), std::env::var("PATH").unwrap());
+    sandbox.write_script("bin/tosa_reference_model", model).run_with("collate verify base --replay", &[("PATH", &path)])
+}
+
+/// How the real model ends on an illegal graph, and on one whose sum overflows.
+const ERROR: &str = "echo 'Graph result: ERROR.' >&2; exit 2";
+const UNPREDICTABLE: &str = "echo 'Graph result: UNPREDICTABLE.' >&2; exit 1";
+
+/// A tree without an index, whose one case has this description.
+fn one_case(name: &str, description: &str) -> Sandbox {
+    let sandbox = Sandbox::empty();
+    sandbox.write(&format!("{CASE}/{name}"), description).write(&format!("{CASE}/g.tosa"), GRAPH);
+    sandbox.write(&format!("{CASE}/x.npy"), crate::compare::floats(&[1.0]));
+    sandbox
+}
+
+#[test]
+fn only_the_models_own_verdict_is_an_expected_failure() {
+    let sandbox = one_case("desc.json", &DESCRIPTION.replace('}', r#", "expected_failure": true}"#));
+    replay_on(&sandbox, ERROR).exits(0).says("1 of them replayed");
+    replay_on(&sandbox, "true").exits(1).says("accepts it");
+    replay_on(&sandbox, UNPREDICTABLE).exits(1).says("not with the expected `Graph result: ERROR`");
+    for (model, ending) in [("surely-absent", "127"), ("kill -SEGV $$", "SIGSEGV"), ("exit 1", "1"), ("if", "2")] {
+        replay_on(&sandbox, model).exits(1).says("gave no verdict").says(&format!("{ending})"));
+    }
+    let keys = r#", "expected_failure": true, "expected_return_code": 1}"#;
+    let sandbox = one_case("desc.json", &DESCRIPTION.replace('}', keys));
+    replay_on(&sandbox, UNPREDICTABLE).exits(0).says("1 of them replayed");
+    replay_on(&sandbox, ERROR).exits(1).says("not with the expected `Graph result: UNPREDICTABLE`");
+}
+
+#[test]
+fn a_description_with_a_suffix_is_verified_and_replayed() {
+    let sandbox = one_case("desc_tag0.json", DESCRIPTION);
+    sandbox.write(&format!("{CASE}/desc_tag1.json"), DESCRIPTION.replace("y.npy", "z.npy"));
+    sandbox.write(&format!("{CASE}/description.json"), "{}");
+    replay_on(&sandbox, "cp x.npy $(grep -o '[yz].npy' $2)").exits(0).says("2 of them replayed");
+    replay_on(&sandbox, "cp x.npy y.npy").exits(1).says("desc_tag1.json: z.npy: the reference model did not write it");
+    std::fs::remove_file(sandbox.path(format!("{CASE}/x.npy"))).unwrap();
+    sandbox.run("collate verify base").exits(1).says("desc_tag0.json: it names x.npy, which is absent");
+}
+
+#[test]
+fn an_input_without_a_file_is_named() {
+    let sandbox = one_case("desc.json", &DESCRIPTION.replace("x.npy", ""));
+    sandbox.run("collate verify base").exits(1).says("it names no file for the input `x`").never_says("outside");
+}
+
 #[test]
 fn replay_holds_stored_outputs_to_the_models() {
     let sandbox = collated();
-    let path = format!("{}:{}", sandbox.path("bin").display(), std::env::var("PATH").unwrap());
-    let replay = |model: &str| {
-        sandbox
-            .write_script("bin/tosa_reference_model", model)
-            .run_with("collate verify base --replay", &[("PATH", &path)])
-    };
+    let replay = |model: &str| replay_on(&sandbox, model);
     replay("cp x.npy y.npy").exits(0).says("2 of them replayed");
-    replay("echo illegal graph; exit 2").exits(1).says("illegal graph");
+    replay(&format!("echo illegal graph; {ERROR}")).exits(1).says("rejects it").says("illegal graph");
     replay("true").exits(1).says("did not write it");
     sandbox.write("other.npy", crate::compare::floats(&[2.0]));
     replay("cp \"${0%/*}/../other.npy\" y.npy").exits(1).says("y.npy: 1 of 1 elements differ");

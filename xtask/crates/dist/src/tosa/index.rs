@@ -8,7 +8,7 @@ use xtask_base::files::{self, Lock, Stat, Walk};
 use xtask_base::{Error, IoContext, Progress, Result, program};
 
 pub const INDEX_NAME: &str = "index.json";
-pub const DESCRIPTION_NAME: &str = "desc.json";
+const DESCRIPTION_NAME: &str = "desc.json";
 const FORMAT: u32 = 1;
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
@@ -40,7 +40,13 @@ pub fn is_graph(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("tosa"))
 }
 
-/// A case is the outermost folder, below a profile's, that holds a graph or a description; failing that, a file.
+/// `desc.json`, or with a suffix: ExecuTorch wrote a `desc_tag0.json` for each delegated part of a model.
+pub fn is_description(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    name == DESCRIPTION_NAME || name.starts_with("desc_") && name.ends_with(".json")
+}
+
+/// A case is the outermost folder, below a profile's, that holds a graph or a `desc.json`; failing that, a file.
 /// Hidden files, and those in the base itself, are no part of the tree.
 pub fn read_tree(base: &Path) -> Result<Tree> {
     let mut paths = Vec::new();

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use xtask_base::{Finding, Result, files};
 use xtask_tensor::is_truncated;
 
-use super::index::{DESCRIPTION_NAME, Index, IndexedFile, is_graph};
+use super::index::{Index, IndexedFile, is_description, is_graph};
 
 /// The reference model's `desc.json`.
 #[derive(Deserialize)]
@@ -20,6 +20,8 @@ pub struct Description {
     pub ofm_file: Vec<PathBuf>,
     #[serde(default)]
     pub expected_failure: bool,
+    /// The model's exit code, which says which kind of failure is expected.
+    pub expected_return_code: Option<i32>,
 }
 
 impl Description {
@@ -35,7 +37,7 @@ fn files_of(index: &Index) -> BTreeMap<PathBuf, &IndexedFile> {
 
 /// The descriptions of a tree, from its base.
 pub fn descriptions(index: &Index) -> Vec<PathBuf> {
-    files_of(index).into_keys().filter(|path| path.ends_with(DESCRIPTION_NAME)).collect()
+    files_of(index).into_keys().filter(|path| is_description(path)).collect()
 }
 
 /// How many of these descriptions name an output that is not stored.
@@ -74,7 +76,7 @@ pub fn verify(base: &Path, present: &Index, stored: Option<&Index>) -> Vec<Findi
             () if path.extension().is_some_and(|it| it == "npy") && is_truncated(&whole) => {
                 vec!["it is truncated".to_owned()]
             }
-            () if path.ends_with(DESCRIPTION_NAME) => {
+            () if is_description(path) => {
                 Description::read(&whole).map_or_else(|why| vec![why], |it| check_description(&it, &whole))
             }
             () => Vec::new(),
@@ -98,7 +100,13 @@ fn check_description(description: &Description, path: &Path) -> Vec<String> {
     {
         flaws.push("its lists of tensors and of files differ in length".to_owned());
     }
-    let inputs = || description.ifm_file.iter().chain([&description.tosa_file]);
+    for (name, file) in description.ifm_name.iter().zip(&description.ifm_file) {
+        if file.as_os_str().is_empty() {
+            flaws.push(format!("it names no file for the input `{name}`"));
+        }
+    }
+    let inputs =
+        || description.ifm_file.iter().filter(|file| !file.as_os_str().is_empty()).chain([&description.tosa_file]);
     let outside = inputs().chain(&description.ofm_file).filter(|file| !files::stays_inside(file));
     flaws.extend(outside.map(|file| format!("it names {}, which is outside its folder", file.display())));
     flaws.extend(
