@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use xtask_base::{Environment, Error, Exit, Result};
-use xtask_drivers::{DESCRIBE_COMMAND, describe_test_binary};
+use xtask_drivers::{DESCRIBE_COMMAND, LIST_CTEST_COMMAND, describe_test_binary, list_ctest_tests};
 use xtask_model::Project;
 use xtask_prepare::drive_cmake;
 use xtask_process::{WATCHDOG_COMMAND, watch_over_run};
@@ -101,6 +101,10 @@ fn dispatch(args: Vec<OsString>) -> Result<i32> {
     // lit calls this thousands of times, with flags in LLVM's syntax.
     if args.first().is_some_and(|command| command == "filecheck") {
         return commands::filecheck::run(args[1..].to_vec(), &Environment::capture(None)?).map(i32::from);
+    }
+    // It needs no manifest, and takes CTest's flags as they are.
+    if args.first().is_some_and(|command| command == LIST_CTEST_COMMAND) {
+        return list_ctest_tests(&args[1..]).map(|()| Exit::Success.into());
     }
     // A project's options are flags too, so its manifest is read before the command line is parsed.
     let environment = Environment::capture(flags::project_options::start_folder(&args).as_deref())?;

@@ -189,7 +189,7 @@ impl Driver for Cargo {
                 None => tests.push(native(prefix, &[], false)),
             }
         }
-        Ok(Listing { tests, inputs: Vec::new() })
+        Ok(Listing { tests, ..Listing::default() })
     }
 
     fn plan_test(&self, test: &NativeTest, setup: &Setup<'_>, process: &mut Process) -> Result<()> {

@@ -5,7 +5,8 @@ mod ctest;
 mod gtest;
 mod invocation;
 pub mod pytest;
+mod startup;
 
 pub use self::cargo::{CARGO, DESCRIBE_COMMAND, describe_test_binary};
-pub use self::ctest::CTEST;
+pub use self::ctest::{CTEST, LIST_CTEST_COMMAND, list_ctest_tests};
 pub use self::gtest::GTEST;

@@ -36,6 +36,8 @@ pub struct Process {
     pub required_files: Vec<PathBuf>,
     /// Why it cannot start at all.
     pub obstacle: Option<String>,
+    /// For a listing: the runner's flags and variables that we do not honour.
+    pub warnings: Vec<String>,
 }
 
 impl Process {
@@ -99,9 +101,10 @@ impl Fingerprint for Process {
             inputs,
             required_files,
             obstacle,
+            warnings,
         } = self;
         key.add(&[steps, is_script, env, unset, cwd, tmp, folders, files]);
-        key.add(&[timeout, stage, inputs, required_files, obstacle]);
+        key.add(&[timeout, stage, inputs, required_files, obstacle, warnings]);
     }
 }
 

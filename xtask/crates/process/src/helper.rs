@@ -6,7 +6,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::path::{Path, PathBuf};
-use std::process::ExitStatus;
+use std::process::{ExitStatus, Output};
 use std::time::{Duration, Instant};
 
 use xtask_base::{Environment, Error, IoContext, Result, shell_line};
@@ -150,14 +150,19 @@ fn stop_tree(child: &Child) {
     stop(&mut living, &[Signal::TERM]);
 }
 
-/// What a short program such as git prints on stdout. It also starts after an interrupt, for cleaning up.
+/// Runs a short program such as git to its end. It also starts after an interrupt, for cleaning up.
 ///
-/// The error is what it printed on stderr, or why it could not start.
+/// The error is why it could not start.
 #[expect(clippy::disallowed_methods, reason = "this is the one place")]
-pub fn read_output(program: &Path, arguments: &[impl AsRef<OsStr>]) -> Result<String, String> {
+pub fn output_of(program: &Path, arguments: &[impl AsRef<OsStr>], folder: &Path) -> Result<Output, String> {
     let shell = xshell::Shell::new().map_err(|error| error.to_string())?;
-    let output = shell.cmd(program).args(arguments).quiet().ignore_status().output();
-    let output = output.map_err(|error| error.to_string())?;
+    shell.change_dir(folder);
+    shell.cmd(program).args(arguments).quiet().ignore_status().output().map_err(|error| error.to_string())
+}
+
+/// What such a program prints on stdout. If it fails, the error is what it printed on stderr.
+pub fn read_output(program: &Path, arguments: &[impl AsRef<OsStr>]) -> Result<String, String> {
+    let output = output_of(program, arguments, Path::new("."))?;
     if !output.status.success() {
         let text = String::from_utf8_lossy(&output.stderr).into_owned();
         return Err(Captured { status: Some(output.status), text }.last_words());

@@ -16,7 +16,7 @@ pub mod tree;
 pub use self::capture::Echo;
 pub use self::end::End;
 pub use self::foreground::shell_code;
-pub use self::helper::{Helper, end_of_output, read_output};
+pub use self::helper::{Helper, end_of_output, output_of, read_output};
 pub use self::launcher::{Launch, Launcher};
 pub use self::orphans::{WATCHDOG_COMMAND, watch_over_run};
 pub use self::pipes::{enlarge_pipe, stdin_as_file, wait_readable};

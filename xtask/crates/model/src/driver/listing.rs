@@ -10,6 +10,9 @@ pub struct Listing {
     pub tests: Vec<NativeTest>,
     /// The files and folders that decide the listing. Without any, it is made anew for every run.
     pub inputs: Vec<PathBuf>,
+    /// What the suite asks of its runner and we do not honour.
+    #[serde(default)]
+    pub warnings: Vec<String>,
 }
 
 /// One test, as its own runner knows it.

@@ -9,7 +9,9 @@ use serde::{Deserialize, Serialize};
 use tempfile::TempPath;
 use xtask_base::files::{self, Lock};
 use xtask_base::stamps::{self, Moment, Stamps};
-use xtask_base::{Area, Environment, Error, Exit, IoContext, Progress, Result, WorkDir, fingerprint, workers};
+use xtask_base::{
+    Area, Diagnostic, Environment, Error, Exit, IoContext, Progress, Result, WorkDir, fingerprint, workers,
+};
 use xtask_model::{Breakage, Discoveries, Discovery, Listing, ListingJob, NativeTest, Process, Traces, report_path};
 use xtask_process::{End, interrupt};
 
@@ -219,6 +221,9 @@ impl<'e> Listings<'e> {
             }
             Err(reason) => return Ok(Discovery::Broken(Breakage { reason, log })),
         };
+        for warning in job.process.warnings.iter().chain(&listing.warnings) {
+            self.progress.report(&Diagnostic::warning(format!("{}: {warning}", job.id)));
+        }
         self.remember(job, key, listing, start).map(Discovery::Tests)
     }
 

@@ -1,0 +1,143 @@
+//! The process that lists a build tree's tests. It is ours rather than `ctest`, since one call may not be enough.
+
+use std::collections::HashMap;
+use std::ffi::OsString;
+use std::path::Path;
+
+use serde::Serialize;
+use xtask_base::{Error, IoContext, Result, files};
+use xtask_model::NativeTest;
+
+use super::args::Args;
+use super::probe::{self, Probe, ProbedTest};
+use super::program::Scripts;
+use super::shown::{ShownTest, show};
+use super::verdict::Rules;
+use super::{Detail, schedule, timeout, warnings};
+
+pub const LIST_CTEST_COMMAND: &str = "__list-ctest-tests";
+
+/// Is read back as a [`Listing`].
+#[derive(Serialize)]
+struct Report {
+    tests: Vec<NativeTest>,
+    inputs: [(); 0],
+    warnings: Vec<String>,
+}
+
+/// Runs in the build folder. `words` are the report's path, the `ctest` program, the configuration, and the flags.
+pub fn list_ctest_tests(words: &[OsString]) -> Result<()> {
+    let [report, ctest, configuration, flags @ ..] = words else {
+        return Err(Error::usage(format!("usage: {LIST_CTEST_COMMAND} REPORT CTEST CONFIGURATION [FLAG]...")));
+    };
+    let report = Path::new(report);
+    let flags: Vec<String> = flags.iter().map(|flag| flag.to_string_lossy().into_owned()).collect();
+    let build_dir = std::env::current_dir().cannot("find", Path::new("the build folder"))?;
+    let listed = Args::parse(&configuration.to_string_lossy(), &flags)
+        .and_then(|args| list(Path::new(ctest), &build_dir, &args, &report.with_extension("probe")));
+    let json = serde_json::to_vec(&listed).map_err(std::io::Error::from);
+    json.and_then(|json| std::fs::write(report, json)).cannot("write", report)
+}
+
+/// The error is the reason why the suite is broken.
+fn list(ctest: &Path, build_dir: &Path, args: &Args, scratch: &Path) -> Result<Report, String> {
+    let shown = show(ctest, build_dir, &args.for_listing)?;
+    let folder = files::resolve(build_dir, &args.test_dir);
+    let mut warnings = [args.warnings.clone(), warnings::about(&shown)].concat();
+    let mut probe = Probe::default();
+    if probe::is_needed(&folder, &shown.tests) {
+        match probe::run(ctest, &folder, &args.configuration, scratch) {
+            Ok(found) => probe = found,
+            Err(reason) => warnings.push(format!(
+                "CTestCustom, variables that test scripts set, and programs that tests build are not honoured: {reason}"
+            )),
+        }
+    }
+    warnings.append(&mut probe.warnings);
+    let timeout = timeout::run_wide(args, &folder);
+    let suite = Suite { folder: &folder, args, probe: &probe, timeout };
+    Ok(Report { tests: suite.native_tests(&shown.tests), inputs: [], warnings })
+}
+
+/// The second test of a name is `name#2`, unless another test is really called that.
+fn ids(tests: &[ShownTest], places: &HashMap<&str, Vec<usize>>) -> Vec<String> {
+    let mut ids: Vec<String> = tests.iter().map(|test| test.name.clone()).collect();
+    for (name, namesakes) in places {
+        let numbered = (2..).map(|number| format!("{name}#{number}")).filter(|id| !places.contains_key(id.as_str()));
+        for (place, id) in namesakes[1..].iter().zip(numbered) {
+            ids[*place] = id;
+        }
+    }
+    ids
+}
+
+/// What holds for all tests.
+struct Suite<'s> {
+    folder: &'s Path,
+    args: &'s Args,
+    probe: &'s Probe,
+    timeout: Option<f64>,
+}
+
+impl Suite<'_> {
+    fn native_tests(&self, tests: &[ShownTest]) -> Vec<NativeTest> {
+        // Tests of different folders may have one name.
+        let mut places: HashMap<&str, Vec<usize>> = HashMap::new();
+        for (index, test) in tests.iter().enumerate() {
+            places.entry(&test.name).or_default().push(index);
+        }
+        let ids = ids(tests, &places);
+        let schedules = schedule::schedules(tests, &ids, self.args);
+        let mut scripts = Scripts::default();
+        let mut native_tests = Vec::new();
+        for (index, (test, schedule)) in tests.iter().zip(schedules).enumerate() {
+            // When a filter left out some tests of this name, there is no telling which one this is.
+            let namesakes = &places[test.name.as_str()];
+            let probed = match self.probe.tests.get(&test.name) {
+                Some(all) if all.len() == namesakes.len() => all.get(namesakes.partition_point(|place| *place < index)),
+                _ => None,
+            };
+            let mut detail = self.detail(test, probed);
+            if !detail.is_program_missing {
+                scripts.add_shell(&mut detail.words);
+            }
+            native_tests.push(NativeTest {
+                id: ids[index].clone(),
+                marks: test.list("LABELS"),
+                skip: test.is_on("DISABLED").then(|| "DISABLED".to_owned()),
+                schedule,
+                detail: serde_json::json!(detail),
+                ..NativeTest::default()
+            });
+        }
+        native_tests
+    }
+
+    fn detail(&self, test: &ShownTest, probed: Option<&ProbedTest>) -> Detail {
+        let cwd = test.property("WORKING_DIRECTORY").as_str();
+        let timeout = test.property("TIMEOUT").as_f64().or_else(|| probed?.timeout);
+        let mut detail = Detail {
+            words: test.command.clone(),
+            cwd: self.folder.join(cwd.unwrap_or_default()),
+            configuration: self.args.configuration.clone(),
+            is_program_missing: test.command.is_empty(),
+            refusal: probed.and_then(|probed| probed.refusal.clone()),
+            environment: [&self.args.environment[..], &self.probe.environment, &test.list("ENVIRONMENT")].concat(),
+            modifications: test.list("ENVIRONMENT_MODIFICATION"),
+            required_files: test.list("REQUIRED_FILES"),
+            timeout: timeout.filter(|seconds| *seconds >= 0.0).or(self.timeout),
+            rules: Rules::of(test),
+        };
+        if let Some(probed) = probed {
+            // CTest looks for the program in the working folder, and that too may be another test's to make.
+            detail.is_program_missing |= !detail.cwd.is_dir();
+            if detail.is_program_missing {
+                detail.words = [probed.words.clone(), self.args.for_tests.clone()].concat();
+            }
+        }
+        if cwd.is_none() {
+            detail.refusal = Some("its WORKING_DIRECTORY is empty".to_owned());
+        }
+        detail
+    }
+}

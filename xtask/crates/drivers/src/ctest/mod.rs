@@ -1,0 +1,132 @@
+//! CTest's tests. `ctest` lists them; we start them directly, and judge them by its rules.
+//!
+//! The listing runs in a process of ours (`listing`), which leaves a [`Detail`] for each test.
+
+mod args;
+mod environment;
+mod listing;
+mod output;
+mod probe;
+mod program;
+mod regex;
+mod schedule;
+mod search;
+mod shown;
+mod timeout;
+mod verdict;
+mod warnings;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use xtask_base::{IoContext, Result};
+use xtask_check::CaseEnd;
+use xtask_model::{
+    Driver, DriverEntry, Fields, Kind, Listing, NativeTest, Node, Placeholder, Process, Setup, Traces, scaled_timeout,
+};
+use xtask_process::End;
+
+pub use self::listing::{LIST_CTEST_COMMAND, list_ctest_tests};
+use self::verdict::Rules;
+use crate::invocation::read_lossily;
+use crate::startup::failure_to_start;
+
+pub const CTEST: DriverEntry = DriverEntry { key: "ctest", own_keys: &[], config_files: &[], read };
+
+#[derive(Debug)]
+struct CTest;
+
+/// Naming a backend gets it built.
+fn read(node: &Node, fields: &mut Fields<'_, '_>) -> Result<Arc<dyn Driver>> {
+    fields.context.mention(Placeholder::new(Kind::Build, node.string("a backend's name")?), node.span.clone())?;
+    Ok(Arc::new(CTest))
+}
+
+/// How to start and judge one test. A large suite has thousands of these, so empty fields are not stored.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+struct Detail {
+    words: Vec<String>,
+    cwd: PathBuf,
+    configuration: String,
+    /// The program did not exist when the tests were listed. Another test may build it.
+    #[serde(skip_serializing_if = "is_default")]
+    is_program_missing: bool,
+    /// Why CTest would refuse to start it.
+    #[serde(skip_serializing_if = "is_default")]
+    refusal: Option<String>,
+    /// `NAME=value` sets a variable, and `NAME` unsets it.
+    #[serde(skip_serializing_if = "is_default")]
+    environment: Vec<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    modifications: Vec<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    required_files: Vec<String>,
+    /// In seconds. Zero means no limit.
+    #[serde(skip_serializing_if = "is_default")]
+    timeout: Option<f64>,
+    #[serde(skip_serializing_if = "is_default")]
+    rules: Rules,
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+impl Driver for CTest {
+    fn plan_listing(&self, setup: &Setup<'_>, process: &mut Process) -> Result<()> {
+        let (ctest, build_dir, configuration) = setup.facts.ctest(&setup.subjects[0])?;
+        let xtask = std::env::current_exe().cannot("find", Path::new("this program"))?;
+        let text = |path: &Path| path.display().to_string();
+        let mut words =
+            vec![text(&xtask), LIST_CTEST_COMMAND.to_owned(), text(setup.report), text(&ctest), configuration];
+        words.extend_from_slice(&setup.args);
+        process.steps = vec![words];
+        process.cwd = build_dir;
+        Ok(())
+    }
+
+    fn read_listing(&self, traces: &Traces<'_>) -> Result<Listing, String> {
+        let (0, Some(report)) = (traces.code, read_lossily(traces.report)) else {
+            return Err(format!("listing its tests failed with exit code {}", traces.code));
+        };
+        serde_json::from_str(&report).map_err(|error| format!("cannot read the list of tests: {error}"))?
+    }
+
+    fn plan_test(&self, test: &NativeTest, setup: &Setup<'_>, process: &mut Process) -> Result<()> {
+        let detail: Detail = test.detail();
+        process.steps = vec![detail.words.clone()];
+        process.cwd = detail.cwd.clone();
+        process.required_files = detail.required_files.iter().map(|file| detail.cwd.join(file)).collect();
+        if let Some(seconds) = detail.timeout
+            && !setup.has_timeout
+        {
+            let seconds = if seconds == 0.0 { f64::INFINITY } else { seconds };
+            process.timeout = scaled_timeout(seconds, setup.timeout_scale);
+        }
+        if detail.is_program_missing {
+            program::find_late(&detail, setup.environment(), process);
+        }
+        if let Err(reason) = environment::apply(&detail, setup.environment(), process) {
+            process.obstacle = Some(reason);
+        }
+        if detail.refusal.is_some() {
+            process.obstacle = detail.refusal;
+        }
+        Ok(())
+    }
+
+    fn judge(&self, test: &NativeTest, traces: &Traces<'_>) -> Result<CaseEnd> {
+        let detail: Detail = test.detail();
+        // Here we differ on purpose: CTest lets the loader's complaint satisfy WILL_FAIL or an expression.
+        match failure_to_start(&detail.words, traces) {
+            Some(reason) => Ok(CaseEnd::Process(End::NotStarted(reason))),
+            None => detail.rules.judge(traces),
+        }
+    }
+
+    fn lists_without_launcher(&self) -> bool {
+        true
+    }
+}

@@ -1,0 +1,64 @@
+//! Finds and starts a test's program as CTest does.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use xtask_base::{Environment, files, which};
+use xtask_model::Process;
+
+use super::Detail;
+
+/// Knows which programs are scripts without a `#!` line. CTest starts tests with `execvp`, which gives those to `sh`.
+#[derive(Default)]
+pub struct Scripts(HashMap<String, bool>);
+
+impl Scripts {
+    pub fn add_shell(&mut self, words: &mut Vec<String>) {
+        let Some(program) = words.first() else { return };
+        if *self.0.entry(program.clone()).or_insert_with(|| is_bare_script(Path::new(program))) {
+            words.insert(0, "/bin/sh".to_owned());
+        }
+    }
+}
+
+/// `execvp` gives a foreign binary to `sh` too. We do not, since the shell's failure could pass for the test's.
+fn is_bare_script(program: &Path) -> bool {
+    let mut start = Vec::new();
+    if !files::is_executable(program)
+        || File::open(program).and_then(|file| file.take(128).read_to_end(&mut start)).is_err()
+    {
+        return false;
+    }
+    let first_line = start.split(|byte| *byte == b'\n').next().unwrap_or_default();
+    !first_line.starts_with(b"#!") && !first_line.starts_with(b"\x7fELF") && !first_line.contains(&0)
+}
+
+/// Looks again for a program that was missing from the listing. A case is planned anew just before it starts.
+pub fn find_late(detail: &Detail, inherited: &Environment, process: &mut Process) {
+    let name = detail.words.first().map_or("", String::as_str);
+    // The test's own ENVIRONMENT has no say in this.
+    let search_path = process.env.get("PATH").map(AsRef::as_ref).or(inherited.raw("PATH")).unwrap_or_default();
+    let mut program = places(name, &detail.cwd, &detail.configuration).into_iter().find(|path| path.is_file());
+    if program.is_none() && !name.contains('/') {
+        program = which(name, search_path, &detail.cwd);
+    }
+    let Some(program) = program else {
+        let advice = "if `cmake_targets` is set, add the one that builds it";
+        let reason = format!("CTest cannot find its executable {name}");
+        process.obstacle = Some(format!("{}; {advice}", reason.trim_end()));
+        return;
+    };
+    let mut words = vec![program.display().to_string()];
+    words.extend(detail.words.iter().skip(1).cloned());
+    Scripts::default().add_shell(&mut words);
+    process.steps = vec![words];
+}
+
+/// Where CTest looks before it tries PATH.
+fn places(name: &str, cwd: &Path, configuration: &str) -> [PathBuf; 3] {
+    let (folder, file) = name.split_at(name.rfind('/').map_or(0, |slash| slash + 1));
+    [name.to_owned(), format!("{folder}{configuration}/{file}"), format!("{configuration}/{name}")]
+        .map(|path| cwd.join(path))
+}

@@ -1,0 +1,52 @@
+//! GoogleTest's flags and variables that cannot work when each test has a process of its own.
+
+use std::collections::BTreeMap;
+
+use xtask_base::Environment;
+use xtask_model::Process;
+
+/// With any of these inherited, a test could be left out.
+pub const DROPPED_VARIABLES: [&str; 5] =
+    ["GTEST_FILTER", "GTEST_TOTAL_SHARDS", "GTEST_SHARD_INDEX", "GTEST_REPEAT", "TESTBRIDGE_TEST_ONLY"];
+
+/// Each flag, its variables, and the flag of ours that does its job.
+const NOT_HONOURED: [(&str, &[&str], &str); 3] = [
+    ("--gtest_output", &["GTEST_OUTPUT", "XML_OUTPUT_FILE"], "--junit"),
+    ("--gtest_shuffle", &["GTEST_SHUFFLE"], "--shuffle"),
+    ("--gtest_fail_fast", &["GTEST_FAIL_FAST", "TESTBRIDGE_TEST_RUNNER_FAIL_FAST"], "--max-fail"),
+];
+
+/// `own` are the variables that the suite sets.
+pub fn warnings(args: &[String], own: &BTreeMap<String, String>, inherited: &Environment) -> Vec<String> {
+    let mut warnings = Vec::new();
+    for variable in DROPPED_VARIABLES {
+        if inherited.get(variable).is_some() && !own.contains_key(variable) {
+            warnings.push(format!("the inherited {variable} is not honoured; to apply it, set it in the test's `env`"));
+        }
+    }
+    for (flag, variables, ours) in NOT_HONOURED {
+        if args.iter().any(|arg| is_flag(arg, flag)) {
+            warnings.push(format!("GoogleTest's {flag} is not honoured; use xtask's {ours}"));
+        }
+        for variable in variables {
+            let value = own.get(*variable).map(String::as_str).or_else(|| inherited.get(variable));
+            if value.is_some_and(|value| value != "0") {
+                warnings.push(format!("{variable} is not honoured; use xtask's {ours}"));
+            }
+        }
+    }
+    warnings
+}
+
+/// The listing has applied the suite's shard. Applied again to a single test, it would leave nothing to run.
+pub fn remove_sharding(process: &mut Process) {
+    process.env.remove("GTEST_TOTAL_SHARDS");
+    process.env.remove("GTEST_SHARD_INDEX");
+    for words in &mut process.steps {
+        words.retain(|word| !is_flag(word, "--gtest_total_shards") && !is_flag(word, "--gtest_shard_index"));
+    }
+}
+
+fn is_flag(word: &str, flag: &str) -> bool {
+    word.split('=').next() == Some(flag)
+}

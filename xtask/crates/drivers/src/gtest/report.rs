@@ -1,0 +1,179 @@
+//! Reads the JSON report of GoogleTest 1.8.1 and later.
+//!
+//! `RecordProperty` writes a test's own keys among GoogleTest's, unescaped, and most names are allowed. What tells them
+//! apart is that a property is always a string, and always follows the strings that GoogleTest wrote.
+
+use std::fmt;
+
+use serde::Deserialize;
+use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
+use serde_json::value::RawValue;
+use xtask_base::Result;
+
+pub struct ReportedTest {
+    pub suite: String,
+    pub name: String,
+    pub value_param: Option<String>,
+    pub type_param: Option<String>,
+    pub outcome: Outcome,
+    /// The first one.
+    pub failure: Option<String>,
+}
+
+/// What became of a test, apart from its failures.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Outcome {
+    Listed,
+    Completed,
+    Skipped,
+    Disabled,
+}
+
+impl ReportedTest {
+    pub fn id(&self) -> String {
+        format!("{}.{}", self.suite, self.name)
+    }
+}
+
+pub fn parse(text: &str) -> Result<Vec<ReportedTest>, String> {
+    let tests = read_tests(text).or_else(|_| read_tests(&without_broken_properties(text)));
+    tests.map_err(|error| format!("cannot read GoogleTest's report: {error}"))
+}
+
+fn read_tests(text: &str) -> serde_json::Result<Vec<ReportedTest>> {
+    let run: Object<'_> = serde_json::from_str(text)?;
+    let run_start = run.string("timestamp");
+    let mut tests = Vec::new();
+    for suite in run.objects("testsuites")? {
+        let suite_name = suite.string("name").unwrap_or_default();
+        for mut test in suite.objects("testsuite")? {
+            let failure = test.objects("failures")?.first().map(|first| first.string("failure").unwrap_or_default());
+            test.remove_properties();
+            tests.push(ReportedTest {
+                suite: suite_name.clone(),
+                name: test.string("name").unwrap_or_default(),
+                value_param: test.string("value_param"),
+                type_param: test.string("type_param"),
+                outcome: outcome(&test, run_start.as_deref()),
+                failure,
+            });
+        }
+    }
+    Ok(tests)
+}
+
+/// Version 1.8.1 has only `status`.
+fn outcome(test: &Object<'_>, run_start: Option<&str>) -> Outcome {
+    match (test.string("status").as_deref(), test.string("result").as_deref()) {
+        (Some("NOTRUN"), _) | (_, Some("SUPPRESSED")) => Outcome::Disabled,
+        (_, Some("SKIPPED")) => Outcome::Skipped,
+        _ if never_began(test, run_start) => Outcome::Skipped,
+        (Some("RUN"), None) | (_, Some("COMPLETED")) => Outcome::Completed,
+        _ => Outcome::Listed,
+    }
+}
+
+/// After `GTEST_SKIP` in a global environment every test is reported as completed, but its start time is still zero.
+/// That is printed in local time, and a board's clock may really say 1970, hence the comparison with the run's start.
+fn never_began(test: &Object<'_>, run_start: Option<&str>) -> bool {
+    let (Some(start), Some(run_start)) = (test.string("timestamp"), run_start) else { return false };
+    start.as_str() < "1970-01-02" && start.as_str() < run_start
+}
+
+/// A property whose key holds a quote, a backslash or a newline is not JSON. Its line is blanked.
+fn without_broken_properties(text: &str) -> String {
+    let mut repaired = String::new();
+    for line in text.lines() {
+        let content = line.trim().trim_end_matches(',');
+        let is_structure = ["{", "}", "]"].contains(&content) || content.ends_with("\": [");
+        if is_structure || serde_json::from_str::<IgnoredAny>(&format!("{{{content}}}")).is_ok() {
+            repaired += line;
+        } else if content.contains("\": ") {
+            repaired += if line.ends_with(',') { "\"\": 0," } else { "\"\": 0" };
+        }
+        repaired.push('\n');
+    }
+    repaired
+}
+
+/// A JSON object in written order, with its repeated keys.
+struct Object<'t>(Vec<(String, &'t RawValue)>);
+
+impl<'t> Object<'t> {
+    fn string(&self, key: &str) -> Option<String> {
+        let (_, value) = self.0.iter().find(|(name, _)| name == key)?;
+        serde_json::from_str(value.get()).ok().map(restore_utf8)
+    }
+
+    fn objects(&self, key: &str) -> serde_json::Result<Vec<Object<'t>>> {
+        match self.0.iter().find(|(name, value)| name == key && value.get().starts_with('[')) {
+            Some((_, value)) => serde_json::from_str(value.get()),
+            None => Ok(Vec::new()),
+        }
+    }
+
+    /// `classname` is the last of a test's own strings.
+    fn remove_properties(&mut self) {
+        if let Some(last) = self.0.iter().position(|(name, _)| name == "classname") {
+            self.0.truncate(last);
+        }
+    }
+}
+
+/// Where `char` is signed, GoogleTest escapes each byte of UTF-8 as if it were a character.
+fn restore_utf8(text: String) -> String {
+    let bytes: Option<Vec<u8>> = text.chars().map(|c| u8::try_from(c).ok()).collect();
+    bytes.and_then(|bytes| String::from_utf8(bytes).ok()).unwrap_or(text)
+}
+
+impl<'t> Deserialize<'t> for Object<'t> {
+    fn deserialize<D: Deserializer<'t>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Object(Vec::new()))
+    }
+}
+
+impl<'t> Visitor<'t> for Object<'t> {
+    type Value = Self;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("an object")
+    }
+
+    fn visit_map<M: MapAccess<'t>>(mut self, mut map: M) -> Result<Self, M::Error> {
+        while let Some(entry) = map.next_entry()? {
+            self.0.push(entry);
+        }
+        Ok(self)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn outcome_of(run_start: &str, fields: &str) -> Outcome {
+        let test = format!(r#"{{"name": "T", {fields}}}"#);
+        let text = format!(r#"{{"timestamp": "{run_start}", "testsuites": [{{"name": "S", "testsuite": [{test}]}}]}}"#);
+        parse(&text).unwrap()[0].outcome
+    }
+
+    #[test]
+    fn version_1_8_1_is_judged_by_status_whatever_a_test_records() {
+        let now = "2024-05-01T10:00:00Z";
+        let recorded = r#""classname": "S", "result": "SKIPPED", "timestamp": "0", "failures": "3""#;
+        assert_eq!(outcome_of(now, &format!(r#""status": "RUN", {recorded}"#)), Outcome::Completed);
+        assert_eq!(
+            outcome_of(now, r#""status": "NOTRUN", "classname": "S", "result": "COMPLETED""#),
+            Outcome::Disabled
+        );
+        assert_eq!(outcome_of(now, r#""file": "a.cc", "line": 3"#), Outcome::Listed);
+    }
+
+    #[test]
+    fn a_start_time_of_zero_is_a_skip_but_an_unset_clock_is_not() {
+        let started = |time: &str| format!(r#""status": "RUN", "result": "COMPLETED", "timestamp": "{time}""#);
+        assert_eq!(outcome_of("2024-05-01T10:00:00Z", &started("1969-12-31T16:00:00Z")), Outcome::Skipped);
+        assert_eq!(outcome_of("1970-01-01T00:03:00Z", &started("1970-01-01T00:00:00Z")), Outcome::Skipped);
+        assert_eq!(outcome_of("1970-01-01T00:03:00Z", &started("1970-01-01T00:03:00Z")), Outcome::Completed);
+    }
+}
