@@ -41,5 +41,6 @@ mod selection;
 mod setup;
 mod shards;
 mod stored_formats;
+mod structure;
 mod tools;
 mod variants;

@@ -30,6 +30,14 @@ pub struct Suites {
     pub warnings: Vec<Diagnostic>,
 }
 
+impl Suites {
+    pub fn parse(files: &[Span], root: &Path, manifest: &Manifest, drivers: Drivers) -> Result<Suites> {
+        let mut context = Context::new(&manifest.names);
+        let suites = files.iter().map(|file| Suite::parse(file, root, &mut context, drivers)).collect::<Result<_>>()?;
+        Ok(Suites { suites, conditions: context.conditions, warnings: context.warnings })
+    }
+}
+
 impl Project {
     /// Loads the nearest manifest at or above the caller's folder, if there is one.
     pub fn find(environment: &Environment) -> Result<Option<Project>> {
@@ -45,7 +53,7 @@ impl Project {
         let default = Spanned { value: DEFAULT_SUITES.to_owned(), span: Span::of("", "") };
         let patterns = self.manifest.suites.as_ref().map_or(Ok(vec![&default]), |patterns| patterns.active(judge))?;
         let mut paths = BTreeSet::new();
-        let mut context = Context::new(&self.manifest.names);
+        let mut warnings = Vec::new();
         for pattern in &patterns {
             let is_ours_or_git = |folder: &Path| folder == self.work.root() || folder.ends_with(".git");
             let found =
@@ -53,7 +61,7 @@ impl Project {
             if found.is_empty() && !files::is_glob(pattern) && patterns.len() > 1 {
                 return Err(pattern.span.error(format!("the suite {pattern} does not exist")));
             } else if found.is_empty() {
-                context.warnings.push(pattern.span.warning(format!("no suite matches {pattern}")));
+                warnings.push(pattern.span.warning(format!("no suite matches {pattern}")));
             }
             paths.extend(found);
         }
@@ -63,10 +71,9 @@ impl Project {
                 format!("there is no suite: nothing in {} matches {}", self.root.display(), patterns.join(" or "));
             return Err(Error::new(Exit::NoCases, message).help("write one, or set `suites` in xtask.toml"));
         }
-        let suites = paths
-            .iter()
-            .map(|path| Suite::parse(&Span::read(path)?, &self.root, &mut context, drivers))
-            .collect::<Result<_>>()?;
-        Ok(Suites { suites, conditions: context.conditions, warnings: context.warnings })
+        let texts = paths.iter().map(|path| Span::read(path)).collect::<Result<Vec<_>>>()?;
+        let mut suites = Suites::parse(&texts, &self.root, &self.manifest, drivers)?;
+        suites.warnings.splice(..0, warnings);
+        Ok(suites)
     }
 }

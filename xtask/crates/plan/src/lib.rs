@@ -3,6 +3,8 @@
 mod conditions;
 mod planner;
 mod select;
+#[cfg(test)]
+mod tests;
 
 pub use self::conditions::{Evaluator, ManifestScope, not_about_a_case};
 pub use self::planner::{PlanSettings, Planner, plan_command, plan_tasks};

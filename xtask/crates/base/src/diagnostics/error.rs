@@ -11,8 +11,10 @@ use super::span::Span;
 /// What people type to start this tool, for hints. An installed binary has no `cargo xtask` alias.
 pub fn program() -> &'static str {
     static PROGRAM: LazyLock<String> = LazyLock::new(|| {
-        let typed = std::env::args_os().next().and_then(|typed| typed.into_string().ok());
-        typed.filter(|typed| !typed.contains('/')).unwrap_or_else(|| "cargo xtask".to_owned())
+        let typed = std::env::args_os().next().unwrap_or_default().to_string_lossy().into_owned();
+        // The alias starts it by its path, and so does whoever has it in a venv. Only cargo sets this variable.
+        let is_alias = typed.contains('/') && std::env::var_os("CARGO").is_some();
+        if is_alias || typed.is_empty() { "cargo xtask".to_owned() } else { typed }
     });
     &PROGRAM
 }

@@ -1,0 +1,5 @@
+//! Selection and planning on a made-up machine: no file is read, and no process starts.
+
+mod planning;
+mod selection;
+mod world;
