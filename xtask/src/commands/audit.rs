@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use xtask_audit::{Audit, demangle};
 use xtask_base::{Exit, Result, printable};
+use xtask_drivers::pytest::command;
 use xtask_model::Versioned;
 use xtask_report::{console, print_findings};
 

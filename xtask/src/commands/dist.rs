@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use xtask_base::{Area, Diagnostic, Error, Exit, IoContext, Result, files};
 use xtask_dist::{Bundle, Draft, Packer, Revision, SUMS_NAME, compare_with_baseline, sums_line};
+use xtask_drivers::pytest::command;
 use xtask_model::{Backend, BuildStatus, Project};
 use xtask_prepare::{Builds, Host, Locator, WorkLog};
 use xtask_process::interrupt;

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use xtask_base::files::{self, Walk};
 use xtask_base::{Diagnostic, env_name};
-use xtask_drivers::pytest::{self, has_test_name};
+use xtask_drivers::pytest::{self, PytestConfig, TestFile};
 
 use super::PYTEST_SDK;
 use super::cmake::CmakeFile;
@@ -48,6 +48,8 @@ impl Survey {
     pub fn of(root: &Path) -> Survey {
         let mut survey = Survey::default();
         let (mut test_files, mut foreign) = (Vec::new(), Vec::new());
+        // Outer ones come before those inside them.
+        let mut configs = vec![PytestConfig::with_defaults(root)];
         // A folder's CMakeLists.txt comes first, so that all else in it is known to be part of that project.
         let walk =
             Walk::new(root).last(|entry| entry.file_name() != LISTS).without_hidden().without_folders(|folder| {
@@ -60,7 +62,8 @@ impl Survey {
             });
         for entry in walk.entries() {
             match entry {
-                Ok(entry) if entry.path().is_file() => survey.read_file(root, entry.path(), &mut test_files),
+                Ok(entry) if entry.file_type().is_dir() => configs.extend(survey.read_config(entry.path())),
+                Ok(entry) if entry.path().is_file() => survey.read_file(root, entry.path(), &configs, &mut test_files),
                 Ok(_) => {}
                 Err(error) => survey.warnings.push(Diagnostic::warning(format!("left out: {error}"))),
             }
@@ -81,23 +84,38 @@ impl Survey {
         !self.pytest.is_empty() || self.projects.iter().any(CmakeProject::uses_ctest)
     }
 
-    fn read_file(&mut self, root: &Path, file: &Path, test_files: &mut Vec<PathBuf>) {
-        let (path, name) = (file.strip_prefix(root).unwrap_or(file), file.file_name().unwrap_or_default());
-        let name = name.to_string_lossy();
-        let is_cmake = name == LISTS || name.ends_with(".cmake");
-        if !is_cmake && !has_test_name(&name) {
-            return;
+    fn read_config(&mut self, folder: &Path) -> Option<PytestConfig> {
+        PytestConfig::read(folder).unwrap_or_else(|why| {
+            self.warnings.push(Diagnostic::warning(format!("left out {why}")));
+            None
+        })
+    }
+
+    fn read_file(&mut self, root: &Path, file: &Path, configs: &[PytestConfig], test_files: &mut Vec<TestFile>) {
+        let path = file.strip_prefix(root).unwrap_or(file);
+        let extension = file.extension().unwrap_or_default();
+        if path.ends_with(LISTS) || extension == "cmake" {
+            if let Some(text) = self.read_text(file, path) {
+                self.read_cmake(root, path, &CmakeFile::parse(&text));
+            }
+        } else if extension == "py"
+            && let Some(config) = configs.iter().rfind(|config| file.starts_with(&config.folder))
+            && config.names_tests(file)
+            && let Some(start) = config.start_for(file)
+            && self.read_text(file, path).is_some_and(|text| pytest::defines_tests(&text, config))
+        {
+            test_files.push(TestFile::new(path, start.strip_prefix(root).unwrap_or(Path::new(""))));
         }
-        let text = match (path.to_str(), std::fs::read(file)) {
-            (Some(_), Ok(bytes)) => Ok(String::from_utf8_lossy(&bytes).into_owned()),
-            (None, _) => Err("TOML cannot hold a path that is not UTF-8".to_owned()),
-            (_, Err(error)) => Err(error.to_string()),
+    }
+
+    fn read_text(&mut self, file: &Path, path: &Path) -> Option<String> {
+        let why = match (path.to_str(), std::fs::read(file)) {
+            (Some(_), Ok(bytes)) => return Some(String::from_utf8_lossy(&bytes).into_owned()),
+            (None, _) => "TOML cannot hold a path that is not UTF-8".to_owned(),
+            (_, Err(error)) => error.to_string(),
         };
-        match text {
-            Ok(text) if is_cmake => self.read_cmake(root, path, &CmakeFile::parse(&text)),
-            Ok(text) => test_files.extend(pytest::defines_tests(&text).then(|| path.to_owned())),
-            Err(why) => self.warnings.push(Diagnostic::warning(format!("left out {}: {why}", path.display()))),
-        }
+        self.warnings.push(Diagnostic::warning(format!("left out {}: {why}", path.display())));
+        None
     }
 
     fn read_cmake(&mut self, root: &Path, path: &Path, file: &CmakeFile) {

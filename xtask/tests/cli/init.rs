@@ -89,3 +89,30 @@ fn nothing_is_overwritten() {
     sandbox.write("tests", "a file").run("init").exits(2).says("cannot create the folder");
     assert!(!sandbox.path("xtask.toml").exists());
 }
+
+#[test]
+fn pytests_configuration_says_which_files_are_tests() {
+    let all =
+        ["build/test_b.py", "checks/check_a.py", "pkg/test_pass.py", "tests/slow/test_a.py", "tests/unit/test_a.py"];
+    for (file, settings, expected) in [
+        ("setup.cfg", "[other]\ntestpaths = pkg", "pkg tests"),
+        ("pyproject.toml", "[tool.pytest.ini_options]\npython_files = ['tests/*/test_*.py']", "tests"),
+        ("pyproject.toml", "[tool.pytest]\ntestpaths = ['./tests/u*', 'build/']", "build tests/unit"),
+        ("pytest.toml", "[pytest]\ntestpaths = ['absent']\nnorecursedirs = ['tests']", "build pkg"),
+        ("pytest.ini", "[pytest]\npython_files =\n  # ours\n  check_*.py\npython_functions = check", "checks"),
+        ("tox.ini", "[tox]\n[pytest]\naddopts = -q --ignore pkg\n[other]\ntestpaths = pkg", "tests"),
+        ("setup.cfg", "[tool:pytest]\naddopts = --ignore-glob=tests/*", "pkg"),
+        ("checks/pytest.ini", "[pytest]\npython_files = check_*.py", "checks pkg tests"),
+        ("pyproject.toml", "[broken", "pkg tests"),
+    ] {
+        let sandbox = Sandbox::empty();
+        for path in all {
+            sandbox.write(path, "def test_a(): pass\ndef check_a(): pass");
+        }
+        sandbox.write("passes/test_lowering.py", "class TestLoweringPass:\n    pass").write(file, settings);
+        let outcome = run(&sandbox, "init");
+        let found = outcome.exits(0).stderr.lines().filter_map(|line| line.strip_suffix(": pytest tests"));
+        let found: Vec<&str> = found.map(|line| line.trim_start().trim_start_matches("Found ")).collect();
+        assert_eq!(found.join(" "), expected, "{settings}");
+    }
+}

@@ -1,19 +1,23 @@
 //! Existing pytest suites, under the real pytest.
 
 use crate::sandbox::{Sandbox, is_running};
-use crate::tools::python_with_pytest;
+use crate::tools::{python_with_pytest, python_with_pytest_forked};
 
-const ISOLATIONS: [&str; 3] = ["session", "fork", "process"];
+pub const ISOLATIONS: [&str; 3] = ["session", "fork", "process"];
 
 /// `keys` continue the `[[test]]` that drives `tests/test_a.py`.
 pub fn project(manifest: &str, keys: &str, source: &str) -> Sandbox {
-    let suite = format!("[[test]]\nname = 'py'\npytest = '.'\npython = '{}'\n{keys}", python_with_pytest());
+    project_for(python_with_pytest(), manifest, keys, source)
+}
+
+fn project_for(python: &str, manifest: &str, keys: &str, source: &str) -> Sandbox {
+    let suite = format!("[[test]]\nname = 'py'\npytest = '.'\npython = '{python}'\n{keys}");
     let sandbox = Sandbox::project(manifest, &suite);
     sandbox.write("tests/test_a.py", format!("import ctypes, os, pytest, random, subprocess, sys, time\n{source}"));
     sandbox
 }
 
-fn id(test: &str) -> String {
+pub fn id(test: &str) -> String {
     format!("py::test_a.py::{test}")
 }
 
@@ -415,4 +419,29 @@ fn a_staged_suite_keeps_its_surroundings() {
     std::os::unix::fs::symlink("../shared", sandbox.path("tests/resources")).unwrap();
     sandbox.run("test").exits(0).says("2 passed");
     assert!(!sandbox.path("shared/lib.so").exists());
+}
+
+#[test]
+fn what_a_test_prints_under_pytest_forked_is_in_its_log() {
+    let source = r#"
+import warnings
+@pytest.fixture
+def device(): print("set up"); yield; print("torn down")
+@pytest.mark.forked
+def test_loud(device):
+    print("to stderr", file=sys.stderr)
+    ctypes.CDLL(None).printf(b"from C\n")
+    warnings.warn("falling back")
+@pytest.mark.forked
+def test_crash(): print("last words"); ctypes.string_at(0)
+"#;
+    for isolation in ISOLATIONS {
+        let keys = format!("isolation = '{isolation}'");
+        let outcome = project_for(python_with_pytest_forked(), "", &keys, source).run("test --json");
+        outcome.has(&["py::test_a.py::test_loud passed", "py::test_a.py::test_crash failed"]);
+        let log = outcome.log(&id("test_loud"));
+        assert!(log.starts_with("set up\nto stderr\nfrom C\n") && log.ends_with("torn down\n"), "{log}");
+        assert!(log.contains("UserWarning: falling back"), "{log}");
+        assert_eq!(outcome.log(&id("test_crash")).matches("last words").count(), 1);
+    }
 }

@@ -58,17 +58,23 @@ pub fn starts(sandbox: &Sandbox, name: &str) -> usize {
     sandbox.read(format!(".{name}.starts")).lines().count()
 }
 
-/// An interpreter that has pytest, two of its plugins and NumPy, in a venv that `setup` makes once.
+/// An interpreter that has pytest, two of its plugins and NumPy.
 pub fn python_with_pytest() -> &'static str {
     static PYTHON: OnceLock<String> = OnceLock::new();
-    PYTHON.get_or_init(|| {
-        let work = Path::new(env!("CARGO_TARGET_TMPDIR")).join("pytest");
-        let sandbox = Sandbox::project(
-            "sdk.pytest.pip = ['pytest==9.2.0', 'pytest-cov==7.1.0', 'pytest-xdist==3.9.0', 'numpy==2.4.6']",
-            "",
-        );
-        let variables = [("XTASK_OUT_DIR", work.to_str().unwrap())];
-        sandbox.run_with("setup pytest", &variables).exits(0);
-        format!("{}/bin/python", sandbox.run_with("locate pytest", &variables).exits(0).stdout.trim())
-    })
+    PYTHON.get_or_init(|| venv("pytest", "'pytest==9.2.0', 'pytest-cov==7.1.0', 'pytest-xdist==3.9.0', 'numpy==2.4.6'"))
+}
+
+/// An interpreter that has pytest-forked, and the older pytest that it needs.
+pub fn python_with_pytest_forked() -> &'static str {
+    static PYTHON: OnceLock<String> = OnceLock::new();
+    PYTHON.get_or_init(|| venv("pytest-forked", "'pytest==8.4.2', 'pytest-forked==1.7.5'"))
+}
+
+/// The interpreter of a venv that `setup` makes once.
+fn venv(name: &str, packages: &str) -> String {
+    let work = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
+    let sandbox = Sandbox::project(&format!("sdk.pytest.pip = [{packages}]"), "");
+    let variables = [("XTASK_OUT_DIR", work.to_str().unwrap())];
+    sandbox.run_with("setup pytest", &variables).exits(0);
+    format!("{}/bin/python", sandbox.run_with("locate pytest", &variables).exits(0).stdout.trim())
 }

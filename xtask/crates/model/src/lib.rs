@@ -17,7 +17,7 @@ mod syntax;
 
 pub use self::artifact::{Artifact, ArtifactKind};
 pub use self::builder::{BuildJob, BuildOutcome, BuildStatus, Builder, Variant, tree_in};
-pub use self::case::{Case, CaseId, Origin, Skip, Tier, sort_by_tier};
+pub use self::case::{Case, CaseId, Group, Origin, Skip, Tier, sort_by_tier};
 pub use self::collate::{BASE_VARIABLE, TestName};
 pub use self::driver::{
     Answer, Breakage, Discoveries, Discovery, Driver, DriverEntry, Drivers, Isolation, Listing, NativeTest, Schedule,

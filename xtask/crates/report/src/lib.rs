@@ -10,6 +10,7 @@ pub mod html;
 mod input_dump;
 pub mod junit;
 mod listing;
+mod python_stack;
 mod recorder;
 mod terminal;
 

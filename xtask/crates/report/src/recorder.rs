@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use xtask_base::{Result, Severity, shell_line};
-use xtask_check::{Status, Verdict, last_lines};
+use xtask_check::{Status, Verdict};
 use xtask_model::{
     Case, Document, Event, Finished, Placement, RESULTS_FORMAT, Record, Repeat, Results, RunStore, Summary,
 };
@@ -13,6 +13,7 @@ use xtask_process::interrupt;
 use crate::console;
 use crate::dump::Dump;
 use crate::listing::describe_deselected;
+use crate::python_stack::log_tail;
 use crate::terminal::{Terminal, last_line};
 
 /// Of a failed case's log.
@@ -105,7 +106,7 @@ impl<'r, 'p> Recorder<'r, 'p> {
                 .log
                 .iter()
                 .filter(|_| outcome.verdict.status.is_failure())
-                .flat_map(|log| last_lines(log, LINES_KEPT))
+                .flat_map(|log| log_tail(log, LINES_KEPT))
                 .collect(),
             log: outcome.log,
             dir,

@@ -1,14 +1,18 @@
-//! The real pytest, with the plugin of `pytest_plugin.py`.
+//! The real pytest, with the plugins of `xtask_pytest`.
 
+mod command;
+mod config;
+mod listing;
+mod plugin;
 mod session;
 mod survey;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use serde::Deserialize;
+use serde_json::json;
 use xtask_base::files::{self, Walk};
-use xtask_base::{Area, Result, WorkDir, shell_line};
+use xtask_base::{Result, WorkDir};
 use xtask_check::{CaseEnd, Status};
 use xtask_model::{
     Driver, DriverEntry, Fields, Isolation, Kind, Listing, NativeTest, Node, Placeholder, Process, Server, Session,
@@ -16,12 +20,13 @@ use xtask_model::{
 };
 use xtask_process::{End, Supervisor};
 
+pub use self::command::command;
+pub use self::config::PytestConfig;
+use self::plugin::install_plugin;
 use self::session::PytestSession;
-pub use self::survey::{defines_tests, groups};
-use crate::invocation::read_lossily;
+pub use self::survey::{TestFile, defines_tests, groups};
 
-const PLUGIN: &str = include_str!("pytest_plugin.py");
-/// Names the one test to run, when nobody sends commands: under `--debug`.
+/// Names the one test to run and its file, when nobody sends commands: under `--debug`.
 const TEST_VARIABLE: &str = "XTASK_PYTEST_TEST";
 const LISTING_VARIABLE: &str = "XTASK_PYTEST_LISTING";
 
@@ -55,20 +60,7 @@ fn read(_: &Node, fields: &mut Fields<'_, '_>) -> Result<Arc<dyn Driver>> {
     }))
 }
 
-#[derive(Deserialize)]
-struct Collected {
-    #[serde(flatten)]
-    listing: Listing,
-    errors: Vec<String>,
-}
-
-/// Named by its contents, so that two releases can share a work folder.
-fn plugin_path(work: &WorkDir) -> PathBuf {
-    static HASH: std::sync::OnceLock<String> = std::sync::OnceLock::new();
-    work.path(Area::Pytest).join(HASH.get_or_init(|| files::short_hash(PLUGIN))).join("xtask_pytest.py")
-}
-
-pub fn has_test_name(file_name: &str) -> bool {
+fn has_test_name(file_name: &str) -> bool {
     file_name.strip_suffix(".py").is_some_and(|stem| stem.starts_with("test_") || stem.ends_with("_test"))
 }
 
@@ -89,37 +81,9 @@ impl Pytest {
     }
 }
 
-fn command(python: String, setup: &Setup<'_>, process: &mut Process) {
-    let environment = setup.environment();
-    // Old suites call `python` and `pytest` by their bare names.
-    if let Some(folder) = Path::new(&python).parent().filter(|folder| folder.is_absolute()) {
-        process.prepend_to("PATH", &[folder.to_owned()], environment);
-    }
-    let mut words = vec![python, plugin_path(setup.work).display().to_string()];
-    words.extend(setup.subjects.iter().map(|path| files::resolve(setup.folder, path).display().to_string()));
-    process.steps = vec![[words, setup.args.clone()].concat()];
-
-    // These reach a nested pytest too, which must leave the sources as clean as this one does.
-    let cache = shell_line(&["-o", &format!("cache_dir={}", setup.work.path(Area::Pytest).join("cache").display())]);
-    let options = process.env.get("PYTEST_ADDOPTS").map(String::as_str).or_else(|| environment.get("PYTEST_ADDOPTS"));
-    process.env.insert("PYTEST_ADDOPTS".to_owned(), format!("{cache} {}", options.unwrap_or_default()));
-    // Ids that come from a set must be the same in every process.
-    let defaults = [
-        ("PYTHONDONTWRITEBYTECODE", "1".to_owned()),
-        ("PYTHONUNBUFFERED", "1".to_owned()),
-        ("PYTHONHASHSEED", (setup.seed as u32).to_string()),
-    ];
-    for (name, value) in
-        defaults.into_iter().filter(|(name, _)| environment.get(name).is_none_or(|value| value == "random"))
-    {
-        process.env.entry(name.to_owned()).or_insert(value);
-    }
-    process.unset.push("PYTEST_CURRENT_TEST".to_owned());
-}
-
 impl Driver for Pytest {
     fn install(&self, work: &WorkDir) -> Result<()> {
-        files::write_if_changed(&plugin_path(work), PLUGIN)
+        install_plugin(work)
     }
 
     fn server(&self) -> Option<&dyn Server> {
@@ -144,18 +108,18 @@ impl Driver for Pytest {
     }
 
     fn read_listing(&self, traces: &Traces<'_>) -> Result<Listing, String> {
-        let collected = read_lossily(traces.report).and_then(|text| serde_json::from_str::<Collected>(&text).ok());
-        match collected
-            .ok_or_else(|| format!("pytest exited with {} before it had collected the tests", traces.code))?
-        {
-            Collected { listing, errors } if errors.is_empty() => Ok(listing),
-            Collected { errors, .. } => Err(format!("pytest could not collect the tests\n{}", errors.join("\n"))),
-        }
+        listing::read_listing(traces)
+    }
+
+    fn prepare_to_list_again(&self, end: &End, log: &Path, report: &Path) -> Result<bool> {
+        listing::prepare_to_list_again(end, log, report)
     }
 
     fn plan_test(&self, test: &NativeTest, setup: &Setup<'_>, process: &mut Process) -> Result<()> {
         command(self.python(setup)?, setup, process);
-        process.env.insert(TEST_VARIABLE.to_owned(), test.id.clone());
+        let file = Path::new(test.file.as_deref().unwrap_or_default());
+        let file = process.stage.as_ref().map_or(file.to_owned(), |stage| stage.mirror_of(file));
+        process.env.insert(TEST_VARIABLE.to_owned(), json!([test.id, file.to_string_lossy()]).to_string());
         Ok(())
     }
 

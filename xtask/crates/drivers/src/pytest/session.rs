@@ -1,4 +1,4 @@
-//! One pytest process that has collected its tests, and the conversation with `pytest_plugin.py` in it.
+//! One pytest process that has collected its tests, and the conversation with `xtask_pytest` in it.
 
 use std::collections::BTreeMap;
 use std::io::{ErrorKind, Read, Write};
@@ -23,6 +23,8 @@ struct Message {
     reason: String,
     /// Whether the verdict on a forked test is followed by word of its process's end.
     was_forked: bool,
+    /// The test's set-up is over, and its verdict is yet to come.
+    is_calling: bool,
     child: Option<i32>,
     wait_status: i32,
 }
@@ -112,7 +114,7 @@ impl Session for PytestSession {
         self.send(&json!({ "test": test, "next": next, "isolation": self.isolation, "env": env, "cwd": cwd }), timeout);
         let deadline = Instant::now() + timeout;
         supervisor.asks_first = true;
-        let mut reported = None;
+        let (mut reported, mut was_called) = (None, false);
         loop {
             let message = match self.receive(supervisor, deadline, timeout)? {
                 Ok(message) => message,
@@ -121,9 +123,14 @@ impl Session for PytestSession {
                         end: CaseEnd::Process(end),
                         leftovers: supervisor.finish()?,
                         can_go_on: false,
+                        was_called,
                     });
                 }
             };
+            if message.is_calling {
+                was_called = true;
+                continue;
+            }
             if let Some(status) = message.status {
                 reported = Some(CaseEnd::Reported(status, message.reason));
             }
@@ -132,6 +139,7 @@ impl Session for PytestSession {
                     end: reported.unwrap_or_else(|| CaseEnd::Process(End::of(exit_status(message.wait_status)))),
                     leftovers: message.child.map(|child| supervisor.kill_session(child)).unwrap_or_default(),
                     can_go_on: true,
+                    was_called,
                 });
             }
         }

@@ -24,6 +24,9 @@ pub struct NativeTest {
     pub params: Vec<(String, String)>,
     /// Why its runner would not even start it.
     pub skip: Option<String>,
+    /// It stands for a file whose tests could not be listed.
+    #[serde(skip_serializing)]
+    pub breakage: Option<Breakage>,
     /// Tests of one file may share a process.
     pub file: Option<String>,
     pub schedule: Schedule,
@@ -66,9 +69,19 @@ pub enum Discovery {
     Broken(Breakage),
 }
 
-#[derive(Debug)]
+impl Discovery {
+    pub fn has_breakage(&self) -> bool {
+        match self {
+            Discovery::Tests(tests) => tests.iter().any(|test| test.breakage.is_some()),
+            Discovery::Broken(_) => true,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
 pub struct Breakage {
     pub reason: String,
+    #[serde(default)]
     pub log: PathBuf,
 }
 

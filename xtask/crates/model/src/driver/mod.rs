@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use xtask_base::{Environment, Result, WorkDir};
 use xtask_check::CaseEnd;
+use xtask_process::End;
 
 pub use self::listing::{Breakage, Discoveries, Discovery, Listing, NativeTest, Schedule};
 pub use self::server::{Answer, Isolation, Server, Session, TestRequest};
@@ -43,6 +44,11 @@ pub trait Driver: Send + Sync + std::fmt::Debug {
 
     /// Reads what that process left. The error is the reason why the suite is broken.
     fn read_listing(&self, traces: &Traces<'_>) -> Result<Listing, String>;
+
+    /// Whether the listing's process died of one file, so that another can list the rest.
+    fn prepare_to_list_again(&self, _end: &End, _log: &Path, _report: &Path) -> Result<bool> {
+        Ok(false)
+    }
 
     /// Completes the process that runs one test.
     fn plan_test(&self, test: &NativeTest, setup: &Setup<'_>, process: &mut Process) -> Result<()>;

@@ -73,4 +73,6 @@ pub struct Answer {
     /// What the test left running.
     pub leftovers: Vec<String>,
     pub can_go_on: bool,
+    /// Whether its set-up came to an end, so that the test itself began.
+    pub was_called: bool,
 }

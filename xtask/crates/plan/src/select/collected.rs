@@ -21,7 +21,13 @@ pub fn each_case<'p>(
             Some((id, Discovery::Tests(tests))) => {
                 listed = tests;
                 for native in tests {
-                    cases_of(selector, &whole, Origin::Native { suite: id, test: native }, &mut is_used, visit)?;
+                    if let Some(breakage) = &native.breakage {
+                        is_complete = false;
+                        let id = whole.id.with_native(Some(&native.id));
+                        visit(Case { id, origin: Origin::Broken(breakage), ..whole.clone() })?;
+                    } else {
+                        cases_of(selector, &whole, Origin::Native { suite: id, test: native }, &mut is_used, visit)?;
+                    }
                 }
                 return Ok(());
             }

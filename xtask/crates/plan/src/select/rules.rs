@@ -122,7 +122,11 @@ impl Selection {
 
         let has_failed = |failed: &HashSet<String>| match case.origin {
             Origin::Own => failed.contains(case.id.as_str()),
-            Origin::Native { suite, .. } => failed.contains(case.id.as_str()) || failed.contains(suite),
+            Origin::Native { suite, test } => {
+                // Its suite or its file may have failed as a whole.
+                let file = case.id.with_native(test.id.split("::").next());
+                [case.id.as_str(), suite, file.as_str()].into_iter().any(|id| failed.contains(id))
+            }
             Origin::Unlisted | Origin::Broken(_) => failed.iter().any(|id| id.starts_with(&case.id.test_prefix())),
         };
         Ok(self.failed_ids.as_ref().filter(|failed| !has_failed(failed)).map(|_| "--rerun-failed"))

@@ -2,15 +2,17 @@
 
 mod standby;
 
+use std::collections::HashSet;
 use std::fs::File;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
 use serde::{Deserialize, Serialize};
 use tempfile::TempPath;
 use xtask_base::files::{self, Lock};
 use xtask_base::stamps::{self, Moment, Stamps};
 use xtask_base::{
-    Area, Diagnostic, Environment, Error, Exit, IoContext, Progress, Result, WorkDir, fingerprint, workers,
+    Area, Diagnostic, Environment, Error, Exit, IoContext, Progress, Result, WorkDir, fingerprint, locked, workers,
 };
 use xtask_model::{Breakage, Discoveries, Discovery, Listing, ListingJob, NativeTest, Process, Traces, report_path};
 use xtask_process::{End, interrupt};
@@ -27,6 +29,7 @@ struct Remembered {
     key: String,
     inputs: Stamps,
     tests: Vec<NativeTest>,
+    warnings: Vec<String>,
 }
 
 /// What the listings have left for the run.
@@ -37,6 +40,7 @@ pub struct Listings<'e> {
     work: &'e WorkDir,
     progress: &'e dyn Progress,
     threads: usize,
+    warned: Mutex<HashSet<String>>,
 }
 
 enum Start<'j> {
@@ -61,13 +65,30 @@ impl<'e> Listings<'e> {
         progress: &'e dyn Progress,
     ) -> Self {
         let standbys = Standbys::new(reuse, environment);
-        Listings { discoveries: Discoveries::new(), standbys, environment, work, progress, threads }
+        Listings {
+            discoveries: Discoveries::new(),
+            standbys,
+            environment,
+            work,
+            progress,
+            threads,
+            warned: Mutex::default(),
+        }
     }
 
     /// For a listing that has turned out to be wrong, because of something that it did not know it depended on.
     pub fn forget(&self, suite: &str) {
         if let Err(error) = files::remove(&self.memory_path(suite)) {
             self.progress.report(&error.into_warning());
+        }
+    }
+
+    fn warn(&self, job: &ListingJob, of_listing: &[String]) {
+        for warning in job.process.warnings.iter().chain(of_listing) {
+            // Once is enough for a file of settings that many suites and targets share.
+            if locked(&self.warned).insert(warning.clone()) {
+                self.progress.report(&Diagnostic::warning(format!("{}: {warning}", job.id)));
+            }
         }
     }
 
@@ -83,7 +104,10 @@ impl<'e> Listings<'e> {
             match stamps::load::<Remembered>(&self.memory_path(&job.id))
                 .filter(|it| it.key == key && it.inputs.are_current())
             {
-                Some(remembered) => drop(self.discoveries.insert(job.id.clone(), Discovery::Tests(remembered.tests))),
+                Some(remembered) => {
+                    self.warn(job, &remembered.warnings);
+                    self.discoveries.insert(job.id.clone(), Discovery::Tests(remembered.tests));
+                }
                 None => pending.push((job, key)),
             }
         }
@@ -104,9 +128,7 @@ impl<'e> Listings<'e> {
             .collect();
         self.start_all(starts)?;
         // A spare may have taken something that the import needs to itself.
-        pending.retain(|(job, _)| {
-            crowded.contains(&job.id.as_str()) && matches!(self.discoveries[&job.id], Discovery::Broken(_))
-        });
+        pending.retain(|(job, _)| crowded.contains(&job.id.as_str()) && self.discoveries[&job.id].has_breakage());
         if pending.is_empty() {
             return Ok(());
         }
@@ -204,7 +226,13 @@ impl<'e> Listings<'e> {
         files::remove_dir(&job.folder)?;
         files::remove(&report)?;
         let start = Moment::next(&self.work.path(Area::Listings))?;
-        let end = self.run_lister(job, template, &log, context);
+        let mut end = self.run_lister(job, template, &log, context);
+        while let Ok(ended) = &end
+            && job.driver.prepare_to_list_again(ended, &log, &report)?
+        {
+            interrupt::check()?;
+            end = self.run_lister(job, None, &log, context);
+        }
         interrupt::check()?;
         let listing = match end? {
             End::Exited(code) => job.driver.read_listing(&Traces { code, log: &log, report: &report }),
@@ -221,9 +249,7 @@ impl<'e> Listings<'e> {
             }
             Err(reason) => return Ok(Discovery::Broken(Breakage { reason, log })),
         };
-        for warning in job.process.warnings.iter().chain(&listing.warnings) {
-            self.progress.report(&Diagnostic::warning(format!("{}: {warning}", job.id)));
-        }
+        self.warn(job, &listing.warnings);
         self.remember(job, key, listing, start).map(Discovery::Tests)
     }
 
@@ -232,12 +258,15 @@ impl<'e> Listings<'e> {
         // What was read in a staged mirror stands for its original.
         let original =
             |path: &Path| job.process.stage.as_ref().map_or(path.to_owned(), |stage| stage.original_of(path));
-        let mut remembered = Remembered { key, inputs: Stamps::default(), tests: listing.tests };
+        let mut remembered =
+            Remembered { key, inputs: Stamps::default(), tests: listing.tests, warnings: listing.warnings };
         for test in &mut remembered.tests {
             test.file = test.file.as_ref().map(|file| original(file.as_ref()).display().to_string());
         }
         // A file skips itself for want of something, which Python does not tell when it only asks for it.
-        if !listing.inputs.is_empty() && remembered.tests.iter().all(|test| test.skip.is_none()) {
+        if !listing.inputs.is_empty()
+            && remembered.tests.iter().all(|test| test.skip.is_none() && test.breakage.is_none())
+        {
             let is_scratch = |path: &PathBuf| {
                 path.starts_with(self.work.path(Area::Listings)) || path.starts_with(self.work.path(Area::Pytest))
             };

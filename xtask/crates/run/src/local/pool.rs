@@ -8,7 +8,7 @@ use std::time::Instant;
 
 use xtask_base::{Diagnostic, Error, Result};
 use xtask_check::{Status, Verdict};
-use xtask_model::{Case, Event, Finished, Origin, Outcome, Task};
+use xtask_model::{Case, Event, Finished, Group, Origin, Outcome, Task};
 use xtask_plan::Planner;
 use xtask_process::interrupt;
 
@@ -84,7 +84,7 @@ impl WorkerPool<'_, '_> {
                 if place > 0 && (self.has_failed_enough() || interrupt::requested()) {
                     break;
                 }
-                self.run_case(worker, task, place, &held, runner, sessions)?;
+                self.run_case(worker, index, place, &held, runner, sessions)?;
             }
             if task.devices.is_some() {
                 sessions.release_devices()?;
@@ -96,16 +96,17 @@ impl WorkerPool<'_, '_> {
         Ok(())
     }
 
-    /// `place` is the case's among those of the task.
+    /// `index` is the task's, and `place` the case's within it.
     fn run_case(
         &self,
         worker: usize,
-        task: &Task<'_>,
+        index: usize,
         place: usize,
         held: &Held<'_>,
         runner: &CaseRunner<'_, '_>,
         sessions: &mut Sessions<'_>,
     ) -> Result<()> {
+        let task = &self.tasks[index];
         let case = task.cases[place];
         self.send(Event::Started { case });
         let started = Instant::now();
@@ -113,7 +114,8 @@ impl WorkerPool<'_, '_> {
             Some(outcome) => (outcome, None, Vec::new()),
             None => {
                 let job = self.planner.job(&self.cases[case], &held.devices)?;
-                let next = task.cases.get(place + 1).and_then(|next| self.cases[*next].native());
+                let next = task.cases.get(place + 1).copied().or_else(|| self.next_in_process(index));
+                let next = next.and_then(|next| self.cases[next].native());
                 let outcome = runner.run(&job, sessions, next.map(|test| test.id.as_str()))?;
                 (outcome, job.process.tmp.or(job.collate).filter(|dir| dir.is_dir()), job.process.steps)
             }
@@ -138,6 +140,17 @@ impl WorkerPool<'_, '_> {
             commands,
         })));
         Ok(())
+    }
+
+    /// The case that the server of this task is likely to run after it.
+    fn next_in_process(&self, index: usize) -> Option<usize> {
+        // A process that holds a device ends with its task.
+        let process_of = |task: &Task<'_>| match self.cases[task.cases[0]].session() {
+            Some(Group::Session(suite, target, _)) if task.devices.is_none() => Some((suite, target)),
+            _ => None,
+        };
+        let process = process_of(&self.tasks[index])?;
+        Some(self.scheduler.peek(index, |task| process_of(task) == Some(process))?.cases[0])
     }
 
     /// The outcome of a case that cannot run at all.

@@ -125,6 +125,15 @@ impl<'s, 'p> Scheduler<'s, 'p> {
         }
     }
 
+    /// The first task that could start next and that `is_wanted` accepts. Any worker may yet take it.
+    pub fn peek(&self, finishing: usize, is_wanted: impl Fn(&Task<'p>) -> bool) -> Option<&'s Task<'p>> {
+        let state = self.lock();
+        let accepts = |index: &&usize| is_wanted(&self.tasks[**index]);
+        let ready = state.ready.values().filter_map(|queue| queue.iter().find(accepts));
+        let first = ready.chain(self.successors[finishing].iter().find(accepts)).min()?;
+        Some(&self.tasks[*first])
+    }
+
     /// Lets running tasks end, and starts no more.
     pub fn stop(&self) {
         self.lock().is_stopped = true;

@@ -87,6 +87,8 @@ impl<'r> Sessions<'r> {
                 Ok(open) => open,
                 Err(end @ (End::Interrupted | End::NotStarted(_))) => return Ok((CaseEnd::Process(end), Vec::new())),
                 Err(end) => {
+                    // The next listing will find the file that is at fault.
+                    self.shared.listed.forget(wanted.suite);
                     let why = format!("{} could not collect the tests: {}", wanted.server.name(), end.describe());
                     return Ok((CaseEnd::Process(End::NotStarted(why)), Vec::new()));
                 }
@@ -99,7 +101,12 @@ impl<'r> Sessions<'r> {
         let cwd = Some(job.process.cwd.as_path()).filter(|cwd| *cwd != wanted.template.cwd);
         let request =
             TestRequest { test: &wanted.test.id, next, env: &wanted.own_env, cwd, timeout: job.process.timeout };
-        let answer = session.run_test(supervisor, &request)?;
+        let mut answer = session.run_test(supervisor, &request)?;
+        let has_died = matches!(answer.end, CaseEnd::Process(End::Exited(_) | End::Crashed(_) | End::TimedOut(_)));
+        if has_died && !answer.was_called && job.expectation.failure.is_some() {
+            let why = format!("the test never started, so this is not its expected failure: {}", answer.end.describe());
+            answer.end = CaseEnd::Process(End::NotStarted(why));
+        }
         if answer.can_go_on {
             // The runner's closing summary has no place in a test's log.
             supervisor.switch_log(&open.log, true)?;

@@ -1,0 +1,69 @@
+//! The command and the environment of every pytest process.
+
+use std::path::Path;
+
+use xtask_base::{Area, files, shell_line};
+use xtask_model::{Process, Setup};
+
+use super::plugin::script_path;
+
+const NAMES_VARIABLE: &str = "XTASK_PYTEST_NAMES";
+
+const BYTECODE_VARIABLE: &str = "XTASK_PYTEST_BYTECODE";
+
+const MIRROR_VARIABLE: &str = "XTASK_PYTEST_MIRROR";
+
+pub fn command(python: String, setup: &Setup<'_>, process: &mut Process) {
+    // Old suites call `python` and `pytest` by their bare names.
+    if let Some(folder) = Path::new(&python).parent().filter(|folder| folder.is_absolute()) {
+        process.prepend_to("PATH", &[folder.to_owned()], setup.environment());
+    }
+    let mut words = vec![python, script_path(setup.work).display().to_string()];
+    // Only pytest knows whether `--pyargs` is in force, and with it whether a bare name is a path or a module.
+    let mut names = serde_json::Map::new();
+    for subject in &setup.subjects {
+        let path = files::resolve(setup.folder, subject).display().to_string();
+        if !subject.contains('/') {
+            names.insert(path.clone(), subject.as_str().into());
+        }
+        words.push(path);
+    }
+    process.steps = vec![[words, setup.args.clone()].concat()];
+    process.env.insert(NAMES_VARIABLE.to_owned(), serde_json::Value::from(names).to_string());
+    cache_bytecode(setup, process);
+    set_variables(setup, process);
+}
+
+/// A caller who has forbidden bytecode gets none.
+fn cache_bytecode(setup: &Setup<'_>, process: &mut Process) {
+    const FORBIDS: &str = "PYTHONDONTWRITEBYTECODE";
+    if process.env.contains_key(FORBIDS) || setup.environment().get(FORBIDS).is_some() {
+        return;
+    }
+    process
+        .env
+        .insert(BYTECODE_VARIABLE.to_owned(), setup.work.path(Area::Pytest).join("bytecode").display().to_string());
+    if let Some(stage) = &process.stage {
+        process.env.insert(MIRROR_VARIABLE.to_owned(), stage.mirror.display().to_string());
+    }
+}
+
+fn set_variables(setup: &Setup<'_>, process: &mut Process) {
+    let environment = setup.environment();
+    // These reach a nested pytest too, which must leave the sources as clean as this one does.
+    let cache = shell_line(&["-o", &format!("cache_dir={}", setup.work.path(Area::Pytest).join("cache").display())]);
+    let options = process.env.get("PYTEST_ADDOPTS").map(String::as_str).or_else(|| environment.get("PYTEST_ADDOPTS"));
+    process.env.insert("PYTEST_ADDOPTS".to_owned(), format!("{cache} {}", options.unwrap_or_default()));
+    // Ids that come from a set must be the same in every process.
+    let defaults = [
+        ("PYTHONDONTWRITEBYTECODE", "1".to_owned()),
+        ("PYTHONUNBUFFERED", "1".to_owned()),
+        ("PYTHONHASHSEED", (setup.seed as u32).to_string()),
+    ];
+    for (name, value) in
+        defaults.into_iter().filter(|(name, _)| environment.get(name).is_none_or(|value| value == "random"))
+    {
+        process.env.entry(name.to_owned()).or_insert(value);
+    }
+    process.unset.push("PYTEST_CURRENT_TEST".to_owned());
+}

@@ -1,0 +1,80 @@
+//! Reads what pytest's listing leaves, also when Python has died in the middle of it.
+
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use xtask_base::{IoContext, Result, files};
+use xtask_check::last_lines;
+use xtask_model::{Listing, Traces};
+use xtask_process::End;
+
+use crate::invocation::read_lossily;
+
+/// Each costs a new start, and where the framework itself crashes, every file does.
+const MOST_CRASHED_FILES: usize = 10;
+
+#[derive(Deserialize)]
+struct Collected {
+    #[serde(flatten)]
+    listing: Listing,
+    errors: Vec<String>,
+}
+
+/// What the report holds until the listing replaces it. `collection.py` reads and writes it too.
+#[derive(Deserialize, Serialize)]
+struct PartialListing {
+    /// The file that is being collected.
+    current: Option<CollectedFile>,
+    /// The files that ended earlier attempts, as tests of the listing.
+    crashed: Vec<serde_json::Value>,
+}
+
+#[derive(Deserialize, Serialize)]
+struct CollectedFile {
+    id: String,
+    file: String,
+}
+
+pub fn read_listing(traces: &Traces<'_>) -> Result<Listing, String> {
+    let collected = read_lossily(traces.report).and_then(|text| serde_json::from_str::<Collected>(&text).ok());
+    match collected.ok_or_else(|| explain_early_exit(traces))? {
+        Collected { mut listing, errors } if errors.is_empty() => {
+            for breakage in listing.tests.iter_mut().filter_map(|test| test.breakage.as_mut()) {
+                if breakage.log.as_os_str().is_empty() {
+                    breakage.log = traces.log.to_owned();
+                }
+            }
+            Ok(listing)
+        }
+        Collected { errors, .. } => Err(format!("pytest could not collect the tests\n{}", errors.join("\n"))),
+    }
+}
+
+pub fn prepare_to_list_again(end: &End, log: &Path, report: &Path) -> Result<bool> {
+    let progress = read_lossily(report).and_then(|text| serde_json::from_str(&text).ok());
+    let Some(PartialListing { current: Some(CollectedFile { id, file }), mut crashed }) = progress else {
+        return Ok(false);
+    };
+    // A timeout may have met any file of a slow suite.
+    let is_files_fault = matches!(end, End::Crashed(_) | End::Exited(_));
+    if !is_files_fault || crashed.len() == MOST_CRASHED_FILES || crashed.iter().any(|test| test["file"] == file) {
+        return Ok(false);
+    }
+    let kept = log.with_extension(format!("{}.log", crashed.len() + 1));
+    std::fs::copy(log, &kept).cannot("write", &kept)?;
+    let reason = format!("Python ended while it collected {id}: {}", end.describe());
+    crashed.push(json!({ "id": id, "file": file, "breakage": { "reason": reason, "log": kept.to_string_lossy() } }));
+    files::write_atomically(report, json!(PartialListing { current: None, crashed }).to_string())?;
+    Ok(true)
+}
+
+fn explain_early_exit(traces: &Traces<'_>) -> String {
+    const LINES_READ: usize = 10;
+    let mut reason = format!("pytest exited with {} before it had collected the tests", traces.code);
+    let tail = last_lines(traces.log, LINES_READ);
+    if let Some(complaint) = tail.iter().rfind(|line| line.starts_with("ERROR: ") || line.contains(": error: ")) {
+        reason += &format!("\n{complaint}");
+    }
+    reason
+}

@@ -1,0 +1,1 @@
+"""The pytest plugins through which xtask lists a suite and runs its tests. Start at `main`."""

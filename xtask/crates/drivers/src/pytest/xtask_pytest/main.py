@@ -1,0 +1,77 @@
+"""Chooses the plugins for what xtask asks: a listing, tests on request, or one test."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+from collections.abc import Callable
+
+import pytest
+
+from .channel import Channel
+from .collection import Collection, identify
+from .options import Options
+from .output import Output
+from .pyargs import PyArgs
+from .seeding import Seeding
+from .server import Server
+from .stacks import Stacks
+
+
+class Loop:
+    def __init__(self, loop: Callable[[pytest.Session], None]) -> None:
+        self.loop = loop
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> bool:
+        self.loop(session)
+        return True
+
+
+class TakeLoop:
+    """Runs `loop` in place of pytest's loop over the tests."""
+
+    def __init__(self, loop: Callable[[pytest.Session], None]) -> None:
+        self.loop = loop
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        # Of two hooks that want to be first, such as a conftest's and ours, the later one is.
+        session.config.pluginmanager.register(Loop(self.loop))
+
+
+class OneTest:
+    """Plain pytest on one test, for a debugger."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
+        items[:] = [item for name, item in identify(items).items() if name == self.name]
+
+
+def take_variable(name: str) -> str:
+    """Removes it, so that a nested pytest does not take it for its own."""
+    return os.environ.pop(f"XTASK_PYTEST_{name}", "")
+
+
+def main() -> int:
+    listing, descriptor, test, names = map(take_variable, ("LISTING", "CHANNEL", "TEST", "NAMES"))
+    options = Options(is_at_terminal=not (listing or descriptor))
+    plugins: list[object] = [Stacks(), Seeding(), options, PyArgs(json.loads(names))]
+    server = None
+    if descriptor:
+        channel = Channel(int(descriptor))
+        collection, output = Collection(channel.receive()["files"], listing, options), Output()
+        server = Server(channel, collection, output)
+        plugins += [collection, output, server, TakeLoop(server.loop)]
+    elif listing:
+        collection = Collection(None, listing, options)
+        plugins += [collection, TakeLoop(collection.write_listing)]
+    else:
+        name, file = json.loads(test)
+        plugins += [Collection([file], listing, options), OneTest(name)]
+    code = int(pytest.main(sys.argv[1:], plugins=plugins))
+    return 0 if server and server.has_reported_all() else code

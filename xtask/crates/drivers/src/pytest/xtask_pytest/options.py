@@ -1,0 +1,114 @@
+"""The flags that xtask takes over from pytest, or refuses."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import pytest
+
+
+class Flag(NamedTuple):
+    name: str
+    # Its attribute of `config.option`, and the value that turns it off.
+    attribute: str
+    off: object
+    advice: str
+
+
+# These rest on one process that sees the whole run.
+TAKEN_OVER = [
+    Flag("-n", "numprocesses", 0, "use xtask's -j"),
+    Flag("--dist", "dist", "no", "use xtask's -j"),
+    Flag("-d", "distload", False, "use xtask's -j"),
+    Flag("--looponfail", "looponfail", False, "use xtask's --watch"),
+    Flag("-x or --maxfail", "maxfail", 0, "use xtask's --max-fail"),
+    Flag("--junitxml", "xmlpath", None, "use xtask's --junit"),
+    Flag("--lf", "lf", False, "use xtask's --rerun-failed"),
+    Flag("--ff", "failedfirst", False, "use xtask's --rerun-failed"),
+    Flag("--nf", "newfirst", False, "use xtask's --changed"),
+    Flag("--sw", "stepwise", False, "use xtask's --rerun-failed"),
+    Flag("--sw-skip", "stepwise_skip", False, "use xtask's --rerun-failed"),
+    Flag("--sw-reset", "stepwise_reset", False, "use xtask's --rerun-failed"),
+    Flag("--cov", "cov_source", [], "measure coverage under plain pytest"),
+    Flag("--cov-fail-under", "cov_fail_under", None, "measure coverage under plain pytest"),
+]
+NEEDS_A_TERMINAL = [
+    Flag("--pdb", "usepdb", False, "use xtask's --debug"),
+    Flag("--trace", "trace", False, "use xtask's --debug"),
+]
+RUNS_NO_TEST = {
+    "--collect-only": "collectonly",
+    "--setup-only": "setuponly",
+    "--setup-plan": "setupplan",
+    "--fixtures": "showfixtures",
+    "--fixtures-per-test": "show_fixtures_per_test",
+    "--markers": "markers",
+    "--cache-show": "cacheshow",
+    "--help": "help",
+    "--version": "version",
+}
+
+
+def limits_warnings(config: pytest.Config) -> bool:
+    if not hasattr(config.option, "max_warnings"):  # an older pytest
+        return False
+    limits = config.option.max_warnings, config.getini("max_warnings")
+    return any(limit not in (None, "") for limit in limits)
+
+
+def foreign_hooks(hook: Any) -> list[str]:
+    """The modules that would take the place of pytest's own implementation of a hook."""
+    modules = []
+    for found in hook.get_hookimpls():
+        is_wrapper = found.hookwrapper or getattr(found, "wrapper", False)
+        module = found.function.__module__
+        if not is_wrapper and module.partition(".")[0] not in ("_pytest", "xtask_pytest"):
+            modules.append(module)
+    return modules
+
+
+class Options:
+    """Sets options rather than adding flags, whose plugins `-p no:NAME` may have removed."""
+
+    def __init__(self, is_at_terminal: bool) -> None:
+        self.is_at_terminal = is_at_terminal
+        self.warnings: list[str] = []
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_load_initial_conftests(
+        self, early_config: pytest.Config, parser: pytest.Parser
+    ) -> Iterator[None]:
+        early_config.known_args_namespace.capture = "no"
+        early_config.known_args_namespace.cov_source = []
+        if early_config.pluginmanager.is_blocked("cacheprovider"):
+            parser.addini("cache_dir", "xtask sets it, and --strict-config would refuse that")
+        yield
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_cmdline_main(self, config: pytest.Config) -> Iterator[None]:
+        options = vars(config.option)
+        for name, attribute in RUNS_NO_TEST.items():
+            if options.get(attribute):
+                raise pytest.UsageError(f"pytest runs no test with {name}; `xtask list` lists them")
+        if options.get("no_cov"):
+            options.update(cov_source=[], cov_fail_under=None)
+        for flag in TAKEN_OVER if self.is_at_terminal else TAKEN_OVER + NEEDS_A_TERMINAL:
+            if options.get(flag.attribute) and options[flag.attribute] != flag.off:
+                self.warnings.append(f"pytest's {flag.name} has no effect; {flag.advice}")
+                options[flag.attribute] = flag.off
+        options["capture"] = "no"
+        if not self.is_at_terminal:
+            options.update(verbose=-1, no_header=True)
+        if basetemp := options.get("basetemp"):
+            os.makedirs(basetemp, exist_ok=True)
+            options["basetemp"] = os.path.join(basetemp, f"xtask-{os.getpid()}")
+        yield
+
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        config = session.config
+        if limits_warnings(config):
+            self.warnings.append("pytest's --max-warnings counts each process's warnings apart")
+        for module in foreign_hooks(config.hook.pytest_runtestloop):
+            self.warnings.append(f"the hook pytest_runtestloop of {module} is never called")

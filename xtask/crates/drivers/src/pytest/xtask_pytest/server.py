@@ -1,0 +1,152 @@
+"""Runs the tests that xtask asks for, one by one, in this process or in forks of it."""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import os
+import traceback
+from collections.abc import Iterator
+from typing import Any
+
+import pytest
+
+from . import temporary
+from .channel import Channel
+from .collection import Collection, identify
+from .output import Output, flush
+from .teardown import keeping_session_fixtures, tear_down
+from .verdict import verdict
+
+FRAMES_SHOWN = 15
+
+
+@contextlib.contextmanager
+def giving_up_on_error(session: pytest.Session) -> Iterator[None]:
+    """For what pytest lets through: `pytest.exit`, and the SIGINT by which xtask stops a test."""
+    try:
+        yield
+    except BaseException:  # noqa: BLE001 - a forked test must never return into the loop
+        try:
+            traceback.print_exc(limit=-FRAMES_SHOWN)
+            tear_down(session, keep=None)
+            temporary.unlock(session.config)
+            flush()
+        finally:
+            os._exit(1)
+
+
+@contextlib.contextmanager
+def variables_set(variables: dict[str, str]) -> Iterator[None]:
+    earlier = {name: os.environ.get(name) for name in variables}
+    os.environ.update(variables)
+    yield
+    for name, value in earlier.items():
+        if value is None:
+            os.environ.pop(name, None)
+        else:
+            os.environ[name] = value
+
+
+class ReportedFailure(int):
+    """pytest's exit status for failed tests, as opposed to an equal one that a hook has set."""
+
+
+class Server:
+    def __init__(self, channel: Channel, collection: Collection, output: Output) -> None:
+        self.channel = channel
+        self.collection = collection
+        self.output = output
+        self.reports: list[pytest.TestReport] = []
+        self.pid = os.getpid()
+        self.forks = 0
+        self.session: pytest.Session | None = None
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        self.reports.append(report)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_call(self) -> None:
+        self.channel.send(is_calling=True)
+
+    def loop(self, session: pytest.Session) -> None:
+        self.collection.write_listing(session)
+        if self.collection.errors:
+            return
+        items = identify(session.items)
+        self.output.start(session.config)
+        self.channel.send(
+            collected=[name for name, item in items.items() if self.collection.is_wanted(item.path)]
+        )
+        with giving_up_on_error(session):
+            self.serve(items)
+        if error := tear_down(session, keep=None):
+            self.channel.send(
+                status="error", reason=f"error in the teardown of the session: {error}"
+            )
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_sessionfinish(self, session: pytest.Session) -> Iterator[None]:
+        if session.exitstatus == pytest.ExitCode.TESTS_FAILED:
+            session.exitstatus = ReportedFailure(session.exitstatus)
+        if not self.collection.errors:
+            self.session = session
+        yield
+
+    def has_reported_all(self) -> bool:
+        """Whether pytest's exit status says only that tests failed, which xtask knows already."""
+        return self.session is not None and isinstance(self.session.exitstatus, ReportedFailure)
+
+    def serve(self, items: dict[str, pytest.Item]) -> None:
+        while request := self.channel.receive():
+            item = items.get(request["test"])
+            if item is None:
+                self.channel.send(status="error", reason="pytest no longer collects this test")
+            elif request["isolation"] == "fork":
+                self.run_forked(item, request)
+            else:
+                self.run(item, items.get(request["next"]), request)
+
+    def run(self, item: pytest.Item, nextitem: pytest.Item | None, request: dict[str, Any]) -> None:
+        if request["cwd"]:
+            os.chdir(request["cwd"])
+        self.reports.clear()
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(variables_set(request["env"]))
+            # The test that was announced as the next one may not have come.
+            error = tear_down(item.session, keep=item.parent)
+            if nextitem is None and request["isolation"] == "session":
+                stack.enter_context(keeping_session_fixtures(item.session))
+            item.config.hook.pytest_runtest_protocol(item=item, nextitem=nextitem)
+        # After a plugin's request to stop, pytest would tear everything down after each test.
+        vars(item.session).update(_shouldfail=False, _shouldstop=False)
+        if os.getpid() != self.pid:
+            os._exit(0)  # a child that the test forked and did not end
+        status, reason = verdict(self.reports)
+        if error:
+            status, reason = "error", f"error in the teardown of earlier tests' fixtures: {error}"
+        self.channel.send(status=status, reason=reason, was_forked=request["isolation"] == "fork")
+
+    def run_forked(self, item: pytest.Item, request: dict[str, Any]) -> None:
+        flush()
+        if self.forks == 0:
+            temporary.make_base(item.config)
+            # Or else each child would go through what the import made, and so copy all its pages.
+            gc.collect()
+        self.forks += 1
+        child = os.fork()
+        if child == 0:
+            with giving_up_on_error(item.session):
+                self.pid = os.getpid()
+                os.setsid()
+                temporary.use_subfolder(item.config, str(self.forks))
+                self.run(item, None, request)
+            os._exit(any(report.failed for report in self.reports))
+        try:
+            wait_status = os.waitpid(child, 0)[1]
+        except KeyboardInterrupt:
+            temporary.unlock(item.config)
+            os._exit(1)  # the child was interrupted too, and has more to tell
+        if wait_status:
+            item.session.testsfailed += 1
+        self.channel.send(child=child, wait_status=wait_status)

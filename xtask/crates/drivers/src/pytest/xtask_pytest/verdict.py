@@ -1,0 +1,38 @@
+"""From pytest's reports to xtask's statuses."""
+
+from __future__ import annotations
+
+import pytest
+
+
+def skip_reason(report: pytest.TestReport | pytest.CollectReport) -> str:
+    return str(report.longrepr[2] if isinstance(report.longrepr, tuple) else report.longrepr)
+
+
+def verdict(reports: list[pytest.TestReport]) -> tuple[str, str]:
+    """One status and reason from the reports of a test's set-up, call and teardown."""
+    for report in sorted(reports, key=lambda report: report.when != "call"):
+        if report.failed:
+            crash = getattr(report.longrepr, "reprcrash", None)
+            message = getattr(crash, "message", None) or report.longreprtext
+            message = "\n".join(message.strip().splitlines()[:8])
+            # pytest-forked reports a crash under no known phase.
+            if report.when in ("setup", "teardown"):
+                return "error", f"error in {report.when}: {message}"
+            return ("xpassed" if message.startswith("[XPASS(strict)]") else "failed"), message
+    for report in reports:
+        # A subtest's skip is not the test's, nor is that of a teardown after the test has run.
+        if type(report) is not pytest.TestReport or report.when == "teardown":
+            continue
+        if hasattr(report, "wasxfail"):
+            if report.skipped:
+                reason = f"xfail: {report.wasxfail}".rstrip(": ")
+                return "xfailed", reason + (
+                    "; it was never called" if report.when == "setup" else ""
+                )
+            return "passed", "it passed in spite of an xfail mark that is not strict"
+        if report.skipped:
+            return "skipped", skip_reason(report)
+    if any(report.when == "call" for report in reports):
+        return "passed", ""
+    return "error", "pytest did not call the test"

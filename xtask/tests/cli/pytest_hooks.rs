@@ -1,0 +1,79 @@
+//! What a suite's hooks see, and how long its fixtures and processes live.
+
+use crate::pytest::{ISOLATIONS, id, project};
+use crate::sandbox::is_running;
+
+#[test]
+fn hooks_get_the_next_item_or_none_and_fixtures_live_as_long_as_under_pytest() {
+    let hooks = r#"
+import pytest
+def note(*words): print(*words, file=open("events", "a"), flush=True)
+def pytest_runtest_teardown(item, nextitem): note(item.name, "then", nextitem and nextitem.function.__name__)
+@pytest.fixture(scope="session", autouse=True)
+def device(): note("+session"); yield; note("-session")
+"#;
+    let package = r#"
+import pytest
+from conftest import note
+@pytest.fixture(scope="package", autouse=True)
+def model(): note("+package"); yield; note("-package")
+"#;
+    for keys in ["", "serial = true"] {
+        let sandbox = project("", keys, "def test_a(): pass");
+        sandbox
+            .write("tests/conftest.py", hooks)
+            .write("tests/ops/__init__.py", "")
+            .write("tests/ops/conftest.py", package)
+            .write("tests/ops/test_b.py", "def test_b(): pass")
+            .write("tests/ops/test_c.py", "def test_c(): pass\ndef test_left_out(): pass");
+        sandbox.run("test -j1 ::test_a ::test_b ::test_c").exits(0);
+        assert_eq!(
+            sandbox.read("tests/events"),
+            "+session\n+package\ntest_b then test_c\ntest_c then test_a\n-package\ntest_a then None\n-session\n"
+        );
+    }
+}
+
+#[test]
+fn a_closing_hook_sees_that_tests_failed_and_can_fail_the_run_itself() {
+    let hook = "def pytest_sessionfinish(session, exitstatus): print(int(exitstatus), file=open('status', 'a'))";
+    for isolation in ISOLATIONS {
+        let sandbox = project("", &format!("isolation = '{isolation}'\nxfail_if = true"), "def test_a(): assert False");
+        sandbox.write("tests/conftest.py", hook).run("test").exits(0);
+        assert!(sandbox.read("tests/status").ends_with("1\n"), "{isolation}");
+    }
+    let sandbox = project("", "xfail_if = true", "def test_a(): assert False");
+    sandbox.write("tests/conftest.py", "def pytest_sessionfinish(session): session.exitstatus = 1");
+    sandbox.run("test").exits(1).says("pytest ended badly");
+}
+
+#[test]
+fn a_tests_child_lives_as_long_as_the_tests_process() {
+    let source = r#"
+def test_starts(): open("pid", "w").write(str(subprocess.Popen(["sleep", "600"]).pid))
+def test_finds(): assert os.path.exists("/proc/" + open("pid").read())
+"#;
+    for (isolation, status) in [("session", "passed"), ("fork", "failed"), ("process", "failed")] {
+        let sandbox = project("", &format!("isolation = '{isolation}'"), source);
+        let outcome = sandbox.run("test --json -j1");
+        assert_eq!(outcome.says("left running: sleep").case(&id("test_finds"))["status"], status);
+        assert!(!is_running(&sandbox.read("tests/pid")));
+    }
+}
+
+#[test]
+fn the_temporary_folders_of_forked_tests_are_pruned() {
+    let source = r#"
+@pytest.fixture(scope="session")
+def data(tmp_path_factory): return tmp_path_factory.mktemp("data", numbered=False)
+@pytest.mark.parametrize("n", range(5))
+def test_n(n, data, tmp_path): (tmp_path / "output").touch()
+"#;
+    let sandbox = project("", "isolation = 'fork'\nargs = '-o tmp_path_retention_count=1'", source);
+    sandbox.write("scratch/.keep", "");
+    for _run in 0..2 {
+        sandbox.run_with("test -j1", &[("TMPDIR", sandbox.path("scratch").to_str().unwrap())]).exits(0);
+    }
+    let count = |name| crate::audit::shell(&sandbox, &format!("find scratch -name {name}")).stdout.lines().count();
+    assert_eq!((count("output"), count(".lock")), (5, 0));
+}
