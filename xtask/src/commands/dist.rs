@@ -128,7 +128,7 @@ fn release(
 
     let scratch = project.work.path(Area::Staging);
     let _turn = WorkLog::lock(&project.work.path(Area::StagingLock), "the staging folder", &console::Console)?;
-    files::remove_dir(&scratch)?;
+    files::remove(&scratch)?;
     let packer = Packer {
         project,
         environment: &environment,
@@ -174,7 +174,7 @@ fn release(
         .map_or_else(|| project.work.path(Area::Dist), |folder| invocation.environment.path(folder));
     files::create_dir(&folder)?;
     let published = drafts.iter().map(|draft| publish(draft, &folder)).collect::<Result<_>>()?;
-    files::remove_dir(&scratch).map(|()| Some(published))
+    files::remove(&scratch).map(|()| Some(published))
 }
 
 fn build<'p>(named: &[String], project: &'p Project, locator: &Locator<'_>) -> Result<Vec<&'p Backend>> {

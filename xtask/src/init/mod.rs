@@ -4,7 +4,7 @@ mod cmake;
 mod survey;
 mod text;
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
@@ -40,11 +40,11 @@ pub fn write(root: &Path, survey: &Survey) -> Result<[PathBuf; 2]> {
     }
     files::create_dir(&root.join("tests"))?;
     create(&root.join(&suite), &text::suite(survey))?;
-    create(&root.join(&manifest), &text::manifest(survey)).inspect_err(|_| drop(fs::remove_file(root.join(&suite))))?;
+    create(&root.join(&manifest), &text::manifest(survey)).inspect_err(|_| drop(files::remove(&root.join(&suite))))?;
     Ok([manifest, suite])
 }
 
 fn create(path: &Path, contents: &str) -> Result<()> {
     let mut file = File::create_new(path).cannot("create", path)?;
-    file.write_all(contents.as_bytes()).inspect_err(|_| drop(fs::remove_file(path))).cannot("write", path)
+    file.write_all(contents.as_bytes()).inspect_err(|_| drop(files::remove(path))).cannot("write", path)
 }

@@ -1,6 +1,5 @@
 //! Installs what pip can: a venv for each SDK, and CMake on a machine that has none.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -68,7 +67,7 @@ impl<'a, 'p> Installer<'a, 'p> {
         }
         self.host.progress.status("Setup", &format!("installing cmake and ninja ({wheels}) into {}", folder.display()));
         log.clear()?;
-        files::remove_dir(&folder)?;
+        files::remove(&folder)?;
         let helper = |python: &Path| self.host.helper(python);
         let has_pip = helper(&python).args(["-c", "import pip"]).capture(Duration::from_secs(60))?.succeeded();
         // Some distributions' Python has no pip until it is in a venv.
@@ -134,8 +133,8 @@ impl<'a, 'p> Installer<'a, 'p> {
         let base_sites = wanted.base.as_ref().map(|base| ask(base, "")).transpose()?.map(|base| base.sites);
         log.clear()?;
         // The receipt goes first: removing gigabytes can be interrupted too.
-        let _absent = fs::remove_file(folder.join(RECEIPT));
-        files::remove_dir(folder)?;
+        files::remove(&folder.join(RECEIPT))?;
+        files::remove(folder)?;
         self.host.progress.status("Creating", &format!("a venv for {name} from {}", parent.display()));
         let python = self.create_venv(&parent, folder, log)?;
         if let Some(base_sites) = base_sites {

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, BufWriter, Read, Write};
 use std::path::{Path, PathBuf};
 
-use xtask_base::{Error, IoContext, Result};
+use xtask_base::{Error, IoContext, Result, files};
 use xtask_model::Record;
 
 use crate::terminal::label;
@@ -86,7 +86,7 @@ impl Dump {
         others.sort_unstable();
         // Another run may be removing the same ones.
         for (_, old) in others.iter().rev().skip(DUMPS_KEPT - 1) {
-            let _ = std::fs::remove_file(old);
+            let _ = files::remove(old);
         }
         Ok(())
     }

@@ -25,7 +25,7 @@ impl Stages {
 
 fn mirror(stage: &Stage) -> Result<()> {
     let copy = |source: &Path| std::fs::copy(source, stage.mirror_of(source)).map(drop).cannot("stage", source);
-    files::remove_dir(&stage.mirror)?;
+    files::remove(&stage.mirror)?;
     let is_other =
         |folder: &Path| folder.ends_with("__pycache__") || folder.ends_with(".git") || folder == stage.work_dir;
     for entry in Walk::new(&stage.folder).without_folders(is_other).without_generated().entries() {
@@ -58,16 +58,12 @@ fn add_links(stage: &Stage) -> Result<()> {
             link.ancestors().skip(1).take_while(|folder| *folder != stage.mirror).collect::<Vec<_>>().into_iter().rev()
         {
             if let Ok(real) = folder.read_link() {
-                std::fs::remove_file(folder).cannot("stage", folder)?;
+                files::remove(folder)?;
                 files::create_dir(folder).and_then(|()| link_entries(&real, folder, stage, |_| true))?;
             }
         }
         files::create_parent(&link)?;
-        if link.is_dir() && !link.is_symlink() {
-            files::remove_dir(&link)?
-        } else {
-            drop(std::fs::remove_file(&link))
-        }
+        files::remove(&link)?;
         files::symlink(original, &link).cannot("stage", &link)?;
     }
     Ok(())

@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use super::hash::short_hash;
+use super::remove::remove;
 use crate::diagnostics::{IoContext, Result};
 
 /// Hides a folder from git, and proves that this tool made it.
@@ -45,7 +46,7 @@ pub fn replace(path: &Path, write: impl FnOnce(&mut fs::File) -> io::Result<()>)
     let written =
         fs::File::create(&draft).and_then(|mut file| write(&mut file)).and_then(|()| fs::rename(&draft, path));
     if written.is_err() {
-        let _ = fs::remove_file(&draft);
+        let _ = remove(&draft);
     }
     written
 }

@@ -80,7 +80,7 @@ impl Staging {
                 .help("it installs more than `cmake_targets` builds, so the bundle gets only the libraries")
                 .into_warning(),
         );
-        files::remove_dir(&self.folder).and_then(|()| files::create_dir(&self.folder))
+        files::remove(&self.folder).and_then(|()| files::create_dir(&self.folder))
     }
 
     fn entries(&self) -> impl Iterator<Item = DirEntry> {

@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 use std::time::Duration;
 
-use xtask_base::{Environment, Finding, IoContext, Result, files, workers};
+use xtask_base::files::{self, TempFolder};
+use xtask_base::{Environment, Finding, IoContext, Result, workers};
 use xtask_process::Helper;
 use xtask_tensor::{Tolerance, compare};
 
@@ -37,7 +38,7 @@ fn replay_one(path: &Path, model: &Path, environment: &Environment) -> Result<Ve
         Err(why) => return Ok(vec![Finding::new(why)]),
     };
     let (folder, name) = (path.parent().unwrap_or(path), path.file_name().unwrap_or_default());
-    let copy = tempfile::tempdir().cannot("create a temporary folder for", path)?;
+    let copy = TempFolder::new_in(&std::env::temp_dir(), "xtask-replay-")?;
     for input in description.ifm_file.iter().chain([&description.tosa_file, &name.into()]) {
         let (from, to) = (folder.join(input), copy.path().join(input));
         files::create_parent(&to)?;

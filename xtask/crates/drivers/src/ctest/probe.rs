@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::Path;
 
-use xtask_base::Result;
+use xtask_base::{Result, files};
 
 use super::shown::{ShownTest, show};
 use super::timeout::leading_number;
@@ -71,7 +71,7 @@ pub fn run(ctest: &Path, folder: &Path, configuration: &str, scratch: &Path) -> 
     let take = |name: &str| {
         let text = read_lossily(&scratch.join(name)).unwrap_or_default();
         // An environment may hold secrets.
-        let _ = std::fs::remove_file(scratch.join(name));
+        let _ = files::remove(&scratch.join(name));
         text
     };
     let mut probe = Probe { environment: changes(&take("before"), &take("after")), ..Probe::default() };

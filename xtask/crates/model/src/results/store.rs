@@ -157,5 +157,5 @@ fn runs_in(work: &WorkDir) -> Vec<PathBuf> {
 /// One that cannot be removed does not keep the others.
 fn prune(work: &WorkDir, kept: usize) -> Result<()> {
     let old = runs_in(work).into_iter().rev().skip(kept).filter(|folder| !is_in_use(folder));
-    old.map(|folder| files::remove_dir(&folder)).fold(Ok(()), Result::and)
+    old.map(|folder| files::remove(&folder)).fold(Ok(()), Result::and)
 }

@@ -36,7 +36,7 @@ pub fn ask(tree: &Path) -> Result<()> {
     for kind in &KINDS {
         fs::write(query.join(kind), "").cannot("write in", &query)?;
     }
-    files::remove_dir(&tree.join(REPLY))
+    files::remove(&tree.join(REPLY))
 }
 
 fn items(list: &Value) -> &[Value] {

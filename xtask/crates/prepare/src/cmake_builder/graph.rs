@@ -135,7 +135,7 @@ impl Graph {
                 outputs = self.add_outputs(&[output.to_owned()]);
             }
         }
-        fs::remove_file(&path).cannot("remove", &path)
+        files::remove(&path)
     }
 
     fn add_make_rules(&mut self, text: &str) {

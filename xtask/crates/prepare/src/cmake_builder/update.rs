@@ -108,7 +108,7 @@ impl CmakeBuild<'_> {
         let behind = path.canonicalize().ok().filter(|real| tree.canonicalize().is_ok_and(|it| real.starts_with(it)));
         for file in behind.as_deref().into_iter().chain([path]).filter(|_| path.starts_with(&tree)) {
             if file.symlink_metadata().is_ok_and(|metadata| !metadata.is_dir()) {
-                fs::remove_file(file).cannot("remove", file)?;
+                files::remove(file)?;
             }
         }
         Ok(())
@@ -120,7 +120,7 @@ impl CmakeBuild<'_> {
         if work == Work::StartOver {
             *state = BuildState::default();
             state.save(self)?;
-            files::remove_dir(&tree)?;
+            files::remove(&tree)?;
             state.foundation = self.foundation();
         }
         state.completion = Completion::Running;

@@ -223,7 +223,7 @@ impl<'e> Listings<'e> {
             (job.folder.with_added_extension("log"), report_path(&job.folder), job.folder.with_added_extension("lock"));
         // Two runs in one checkout would otherwise write into the same files.
         let _lock = Lock::wait_or_warn(&lock, self.progress);
-        files::remove_dir(&job.folder)?;
+        files::remove(&job.folder)?;
         files::remove(&report)?;
         let start = Moment::next(&self.work.path(Area::Listings))?;
         let mut end = self.run_lister(job, template, &log, context);

@@ -75,7 +75,7 @@ impl CaseRunner<'_, '_> {
         execute: &mut dyn FnMut(&Job<'_>) -> Result<Outcome>,
     ) -> Result<Outcome> {
         for folder in job.process.tmp.iter().filter(|_| is_again).chain(&job.collate) {
-            files::remove_dir(folder)?;
+            files::remove(folder)?;
         }
         if let Some(folder) = &job.collate {
             files::create_dir(folder)?;

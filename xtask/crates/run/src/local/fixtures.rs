@@ -49,7 +49,7 @@ impl<'r> Live<'r> {
         context: &'r RunContext<'r>,
         threads: &'r Scope<'r, '_>,
     ) -> Result<(Option<Live<'r>>, Option<Broken>)> {
-        files::remove_dir(&job.folder)?;
+        files::remove(&job.folder)?;
         context.lay_out(&job.process)?;
         let mut supervisor = context.supervisor(&job.log())?;
         let broken = Broken::unless_clean(run_steps(&mut supervisor, &job.process)?, "the fixture", job);
@@ -155,7 +155,7 @@ fn copy_tree(from: &Path, to: &Path, all: &[FixtureJob]) -> Result<Option<PathBu
         let moved = |job: &FixtureJob| Some(files::resolve(job.copy.as_ref()?, path.strip_prefix(&job.folder).ok()?));
         all.iter().find_map(moved).unwrap_or_else(|| path.to_owned())
     };
-    files::remove_dir(to)?;
+    files::remove(to)?;
     for entry in Walk::new(from).entries() {
         let entry = entry?;
         let (source, copy) = (entry.path(), in_copy(entry.path()));
