@@ -29,9 +29,10 @@ pub fn run(args: &Args, invocation: &Invocation) -> Result<Exit> {
     if args.test.run.watch {
         return Err(Error::usage("`ci` runs once, so it takes no --watch").help("use `test --watch`"));
     }
+    let reports = args.test.reports.resolve(&invocation.environment);
+    reports.discard()?;
     let mut results = Results::default();
-    take_steps(args, invocation, &mut results)
-        .inspect_err(|error| args.test.reports.resolve(&invocation.environment).write_failure(error, results))
+    take_steps(args, invocation, &mut results).inspect_err(|error| reports.write_failure(error, results))
 }
 
 fn take_steps(args: &Args, invocation: &Invocation, results: &mut Results) -> Result<Exit> {

@@ -33,12 +33,14 @@ pub fn run(args: &Args, invocation: &Invocation) -> Result<Exit> {
     if let [old, new] = &load(&args.diff)?[..] {
         return print_difference(&Difference::between(old, new), invocation.json);
     }
+    let reports = args.files.resolve(&invocation.environment);
+    reports.discard()?;
     let results = if args.parts.is_empty() {
         Results::load(&RunStore::latest(&invocation.project()?.work)?)?
     } else {
         Results::merge(load(&args.parts)?)
     };
-    args.files.resolve(&invocation.environment).write(&results)?;
+    reports.write(&results)?;
     let summary = results.summary();
     let mut terminal = Terminal::new(0, invocation.json, CaseOutput::Logged);
     for record in results.records.iter().filter(|record| record.status.is_failure()) {

@@ -50,8 +50,12 @@ impl Args {
 }
 
 pub fn run(args: &Args, invocation: &Invocation) -> Result<Exit> {
-    let (project, environment) = (invocation.project()?, &invocation.environment);
+    let environment = &invocation.environment;
     let reports = args.reports.resolve(environment);
+    if !args.slurm.as_slurm_task && args.run.debug.is_none() {
+        reports.discard()?;
+    }
+    let project = invocation.project()?;
     if args.run.watch && !args.run.no_watch {
         let mut outputs: Vec<PathBuf> = reports.0.into_iter().map(|(path, _)| path).collect();
         outputs.extend(args.run.run_dir.iter().chain(&args.run.dump_path).map(|path| environment.path(path)));

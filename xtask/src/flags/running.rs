@@ -39,7 +39,7 @@ pub struct RunArgs {
     no_capture: bool,
     /// Run one case at the terminal under WRAPPER, such as gdb or 'valgrind -q'
     #[arg(long, value_name = "WRAPPER")]
-    debug: Option<String>,
+    pub debug: Option<String>,
     /// Do not run a case that has passed before, when nothing that it is made of has changed
     #[arg(long)]
     changed: bool,

@@ -9,11 +9,9 @@ use xtask_tensor::Comparison;
 use crate::lines::Log;
 use crate::pattern::Pattern;
 use crate::rules::{Rules, first_match};
+use crate::startup::{CANNOT_START, closing_lines, failure_to_start, trace_of_failure_to_start};
 use crate::status::{CaseEnd, Status, Verdict};
 use crate::text::{TextCheck, about_file};
-
-/// The exit code of a shell that finds no such program, and of a program whose libraries do not load.
-const NOT_FOUND: i32 = 127;
 
 /// The exit codes that count as success.
 #[derive(Clone, Debug, PartialEq)]
@@ -36,7 +34,9 @@ impl ExitRule {
     fn judge(&self, code: i32) -> Option<Finding> {
         let wanted = match self {
             ExitRule::NonZero if code == 0 => "a non-zero one".to_owned(),
-            ExitRule::NonZero if code == NOT_FOUND => "a failure other than a missing program or library".to_owned(),
+            ExitRule::NonZero if CANNOT_START.contains(&code) => {
+                "a failure other than a missing program or library".to_owned()
+            }
             ExitRule::OneOf(codes) if !codes.contains(&code) => {
                 codes.iter().map(i32::to_string).collect::<Vec<_>>().join(" or ")
             }
@@ -105,9 +105,28 @@ impl Expectation {
         TextCheck { rules, ..TextCheck::default() }.judge(log)
     }
 
+    /// A program that never started proves nothing, unless the case asks for that very exit code.
+    fn why_not_started(&self, code: i32, log: &Path) -> Option<String> {
+        let is_asked_for = matches!(&self.exit, ExitRule::OneOf(codes) if codes.contains(&code));
+        if code == 0 || is_asked_for && CANNOT_START.contains(&code) {
+            return None;
+        }
+        // A case that says what its failure looks like may well be about a missing program.
+        let would_any_failure_do = match &self.failure {
+            Some(expected) => expected.matches.is_empty() || CANNOT_START.contains(&code),
+            None => self.exit == ExitRule::NonZero && !self.log.demands_text(),
+        };
+        let lines = closing_lines(log);
+        let why = failure_to_start(code, &lines);
+        if would_any_failure_do { why.or_else(|| trace_of_failure_to_start(code, &lines)) } else { why }
+    }
+
     fn judge_exit(&self, end: &CaseEnd, code: i32, log: &Path) -> Result<Verdict> {
         if self.skip_exit.contains(&code) {
             return Ok(Verdict::new(Status::Skipped, format!("the test skipped itself with exit code {code}")));
+        }
+        if let Some(why) = self.why_not_started(code, log) {
+            return Ok(Verdict::new(Status::Error, why));
         }
         if let Some(line) = search(&self.skip_matches, log)? {
             return Ok(Verdict::new(Status::Skipped, format!("the test skipped itself: {line}")));

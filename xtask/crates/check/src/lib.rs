@@ -6,6 +6,7 @@ mod pattern;
 mod rarity;
 mod rules;
 mod snapshot;
+mod startup;
 mod status;
 mod text;
 
@@ -14,5 +15,6 @@ pub use self::lines::{Log, last_lines, last_lines_in_full};
 pub use self::pattern::Pattern;
 pub use self::rules::{Rules, validate_needle};
 pub use self::snapshot::{Blessed, Snapshot};
+pub use self::startup::{closing_lines, failure_to_start};
 pub use self::status::{CaseEnd, Status, Verdict};
 pub use self::text::TextCheck;

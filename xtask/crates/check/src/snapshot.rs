@@ -41,13 +41,19 @@ impl Snapshot {
                     .note("narrow it with `grep`"),
             ));
         }
+        // `--bless` may replace it.
+        let is_stored_too_large = self.path.metadata().is_ok_and(|it| it.len() > (LARGEST_SNAPSHOT_MIB as u64) << 20);
+        if is_stored_too_large && !(may_bless && self.bless.is_some()) {
+            let summary = format!("the snapshot {name} is over the limit of {LARGEST_SNAPSHOT_MIB} MiB");
+            return Ok(Some(Finding::new(summary).note("narrow the text with `grep`, and store it with --bless")));
+        }
         let actual = self
             .redactions
             .iter()
             .fold(lines, |text, (pattern, replacement)| pattern.replace_all(&text, replacement.as_bytes()));
         let mut blessed = self.bless.as_ref().filter(|_| may_bless).map(|blessed| locked(blessed));
         let is_first = blessed.as_mut().is_some_and(|blessed| blessed.insert(self.path.clone()));
-        let mut stored = self.path.exists().then(Vec::new);
+        let mut stored = (self.path.exists() && !is_stored_too_large).then(Vec::new);
         if let Some(stored) = &mut stored {
             Log::open(&self.path)?.scan(&mut |block| stored.extend_from_slice(block.text))?;
         }

@@ -18,6 +18,14 @@ pub struct TextCheck {
 }
 
 impl TextCheck {
+    /// Whether some text has to be there, rather than only to be absent.
+    pub fn demands_text(&self) -> bool {
+        let Rules { contains, matches, ordered, count, .. } = &self.rules;
+        !(contains.is_empty() && matches.is_empty() && ordered.is_empty() && count.is_empty())
+            || self.directives.is_some()
+            || self.snapshot.is_some()
+    }
+
     /// All but the snapshot.
     pub fn judge(&self, path: &Path) -> Result<Vec<Finding>> {
         if self.rules.is_empty() && self.directives.is_none() {

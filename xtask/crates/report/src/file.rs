@@ -22,7 +22,20 @@ impl ReportFiles {
         Ok(())
     }
 
-    /// For a command that ends with `error`, so that no earlier run's green report stays in place.
+    /// Call it first: a command that is killed, or finds the disk full, must not leave an earlier green report.
+    pub fn discard(&self) -> Result<()> {
+        for (path, _) in self.0.iter().filter(|(path, _)| path.is_file()) {
+            // /dev/stdout is a link, and may lead to the file that our output is being added to.
+            if !path.is_symlink() {
+                files::remove(path)?;
+            } else if !path.starts_with("/dev") && !path.starts_with("/proc") {
+                File::create(path).cannot("write", path)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// For a command that ends with `error`.
     pub fn write_failure(&self, error: &Error, mut results: Results) {
         results.problems.push(error.to_string());
         // The error itself is about to be shown, and may well be this one.

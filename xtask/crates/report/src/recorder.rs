@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use xtask_base::{Result, Severity, shell_line};
+use xtask_base::{Diagnostic, Result, Severity, shell_line};
 use xtask_check::{Status, Verdict};
 use xtask_model::{
     Case, Document, Event, Finished, Placement, RESULTS_FORMAT, Record, Repeat, Results, RunStore, Summary,
@@ -16,6 +16,7 @@ use crate::listing::describe_deselected;
 use crate::python_stack::log_tail;
 use crate::terminal::{Terminal, last_line};
 
+pub const NOTHING_RAN: &str = "NOTHING WAS TESTED: every selected case was skipped";
 /// Of a failed case's log.
 const LINES_KEPT: usize = 50;
 
@@ -171,6 +172,10 @@ impl<'r, 'p> Recorder<'r, 'p> {
         remarks.extend(describe_deselected(&self.selected.deselected));
         if interrupt::requested() || !unrun.is_empty() && self.summary.failed == 0 {
             self.problems.push(format!("the run is incomplete: {why_stopped}"));
+        }
+        if unrun.is_empty() && !records.is_empty() && self.summary.skipped == records.len() {
+            self.terminal
+                .report(&Diagnostic::warning(NOTHING_RAN).help("--no-skips fails the cases that lack something"))?;
         }
         self.terminal.finish(&records, &self.summary, &remarks)?;
         if json {

@@ -30,7 +30,7 @@ use xtask_process::End;
 pub use self::listing::{LIST_CTEST_COMMAND, list_ctest_tests};
 use self::verdict::Rules;
 use crate::invocation::read_lossily;
-use crate::startup::failure_to_start;
+use crate::startup::never_started;
 
 pub const CTEST: DriverEntry = DriverEntry { key: "ctest", own_keys: &[], config_files: &[], read };
 
@@ -120,7 +120,7 @@ impl Driver for CTest {
     fn judge(&self, test: &NativeTest, traces: &Traces<'_>) -> Result<CaseEnd> {
         let detail: Detail = test.detail();
         // Here we differ on purpose: CTest lets the loader's complaint satisfy WILL_FAIL or an expression.
-        match failure_to_start(&detail.words, traces) {
+        match never_started(&detail.words, traces) {
             Some(reason) => Ok(CaseEnd::Process(End::NotStarted(reason))),
             None => detail.rules.judge(traces),
         }

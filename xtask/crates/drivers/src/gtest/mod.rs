@@ -12,7 +12,7 @@ use xtask_process::End;
 
 use self::report::{Outcome, ReportedTest};
 use crate::invocation::read_lossily;
-use crate::startup::failure_to_start;
+use crate::startup::never_started;
 
 pub const GTEST: DriverEntry =
     DriverEntry { key: "gtest", own_keys: &[], config_files: &[], read: |_, _| Ok(Arc::new(GoogleTest)) };
@@ -47,7 +47,7 @@ impl Driver for GoogleTest {
 
     fn judge(&self, test: &NativeTest, traces: &Traces<'_>) -> Result<CaseEnd> {
         let Some(text) = read_lossily(traces.report) else {
-            if let Some(reason) = failure_to_start(&[], traces) {
+            if let Some(reason) = never_started(&[], traces) {
                 return Ok(CaseEnd::Process(End::NotStarted(reason)));
             }
             let reason = format!("it exited with code {} before GoogleTest had finished", traces.code);

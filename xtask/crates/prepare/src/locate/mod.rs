@@ -7,6 +7,7 @@ mod library;
 mod library_files;
 mod memo;
 mod outcomes;
+mod probe;
 mod python;
 mod sdk;
 mod tools;
@@ -16,15 +17,13 @@ use std::collections::BTreeSet;
 use std::env::consts::{ARCH, FAMILY, OS};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
-use std::time::Duration;
 
-use xtask_base::{Environment, Error, Result, Span, split_words, which};
+use xtask_base::{Environment, Error, Result, Span, which};
 use xtask_model::{
     Artifact, ArtifactKind, Atom, BackendScope, BuildStatus, Condition, Facts, Kind, OptionValue, Placeholder,
     Predicate, Truth,
 };
 use xtask_plan::not_about_a_case;
-use xtask_process::{Helper, interrupt};
 
 use self::artifacts::{Artifacts, Resolved, unbuilt};
 use self::backends::{Availability, BackendGraph};
@@ -33,6 +32,7 @@ use self::library::LibraryLocator;
 pub use self::library::{Lookup, Places};
 use self::memo::Memo;
 use self::outcomes::Outcomes;
+use self::probe::run_probe;
 use self::python::Packages;
 pub use self::python::{ask_python, named_python, python_on_path};
 use self::sdk::{Interpreter, KnownSdks, SdkLocator};
@@ -41,8 +41,6 @@ pub use self::tools::{COMPLETE, Generator, INSTALL_BY_HAND, Tools, WHEELS, is_co
 use self::venv::Venvs;
 pub use self::venv::{RECEIPT, Receipt};
 use crate::host::Host;
-
-const PROBE_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// The [`Facts`] of this machine. It looks for nothing until it is asked, and remembers each answer.
 pub struct Locator<'p> {
@@ -147,19 +145,7 @@ impl<'p> Locator<'p> {
     }
 
     fn probe(&self, atom: &Atom) -> Result<bool> {
-        self.probes.get_once(&atom.argument, || {
-            let words = split_words(&atom.argument)?;
-            let Some(program) = words.first().and_then(|name| self.find_program(name)) else { return Ok(false) };
-            let helper = Helper::new(&program, self.host.environment, &self.host.project.root).args(&words[1..]);
-            let Ok(output) = helper.capture(PROBE_TIMEOUT) else { return interrupt::check().map(|()| false) };
-            if output.status.is_none() {
-                let seconds = PROBE_TIMEOUT.as_secs();
-                self.host
-                    .progress
-                    .report(&atom.span.warning(format!("this probe took over {seconds} s, and counts as false")));
-            }
-            Ok(output.succeeded())
-        })
+        self.probes.get_once(&atom.argument, || run_probe(&atom.argument, &self.host))
     }
 
     /// What would make a false `atom` true, where that is known.

@@ -178,9 +178,15 @@ impl SdkLocator<'_, '_> {
             }
             Ok(match self.venvs().state(sdk)? {
                 VenvState::Current => Interpreter::Own(self.venvs().folder(sdk).join("bin/python")),
-                // Falling back to another Python would hide that the project's own is out of date.
+                // Whoever set it up wants its cases run, so neither a skip nor another Python will do.
                 VenvState::Outdated => {
-                    Interpreter::Absent(format!("{}: out of date", self.venvs().folder(sdk).display()))
+                    let folder = self.venvs().folder(sdk);
+                    let message = format!(
+                        "the SDK `{}` is out of date: {} was made from something else",
+                        sdk.name,
+                        folder.display()
+                    );
+                    return Err(Error::missing(message).at(&sdk.name.span).help(remedy(sdk)));
                 }
                 VenvState::Absent => self.default_interpreter(),
             })
