@@ -15,6 +15,7 @@ pub enum Area {
     Clock,
     Collate,
     Dist,
+    Failures,
     History,
     Launchers,
     Listings,
@@ -40,12 +41,13 @@ enum Removal {
     RunByRun,
 }
 
-const AREAS: [(Area, &str, Removal); 18] = [
+const AREAS: [(Area, &str, Removal); 19] = [
     (Area::Backends, "backends", Removal::Always),
     (Area::Cargo, "cargo", Removal::Always),
     (Area::Clock, CLOCK_NAME, Removal::Always),
     (Area::Collate, "collate", Removal::Always),
     (Area::Dist, "dist", Removal::Always),
+    (Area::Failures, "failures.jsonl", Removal::Always),
     (Area::History, "history.json", Removal::Always),
     (Area::Launchers, "launchers", Removal::Always),
     (Area::Listings, "listings", Removal::Always),

@@ -15,6 +15,22 @@ pub fn is_glob(text: &str) -> bool {
 ///
 /// Unlike `glob::glob`, this survives link loops and glob characters in `base`.
 pub fn glob(base: &Path, pattern: &str, case_sensitive: bool, skip: impl Fn(&Path) -> bool) -> Result<Vec<PathBuf>> {
+    let options =
+        glob::MatchOptions { case_sensitive, require_literal_separator: true, require_literal_leading_dot: true };
+    matching(base, pattern, options, &skip)
+}
+
+/// Like [`glob()`], but a wildcard also matches a leading dot.
+pub fn glob_with_hidden(base: &Path, pattern: &str, skip: impl Fn(&Path) -> bool) -> Result<Vec<PathBuf>> {
+    matching(base, pattern, glob::MatchOptions { require_literal_separator: true, ..glob::MatchOptions::new() }, &skip)
+}
+
+fn matching(
+    base: &Path,
+    pattern: &str,
+    options: glob::MatchOptions,
+    skip: &dyn Fn(&Path) -> bool,
+) -> Result<Vec<PathBuf>> {
     let parts: Vec<&str> = pattern.split_inclusive('/').collect();
     let (fixed, wild) = parts.split_at(parts.iter().position(|part| is_glob(part)).unwrap_or(parts.len()));
     let start = resolve(base, fixed.concat());
@@ -24,8 +40,6 @@ pub fn glob(base: &Path, pattern: &str, case_sensitive: bool, skip: impl Fn(&Pat
     let depth = if pattern.contains("**") { usize::MAX } else { wild.len() };
     let matcher = glob::Pattern::new(wild.concat().trim_end_matches('/'))
         .map_err(|error| Error::usage(format!("`{pattern}` is not a valid glob: {}", error.msg)))?;
-    let options =
-        glob::MatchOptions { case_sensitive, require_literal_separator: true, require_literal_leading_dot: true };
     // Links could lead `**` into one folder in countless ways. One way for each name that it has is enough.
     let mut entered = HashSet::new();
     let mut is_repeated = |folder: &Path| match folder.canonicalize() {

@@ -11,7 +11,7 @@ mod walk;
 mod write;
 
 pub use self::access::{is_executable, make_executable, map_file, symlink};
-pub use self::globs::{glob, is_glob};
+pub use self::globs::{glob, glob_with_hidden, is_glob};
 pub use self::hash::{hex, sha256, short_hash};
 pub use self::lock::{Lock, open_shared_lock};
 pub use self::names::{escaped_name, is_escaped_name, resolve, safe_name, stays_inside};

@@ -1,27 +1,20 @@
 //! For `--changed`: remembers what each passed case was made of, by content.
 
+mod memory;
 mod named_files;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use serde::{Deserialize, Serialize};
 use xtask_audit::libraries_loaded_by;
-use xtask_base::files::{self, DirEntry, Lock, Stat, Walk};
-use xtask_base::stamps::{self, Moment};
-use xtask_base::{Area, Key, Progress, Result, fingerprint};
+use xtask_base::files::{self, DirEntry, Stat, Walk};
+use xtask_base::stamps::Moment;
+use xtask_base::{Key, Progress, Result, fingerprint};
 use xtask_model::{Case, Job};
 use xtask_plan::Planner;
 
+pub use self::memory::Memory;
 use self::named_files::FileFinder;
-
-/// Only a cache: one that cannot be read counts as none.
-#[derive(Default, Serialize, Deserialize)]
-struct Memory {
-    /// Each holds only while the file's size, times and inode do.
-    hashes: BTreeMap<PathBuf, (Stat, String)>,
-    keys: BTreeMap<String, String>,
-}
 
 /// Some files, and the libraries that they load.
 struct Contents {
@@ -50,7 +43,7 @@ impl<'p> Passes<'p> {
         let inherited = planner.facts.environment().steady_variables();
         Ok(Passes {
             planner,
-            memory: stamps::load(&planner.work.path(Area::Passes)).unwrap_or_default(),
+            memory: Memory::load(planner.work),
             start: Moment::now(planner.work.root())?,
             inherited: fingerprint(&[&env!("CARGO_PKG_VERSION"), &inherited]),
             key: Key::ignoring(&planner.run_dir),
@@ -115,7 +108,7 @@ impl<'p> Passes<'p> {
         let work_dir = self.planner.work.root();
         let is_ours = |folder: &Path| folder == work_dir || folder.ends_with(".git");
         let mut found = Vec::new();
-        for start in files::glob(&input.0, &input.1, true, is_ours).unwrap_or_default() {
+        for start in files::glob_with_hidden(&input.0, &input.1, is_ours).unwrap_or_default() {
             let below = Walk::new(&start).follow_links().without(|entry| is_ours(entry.path())).files();
             found.extend(below.filter(|entry| entry.file_type().is_file()).map(DirEntry::into_path));
         }
@@ -199,16 +192,15 @@ impl<'p> Passes<'p> {
         if updates.is_empty() {
             return Ok(());
         }
-        // Another run may have learnt of failures since this one started.
-        let path = self.planner.work.path(Area::Passes);
-        let _lock = Lock::wait_or_warn(&self.planner.work.path(Area::PassesLock), progress);
-        let mut keys = stamps::load::<Memory>(&path).unwrap_or_default().keys;
-        for (id, key) in updates {
-            keys.remove(id);
-            keys.extend(key.map(|key| (id.to_owned(), key)));
-        }
-        let mut hashes = self.memory.hashes.clone();
-        hashes.retain(|path, _| path.exists());
-        stamps::save(&path, &Memory { hashes, keys })
+        Memory::update(self.planner.work, progress, |stored| {
+            for (id, key) in updates {
+                match key {
+                    Some(key) => stored.keys.insert(id.to_owned(), key),
+                    None => stored.keys.remove(id),
+                };
+            }
+            stored.hashes = self.memory.hashes.clone();
+            stored.hashes.retain(|path, _| path.exists());
+        })
     }
 }

@@ -1,5 +1,6 @@
 //! For `--changed`: the files that a process's commands and variables name.
 
+use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
@@ -63,25 +64,51 @@ impl FileFinder {
             }
         };
         for word in process.steps.iter().flatten() {
-            note(word, true);
-            // It may be shell text, or `--flag=FILE`.
-            if word.contains(|c: char| SEPARATORS.contains(c) || "\"'$".contains(c)) {
-                let quoted = shlex::split(word).unwrap_or_default();
-                let with_spaces = quoted.iter().chain([word]).flat_map(|word| word.split(['=', ':', ',']));
-                for part in word.split(|c| SEPARATORS.contains(c)).chain(with_spaces) {
-                    note(&expand(&part.replace(['"', '\''], ""), process, planner), true);
-                }
+            for path in paths_in(word, process, planner) {
+                note(&path, true);
             }
         }
-        let values = process.env.iter().filter(|(name, value)| value.contains('/') && !name.ends_with("PATH"));
-        for (_, value) in values {
-            note(value, false);
+        // Of our own variables, only those with a path can name a file that no command does.
+        let variables = process.env.iter().filter(|(name, value)| !name.starts_with("XTASK_") || value.contains('/'));
+        for text in variables.map(|(_, value)| value).chain(process.files.iter().map(|(_, contents)| contents)) {
+            for path in paths_in(text, process, planner) {
+                note(&path, false);
+            }
         }
         named
     }
 }
 
-const SEPARATORS: &str = " \t\n`;|&<>()=:,";
+/// Of shell text, of lists, and of JSON and YAML.
+fn is_separator(c: char) -> bool {
+    c.is_ascii_whitespace() || matches!(c, '`' | ';' | '|' | '&' | '<' | '>' | '(' | ')' | '[' | ']' | '=' | ':' | ',')
+}
+
+/// Every part of `text` that some program might take for a path.
+fn paths_in<'t>(text: &'t str, process: &Process, planner: &Planner<'_>) -> Vec<Cow<'t, str>> {
+    let mut parts = vec![Cow::Borrowed(text)];
+    if text.contains(|c| is_separator(c) || matches!(c, '"' | '\'' | '$')) {
+        // A path may hold spaces, with or without quotes around it.
+        let quoted = shlex::split(text).unwrap_or_default();
+        let with_spaces =
+            quoted.iter().map(String::as_str).chain(text.lines()).flat_map(|it| it.split(['=', ':', ',', ';']));
+        for part in text.split(is_separator).chain(with_spaces).chain(text.split(['"', '\''])) {
+            let expanded = expand(&part.trim().replace(['"', '\''], ""), process, planner);
+            parts.push(expanded.trim_matches(['{', '}']).to_owned().into());
+        }
+    }
+    // `@FILE`, and a flag with its value attached, such as `-fFILE` or `-include/FILE`.
+    for index in 0..parts.len() {
+        if parts[index].starts_with(['@', '-']) {
+            let part = parts[index].to_string();
+            for start in [Some(1), Some(2), part.find('/')].into_iter().flatten() {
+                parts.extend(part.get(start..).map(|path| path.to_owned().into()));
+            }
+        }
+    }
+    parts.retain(|part| !part.is_empty());
+    parts
+}
 
 /// Fills in `$NAME` and `${NAME}`, where the process has such a variable.
 fn expand(word: &str, process: &Process, planner: &Planner<'_>) -> String {

@@ -18,6 +18,7 @@ use super::devices::Held;
 use super::fixtures::Fixtures;
 use super::scheduler::Scheduler;
 use super::sessions::{self, Sessions};
+use crate::changed::Memory;
 use crate::context::RunContext;
 
 pub struct WorkerPool<'c, 'p> {
@@ -121,6 +122,7 @@ impl WorkerPool<'_, '_> {
             }
         };
         if outcome.verdict.status.is_failure() {
+            Memory::note_failure(self.planner.work, self.cases[case].id.as_str())?;
             self.has_failed[case].store(true, Ordering::Relaxed);
             self.failures.fetch_add(1, Ordering::Relaxed);
         }

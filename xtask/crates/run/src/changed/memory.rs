@@ -1,0 +1,49 @@
+//! What `--changed` keeps between runs. It is only a cache: one that cannot be read counts as none.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::Write;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use xtask_base::files::{self, Lock, Stat};
+use xtask_base::{Area, IoContext, Progress, Result, WorkDir, stamps};
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Memory {
+    /// Each holds only while the file's size, times and inode do.
+    pub hashes: BTreeMap<PathBuf, (Stat, String)>,
+    /// What each case was made of when it last passed.
+    pub keys: BTreeMap<String, String>,
+}
+
+impl Memory {
+    pub fn load(work: &WorkDir) -> Memory {
+        // In this order, a run that saves meanwhile cannot make a failure go unseen.
+        let failures = std::fs::read_to_string(work.path(Area::Failures)).unwrap_or_default();
+        let mut memory: Memory = stamps::load(&work.path(Area::Passes)).unwrap_or_default();
+        for id in failures.lines().filter_map(|line| serde_json::from_str::<String>(line).ok()) {
+            memory.keys.remove(&id);
+        }
+        memory
+    }
+
+    /// Forgets a case's pass at once, since this run may never get to save. It costs one line.
+    pub fn note_failure(work: &WorkDir, id: &str) -> Result<()> {
+        // Without locks the line is written all the same, and saving tells of their lack.
+        let _lock = Lock::wait(&work.path(Area::PassesLock));
+        let path = work.path(Area::Failures);
+        let line = format!("\n{}", serde_json::json!(id));
+        let file = File::options().create(true).append(true).open(&path);
+        file.and_then(|mut file| file.write_all(line.as_bytes())).cannot("write", &path)
+    }
+
+    /// Changes what is stored now, since other runs may have learnt of failures while this one lasted.
+    pub fn update(work: &WorkDir, progress: &dyn Progress, change: impl FnOnce(&mut Memory)) -> Result<()> {
+        let _lock = Lock::wait_or_warn(&work.path(Area::PassesLock), progress);
+        let mut memory = Memory::load(work);
+        change(&mut memory);
+        stamps::save(&work.path(Area::Passes), &memory)?;
+        files::remove(&work.path(Area::Failures))
+    }
+}
