@@ -6,7 +6,8 @@ use std::path::PathBuf;
 use xtask_base::{Area, Diagnostic, Error, Exit, Result, files};
 use xtask_dist::tosa::{Index, TreeStamps};
 use xtask_model::{
-    Action, BASE_VARIABLE, Case, DONE_NAME, Executor, History, Kind, List, Origin, Project, Results, RunStore, Suites,
+    Action, BASE_VARIABLE, Breakage, BuildOutcome, Case, DONE_NAME, Discoveries, Discovery, Executor, History, Kind,
+    List, Origin, Project, Results, RunStore, Suites,
 };
 use xtask_plan::{Needs, Planner, Selected, Selection, Selector};
 use xtask_prepare::{Builds, Locator};
@@ -20,7 +21,7 @@ use crate::request::{Screen, TestRequest};
 
 const MOST_WARNINGS: usize = 20;
 
-pub fn run_tests(request: &TestRequest, project: &Project, invocation: &Invocation) -> Result<Results> {
+pub fn run_tests(request: &TestRequest, project: &Project, invocation: &Invocation) -> Result<(Exit, Results)> {
     let mut pipeline = Pipeline::load(request, project, invocation, reuse_for(request))?;
     pipeline.list_suites()?;
     let selected = pipeline.build()?;
@@ -29,11 +30,21 @@ pub fn run_tests(request: &TestRequest, project: &Project, invocation: &Invocati
     let executor = pipeline.executor(&planner, &selected)?;
     let results = execute(&*executor, request, &planner, &selected)?;
     publish(&results, request, &planner)?;
-    Ok(results)
+    Ok((exit_for(&results, &selected), results))
 }
 
-pub fn exit_for(results: &Results) -> Exit {
-    if interrupt::requested() { Exit::Interrupted } else { Exit::success_if(results.is_success()) }
+fn exit_for(results: &Results, selected: &Selected<'_>) -> Exit {
+    if interrupt::requested() {
+        Exit::Interrupted
+    } else if selected.cases.iter().any(|case| case.failed_build().is_some()) {
+        Exit::Build
+    } else {
+        Exit::success_if(results.is_success())
+    }
+}
+
+fn is_pending(case: &Case<'_>) -> bool {
+    matches!(case.origin, Origin::Unlisted) && case.skip.is_none()
 }
 
 pub struct Pipeline<'p> {
@@ -76,17 +87,12 @@ impl<'p> Pipeline<'p> {
         if self.suites.suites.iter().flat_map(|suite| &suite.tests).all(|test| test.recipe.native().is_none()) {
             return Ok(());
         }
-        let manifest = &self.project.manifest;
-        let is_pending = |case: &&Case<'_>| matches!(case.origin, Origin::Unlisted) && case.skip.is_none();
         loop {
-            let mut backends = BTreeSet::new();
-            for case in self.select()?.cases.iter().filter(is_pending) {
-                Needs::of(case, manifest, &self.locator)?.add_builds(None, manifest, &mut backends);
-            }
-            self.build_backends(&backends)?;
+            let unbuilt = self.build_for_listing()?;
+            self.listings.discoveries.extend(unbuilt);
             let planner = self.planner(self.project.work.path(Area::Listings));
             let mut jobs = Vec::new();
-            for case in self.select()?.cases.iter().filter(is_pending) {
+            for case in self.select()?.cases.iter().filter(|case| is_pending(case)) {
                 jobs.extend(planner.listing(case)?);
             }
             if jobs.is_empty() {
@@ -97,15 +103,35 @@ impl<'p> Pipeline<'p> {
         }
     }
 
-    fn build_backends(&self, backends: &BTreeSet<&str>) -> Result<()> {
+    /// Builds what the unlisted suites need. Returns those whose build failed, which must not stop the others.
+    fn build_for_listing(&self) -> Result<Discoveries> {
+        let manifest = &self.project.manifest;
+        let mut suites = Vec::new();
+        for case in self.select()?.cases.iter().filter(|case| is_pending(case)) {
+            let mut backends = BTreeSet::new();
+            Needs::of(case, manifest, &self.locator)?.add_builds(None, manifest, &mut backends);
+            suites.push((case.id.to_string(), backends));
+        }
+        // All at once, so that they are built side by side.
+        self.build_backends(&suites.iter().flat_map(|(_, backends)| backends).copied().collect())?;
+        let mut unbuilt = Discoveries::new();
+        for (id, backends) in suites {
+            if let Some(error) = self.build_backends(&backends)?.into_iter().find_map(|outcome| outcome.error) {
+                unbuilt.insert(id, Discovery::Broken(Breakage::of_build(error)));
+            }
+        }
+        Ok(unbuilt)
+    }
+
+    fn build_backends(&self, backends: &BTreeSet<&str>) -> Result<Vec<BuildOutcome>> {
         let builds = Builds::new(&self.locator);
         let before = builds.built_count();
-        builds.build_or_fail(&Vec::from_iter(backends.iter().copied()))?;
+        let outcomes = builds.build(&Vec::from_iter(backends.iter().copied()))?;
         // A server that waits for the run may have loaded what was there before.
         if builds.built_count() > before {
             self.listings.standbys.dismiss();
         }
-        Ok(())
+        Ok(outcomes)
     }
 
     /// Builds what the selected cases need, and selects again now that `lib(…)` can be answered.
@@ -114,9 +140,17 @@ impl<'p> Pipeline<'p> {
         let mut selected = self.select()?;
         Builds::new(&self.locator).check_options()?;
         if !selected.backends.is_empty() {
-            self.build_backends(&selected.backends)?;
+            for outcome in self.build_backends(&selected.backends)? {
+                outcome.check()?;
+            }
             interrupt::check()?;
             selected = self.select()?;
+        }
+        let runnable = || selected.cases.iter().filter(|case| case.skip.is_none());
+        if runnable().all(|case| case.failed_build().is_some())
+            && let Some(error) = runnable().find_map(Case::failed_build)
+        {
+            return Err(error.clone());
         }
         if request.run.debug_wrapper.is_some() {
             narrow_to_one(&mut selected, &request.selection)?;

@@ -8,7 +8,7 @@ use xtask_report::{GitHub, console, last_line};
 
 use super::{dist, doctor, test};
 use crate::invocation::Invocation;
-use crate::pipeline::{exit_for, run_tests};
+use crate::pipeline::run_tests;
 
 /// Check the locator, build, test and release, under the manifest's [profile.ci]
 #[derive(clap::Args)]
@@ -63,8 +63,9 @@ fn take_steps(args: &Args, invocation: &Invocation, results: &mut Results) -> Re
     })?;
     let request = args.test.resolve(prepare.clone(), project, invocation);
     let exit = step("Test", &mut || {
-        *results = run_tests(request.as_ref().map_err(Error::clone)?, project, invocation)?;
-        Ok(exit_for(results))
+        let exit;
+        (exit, *results) = run_tests(request.as_ref().map_err(Error::clone)?, project, invocation)?;
+        Ok(exit)
     })?;
     if let Some(github) = &github {
         github.report(&results.with_problems_as_cases())?;

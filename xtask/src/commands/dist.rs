@@ -245,6 +245,6 @@ fn test_bundles(
             console::report(&Diagnostic::warning(format!("nothing was tested: {}", error.message)));
             Ok(true)
         }
-        tested => interrupt::check().and(tested).map(|results| results.is_success()),
+        tested => interrupt::check().and(tested).map(|(exit, _)| exit == Exit::Success),
     }
 }

@@ -2,7 +2,7 @@
 
 use xtask_base::{Error, Exit, Result};
 use xtask_drivers::pytest::command;
-use xtask_model::{Breakage, Origin};
+use xtask_model::Origin;
 use xtask_report::{console, print_listing};
 use xtask_run::Reuse;
 
@@ -31,11 +31,12 @@ pub fn run(args: &Args, invocation: &Invocation) -> Result<Exit> {
     print_listing(&selected, invocation.json)?;
     let mut exit = Exit::Success;
     for case in &selected.cases {
-        if let Origin::Broken(Breakage { reason, log }) = case.origin {
-            console::error(
-                &Error::usage(format!("{}: {reason}", case.id)).help(format!("the log is {}", log.display())),
-            );
-            exit = Exit::Failed;
+        if let Origin::Broken(breakage) = case.origin {
+            let mut error = Error::new(Exit::Failed, format!("{}: {}", case.id, breakage.reason));
+            error.help.extend(breakage.log.iter().map(|log| format!("the log is {}", log.display())));
+            let error = breakage.failed_build.as_ref().unwrap_or(&error);
+            console::error(error);
+            exit = error.exit;
         }
     }
     Ok(exit)

@@ -9,7 +9,7 @@ use xtask_prepare::PrepareSettings;
 
 use crate::flags::{BuildArgs, ReportArgs, RunArgs, SelectionArgs, SlurmArgs};
 use crate::invocation::Invocation;
-use crate::pipeline::{exit_for, run_tests};
+use crate::pipeline::run_tests;
 use crate::request::{Screen, TestRequest};
 use crate::watch;
 
@@ -65,7 +65,7 @@ pub fn run(args: &Args, invocation: &Invocation) -> Result<Exit> {
     let request =
         args.build.resolve(project, invocation).and_then(|prepare| args.resolve(prepare, project, invocation));
     match request.and_then(|request| run_tests(&request, project, invocation)) {
-        Ok(results) => Ok(exit_for(&results)),
+        Ok((exit, _)) => Ok(exit),
         Err(error) => {
             if !args.slurm.as_slurm_task {
                 reports.write_failure(&error, Results::default());

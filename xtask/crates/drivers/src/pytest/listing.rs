@@ -41,9 +41,7 @@ pub fn read_listing(traces: &Traces<'_>) -> Result<Listing, String> {
     match collected.ok_or_else(|| explain_early_exit(traces))? {
         Collected { mut listing, errors } if errors.is_empty() => {
             for breakage in listing.tests.iter_mut().filter_map(|test| test.breakage.as_mut()) {
-                if breakage.log.as_os_str().is_empty() {
-                    breakage.log = traces.log.to_owned();
-                }
+                breakage.log.get_or_insert_with(|| traces.log.to_owned());
             }
             Ok(listing)
         }

@@ -96,6 +96,10 @@ impl Driver for Pytest {
         above.chain([file.to_owned()]).collect()
     }
 
+    fn has_paths_in_ids(&self) -> bool {
+        true
+    }
+
     /// What Python imports cannot be known.
     fn has_hidden_inputs(&self) -> bool {
         true

@@ -4,6 +4,8 @@ mod id;
 
 use std::collections::HashMap;
 
+use xtask_base::Error;
+
 pub use self::id::CaseId;
 use crate::driver::{Breakage, Isolation, NativeTest};
 use crate::manifest::{EXTENDED, HARDWARE, Manifest, Pool, Target};
@@ -95,6 +97,11 @@ impl<'p> Case<'p> {
 
     pub fn stands_for_suite(&self) -> bool {
         matches!(self.origin, Origin::Unlisted | Origin::Broken(_))
+    }
+
+    /// For a case that stands for a suite which could not be built.
+    pub fn failed_build(&self) -> Option<&'p Error> {
+        if let Origin::Broken(breakage) = self.origin { breakage.failed_build.as_ref() } else { None }
     }
 
     pub fn native(&self) -> Option<&'p NativeTest> {

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
+use xtask_base::Error;
 
 #[derive(Debug, Default, Deserialize)]
 pub struct Listing {
@@ -81,8 +82,20 @@ impl Discovery {
 #[derive(Clone, Debug, Deserialize)]
 pub struct Breakage {
     pub reason: String,
-    #[serde(default)]
-    pub log: PathBuf,
+    pub log: Option<PathBuf>,
+    /// If that is why.
+    #[serde(skip)]
+    pub failed_build: Option<Error>,
+}
+
+impl Breakage {
+    pub fn new(reason: String, log: PathBuf) -> Breakage {
+        Breakage { reason, log: Some(log), failed_build: None }
+    }
+
+    pub fn of_build(error: Error) -> Breakage {
+        Breakage { reason: error.to_string(), log: None, failed_build: Some(error) }
+    }
 }
 
 /// By the id that a suite's cases all start with.

@@ -71,6 +71,11 @@ pub trait Driver: Send + Sync + std::fmt::Debug {
         false
     }
 
+    /// Whether its tests' ids start with their files' paths.
+    fn has_paths_in_ids(&self) -> bool {
+        false
+    }
+
     /// Whether the listing is a command of this machine, rather than of the target.
     fn lists_without_launcher(&self) -> bool {
         false

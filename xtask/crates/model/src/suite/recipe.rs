@@ -21,7 +21,7 @@ pub struct Recipe {
     /// Paths below `%{tmp}`, and their contents.
     pub files: List<(Template, Template)>,
     /// Links to add to a mirror of the suite's folder, which then stands in for that folder.
-    pub stage: Map<Template>,
+    pub stage: Option<Map<Template>>,
     /// Globs of the files that `--changed` cannot see it read.
     pub inputs: List<Template>,
     pub cwd: Option<Template>,
@@ -41,8 +41,10 @@ impl Recipe {
         let files: Map<Template> = fields.or_default("files")?;
         let files = files.with_keys(|key| Template::parse_in(key, &key.span, fields.context))?;
         let inputs = fields.or_default("inputs")?;
-        let stage: Map<Template> = fields.or_default("stage")?;
-        if let Some(Entry { key, .. }) = stage.all().find(|link| !files::stays_inside(link.key.as_ref())) {
+        let stage: Option<Map<Template>> = fields.optional("stage")?;
+        if let Some(Entry { key, .. }) =
+            stage.iter().flat_map(List::all).find(|link| !files::stays_inside(link.key.as_ref()))
+        {
             return Err(key
                 .span
                 .error("a staged link must be inside the suite's folder")

@@ -60,7 +60,7 @@ impl ProcessPlanner<'_, '_> {
     /// Where it runs, and for how long.
     fn place(&self) -> Result<Process> {
         let (recipe, scope) = (self.recipe, self.scope);
-        let stage = plan_stage(&recipe.stage, scope)?;
+        let stage = recipe.stage.as_ref().map(|links| plan_stage(links, scope)).transpose()?;
         let folder = &scope.case.suite.folder;
         let mut cwd = match &recipe.cwd {
             Some(cwd) => files::resolve(cwd.span.folder(), cwd.fill(scope)?),

@@ -12,7 +12,7 @@ mod skip;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use xtask_base::{Error, Exit, Result, nearest, program};
-use xtask_model::{Case, Discoveries, Facts, Manifest, Share, Suites, sort_by_tier};
+use xtask_model::{Case, Discoveries, Facts, Manifest, Origin, Share, Suites, sort_by_tier};
 
 pub use self::expand::names_target;
 pub use self::needs::Needs;
@@ -144,7 +144,7 @@ impl<'p> Pass<'p, '_> {
         match rule {
             Some(rule) => *self.selected.deselected.entry(rule).or_default() += 1,
             None => {
-                if case.skip.is_none() {
+                if case.skip.is_none() && !matches!(case.origin, Origin::Broken(_)) {
                     Needs::of(&case, manifest, self.selector.facts)?.add_builds(
                         selection.condition.as_ref(),
                         manifest,

@@ -91,7 +91,14 @@ impl Selection {
     /// Any text may be part of an unlisted test's id, unless it names some other suite file or test.
     pub fn may_match_within(&self, filter: &str, case: &Case<'_>, suites: &Suites) -> bool {
         let is_suite = |id: &str| suites.suites.iter().any(|suite| suite.id == id);
-        let is_anchored = self.exact || filter.split_once("::").is_some_and(|(suite, _)| is_suite(suite));
+        let holds_suites = |path: &str| {
+            let folder = format!("{}/", path.trim_end_matches('/'));
+            path.contains('/') && suites.suites.iter().any(|suite| suite.id == path || suite.id.starts_with(&folder))
+        };
+        let has_paths = case.test.recipe.native().is_some_and(|native| native.driver.has_paths_in_ids());
+        let is_anchored = self.exact
+            || filter.split_once("::").is_some_and(|(suite, _)| is_suite(suite))
+            || !has_paths && holds_suites(filter);
         let prefix = case.id.test_prefix();
         !is_anchored || filter.starts_with(&prefix) || prefix.contains(filter)
     }

@@ -240,14 +240,14 @@ impl<'e> Listings<'e> {
         };
         let listing = match listing {
             Ok(listing) if listing.tests.is_empty() => {
-                return Ok(Discovery::Broken(Breakage { reason: "it has no tests".to_owned(), log }));
+                return Ok(Discovery::Broken(Breakage::new("it has no tests".to_owned(), log)));
             }
             Ok(listing) => listing,
             Err(reason) if job.driver.builds_while_listing() => {
-                return Err(Error::new(Exit::Build, format!("cannot build {}: {reason}", job.id))
-                    .help(format!("the log is {}", log.display())));
+                let error = Error::new(Exit::Build, format!("cannot build {}: {reason}", job.id));
+                return Ok(Discovery::Broken(Breakage::of_build(error.help(format!("the log is {}", log.display())))));
             }
-            Err(reason) => return Ok(Discovery::Broken(Breakage { reason, log })),
+            Err(reason) => return Ok(Discovery::Broken(Breakage::new(reason, log))),
         };
         self.warn(job, &listing.warnings);
         self.remember(job, key, listing, start).map(Discovery::Tests)

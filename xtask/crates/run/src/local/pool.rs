@@ -158,10 +158,7 @@ impl WorkerPool<'_, '_> {
     /// The outcome of a case that cannot run at all.
     fn obstacle(&self, case: usize, task: &Task<'_>) -> Option<Outcome> {
         if let Origin::Broken(breakage) = self.cases[case].origin {
-            return Some(Outcome {
-                log: Some(breakage.log.clone()),
-                ..Verdict::new(Status::Error, &breakage.reason).into()
-            });
+            return Some(Outcome { log: breakage.log.clone(), ..Verdict::new(Status::Error, &breakage.reason).into() });
         }
         let failed = task.requires.iter().find(|required| {
             self.has_failed[**required].load(Ordering::Relaxed)
