@@ -4,9 +4,11 @@ use std::collections::{BTreeSet, HashMap};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use xtask_base::{Error, Result};
+use xtask_base::{Diagnostic, Error, Result};
 use xtask_model::{Project, Variant};
 use xtask_prepare::{Locator, PrepareSettings};
+use xtask_process::make_room_for;
+use xtask_report::console;
 
 use crate::invocation::Invocation;
 
@@ -46,7 +48,7 @@ impl BuildArgs {
         Ok(PrepareSettings {
             options: invocation.options(project)?,
             datasets: self.external_datasets_dir.as_ref().map(|folder| environment.path(folder)),
-            jobs: self.jobs.or_else(|| std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get),
+            jobs: self.jobs(),
             variant: Variant {
                 release: self.release,
                 is_dist: false,
@@ -57,6 +59,16 @@ impl BuildArgs {
             bundles: HashMap::new(),
             offline: invocation.offline,
         })
+    }
+
+    fn jobs(&self) -> usize {
+        let wanted = self.jobs.or_else(|| std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get);
+        let jobs = make_room_for(wanted);
+        if jobs < wanted {
+            let warning = Diagnostic::warning(format!("the limit on open files allows {jobs} job(s), not {wanted}"));
+            console::report(&warning.help("raise it with `ulimit -n`"));
+        }
+        jobs
     }
 
     pub fn locator<'p>(&self, project: &'p Project, invocation: &'p Invocation) -> Result<Locator<'p>> {

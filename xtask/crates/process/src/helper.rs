@@ -7,7 +7,7 @@ use std::io::{self, Read};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::path::{Path, PathBuf};
 use std::process::{ExitStatus, Output};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use xtask_base::{Environment, Error, IoContext, Result, shell_line};
 
@@ -16,6 +16,7 @@ use crate::launcher::{Launch, Launcher};
 use crate::pipes::{set_nonblocking, wait_readable};
 use crate::spawn::Child;
 use crate::stop::stop;
+use crate::suspend::running_time;
 use crate::tree::{self, Signal};
 
 /// How often to look when the kernel cannot wake us.
@@ -119,14 +120,14 @@ impl Helper {
         output: Option<BorrowedFd<'_>>,
         mut drain: impl FnMut(),
     ) -> Result<Option<ExitStatus>> {
-        let started = Instant::now();
+        let started = running_time();
         loop {
             let status = child.try_wait().cannot("wait for", &self.program)?;
             drain();
             if status.is_some() {
                 return interrupt::check().map(|()| status);
             }
-            let left = timeout.saturating_sub(started.elapsed());
+            let left = timeout.saturating_sub(running_time().duration_since(started));
             if interrupt::requested() || left.is_zero() {
                 stop_tree(child);
                 return interrupt::check().map(|()| None);

@@ -6,8 +6,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGTSTP};
 use xtask_base::{Error, Exit, Result};
+
+use crate::suspend::listen_for_suspension;
 
 struct Watch {
     requested: Arc<AtomicBool>,
@@ -25,6 +27,10 @@ pub fn watch() {
         for signal in [SIGINT, SIGTERM].into_iter().chain((!is_ignored(SIGHUP)).then_some(SIGHUP)) {
             signal_hook::flag::register(signal, requested.clone())?;
             signal_hook::low_level::pipe::register(signal, writer.try_clone()?)?;
+        }
+        if !is_ignored(SIGTSTP) {
+            // Without a thread for it, Ctrl-Z stops only this process.
+            let _ = listen_for_suspension();
         }
         Ok(Watch { requested, wake })
     };

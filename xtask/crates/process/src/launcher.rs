@@ -133,6 +133,7 @@ fn explain(error: &io::Error, program: &Path, cwd: &Path) -> String {
             "its interpreter was not found (check its `#!` line, and that it has no CRLF line ends)".to_owned()
         }
         io::ErrorKind::PermissionDenied if program.is_file() => format!("{error}; make it executable with `chmod +x`"),
+        io::ErrorKind::WouldBlock => format!("{error}; raise the limit on processes (`ulimit -u`), or lower -j"),
         _ if error.raw_os_error() == Some(libc::ENOEXEC) => {
             format!("{error}; a script needs a `#!` line, and a foreign binary a `launcher`")
         }

@@ -14,6 +14,7 @@ use crate::orphans::{Orphans, Owner};
 use crate::pipes::wait_readable;
 use crate::spawn::Child;
 use crate::stop::{Family, stop};
+use crate::suspend::running_time;
 use crate::tree::{self, Pid, Signal};
 
 /// How long a child that still holds the log, such as a `tee`, has to finish after its case has.
@@ -80,6 +81,7 @@ impl<'r> Supervisor<'r> {
         Ok(child)
     }
 
+    /// `deadline` is by [`running_time`].
     pub fn wait(
         &mut self,
         child: &Child,
@@ -88,7 +90,7 @@ impl<'r> Supervisor<'r> {
         channel: Option<BorrowedFd<'_>>,
     ) -> Result<Waited> {
         let end = loop {
-            let remaining = deadline.saturating_duration_since(Instant::now());
+            let remaining = deadline.saturating_duration_since(running_time());
             let patience =
                 if child.exit_watch().is_some() && self.is_interruptible { remaining } else { remaining.min(TICK) };
             let wake = interrupt::wake().filter(|_| self.is_interruptible);

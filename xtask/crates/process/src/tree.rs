@@ -26,13 +26,19 @@ pub fn main_thread_children() -> Vec<Pid> {
     parse_pids(&listed.unwrap_or_default()).collect()
 }
 
+pub fn children_of(pid: Pid) -> Vec<Pid> {
+    let mut children = Vec::new();
+    for thread in fs::read_dir(format!("/proc/{}/task", pid.as_raw_pid())).into_iter().flatten().flatten() {
+        children.extend(parse_pids(&fs::read_to_string(thread.path().join("children")).unwrap_or_default()));
+    }
+    children
+}
+
 /// `roots` and everything below them, parents first.
 pub fn with_descendants(mut roots: Vec<Pid>) -> Vec<Pid> {
     let mut next = 0;
     while let Some(pid) = roots.get(next) {
-        for thread in fs::read_dir(format!("/proc/{}/task", pid.as_raw_pid())).into_iter().flatten().flatten() {
-            roots.extend(parse_pids(&fs::read_to_string(thread.path().join("children")).unwrap_or_default()));
-        }
+        roots.extend(children_of(*pid));
         next += 1;
     }
     roots

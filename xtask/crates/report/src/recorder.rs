@@ -8,7 +8,7 @@ use xtask_model::{
     Case, Document, Event, Finished, Placement, RESULTS_FORMAT, Record, Repeat, Results, RunStore, Summary,
 };
 use xtask_plan::Selected;
-use xtask_process::interrupt;
+use xtask_process::{interrupt, running_time};
 
 use crate::console;
 use crate::dump::Dump;
@@ -54,7 +54,7 @@ impl<'r, 'p> Recorder<'r, 'p> {
             dump,
             rerun,
             forbids_skips,
-            start: Instant::now(),
+            start: running_time(),
             records,
             summary,
             problems: Vec::new(),
@@ -159,7 +159,7 @@ impl<'r, 'p> Recorder<'r, 'p> {
             stored = stored.and(self.keep(index, self.judged(&self.selected.cases[index], verdict, &[])));
         }
         let records: Vec<Record> = self.records.into_iter().flatten().collect();
-        let mut remarks = vec![format!("in {:.2}s", self.start.elapsed().as_secs_f64())];
+        let mut remarks = vec![format!("in {:.2}s", running_time().duration_since(self.start).as_secs_f64())];
         if !unrun.is_empty() {
             remarks.push(format!("{} not run: {why_stopped}", unrun.len()));
         }

@@ -8,7 +8,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use xtask_base::{Diagnostic, Result, printable};
 use xtask_check::Status;
 use xtask_model::{Record, Summary};
-use xtask_process::interrupt;
+use xtask_process::{interrupt, running_time};
 
 use crate::console::{self, BAD, DIM, GOOD, NOTICE, labelled};
 use crate::failure::render_failure;
@@ -87,7 +87,7 @@ impl Terminal {
             CaseOutput::Echoed => self.pending += &labelled(GOOD, "START", id),
             CaseOutput::Direct => return,
         }
-        self.running.insert(case, Running { id: id.to_owned(), since: Instant::now(), slow_after: SLOW });
+        self.running.insert(case, Running { id: id.to_owned(), since: running_time(), slow_after: SLOW });
     }
 
     pub fn output(&mut self, bytes: &[u8]) -> Result<()> {
@@ -145,7 +145,11 @@ impl Terminal {
             self.is_stopping = true;
             self.status("Stopping", "cases and fixtures; Ctrl-C again gives their teardowns up");
         }
-        for running in self.running.values_mut().filter(|running| running.since.elapsed() >= running.slow_after) {
+        for running in self
+            .running
+            .values_mut()
+            .filter(|running| running_time().duration_since(running.since) >= running.slow_after)
+        {
             let subject = format!("[>{:6}s] {}", running.slow_after.as_secs(), running.id);
             self.bar.suspend(|| console::err(labelled(NOTICE, "SLOW", &subject)));
             running.slow_after *= 2;

@@ -1,11 +1,10 @@
 //! What all processes of a run share, and the way from a planned process to its end.
 
 use std::path::Path;
-use std::time::Instant;
 
 use xtask_base::{Environment, IoContext, Result, files};
 use xtask_model::{Process, case_launcher};
-use xtask_process::{Echo, End, Supervision, Supervisor, Waited, signal_name};
+use xtask_process::{Echo, End, Supervision, Supervisor, Waited, running_time, signal_name};
 
 use crate::stage::Stages;
 
@@ -52,7 +51,7 @@ pub fn run_steps(supervisor: &mut Supervisor<'_>, process: &Process) -> Result<E
     if let Some(why) = process.why_not_started() {
         return Ok(End::NotStarted(why));
     }
-    let (steps, deadline) = (&process.steps, Instant::now() + process.timeout);
+    let (steps, deadline) = (&process.steps, running_time() + process.timeout);
     for (index, words) in steps.iter().enumerate() {
         let child = match supervisor.spawn(words, process.launch(), None) {
             Ok(child) => child,

@@ -4,6 +4,8 @@ use std::path::{Component, Path, PathBuf};
 
 use super::hash::short_hash;
 
+/// Two of 2,000,000 cases share these once in 2,000 such projects.
+const BRIEF_DIGITS: usize = 13;
 /// Leaves room for a suffix within the 255 bytes that file systems allow.
 const LONGEST_NAME: usize = 200;
 
@@ -27,10 +29,17 @@ pub fn escaped_name(name: &str, identity: &str) -> String {
     format!("{stem}-{}", short_hash(identity))
 }
 
-/// Whether `name`, less its extensions, is one of [`escaped_name`].
-pub fn is_escaped_name(name: &str) -> bool {
-    let hash = name.split('.').next().and_then(|stem| stem.rsplit_once('-')).map_or("", |(_, hash)| hash);
-    hash.len() == 16 && hash.bytes().all(|digit| digit.is_ascii_hexdigit())
+/// The shortest name for `identity`, for a folder that may hold a Unix socket, whose path has at most 107 bytes.
+pub fn brief_name(identity: &str) -> String {
+    format!("c{}", &short_hash(identity)[..BRIEF_DIGITS])
+}
+
+/// Whether `name`, less its extensions, is one of [`escaped_name`] or [`brief_name`].
+pub fn is_generated_name(name: &str) -> bool {
+    let is_hash = |text: &str, length| text.len() == length && text.bytes().all(|digit| digit.is_ascii_hexdigit());
+    let stem = name.split('.').next().unwrap_or_default();
+    stem.rsplit_once('-').is_some_and(|(_, hash)| is_hash(hash, 16))
+        || stem.strip_prefix('c').is_some_and(|hash| is_hash(hash, BRIEF_DIGITS))
 }
 
 /// `path` seen from `base`, with `.` and leading `..` folded away. Links are not resolved.

@@ -11,7 +11,7 @@ use serde_json::json;
 use xtask_base::{IoContext, Result};
 use xtask_check::{CaseEnd, Status};
 use xtask_model::{Answer, Isolation, Process, Session, TestRequest};
-use xtask_process::{CHANNEL_DESCRIPTOR, Channel, Child, End, Supervisor, Waited, exit_status, tree};
+use xtask_process::{CHANNEL_DESCRIPTOR, Channel, Child, End, Supervisor, Waited, exit_status, running_time, tree};
 
 const CHANNEL_VARIABLE: &str = "XTASK_PYTEST_CHANNEL";
 
@@ -57,7 +57,7 @@ impl PytestSession {
         let mut session =
             PytestSession { isolation, collected: Vec::new(), child, channel, received: Vec::new(), timeout };
         session.send(&json!({ "files": files }), timeout);
-        let received = session.receive(supervisor, Instant::now() + timeout, timeout)?;
+        let received = session.receive(supervisor, running_time() + timeout, timeout)?;
         Ok(received.map(|message| PytestSession { collected: message.collected, ..session }))
     }
 
@@ -112,7 +112,7 @@ impl Session for PytestSession {
         let env: BTreeMap<_, _> = env.iter().cloned().collect();
         let cwd = cwd.map(|cwd| cwd.to_string_lossy());
         self.send(&json!({ "test": test, "next": next, "isolation": self.isolation, "env": env, "cwd": cwd }), timeout);
-        let deadline = Instant::now() + timeout;
+        let deadline = running_time() + timeout;
         supervisor.asks_first = true;
         let (mut reported, mut was_called) = (None, false);
         loop {
@@ -152,7 +152,7 @@ impl Session for PytestSession {
     /// Ending by itself, pytest tears session-wide fixtures down.
     fn close(&mut self, supervisor: &mut Supervisor<'_>) -> Result<Vec<String>> {
         self.hang_up();
-        let deadline = Instant::now() + self.timeout;
+        let deadline = running_time() + self.timeout;
         let mut problems = Vec::new();
         let end = loop {
             match self.receive(supervisor, deadline, self.timeout)? {

@@ -80,7 +80,8 @@ impl RunStore {
         let results = BufWriter::new(File::create(&path).cannot("create", &path)?);
         let _lock = Lock::wait_or_warn(&path, progress);
         let work = work.clone();
-        let pruning = Some(std::thread::spawn(move || drop(prune(&work, RUNS_KEPT))));
+        // What is not pruned now, for want of a thread or otherwise, is left to a later run.
+        let pruning = std::thread::Builder::new().spawn(move || drop(prune(&work, RUNS_KEPT))).ok();
         let mut store = RunStore { path, results, _lock, pruning };
         let ids: Vec<&str> = cases.iter().map(|case| case.id.as_str()).collect();
         let started = jiff::Timestamp::now().to_string();
@@ -132,7 +133,7 @@ fn is_written_by_runs(name: &str, drivers: Drivers) -> bool {
         let is_ours = kind == "attempt" || drivers.iter().any(|driver| driver.key == kind);
         is_ours && number.starts_with(|c: char| c.is_ascii_digit())
     });
-    is_numbered || files::is_escaped_name(name) || ["fixtures", DONE_NAME].contains(&name)
+    is_numbered || files::is_generated_name(name) || ["fixtures", DONE_NAME].contains(&name)
 }
 
 /// Oldest first.

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use xtask_base::{Key, Result, files};
-use xtask_model::{BASE_VARIABLE, Case, Fixture, FixtureJob, Job, Kind, TestName};
+use xtask_model::{BASE_VARIABLE, Case, Fixture, FixtureJob, Job, Kind, NativeTest, TestName};
 
 use super::native::native_job;
 use super::process::{Role, plan_process};
@@ -13,10 +13,15 @@ use crate::conditions::Evaluator;
 use crate::select::Needs;
 
 impl<'p> Planner<'p> {
-    /// The case's `%{tmp}`. Its other files lie beside it, with extensions.
+    /// The case's `%{tmp}`. Its fixtures' folders and its other files lie beside it, with extensions.
     pub fn folder_of(&self, case: &Case<'_>) -> PathBuf {
+        self.run_dir.join(files::brief_name(case.id.as_str()))
+    }
+
+    /// A longer path by which people can find the case's log.
+    pub(super) fn readable_path(&self, case: &Case<'_>) -> PathBuf {
         self.run_dir
-            .join(files::escaped_name(case.native().map_or(case.name(), |test| test.short_name()), case.id.as_str()))
+            .join(files::escaped_name(case.native().map_or(case.name(), NativeTest::short_name), case.id.as_str()))
     }
 
     /// A pytest test gets the folder that its node id gives, with the target and our parameters added.
@@ -46,14 +51,14 @@ impl<'p> Planner<'p> {
         let mut fixtures = Vec::new();
         let (mut originals, mut copies) = (Vec::new(), Vec::new());
         for fixture in &needs.fixtures {
-            let own = tmp.with_added_extension("fixtures").join(fixture.name.as_str());
+            let own = tmp.with_added_extension("f").join(fixture.name.as_str());
             let job = if fixture.cache && self.settings.cache_fixtures {
                 let scope = CaseScope { fixtures: &originals, ..scope };
                 let expansion = plan_fixture(fixture, Path::new("%{tmp}"), &scope)?;
                 let mut key = Key::ignoring(&self.run_dir);
                 key.add(&[&case.suite.id, &expansion]);
                 let identity = key.finish();
-                let shared = self.run_dir.join("fixtures").join(files::escaped_name(&fixture.name, &identity));
+                let shared = self.run_dir.join(files::brief_name(&identity));
                 FixtureJob { copy: Some(own.clone()), ..plan_fixture(fixture, &shared, &scope)? }
             } else {
                 plan_fixture(fixture, &own, &CaseScope { fixtures: &copies, ..scope })?
@@ -74,7 +79,7 @@ impl<'p> Planner<'p> {
             process,
             artifacts: self.facts.artifact_variables(judge.lookup)?.into_iter().map(|(_, path)| path.into()).collect(),
             expectation: expectation::plan(&scope)?,
-            log: tmp.with_added_extension("log"),
+            log: self.readable_path(case).with_added_extension("log"),
             collate: mentions.any(|mention| mention.placeholder.kind == Kind::Collate).then(|| collate.clone()),
         })
     }

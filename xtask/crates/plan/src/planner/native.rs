@@ -25,7 +25,7 @@ impl<'p> Planner<'p> {
     pub fn listing(&self, case: &Case<'p>) -> Result<Option<ListingJob>> {
         let Some(native) = case.test.recipe.native() else { return Ok(None) };
         let needs = Needs::of(case, self.manifest, self.facts)?;
-        let folder = self.folder_of(case);
+        let folder = self.readable_path(case);
         let pool = case
             .devices(self.manifest)
             .map(|(pool, cards)| usable_slots(pool, self.facts).map(|slots| (slots, cards)))

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use xtask_base::{Finding, IoContext, Result, files};
 use xtask_check::{CaseEnd, Expectation, Status, Verdict, last_lines_in_full};
 use xtask_model::{Job, Outcome, Process, Traces};
+use xtask_plan::Planner;
 use xtask_process::{End, interrupt};
 
 use super::RunSettings;
@@ -23,6 +24,7 @@ impl From<Broken> for Outcome {
 }
 
 pub struct CaseRunner<'r, 'e> {
+    pub planner: &'r Planner<'r>,
     pub settings: &'r RunSettings,
     pub context: &'r RunContext<'r>,
     pub fixtures: Fixtures<'r, 'e>,

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::thread::{Scope, ScopedJoinHandle};
 
 use xtask_base::files::{self, Walk};
-use xtask_base::{IoContext, Result, locked};
+use xtask_base::{IoContext, Result, locked, workers};
 use xtask_model::{FixtureJob, Process};
 use xtask_process::{End, Supervisor};
 
@@ -57,7 +57,7 @@ impl<'r> Live<'r> {
             let (stop, stopper) = io::pipe().cannot("open a pipe for", &job.folder)?;
             State::Serving(
                 stopper,
-                threads.spawn(move || supervisor.copy_output_until(stop.as_fd()).map(|()| supervisor)),
+                workers::spawn(threads, move || supervisor.copy_output_until(stop.as_fd()).map(|()| supervisor))?,
             )
         } else if job.teardown.is_some() {
             State::Idle(supervisor)

@@ -12,7 +12,7 @@ use std::sync::mpsc::{self, Receiver};
 use std::thread;
 use std::time::Duration;
 
-use xtask_base::{Progress, Result};
+use xtask_base::{Progress, Result, workers};
 use xtask_check::Status;
 use xtask_model::{Case, Event, Executor, History, Origin, Results, Task};
 use xtask_plan::{Planner, Selected, plan_tasks, usable_slots};
@@ -115,10 +115,10 @@ impl<'r, 'p> Local<'r, 'p> {
         };
         let (done, is_done) = mpsc::channel();
         thread::scope(|threads| {
-            let working = threads.spawn(|| {
+            let working = workers::spawn(threads, || {
                 let _ = done.send(pool.work(&context));
                 reporting_thread.unpark();
-            });
+            })?;
             let mut reported = Ok(());
             loop {
                 thread::park_timeout(TICK);

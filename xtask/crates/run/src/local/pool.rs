@@ -4,13 +4,12 @@ use std::panic::AssertUnwindSafe;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::mpsc::SyncSender;
 use std::thread;
-use std::time::Instant;
 
-use xtask_base::{Diagnostic, Error, Result};
+use xtask_base::{Diagnostic, Error, Result, workers};
 use xtask_check::{Status, Verdict};
 use xtask_model::{Case, Event, Finished, Group, Origin, Outcome, Task};
 use xtask_plan::Planner;
-use xtask_process::interrupt;
+use xtask_process::{interrupt, running_time};
 
 use super::RunSettings;
 use super::attempts::{CaseRunner, leftover_note};
@@ -37,28 +36,12 @@ pub struct WorkerPool<'c, 'p> {
 impl WorkerPool<'_, '_> {
     pub fn work(&self, context: &RunContext<'_>) -> Result<()> {
         let worked = thread::scope(|fixture_threads| {
-            let runner =
-                CaseRunner { settings: self.settings, context, fixtures: Fixtures::new(context, fixture_threads) };
-            let worked = thread::scope(|threads| {
-                let runner = &runner;
-                let start = |worker| {
-                    threads.spawn(move || {
-                        // However a worker ends, the others must not wait for a task that it will never finish.
-                        let worked = std::panic::catch_unwind(AssertUnwindSafe(|| self.work_as(worker, runner)));
-                        self.scheduler.stop();
-                        worked.unwrap_or_else(|_| Err(Error::usage("a worker thread panicked")))
-                    })
-                };
-                let workers: Vec<_> = (0..self.settings.jobs.min(self.tasks.len())).map(start).collect();
-                for worker in workers {
-                    worker.join().unwrap_or(Ok(()))?;
-                }
-                Ok(())
-            });
+            let fixtures = Fixtures::new(context, fixture_threads);
+            let runner = CaseRunner { planner: self.planner, settings: self.settings, context, fixtures };
+            let worked = self.run_workers(&runner);
             for broken in runner.fixtures.tear_down()? {
-                self.send(Event::Diagnostic(
-                    Diagnostic::error(broken.reason).help(format!("its log is {}", broken.log.display())),
-                ));
+                let help = format!("its log is {}", broken.log.display());
+                self.send(Event::Diagnostic(Diagnostic::error(broken.reason).help(help)));
             }
             worked
         });
@@ -66,6 +49,25 @@ impl WorkerPool<'_, '_> {
             self.send(Event::Diagnostic(Diagnostic::warning(note)));
         }
         worked
+    }
+
+    fn run_workers(&self, runner: &CaseRunner<'_, '_>) -> Result<()> {
+        thread::scope(|threads| {
+            let mut running = Vec::new();
+            for worker in 0..self.settings.jobs.min(self.tasks.len()) {
+                let started = workers::spawn(threads, move || {
+                    // However a worker ends, the others must not wait for a task that it will never finish.
+                    let worked = std::panic::catch_unwind(AssertUnwindSafe(|| self.work_as(worker, runner)));
+                    self.scheduler.stop();
+                    worked.unwrap_or_else(|_| Err(Error::usage("a worker thread panicked")))
+                });
+                running.push(started.inspect_err(|_| self.scheduler.stop())?);
+            }
+            for worker in running {
+                worker.join().unwrap_or(Ok(()))?;
+            }
+            Ok(())
+        })
     }
 
     fn work_as(&self, worker: usize, runner: &CaseRunner<'_, '_>) -> Result<()> {
@@ -110,7 +112,7 @@ impl WorkerPool<'_, '_> {
         let task = &self.tasks[index];
         let case = task.cases[place];
         self.send(Event::Started { case });
-        let started = Instant::now();
+        let started = running_time();
         let (outcome, dir, commands) = match self.obstacle(case, task) {
             Some(outcome) => (outcome, None, Vec::new()),
             None => {
@@ -130,7 +132,7 @@ impl WorkerPool<'_, '_> {
             self.scheduler.stop();
         }
         let devices = held.devices.iter().map(|device| (*device).to_owned()).collect();
-        let duration = started.elapsed();
+        let duration = running_time().duration_since(started);
         self.send(Event::Finished(Box::new(Finished {
             case,
             outcome,

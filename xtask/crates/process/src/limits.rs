@@ -1,0 +1,36 @@
+//! Makes room for many jobs within the limits on open files and processes.
+
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+/// Its pipe, log and process, a device's lock, and the same again for a fixture or a server.
+const FILES_PER_JOB: u64 = 10;
+/// A worker's thread, a shell and what that starts.
+const PROCESSES_PER_JOB: u64 = 4;
+const FILES_OF_OUR_OWN: u64 = 40;
+const THREADS_OF_OUR_OWN: u64 = 8;
+
+/// Raises the soft limits as far as `jobs` need, and returns how many jobs fit. Cases inherit the new limits.
+pub fn make_room_for(jobs: usize) -> usize {
+    let wanted = u64::try_from(jobs).unwrap_or(u64::MAX);
+    // The limit on processes is for all of the user's, so ours come on top of it.
+    if let Some(current) = getrlimit(Resource::Nproc).current {
+        raise(
+            Resource::Nproc,
+            current.saturating_add(THREADS_OF_OUR_OWN).saturating_add(wanted.saturating_mul(PROCESSES_PER_JOB)),
+        );
+    }
+    let files = raise(Resource::Nofile, FILES_OF_OUR_OWN.saturating_add(wanted.saturating_mul(FILES_PER_JOB)));
+    let fitting = (files.saturating_sub(FILES_OF_OUR_OWN) / FILES_PER_JOB).max(1);
+    usize::try_from(fitting).map_or(jobs, |fitting| fitting.min(jobs))
+}
+
+/// Returns the soft limit that then holds.
+fn raise(resource: Resource, wanted: u64) -> u64 {
+    let Rlimit { current: Some(current), maximum } = getrlimit(resource) else { return u64::MAX };
+    let raised = wanted.min(maximum.unwrap_or(u64::MAX));
+    if raised > current && setrlimit(resource, Rlimit { current: Some(raised), maximum }).is_ok() {
+        raised
+    } else {
+        current
+    }
+}
