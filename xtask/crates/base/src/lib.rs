@@ -7,6 +7,7 @@ mod fingerprint;
 pub mod stamps;
 mod sync;
 mod text;
+mod wildcard;
 mod words;
 mod work_dir;
 pub mod workers;
@@ -18,6 +19,7 @@ pub use self::diagnostics::{
 pub use self::environment::{Environment, parse_switch, which};
 pub use self::fingerprint::{Fingerprint, Key, fingerprint};
 pub use self::sync::locked;
-pub use self::text::{count_lines, env_name, line_around, printable, quoted_list, wildcard_matches};
+pub use self::text::{abridged, count_lines, env_name, line_around, printable, quoted_list};
+pub use self::wildcard::{Wildcard, wildcard_matches};
 pub use self::words::{shell_line, split_words};
 pub use self::work_dir::{Area, WorkDir};

@@ -29,20 +29,21 @@ pub fn env_name(name: &str) -> String {
     name.chars().map(|c| if c.is_ascii_alphanumeric() { c.to_ascii_uppercase() } else { '_' }).collect()
 }
 
-/// A glob in which only `*` and `?` are special, since ids are full of brackets.
-pub fn wildcard_matches(pattern: &str, text: &str) -> bool {
-    let mut glob = pattern.replace('[', "[[]");
-    while glob.contains("**") {
-        glob = glob.replace("**", "*");
-    }
-    glob::Pattern::new(&glob).is_ok_and(|glob| glob.matches(text))
-}
-
 /// "`a`, `b` and `c`".
 pub fn quoted_list(names: &[&str]) -> String {
     match names.split_last() {
         None => String::new(),
         Some((last, [])) => format!("`{last}`"),
         Some((last, others)) => format!("`{}` and `{last}`", others.join("`, `")),
+    }
+}
+
+/// `text`, or its two ends if it has more than `most` characters.
+pub fn abridged(text: &str, most: usize) -> String {
+    let head = text.char_indices().nth(most / 2).map(|(offset, _)| offset);
+    let tail = text.char_indices().nth_back(most / 2).map(|(offset, c)| offset + c.len_utf8());
+    match (head, tail) {
+        (Some(head), Some(tail)) if head < tail => format!("{}…{}", &text[..head], &text[tail..]),
+        _ => text.to_owned(),
     }
 }

@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use memchr::{memchr2, memrchr};
-use xtask_base::{Error, Excerpt, Exit, IoContext, Result, count_lines, line_around};
+use xtask_base::{Error, Exit, IoContext, Result, count_lines, line_around};
 use xtask_process::enlarge_pipe;
 
 const LONGEST_LINE_MIB: usize = 16;
@@ -132,29 +132,8 @@ fn skip_byte_order_mark(start: &[u8], path: &Path) -> Result<usize> {
     }
 }
 
-/// The end of a log, fit to be shown anywhere.
-pub fn last_lines(log: &Path, count: usize) -> Vec<String> {
-    last_lines_in_full(log, count).iter().map(|line| Excerpt::new("", 0, line.as_bytes(), None).text).collect()
-}
-
-pub fn last_lines_in_full(log: &Path, count: usize) -> Vec<String> {
-    const BYTES_PER_LINE: u64 = 1024;
-    let window = count as u64 * BYTES_PER_LINE;
-    let mut tail = Vec::new();
-    let _ = File::open(log).and_then(|mut file| {
-        file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(window)))?;
-        file.take(window).read_to_end(&mut tail)
-    });
-    let length = strip_decoration(&mut tail);
-    let lines = tail[..length].trim_ascii_end().split_inclusive(|byte| *byte == b'\n').rev().take(count);
-    let mut lines: Vec<String> =
-        lines.map(|line| String::from_utf8_lossy(line.trim_ascii_end()).into_owned()).collect();
-    lines.reverse();
-    lines
-}
-
 /// Removes CRs and terminal escape sequences in place, and returns the new length.
-fn strip_decoration(text: &mut [u8]) -> usize {
+pub fn strip_decoration(text: &mut [u8]) -> usize {
     let (mut read, mut written) = (0, 0);
     loop {
         let plain = memchr2(b'\r', ESCAPE, &text[read..]).unwrap_or(text.len() - read);

@@ -4,7 +4,7 @@
 
 use std::path::Path;
 
-use crate::lines::last_lines_in_full;
+use crate::tail::last_lines_in_full;
 
 /// How shells, `env` and the loader exit when they cannot run a program, or cannot find it.
 pub const CANNOT_START: [i32; 2] = [126, 127];

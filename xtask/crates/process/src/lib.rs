@@ -1,6 +1,7 @@
 //! The one way to start, watch and end a process, and the system calls for it. Linux is the tested platform.
 
 mod capture;
+mod changes;
 mod end;
 mod foreground;
 mod helper;
@@ -16,6 +17,7 @@ mod suspend;
 pub mod tree;
 
 pub use self::capture::Echo;
+pub use self::changes::FolderWatch;
 pub use self::end::End;
 pub use self::foreground::shell_code;
 pub use self::helper::{Helper, end_of_output, output_of, read_output};

@@ -4,17 +4,22 @@ use std::hash::{BuildHasher, RandomState};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use xtask_base::{Environment, Error, IoContext, Result, fingerprint};
-use xtask_model::Results;
+use xtask_base::{Environment, Error, IoContext, Result, abridged, fingerprint};
+use xtask_model::{Record, Results};
 
 use crate::console;
 use crate::failure::explanation;
 use crate::junit::escape;
+use crate::recorder::NOTHING_RAN;
 use crate::terminal::last_line;
 
 /// GitHub shows no more annotations for a step.
 const MOST_ANNOTATED: usize = 10;
 const MOST_IN_SUMMARY: usize = 50;
+/// GitHub drops a step's whole summary past 1 MiB. The rest is room for the heading and the last line.
+const LARGEST_SUMMARY: usize = (1 << 20) - 4096;
+/// In characters, of one failure. Its first lines say what went wrong, and its last how to repeat it.
+const LONGEST_EXPLANATION: usize = 4000;
 
 pub struct GitHub {
     workspace: PathBuf,
@@ -60,30 +65,37 @@ impl GitHub {
     }
 
     pub fn report(&self, results: &Results) -> Result<()> {
-        let failures = || results.records.iter().filter(|record| record.status.is_failure());
-        for record in failures().take(MOST_ANNOTATED) {
-            self.annotate(
-                record.repeat.as_ref().map(|repeat| (repeat.file.as_path(), repeat.line)),
-                &record.id,
-                &explanation(record),
-            )?;
+        let failures: Vec<&Record> = results.records.iter().filter(|record| record.status.is_failure()).collect();
+        for record in failures.iter().take(MOST_ANNOTATED) {
+            let place = record.repeat.as_ref().map(|repeat| (repeat.file.as_path(), repeat.line));
+            self.annotate(place, &record.id, &abridged(&explanation(record), LONGEST_EXPLANATION))?;
+        }
+        let mut heading = last_line(&results.summary());
+        if results.has_only_skips() {
+            console::out(format!("::warning::{NOTHING_RAN}\n"))?;
+            heading = format!("{heading}. {NOTHING_RAN}");
         }
         let Some(path) = &self.summary else { return Ok(()) };
-        // As one line of HTML, a failure's text cannot turn into Markdown.
-        let html = |text: &str| escape(text).replace('\n', "&#10;");
-        let details = failures().take(MOST_IN_SUMMARY).map(|record| {
-            format!(
-                "<details><summary><code>{}</code></summary><pre>{}</pre></details>\n\n",
-                html(&record.id),
-                html(&explanation(record))
-            )
-        });
-        let text = format!("### {}\n\n{}", last_line(&results.summary()), details.collect::<String>());
-        std::fs::File::options()
-            .create(true)
-            .append(true)
-            .open(path)
-            .and_then(|mut file| file.write_all(text.as_bytes()))
+        let mut file = std::fs::File::options().create(true).append(true).open(path).cannot("write", path)?;
+        // Other commands of the step may have written to it.
+        let room = LARGEST_SUMMARY.saturating_sub(file.metadata().cannot("write", path)?.len() as usize);
+        file.write_all(format!("### {heading}\n\n{}", describe_failures(&failures, room)).as_bytes())
             .cannot("write", path)
     }
+}
+
+/// As many as fit into `room` bytes.
+fn describe_failures(failures: &[&Record], room: usize) -> String {
+    // As one line of HTML, a failure's text cannot turn into Markdown.
+    let html = |text: &str| escape(&abridged(text, LONGEST_EXPLANATION)).replace('\n', "&#10;");
+    let mut text = String::new();
+    for (shown, record) in failures.iter().enumerate() {
+        let (id, explanation) = (html(&record.id), html(&explanation(record)));
+        let details = format!("<details><summary><code>{id}</code></summary><pre>{explanation}</pre></details>\n\n");
+        if shown == MOST_IN_SUMMARY || text.len() + details.len() > room {
+            return format!("{text}And {} more, which the step's log has.\n", failures.len() - shown);
+        }
+        text += &details;
+    }
+    text
 }

@@ -126,6 +126,10 @@ impl Results {
         Results { records: BTreeMap::from_iter(by_id.into_values()).into_values().collect(), problems, share: None }
     }
 
+    pub fn has_only_skips(&self) -> bool {
+        !self.records.is_empty() && self.records.iter().all(|record| record.status == Status::Skipped)
+    }
+
     pub fn is_success(&self) -> bool {
         self.problems.is_empty() && !self.records.iter().any(|record| record.status.is_failure())
     }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Mutex;
 
-use xtask_base::{Result, Span, Spanned};
+use xtask_base::{Result, Span, Spanned, Wildcard};
 
 use super::action::Action;
 use super::test::Test;
@@ -14,7 +14,7 @@ use crate::syntax::{Condition, Context, Fields, Node, Value};
 #[derive(Debug)]
 pub struct Overlay {
     /// A glob on the test's own id.
-    pub pattern: Option<Spanned<String>>,
+    pub pattern: Option<Spanned<Wildcard>>,
     pub condition: Option<Condition>,
     pub keys: Node,
     pub span: Span,

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use xtask_base::{Diagnostic, Error, Result, Span, Spanned};
+use xtask_base::{Diagnostic, Error, Result, Span, Spanned, Wildcard};
 
 use super::condition::Condition;
 use super::names::Names;
@@ -145,6 +145,12 @@ impl Read for String {
             Value::String(_) | Value::Integer(_) => node.scalar(),
             _ => Err(node.expected("a string")),
         }
+    }
+}
+
+impl Read for Wildcard {
+    fn read(node: &Node, context: &mut Context<'_>) -> Result<Self> {
+        Ok(Wildcard::new(&String::read(node, context)?))
     }
 }
 

@@ -1,6 +1,6 @@
 //! The cases of a suite that exists already: one for each test that it listed, with its `[[test.case]]` keys.
 
-use xtask_base::{Error, Result, wildcard_matches};
+use xtask_base::{Error, Result};
 use xtask_model::{Case, Discovery, NativeTest, Origin, Overlay, Suite, Target, Test};
 
 use super::Selector;
@@ -63,7 +63,7 @@ fn cases_of<'p>(
         let id = plain.native().map_or("", |native| &native.id);
         let mut chosen = Vec::new();
         for (index, overlay) in overlays.items.iter().enumerate() {
-            if overlay.pattern.as_ref().is_none_or(|pattern| wildcard_matches(pattern, id)) {
+            if overlay.pattern.as_ref().is_none_or(|pattern| pattern.matches(id)) {
                 is_used[index] |= judge.on_any_machine().allows(overlay.condition.as_ref())?;
                 if judge.allows(overlay.condition.as_ref())? {
                     chosen.push(index);
@@ -87,7 +87,7 @@ fn cases_of<'p>(
 
 fn matches_nothing(overlay: &Overlay, listed: &[NativeTest]) -> Error {
     let span = overlay.pattern.as_ref().map_or(&overlay.span, |pattern| &pattern.span);
-    let wanted = overlay.pattern.as_ref().map_or("", |pattern| pattern.trim_matches('*'));
+    let wanted = overlay.pattern.as_ref().map_or("", |pattern| pattern.as_str().trim_matches('*'));
     let example = listed.iter().find(|test| test.id.contains(wanted)).or(listed.first()).map_or("", |test| &test.id);
     span.error("this [[test.case]] matches none of the collected tests")
         .help(format!("`match` is a glob on a whole id, such as `{example}`"))
