@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use xtask_base::{Area, Diagnostic, Error, Exit, Result, files};
 use xtask_dist::tosa::{Index, TreeStamps};
 use xtask_model::{
-    Action, BASE_VARIABLE, Breakage, BuildOutcome, Case, DONE_NAME, Discoveries, Discovery, Executor, History, Kind,
-    List, Origin, Project, Results, RunStore, Suites,
+    Action, BASE_VARIABLE, Breakage, BuildOutcome, Case, DONE_NAME, Discoveries, Discovery, Event, Executor, History,
+    Kind, List, Origin, Project, Results, RunStore, Suites,
 };
 use xtask_plan::{Needs, Planner, Selected, Selection, Selector};
 use xtask_prepare::{Builds, Locator};
@@ -190,6 +190,7 @@ fn execute(
     let collate_base = if output.is_slurm_task { None } else { planner.facts.environment().get_path(BASE_VARIABLE) };
     let collated_before = collate_base.as_deref().map(TreeStamps::of);
     let ran = executor.run(&mut |event| recorder.handle(event));
+    let ran = ran.and_then(|()| report_untested_bundles(request, &mut recorder));
     if let (Some(base), Some(before)) = (collate_base, collated_before)
         && let Err(unindexed) = Index::update(&base, &before, &console::Console)
     {
@@ -204,6 +205,23 @@ fn execute(
     let results = ran.and(recorder.finish(why_stopped, output.screen == Screen::Json))?;
     executor.remember(&results)?;
     Ok(results)
+}
+
+fn report_untested_bundles(request: &TestRequest, recorder: &mut Recorder<'_, '_>) -> Result<()> {
+    // Another shard may load it, and under a debugger nothing is traced.
+    if request.selection.shard.is_some() || request.run.debug_wrapper.is_some() || interrupt::requested() {
+        return Ok(());
+    }
+    for backend in &request.selection.bundled {
+        if !recorder.has_used_bundle(backend) {
+            let message =
+                format!("the bundle of `{backend}` was NOT TESTED: no case loaded or executed any of its files");
+            let help = "have a case load it, as by %{plugin}; what is loaded on another machine cannot be seen";
+            let diagnostic = Diagnostic { severity: request.untested_bundle, ..Diagnostic::error(message).help(help) };
+            recorder.handle(Event::Diagnostic(diagnostic))?;
+        }
+    }
+    Ok(())
 }
 
 fn publish(results: &Results, request: &TestRequest, planner: &Planner<'_>) -> Result<()> {

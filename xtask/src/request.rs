@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use xtask_base::{Environment, Error, Result, shell_line};
+use xtask_base::{Environment, Error, Result, Severity, shell_line};
 use xtask_dist::{Bundle, native_platform};
 use xtask_model::{Project, Variant};
 use xtask_plan::{PlanSettings, Selection};
@@ -23,6 +23,8 @@ pub struct TestRequest {
     pub prepare: PrepareSettings,
     /// Each archive, and its unpacked files, which last as long as this does.
     pub bundles: Vec<(PathBuf, Arc<Bundle>)>,
+    /// What it is if no case loads or executes any file of one.
+    pub untested_bundle: Severity,
     pub selection: Selection,
     pub plan: PlanSettings,
     pub run: RunSettings,
@@ -81,6 +83,7 @@ impl TestRequest {
             program,
             prepare,
             bundles: Vec::new(),
+            untested_bundle: Severity::Error,
             selection,
             plan,
             run,
@@ -138,7 +141,18 @@ impl TestRequest {
     /// The command that runs one case again. It has every flag without which the case would be left out, or would run
     /// differently. Each setting is named here, so that a new one cannot be forgotten.
     pub fn rerun_command(&self, id: &str) -> String {
-        let TestRequest { program, prepare, bundles, selection, plan, run, forbids_skips, slurm: _, output: _ } = self;
+        let TestRequest {
+            program,
+            prepare,
+            bundles,
+            selection,
+            plan,
+            run,
+            forbids_skips,
+            slurm: _,
+            untested_bundle: _,
+            output: _,
+        } = self;
         let PrepareSettings { options, datasets, variant, jobs: _, bundles: _, offline: _ } = prepare;
         let Variant { release, platform, sanitizers, is_dist: _, compiler_cache: _ } = variant;
         let Selection {

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use xtask_base::{Area, Diagnostic, Error, Exit, IoContext, Result, files};
+use xtask_base::{Area, Diagnostic, Error, Exit, IoContext, Result, Severity, files};
 use xtask_dist::{Bundle, Draft, Packer, Revision, SUMS_NAME, compare_with_baseline, sums_line};
 use xtask_drivers::pytest::command;
 use xtask_model::{Backend, BuildStatus, Project};
@@ -237,6 +237,7 @@ fn test_bundles(
     invocation: &Invocation,
 ) -> Result<bool> {
     tests.output.screen = Screen::Stderr;
+    tests.untested_bundle = Severity::Warning;
     for archive in archives {
         tests.add_bundle(archive, project, &invocation.environment)?;
     }

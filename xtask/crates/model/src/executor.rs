@@ -78,10 +78,12 @@ pub struct Outcome {
     pub log: Option<PathBuf>,
     /// Worth knowing, but no part of the verdict.
     pub notes: Vec<String>,
+    /// The backends of the bundles of which it loaded or executed a file.
+    pub bundles: Vec<String>,
 }
 
 impl From<Verdict> for Outcome {
     fn from(verdict: Verdict) -> Outcome {
-        Outcome { verdict, attempts: 0, log: None, notes: Vec::new() }
+        Outcome { verdict, attempts: 0, log: None, notes: Vec::new(), bundles: Vec::new() }
     }
 }

@@ -55,6 +55,9 @@ pub trait Facts: Sync {
     /// `XTASK_LIB_*` and `XTASK_EXE_*` for all that the named backends have built.
     fn artifact_variables(&self, lookup: BackendScope<'_>) -> Result<Vec<(String, String)>>;
 
+    /// Each `--bundle`'s backend, and the folder that it was unpacked into.
+    fn bundles(&self) -> Vec<(&str, &Path)>;
+
     /// Where `--bundle`s have libraries that programs of the build may be linked to.
     fn bundled_library_folders(&self) -> Vec<PathBuf>;
 

@@ -20,6 +20,8 @@ pub struct Job<'p> {
     pub collate: Option<PathBuf>,
     /// All that its backends have built, any of which it may load.
     pub artifacts: Vec<PathBuf>,
+    /// The built or bundled libraries that it may be meant to load.
+    pub libraries: Vec<PathBuf>,
     pub native: Option<NativeJob<'p>>,
 }
 

@@ -38,6 +38,8 @@ pub struct Process {
     pub obstacle: Option<String>,
     /// For a listing: the runner's flags and variables that we do not honour.
     pub warnings: Vec<String>,
+    /// Whether the dynamic loader is asked what it loads.
+    pub traces_loads: bool,
 }
 
 impl Process {
@@ -102,9 +104,10 @@ impl Fingerprint for Process {
             required_files,
             obstacle,
             warnings,
+            traces_loads,
         } = self;
         key.add(&[steps, is_script, env, unset, cwd, tmp, folders, files]);
-        key.add(&[timeout, stage, inputs, required_files, obstacle, warnings]);
+        key.add(&[timeout, stage, inputs, required_files, obstacle, warnings, traces_loads]);
     }
 }
 

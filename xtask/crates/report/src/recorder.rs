@@ -73,6 +73,10 @@ impl<'r, 'p> Recorder<'r, 'p> {
         self.record(index, record)
     }
 
+    pub fn has_used_bundle(&self, backend: &str) -> bool {
+        self.records.iter().flatten().any(|record| record.bundles.iter().any(|used| used == backend))
+    }
+
     pub fn handle(&mut self, event: Event) -> Result<()> {
         match event {
             Event::Started { case } => self.terminal.started(case, self.selected.cases[case].id.as_str()),
@@ -112,6 +116,7 @@ impl<'r, 'p> Recorder<'r, 'p> {
             log: outcome.log,
             dir,
             notes: outcome.notes,
+            bundles: outcome.bundles,
             ran: Some(Placement {
                 start: microseconds(started.duration_since(self.start)),
                 shard: self.selected.share.as_ref().map(|share| share.shard.index),

@@ -3,6 +3,7 @@
 mod changed;
 mod context;
 mod listing;
+mod loads;
 mod local;
 mod server;
 mod slurm;

@@ -1,17 +1,21 @@
 //! A driver's server, and whatever watches over its processes.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use xtask_base::Result;
+use xtask_base::files::TempFolder;
 use xtask_model::{Process, Server, Session};
 use xtask_process::{Detached, End, Supervisor};
 
 use crate::context::RunContext;
+use crate::loads::{ServerTrace, with_tracing};
 
 /// `S` is a [`Supervisor`], or [`Detached`] between a listing and the run.
 pub struct ServerProcess<S> {
     pub supervisor: S,
     pub session: Box<dyn Session>,
+    trace: Option<ServerTrace>,
 }
 
 pub struct Closed {
@@ -24,21 +28,35 @@ impl<'r> ServerProcess<Supervisor<'r>> {
     /// See [`Server::start`].
     pub fn start(
         server: &dyn Server,
-        process: Process,
+        mut process: Process,
         files: Option<&[PathBuf]>,
         log: &Path,
         context: &'r RunContext<'r>,
     ) -> Result<Result<Self, End>> {
         context.lay_out(&process)?;
         let mut supervisor = context.supervisor(log)?;
+        let mut trace = None;
+        if process.traces_loads {
+            let folder = TempFolder::new_in(log.parent().unwrap_or(log), "loads-")?;
+            process = with_tracing(&process, folder.path(), context.environment)?.into_owned();
+            trace = Some(ServerTrace::new(folder));
+        }
         match server.start(&mut supervisor, process, files)? {
-            Ok(session) => Ok(Ok(ServerProcess { supervisor, session })),
+            Ok(session) => Ok(Ok(ServerProcess { supervisor, session, trace })),
             Err(end) => supervisor.finish().map(|_| Err(end)),
         }
     }
 
+    /// What the test that has just ended had loaded.
+    pub fn take_loads(&mut self) -> Result<BTreeSet<PathBuf>> {
+        match &mut self.trace {
+            Some(trace) => trace.take(self.session.pid().as_raw_pid()),
+            None => Ok(BTreeSet::new()),
+        }
+    }
+
     pub fn detach(self) -> ServerProcess<Detached> {
-        ServerProcess { supervisor: self.supervisor.detach(), session: self.session }
+        ServerProcess { supervisor: self.supervisor.detach(), session: self.session, trace: self.trace }
     }
 
     pub fn close(mut self) -> Result<Closed> {
@@ -49,6 +67,10 @@ impl<'r> ServerProcess<Supervisor<'r>> {
 
 impl ServerProcess<Detached> {
     pub fn attach<'r>(self, context: &'r RunContext<'r>) -> ServerProcess<Supervisor<'r>> {
-        ServerProcess { supervisor: self.supervisor.attach(&context.supervision), session: self.session }
+        ServerProcess {
+            supervisor: self.supervisor.attach(&context.supervision),
+            session: self.session,
+            trace: self.trace,
+        }
     }
 }

@@ -29,6 +29,9 @@ pub struct Record {
     pub findings: Vec<Finding>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<String>,
+    /// The backends of the bundles of which it loaded or executed a file.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub bundles: Vec<String>,
     /// The end of a failed case's log, for reports that are made where the log is not.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub log_tail: Vec<String>,
@@ -88,6 +91,7 @@ impl Record {
             dir: None,
             findings: verdict.findings,
             notes: Vec::new(),
+            bundles: Vec::new(),
             log_tail: Vec::new(),
             ran: None,
             repeat: None,

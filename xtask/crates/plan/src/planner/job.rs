@@ -40,13 +40,20 @@ impl<'p> Planner<'p> {
         TestName { classes, name: &name }.folder(&base, &self.manifest.collate)
     }
 
+    pub(super) fn has_libraries(&self, libraries: &[PathBuf]) -> bool {
+        !libraries.is_empty() || !self.selection.bundled.is_empty()
+    }
+
     /// `slots` are the devices that the case holds.
     pub fn job(&self, case: &Case<'p>, slots: &[&str]) -> Result<Job<'p>> {
         let needs = Needs::of(case, self.manifest, self.facts)?;
         let tmp = self.folder_of(case);
         let collate = self.collate_folder(case);
         let judge = Evaluator::for_case(case, self.facts, &needs.backends);
-        let scope = CaseScope { planner: self, case, judge, tmp: &tmp, collate: &collate, slots, fixtures: &[] };
+        let libraries = needs.libraries(self.manifest, self.facts);
+        let has_libraries = self.has_libraries(&libraries);
+        let scope =
+            CaseScope { planner: self, case, judge, has_libraries, tmp: &tmp, collate: &collate, slots, fixtures: &[] };
 
         let mut fixtures = Vec::new();
         let (mut originals, mut copies) = (Vec::new(), Vec::new());
@@ -78,6 +85,7 @@ impl<'p> Planner<'p> {
             native: native_job(&process, &scope),
             process,
             artifacts: self.facts.artifact_variables(judge.lookup)?.into_iter().map(|(_, path)| path.into()).collect(),
+            libraries,
             expectation: expectation::plan(&scope)?,
             log: self.readable_path(case).with_added_extension("log"),
             collate: mentions.any(|mention| mention.placeholder.kind == Kind::Collate).then(|| collate.clone()),

@@ -36,6 +36,7 @@ impl<'p> Planner<'p> {
             planner: self,
             case,
             judge: Evaluator::for_case(case, self.facts, &needs.backends),
+            has_libraries: self.has_libraries(&needs.libraries(self.manifest, self.facts)),
             tmp: &folder,
             collate: &folder,
             slots: pool.as_ref().and_then(|(slots, cards)| slots.get(..*cards)).unwrap_or_default(),

@@ -57,6 +57,16 @@ impl ProcessPlanner<'_, '_> {
         self.own_mentions.iter().chain(&self.target_mentions).any(|mention| mention.placeholder.kind == kind)
     }
 
+    fn traces_loads(&self) -> bool {
+        match self.role {
+            // It must be the same for all cases that share it.
+            Role::CachedFixture => {
+                [Kind::Plugin, Kind::Lib, Kind::Exe, Kind::Build].iter().any(|it| self.mentions(*it))
+            }
+            Role::Test | Role::Fixture => self.scope.has_libraries,
+        }
+    }
+
     /// Where it runs, and for how long.
     fn place(&self) -> Result<Process> {
         let (recipe, scope) = (self.recipe, self.scope);
@@ -78,6 +88,7 @@ impl ProcessPlanner<'_, '_> {
             is_script: matches!(recipe.action, Action::Script(_)),
             cwd,
             stage,
+            traces_loads: self.traces_loads(),
             tmp: has_tmp.then(|| scope.tmp.to_owned()),
             timeout: scaled_timeout(seconds, scope.planner.settings.timeout_scale),
             ..Process::default()

@@ -16,6 +16,8 @@ pub struct CaseScope<'s, 'p> {
     pub judge: Evaluator<'s>,
     pub tmp: &'s Path,
     pub collate: &'s Path,
+    /// Whether the case uses a built library or a bundle.
+    pub has_libraries: bool,
     pub slots: &'s [&'s str],
     /// Each fixture's folder.
     pub fixtures: &'s [(&'p str, PathBuf)],

@@ -1,6 +1,7 @@
 //! What a case names: backends to build, SDKs to require and fixtures to set up.
 
 use std::collections::BTreeSet;
+use std::path::PathBuf;
 
 use xtask_base::Result;
 use xtask_model::{Case, Condition, Facts, Fixture, Kind, Manifest, Mention, Recipe, Suite};
@@ -85,11 +86,19 @@ impl<'p> Needs<'p> {
     pub fn reaches(&self, backends: &[String], manifest: &'p Manifest) -> bool {
         let mut built = BTreeSet::new();
         self.add_builds(None, manifest, &mut built);
-        let mut pending = Vec::from_iter(built.iter().copied());
-        while let Some(backend) = pending.pop().and_then(|name| manifest.backends.get(name)) {
-            pending.extend(backend.depends.all().map(|name| name.as_str()).filter(|name| built.insert(name)));
-        }
+        add_dependencies(&mut built, manifest);
         backends.iter().any(|backend| built.contains(backend.as_str()))
+    }
+
+    /// The shared and module libraries of the backends that it uses, once those are built.
+    pub fn libraries(&self, manifest: &'p Manifest, facts: &dyn Facts) -> Vec<PathBuf> {
+        let mut used = BTreeSet::from_iter(self.backends.iter().copied());
+        if self.has_bare_artifact && used.is_empty() {
+            used.extend(manifest.backends.iter().map(|backend| backend.name.as_str()));
+        }
+        add_dependencies(&mut used, manifest);
+        let artifacts = used.into_iter().filter_map(|backend| facts.artifacts(backend)).flatten();
+        artifacts.filter(|artifact| artifact.kind.is_loadable()).map(|library| library.path.clone()).collect()
     }
 
     /// Adds what has to be built for this case, and to answer the `lib(…)` of `-E` for it.
@@ -109,4 +118,11 @@ impl<'p> Needs<'p> {
 
 fn is_bare_artifact(kind: Kind, name: &str, manifest: &Manifest) -> bool {
     !name.contains(':') && (kind == Kind::Exe || kind == Kind::Lib && manifest.libraries.get(name).is_none())
+}
+
+fn add_dependencies<'p>(backends: &mut BTreeSet<&'p str>, manifest: &'p Manifest) {
+    let mut pending = Vec::from_iter(backends.iter().copied());
+    while let Some(backend) = pending.pop().and_then(|name| manifest.backends.get(name)) {
+        pending.extend(backend.depends.all().map(|name| name.as_str()).filter(|name| backends.insert(name)));
+    }
 }

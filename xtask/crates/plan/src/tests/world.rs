@@ -102,6 +102,10 @@ impl Facts for MadeUp {
         Ok(Vec::new())
     }
 
+    fn bundles(&self) -> Vec<(&str, &Path)> {
+        Vec::new()
+    }
+
     fn bundled_library_folders(&self) -> Vec<PathBuf> {
         Vec::new()
     }

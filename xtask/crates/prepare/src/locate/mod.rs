@@ -299,6 +299,10 @@ impl Facts for Locator<'_> {
         Ok(variables)
     }
 
+    fn bundles(&self) -> Vec<(&str, &Path)> {
+        self.host.settings.bundles.iter().map(|(name, bundle)| (name.as_str(), bundle.folder.as_path())).collect()
+    }
+
     fn bundled_library_folders(&self) -> Vec<PathBuf> {
         let artifacts =
             self.host.settings.bundles.values().filter(|bundle| !bundle.is_whole).flat_map(|it| &it.artifacts);

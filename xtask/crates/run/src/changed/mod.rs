@@ -14,7 +14,7 @@ use xtask_model::{Case, Job};
 use xtask_plan::Planner;
 
 pub use self::memory::Memory;
-use self::named_files::FileFinder;
+pub use self::named_files::FileFinder;
 
 /// Some files, and the libraries that they load.
 struct Contents {
@@ -80,7 +80,7 @@ impl<'p> Passes<'p> {
         }
         let checks = job.expectation.files.iter().map(|(_, check)| check).chain([&job.expectation.log]);
         paths.extend(checks.filter_map(|check| Some(check.snapshot.as_ref()?.path.clone())));
-        paths.extend(job.artifacts.iter().cloned());
+        paths.extend(job.artifacts.iter().chain(&job.libraries).cloned());
         if let Some(native) = &job.native {
             paths.extend(native.driver.inputs_of(native.test));
         }

@@ -1,5 +1,6 @@
 //! Runs one case: its fixtures, its commands and its verdict, as often as retries and repeats ask.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use xtask_base::{Finding, IoContext, Result, files};
@@ -9,9 +10,11 @@ use xtask_plan::Planner;
 use xtask_process::{End, interrupt};
 
 use super::RunSettings;
+use super::ended::Ended;
 use super::fixtures::{Broken, Fixtures, tear_down_all};
 use super::sessions::Sessions;
 use crate::context::{RunContext, run_steps};
+use crate::loads::{LoadJudge, Proof, read_traces, trace_folder, with_tracing};
 
 impl From<Broken> for Outcome {
     fn from(broken: Broken) -> Outcome {
@@ -27,6 +30,7 @@ pub struct CaseRunner<'r, 'e> {
     pub planner: &'r Planner<'r>,
     pub settings: &'r RunSettings,
     pub context: &'r RunContext<'r>,
+    pub loads: LoadJudge,
     pub fixtures: Fixtures<'r, 'e>,
 }
 
@@ -107,9 +111,9 @@ impl CaseRunner<'_, '_> {
             let note = format!("this verdict is the exit code of {}; `expect` was not judged", wrapper[0]);
             return Ok(Outcome { notes: vec![note], ..verdict.into() });
         }
-        let (end, leftovers) = match job.native.as_ref().and_then(|native| native.session.as_ref()) {
+        let Ended { end, leftovers, loaded } = match job.native.as_ref().and_then(|native| native.session.as_ref()) {
             Some(session) => sessions.run(job, session, next)?,
-            None => self.supervise(job).map(|(end, leftovers)| (CaseEnd::Process(end), leftovers))?,
+            None => self.supervise(job)?,
         };
         let end = match (end, &job.native) {
             (CaseEnd::Process(End::Exited(code)), Some(native)) => {
@@ -122,25 +126,50 @@ impl CaseRunner<'_, '_> {
         if verdict.status.is_failure() {
             verdict.findings.extend(self.explain_load_failure(&job.process, &job.log));
         }
-        Ok(Outcome { log: Some(job.log.clone()), notes, ..verdict.into() })
+        let proof = self.prove_loads(loaded, job);
+        if verdict.status.is_failure() {
+            verdict.findings.extend(proof.findings);
+        } else if !proof.findings.is_empty() && end != CaseEnd::Process(End::Interrupted) {
+            verdict = Verdict::from_findings(proof.findings);
+        }
+        Ok(Outcome { log: Some(job.log.clone()), notes, bundles: proof.bundles, ..verdict.into() })
     }
 
-    /// Returns the end, and what was left running.
-    fn supervise(&self, job: &Job<'_>) -> Result<(End, Vec<String>)> {
+    /// A fixture may be the server that loads the plugin for its case.
+    fn prove_loads(&self, mut loaded: BTreeSet<PathBuf>, job: &Job<'_>) -> Proof {
+        if !job.process.traces_loads {
+            return Proof::default();
+        }
+        for fixture in &job.fixtures {
+            loaded.extend(read_traces(&trace_folder(&fixture.log())));
+        }
+        self.loads.judge(&loaded, job, self.planner)
+    }
+
+    fn supervise(&self, job: &Job<'_>) -> Result<Ended> {
         // An earlier attempt's report must not pass for this one's.
         if let Some(native) = &job.native {
             files::remove(&native.report)?;
         }
+        let traces = trace_folder(&job.log);
+        let process = with_tracing(&job.process, &traces, self.context.environment)?;
         let mut supervisor = self.context.supervisor(&job.log)?;
-        let end = run_steps(&mut supervisor, &job.process);
+        let end = run_steps(&mut supervisor, &process);
         let keeps_children = job.native.as_ref().is_some_and(|native| native.test.schedule.keeps_children);
         let leftovers = if keeps_children { supervisor.abandon().map(|()| Vec::new()) } else { supervisor.finish() }?;
-        match end? {
-            End::Exited(_) if supervisor.is_over_limit() => {
-                Ok((End::LogTooLarge(self.context.supervision.logging.limit), leftovers))
+        let end = match end? {
+            End::Exited(_) if supervisor.is_over_limit() => End::LogTooLarge(self.context.supervision.logging.limit),
+            end => end,
+        };
+        let mut ended = Ended { leftovers, ..end.into() };
+        if process.traces_loads {
+            ended.loaded = read_traces(&traces);
+            // What it has left running may yet start programs, whose loaders need the folder.
+            if !keeps_children {
+                files::remove(&traces)?;
             }
-            end => Ok((end, leftovers)),
         }
+        Ok(ended)
     }
 
     /// For `--debug`: at the terminal, with no timeout and no log.

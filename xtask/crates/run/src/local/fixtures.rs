@@ -13,6 +13,7 @@ use xtask_model::{FixtureJob, Process};
 use xtask_process::{End, Supervisor};
 
 use crate::context::{RunContext, run_steps};
+use crate::loads::{trace_folder, with_tracing};
 
 /// Why a case cannot have its fixture, or why a teardown failed.
 #[derive(Clone, Debug)]
@@ -52,7 +53,8 @@ impl<'r> Live<'r> {
         files::remove(&job.folder)?;
         context.lay_out(&job.process)?;
         let mut supervisor = context.supervisor(&job.log())?;
-        let broken = Broken::unless_clean(run_steps(&mut supervisor, &job.process)?, "the fixture", job);
+        let process = with_tracing(&job.process, &trace_folder(&job.log()), context.environment)?;
+        let broken = Broken::unless_clean(run_steps(&mut supervisor, &process)?, "the fixture", job);
         let state = if broken.is_none() && supervisor.has_processes() {
             let (stop, stopper) = io::pipe().cannot("open a pipe for", &job.folder)?;
             State::Serving(

@@ -2,6 +2,7 @@
 
 mod attempts;
 mod devices;
+mod ended;
 mod fixtures;
 mod pool;
 mod scheduler;
@@ -67,7 +68,11 @@ impl<'r, 'p> Local<'r, 'p> {
         let cases = &selected.cases;
         let mut passes = Passes::load(planner)?;
         planner.check(selected, &mut |case, job| passes.note(case, job))?;
-        let may_skip = settings.skips_unchanged && settings.repeat == 1 && settings.debug_wrapper.is_none();
+        // A bundle counts as tested only by a case that really runs.
+        let may_skip = settings.skips_unchanged
+            && planner.selection.bundled.is_empty()
+            && settings.repeat == 1
+            && settings.debug_wrapper.is_none();
         let unchanged = if may_skip { passes.unchanged(cases) } else { BTreeSet::new() };
         if let Some(seed) = settings.shuffle {
             progress.status("Shuffling", &format!("with --shuffle={seed}"));

@@ -19,6 +19,7 @@ use super::scheduler::Scheduler;
 use super::sessions::{self, Sessions};
 use crate::changed::Memory;
 use crate::context::RunContext;
+use crate::loads::LoadJudge;
 
 pub struct WorkerPool<'c, 'p> {
     pub planner: &'c Planner<'p>,
@@ -37,7 +38,13 @@ impl WorkerPool<'_, '_> {
     pub fn work(&self, context: &RunContext<'_>) -> Result<()> {
         let worked = thread::scope(|fixture_threads| {
             let fixtures = Fixtures::new(context, fixture_threads);
-            let runner = CaseRunner { planner: self.planner, settings: self.settings, context, fixtures };
+            let runner = CaseRunner {
+                planner: self.planner,
+                settings: self.settings,
+                context,
+                loads: LoadJudge::default(),
+                fixtures,
+            };
             let worked = self.run_workers(&runner);
             for broken in runner.fixtures.tear_down()? {
                 let help = format!("its log is {}", broken.log.display());

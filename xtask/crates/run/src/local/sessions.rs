@@ -10,6 +10,7 @@ use xtask_model::{Case, Discovery, Isolation, Job, NativeTest, Origin, Process, 
 use xtask_process::{End, Supervisor};
 
 use super::attempts::leftover_note;
+use super::ended::Ended;
 use crate::context::RunContext;
 use crate::listing::Listings;
 use crate::server::ServerProcess;
@@ -70,13 +71,8 @@ impl<'r> Sessions<'r> {
         Sessions { context, shared, open: Vec::new(), diagnostics: Vec::new() }
     }
 
-    /// Runs a test, and returns its end and what it left running. `next` will follow it in the same process.
-    pub fn run(
-        &mut self,
-        job: &Job<'_>,
-        wanted: &SessionJob<'_>,
-        next: Option<&str>,
-    ) -> Result<(CaseEnd, Vec<String>)> {
+    /// Runs a test. `next` will follow it in the same process.
+    pub fn run(&mut self, job: &Job<'_>, wanted: &SessionJob<'_>, next: Option<&str>) -> Result<Ended> {
         let isolation = wanted.server.isolation();
         let is_fit = |open: &Open<'_>| {
             open.suite == wanted.suite && open.template == wanted.template && open.isolation == isolation
@@ -85,16 +81,16 @@ impl<'r> Sessions<'r> {
             Some(index) => self.open.remove(index),
             None => match self.start(job, wanted)? {
                 Ok(open) => open,
-                Err(end @ (End::Interrupted | End::NotStarted(_))) => return Ok((CaseEnd::Process(end), Vec::new())),
+                Err(end @ (End::Interrupted | End::NotStarted(_))) => return Ok(end.into()),
                 Err(end) => {
                     // The next listing will find the file that is at fault.
                     self.shared.listed.forget(wanted.suite);
                     let why = format!("{} could not collect the tests: {}", wanted.server.name(), end.describe());
-                    return Ok((CaseEnd::Process(End::NotStarted(why)), Vec::new()));
+                    return Ok(End::NotStarted(why).into());
                 }
             },
         };
-        let ServerProcess { supervisor, session } = &mut open.server;
+        let ServerProcess { supervisor, session, .. } = &mut open.server;
         if isolation != Isolation::Process {
             supervisor.switch_log(&job.log, false)?;
         }
@@ -107,15 +103,16 @@ impl<'r> Sessions<'r> {
             let why = format!("the test never started, so this is not its expected failure: {}", answer.end.describe());
             answer.end = CaseEnd::Process(End::NotStarted(why));
         }
+        let loaded = open.server.take_loads()?;
         if answer.can_go_on {
             // The runner's closing summary has no place in a test's log.
-            supervisor.switch_log(&open.log, true)?;
+            open.server.supervisor.switch_log(&open.log, true)?;
             if isolation == Isolation::Process {
-                return Ok((answer.end, self.close(open)?));
+                return Ok(Ended { end: answer.end, leftovers: self.close(open)?, loaded });
             }
             self.open.push(open);
         }
-        Ok((answer.end, answer.leftovers))
+        Ok(Ended { end: answer.end, leftovers: answer.leftovers, loaded })
     }
 
     fn start(&mut self, job: &Job<'_>, wanted: &SessionJob<'_>) -> Result<Result<Open<'r>, End>> {

@@ -1,0 +1,128 @@
+//! Proof of load: whether a case loaded the libraries that were built or bundled for it, or other copies of them.
+
+mod trace;
+
+use std::collections::{BTreeSet, HashMap};
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+
+use xtask_base::files::{self, Stat};
+use xtask_base::{Finding, locked};
+use xtask_model::Job;
+use xtask_plan::Planner;
+
+pub use self::trace::{ServerTrace, read_traces, trace_folder, with_tracing};
+use crate::changed::FileFinder;
+
+const SYSTEM_FOLDERS: [&str; 4] = ["/lib", "/lib64", "/usr/lib", "/usr/lib64"];
+
+/// What a case's loads come to.
+#[derive(Default)]
+pub struct Proof {
+    /// One for each other copy that took a library's place.
+    pub findings: Vec<Finding>,
+    /// The backends of the bundles of which a file was loaded or executed.
+    pub bundles: Vec<String>,
+}
+
+/// Remembers what it has read, for as long as the run lasts.
+#[derive(Default)]
+pub struct LoadJudge {
+    names: Mutex<HashMap<PathBuf, Vec<OsString>>>,
+    hashes: Mutex<HashMap<PathBuf, (Stat, String)>>,
+}
+
+impl LoadJudge {
+    /// `loaded` are paths as the loader gave them.
+    pub fn judge(&self, loaded: &BTreeSet<PathBuf>, job: &Job<'_>, planner: &Planner<'_>) -> Proof {
+        let mut used: Vec<PathBuf> = loaded.iter().map(|path| files::resolve(&job.process.cwd, path)).collect();
+        let (mut proven, mut strangers) = (Vec::new(), Vec::new());
+        for path in used.iter().filter(|path| path.is_file()) {
+            let ours = self.libraries_named_like(path, &job.libraries);
+            match ours.iter().find(|library| self.have_same_contents(path, library)) {
+                Some(library) => proven.push(*library),
+                None => strangers.extend(ours.first().map(|library| (path.clone(), *library))),
+            }
+        }
+        let mut proof = Proof::default();
+        for (path, library) in strangers {
+            // A script's own tools may need the system's zlib, say, beside the one that the project builds.
+            let is_systems = SYSTEM_FOLDERS.iter().any(|folder| path.starts_with(folder));
+            if !(is_systems && proven.contains(&library) || is_meant(&path, job, planner)) {
+                let summary = format!("it loaded {} in place of {}", path.display(), library.display());
+                let note = "remove that copy from where it is looked for, or name it in the case if it is meant";
+                proof.findings.push(Finding::new(summary).note(note));
+            }
+        }
+        used.extend(proven.into_iter().cloned());
+        // A static program or a script has no loader to tell of it.
+        used.extend(job.process.steps.iter().map(|words| PathBuf::from(&words[0])));
+        for (backend, folder) in planner.facts.bundles() {
+            if used.iter().any(|path| path.starts_with(folder)) {
+                proof.bundles.push(backend.to_owned());
+            }
+        }
+        proof.bundles.sort();
+        proof
+    }
+
+    fn libraries_named_like<'l>(&self, path: &Path, libraries: &'l [PathBuf]) -> Vec<&'l PathBuf> {
+        let mut names = locked(&self.names);
+        let mut alike = Vec::new();
+        for library in libraries {
+            if !names.contains_key(library) {
+                names.insert(library.clone(), names_of(library));
+            }
+            if names[library].iter().any(|name| path.ends_with(name)) {
+                alike.push(library);
+            }
+        }
+        alike
+    }
+
+    fn have_same_contents(&self, one: &Path, other: &Path) -> bool {
+        match (Stat::of(one), Stat::of(other)) {
+            (Some(first), Some(second)) if first.size == second.size => {
+                first == second || self.hash(one, first).is_some_and(|hash| Some(hash) == self.hash(other, second))
+            }
+            _ => false,
+        }
+    }
+
+    fn hash(&self, path: &Path, stat: Stat) -> Option<String> {
+        if let Some((_, hash)) = locked(&self.hashes).get(path).filter(|(known, _)| *known == stat) {
+            return Some(hash.clone());
+        }
+        let (_, hash) = files::sha256(path).ok()?;
+        locked(&self.hashes).insert(path.to_owned(), (stat, hash.clone()));
+        Some(hash)
+    }
+}
+
+/// The names by which a library may be asked for: its own, and those of the links that lead to it, as its SONAME does.
+fn names_of(library: &Path) -> Vec<OsString> {
+    let mut names = Vec::from_iter(library.file_name().map(ToOwned::to_owned));
+    let Ok(real) = library.canonicalize() else { return names };
+    names.extend(real.file_name().map(ToOwned::to_owned));
+    for entry in library.parent().and_then(|folder| folder.read_dir().ok()).into_iter().flatten().flatten() {
+        if entry.file_type().is_ok_and(|kind| kind.is_symlink())
+            && entry.path().canonicalize().is_ok_and(|it| it == real)
+        {
+            names.push(entry.file_name());
+        }
+    }
+    names
+}
+
+/// Whether the case names this file, or has made it itself.
+fn is_meant(path: &Path, job: &Job<'_>, planner: &Planner<'_>) -> bool {
+    let real = path.canonicalize().unwrap_or_default();
+    if real.starts_with(planner.run_dir.canonicalize().unwrap_or_else(|_| planner.run_dir.clone())) {
+        return true;
+    }
+    let mut finder = FileFinder::default();
+    let processes = job.fixtures.iter().map(|fixture| &fixture.process).chain([&job.process]);
+    let mut named = processes.flat_map(|process| finder.named_by(process, planner).files);
+    named.any(|file| file.canonicalize().is_ok_and(|it| it == real))
+}
