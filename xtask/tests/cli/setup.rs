@@ -40,6 +40,8 @@ fn a_venv_is_made_once_and_again_when_its_requirements_change() {
     assert_eq!(sandbox.run("setup kit --offline --json").exits(0).json()["sdks"][0]["status"], "fresh");
 
     sandbox.write("requirements.txt", "tinykit==2").run("locate kit").exits(1).says("out of date");
+    sandbox.write("tests/s.test.toml", "[[test]]\nname = 't'\nuses = ['kit']\nrun = 'true'");
+    sandbox.run("test").exits(4).says("the SDK `kit` is out of date").says("setup kit");
     sandbox.run("setup kit").exits(0);
     assert_eq!(python(&sandbox, VENV_PYTHON, &["-c", "import tinykit; print(tinykit.VERSION)"]), "2\n");
 }
