@@ -1,10 +1,12 @@
-"""`cargo xtask --help` beside a bare xtask on the six base crates. Cold builds are timed once."""
+"""`cargo xtask --help` beside our first release, and beside a bare xtask on the six base crates.
+The bare one is not optimised at all, and ours in part. Cold builds are timed once."""
 
 import shutil
 from dataclasses import replace
 
 from measure import ROOT, Bench, Command, Row, measure, prepare, time_once
 
+FIRST_RELEASE = "2533122"
 BARE_MANIFEST = """\
 [package]
 name = "xtask"
@@ -30,23 +32,34 @@ fn main() {
 """
 
 
+def unpack_first_release(bench: Bench) -> None:
+    archive = bench.folder / "first.tar"
+    prepare(["git", "archive", "--output", str(archive), FIRST_RELEASE], ROOT)
+    shutil.unpack_archive(archive, bench.folder / "first")
+
+
 def run(bench: Bench) -> list[Row]:
     bench.write("bare/Cargo.toml", BARE_MANIFEST)
     bench.write("bare/src/main.rs", BARE_MAIN)
     bench.write("bare/.cargo/config.toml", '[alias]\nxtask = "run --quiet --"\n')
-    shutil.copytree(ROOT / "xtask", bench.folder / "ours" / "xtask")
+    for name in ("xtask", ".cargo"):
+        shutil.copytree(ROOT / name, bench.folder / "ours" / name)
     for name in ("Cargo.toml", "Cargo.lock", "README.md"):
         shutil.copy(ROOT / name, bench.folder / "ours")
+    unpack_first_release(bench)
     commands = []
-    for name, label in [("bare", "bare xtask"), ("ours", "backend-xtask")]:
+    labels = {"bare": "bare xtask", "first": f"release {FIRST_RELEASE}", "ours": "backend-xtask"}
+    for name, label in labels.items():
         prepare(["cargo", "fetch"], bench.folder / name)
         commands.append(Command(label, ["cargo", "xtask", "--help"], bench.folder / name, "Usage"))
-    cold = [time_once(command, bench.folder / "cold.log") for command in commands]
-    cold = [replace(figures, label=f"{figures.label}, cold") for figures in cold]
-    warm = measure(bench, commands)
+    timed = [time_once(command, bench.folder / "cold.log") for command in commands]
+    bare, first, ours = [replace(figures, label=f"{figures.label}, cold") for figures in timed]
+    warm_bare, _, warm = measure(bench, commands)
     return [
-        Row(cold[0]),
-        Row(cold[1], against=cold[0]),
-        Row(warm[0]),
-        Row(warm[1], against=warm[0]),
+        Row(first),
+        Row(ours, against=first, at_most=0.5),
+        Row(bare),
+        Row(ours, against=bare),
+        Row(warm_bare),
+        Row(warm, against=warm_bare),
     ]
