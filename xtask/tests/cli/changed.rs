@@ -79,7 +79,7 @@ fn a_file_counts_however_a_command_names_it() {
             .write_script("tests/sub/run me", command)
     };
     write("good", "true").write_script("tests/plain", "").run("test").exits(0);
-    assert_eq!(fresh(sandbox.run("test --changed --json").exits(0)), ["elsewhere", "folder", "misspelt"]);
+    assert_eq!(fresh(sandbox.run("test --changed --json").exits(0)), ["braced", "elsewhere", "folder", "misspelt"]);
     shell(write("evil", "false"), "chmod -x tests/plain");
     sandbox.run("test --changed").says("0 passed, 9 failed");
 }

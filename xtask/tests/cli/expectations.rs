@@ -101,5 +101,5 @@ fn a_missing_program_is_not_the_wanted_failure_and_silence_proves_no_absence() {
         { name = "missing", script = "surely-absent", expect.exit = "nonzero" },
         { name = "silent", run = "true", expect = { exit = [0, 1], absent = "error" } },
     ]"#;
-    Sandbox::project("", suite).run("test --json").has(&["missing failed", "silent failed"]);
+    Sandbox::project("", suite).run("test --json").has(&["missing error", "silent failed"]);
 }
