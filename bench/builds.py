@@ -23,11 +23,11 @@ def run(bench: Bench) -> list[Row]:
         prepare(["cmake", "--build", f"plain/{name}"], bench.folder)
     prepare([bench.xtask, "build"], bench.folder)
 
-    each = " && ".join(f"cmake --build plain/{name}" for name in BACKENDS)
+    each = " && ".join(f"ninja -C plain/{name}" for name in BACKENDS)
     folder, count = bench.folder, len(BACKENDS)
     commands = [
         Command("xtask build", [bench.xtask, "build"], folder, "Fresh", count),
-        Command("cmake --build on each", ["sh", "-c", each], folder, "no work to do", count),
+        Command("ninja in each tree", ["sh", "-c", each], folder, "no work to do", count),
     ]
-    ours, by_cmake = measure(bench, commands)
-    return [Row(ours), Row(by_cmake, against=ours, at_least=5)]
+    ours, by_ninja = measure(bench, commands)
+    return [Row(by_ninja), Row(ours, against=by_ninja, at_most_ms_more=20)]

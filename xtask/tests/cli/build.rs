@@ -4,7 +4,7 @@ use std::process::{Child, Command, Stdio};
 
 use serde_json::Value;
 
-use crate::sandbox::{Outcome, Sandbox, WATCH_FOR_COMPANY, wait_until};
+use crate::sandbox::{Outcome, Sandbox, WATCH_FOR_COMPANY, XTASK, wait_until};
 use crate::tools;
 
 pub const C_PROJECT: &str = "cmake_minimum_required(VERSION 3.20)\nproject(p C)\n";
@@ -185,4 +185,16 @@ fn an_interrupt_stops_the_whole_tree() {
     let state = std::fs::read_to_string(format!("/proc/{}/stat", sandbox.read("pid").trim())).unwrap_or_default();
     assert!(state.is_empty() || state.contains(") Z"), "{state}");
     assert_eq!(statuses(build(&sandbox, "", &[]).exits(0)), "a:built");
+}
+
+#[test]
+fn a_huge_log_is_explained_within_little_memory() {
+    let step = "add_custom_target(step ALL ${CMAKE_SOURCE_DIR}/step USES_TERMINAL VERBATIM)";
+    let sandbox = one_backend("", &format!("{EMPTY_PROJECT}{step}"));
+    // One line of 400 MB, in a sparse file.
+    sandbox.write_script("a/step", "truncate -s 400M ../build.log; echo; echo 'k.c:1: error: too late'; exit 1");
+    let mut limited = Command::new("bash");
+    limited.args(["-c", "ulimit -d 200000; exec \"$0\" build", XTASK]).current_dir(&sandbox.root);
+    limited.env("PATH", tools::path_with_cmake()).env_remove("XTASK_OUT_DIR");
+    Outcome::of(&mut limited).exits(3).says("k.c:1: error: too late");
 }

@@ -1,10 +1,12 @@
-//! Whatever changes, the next build is right; when nothing does, CMake is not started.
+//! Whatever changes, the next build is right; when nothing does, only Ninja or Make is started.
 
 use std::fs::{self, File};
+use std::process::Command;
 use std::time::{Duration, SystemTime};
 
 use crate::build::{C_PROJECT, build, output_of, statuses};
-use crate::sandbox::Sandbox;
+use crate::dist::run;
+use crate::sandbox::{Outcome, Sandbox};
 use crate::tools;
 
 const MANIFEST: &str = "[backend.a]\nsource = 'a'\n";
@@ -248,4 +250,153 @@ fn with_nothing_changed_cmake_is_not_started_even_when_the_source_is_the_root() 
     sandbox.write(".git/index", "").write("target/debug/x", "").write("tests/s.test.toml", "# edited");
     assert_eq!(statuses(&build(&sandbox, "", &[("PATH", &path), ("UNRELATED", "1")])), "a:fresh");
     assert_eq!(tools::starts(&sandbox, "cmake"), starts);
+}
+
+/// A program that prints `WORD` from the header `word.h`, which `steps` are to put into the build tree.
+fn generating(steps: &str) -> Sandbox {
+    let sandbox = Sandbox::project(MANIFEST, "");
+    let program = "add_executable(say main.c)\ntarget_include_directories(say PRIVATE ${CMAKE_BINARY_DIR})\n";
+    sandbox
+        .write("a/CMakeLists.txt", format!("{C_PROJECT}{program}{steps}"))
+        .write("a/main.c", "#include <stdio.h>\n#include <word.h>\nint main(void) { printf(WORD); }\n");
+    sandbox
+}
+
+fn word(text: &str) -> String {
+    format!("#define WORD \"{text}\"\n")
+}
+
+#[test]
+fn a_header_that_only_an_external_project_knows_is_followed() {
+    let steps = "include(ExternalProject)\nExternalProject_Add(k SOURCE_DIR ${CMAKE_SOURCE_DIR}/../k BINARY_DIR k \
+                 BUILD_ALWAYS ON INSTALL_COMMAND \"\")";
+    let sandbox = Sandbox::project(MANIFEST, "");
+    sandbox
+        .write("a/CMakeLists.txt", format!("{C_PROJECT}{steps}"))
+        .write("k/CMakeLists.txt", format!("{C_PROJECT}add_executable(say main.c)"))
+        .write("k/main.c", "#include <stdio.h>\n#include \"../word.h\"\nint main(void) { printf(WORD); }\n");
+    for text in ["one", "two"] {
+        assert_eq!(statuses(&build(sandbox.write("word.h", word(text)), "", &[])), "a:built");
+        assert_eq!(Outcome::of(&mut Command::new(sandbox.path(TREE).join("k/say"))).stdout, text);
+    }
+    assert_eq!(statuses(build(&sandbox, "", &[]).never_says("Building")), "a:fresh");
+}
+
+#[test]
+fn what_configuring_reads_is_followed() {
+    for steps in [
+        "file(COPY word.h DESTINATION ..)",
+        "file(COPY ./ DESTINATION .. FILES_MATCHING PATTERN *.h)",
+        "file(READ word.h text)\nfile(WRITE ${CMAKE_BINARY_DIR}/word.h \"${text}\")",
+        "execute_process(COMMAND cat word.h WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR} OUTPUT_FILE ${CMAKE_BINARY_DIR}/word.h)",
+    ] {
+        let sandbox = generating("add_subdirectory(sub)");
+        sandbox.write("a/sub/CMakeLists.txt", steps);
+        // Both have the same date, which is all that `file(COPY)` looks at.
+        for text in ["one", "two"] {
+            write_back_dated(&sandbox, "a/sub/word.h", &word(text));
+            check(&sandbox, &[], text);
+        }
+    }
+}
+
+#[test]
+fn a_file_whose_absence_configuring_saw_is_followed() {
+    let sandbox =
+        generating("if(EXISTS ${CMAKE_SOURCE_DIR}/../more.c)\ntarget_sources(say PRIVATE ../more.c)\nendif()");
+    sandbox.write("a/CMakeLists.txt", sandbox.read("a/CMakeLists.txt") + "\nconfigure_file(word.in word.h)");
+    check(sandbox.write("a/word.in", word("one")), &[], "one");
+    check(sandbox.write("more.c", greeter("more")), &[], "more one");
+}
+
+#[test]
+fn what_configuring_no_longer_writes_is_removed_unless_it_was_skipped_for_being_there() {
+    let guarded = "if(NOT EXISTS ${CMAKE_BINARY_DIR}/word.h)\nconfigure_file(word.in word.h)\nendif()";
+    let sandbox = generating(guarded);
+    check(sandbox.write("a/word.in", word("one")), &[], "one");
+    let cmake = sandbox.read("a/CMakeLists.txt");
+    check(sandbox.write("a/CMakeLists.txt", format!("{cmake}\n# edited")), &[], "one");
+    sandbox.write("a/CMakeLists.txt", cmake.replace(guarded, ""));
+    build(&sandbox, "", &[]).exits(3).says("word.h: No such file");
+}
+
+#[test]
+fn a_script_that_a_command_names_is_followed_without_depends() {
+    for variables in [&[][..], &MAKE] {
+        let sandbox = generating(
+            "add_custom_command(OUTPUT word.h COMMAND sh gen.sh ${CMAKE_BINARY_DIR}/word.h \
+             WORKING_DIRECTORY ${CMAKE_SOURCE_DIR} VERBATIM)\ntarget_sources(say PRIVATE word.h)",
+        );
+        for text in ["one", "two"] {
+            check(sandbox.write("a/gen.sh", format!("echo '{}' > \"$1\"", word(text))), variables, text);
+        }
+    }
+}
+
+#[test]
+fn another_environment_or_search_path_is_searched_anew() {
+    let sandbox = Sandbox::project(MANIFEST, "");
+    let cmake = "cmake_minimum_required(VERSION 3.20)\nproject(p NONE)\nfind_program(TOOL npu-cc HINTS ENV NPU_HOME)\n\
+                 find_package(Python3 REQUIRED)\nfile(WRITE ${CMAKE_BINARY_DIR}/found \"${TOOL} ${Python3_EXECUTABLE}\")";
+    sandbox.write("a/CMakeLists.txt", cmake);
+    let folder = |name: &str| sandbox.path(name).display().to_string();
+    let found = |variables: &[(&str, &str)]| {
+        build(&sandbox, "", variables).exits(0);
+        sandbox.read(format!("{TREE}/found"))
+    };
+    for name in ["one", "two"] {
+        Outcome::of(Command::new(tools::python()).args(["-m", "venv", "--without-pip", &folder(name)])).exits(0);
+        sandbox.write_script(&format!("{name}/npu-cc"), "");
+    }
+    for name in ["one", "two"] {
+        assert!(found(&[("VIRTUAL_ENV", &folder(name))]).contains(&format!("{name}/bin/python")));
+    }
+    for name in ["one", "two"] {
+        let path = format!("{}:{}", folder(name), tools::path_with_cmake());
+        assert!(found(&[("PATH", &path)]).contains(&format!("{name}/npu-cc")));
+    }
+    assert!(found(&[("NPU_HOME", &folder("one"))]).contains("one/npu-cc"));
+}
+
+#[test]
+fn an_always_run_target_runs_but_disturbs_neither_dependants_nor_changed() {
+    let manifest = "[backend.dep]\nsource = 'dep'\n[backend.user]\nsource = 'user'\ndepends = ['dep']";
+    let sandbox = Sandbox::project(manifest, "test = [{ name = 't', run = '%{exe.say}' }]");
+    let always = "add_custom_target(again ALL touch gen.c BYPRODUCTS gen.c)\n\
+                  add_library(dep SHARED gen.c)\nadd_dependencies(dep again)";
+    sandbox
+        .write("dep/CMakeLists.txt", format!("{C_PROJECT}{always}"))
+        .write("user/CMakeLists.txt", format!("{C_PROJECT}add_executable(say main.c)"))
+        .write("user/main.c", "int main(void) {}");
+    assert_eq!(statuses(&build(&sandbox, "", &[])), "dep:built user:built");
+    assert_eq!(statuses(&build(&sandbox, "", &[])), "dep:built user:fresh");
+    run(&sandbox, "test --changed --json").has(&["t passed"]);
+    assert_eq!(run(&sandbox, "test --changed --json").case("t")["cached"], true);
+}
+
+#[test]
+fn a_discarded_tree_comes_with_the_reason_and_a_fresh_one_keeps_its_log() {
+    let sandbox = project();
+    build(&sandbox, "", &[]).exits(0).never_says("Discarding");
+    let log = || sandbox.read("target/xtask/backends/debug/a/build.log");
+    let first = log();
+    assert!(first.contains("main.c") && !first.contains("Warning"), "{first}");
+    assert_eq!((statuses(&build(&sandbox, "", &[])), log()), ("a:fresh".to_owned(), first));
+    build(&sandbox, "", &[("CFLAGS", "-O1")]).says("Discarding the build tree of a: $CFLAGS has changed");
+}
+
+#[test]
+fn a_presets_environment_reaches_every_build() {
+    let sandbox = generating(
+        "add_custom_command(OUTPUT word.h COMMAND gen ${CMAKE_SOURCE_DIR}/word.in DEPENDS word.in VERBATIM)\n\
+         target_sources(say PRIVATE word.h)",
+    );
+    let preset = serde_json::json!({"name": "p", "environment": {"PATH": "${sourceDir}/../sdk:$penv{PATH}"}});
+    sandbox
+        .write("xtask.toml", format!("{MANIFEST}preset = 'p'"))
+        .write("a/CMakePresets.json", serde_json::json!({"version": 3, "configurePresets": [preset]}).to_string())
+        .write_script("sdk/gen", "cp \"$1\" word.h");
+    for text in ["one", "two"] {
+        check(sandbox.write("a/word.in", word(text)), &[], text);
+    }
 }

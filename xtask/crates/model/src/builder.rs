@@ -10,8 +10,8 @@ use crate::manifest::{Backend, Platform};
 
 /// Turns a backend's sources into artifacts. Several builds may call it at once.
 pub trait Builder: Sync {
-    /// The outcome, if the last build is known to be current without starting a process.
-    fn if_fresh(&self, job: &BuildJob<'_>) -> Result<Option<BuildOutcome>>;
+    /// Whether a build is likely to take a while. It only decides how the jobs are shared out.
+    fn expects_work(&self, job: &BuildJob<'_>) -> Result<bool>;
 
     /// Brings the backend up to date, with at most `threads` things at once. A failed build is an outcome.
     fn build(&self, job: &BuildJob<'_>, threads: usize) -> Result<BuildOutcome>;

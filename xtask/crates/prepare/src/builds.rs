@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::path::PathBuf;
 use std::sync::mpsc;
+use std::time::Duration;
 
 use xtask_base::{Error, Exit, Result};
 use xtask_model::{
@@ -16,6 +17,9 @@ use crate::cmake_builder::CmakeBuilder;
 use crate::host::Host;
 use crate::installer::Installer;
 use crate::locate::{LibraryAnswer, Locator, Lookup};
+
+/// How long a build waits for the jobs of backends that probably have nothing to do. It keeps its share to its end.
+const PATIENCE: Duration = Duration::from_millis(500);
 
 pub struct Builds<'a, 'p> {
     host: &'a Host<'p>,
@@ -112,7 +116,9 @@ impl<'a, 'p> Builds<'a, 'p> {
     }
 
     fn conclude(&self, mut outcome: BuildOutcome) {
-        if let Some(bundle) = self.host.settings.bundles.get(&outcome.name).filter(|_| outcome.reason.is_none()) {
+        if outcome.reason.is_none()
+            && let Some(bundle) = self.host.settings.bundles.get(&outcome.name)
+        {
             outcome.artifacts.retain(|built| bundle.artifacts.iter().all(|bundled| bundled.name != built.name));
             outcome.artifacts.extend_from_slice(&bundle.artifacts);
         }
@@ -122,36 +128,57 @@ impl<'a, 'p> Builds<'a, 'p> {
     /// `waiting` has dependencies first. After an error, the builds that are under way still finish.
     fn schedule(&self, mut waiting: Vec<&'p Backend>) -> Result<()> {
         let jobs = self.host.settings.jobs.max(1);
-        let (mut free, mut ready) = (jobs, VecDeque::new());
+        let (mut unchanged, mut changed) = (VecDeque::new(), VecDeque::new());
+        // `checking` counts the running ones that came from `unchanged`.
+        let (mut free, mut checking, mut is_patient) = (jobs, 0, true);
         let (finished, results) = mpsc::channel();
         std::thread::scope(|threads| {
             loop {
-                for backend in std::mem::take(&mut waiting) {
-                    interrupt::check()?;
-                    match self.next_step(backend)? {
-                        None => waiting.push(backend),
-                        Some(Next::Done(outcome)) => self.conclude(outcome),
-                        Some(Next::Build(job)) => ready.push_back(job),
-                    }
+                for job in self.take_ready(&mut waiting)? {
+                    if self.builder.expects_work(&job)? { changed.push_back(job) } else { unchanged.push_back(job) }
                 }
-                while free > 0
-                    && let Some(job) = ready.pop_front()
-                {
+                while free > 0 {
+                    let is_check = !unchanged.is_empty();
+                    if !is_check && checking > 0 && is_patient {
+                        break;
+                    }
+                    let ready = if is_check { &mut unchanged } else { &mut changed };
+                    let Some(job) = ready.pop_front() else { break };
                     let (share, finished) = (free.div_ceil(ready.len() + 1), finished.clone());
                     free -= share;
+                    checking += usize::from(is_check);
                     threads.spawn(move || {
                         // Without an answer, the scheduler would wait for ever.
                         let update = std::panic::AssertUnwindSafe(|| self.builder.build(&job, share));
-                        let _ = finished.send((share, std::panic::catch_unwind(update)));
+                        let _ = finished.send((share, is_check, std::panic::catch_unwind(update)));
                     });
                 }
-                let Some((share, outcome)) = (free < jobs).then(|| results.recv().ok()).flatten() else {
+                if free == jobs {
                     return Ok(());
-                };
-                free += share;
-                self.conclude(outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic))?);
+                }
+                let result = results.recv_timeout(PATIENCE);
+                is_patient = result.is_ok();
+                if let Ok((share, is_check, outcome)) = result {
+                    free += share;
+                    checking -= usize::from(is_check);
+                    self.conclude(outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic))?);
+                }
             }
         })
+    }
+
+    /// Takes out the backends whose dependencies are done, and returns those of them that are to be built.
+    fn take_ready(&self, waiting: &mut Vec<&'p Backend>) -> Result<Vec<BuildJob<'a>>> {
+        let mut ready = Vec::new();
+        for backend in std::mem::take(waiting) {
+            interrupt::check()?;
+            match self.next_step(backend)? {
+                None => waiting.push(backend),
+                Some(Next::Done(outcome)) => self.conclude(outcome),
+                Some(Next::Build(job)) => ready.push(job),
+            }
+        }
+        Ok(ready)
     }
 
     /// None while a dependency is not done.
@@ -171,8 +198,7 @@ impl<'a, 'p> Builds<'a, 'p> {
         if self.host.settings.bundles.get(name).is_some_and(|bundle| bundle.is_whole) {
             return Ok(Some(Next::Done(BuildOutcome::new(name, BuildStatus::Fresh, Vec::new()))));
         }
-        let job = self.job(backend, &named)?;
-        Ok(Some(self.builder.if_fresh(&job)?.map_or(Next::Build(job), Next::Done)))
+        Ok(Some(Next::Build(self.job(backend, &named)?)))
     }
 
     fn job(&self, backend: &'p Backend, dependencies: &[&str]) -> Result<BuildJob<'a>> {

@@ -3,14 +3,20 @@
 //! A lock belongs to the open file, and the helpers have that file as their output. So when this process is killed,
 //! the work that it leaves running keeps the next run out until it ends.
 
-use std::fs::{self, File};
-use std::io::Write;
+use std::collections::VecDeque;
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use xtask_base::files::{self, Lock};
 use xtask_base::{Error, IoContext, Progress, Result};
 use xtask_process::{Helper, end_of_output, interrupt, wait_readable};
+
+/// Runs that start together wait for each other's check of a tree, which is not worth a word.
+const SILENT_WAIT: Duration = Duration::from_millis(500);
+/// The rest of a longer line is skipped.
+const LONGEST_LINE: u64 = 1 << 16;
 
 pub struct WorkLog {
     pub path: PathBuf,
@@ -23,22 +29,40 @@ impl WorkLog {
     pub fn lock(path: &Path, subject: &str, progress: &dyn Progress) -> Result<WorkLog> {
         files::create_parent(path)?;
         let file = File::options().create(true).append(true).open(path).cannot("write", path)?;
-        let mut has_waited = false;
+        let (started, mut has_said_so) = (Instant::now(), false);
         loop {
             if let Some(_lock) = Lock::try_on(&file, path)? {
                 return Ok(WorkLog { path: path.to_owned(), file, _lock });
             }
-            if !has_waited {
+            if !has_said_so && started.elapsed() > SILENT_WAIT {
                 progress.status("Waiting", &format!("for another run's work on {subject} (log: {})", path.display()));
-                has_waited = true;
+                has_said_so = true;
             }
-            wait_readable([interrupt::wake()], Duration::from_millis(50));
+            wait_readable([interrupt::wake()], Duration::from_millis(20));
             interrupt::check()?;
         }
     }
 
     pub fn clear(&self) -> Result<()> {
-        self.file.set_len(0).cannot("write", &self.path)
+        self.truncate(0)
+    }
+
+    pub fn length(&self) -> Result<u64> {
+        Ok(self.file.metadata().cannot("read", &self.path)?.len())
+    }
+
+    pub fn truncate(&self, length: u64) -> Result<()> {
+        self.file.set_len(length).cannot("write", &self.path)
+    }
+
+    /// Moves the rest to the front. Replacing the file would lose its lock.
+    pub fn drop_start(&self, length: u64) -> Result<()> {
+        let shift = || {
+            let mut rest = File::open(&self.path)?;
+            rest.seek(SeekFrom::Start(length))?;
+            io::copy(&mut rest, &mut File::options().write(true).open(&self.path)?)
+        };
+        self.truncate(shift().cannot("write", &self.path)?)
     }
 
     /// Says whether the helper succeeded.
@@ -49,14 +73,35 @@ impl WorkLog {
 
     /// Runs one step of an installation.
     pub fn install(&self, helper: &Helper, failure: &str) -> Result<()> {
+        const KEPT_LINES: usize = 20;
         if self.run(helper)? {
             return Ok(());
         }
-        Err(Error::missing(format!("{failure}\n{}", end_of_output(&self.text()))).help(self.pointer()))
+        let mut last = VecDeque::new();
+        for line in self.lines().filter(|line| !line.trim().is_empty()) {
+            if last.len() == KEPT_LINES {
+                last.pop_front();
+            }
+            last.push_back(line);
+        }
+        let ending = end_of_output(&Vec::from(last).join("\n"));
+        Err(Error::missing(format!("{failure}\n{ending}")).help(self.pointer()))
     }
 
-    pub fn text(&self) -> String {
-        String::from_utf8_lossy(&fs::read(&self.path).unwrap_or_default()).into_owned()
+    /// One at a time, since a log can be larger than memory.
+    pub fn lines(&self) -> impl Iterator<Item = String> {
+        let mut reader = File::open(&self.path).ok().map(BufReader::new);
+        std::iter::from_fn(move || {
+            let (reader, mut line) = (reader.as_mut()?, Vec::new());
+            if reader.take(LONGEST_LINE).read_until(b'\n', &mut line).ok()? == 0 {
+                return None;
+            }
+            if line.pop_if(|byte| *byte == b'\n').is_none() {
+                reader.skip_until(b'\n').ok()?;
+            }
+            line.pop_if(|byte| *byte == b'\r');
+            Some(String::from_utf8(line).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned()))
+        })
     }
 
     pub fn pointer(&self) -> String {

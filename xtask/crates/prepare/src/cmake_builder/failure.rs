@@ -1,9 +1,12 @@
 //! Picks out of a failed build's log the lines that say what went wrong.
 
+use std::collections::VecDeque;
+
 use xtask_base::printable;
-use xtask_process::end_of_output;
 
 const MOST_LINES: usize = 12;
+/// How many lines are kept from before a sign, and from the end of a log that has none.
+const RECENT_LINES: usize = 8;
 const LONGEST_LINE: usize = 400;
 /// From the surest sign to the vaguest: the build program's complaint only echoes the compiler's.
 const SIGNS: [&[&str]; 3] = [
@@ -20,33 +23,65 @@ const SIGNS: [&[&str]; 3] = [
     &["FAILED:", "***"],
 ];
 
-pub fn first_error(log: &str) -> String {
-    let is_command = |line: &&str| line.starts_with("$ ") || line.starts_with("running: ");
-    let lines: Vec<String> =
-        log.lines().filter(|line| !is_command(line)).map(|line| printable(line).to_string()).collect();
-    let has = |line: &str, signs: &[&str]| signs.iter().any(|sign| line.contains(sign));
-    let Some(first) = SIGNS.iter().find_map(|signs| lines.iter().position(|line| has(line, signs))) else {
-        return end_of_output(&lines.join("\n"));
-    };
-    // Compilers and CMake indent the rest of a message. After Ninja's `FAILED:` come the command and its output.
-    let is_ninja_heading = lines[first].starts_with("FAILED:");
-    let continues = |line: &&String| {
-        line.is_empty()
-            || line.starts_with(' ')
+/// The lines around the first sign of one rank.
+struct Excerpt {
+    rank: usize,
+    lines: Vec<String>,
+    /// After Ninja's `FAILED:` come the command and its output.
+    is_after_ninja_heading: bool,
+    is_whole: bool,
+}
+
+impl Excerpt {
+    fn begin(rank: usize, line: &str, recent: &VecDeque<String>) -> Excerpt {
+        // Make complains after the output of a command that failed.
+        let lead = if line.contains("] Error ") { 3 } else { 0 };
+        let mut lines: Vec<String> = recent.iter().skip(recent.len().saturating_sub(lead)).cloned().collect();
+        lines.push(line.to_owned());
+        Excerpt { rank, lines, is_after_ninja_heading: line.starts_with("FAILED:"), is_whole: false }
+    }
+
+    fn offer(&mut self, line: &str) {
+        // Compilers and CMake indent the rest of a message.
+        let continues = line.starts_with([' ', '\t'])
             || line.contains(": note:")
-            || is_ninja_heading && !line.starts_with("ninja:")
-    };
-    // Make complains after the output of a command that failed.
-    let lead =
-        if lines[first].contains("] Error ") { &lines[first.saturating_sub(3)..=first] } else { &lines[first..=first] };
-    let shown = lead.iter().chain(lines[first + 1..].iter().take_while(continues)).filter(|line| !line.is_empty());
-    let cut = |line: &String| line.chars().take(LONGEST_LINE).collect::<String>();
-    shown.take(MOST_LINES).map(cut).collect::<Vec<_>>().join("\n")
+            || self.is_after_ninja_heading && !line.starts_with("ninja:");
+        self.is_whole |= !continues || self.lines.len() == MOST_LINES;
+        if !self.is_whole {
+            self.lines.push(line.to_owned());
+        }
+    }
+}
+
+/// Reads the log once, and holds only a few of its lines.
+pub fn first_error(log: impl Iterator<Item = String>) -> String {
+    let mut best: Option<Excerpt> = None;
+    let mut recent = VecDeque::new();
+    for line in log.filter(|line| !line.is_empty() && !line.starts_with("$ ") && !line.starts_with("running: ")) {
+        let surer = &SIGNS[..best.as_ref().map_or(SIGNS.len(), |excerpt| excerpt.rank)];
+        if let Some(rank) = surer.iter().position(|signs| signs.iter().any(|sign| line.contains(sign))) {
+            best = Some(Excerpt::begin(rank, &line, &recent));
+        } else if let Some(excerpt) = &mut best {
+            excerpt.offer(&line);
+            if excerpt.is_whole && excerpt.rank == 0 {
+                break;
+            }
+        }
+        if recent.len() == RECENT_LINES {
+            recent.pop_front();
+        }
+        recent.push_back(line);
+    }
+    let lines = best.map_or_else(|| recent.into(), |excerpt| excerpt.lines);
+    let cut = |line: &String| printable(line).chars().take(LONGEST_LINE).collect::<String>();
+    lines.iter().map(cut).collect::<Vec<_>>().join("\n")
 }
 
 #[cfg(test)]
 mod tests {
-    use super::*;
+    fn first_error(log: &str) -> String {
+        super::first_error(log.lines().map(str::to_owned))
+    }
 
     #[test]
     fn the_compiler_is_quoted_rather_than_the_build_program() {

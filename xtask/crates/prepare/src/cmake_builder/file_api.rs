@@ -1,5 +1,6 @@
 //! Asks CMake's File API what a configured tree builds and what it was configured from.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -17,16 +18,19 @@ pub struct Model {
     pub targets: Vec<String>,
     pub artifacts: Vec<Artifact>,
     pub has_custom_targets: bool,
-    pub sources: Vec<PathBuf>,
-    /// Where the globs with `CONFIGURE_DEPENDS` start.
-    pub globbed: Vec<PathBuf>,
+    /// The build folder of each source folder.
+    pub build_folders: BTreeMap<PathBuf, PathBuf>,
     /// What configuring read, less CMake's own modules.
     pub cmake_files: Vec<PathBuf>,
+    /// Those of CMake's own modules that look for a package.
+    pub find_modules: Vec<PathBuf>,
     pub compilers: Vec<PathBuf>,
     /// Such as `GNU 12.2.0`, by language.
-    pub compiler_versions: std::collections::BTreeMap<String, String>,
+    pub compiler_versions: BTreeMap<String, String>,
     /// The options and defines that anything is compiled with.
     pub flags: Vec<String>,
+    /// The entries of CMake's cache that have a value.
+    pub cache: BTreeMap<String, String>,
 }
 
 /// Makes the next configure write a reply, and removes the last one.
@@ -37,6 +41,10 @@ pub fn ask(tree: &Path) -> Result<()> {
         fs::write(query.join(kind), "").cannot("write in", &query)?;
     }
     files::remove(&tree.join(REPLY))
+}
+
+pub fn has_reply(tree: &Path) -> bool {
+    tree.join(REPLY).is_dir()
 }
 
 fn items(list: &Value) -> &[Value] {
@@ -56,47 +64,73 @@ pub fn read(source: &Path, tree: &Path) -> Option<Model> {
     let index: Value = stamps::load(&folder.join(newest))?;
     let follow = |link: &Value| stamps::load::<Value>(&folder.join(link["jsonFile"].as_str()?));
     let [codemodel, cmake_files, toolchains] = KINDS.map(|kind| follow(&index["reply"]["client-xtask"][kind]));
-    let path = |base: &Path, item: &Value| item["path"].as_str().map(|path| files::resolve(base, path));
 
-    let mut model = Model::default();
-    for link in items(&codemodel?["configurations"][0]["targets"]) {
-        let target = follow(link)?;
-        let name = target["name"].as_str()?.to_owned();
-        let kind = serde_json::from_value::<ArtifactKind>(target["type"].as_str()?.to_lowercase().into()).ok();
-        if let Some((kind, path)) = kind.zip(path(tree, &target["artifacts"][0])) {
-            model.artifacts.push(Artifact { name: name.clone(), kind, path });
-        }
-        model.has_custom_targets |= target["type"] == "UTILITY";
-        model.sources.extend(items(&target["sources"]).iter().filter_map(|item| path(source, item)));
-        for group in items(&target["compileGroups"]) {
-            model.flags.extend(
-                items(&group["compileCommandFragments"]).iter().filter_map(|it| unquoted(it["fragment"].as_str()?)),
-            );
-            model
-                .flags
-                .extend(items(&group["defines"]).iter().filter_map(|it| Some(format!("-D{}", it["define"].as_str()?))));
-        }
-        model.targets.push(name);
+    let mut model = Model { cache: read_cache(tree), ..Model::default() };
+    let configuration = &codemodel?["configurations"][0];
+    for link in items(&configuration["targets"]) {
+        model.add_target(&follow(link)?, tree)?;
     }
-    let cmake_files = cmake_files?;
-    let own_files = items(&cmake_files["inputs"]).iter().filter(|input| input["isCMake"] != true);
-    model.cmake_files = own_files.filter_map(|input| path(source, input)).collect();
-    // The reply has these only since CMake 3.30.
-    let globs = fs::read_to_string(tree.join("CMakeFiles/VerifyGlobs.cmake")).unwrap_or_default();
-    let globs = globs.lines().filter(|line| line.starts_with("file(GLOB")).filter_map(|line| line.rsplit('"').nth(1));
-    let start =
-        |glob| Path::ancestors(Path::new(glob)).skip(1).find(|folder| !files::is_glob(&folder.to_string_lossy()));
-    model.globbed = globs.filter_map(start).map(|folder| files::resolve(source, folder)).collect();
+    for folder in items(&configuration["directories"]) {
+        model.build_folders.insert(path_in(source, &folder["source"])?, path_in(tree, &folder["build"])?);
+    }
+    for input in items(&cmake_files?["inputs"]) {
+        let path = path_in(source, &input["path"])?;
+        if input["isCMake"] != true {
+            model.cmake_files.push(path);
+        } else if path.to_string_lossy().contains("/Modules/Find") && !model.find_modules.contains(&path) {
+            model.find_modules.push(path);
+        }
+    }
     // CMake names its compilers since 3.20.
-    let toolchains = toolchains.unwrap_or_default();
-    model.compilers = items(&toolchains["toolchains"]).iter().filter_map(|it| path(tree, &it["compiler"])).collect();
-    let described = items(&toolchains["toolchains"]).iter().filter_map(|it| {
-        let compiler = &it["compiler"];
-        Some((
-            it["language"].as_str()?.to_owned(),
-            format!("{} {}", compiler["id"].as_str()?, compiler["version"].as_str()?),
-        ))
-    });
-    model.compiler_versions = described.collect();
+    for toolchain in items(&toolchains.unwrap_or_default()["toolchains"]) {
+        let compiler = &toolchain["compiler"];
+        model.compilers.extend(path_in(tree, &compiler["path"]));
+        if let (Some(language), Some(id), Some(version)) =
+            (toolchain["language"].as_str(), compiler["id"].as_str(), compiler["version"].as_str())
+        {
+            model.compiler_versions.insert(language.to_owned(), format!("{id} {version}"));
+        }
+    }
     Some(model)
+}
+
+impl Model {
+    fn add_target(&mut self, target: &Value, tree: &Path) -> Option<()> {
+        let name = target["name"].as_str()?.to_owned();
+        if let Ok(kind) = serde_json::from_value::<ArtifactKind>(target["type"].as_str()?.to_lowercase().into())
+            && let Some(path) = path_in(tree, &target["artifacts"][0]["path"])
+        {
+            self.artifacts.push(Artifact { name: name.clone(), kind, path });
+        }
+        self.has_custom_targets |= target["type"] == "UTILITY";
+        for group in items(&target["compileGroups"]) {
+            for fragment in items(&group["compileCommandFragments"]) {
+                self.flags.extend(fragment["fragment"].as_str().and_then(unquoted));
+            }
+            for define in items(&group["defines"]) {
+                self.flags.push(format!("-D{}", define["define"].as_str()?));
+            }
+        }
+        self.targets.push(name);
+        Some(())
+    }
+}
+
+fn path_in(base: &Path, path: &Value) -> Option<PathBuf> {
+    Some(files::resolve(base, path.as_str()?))
+}
+
+fn read_cache(tree: &Path) -> BTreeMap<String, String> {
+    let text = fs::read(tree.join("CMakeCache.txt")).unwrap_or_default();
+    let mut cache = BTreeMap::new();
+    for line in String::from_utf8_lossy(&text).lines().filter(|line| !line.starts_with(['/', '#'])) {
+        if let Some((key, value)) = line.split_once('=')
+            && let Some((name, _type)) = key.split_once(':')
+            && !value.is_empty()
+            && !value.ends_with("NOTFOUND")
+        {
+            cache.insert(name.to_owned(), value.to_owned());
+        }
+    }
+    cache
 }

@@ -1,10 +1,11 @@
-//! Which files a build reads, and which of its outputs are made straight from each.
+//! Which outputs are made straight from each file, so that those of a back-dated one can be removed.
 //!
-//! It comes from the generated rules and the compilers' own dependency lists, so it has headers from anywhere.
+//! It never decides that a tree is up to date. What it misses is left to Ninja or Make.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use xtask_base::files::{self, Walk};
@@ -16,100 +17,93 @@ use crate::locate::Generator;
 
 #[derive(Default)]
 pub struct Graph {
-    outputs: Vec<PathBuf>,
-    /// By the input's name as written: its path, and the places in `outputs` of what is made from it.
-    inputs: HashMap<String, (PathBuf, Vec<u32>)>,
     tree: PathBuf,
-    /// The absolute paths in the words of custom commands.
-    pub named_in_commands: BTreeSet<PathBuf>,
-    /// Ninja folds `link/..` away, and then knows a header by a path where there is none.
-    pub has_lost_headers: bool,
+    outputs: Vec<PathBuf>,
+    /// What rules and compilers declare.
+    pub inputs: Uses,
+    /// The words of custom commands, as paths. Some are scripts that `DEPENDS` leaves out.
+    pub named: Uses,
+}
+
+/// For each file, the places in [`Graph::outputs`] of what is made from it.
+#[derive(Default)]
+pub struct Uses(HashMap<PathBuf, Vec<u32>>);
+
+impl Uses {
+    pub fn paths(&self) -> impl Iterator<Item = &Path> {
+        self.0.keys().map(PathBuf::as_path)
+    }
+
+    fn add(&mut self, folder: &Path, name: &str, outputs: &Range<u32>) {
+        self.0.entry(files::resolve(folder, name)).or_default().extend(outputs.clone());
+    }
 }
 
 impl Graph {
     pub fn read(build: &CmakeBuild<'_>) -> Result<Graph> {
         let mut graph = Graph { tree: build.tree(), ..Graph::default() };
+        let text_of = |path: &Path| -> Result<String> {
+            Ok(String::from_utf8_lossy(&fs::read(path).cannot("read", path)?).into_owned())
+        };
         if build.tools.generator == Generator::Ninja {
-            let rules = graph.tree.join("build.ninja");
-            graph.add_ninja_rules(&String::from_utf8_lossy(&fs::read(&rules).cannot("read", &rules)?));
+            graph.add_ninja_rules(&text_of(&graph.tree.join("build.ninja"))?);
             graph.add_ninja_log(build)?;
+            return Ok(graph);
         }
         // Another project's tree inside ours has its own rules, with paths that start elsewhere.
         for entry in Walk::new(&build.tree()).without_folders(|folder| folder.join("CMakeCache.txt").exists()).files() {
             let name = entry.file_name().to_string_lossy();
             let has_rules = name.ends_with(".d") || name == "build.make" || name.ends_with("depend.make");
             if has_rules && entry.file_type().is_file() && entry.path().iter().any(|part| part == "CMakeFiles") {
-                let text = String::from_utf8_lossy(&fs::read(entry.path()).cannot("read", entry.path())?).into_owned();
-                graph.add_make_rules(&text);
-                // Only a target that compiles has flags.
-                if name == "build.make" && !entry.path().with_file_name("flags.make").exists() {
-                    for line in text.lines().filter_map(|line| line.strip_prefix('\t')) {
-                        graph.add_command(line);
-                    }
-                }
+                graph.add_make_rules(&text_of(entry.path())?);
             }
         }
         Ok(graph)
-    }
-
-    pub fn inputs(&self) -> impl Iterator<Item = &Path> {
-        self.inputs.values().map(|(path, _)| path.as_path())
     }
 
     pub fn outputs(&self) -> HashSet<&Path> {
         self.outputs.iter().map(PathBuf::as_path).collect()
     }
 
-    /// The outputs that are made straight from an input for which `is_chosen` holds.
-    pub fn made_from(&self, is_chosen: impl Fn(&Path) -> bool) -> HashSet<&Path> {
-        let places = self.inputs.values().filter(|(path, _)| is_chosen(path)).flat_map(|(_, places)| places);
+    /// The outputs that are made straight from one of `uses` for which `is_chosen` holds.
+    pub fn made_from(&self, uses: &Uses, is_chosen: impl Fn(&Path) -> bool) -> HashSet<&Path> {
+        let places = uses.0.iter().filter(|(path, _)| is_chosen(path)).flat_map(|(_, places)| places);
         places.map(|place| self.outputs[*place as usize].as_path()).collect()
     }
 
-    fn add_outputs(&mut self, names: &[String]) -> std::ops::Range<u32> {
+    fn add_outputs<'n>(&mut self, names: impl IntoIterator<Item = &'n str>) -> Range<u32> {
         let first = self.outputs.len() as u32;
-        self.outputs.extend(names.iter().map(|name| files::resolve(&self.tree, name)));
+        self.outputs.extend(names.into_iter().map(|name| files::resolve(&self.tree, name)));
         first..self.outputs.len() as u32
     }
 
-    fn add_input(&mut self, name: &str, outputs: std::ops::Range<u32>) {
-        match self.inputs.get_mut(name) {
-            Some((_, places)) => places.extend(outputs),
-            None => drop(self.inputs.insert(name.to_owned(), (files::resolve(&self.tree, name), outputs.collect()))),
-        }
-    }
-
-    fn add_command(&mut self, line: &str) {
+    fn add_command(&mut self, line: &str, outputs: &Range<u32>) {
         let words = shlex::split(line).unwrap_or_default();
-        // The folder that a command starts in says nothing of what it reads.
-        let own = words.iter().skip(if words.first().is_some_and(|word| word == "cd") { 2 } else { 0 });
-        let paths = own.flat_map(|word| word.split(['=', ';'])).map(|part| part.trim_start_matches("-S"));
-        self.named_in_commands
-            .extend(paths.filter(|path| path.starts_with('/')).map(|path| files::resolve(&self.tree, path)));
+        let folder = match &words[..] {
+            [cd, folder, ..] if cd == "cd" => files::resolve(&self.tree, folder),
+            _ => self.tree.clone(),
+        };
+        for part in words.iter().flat_map(|word| word.split(['=', ';'])) {
+            self.named.add(&folder, part, outputs);
+        }
     }
 
     fn add_ninja_rules(&mut self, text: &str) {
-        let mut is_cmakes_helper = false;
+        let mut outputs = 0..0;
         for line in text.lines() {
-            if line.starts_with("build ") {
-                // CMake's own helpers, such as `rebuild_cache`, end like this.
-                is_cmakes_helper = line.contains(".util: CUSTOM_COMMAND");
-            } else if let Some(command) = line.strip_prefix("  COMMAND = ").filter(|_| !is_cmakes_helper) {
-                self.add_command(&command.replace("$$", "$"));
+            if let Some(command) = line.strip_prefix("  COMMAND = ") {
+                self.add_command(&command.replace("$$", "$"), &outputs);
             }
-        }
-        for line in text.lines().filter_map(|line| line.strip_prefix("build ")) {
-            let (outputs, rest) = split_rule(&line.replace("${cmake_ninja_workdir}", ""), '$');
-            let Some((rule, inputs)) = rest.split_first().filter(|(rule, _)| *rule != "RERUN_CMAKE") else { continue };
-            let outputs: Vec<String> = outputs.into_iter().filter(|word| word != "|" && rule != "phony").collect();
-            let mut outputs = self.add_outputs(&outputs);
-            for input in inputs {
-                match input.as_str() {
-                    "|" => {}
-                    // What follows only has to exist first.
-                    "||" => outputs = 0..0,
-                    name => self.add_input(name, outputs.clone()),
-                }
+            let Some(line) = line.strip_prefix("build ") else { continue };
+            let (names, rest) = split_rule(&line.replace("${cmake_ninja_workdir}", ""), '$');
+            let Some((rule, inputs)) = rest.split_first() else { continue };
+            if rule == "RERUN_CMAKE" || rule == "phony" {
+                continue;
+            }
+            outputs = self.add_outputs(names.iter().map(String::as_str).filter(|word| *word != "|"));
+            // What follows `||` only has to exist first.
+            for input in inputs.iter().take_while(|word| *word != "||").filter(|word| *word != "|") {
+                self.inputs.add(&self.tree, input, &outputs);
             }
         }
     }
@@ -122,17 +116,14 @@ impl Graph {
             let message = format!("`{}` failed in {}", ninja.line(), self.tree.display());
             return Err(Error::new(Exit::Build, message).help(format!("its output is in {}", path.display())));
         }
-        let (mut outputs, mut is_current) = (0..0, false);
+        let mut outputs = 0..0;
         for line in BufReader::new(File::open(&path).cannot("read", &path)?).split(b'\n') {
             let line = line.cannot("read", &path)?;
             let line = String::from_utf8_lossy(&line);
             if let Some(input) = line.strip_prefix("    ") {
-                self.has_lost_headers |=
-                    is_current && !self.inputs.contains_key(input) && !self.tree.join(input).exists();
-                self.add_input(input, outputs.clone());
-            } else if let Some((output, state)) = line.rsplit_once(": #deps") {
-                is_current = state.ends_with("(VALID)");
-                outputs = self.add_outputs(&[output.to_owned()]);
+                self.inputs.add(&self.tree, input, &outputs);
+            } else if let Some((output, _)) = line.rsplit_once(": #deps") {
+                outputs = self.add_outputs([output]);
             }
         }
         files::remove(&path)
@@ -140,13 +131,21 @@ impl Graph {
 
     fn add_make_rules(&mut self, text: &str) {
         let text = text.replace("\\\n", " ").replace("$(EQUALS)", "=").replace("$$", "$");
-        let followed = text.lines().zip(text.lines().skip(1).chain([""]));
-        for (line, next) in followed.filter(|(line, _)| !line.starts_with(['\t', '#'])) {
-            let (outputs, inputs) = split_rule(line, '\\');
-            if !inputs.is_empty() || next.starts_with('\t') {
-                let outputs = self.add_outputs(&outputs);
+        let (mut outputs, mut is_custom) = (0..0, false);
+        for (line, next) in text.lines().zip(text.lines().skip(1).chain([""])) {
+            if let Some(command) = line.strip_prefix('\t') {
+                // CMake announces its own compile and link steps in green.
+                is_custom &= !command.contains(" --green ") && !command.contains("_FLAGS)");
+                if is_custom {
+                    self.add_command(command, &outputs);
+                }
+                continue;
+            }
+            let (names, inputs) = split_rule(line, '\\');
+            if !line.starts_with('#') && (!inputs.is_empty() || next.starts_with('\t')) {
+                (outputs, is_custom) = (self.add_outputs(names.iter().map(String::as_str)), true);
                 for input in &inputs {
-                    self.add_input(input, outputs.clone());
+                    self.inputs.add(&self.tree, input, &outputs);
                 }
             }
         }
@@ -179,7 +178,11 @@ mod tests {
     use super::*;
 
     fn made_from(graph: &Graph, input: &str) -> Vec<String> {
-        graph.made_from(|path| path == Path::new(input)).iter().map(|path| path.display().to_string()).collect()
+        graph
+            .made_from(&graph.inputs, |path| path == Path::new(input))
+            .iter()
+            .map(|path| path.display().to_string())
+            .collect()
     }
 
     #[test]
@@ -203,6 +206,6 @@ mod tests {
         graph.add_make_rules("# x: /no\nA = /b\na.o: /my\\ src/a.c \\\n /x$(EQUALS)y/../a.h\n\tcc z: /no\n/a.h:\n");
         assert_eq!(made_from(&graph, "/my src/a.c"), ["/t/a.o"]);
         assert_eq!(made_from(&graph, "/a.h"), ["/t/a.o"]);
-        assert_eq!((graph.inputs().count(), graph.outputs().len()), (2, 1));
+        assert_eq!((graph.inputs.paths().count(), graph.outputs().len()), (2, 1));
     }
 }

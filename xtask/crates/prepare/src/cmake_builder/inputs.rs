@@ -1,10 +1,11 @@
 //! Everything that decides how one backend is built, apart from its files.
 
-use std::ffi::OsString;
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use xtask_base::{Environment, Progress, Spanned, fingerprint, stamps};
 use xtask_model::{Project, tree_in};
+use xtask_process::Helper;
 
 use super::presets;
 use crate::locate::Tools;
@@ -39,8 +40,8 @@ pub struct CmakeBuild<'m> {
     /// `NAME=value`. A later one wins.
     pub defines: Vec<String>,
     pub targets: Vec<&'m Spanned<String>>,
-    /// A hash of the state of the dependencies' artifacts.
-    pub dependencies: String,
+    /// The artifacts of the backends that it depends on.
+    pub dependencies: Vec<PathBuf>,
 }
 
 impl CmakeBuild<'_> {
@@ -48,54 +49,59 @@ impl CmakeBuild<'_> {
         tree_in(&self.folder)
     }
 
-    /// A hash of what no part of a build tree survives a change of.
-    pub fn foundation(&self) -> String {
-        let mut programs = vec![self.tools.cmake.clone(), self.tools.builder.clone()];
+    /// What no part of a build tree survives a change of: a hash for each thing, by its name in messages.
+    pub fn foundation(&self) -> BTreeMap<String, String> {
+        let mut parts = BTreeMap::from([
+            ("the version of backend-xtask".to_owned(), env!("CARGO_PKG_VERSION").to_owned()),
+            ("the source's path".to_owned(), fingerprint(&[&self.source, &self.source.canonicalize().ok()])),
+            ("the tree's path".to_owned(), fingerprint(&[&self.folder])),
+            ("CMake".to_owned(), stamps::identity(&self.tools.cmake)),
+            ("the build program".to_owned(), stamps::identity(&self.tools.builder)),
+        ]);
         for (variable, usual) in COMPILERS {
-            match self.environment.get(variable) {
+            let programs: Vec<PathBuf> = match self.environment.get(variable) {
                 // The words may be a launcher, a compiler and flags.
-                Some(given) => programs.extend(given.split(' ').filter_map(|word| self.environment.which(word))),
-                None => programs.extend(usual.iter().find_map(|name| self.environment.which(name))),
+                Some(given) => given.split(' ').filter_map(|word| self.environment.which(word)).collect(),
+                None => usual.iter().find_map(|name| self.environment.which(name)).into_iter().collect(),
+            };
+            let programs: Vec<String> = programs.into_iter().map(stamps::identity).collect();
+            parts.insert(format!("the compiler ({variable})"), fingerprint(&[&programs]));
+        }
+        for (name, value) in &self.environment.variables {
+            let name = name.to_string_lossy();
+            if affects_every_file(&name) {
+                parts.insert(format!("${name}"), fingerprint(&[value]));
             }
         }
-        let programs: Vec<String> = programs.into_iter().map(stamps::identity).collect();
-        let matters = |name: &OsString| {
-            let name = name.to_string_lossy();
-            name.starts_with("CMAKE_") && name != "CMAKE_BUILD_PARALLEL_LEVEL"
-                || COMPILERS.iter().any(|(variable, _)| *variable == name)
-                || VARIABLES.split(' ').any(|variable| variable == name)
-        };
-        let variables: Vec<_> = self.environment.variables.iter().filter(|(name, _)| matters(name)).collect();
-        let chooses_tools = |define: &&String| {
-            let name = define.split([':', '=']).next().unwrap_or_default();
-            name.starts_with("CMAKE_") && (name.ends_with("_COMPILER") || name.ends_with("_TOOLCHAIN_FILE"))
-        };
-        let defines: Vec<_> = self.defines.iter().filter(chooses_tools).collect();
+        for (name, value) in self.defines.iter().filter_map(|define| define.split_once('=')) {
+            let name = name.split(':').next().unwrap_or(name);
+            if name.starts_with("CMAKE_") && (name.ends_with("_COMPILER") || name.ends_with("_TOOLCHAIN_FILE")) {
+                parts.insert(format!("the define {name}"), fingerprint(&[&value]));
+            }
+            // Compilers note the real paths of headers, so an SDK link that now leads elsewhere changes none of them.
+            let folders: Vec<PathBuf> = value.split(';').filter_map(|path| self.folder_behind(path.as_ref())).collect();
+            if !folders.is_empty() {
+                parts.insert(format!("the linked folder in {name}"), fingerprint(&[&folders]));
+            }
+        }
         // A preset may choose the compiler.
-        let presets = self.preset.map(|name| (name, presets::identity(self.source, self.environment)));
-        // Compilers note the real paths of headers, so an SDK link that now leads elsewhere changes none of them.
-        let given =
-            self.defines.iter().filter_map(|define| define.split_once('=')).flat_map(|(_, value)| value.split(';'));
-        let outside =
-            given.map(Path::new).filter(|path| path.is_absolute() && !path.starts_with(self.project.work.root()));
-        let links: Vec<_> =
-            outside.filter_map(|path| path.canonicalize().ok().filter(|real| real != path && real.is_dir())).collect();
-        let (version, real_source) = (env!("CARGO_PKG_VERSION"), self.source.canonicalize().ok());
-        fingerprint(&[
-            &version,
-            &presets,
-            &links,
-            &self.source,
-            &real_source,
-            &self.folder,
-            &programs,
-            &variables,
-            &defines,
-        ])
+        if let Some(name) = self.preset {
+            let files = presets::identity(self.source, self.environment);
+            parts.insert("the preset".to_owned(), fingerprint(&[&name, &files]));
+        }
+        parts
+    }
+
+    /// Where `path` leads, if it is a folder outside the work folder that is reached through a link.
+    fn folder_behind(&self, path: &Path) -> Option<PathBuf> {
+        if !path.is_absolute() || self.project.work.contains(path) {
+            return None;
+        }
+        path.canonicalize().ok().filter(|real| real != path && real.is_dir())
     }
 
     /// A hash of what CMake's cache does not survive a change of.
-    pub fn configuration(&self) -> String {
+    pub fn settings(&self) -> String {
         let targets: Vec<&str> = self.targets.iter().map(|target| target.as_str()).collect();
         fingerprint(&[&self.build_type, &self.defines, &targets])
     }
@@ -104,4 +110,33 @@ impl CmakeBuild<'_> {
     pub fn variable(&self, name: &str) -> String {
         fingerprint(&[&self.environment.raw(name)])
     }
+
+    /// The environment of CMake and of the build.
+    pub fn variables(&self) -> Environment {
+        let (mut environment, tools) = (self.environment.clone(), self.tools);
+        let variables = &mut environment.variables;
+        variables.insert("CMAKE".into(), tools.cmake.clone().into());
+        variables.retain(|name, _| name != "NUM_JOBS" && name != "CARGO_MAKEFLAGS");
+        // A nested project looks for the tools itself, and installed wheels are not on PATH.
+        let path = std::env::split_paths(self.environment.raw("PATH").unwrap_or_default());
+        let ours = [&tools.cmake, &tools.builder].into_iter().filter(|tool| self.project.work.contains(tool));
+        if let Ok(path) = std::env::join_paths(path.chain(ours.filter_map(|tool| Some(tool.parent()?.to_owned())))) {
+            variables.insert("PATH".into(), path);
+        }
+        // The user did not choose CMake 4, which refuses projects that ask for less than this.
+        if tools.cmake_is_ours && self.environment.get("CMAKE_POLICY_VERSION_MINIMUM").is_none() {
+            variables.insert("CMAKE_POLICY_VERSION_MINIMUM".into(), "3.5".into());
+        }
+        environment
+    }
+
+    pub fn helper(&self, program: &Path) -> Helper {
+        Helper::new(program, &self.variables(), &self.folder)
+    }
+}
+
+fn affects_every_file(variable: &str) -> bool {
+    variable.starts_with("CMAKE_") && variable != "CMAKE_BUILD_PARALLEL_LEVEL"
+        || COMPILERS.iter().any(|(name, _)| *name == variable)
+        || VARIABLES.split(' ').any(|name| name == variable)
 }

@@ -1,19 +1,23 @@
 //! The [`Builder`] for CMake projects.
 
+mod configuration;
+mod configure;
+mod contents;
 mod driver;
 mod failure;
 mod file_api;
-mod folder_hash;
+mod globs;
 mod graph;
 mod inputs;
 mod presets;
 mod state;
+mod trace;
 mod update;
 mod variant;
 
 use std::path::Path;
 
-use xtask_base::{Result, fingerprint, stamps};
+use xtask_base::Result;
 use xtask_model::{Backend, BuildJob, BuildOutcome, Builder, MANIFEST_NAME};
 
 pub use self::driver::drive_cmake;
@@ -28,8 +32,8 @@ pub struct CmakeBuilder<'a, 'p> {
 }
 
 impl Builder for CmakeBuilder<'_, '_> {
-    fn if_fresh(&self, job: &BuildJob<'_>) -> Result<Option<BuildOutcome>> {
-        Ok(self.inputs(job)?.if_fresh())
+    fn expects_work(&self, job: &BuildJob<'_>) -> Result<bool> {
+        Ok(self.inputs(job)?.expects_work())
     }
 
     fn build(&self, job: &BuildJob<'_>, threads: usize) -> Result<BuildOutcome> {
@@ -44,7 +48,6 @@ impl CmakeBuilder<'_, '_> {
         for (name, value) in &job.defines {
             defines.push(format!("{}={value}", name_for_define(name, &defines)));
         }
-        let dependencies: Vec<String> = job.dependencies.iter().map(|it| stamps::identity(&it.path)).collect();
         Ok(CmakeBuild {
             name: &job.backend.name,
             project: self.host.project,
@@ -57,7 +60,7 @@ impl CmakeBuilder<'_, '_> {
             build_type: job.variant.build_type(),
             preset: job.backend.preset.as_deref(),
             defines,
-            dependencies: fingerprint(&[&dependencies]),
+            dependencies: job.dependencies.iter().map(|artifact| artifact.path.clone()).collect(),
         })
     }
 }

@@ -1,64 +1,49 @@
-//! What the last build of a backend was made from, and so how much of it has to be done again.
+//! What the last build of a backend was made from, for the changes that Ninja and Make cannot see.
 
 use std::collections::BTreeMap;
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-use xtask_base::Result;
 use xtask_base::stamps::{self, Moment, Stamps};
+use xtask_base::{Result, files};
 use xtask_model::Artifact;
 
-use super::file_api::Model;
-use super::folder_hash::FolderHash;
+use super::configuration::Configuration;
+use super::contents::Contents;
+use super::file_api::{self, Model};
 use super::graph::Graph;
 use super::inputs::CmakeBuild;
 
 /// Each includes those before it.
-#[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Serialize, Deserialize)]
+#[derive(Debug, PartialEq)]
 pub enum Work {
-    Nothing,
+    /// Run Ninja or Make.
     Build,
     /// Run CMake again on its cache, so that globs see new files.
     Reconfigure,
-    /// Configure without the cache, which would keep removed defines and old defaults. Objects are kept.
+    /// Configure without the cache. Objects are kept.
     ResetCache,
-    StartOver,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub enum Completion {
-    /// When no run holds the lock, this means that one was killed.
-    #[default]
-    Running,
-    /// Failed, or was interrupted in good order.
-    Stopped,
-    Complete,
+    /// With the reason.
+    StartOver(String),
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct BuildState {
-    pub completion: Completion,
-    pub is_configured: bool,
-    /// The start of the first attempt that the stamps below do not cover.
-    pub unrecorded_since: Option<Moment>,
-    pub foundation: String,
-    configuration: String,
-    pub dependencies: String,
-    compilers: Stamps,
-    /// What CMake read while configuring, and the files in which it keeps the result.
-    cmake_files: Stamps,
-    /// The variables that those files read, and the hashes of their values.
-    variables: BTreeMap<String, String>,
+    /// See [`CmakeBuild::foundation`].
+    pub foundation: BTreeMap<String, String>,
+    pub configuration: Configuration,
+    pub has_succeeded: bool,
+    /// The files in which CMake keeps its result.
+    pub build_files: Stamps,
     /// What Ninja or Make reads: sources, headers, libraries and the inputs of custom commands.
     pub inputs: Stamps,
-    pub listings: Vec<FolderHash>,
-    /// Custom targets need not declare what they read, so any file of the sources may matter.
-    has_custom_targets: bool,
-    /// See [`Graph::has_lost_headers`].
-    is_never_fresh: bool,
+    /// The files that custom commands name, which they may read or write.
+    pub named: Stamps,
+    pub dependencies: Contents,
     pub artifacts: Vec<Artifact>,
+    /// The artifacts and generated files.
     pub products: Stamps,
+    pub has_custom_targets: bool,
 }
 
 impl BuildState {
@@ -75,94 +60,116 @@ impl BuildState {
     }
 
     pub fn work_left(&self, build: &CmakeBuild<'_>) -> Work {
-        let tree = build.tree();
-        // We remove nothing outside the tree, so only a whole build replaces an artifact that was changed there.
-        let is_overwritten = || self.products.changed().any(|path| !path.starts_with(&tree) && path.exists());
-        if self.foundation != build.foundation()
-            || !self.compilers.are_current()
-            || !tree.join(build.tools.generator.build_file()).exists()
-            || is_overwritten()
-        {
-            return Work::StartOver;
+        if let Some(reason) = self.reason_to_start_over(build) {
+            Work::StartOver(reason)
+        } else if !self.build_files.are_current() || !self.configuration.has_valid_cache(build) {
+            Work::ResetCache
+        } else if !self.configuration.has_same_files(build) || !file_api::has_reply(&build.tree()) {
+            Work::Reconfigure
+        } else {
+            Work::Build
         }
-        if !self.is_configured
-            || self.configuration != build.configuration()
-            || !self.cmake_files.are_current()
-            || self.variables.iter().any(|(name, hash)| build.variable(name) != *hash)
-        {
-            return Work::ResetCache;
-        }
-        let listings: Vec<_> =
-            self.listings.iter().map(|old| (old, old.again(build, self.has_custom_targets))).collect();
-        if self.dependencies != build.dependencies || listings.iter().any(|(old, new)| old.names != new.names) {
-            return Work::Reconfigure;
-        }
-        if self.completion != Completion::Complete
-            || self.is_never_fresh
-            || !self.inputs.are_current()
-            || !self.products.are_current()
-            || self.has_custom_targets && listings.iter().any(|(old, new)| old.contents != new.contents)
-        {
-            return Work::Build;
-        }
-        Work::Nothing
     }
 
-    /// Describes a configured tree after an attempt that began at `start`, when the sources were as `before` lists.
-    pub fn take(
-        build: &CmakeBuild<'_>,
-        model: Model,
-        graph: &Graph,
-        start: Moment,
-        before: &[FolderHash],
-    ) -> BuildState {
-        let tree = build.tree();
-        let mut state = BuildState {
-            completion: Completion::Stopped,
-            is_configured: true,
-            foundation: build.foundation(),
-            configuration: build.configuration(),
-            dependencies: build.dependencies.clone(),
-            listings: FolderHash::covering(build, &model, graph, before),
-            has_custom_targets: model.has_custom_targets,
-            is_never_fresh: graph.has_lost_headers,
-            ..BuildState::default()
-        };
-        for compiler in &model.compilers {
-            state.compilers.note_read(compiler, start);
+    fn reason_to_start_over(&self, build: &CmakeBuild<'_>) -> Option<String> {
+        if self.foundation.is_empty() {
+            return Some("this release has no record of what the tree was built from".to_owned());
         }
-        for file in model.cmake_files.iter().filter(|file| !file.starts_with(&tree)) {
-            state.cmake_files.note_read(file, start);
-            let text = String::from_utf8_lossy(&fs::read(file).unwrap_or_default()).into_owned();
-            let names = text.split("ENV{").skip(1).filter_map(|rest| Some(rest.split_once('}')?.0));
-            state.variables.extend(names.map(|name| (name.to_owned(), build.variable(name))));
+        let (tree, now) = (build.tree(), build.foundation());
+        let mut parts = now.keys().chain(self.foundation.keys());
+        if let Some(part) = parts.find(|part| now.get(*part) != self.foundation.get(*part)) {
+            return Some(format!("{part} has changed"));
         }
-        for kept in ["CMakeCache.txt", "compile_commands.json", build.tools.generator.build_file()] {
-            state.cmake_files.note_written(&tree.join(kept));
+        if let Some(compiler) = self.configuration.compilers.changed().next() {
+            return Some(format!("the compiler {} has changed", compiler.display()));
         }
-        let generated = graph.outputs();
-        // A command may as well write a file that it names.
-        let named = graph.named_in_commands.iter().filter(|path| path.is_file() && !path.starts_with(&tree));
-        for path in named {
-            state.inputs.note_written(path);
+        if !tree.join(build.tools.generator.build_file()).exists() {
+            return Some(format!("it has no {}", build.tools.generator.build_file()));
         }
-        for input in graph.inputs().filter(|input| !input.starts_with(&tree)) {
+        // We remove nothing outside the tree, so only a whole build replaces an artifact that was changed there.
+        let overwritten = self.products.changed().find(|path| !path.starts_with(&tree) && path.exists())?;
+        Some(format!("something else has written {}", overwritten.display()))
+    }
+
+    /// Whether all files are as a successful build left them. Ninja or Make may still find work.
+    pub fn has_same_files(&self) -> bool {
+        self.has_succeeded
+            && self.inputs.are_current()
+            && self.named.are_current()
+            && self.products.are_current()
+            && self.dependencies.are_current()
+    }
+
+    pub fn note_build_files(&mut self, build: &CmakeBuild<'_>) {
+        for name in ["CMakeCache.txt", "compile_commands.json", build.tools.generator.build_file()] {
+            self.build_files.note_written(&build.tree().join(name));
+        }
+    }
+
+    /// Describes the tree after a run of Ninja or Make that began at `start`.
+    pub fn note_build(&mut self, build: &CmakeBuild<'_>, model: &Model, graph: &Graph, start: Moment) {
+        let (tree, generated) = (build.tree(), graph.outputs());
+        self.note_build_files(build);
+        self.has_custom_targets = model.has_custom_targets;
+        (self.inputs, self.named, self.products) = Default::default();
+        for input in graph.inputs.paths() {
+            if !self.can_be_back_dated(input, &tree) {
+                continue;
+            }
             if generated.contains(input) {
-                state.inputs.note_written(input)
+                self.inputs.note_written(input);
             } else {
-                state.inputs.note_read(input, start)
+                self.inputs.note_read(input, start);
             }
         }
+        for file in graph.named.paths().filter(|path| !path.starts_with(&tree) && path.is_file()) {
+            self.named.note_written(file);
+        }
         // The others belong to targets that were not asked for.
-        state.artifacts = model.artifacts.into_iter().filter(|artifact| artifact.path.exists()).collect();
-        for artifact in &state.artifacts {
-            state.products.note_written(&artifact.path);
+        self.artifacts = model.artifacts.iter().filter(|artifact| artifact.path.exists()).cloned().collect();
+        for artifact in &self.artifacts {
+            self.products.note_written(&artifact.path);
         }
-        let is_for_users =
-            |file: &&Path| file.strip_prefix(&tree).is_ok_and(|below| below.iter().all(|part| part != "CMakeFiles"));
-        for it in generated.into_iter().filter(is_for_users).filter(|it| it.is_file()) {
-            state.products.note_written(it);
+        for file in generated.into_iter().filter(|file| is_product(file, &tree)) {
+            self.products.note_written(file);
         }
-        state
+    }
+
+    /// In the tree, only `file(COPY)` leaves a new file with an old date.
+    pub fn can_be_back_dated(&self, input: &Path, tree: &Path) -> bool {
+        !input.starts_with(tree) || self.configuration.trace.copies.contains_key(input)
+    }
+}
+
+/// Whether a file of the tree is there for users. Empty ones are stamps, which always-run steps touch.
+pub fn is_product(file: &Path, tree: &Path) -> bool {
+    file.strip_prefix(tree).is_ok_and(|below| below.iter().all(|part| part != "CMakeFiles"))
+        && file.metadata().is_ok_and(|metadata| metadata.is_file() && metadata.len() > 0)
+}
+
+/// A run of Ninja or Make that the [`BuildState`] does not cover. It is a file of its own, being written every time.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Attempt {
+    /// The start of the first such run.
+    pub since: Moment,
+    /// When no run holds the lock, this means that one was killed.
+    pub is_running: bool,
+}
+
+impl Attempt {
+    fn path(build: &CmakeBuild<'_>) -> PathBuf {
+        build.folder.join("attempt.json")
+    }
+
+    pub fn load(build: &CmakeBuild<'_>) -> Option<Attempt> {
+        stamps::load(&Attempt::path(build))
+    }
+
+    pub fn save(self, build: &CmakeBuild<'_>) -> Result<()> {
+        stamps::save(&Attempt::path(build), &self)
+    }
+
+    pub fn forget(build: &CmakeBuild<'_>) -> Result<()> {
+        files::remove(&Attempt::path(build))
     }
 }

@@ -1,99 +1,108 @@
-//! Brings one build tree up to date.
+//! Brings one build tree up to date. Ninja or Make always runs, and decides what to build.
 
-use std::fs;
 use std::path::Path;
 
+use xtask_base::files::{self, Walk};
 use xtask_base::stamps::Moment;
-use xtask_base::{Error, Exit, IoContext, Result, files};
+use xtask_base::{Error, Exit, Result};
 use xtask_model::{BuildOutcome, BuildStatus};
-use xtask_process::{Helper, interrupt};
+use xtask_process::Helper;
 
-use super::driver::Request;
-use super::folder_hash::FolderHash;
+use super::failure;
 use super::graph::Graph;
 use super::inputs::CmakeBuild;
-use super::state::{BuildState, Completion, Work};
-use super::{failure, file_api};
-use crate::locate::{Generator, INSTALL_BY_HAND};
+use super::state::{Attempt, BuildState, Work, is_product};
+use crate::locate::Generator;
 use crate::work_log::WorkLog;
 
-/// CMake's last words after configuring without an error.
-const CONFIGURED: &str = "-- Build files have been written to";
+/// What Ninja and Make can build besides a project's own targets.
+const BUILT_IN_TARGETS: [&str; 8] =
+    ["all", "clean", "help", "install", "package", "package_source", "rebuild_cache", "test"];
 
 impl CmakeBuild<'_> {
-    /// Starts no process and takes no lock: while a run is at work, its state says so.
-    pub fn if_fresh(&self) -> Option<BuildOutcome> {
+    pub fn expects_work(&self) -> bool {
         let state = BuildState::load(self);
-        let is_fresh = state.completion == Completion::Complete && state.work_left(self) == Work::Nothing;
-        is_fresh.then(|| BuildOutcome::new(self.name, BuildStatus::Fresh, state.artifacts))
+        !state.has_same_files() || state.work_left(self) != Work::Build
     }
 
     pub fn update(&self, jobs: usize) -> Result<BuildOutcome> {
         self.project.work.create()?;
         let log = WorkLog::lock(&self.folder.join("build.log"), self.name, self.progress)?;
-        let start = Moment::next(&self.folder)?;
         let mut state = BuildState::load(self);
-        let before = FolderHash::before_build(self, &state.listings);
-        let mut work = state.work_left(self);
-        if work == Work::Nothing {
-            return Ok(BuildOutcome::new(self.name, BuildStatus::Fresh, state.artifacts));
+        let work = state.work_left(self);
+        if work == Work::Build && state.has_same_files() && Attempt::load(self).is_none() {
+            return self.check(&mut state, jobs, &log);
+        }
+        if let Work::StartOver(reason) = &work
+            && self.tree().exists()
+        {
+            self.progress.status("Discarding", &format!("the build tree of {}: {reason}", self.name));
         }
         self.progress.status("Building", self.name);
         log.clear()?;
-        if work < Work::StartOver && self.remove_outdated(&state).is_err() {
-            // The tree is too damaged to say what is in it.
-            interrupt::check()?;
-            work = Work::StartOver;
+        if work != Work::Build && !self.configure(&work, &mut state, &log)? {
+            files::remove(&self.trace_path())?;
+            return Ok(BuildOutcome::failed(self.name, self.failure("configure", &log)));
         }
-        self.begin(work, &mut state, start)?;
+        let start = Moment::next(&self.folder)?;
+        if !matches!(work, Work::StartOver(_)) {
+            self.remove_outdated(&state)?;
+        }
+        state.dependencies = state.dependencies.retake(&self.dependencies, start);
+        let succeeded = self.run_builder(&state, jobs, start, &log)?;
+        self.conclude(&mut state, succeeded, start, &log)
+    }
 
-        let succeeded = log.run(&self.driver(work, jobs)?);
-        state.completion = Completion::Stopped;
-        state.save(self)?;
-        let succeeded = succeeded?;
-        let is_configured = succeeded || work == Work::Build || log.text().contains(CONFIGURED);
-        let Some(model) = file_api::read(self.source, &self.tree()).filter(|_| is_configured) else {
-            state.is_configured = false;
-            state.save(self)?;
-            return match (succeeded, work) {
-                (false, _) => Ok(BuildOutcome::failed(self.name, self.explain(&log, None))),
-                // Somebody removed the reply. Configuring brings it back.
-                (true, Work::Build) => {
-                    drop(log);
-                    self.update(jobs)
-                }
-                (true, _) => Err(Error::missing(format!("{} did not describe its build", self.tools.cmake.display()))
-                    .help(INSTALL_BY_HAND)),
-            };
-        };
-        let error = (!succeeded).then(|| self.explain(&log, Some(&model.targets)));
-        // A library's `search` must not find what a target that has gone left behind.
-        let is_gone = |path: &&Path| model.artifacts.iter().all(|artifact| artifact.path != *path);
-        for path in state.artifacts.iter().map(|it| it.path.as_path()).filter(is_gone) {
-            self.remove(path)?;
+    /// For a tree in which we know of no change. Unless the builder finds one, the last build's log stays.
+    fn check(&self, state: &mut BuildState, jobs: usize, log: &WorkLog) -> Result<BuildOutcome> {
+        // Waiting for the clock's next tick is only worth it where files are judged by their age alone.
+        let start = if state.has_custom_targets { Moment::next(&self.folder)? } else { Moment::now(&self.folder)? };
+        let earlier_output = log.length()?;
+        let succeeded = self.run_builder(state, jobs, start, log)?;
+        if !succeeded || self.has_new_products(state, start) {
+            self.progress.status("Building", self.name);
+            log.drop_start(earlier_output)?;
+            return self.conclude(state, succeeded, start, log);
         }
-        let mut state = BuildState::take(self, model, &Graph::read(self)?, start, &before);
-        state.completion = if succeeded { Completion::Complete } else { Completion::Stopped };
-        state.save(self)?;
-        Ok(match error {
-            Some(error) => BuildOutcome::failed(self.name, error),
-            None => BuildOutcome::new(self.name, BuildStatus::Built, state.artifacts),
-        })
+        log.truncate(earlier_output)?;
+        let rewritten: Vec<_> = state.named.changed().map(Path::to_owned).collect();
+        for file in &rewritten {
+            state.named.note_written(file);
+        }
+        let touched = [state.dependencies.note_touched(start), state.configuration.files.note_touched(start)];
+        if !rewritten.is_empty() || touched.contains(&true) {
+            state.save(self)?;
+        }
+        Attempt::forget(self)?;
+        Ok(BuildOutcome::new(self.name, BuildStatus::Fresh, state.artifacts.clone()))
+    }
+
+    fn has_new_products(&self, state: &BuildState, start: Moment) -> bool {
+        if !state.products.are_current() || !state.build_files.are_current() {
+            return true;
+        }
+        // A custom target, such as an ExternalProject, need not declare what it writes.
+        let tree = self.tree();
+        let walk = Walk::new(&tree).without_hidden().without_folders(|folder| folder.ends_with("CMakeFiles"));
+        state.has_custom_targets
+            && walk.files().any(|entry| start.precedes_change_of(entry.path()) && is_product(entry.path(), &tree))
     }
 
     /// Ninja and Make compare only times. They would miss a back-dated file, and one edited while it was compiled.
     fn remove_outdated(&self, state: &BuildState) -> Result<()> {
-        let (graph, tree) = (Graph::read(self)?, self.tree());
-        let is_recent = |path: &Path| state.unrecorded_since.is_some_and(|since| since.precedes_change_of(path));
+        let (graph, tree, attempt) = (Graph::read(self)?, self.tree(), Attempt::load(self));
+        let is_recent = |path: &Path| attempt.is_some_and(|attempt| attempt.since.precedes_change_of(path));
         let has_changed = |input: &Path| state.inputs.has_changed(input).unwrap_or_else(|| is_recent(input));
-        let mut outdated = graph.made_from(|input| !input.starts_with(&tree) && has_changed(input));
+        let mut outdated =
+            graph.made_from(&graph.inputs, |input| state.can_be_back_dated(input, &tree) && has_changed(input));
+        outdated.extend(graph.made_from(&graph.named, |file| state.named.has_changed(file) == Some(true)));
         outdated.extend(state.products.changed());
         // A dependency that is linked by `-L` and `-l` appears in no rule.
-        if state.dependencies != self.dependencies {
+        if !state.dependencies.are_current() {
             outdated.extend(state.artifacts.iter().map(|artifact| artifact.path.as_path()));
         }
         // Make, unlike Ninja, takes what a killed compiler left for a finished file.
-        if state.completion == Completion::Running && self.tools.generator == Generator::Make {
+        if attempt.is_some_and(|attempt| attempt.is_running) && self.tools.generator == Generator::Make {
             outdated.extend(graph.outputs().into_iter().filter(|output| is_recent(output)));
         }
         for output in outdated {
@@ -103,82 +112,84 @@ impl CmakeBuild<'_> {
     }
 
     /// Removes a file of the build tree, and the versioned library behind it if it is a link. Leaves any other alone.
-    fn remove(&self, path: &Path) -> Result<()> {
+    pub fn remove(&self, path: &Path) -> Result<()> {
         let tree = self.tree();
-        let behind = path.canonicalize().ok().filter(|real| tree.canonicalize().is_ok_and(|it| real.starts_with(it)));
-        for file in behind.as_deref().into_iter().chain([path]).filter(|_| path.starts_with(&tree)) {
-            if file.symlink_metadata().is_ok_and(|metadata| !metadata.is_dir()) {
-                files::remove(file)?;
-            }
+        if !path.starts_with(&tree) || path.is_dir() {
+            return Ok(());
         }
-        Ok(())
+        let behind = path.canonicalize();
+        files::remove(path)?;
+        match (behind, tree.canonicalize()) {
+            (Ok(behind), Ok(tree)) if behind.starts_with(&tree) => files::remove(&behind),
+            _ => Ok(()),
+        }
     }
 
-    /// Clears the way for `work`. The state is written first, so that it is true wherever this run is killed.
-    fn begin(&self, work: Work, state: &mut BuildState, start: Moment) -> Result<()> {
-        let tree = self.tree();
-        if work == Work::StartOver {
-            *state = BuildState::default();
-            state.save(self)?;
-            files::remove(&tree)?;
-            state.foundation = self.foundation();
+    /// Says whether it succeeded. Going through `cmake --build` would double the cost of finding nothing to do.
+    fn run_builder(&self, state: &BuildState, jobs: usize, start: Moment, log: &WorkLog) -> Result<bool> {
+        let mut environment = self.variables();
+        for (name, value) in &state.configuration.preset_variables {
+            environment.variables.insert(name.into(), value.into());
         }
-        state.completion = Completion::Running;
-        state.is_configured &= work == Work::Build;
-        state.unrecorded_since.get_or_insert(start);
+        let mut builder = Helper::new(&state.configuration.builder, &environment, &self.tree());
+        if self.tools.generator == Generator::Ninja && environment.raw("VERBOSE").is_some() {
+            builder = builder.args(["-v"]);
+        }
+        let builder = builder.args([format!("-j{jobs}")]).args(self.targets.iter().map(|target| &target.value));
+        let since = Attempt::load(self).map_or(start, |earlier| earlier.since);
+        Attempt { since, is_running: true }.save(self)?;
+        let succeeded = log.run(&builder);
+        if succeeded.is_err() {
+            Attempt { since, is_running: false }.save(self)?;
+        }
+        succeeded
+    }
+
+    fn conclude(&self, state: &mut BuildState, succeeded: bool, start: Moment, log: &WorkLog) -> Result<BuildOutcome> {
+        let described = self.model().and_then(|model| Ok((model, Graph::read(self)?)));
+        let (model, graph) = match described {
+            Ok(described) => described,
+            Err(error) => {
+                state.configuration.is_complete = false;
+                state.save(self)?;
+                return if succeeded {
+                    Err(error)
+                } else {
+                    Ok(BuildOutcome::failed(self.name, self.failure("build", log)))
+                };
+            }
+        };
+        // A library's `search` must not find what a target that has gone left behind.
+        for old in &state.artifacts {
+            if model.artifacts.iter().all(|artifact| artifact.path != old.path) {
+                self.remove(&old.path)?;
+            }
+        }
+        state.note_build(self, &model, &graph, start);
+        state.has_succeeded = succeeded;
         state.save(self)?;
-        if work == Work::ResetCache {
-            // What the new configuration does not build must not be taken for its artifact.
-            let described = file_api::read(self.source, &tree).unwrap_or_default().artifacts;
-            for artifact in described.iter().chain(&state.artifacts) {
-                self.remove(&artifact.path)?;
-            }
-            self.remove(&tree.join("CMakeCache.txt"))?;
+        Attempt::forget(self)?;
+        if succeeded {
+            return Ok(BuildOutcome::new(self.name, BuildStatus::Built, state.artifacts.clone()));
         }
-        if work > Work::Build { file_api::ask(&tree) } else { Ok(()) }
+        let error = self.unknown_target(&model.targets, &graph).unwrap_or_else(|| self.failure("build", log));
+        Ok(BuildOutcome::failed(self.name, error))
     }
 
-    fn driver(&self, work: Work, jobs: usize) -> Result<Helper> {
-        let tools = self.tools;
-        let builder = format!("CMAKE_MAKE_PROGRAM={}", tools.builder.display());
-        let targets = self.targets.iter().map(|target| target.value.clone());
-        let request = Request {
-            work,
-            cmake: tools.cmake.clone(),
-            source: self.source.to_owned(),
-            folder: self.folder.clone(),
-            generator: tools.generator.name().to_owned(),
-            build_type: self.build_type.to_owned(),
-            preset: self.preset.map(str::to_owned),
-            defines: [builder].into_iter().chain(self.defines.iter().cloned()).collect(),
-            build_arguments: [format!("-j{jobs}")].into_iter().chain(targets).collect(),
+    fn unknown_target(&self, known: &[String], graph: &Graph) -> Option<Error> {
+        let (tree, outputs) = (self.tree(), graph.outputs());
+        let can_be_built = |name: &str| {
+            known.iter().any(|target| target == name)
+                || BUILT_IN_TARGETS.contains(&name)
+                || name.contains('/')
+                || outputs.contains(tree.join(name).as_path())
         };
-        let request = serde_json::to_string(&request).cannot("build", self.source)?;
-        let program = std::env::current_exe().cannot("find", "this program".as_ref())?;
-        let mut driver = Helper::new(&program, self.environment, &self.folder).args(["__cmake", &request]);
-        driver = driver.env("CMAKE", &tools.cmake).without_env("NUM_JOBS").without_env("CARGO_MAKEFLAGS");
-        // A nested project looks for the tools itself, and installed wheels are not on PATH.
-        let path = std::env::split_paths(self.environment.raw("PATH").unwrap_or_default());
-        let ours = [&tools.cmake, &tools.builder].into_iter().filter(|tool| tool.starts_with(self.project.work.root()));
-        if let Ok(path) = std::env::join_paths(path.chain(ours.filter_map(|tool| Some(tool.parent()?.to_owned())))) {
-            driver = driver.env("PATH", path);
-        }
-        // The user did not choose CMake 4, which refuses projects that ask for less than this.
-        if tools.cmake_is_ours && self.environment.get("CMAKE_POLICY_VERSION_MINIMUM").is_none() {
-            driver = driver.env("CMAKE_POLICY_VERSION_MINIMUM", "3.5");
-        }
-        Ok(driver)
+        let target = self.targets.iter().find(|target| !can_be_built(target))?;
+        Some(Error::unknown("CMake target", target, known).at(&target.span).exit(Exit::Build))
     }
 
-    /// `known_targets` is None when configuring failed.
-    fn explain(&self, log: &WorkLog, known_targets: Option<&[String]>) -> Error {
-        let excerpt = failure::first_error(&log.text());
-        let is_refused = |target: &str| excerpt.contains(&format!("target '{target}'"));
-        let error = match (known_targets, self.targets.iter().find(|target| is_refused(target))) {
-            (Some(known), Some(target)) => Error::unknown("CMake target", target, known).at(&target.span),
-            (Some(_), None) => Error::usage(format!("the backend `{}` failed to build\n{excerpt}", self.name)),
-            (None, _) => Error::usage(format!("the backend `{}` failed to configure\n{excerpt}", self.name)),
-        };
-        error.exit(Exit::Build).help(log.pointer())
+    fn failure(&self, step: &str, log: &WorkLog) -> Error {
+        let excerpt = failure::first_error(log.lines());
+        Error::new(Exit::Build, format!("the backend `{}` failed to {step}\n{excerpt}", self.name)).help(log.pointer())
     }
 }
