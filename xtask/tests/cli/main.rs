@@ -5,6 +5,7 @@ mod audit;
 mod audit_differential;
 mod audit_loader;
 mod build;
+mod build_differential;
 mod changed;
 mod check;
 mod ci;
