@@ -49,6 +49,7 @@ impl BuildArgs {
             options: invocation.options(project)?,
             datasets: self.external_datasets_dir.as_ref().map(|folder| environment.path(folder)),
             jobs: self.jobs(),
+            has_given_jobs: self.jobs.is_some(),
             variant: Variant {
                 release: self.release,
                 is_dist: false,

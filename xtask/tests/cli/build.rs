@@ -198,3 +198,17 @@ fn a_huge_log_is_explained_within_little_memory() {
     limited.env("PATH", tools::path_with_cmake()).env_remove("XTASK_OUT_DIR");
     Outcome::of(&mut limited).exits(3).says("k.c:1: error: too late");
 }
+
+#[test]
+fn cmakes_parallel_level_holds_unless_jobs_are_given() {
+    let sandbox = one_backend("", EMPTY_PROJECT);
+    let last_command = |arguments: &str, level: &str| {
+        sandbox.write("a/CMakeLists.txt", format!("{EMPTY_PROJECT}# {arguments}"));
+        build(&sandbox, arguments, &[("CMAKE_BUILD_PARALLEL_LEVEL", level)]).exits(0);
+        let log = sandbox.read("target/xtask/backends/debug/a/build.log");
+        log.lines().rfind(|line| line.starts_with("$ ")).unwrap().to_owned()
+    };
+    assert!(last_command("", "1").ends_with(" -j1"));
+    assert!(last_command("-j3", "1").ends_with(" -j3"));
+    build(&sandbox, "", &[("CMAKE_BUILD_PARALLEL_LEVEL", "0")]).exits(2).says("must be a positive number");
+}

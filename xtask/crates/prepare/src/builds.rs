@@ -125,9 +125,25 @@ impl<'a, 'p> Builds<'a, 'p> {
         self.locator.outcomes.set(outcome);
     }
 
+    /// As for `cmake --build`, the flag wins over the variable.
+    fn jobs(&self) -> Result<usize> {
+        const VARIABLE: &str = "CMAKE_BUILD_PARALLEL_LEVEL";
+        let settings = &self.host.settings;
+        match self.host.environment.get(VARIABLE) {
+            Some(text) if !settings.has_given_jobs => match text.trim().parse() {
+                Ok(jobs @ 1..) => Ok(jobs),
+                _ => Err(Error::usage(format!("{VARIABLE} must be a positive number, not `{text}`"))),
+            },
+            _ => Ok(settings.jobs.max(1)),
+        }
+    }
+
     /// `waiting` has dependencies first. After an error, the builds that are under way still finish.
     fn schedule(&self, mut waiting: Vec<&'p Backend>) -> Result<()> {
-        let jobs = self.host.settings.jobs.max(1);
+        if waiting.is_empty() {
+            return Ok(());
+        }
+        let jobs = self.jobs()?;
         let (mut unchanged, mut changed) = (VecDeque::new(), VecDeque::new());
         // `checking` counts the running ones that came from `unchanged`.
         let (mut free, mut checking, mut is_patient) = (jobs, 0, true);

@@ -14,6 +14,8 @@ pub struct PrepareSettings {
     /// Unless it is `.datasets` in the root.
     pub datasets: Option<PathBuf>,
     pub jobs: usize,
+    /// Whether `jobs` comes from `-j`, and not from the number of cores.
+    pub has_given_jobs: bool,
     pub variant: Variant,
     /// By the backend that each stands in for.
     pub bundles: HashMap<String, Unpacked>,
