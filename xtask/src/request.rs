@@ -153,8 +153,16 @@ impl TestRequest {
             untested_bundle: _,
             output: _,
         } = self;
-        let PrepareSettings { options, datasets, variant, jobs: _, has_given_jobs: _, bundles: _, offline: _ } =
-            prepare;
+        let PrepareSettings {
+            options,
+            datasets,
+            variant,
+            jobs: _,
+            has_given_jobs: _,
+            bundles: _,
+            offline: _,
+            prebuilt: _,
+        } = prepare;
         let Variant { release, platform, sanitizers, is_dist: _, compiler_cache: _ } = variant;
         let Selection {
             tiers,

@@ -26,6 +26,9 @@ pub struct SlurmArgs {
     /// This process is one shard of such an array
     #[arg(long, hide = true)]
     pub as_slurm_task: bool,
+    /// The run that submitted the array has built this backend
+    #[arg(long, hide = true, requires = "as_slurm_task")]
+    pub slurm_built: Vec<String>,
 }
 
 impl SlurmArgs {

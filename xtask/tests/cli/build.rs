@@ -212,3 +212,18 @@ fn cmakes_parallel_level_holds_unless_jobs_are_given() {
     assert!(last_command("-j3", "1").ends_with(" -j3"));
     build(&sandbox, "", &[("CMAKE_BUILD_PARALLEL_LEVEL", "0")]).exits(2).says("must be a positive number");
 }
+
+#[test]
+fn slurm_shards_do_not_repeat_the_submitting_runs_build() {
+    let sandbox = scripted("echo ran >> steps");
+    sandbox
+        .write("tests/s.test.toml", "[[test]]\nname = 't'\nuses = ['a']\nparams.n = [1, 2]\nrun = 'true'")
+        .write_script(
+            "bin/sbatch",
+            "for task in 1 2; do SLURM_ARRAY_TASK_ID=$task CFLAGS=-O1 sh \"${@: -1}\"; done; echo 7",
+        )
+        .write_script("bin/squeue", "");
+    let path = format!("{}:{}", sandbox.path("bin").display(), tools::path_with_cmake());
+    sandbox.run_with("test --slurm 2", &[("PATH", &path)]).exits(0).says("2 passed");
+    assert_eq!(sandbox.read("steps"), "ran\n");
+}

@@ -214,6 +214,11 @@ impl<'a, 'p> Builds<'a, 'p> {
         if self.host.settings.bundles.get(name).is_some_and(|bundle| bundle.is_whole) {
             return Ok(Some(Next::Done(BuildOutcome::new(name, BuildStatus::Fresh, Vec::new()))));
         }
+        if self.host.settings.prebuilt.iter().any(|built| built == name)
+            && let Some(artifacts) = self.builder.last_artifacts(&self.host.backend_folder(name))
+        {
+            return Ok(Some(Next::Done(BuildOutcome::new(name, BuildStatus::Fresh, artifacts))));
+        }
         Ok(Some(Next::Build(self.job(backend, &named)?)))
     }
 

@@ -20,6 +20,8 @@ pub struct PrepareSettings {
     /// By the backend that each stands in for.
     pub bundles: HashMap<String, Unpacked>,
     pub offline: bool,
+    /// For a Slurm shard: the backends that the submitting run has just built.
+    pub prebuilt: Vec<String>,
 }
 
 /// A release bundle whose files take the place of a backend's.

@@ -18,10 +18,11 @@ mod variant;
 use std::path::Path;
 
 use xtask_base::Result;
-use xtask_model::{Backend, BuildJob, BuildOutcome, Builder, MANIFEST_NAME};
+use xtask_model::{Artifact, Backend, BuildJob, BuildOutcome, Builder, MANIFEST_NAME};
 
 pub use self::driver::drive_cmake;
 use self::inputs::CmakeBuild;
+use self::state::BuildState;
 use self::variant::{name_for_define, variant_defines};
 use crate::host::Host;
 use crate::installer::Installer;
@@ -34,6 +35,11 @@ pub struct CmakeBuilder<'a, 'p> {
 impl Builder for CmakeBuilder<'_, '_> {
     fn expects_work(&self, job: &BuildJob<'_>) -> Result<bool> {
         Ok(self.inputs(job)?.expects_work())
+    }
+
+    fn last_artifacts(&self, folder: &Path) -> Option<Vec<Artifact>> {
+        let state = BuildState::load(folder);
+        state.has_succeeded.then_some(state.artifacts)
     }
 
     fn build(&self, job: &BuildJob<'_>, threads: usize) -> Result<BuildOutcome> {

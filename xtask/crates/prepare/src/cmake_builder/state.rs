@@ -47,16 +47,16 @@ pub struct BuildState {
 }
 
 impl BuildState {
-    fn path(build: &CmakeBuild<'_>) -> PathBuf {
-        build.folder.join("record.json")
+    fn path(folder: &Path) -> PathBuf {
+        folder.join("record.json")
     }
 
-    pub fn load(build: &CmakeBuild<'_>) -> BuildState {
-        stamps::load(&BuildState::path(build)).unwrap_or_default()
+    pub fn load(folder: &Path) -> BuildState {
+        stamps::load(&BuildState::path(folder)).unwrap_or_default()
     }
 
     pub fn save(&self, build: &CmakeBuild<'_>) -> Result<()> {
-        stamps::save(&BuildState::path(build), self)
+        stamps::save(&BuildState::path(&build.folder), self)
     }
 
     pub fn work_left(&self, build: &CmakeBuild<'_>) -> Work {

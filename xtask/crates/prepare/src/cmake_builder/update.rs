@@ -21,14 +21,14 @@ const BUILT_IN_TARGETS: [&str; 8] =
 
 impl CmakeBuild<'_> {
     pub fn expects_work(&self) -> bool {
-        let state = BuildState::load(self);
+        let state = BuildState::load(&self.folder);
         !state.has_same_files() || state.work_left(self) != Work::Build
     }
 
     pub fn update(&self, jobs: usize) -> Result<BuildOutcome> {
         self.project.work.create()?;
         let log = WorkLog::lock(&self.folder.join("build.log"), self.name, self.progress)?;
-        let mut state = BuildState::load(self);
+        let mut state = BuildState::load(&self.folder);
         let work = state.work_left(self);
         if work == Work::Build && state.has_same_files() && Attempt::load(self).is_none() {
             return self.check(&mut state, jobs, &log);

@@ -21,6 +21,8 @@ pub struct Array<'a> {
     pub settings: &'a SlurmSettings,
     pub run_dir: &'a Path,
     pub environment: &'a Environment,
+    /// The backends that this run has built. A shard that ran their builds too could relink what others are running.
+    pub built: Vec<&'a str>,
 }
 
 pub enum News {
@@ -77,7 +79,11 @@ impl Array<'_> {
     fn submit(&self, shards: &BTreeSet<usize>, attempt: usize) -> Result<String> {
         let (before, after) = (shell_line(&self.settings.command.0), shell_line(&self.settings.command.1));
         let folder = shell_line(&[self.folder(attempt, "").to_string_lossy()]) + "$SLURM_ARRAY_TASK_ID";
-        let flags = format!("--as-slurm-task --shard $SLURM_ARRAY_TASK_ID/{} --run-dir {folder}", self.settings.shards);
+        let mut flags =
+            format!("--as-slurm-task --shard $SLURM_ARRAY_TASK_ID/{} --run-dir {folder}", self.settings.shards);
+        for backend in &self.built {
+            flags += &format!(" --slurm-built={backend}");
+        }
         let script = self.run_dir.join(format!("attempt-{attempt}.sh"));
         files::write_atomically(&script, format!("#!/bin/sh\nexec {before} {flags} {after} >{folder}.log 2>&1\n"))?;
         let array = format!("--array={}", shards.iter().map(usize::to_string).collect::<Vec<_>>().join(","));

@@ -30,7 +30,9 @@ impl<'r, 'p> Slurm<'r, 'p> {
     pub fn new(planner: &'r Planner<'p>, selected: &'r Selected<'p>, settings: &'r SlurmSettings) -> Result<Self> {
         planner.check(selected, &mut |_, _| {})?;
         plan_tasks(&selected.cases, planner.manifest, &History::default(), None, &BTreeSet::new())?;
-        let array = Array { settings, run_dir: &planner.run_dir, environment: planner.facts.environment() };
+        let backends = planner.manifest.backends.iter().map(|backend| backend.name.as_str());
+        let built = backends.filter(|backend| planner.facts.artifacts(backend).is_some()).collect();
+        let array = Array { settings, run_dir: &planner.run_dir, environment: planner.facts.environment(), built };
         Ok(Slurm { array, cases: &selected.cases })
     }
 }
