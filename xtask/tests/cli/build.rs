@@ -227,3 +227,26 @@ fn slurm_shards_do_not_repeat_the_submitting_runs_build() {
     sandbox.run_with("test --slurm 2", &[("PATH", &path)]).exits(0).says("2 passed");
     assert_eq!(sandbox.read("steps"), "ran\n");
 }
+
+#[test]
+fn a_project_that_is_too_new_for_the_cmake_on_path_gets_the_pinned_one() {
+    let sandbox = one_backend("", &format!("{EMPTY_PROJECT}add_subdirectory(part)"));
+    sandbox.write(
+        "a/part/CMakeLists.txt",
+        "cmake_minimum_required(VERSION 3.21)\nif(DEFINED ENV{AGE})\nmessage(FATAL_ERROR too-old)\nendif()",
+    );
+    let real = tools::program("cmake").display().to_string();
+    let wheels = "target/xtask/tools/cmake-4.5.1-ninja-1.13.2";
+    let old = format!("[ $1 = --version ] && exec echo cmake version 3.20.5\nAGE=old exec '{real}' \"$@\"");
+    let path =
+        format!("{}:{}", sandbox.write_script("bin/cmake", &old).path("bin").display(), tools::path_with_cmake());
+    build(&sandbox, "--offline", &[("PATH", &path)]).exits(4).says("needs CMake 3.21.0").says("is 3.20.5");
+    build(&sandbox, "", &[("PATH", &path), ("CMAKE", "cmake")]).exits(3).says("too-old");
+
+    sandbox
+        .write_script(&format!("{wheels}/cmake/data/bin/cmake"), &format!("exec '{real}' \"$@\""))
+        .write_script(&format!("{wheels}/bin/ninja"), "")
+        .write(&format!("{wheels}/complete"), "");
+    assert_eq!(statuses(build(&sandbox, "", &[("PATH", &path)]).says("Using CMake 4.5.1")), "a:built");
+    assert_eq!(statuses(&build(&sandbox, "", &[("PATH", &path)])), "a:fresh");
+}

@@ -45,16 +45,25 @@ impl<'a, 'p> Installer<'a, 'p> {
         if let Some(tools) = self.locator.tools()? {
             return Ok(tools);
         }
-        self.install_wheels().map_err(|error| error.help(INSTALL_BY_HAND))?;
+        self.install_wheels("cmake, or both ninja and make, are not on PATH")
+            .map_err(|error| error.help(INSTALL_BY_HAND))?;
         self.locator.tools()?.ok_or_else(|| {
             let folder = wheels_folder(&self.host.project.work);
             Error::missing(format!("the wheels in {} lack CMake or Ninja", folder.display())).help(INSTALL_BY_HAND)
         })
     }
 
-    fn install_wheels(&self) -> Result<()> {
+    /// The same for one backend, which may need a newer CMake than the user's.
+    pub fn tools_for(&self, backend: &str) -> Result<Tools> {
+        Ok(self.tools()?.for_backend(&self.host.backend_folder(backend), &self.host.project.work))
+    }
+
+    /// `lack` says why they are needed.
+    pub(crate) fn install_wheels(&self, lack: &str) -> Result<()> {
         let (folder, wheels) = (wheels_folder(&self.host.project.work), WHEELS.join(" "));
-        let lack = "cmake, or both ninja and make, are not on PATH";
+        if is_complete(&folder) {
+            return Ok(());
+        }
         if self.host.settings.offline {
             return Err(Error::missing(format!("{lack}, and --offline forbids installing {wheels}")));
         }

@@ -57,8 +57,12 @@ impl Staging {
 
     fn install(&self, packer: &Packer<'_>, backend: &Backend, warnings: &mut Vec<Diagnostic>) -> Result<()> {
         files::create_dir(&self.folder)?;
-        let cmake = Helper::new(&Installer::new(packer.locator).tools()?.cmake, packer.environment, packer.scratch)
-            .args(["--install"]);
+        let cmake = Helper::new(
+            &Installer::new(packer.locator).tools_for(&backend.name)?.cmake,
+            packer.environment,
+            packer.scratch,
+        )
+        .args(["--install"]);
         // With DESTDIR, even an absolute destination stays inside.
         let install = cmake
             .args([packer.locator.host.build_dir(&backend.name)])

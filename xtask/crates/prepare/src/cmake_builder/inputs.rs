@@ -31,7 +31,7 @@ pub struct CmakeBuild<'m> {
     pub project: &'m Project,
     pub environment: &'m Environment,
     pub progress: &'m dyn Progress,
-    pub tools: &'m Tools,
+    pub tools: Tools,
     pub source: &'m Path,
     /// Holds the build tree, the log and the state.
     pub folder: PathBuf,
@@ -113,7 +113,7 @@ impl CmakeBuild<'_> {
 
     /// The environment of CMake and of the build.
     pub fn variables(&self) -> Environment {
-        let (mut environment, tools) = (self.environment.clone(), self.tools);
+        let (mut environment, tools) = (self.environment.clone(), &self.tools);
         let variables = &mut environment.variables;
         variables.insert("CMAKE".into(), tools.cmake.clone().into());
         variables.retain(|name, _| name != "NUM_JOBS" && name != "CARGO_MAKEFLAGS");

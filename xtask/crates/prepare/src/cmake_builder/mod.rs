@@ -14,11 +14,12 @@ mod state;
 mod trace;
 mod update;
 mod variant;
+mod version;
 
 use std::path::Path;
 
-use xtask_base::Result;
-use xtask_model::{Artifact, Backend, BuildJob, BuildOutcome, Builder, MANIFEST_NAME};
+use xtask_base::{Result, files};
+use xtask_model::{Artifact, Backend, BuildJob, BuildOutcome, BuildStatus, Builder, MANIFEST_NAME};
 
 pub use self::driver::drive_cmake;
 use self::inputs::CmakeBuild;
@@ -26,6 +27,7 @@ use self::state::BuildState;
 use self::variant::{name_for_define, variant_defines};
 use crate::host::Host;
 use crate::installer::Installer;
+use crate::locate::{PINNED_CMAKE, TooOld};
 
 pub struct CmakeBuilder<'a, 'p> {
     pub host: &'a Host<'p>,
@@ -43,6 +45,17 @@ impl Builder for CmakeBuilder<'_, '_> {
     }
 
     fn build(&self, job: &BuildJob<'_>, threads: usize) -> Result<BuildOutcome> {
+        let build = self.inputs(job)?;
+        let outcome = build.update(threads)?;
+        if outcome.status != BuildStatus::Failed {
+            return Ok(outcome);
+        }
+        let Some(TooOld { why, .. }) = TooOld::load(&job.folder, &build.tools) else { return Ok(outcome) };
+        if let Err(error) = self.installer.install_wheels(&why) {
+            files::remove(&TooOld::path(&job.folder))?;
+            return Err(error.help("install a newer CMake"));
+        }
+        self.host.progress.status("Using", &format!("CMake {PINNED_CMAKE}: {why}"));
         self.inputs(job)?.update(threads)
     }
 }
@@ -61,7 +74,7 @@ impl CmakeBuilder<'_, '_> {
             progress: self.host.progress,
             source: cmake_source(job.backend)?,
             targets: job.targets.clone(),
-            tools: self.installer.tools()?,
+            tools: self.installer.tools_for(&job.backend.name)?,
             folder: job.folder.clone(),
             build_type: job.variant.build_type(),
             preset: job.backend.preset.as_deref(),

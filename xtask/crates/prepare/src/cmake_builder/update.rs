@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use xtask_base::files::{self, Walk};
-use xtask_base::stamps::Moment;
+use xtask_base::stamps::{self, Moment};
 use xtask_base::{Error, Exit, Result};
 use xtask_model::{BuildOutcome, BuildStatus};
 use xtask_process::Helper;
@@ -12,7 +12,7 @@ use super::failure;
 use super::graph::Graph;
 use super::inputs::CmakeBuild;
 use super::state::{Attempt, BuildState, Work, is_product};
-use crate::locate::Generator;
+use crate::locate::{Generator, TooOld};
 use crate::work_log::WorkLog;
 
 /// What Ninja and Make can build besides a project's own targets.
@@ -41,6 +41,9 @@ impl CmakeBuild<'_> {
         self.progress.status("Building", self.name);
         log.clear()?;
         if work != Work::Build && !self.configure(&work, &mut state, &log)? {
+            if let Some(too_old) = self.cmake_shortfall()? {
+                stamps::save(&TooOld::path(&self.folder), &too_old)?;
+            }
             files::remove(&self.trace_path())?;
             return Ok(BuildOutcome::failed(self.name, self.failure("configure", &log)));
         }

@@ -37,7 +37,9 @@ use self::python::Packages;
 pub use self::python::{ask_python, named_python, python_on_path};
 use self::sdk::{Interpreter, KnownSdks, SdkLocator};
 pub use self::sdk::{Presence, interpreter_variable, not_found, remedy};
-pub use self::tools::{COMPLETE, Generator, INSTALL_BY_HAND, Tools, WHEELS, is_complete, wheels_folder};
+pub use self::tools::{
+    COMPLETE, Generator, INSTALL_BY_HAND, PINNED_CMAKE, TooOld, Tools, WHEELS, is_complete, wheels_folder,
+};
 use self::venv::Venvs;
 pub use self::venv::{RECEIPT, Receipt};
 use crate::host::Host;
@@ -314,7 +316,9 @@ impl Facts for Locator<'_> {
     fn ctest(&self, backend: &str) -> Result<(PathBuf, PathBuf, String)> {
         let tools = self.tools()?.ok_or_else(|| Error::missing("ctest is not on PATH").help(INSTALL_BY_HAND))?;
         Ok((
-            tools.program("ctest", self.host.environment)?,
+            tools
+                .for_backend(&self.host.backend_folder(backend), &self.host.project.work)
+                .program("ctest", self.host.environment)?,
             self.host.build_dir(backend),
             self.host.settings.variant.build_type().to_owned(),
         ))

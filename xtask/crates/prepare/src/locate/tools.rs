@@ -2,8 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use xtask_base::{Area, Environment, Error, Result, WorkDir, files};
+use serde::{Deserialize, Serialize};
+use xtask_base::{Area, Environment, Error, Result, WorkDir, files, stamps};
 
+/// The version in [`WHEELS`].
+pub const PINNED_CMAKE: &str = "4.5.1";
 pub const WHEELS: [&str; 2] = ["cmake==4.5.1", "ninja==1.13.2"];
 /// The wheel's `bin/cmake` is a Python wrapper around this.
 const WHEEL_CMAKE: &str = "cmake/data/bin/cmake";
@@ -38,7 +41,35 @@ pub struct Tools {
     pub builder: PathBuf,
 }
 
+/// A note in a backend's folder, that the user's CMake could not configure it.
+#[derive(Serialize, Deserialize)]
+pub struct TooOld {
+    /// Its identity, so that an upgraded one is tried again.
+    pub cmake: String,
+    pub why: String,
+}
+
+impl TooOld {
+    pub fn path(backend_folder: &Path) -> PathBuf {
+        backend_folder.join("cmake-too-old.json")
+    }
+
+    pub fn load(backend_folder: &Path, tools: &Tools) -> Option<TooOld> {
+        let note: TooOld = stamps::load(&TooOld::path(backend_folder))?;
+        (note.cmake == stamps::identity(&tools.cmake)).then_some(note)
+    }
+}
+
 impl Tools {
+    /// These, with the pinned CMake in place of one that is [`TooOld`] for this backend.
+    pub fn for_backend(&self, backend_folder: &Path, work: &WorkDir) -> Tools {
+        let wheels = wheels_folder(work);
+        if TooOld::load(backend_folder, self).is_some() && is_complete(&wheels) {
+            return Tools { cmake: wheels.join(WHEEL_CMAKE), cmake_is_ours: true, ..self.clone() };
+        }
+        self.clone()
+    }
+
     /// The path of `cmake`, or of a program that comes with it, such as `ctest`.
     pub fn program(&self, name: &str, environment: &Environment) -> Result<PathBuf> {
         if name == "cmake" {
