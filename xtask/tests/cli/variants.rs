@@ -75,3 +75,40 @@ fn a_preset_and_a_compiler_cache_are_used_when_asked_for() {
     assert!(sandbox.read("cached").lines().count() >= 4 && !sandbox.path("b/litter").exists());
     run(&sandbox, "build --compiler-cache surely-absent").exits(4).says("surely-absent");
 }
+
+#[test]
+fn sanitizers_are_passed_to_nvcc_for_host_code() {
+    let sandbox = project("", "", "int main(void) {}");
+    // Given all that it would find out, CMake takes any program for nvcc.
+    let cmake = "cmake_minimum_required(VERSION 3.20)\nproject(b C)
+        file(WRITE ${CMAKE_PLATFORM_INFO_DIR}/CMakeCUDACompiler.cmake \"\")
+        set(CMAKE_CUDA_COMPILER /bin/true)
+        set(CMAKE_CUDA_COMPILER_ID NVIDIA)
+        set(CMAKE_CUDA_COMPILER_VERSION 12.0)
+        set(CMAKE_CUDA_COMPILER_ENV_VAR CUDACXX)
+        set(CMAKE_CUDA_COMPILER_WORKS ON)
+        set(CMAKE_CUDA_COMPILER_FORCED ON)
+        set(CMAKE_CUDA_COMPILER_LOADED ON)
+        set(CMAKE_CUDA_STANDARD_COMPUTED_DEFAULT 17)
+        set(CMAKE_CUDA_EXTENSIONS_COMPUTED_DEFAULT ON)
+        set(CMAKE_CUDA_SOURCE_FILE_EXTENSIONS cu)
+        set(CMAKE_CUDA_ARCHITECTURES OFF)
+        set(CMAKE_CUDA_RUNTIME_LIBRARY None)
+        enable_language(CUDA)
+        add_library(k OBJECT k.cu)";
+    sandbox.write("b/CMakeLists.txt", cmake).write("b/k.cu", "");
+    run(&sandbox, "build --sanitize address").exits(0).never_says("does not reach");
+    let commands = sandbox.read("target/xtask/backends/debug-address/b/build/compile_commands.json");
+    assert!(commands.contains("-Xcompiler=-fsanitize=address"), "{commands}");
+}
+
+#[test]
+fn a_gpu_source_that_sanitizers_cannot_reach_is_named() {
+    let sandbox = project("", "", "int main(void) {}");
+    let step = "\nadd_custom_command(OUTPUT k.o COMMAND cc -x c -c ${CMAKE_SOURCE_DIR}/k.cu -o k.o VERBATIM)\n\
+                target_sources(app PRIVATE k.o)";
+    sandbox.write("b/CMakeLists.txt", sandbox.read("b/CMakeLists.txt") + step).write("b/k.cu", "int k;");
+    for _built_then_fresh in 0..2 {
+        run(&sandbox, "build --sanitize address").exits(0).says("--sanitize does not reach all of `b`").says("k.cu");
+    }
+}

@@ -18,6 +18,8 @@ pub struct Model {
     pub targets: Vec<String>,
     pub artifacts: Vec<Artifact>,
     pub has_custom_targets: bool,
+    /// The sources that CMake compiles itself, and their languages.
+    pub compiled: BTreeMap<PathBuf, String>,
     /// The build folder of each source folder.
     pub build_folders: BTreeMap<PathBuf, PathBuf>,
     /// What configuring read, less CMake's own modules.
@@ -68,7 +70,7 @@ pub fn read(source: &Path, tree: &Path) -> Option<Model> {
     let mut model = Model { cache: read_cache(tree), ..Model::default() };
     let configuration = &codemodel?["configurations"][0];
     for link in items(&configuration["targets"]) {
-        model.add_target(&follow(link)?, tree)?;
+        model.add_target(&follow(link)?, source, tree)?;
     }
     for folder in items(&configuration["directories"]) {
         model.build_folders.insert(path_in(source, &folder["source"])?, path_in(tree, &folder["build"])?);
@@ -95,7 +97,7 @@ pub fn read(source: &Path, tree: &Path) -> Option<Model> {
 }
 
 impl Model {
-    fn add_target(&mut self, target: &Value, tree: &Path) -> Option<()> {
+    fn add_target(&mut self, target: &Value, source: &Path, tree: &Path) -> Option<()> {
         let name = target["name"].as_str()?.to_owned();
         if let Ok(kind) = serde_json::from_value::<ArtifactKind>(target["type"].as_str()?.to_lowercase().into())
             && let Some(path) = path_in(tree, &target["artifacts"][0]["path"])
@@ -104,6 +106,10 @@ impl Model {
         }
         self.has_custom_targets |= target["type"] == "UTILITY";
         for group in items(&target["compileGroups"]) {
+            for index in items(&group["sourceIndexes"]) {
+                let path = path_in(source, &target["sources"][index.as_u64()? as usize]["path"])?;
+                self.compiled.insert(path, group["language"].as_str()?.to_owned());
+            }
             for fragment in items(&group["compileCommandFragments"]) {
                 self.flags.extend(fragment["fragment"].as_str().and_then(unquoted));
             }

@@ -18,7 +18,7 @@ mod version;
 
 use std::path::Path;
 
-use xtask_base::{Result, files};
+use xtask_base::{Diagnostic, Result, files};
 use xtask_model::{Artifact, Backend, BuildJob, BuildOutcome, BuildStatus, Builder, MANIFEST_NAME};
 
 pub use self::driver::drive_cmake;
@@ -45,6 +45,22 @@ impl Builder for CmakeBuilder<'_, '_> {
     }
 
     fn build(&self, job: &BuildJob<'_>, threads: usize) -> Result<BuildOutcome> {
+        let outcome = self.update(job, threads)?;
+        if !job.variant.sanitizers.is_empty()
+            && let Some(source) = BuildState::load(&job.folder).foreign_source
+        {
+            let message = format!("--sanitize does not reach all of `{}`, such as {}", outcome.name, source.display());
+            let help =
+                "it covers the C, C++, CUDA and HIP that CMake itself compiles; pass the flags to the rest yourself";
+            self.host.progress.report(&Diagnostic::warning(message).help(help));
+        }
+        Ok(outcome)
+    }
+}
+
+impl CmakeBuilder<'_, '_> {
+    /// Tries again with the pinned CMake if the user's proves too old.
+    fn update(&self, job: &BuildJob<'_>, threads: usize) -> Result<BuildOutcome> {
         let build = self.inputs(job)?;
         let outcome = build.update(threads)?;
         if outcome.status != BuildStatus::Failed {
@@ -58,9 +74,7 @@ impl Builder for CmakeBuilder<'_, '_> {
         self.host.progress.status("Using", &format!("CMake {PINNED_CMAKE}: {why}"));
         self.inputs(job)?.update(threads)
     }
-}
 
-impl CmakeBuilder<'_, '_> {
     fn inputs<'j>(&'j self, job: &BuildJob<'j>) -> Result<CmakeBuild<'j>> {
         let mut defines = vec!["CMAKE_EXPORT_COMPILE_COMMANDS=ON".to_owned()];
         defines.extend(variant_defines(job, self.host.project)?);

@@ -44,6 +44,8 @@ pub struct BuildState {
     /// The artifacts and generated files.
     pub products: Stamps,
     pub has_custom_targets: bool,
+    /// A source that is compiled without a variant's options.
+    pub foreign_source: Option<PathBuf>,
 }
 
 impl BuildState {
@@ -111,6 +113,7 @@ impl BuildState {
         let (tree, generated) = (build.tree(), graph.outputs());
         self.note_build_files(build);
         self.has_custom_targets = model.has_custom_targets;
+        self.foreign_source = foreign_source(model, graph);
         (self.inputs, self.named, self.products) = Default::default();
         for input in graph.inputs.paths() {
             if !self.can_be_back_dated(input, &tree) {
@@ -139,6 +142,29 @@ impl BuildState {
     pub fn can_be_back_dated(&self, input: &Path, tree: &Path) -> bool {
         !input.starts_with(tree) || self.configuration.trace.copies.contains_key(input)
     }
+}
+
+/// One in another language, or a GPU source that a custom command compiles, as under `FindCUDA`.
+fn foreign_source(model: &Model, graph: &Graph) -> Option<PathBuf> {
+    const REACHED: [&str; 4] = ["C", "CXX", "CUDA", "HIP"];
+    let is_reached = |language: &str| REACHED.contains(&language) || language.starts_with("ASM");
+    if let Some((source, _)) = model.compiled.iter().find(|(_, language)| !is_reached(language)) {
+        return Some(source.clone());
+    }
+    let is_gpu_source =
+        |path: &&Path| path.extension().is_some_and(|extension| extension == "cu" || extension == "hip");
+    let mut sources: Vec<&Path> = graph.inputs.paths().chain(graph.named.paths()).filter(is_gpu_source).collect();
+    sources.retain(|source| source.is_file() && !model.compiled.contains_key(*source));
+    sources.sort();
+    if sources.is_empty() {
+        return None;
+    }
+    // What a compiled source includes is compiled with it.
+    let own_objects = graph.made_from(&graph.inputs, |input| model.compiled.contains_key(input));
+    let is_included = |source: &Path| {
+        graph.made_from(&graph.inputs, |input| input == source).iter().any(|output| own_objects.contains(output))
+    };
+    sources.into_iter().find(|source| !is_included(source)).map(Path::to_owned)
 }
 
 /// Whether a file of the tree is there for users. Empty ones are stamps, which always-run steps touch.

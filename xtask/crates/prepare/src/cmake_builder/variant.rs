@@ -1,15 +1,23 @@
 //! The defines by which CMake builds a variant.
 
+use std::path::Path;
+
 use xtask_base::{Area, IoContext, Result, files};
 use xtask_model::{BuildJob, Project};
 
 /// Options added this way keep their spaces, and leave `CFLAGS` and a toolchain's flags alone.
+/// `XTASK_HOST_OPTIONS` are for the part of a GPU source that runs on the CPU.
 const EXTRA_FLAGS_SCRIPT: &str = r#"foreach(script IN LISTS XTASK_PROJECT_INCLUDE_BEFORE)
   include("${script}")
 endforeach()
 include_guard(GLOBAL)
 foreach(option IN LISTS XTASK_COMPILE_OPTIONS)
   add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX,ASM>:${option}>")
+endforeach()
+foreach(option IN LISTS XTASK_HOST_OPTIONS)
+  add_compile_options("$<$<COMPILE_LANG_AND_ID:CUDA,NVIDIA>:-Xcompiler=${option}>"
+                      "$<$<OR:$<COMPILE_LANG_AND_ID:CUDA,Clang>,$<COMPILE_LANG_AND_ID:HIP,Clang>>:SHELL:-Xarch_host ${option}>"
+                      "$<$<COMPILE_LANG_AND_ID:HIP,NVIDIA>:-Xcompiler=${option}>")
 endforeach()
 add_link_options(${XTASK_LINK_OPTIONS})
 "#;
@@ -40,36 +48,41 @@ pub fn variant_defines(job: &BuildJob<'_>, project: &Project) -> Result<Vec<Stri
             ["C", "CXX", "CUDA"].map(|language| format!("CMAKE_{language}_COMPILER_LAUNCHER={}", cache.display())),
         );
     }
+    if variant.is_dist {
+        // A build path in the RPATH would change the build id, even if installing removed it again.
+        defines.push("CMAKE_BUILD_WITH_INSTALL_RPATH=ON".to_owned());
+        defines.push("CMAKE_INSTALL_RPATH=$ORIGIN;$ORIGIN/../lib".to_owned());
+    }
     let link: Vec<String> = variant.sanitizers.iter().map(|sanitizer| format!("-fsanitize={sanitizer}")).collect();
-    let mut compile = link.clone();
+    let mut sanitizing = link.clone();
     if !link.is_empty() {
         // A program that went on after a report could pass, where its output goes elsewhere than the case's log.
-        compile.extend(["-g", "-fno-omit-frame-pointer", "-fno-sanitize-recover=undefined"].map(str::to_owned));
+        sanitizing.extend(["-g", "-fno-omit-frame-pointer", "-fno-sanitize-recover=undefined"].map(str::to_owned));
     }
+    let mut compile = sanitizing.clone();
     if variant.is_dist {
-        // The compiler takes the last that fits, so inner folders come later.
-        let outside =
-            Some((backend.source.as_path(), "source")).filter(|(source, _)| !source.starts_with(&project.root));
-        let folders = outside.into_iter().chain([(project.root.as_path(), "."), (project.work.root(), "work")]);
-        compile.extend(
-            folders
-                .map(|(folder, name)| format!("-ffile-prefix-map={}={name}", folder.display()))
-                .chain(["-g".to_owned()]),
-        );
-        // A build path in the RPATH would change the build id, even if installing removed it again.
-        defines.extend(
-            ["CMAKE_BUILD_WITH_INSTALL_RPATH=ON", "CMAKE_INSTALL_RPATH=$ORIGIN;$ORIGIN/../lib"].map(str::to_owned),
-        );
+        compile.extend(release_options(&backend.source, project));
     }
     if !compile.is_empty() {
         let script = project.work.path(Area::Backends).join("extra-flags.cmake");
         project.work.create()?;
         files::write_if_changed(&script, EXTRA_FLAGS_SCRIPT)?;
         defines.push(format!("{HOOK}={}", script.display()));
-        defines.extend([
-            format!("XTASK_COMPILE_OPTIONS={}", compile.join(";")),
-            format!("XTASK_LINK_OPTIONS={}", link.join(";")),
-        ]);
+        defines.push(format!("XTASK_COMPILE_OPTIONS={}", compile.join(";")));
+        defines.push(format!("XTASK_HOST_OPTIONS={}", sanitizing.join(";")));
+        defines.push(format!("XTASK_LINK_OPTIONS={}", link.join(";")));
     }
     Ok(defines)
+}
+
+/// Debug symbols, without any path of this machine.
+fn release_options(source: &Path, project: &Project) -> Vec<String> {
+    let rename = |folder: &Path, name: &str| format!("-ffile-prefix-map={}={name}", folder.display());
+    // The compiler takes the last that fits, so inner folders come later.
+    let mut options = Vec::new();
+    if !source.starts_with(&project.root) {
+        options.push(rename(source, "source"));
+    }
+    options.extend([rename(&project.root, "."), rename(project.work.root(), "work"), "-g".to_owned()]);
+    options
 }
