@@ -250,3 +250,20 @@ fn a_project_that_is_too_new_for_the_cmake_on_path_gets_the_pinned_one() {
     assert_eq!(statuses(build(&sandbox, "", &[("PATH", &path)]).says("Using CMake 4.5.1")), "a:built");
     assert_eq!(statuses(&build(&sandbox, "", &[("PATH", &path)])), "a:fresh");
 }
+
+#[test]
+fn a_work_folder_that_is_deleted_during_a_build_is_still_ours() {
+    let delete =
+        "if(NOT EXISTS ${CMAKE_SOURCE_DIR}/done)\nfile(TOUCH done)\nfile(REMOVE_RECURSE ../target ../out)\nendif()";
+    for (variables, folder) in [(&[][..], "target/xtask"), (&[("XTASK_OUT_DIR", "out")], "out")] {
+        let sandbox = one_backend("", &format!("{EMPTY_PROJECT}{delete}"));
+        build(&sandbox, "", variables);
+        assert!(sandbox.path("a/done").exists() && sandbox.read(format!("{folder}/.gitignore")).ends_with("*\n"));
+        build(&sandbox, "", variables).exits(0);
+        sandbox.run_with("clean", variables).says("Cleaned");
+        assert!(!sandbox.path(folder).join("backends").exists());
+    }
+    // As after a run that was killed as well.
+    let sandbox = one_backend("", EMPTY_PROJECT);
+    sandbox.write("target/xtask/backends/debug/a/build/x", "").run("clean").says("Cleaned");
+}

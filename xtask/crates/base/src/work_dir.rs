@@ -1,10 +1,12 @@
 //! The work folder, `target/xtask` unless `XTASK_OUT_DIR` says otherwise. Only this file knows what is in it.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::diagnostics::Result;
 use crate::environment::Environment;
-use crate::files::{create_ignored_dir, is_own_dir, remove};
+use crate::files::{create_ignored_dir, is_own_dir, mark_as_own, remove};
 use crate::stamps::CLOCK_NAME;
 
 /// A file or folder at the top of the work folder.
@@ -63,37 +65,60 @@ const AREAS: [(Area, &str, Removal); 19] = [
     (Area::Venvs, "venvs", Removal::WithAll),
 ];
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct WorkDir(PathBuf);
+#[derive(Clone, Debug)]
+pub struct WorkDir {
+    root: PathBuf,
+    is_default: bool,
+    /// Whether this process has seen it marked as ours.
+    was_ours: Arc<AtomicBool>,
+}
 
 impl WorkDir {
     pub fn of_project(root: &Path, environment: &Environment) -> WorkDir {
-        WorkDir(environment.get_path("XTASK_OUT_DIR").unwrap_or_else(|| root.join("target/xtask")))
+        let given = environment.get_path("XTASK_OUT_DIR");
+        let is_default = given.is_none();
+        WorkDir { root: given.unwrap_or_else(|| root.join("target/xtask")), is_default, was_ours: Arc::default() }
     }
 
     /// For telling paths inside it from others. To write there, ask for an [`Area`].
     pub fn root(&self) -> &Path {
-        &self.0
+        &self.root
     }
 
     pub fn contains(&self, path: &Path) -> bool {
-        path.starts_with(&self.0)
+        path.starts_with(&self.root)
     }
 
     /// Call [`WorkDir::create`] before writing there.
     pub fn path(&self, area: Area) -> PathBuf {
         let (_, name, _) = AREAS[area as usize];
-        self.0.join(name)
+        self.root.join(name)
     }
 
     /// Creates the folder, hidden from git.
     pub fn create(&self) -> Result<()> {
-        create_ignored_dir(&self.0)
+        create_ignored_dir(&self.root)?;
+        if self.has_lost_its_mark() {
+            mark_as_own(&self.root)?;
+        }
+        self.was_ours.fetch_or(is_own_dir(&self.root), Ordering::Relaxed);
+        Ok(())
+    }
+
+    /// A folder that is deleted during a build or a run comes back without its mark, when they next write to it.
+    fn has_lost_its_mark(&self) -> bool {
+        if self.root.join(".gitignore").exists() {
+            return false;
+        }
+        let Ok(entries) = self.root.read_dir() else { return false };
+        let is_area = |entry: std::fs::DirEntry| AREAS.iter().any(|(_, name, _)| entry.file_name() == *name);
+        // Elsewhere than in the default folder, a `dist` or `tools` may as well be the user's.
+        self.was_ours.load(Ordering::Relaxed) || self.is_default && entries.flatten().all(is_area)
     }
 
     /// Whether the folder had files before this tool used it. A `dist` or `tools` in it may then be the user's.
     pub fn is_shared(&self) -> bool {
-        self.0.exists() && !is_own_dir(&self.0)
+        self.root.exists() && !is_own_dir(&self.root) && !self.has_lost_its_mark()
     }
 
     /// Removes all but the runs, and what was installed unless `all` is set.
@@ -104,6 +129,14 @@ impl WorkDir {
             }
         }
         Ok(())
+    }
+}
+
+impl Drop for WorkDir {
+    fn drop(&mut self) {
+        if self.was_ours.load(Ordering::Relaxed) && self.has_lost_its_mark() {
+            let _too_late_to_tell = mark_as_own(&self.root);
+        }
     }
 }
 

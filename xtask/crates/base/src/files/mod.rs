@@ -19,5 +19,5 @@ pub use self::remove::{TempFolder, remove};
 pub use self::stat::Stat;
 pub use self::walk::{DirEntry, Walk, is_cmake_project, is_generated_folder};
 pub use self::write::{
-    create_dir, create_ignored_dir, create_parent, is_own_dir, replace, write_atomically, write_if_changed,
+    create_dir, create_ignored_dir, create_parent, is_own_dir, mark_as_own, replace, write_atomically, write_if_changed,
 };

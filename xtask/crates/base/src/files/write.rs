@@ -19,10 +19,15 @@ pub fn create_dir(path: &Path) -> Result<()> {
 pub fn create_ignored_dir(path: &Path) -> Result<()> {
     create_dir(path)?;
     if fs::read_dir(path).cannot("read", path)?.next().is_none() {
-        let ignore = path.join(".gitignore");
-        fs::write(&ignore, GITIGNORE).cannot("write", &ignore)?;
+        mark_as_own(path)?;
     }
     Ok(())
+}
+
+/// Hides a folder from git, and makes [`is_own_dir`] hold for it.
+pub fn mark_as_own(path: &Path) -> Result<()> {
+    let ignore = path.join(".gitignore");
+    fs::write(&ignore, GITIGNORE).cannot("write", &ignore)
 }
 
 /// Whether [`create_ignored_dir`] found this folder empty.
