@@ -4,6 +4,4 @@ pub mod archive;
 mod release;
 pub mod tosa;
 
-pub use self::release::{
-    Bundle, Draft, Packer, Revision, SUMS_NAME, compare_with_baseline, native_platform, sums_line,
-};
+pub use self::release::{Bundle, Draft, Drafts, Published, ReleaseRequest, native_platform};

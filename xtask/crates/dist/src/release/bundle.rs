@@ -5,6 +5,7 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
+use tempfile::TempDir;
 use xtask_base::files::{self, Walk};
 use xtask_base::{Error, Exit, Finding, IoContext, Result};
 use xtask_model::Artifact;
@@ -13,6 +14,7 @@ use crate::archive::{self, ArchiveEntry};
 
 pub const FORMAT: u32 = 1;
 pub const SUMS_NAME: &str = "SHA256SUMS";
+const FOLDER_PREFIX: &str = "xtask-bundle-";
 const BUNDLE_MANIFEST: &str = "manifest.json";
 
 /// Paths are from the bundle's folder.
@@ -69,13 +71,13 @@ fn list_files(folder: &Path) -> Result<Vec<BundledFile>> {
     for entry in Walk::new(folder).entries() {
         let entry = entry?;
         let (whole, kind) = (entry.path(), entry.file_type());
-        let link = kind.is_symlink().then(|| whole.read_link().cannot("read", whole)).transpose()?;
-        let sha256 = kind.is_file().then(|| files::sha256(whole)).transpose()?.map(|(_, hash)| hash);
-        listed.extend(whole.strip_prefix(folder).ok().filter(|_| !kind.is_dir()).map(|path| BundledFile {
-            path: path.to_owned(),
-            sha256,
-            link,
-        }));
+        if !kind.is_dir()
+            && let Ok(path) = whole.strip_prefix(folder)
+        {
+            let link = if kind.is_symlink() { Some(whole.read_link().cannot("read", whole)?) } else { None };
+            let sha256 = if kind.is_file() { Some(files::sha256(whole)?.1) } else { None };
+            listed.push(BundledFile { path: path.to_owned(), sha256, link });
+        }
     }
     Ok(listed)
 }
@@ -113,73 +115,42 @@ pub fn pack(mut manifest: BundleManifest, folder: &Path, archive: &Path) -> Resu
 pub struct Bundle {
     pub manifest: BundleManifest,
     pub folder: PathBuf,
-    _temporary: tempfile::TempDir,
+    _temporary: TempDir,
 }
 
 impl Bundle {
     /// Unpacks a bundle and checks every file. Damage is an error with [`Exit::Failed`].
     pub fn open(path: &Path) -> Result<Bundle> {
-        let damaged =
-            |why: String| Error::new(Exit::Failed, format!("{} is not a sound bundle\n{why}", path.display()));
-        let mut archive = tar::Archive::new(flate2::read::GzDecoder::new(File::open(path).cannot("read", path)?));
-        let temporary =
-            tempfile::Builder::new().prefix("xtask-bundle-").tempdir().cannot("create a folder for", path)?;
-        // The checksum of gzip comes after the archive's end.
-        let unpacked = archive
-            .unpack(temporary.path())
-            .and_then(|()| std::io::copy(&mut archive.into_inner(), &mut std::io::sink()));
-        unpacked.map_err(|error| damaged(format!("it cannot be unpacked: {error}")))?;
-        let tops: Vec<PathBuf> =
-            temporary.path().read_dir().cannot("read", temporary.path())?.flatten().map(|entry| entry.path()).collect();
-        let [folder] = &tops[..] else { return Err(damaged("it must hold one folder and nothing else".to_owned())) };
+        let temporary = tempfile::Builder::new().prefix(FOLDER_PREFIX).tempdir();
+        Bundle::open_in(path, temporary.cannot("create a folder for", path)?)
+    }
 
-        let listed = list_files(folder)?;
+    fn open_in(path: &Path, temporary: TempDir) -> Result<Bundle> {
+        let folder = unpack(path, temporary.path())?;
+        let listed = list_files(&folder)?;
+        // A link could lead out of the bundle.
         let read = |name: &str| {
-            listed
-                .iter()
-                .any(|file| file.path == Path::new(name) && file.sha256.is_some())
-                .then(|| std::fs::read(folder.join(name)).ok())
-                .flatten()
+            let is_file = listed.iter().any(|file| file.path == Path::new(name) && file.sha256.is_some());
+            if is_file { std::fs::read(folder.join(name)).ok() } else { None }
         };
         let document: serde_json::Value =
             serde_json::from_slice(&read(BUNDLE_MANIFEST).unwrap_or_default()).unwrap_or_default();
-        if let Some(format) = document["format"].as_u64().filter(|format| *format > FORMAT.into()) {
-            return Err(
-                Error::usage(format!("{} has the format {format}", path.display())).help("use a later backend-xtask")
-            );
+        if let Some(format) = document["format"].as_u64()
+            && format > FORMAT.into()
+        {
+            let error = Error::usage(format!("{} has the format {format}", path.display()));
+            return Err(error.help("use a later backend-xtask"));
         }
         let manifest = BundleManifest::deserialize(document)
-            .map_err(|error| damaged(format!("its {BUNDLE_MANIFEST} is missing or invalid: {error}")))?;
-        let present: BTreeMap<&Path, &BundledFile> = listed.iter().map(|file| (file.path.as_path(), file)).collect();
-        let promised: BTreeSet<&Path> = manifest
-            .files
-            .iter()
-            .map(|file| file.path.as_path())
-            .chain([BUNDLE_MANIFEST, SUMS_NAME].map(Path::new))
-            .collect();
-        let differing = manifest.files.iter().filter(|file| present.get(file.path.as_path()) != Some(file));
-        let mut problems: Vec<String> =
-            differing.map(|file| format!("{} is missing or has changed", file.path.display())).collect();
-        let named = manifest
-            .artifacts
-            .iter()
-            .map(|it| it.path.as_path())
-            .chain(manifest.libraries.iter().map(|it| it.path.as_path()));
-        problems.extend(
-            present
-                .keys()
-                .copied()
-                .chain(named)
-                .filter(|path| !promised.contains(path))
-                .map(|path| format!("{} is not listed", path.display())),
-        );
+            .map_err(|error| damaged(path, &format!("its {BUNDLE_MANIFEST} is missing or invalid: {error}")))?;
+        let mut problems = differences(&manifest, &listed);
         if read(SUMS_NAME) != Some(sums_of(&listed).into()) {
             problems.push(format!("{SUMS_NAME} does not match the files"));
         }
         if !problems.is_empty() {
-            return Err(damaged(problems.join("\n")));
+            return Err(damaged(path, &problems.join("\n")));
         }
-        Ok(Bundle { manifest, folder: folder.clone(), _temporary: temporary })
+        Ok(Bundle { manifest, folder, _temporary: temporary })
     }
 
     /// Its CMake targets, where they now lie.
@@ -190,6 +161,44 @@ impl Bundle {
             .map(|artifact| Artifact { path: self.folder.join(&artifact.path), ..artifact.clone() })
             .collect()
     }
+}
+
+fn damaged(bundle: &Path, why: &str) -> Error {
+    Error::new(Exit::Failed, format!("{} is not a sound bundle\n{why}", bundle.display()))
+}
+
+/// Returns the archive's one folder.
+fn unpack(path: &Path, into: &Path) -> Result<PathBuf> {
+    let mut archive = tar::Archive::new(flate2::read::GzDecoder::new(File::open(path).cannot("read", path)?));
+    // The checksum of gzip comes after the archive's end.
+    let unpacked = archive.unpack(into).and_then(|()| std::io::copy(&mut archive.into_inner(), &mut std::io::sink()));
+    unpacked.map_err(|error| damaged(path, &format!("it cannot be unpacked: {error}")))?;
+    let tops: Vec<PathBuf> = into.read_dir().cannot("read", into)?.flatten().map(|entry| entry.path()).collect();
+    match &tops[..] {
+        [folder] => Ok(folder.clone()),
+        _ => Err(damaged(path, "it must hold one folder and nothing else")),
+    }
+}
+
+/// Where the files are not as the manifest says.
+fn differences(manifest: &BundleManifest, listed: &[BundledFile]) -> Vec<String> {
+    let present: BTreeMap<&Path, &BundledFile> = listed.iter().map(|file| (file.path.as_path(), file)).collect();
+    let mut promised = BTreeSet::from([BUNDLE_MANIFEST, SUMS_NAME].map(Path::new));
+    let mut problems = Vec::new();
+    for file in &manifest.files {
+        promised.insert(&file.path);
+        if present.get(file.path.as_path()) != Some(&file) {
+            problems.push(format!("{} is missing or has changed", file.path.display()));
+        }
+    }
+    let artifacts = manifest.artifacts.iter().map(|artifact| artifact.path.as_path());
+    let libraries = manifest.libraries.iter().map(|library| library.path.as_path());
+    for path in present.keys().copied().chain(artifacts).chain(libraries) {
+        if !promised.contains(path) {
+            problems.push(format!("{} is not listed", path.display()));
+        }
+    }
+    problems
 }
 
 pub fn about(file: &Path, summary: impl std::fmt::Display) -> Finding {

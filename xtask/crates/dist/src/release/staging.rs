@@ -84,7 +84,8 @@ impl Staging {
                 .help("it installs more than `cmake_targets` builds, so the bundle gets only the libraries")
                 .into_warning(),
         );
-        files::remove(&self.folder).and_then(|()| files::create_dir(&self.folder))
+        files::remove(&self.folder)?;
+        files::create_dir(&self.folder)
     }
 
     fn entries(&self) -> impl Iterator<Item = DirEntry> {
@@ -116,7 +117,9 @@ impl Staging {
         let soname = Binary::read(&real)?.soname.map(PathBuf::from).filter(|name| name.components().count() == 1);
         let links = built.file_name().map(PathBuf::from).into_iter().chain(soname).map(|name| lib.join(name));
         for link in links {
-            if link.exists() { Ok(()) } else { files::symlink(real_name, &link).cannot("write", &link) }?;
+            if !link.exists() {
+                files::symlink(real_name, &link).cannot("write", &link)?;
+            }
         }
         Ok(())
     }
@@ -137,30 +140,7 @@ impl Staging {
     }
 
     fn add_documents(&self, packer: &Packer<'_>, backend: &Backend) -> Result<()> {
-        let (release, root) = (&backend.release, &packer.project.root);
-        let matching = |glob: &Spanned<String>| {
-            let found = files::glob(root, glob, true, |folder| folder == packer.project.work.root())
-                .map_err(|error| error.at(&glob.span))?;
-            if found.is_empty() { Err(glob.span.error(format!("nothing matches `{glob}`"))) } else { Ok(found) }
-        };
-        let usual_licences = |folder: &Path| {
-            ["LICEN[CS]E*", "COPYING*"]
-                .iter()
-                .flat_map(|glob| files::glob(folder, glob, false, |_| false).unwrap_or_default())
-                .collect()
-        };
-        let mut documents: Vec<PathBuf> = match &release.license {
-            Some(license) => matching(license)?,
-            None => [&backend.source.value, root]
-                .into_iter()
-                .map(|folder| usual_licences(folder))
-                .find(|found: &Vec<_>| !found.is_empty())
-                .unwrap_or_default(),
-        };
-        for glob in release.extra_files.active(&ManifestScope::new(packer.locator, &[]))? {
-            documents.extend(matching(glob)?);
-        }
-        for document in &documents {
+        for document in &documents(packer, backend)? {
             for entry in Walk::new(document).follow_links().entries() {
                 let source = entry?.into_path();
                 let copy =
@@ -206,4 +186,28 @@ impl Staging {
         }
         Ok(debug_files)
     }
+}
+
+/// The licence and the extra files.
+fn documents(packer: &Packer<'_>, backend: &Backend) -> Result<Vec<PathBuf>> {
+    let (release, root) = (&backend.release, &packer.project.root);
+    let matching = |glob: &Spanned<String>| {
+        let found = files::glob(root, glob, true, |folder| folder == packer.project.work.root())
+            .map_err(|error| error.at(&glob.span))?;
+        if found.is_empty() { Err(glob.span.error(format!("nothing matches `{glob}`"))) } else { Ok(found) }
+    };
+    let mut documents = match &release.license {
+        Some(license) => matching(license)?,
+        None => usual_licences(&backend.source).or_else(|| usual_licences(root)).unwrap_or_default(),
+    };
+    for glob in release.extra_files.active(&ManifestScope::new(packer.locator, &[]))? {
+        documents.extend(matching(glob)?);
+    }
+    Ok(documents)
+}
+
+fn usual_licences(folder: &Path) -> Option<Vec<PathBuf>> {
+    let matching = |glob| files::glob(folder, glob, false, |_| false).unwrap_or_default();
+    let found = [matching("LICEN[CS]E*"), matching("COPYING*")].concat();
+    if found.is_empty() { None } else { Some(found) }
 }

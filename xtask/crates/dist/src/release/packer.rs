@@ -1,0 +1,85 @@
+//! Turns one built backend into an archive.
+
+use std::path::{Path, PathBuf};
+
+use xtask_base::{Diagnostic, Environment, Error, Finding, Result};
+use xtask_model::{Backend, Project};
+use xtask_prepare::Locator;
+
+use super::bundle::{self, BundleManifest};
+use super::provenance::Build;
+use super::revision::Revision;
+use super::staging::Staging;
+use super::{native_platform, policy};
+
+/// What all bundles of one `dist` share.
+pub struct Packer<'p> {
+    pub project: &'p Project,
+    pub environment: &'p Environment,
+    /// It has built the `dist` variant.
+    pub locator: &'p Locator<'p>,
+    pub revision: &'p Revision,
+    pub version: Option<&'p str>,
+    /// An empty folder, on the disk of the work folder.
+    pub scratch: &'p Path,
+}
+
+/// A bundle that has not been published yet.
+pub struct Draft {
+    pub backend: String,
+    /// Not named as a bundle, so that nobody takes it for one.
+    pub archive: PathBuf,
+    pub debug_files: Vec<PathBuf>,
+    /// What its policy or a baseline forbids.
+    pub findings: Vec<Finding>,
+}
+
+impl Packer<'_> {
+    /// With any finding, there is no archive.
+    pub fn draft(&self, backend: &Backend, warnings: &mut Vec<Diagnostic>) -> Result<Draft> {
+        let build = Build::read(self, backend)?;
+        let version = self.version_of(backend, &build, warnings)?;
+        let platform =
+            self.locator.host.platform().map_or_else(native_platform, |platform| platform.name.value.clone());
+        let stem = format!("{}-{version}-{platform}", backend.name);
+
+        let staging = Staging::assemble(self, backend, &self.scratch.join(&stem), warnings)?;
+        let debug_files = staging.split_debug_symbols(self, &build.objcopy, &stem)?;
+        let (libraries, findings) = policy::enforce(self, backend, &staging, warnings)?;
+        let archive = self.scratch.join(format!("{stem}.untested"));
+        if findings.is_empty() {
+            let manifest = BundleManifest {
+                format: bundle::FORMAT,
+                name: backend.name.value.clone(),
+                version,
+                platform,
+                commit: self.revision.commit.clone(),
+                dirty: self.revision.is_dirty,
+                source_date_epoch: self.revision.seconds,
+                compilers: build.compilers,
+                flags: build.flags,
+                sdks: build.sdks,
+                artifacts: staging.artifacts,
+                unbundled_artifacts: staging.unbundled,
+                libraries,
+                files: Vec::new(),
+            };
+            bundle::pack(manifest, &staging.folder, &archive)?;
+        }
+        Ok(Draft { backend: backend.name.value.clone(), archive, debug_files, findings })
+    }
+
+    fn version_of(&self, backend: &Backend, build: &Build, warnings: &mut Vec<Diagnostic>) -> Result<String> {
+        let in_manifest = backend.release.version.as_ref().map(|version| version.as_str());
+        let Some(version) = self.version.or(in_manifest).or(build.project_version.as_deref()) else {
+            let warning = backend.name.span.warning("it has no version, so this is 0.0.0");
+            warnings.push(warning.help("give CMake's project() a VERSION, or set `version`"));
+            return Ok("0.0.0".to_owned());
+        };
+        if version.is_empty() || !version.chars().all(|c| c.is_ascii_alphanumeric() || "._+-~".contains(c)) {
+            return Err(Error::usage(format!("`{version}` cannot be a version"))
+                .help("use letters, digits, `.`, `_`, `+`, `~` and `-`"));
+        }
+        Ok(version.to_owned())
+    }
+}
