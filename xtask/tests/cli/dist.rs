@@ -230,3 +230,18 @@ fn a_baseline_allows_additions_but_no_lost_export_or_newer_glibc() {
 fn a_baseline_notices_a_changed_type() {
     against_baseline(&OPS.replace("int rank", "long rank")).exits(1).says("abidiff").says("rank");
 }
+
+#[test]
+fn a_release_owes_nothing_to_an_earlier_one() {
+    let sandbox = project("");
+    // Neither the version nor the script is anything that CMake or a build program follows.
+    let version = "execute_process(COMMAND sh -c \"cat <VERSION\" WORKING_DIRECTORY ${CMAKE_SOURCE_DIR} OUTPUT_VARIABLE V)\n\
+                   project(ops VERSION ${V}";
+    let script = "target_link_options(ops PRIVATE -Wl,--version-script=${CMAKE_SOURCE_DIR}/exports.map)";
+    sandbox.write("ops/CMakeLists.txt", CMAKE.replace("project(ops VERSION 1.2.3", version) + script);
+    sandbox.write("ops/VERSION", "1.0").write("ops/exports.map", "{ global: answer; where; local: *; };");
+    run(&sandbox, "dist --no-test").exits(0).says(&stem("1.0"));
+    sandbox.write("ops/VERSION", "2.0").write("ops/exports.map", "{ global: answer; local: *; };");
+    let bundle = run(&sandbox, "dist --no-test").exits(0).says(&stem("2.0")).stdout.trim().to_owned();
+    run(&sandbox, &format!("dist --json --verify '{bundle}'")).says("\"answer\"").never_says("\"where\"");
+}

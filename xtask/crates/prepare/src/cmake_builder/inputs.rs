@@ -36,6 +36,8 @@ pub struct CmakeBuild<'m> {
     /// Holds the build tree, the log and the state.
     pub folder: PathBuf,
     pub build_type: &'static str,
+    /// Whether nothing of an earlier build may be used.
+    pub is_release: bool,
     pub preset: Option<&'m str>,
     /// `NAME=value`. A later one wins.
     pub defines: Vec<String>,

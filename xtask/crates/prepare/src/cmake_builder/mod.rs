@@ -45,6 +45,9 @@ impl Builder for CmakeBuilder<'_, '_> {
     }
 
     fn build(&self, job: &BuildJob<'_>, threads: usize) -> Result<BuildOutcome> {
+        if job.variant.is_dist {
+            files::remove(&TooOld::path(&job.folder))?;
+        }
         let outcome = self.update(job, threads)?;
         if !job.variant.sanitizers.is_empty()
             && let Some(source) = BuildState::load(&job.folder).foreign_source
@@ -91,6 +94,7 @@ impl CmakeBuilder<'_, '_> {
             tools: self.installer.tools_for(&job.backend.name)?,
             folder: job.folder.clone(),
             build_type: job.variant.build_type(),
+            is_release: job.variant.is_dist,
             preset: job.backend.preset.as_deref(),
             defines,
             dependencies: job.dependencies.iter().map(|artifact| artifact.path.clone()).collect(),

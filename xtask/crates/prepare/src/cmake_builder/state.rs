@@ -74,8 +74,11 @@ impl BuildState {
     }
 
     fn reason_to_start_over(&self, build: &CmakeBuild<'_>) -> Option<String> {
+        if build.is_release {
+            return Some("a release starts from nothing".to_owned());
+        }
         if self.foundation.is_empty() {
-            return Some("this release has no record of what the tree was built from".to_owned());
+            return Some("its record is missing, damaged or from another version of backend-xtask".to_owned());
         }
         let (tree, now) = (build.tree(), build.foundation());
         let mut parts = now.keys().chain(self.foundation.keys());
