@@ -245,3 +245,41 @@ fn a_release_owes_nothing_to_an_earlier_one() {
     let bundle = run(&sandbox, "dist --no-test").exits(0).says(&stem("2.0")).stdout.trim().to_owned();
     run(&sandbox, &format!("dist --json --verify '{bundle}'")).says("\"answer\"").never_says("\"where\"");
 }
+
+const COMMIT: &str = "git -c user.name=t -c user.email=t@example.com commit -q --allow-empty -m first";
+
+/// What `dist` says, and the bundle's `commit` and `dirty`.
+fn revision(sandbox: &Sandbox, variables: &[(&str, &str)]) -> (Outcome, Option<String>, bool) {
+    let outcome = sandbox.run_with("dist --no-test", &[&[("PATH", path_with_cmake().as_str())], variables].concat());
+    let manifest = run(sandbox, &format!("dist --json --verify '{}'", outcome.exits(0).stdout.trim())).json();
+    (outcome, manifest["commit"].as_str().map(str::to_owned), manifest["dirty"] == true)
+}
+
+#[test]
+fn a_checkout_that_git_cannot_describe_is_never_called_clean() {
+    let sandbox = project("");
+    let is_unknown = |variables: &[(&str, &str)], reason: &str| {
+        let (outcome, commit, is_dirty) = revision(&sandbox, variables);
+        outcome.says("commit is unknown").says(reason);
+        assert_eq!((commit, is_dirty), (None, true));
+    };
+    shell(&sandbox, &format!("cd ..; git init -q; {COMMIT}"));
+    is_unknown(&[], "tracks no file of this project");
+    shell(&sandbox, "mkdir .git");
+    is_unknown(&[], "for a repository");
+    shell(&sandbox, &format!("git init -q; git add .; {COMMIT}; git config core.repositoryformatversion 99"));
+    is_unknown(&[], "found 99");
+}
+
+#[test]
+fn the_commit_is_the_projects_own_and_an_untracked_source_is_named() {
+    let sandbox = project("");
+    let script = format!(
+        "(cd ..; git init -q; {COMMIT}); git init -q; git add xtask.toml ops/ops.c; {COMMIT}; git rev-parse HEAD"
+    );
+    let head = shell(&sandbox, &script).stdout.trim().to_owned();
+    let outer = sandbox.root.with_file_name(".git").display().to_string();
+    let (outcome, commit, is_dirty) = revision(&sandbox, &[("GIT_DIR", &outer)]);
+    outcome.says("core.c, which git does not track");
+    assert_eq!((commit, is_dirty), (Some(head), false));
+}

@@ -83,6 +83,10 @@ impl Stamps {
         self.0.get(path.to_str()?).map(|stamp| *stamp != Stamp::of(path))
     }
 
+    pub fn paths(&self) -> impl Iterator<Item = &Path> {
+        self.0.keys().map(Path::new)
+    }
+
     pub fn changed(&self) -> impl Iterator<Item = &Path> {
         self.0.iter().filter(|(path, stamp)| **stamp != Stamp::of(path.as_ref())).map(|(path, _)| path.as_ref())
     }

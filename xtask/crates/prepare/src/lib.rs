@@ -11,7 +11,7 @@ mod locate;
 mod work_log;
 
 pub use self::builds::Builds;
-pub use self::cmake_builder::{describe_build, drive_cmake};
+pub use self::cmake_builder::{build_inputs, describe_build, drive_cmake};
 pub use self::doctor::{Checkup, Health, examine_project, examine_tools};
 pub use self::host::{Host, PrepareSettings, Unpacked};
 pub use self::installer::Installer;

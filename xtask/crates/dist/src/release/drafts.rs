@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
+use xtask_base::stamps::Moment;
 use xtask_base::{Area, Diagnostic, Error, Exit, IoContext, Result, files};
 use xtask_model::{Backend, BuildStatus};
 use xtask_prepare::{Builds, Host, Locator, WorkLog};
@@ -59,6 +60,7 @@ impl Drafts {
 
         project.work.create()?;
         let turn = WorkLog::lock(&project.work.path(Area::StagingLock), "a release", progress)?;
+        let start = Moment::next(project.work.root())?;
         let locator = Locator::new(Host { project, environment, settings, progress });
         let backends = build(&request.backends, &locator)?;
         for name in baselines.iter().map(|baseline| &baseline.bundle.manifest.name) {
@@ -69,7 +71,8 @@ impl Drafts {
         let folder = project.work.path(Area::Staging);
         files::remove(&folder)?;
         let version = request.version.as_deref();
-        let packer = Packer { project, environment, locator: &locator, revision: &revision, version, scratch: &folder };
+        let packer =
+            Packer { project, environment, locator: &locator, revision: &revision, start, version, scratch: &folder };
         let mut bundles = Vec::new();
         for backend in backends {
             progress.status("Packing", &backend.name);

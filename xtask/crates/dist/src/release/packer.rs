@@ -2,9 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use xtask_base::{Diagnostic, Environment, Error, Finding, Result};
+use xtask_base::stamps::Moment;
+use xtask_base::{Diagnostic, Environment, Error, Finding, Result, files};
 use xtask_model::{Backend, Project};
-use xtask_prepare::Locator;
+use xtask_prepare::{Locator, build_inputs};
 
 use super::bundle::{self, BundleManifest};
 use super::provenance::Build;
@@ -19,6 +20,8 @@ pub struct Packer<'p> {
     /// It has built the `dist` variant.
     pub locator: &'p Locator<'p>,
     pub revision: &'p Revision,
+    /// When the builds began.
+    pub start: Moment,
     pub version: Option<&'p str>,
     /// An empty folder, on the disk of the work folder.
     pub scratch: &'p Path,
@@ -39,6 +42,7 @@ impl Packer<'_> {
     pub fn draft(&self, backend: &Backend, warnings: &mut Vec<Diagnostic>) -> Result<Draft> {
         let build = Build::read(self, backend)?;
         let version = self.version_of(backend, &build, warnings)?;
+        self.warn_of_untracked_input(backend, warnings);
         let platform =
             self.locator.host.platform().map_or_else(native_platform, |platform| platform.name.value.clone());
         let stem = format!("{}-{version}-{platform}", backend.name);
@@ -67,6 +71,25 @@ impl Packer<'_> {
             bundle::pack(manifest, &staging.folder, &archive)?;
         }
         Ok(Draft { backend: backend.name.value.clone(), archive, debug_files, findings })
+    }
+
+    /// Starting from nothing does not undo what an earlier build, or anybody else, left among the sources.
+    fn warn_of_untracked_input(&self, backend: &Backend, warnings: &mut Vec<Diagnostic>) {
+        let is_stray = |file: &&PathBuf| {
+            let mut folders = file.ancestors().take_while(|folder| *folder != self.project.root);
+            file.starts_with(&backend.source.value)
+                && file.starts_with(&self.project.root)
+                && !self.project.work.contains(file)
+                && file.exists()
+                && !self.start.precedes_change_of(file)
+                && !folders.any(|path| self.revision.tracked.contains(path) || files::is_generated_folder(path))
+        };
+        if self.revision.commit.is_some()
+            && let Some(file) = build_inputs(&self.locator.host, backend).iter().find(is_stray)
+        {
+            let message = format!("`{}` was built from {}, which git does not track", backend.name, file.display());
+            warnings.push(Diagnostic::warning(message).help("a clean checkout may give another bundle"));
+        }
     }
 
     fn version_of(&self, backend: &Backend, build: &Build, warnings: &mut Vec<Diagnostic>) -> Result<String> {

@@ -16,7 +16,7 @@ mod update;
 mod variant;
 mod version;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use xtask_base::{Diagnostic, Result, files};
 use xtask_model::{Artifact, Backend, BuildJob, BuildOutcome, BuildStatus, Builder, MANIFEST_NAME};
@@ -113,4 +113,9 @@ pub fn cmake_source(backend: &Backend) -> Result<&Path> {
 /// What CMake says about a backend that has been built.
 pub fn describe_build(host: &Host<'_>, backend: &Backend) -> Option<file_api::Model> {
     file_api::read(&backend.source, &host.build_dir(&backend.name))
+}
+
+/// The sources, headers and libraries that the last build of a backend read.
+pub fn build_inputs(host: &Host<'_>, backend: &Backend) -> Vec<PathBuf> {
+    BuildState::load(&host.backend_folder(&backend.name)).inputs.paths().map(Path::to_owned).collect()
 }
