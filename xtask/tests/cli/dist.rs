@@ -1,7 +1,7 @@
 //! Release bundles.
 
 use crate::audit::shell;
-use crate::sandbox::{Outcome, Sandbox};
+use crate::sandbox::{Outcome, Sandbox, XTASK};
 use crate::tools::path_with_cmake;
 
 const CMAKE: &str = "
@@ -282,4 +282,15 @@ fn the_commit_is_the_projects_own_and_an_untracked_source_is_named() {
     let (outcome, commit, is_dirty) = revision(&sandbox, &[("GIT_DIR", &outer)]);
     outcome.says("core.c, which git does not track");
     assert_eq!((commit, is_dirty), (Some(head), false));
+}
+
+#[test]
+#[ignore = "needs root, to give up its right to write read-only files"]
+fn read_only_libraries_and_folders_are_bundled() {
+    let sandbox = project("");
+    let install = "install(DIRECTORY vendor/ DESTINATION lib USE_SOURCE_PERMISSIONS)";
+    sandbox.write("ops/CMakeLists.txt", format!("{CMAKE}{install}"));
+    let vendor = "mkdir ops/vendor; cc -shared -g ops/core.c -o ops/vendor/libv.so; chmod 555 ops/vendor/libv.so";
+    let dist = format!("PATH='{}' setpriv --bounding-set=-dac_override '{XTASK}' dist", path_with_cmake());
+    shell(&sandbox, &format!("{vendor}; tar -tf \"$({dist})\"")).says("lib/libv.so");
 }

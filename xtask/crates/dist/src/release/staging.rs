@@ -1,5 +1,7 @@
 //! Gathers a bundle's files in a folder: what CMake installs, the libraries that those need, a licence and extras.
 
+use std::fs::Permissions;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -32,6 +34,7 @@ impl Staging {
         let locator = packer.locator;
         let mut staging = Staging { folder: folder.to_owned(), artifacts: Vec::new(), unbundled: Vec::new() };
         staging.install(packer, backend, warnings)?;
+        staging.make_writable()?;
         let built = locator.artifacts(&backend.name).unwrap_or_default();
         let loadable: Vec<&Artifact> = built.iter().filter(|artifact| artifact.kind.is_loadable()).collect();
         let installs_libraries = loadable.iter().any(|library| staging.place_of(&library.path).is_some());
@@ -52,6 +55,7 @@ impl Staging {
             }
         }
         staging.add_documents(packer, backend)?;
+        staging.make_writable()?;
         Ok(staging)
     }
 
@@ -86,6 +90,19 @@ impl Staging {
         );
         files::remove(&self.folder)?;
         files::create_dir(&self.folder)
+    }
+
+    /// Files keep the modes of their originals, but we add to folders and strip libraries in place.
+    fn make_writable(&self) -> Result<()> {
+        for entry in Walk::new(&self.folder).entries() {
+            let entry = entry?;
+            if !entry.path_is_symlink() {
+                let mode = entry.metadata().cannot("read", entry.path())?.permissions().mode();
+                std::fs::set_permissions(entry.path(), Permissions::from_mode(mode | 0o600))
+                    .cannot("write", entry.path())?;
+            }
+        }
+        Ok(())
     }
 
     fn entries(&self) -> impl Iterator<Item = DirEntry> {
