@@ -107,7 +107,7 @@ impl TestRequest {
 
     /// Unpacks a bundle, to be tested in place of its backend's build. One for a `[platform]` is tested as that.
     pub fn add_bundle(&mut self, path: &Path, project: &Project, environment: &Environment) -> Result<()> {
-        let bundle = Bundle::open(&environment.path(path))?;
+        let bundle = Bundle::open_to_run(&environment.path(path), &project.work)?;
         let (name, platform) = (&bundle.manifest.name, &bundle.manifest.platform);
         if let Err(unknown) = project.manifest.backends.find("backend", name) {
             return Err(unknown.help(format!("{} is a bundle of it", path.display())));

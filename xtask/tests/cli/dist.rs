@@ -294,3 +294,14 @@ fn read_only_libraries_and_folders_are_bundled() {
     let dist = format!("PATH='{}' setpriv --bounding-set=-dac_override '{XTASK}' dist", path_with_cmake());
     shell(&sandbox, &format!("{vendor}; tar -tf \"$({dist})\"")).says("lib/libv.so");
 }
+
+#[test]
+#[ignore = "needs root, to mount a file system"]
+fn a_bundle_is_tested_where_the_temporary_folder_is_noexec() {
+    let script = format!(
+        "mkdir nx; mount -t tmpfs -o noexec none nx; TMPDIR=$PWD/nx PATH='{}' '{XTASK}' dist",
+        path_with_cmake()
+    );
+    let sandbox = project("");
+    shell(sandbox.write("release.sh", script), "unshare -m sh -e release.sh").says("1 passed");
+}

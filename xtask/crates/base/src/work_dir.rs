@@ -29,6 +29,7 @@ pub enum Area {
     Staging,
     StagingLock,
     Tools,
+    Unpacked,
     VenvLogs,
     Venvs,
 }
@@ -43,7 +44,7 @@ enum Removal {
     RunByRun,
 }
 
-const AREAS: [(Area, &str, Removal); 19] = [
+const AREAS: [(Area, &str, Removal); 20] = [
     (Area::Backends, "backends", Removal::Always),
     (Area::Cargo, "cargo", Removal::Always),
     (Area::Clock, CLOCK_NAME, Removal::Always),
@@ -61,6 +62,7 @@ const AREAS: [(Area, &str, Removal); 19] = [
     (Area::Staging, "staging", Removal::Always),
     (Area::StagingLock, "staging.lock", Removal::Always),
     (Area::Tools, "tools", Removal::WithAll),
+    (Area::Unpacked, "unpacked", Removal::Always),
     (Area::VenvLogs, "venv-logs", Removal::WithAll),
     (Area::Venvs, "venvs", Removal::WithAll),
 ];

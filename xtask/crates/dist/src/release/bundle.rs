@@ -7,8 +7,9 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 use xtask_base::files::{self, Walk};
-use xtask_base::{Error, Exit, Finding, IoContext, Result};
+use xtask_base::{Area, Error, Exit, Finding, IoContext, Result, WorkDir};
 use xtask_model::Artifact;
+use xtask_process::allows_programs;
 
 use crate::archive::{self, ArchiveEntry};
 
@@ -123,6 +124,18 @@ impl Bundle {
     pub fn open(path: &Path) -> Result<Bundle> {
         let temporary = tempfile::Builder::new().prefix(FOLDER_PREFIX).tempdir();
         Bundle::open_in(path, temporary.cannot("create a folder for", path)?)
+    }
+
+    /// The same, in a place where its files can be executed. A temporary folder is often mounted `noexec`.
+    pub fn open_to_run(path: &Path, work: &WorkDir) -> Result<Bundle> {
+        if allows_programs(&std::env::temp_dir()) {
+            return Bundle::open(path);
+        }
+        let parent = work.path(Area::Unpacked);
+        work.create()?;
+        files::create_dir(&parent)?;
+        let temporary = tempfile::Builder::new().prefix(FOLDER_PREFIX).tempdir_in(&parent);
+        Bundle::open_in(path, temporary.cannot("create a folder in", &parent)?)
     }
 
     fn open_in(path: &Path, temporary: TempDir) -> Result<Bundle> {
