@@ -10,11 +10,12 @@ use xtask_base::files::{self, Walk};
 pub struct Glob {
     pub pattern: PathBuf,
     pub is_recursive: bool,
+    pub follows_links: bool,
 }
 
 impl Glob {
     pub fn flat(pattern: PathBuf) -> Glob {
-        Glob { pattern, is_recursive: false }
+        Glob { pattern, is_recursive: false, follows_links: true }
     }
 
     /// At least what CMake finds, since only the last part of the pattern is compared.
@@ -24,7 +25,10 @@ impl Glob {
         let Some(start) = self.pattern.ancestors().skip(1).find(is_start) else { return Vec::new() };
         let depth = self.pattern.components().count() - start.components().count();
         let name = glob::Pattern::new(&self.pattern.file_name().unwrap_or_default().to_string_lossy()).ok();
-        let walk = Walk::new(start).follow_links().max_depth(if self.is_recursive { usize::MAX } else { depth });
+        let mut walk = Walk::new(start).max_depth(if self.is_recursive { usize::MAX } else { depth });
+        if self.follows_links {
+            walk = walk.follow_links();
+        }
         let is_busy =
             |folder: &Path| folder == work.root() || folder.ends_with(".git") || folder.ends_with("__pycache__");
         let mut found = Vec::new();

@@ -132,20 +132,28 @@ impl Trace {
             }
             ("ARCHIVE_EXTRACT", _) => self.read.extend(after(words, "INPUT").map(|it| files::resolve(at.source, it))),
             ("COPY" | "INSTALL", _) => self.add_copies(words, at),
-            ("GLOB" | "GLOB_RECURSE", [_variable, rest @ ..]) => {
-                let mut rest = rest.iter();
-                while let Some(word) = rest.next() {
-                    match *word {
-                        "LIST_DIRECTORIES" | "RELATIVE" => drop(rest.next()),
-                        "CONFIGURE_DEPENDS" | "FOLLOW_SYMLINKS" => {}
-                        pattern => {
-                            let pattern = files::resolve(at.source, pattern);
-                            self.globs.insert(Glob { pattern, is_recursive: operation == "GLOB_RECURSE" });
-                        }
-                    }
+            ("GLOB" | "GLOB_RECURSE", [_variable, rest @ ..]) => self.add_globs(operation == "GLOB_RECURSE", rest, at),
+            _ => {}
+        }
+    }
+
+    fn add_globs(&mut self, is_recursive: bool, words: &[&str], at: &Folders<'_>) {
+        let follows_links = !is_recursive || words.contains(&"FOLLOW_SYMLINKS");
+        let mut words = words.iter();
+        while let Some(word) = words.next() {
+            match *word {
+                "LIST_DIRECTORIES" | "RELATIVE" => {
+                    let _its_value = words.next();
+                }
+                "CONFIGURE_DEPENDS" | "FOLLOW_SYMLINKS" => {}
+                pattern => {
+                    self.globs.insert(Glob {
+                        pattern: files::resolve(at.source, pattern),
+                        is_recursive,
+                        follows_links,
+                    });
                 }
             }
-            _ => {}
         }
     }
 
@@ -157,7 +165,7 @@ impl Trace {
             // With a slash at its end, a folder stands for what is in it.
             let base = if word.ends_with('/') { &from } else { from.parent().unwrap_or(&from) };
             if from.is_dir() {
-                self.globs.insert(Glob { pattern: from.join("*"), is_recursive: true });
+                self.globs.insert(Glob { pattern: from.join("*"), is_recursive: true, follows_links: false });
             }
             for entry in Walk::new(&from).without_folders(|folder| folder == at.tree).files() {
                 let copy = destination.join(entry.path().strip_prefix(base).unwrap_or(entry.path()));

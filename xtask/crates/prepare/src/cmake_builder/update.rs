@@ -1,6 +1,8 @@
 //! Brings one build tree up to date. Ninja or Make always runs, and decides what to build.
 
 use std::path::Path;
+use std::sync::mpsc;
+use std::time::Duration;
 
 use xtask_base::files::{self, Walk};
 use xtask_base::stamps::{self, Moment};
@@ -15,6 +17,7 @@ use super::state::{Attempt, BuildState, Work, is_product};
 use crate::locate::{Generator, TooOld};
 use crate::work_log::WorkLog;
 
+const SILENT_CHECK: Duration = Duration::from_secs(2);
 /// What Ninja and Make can build besides a project's own targets.
 const BUILT_IN_TARGETS: [&str; 8] =
     ["all", "clean", "help", "install", "package", "package_source", "rebuild_cache", "test"];
@@ -61,7 +64,7 @@ impl CmakeBuild<'_> {
         // Waiting for the clock's next tick is only worth it where files are judged by their age alone.
         let start = if state.has_custom_targets { Moment::next(&self.folder)? } else { Moment::now(&self.folder)? };
         let earlier_output = log.length()?;
-        let succeeded = self.run_builder(state, jobs, start, log)?;
+        let succeeded = self.announce_if_slow(log, || self.run_builder(state, jobs, start, log))?;
         if !succeeded || self.has_new_products(state, start) {
             self.progress.status("Building", self.name);
             log.drop_start(earlier_output)?;
@@ -78,6 +81,21 @@ impl CmakeBuild<'_> {
         }
         Attempt::forget(self)?;
         Ok(BuildOutcome::new(self.name, BuildStatus::Fresh, state.artifacts.clone()))
+    }
+
+    /// An always-run target may work for minutes, and silence would look like a hang.
+    fn announce_if_slow<T>(&self, log: &WorkLog, work: impl FnOnce() -> T) -> T {
+        let (done, wait) = mpsc::channel::<()>();
+        let (progress, subject) = (self.progress, format!("{} (log: {})", self.name, log.path.display()));
+        std::thread::scope(|threads| {
+            threads.spawn(move || {
+                if wait.recv_timeout(SILENT_CHECK) == Err(mpsc::RecvTimeoutError::Timeout) {
+                    progress.status("Checking", &subject);
+                }
+            });
+            let _ends_the_wait = done;
+            work()
+        })
     }
 
     fn has_new_products(&self, state: &BuildState, start: Moment) -> bool {
