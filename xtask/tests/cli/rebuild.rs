@@ -400,3 +400,13 @@ fn a_presets_environment_reaches_every_build() {
         check(sandbox.write("a/word.in", word(text)), &[], text);
     }
 }
+
+#[test]
+fn a_source_that_comes_back_with_an_old_date_is_compiled_again() {
+    let sandbox = project();
+    check(sandbox.write("a/new.c", greeter("first")), &[], "first one");
+    fs::remove_file(sandbox.path("a/new.c")).unwrap();
+    check(&sandbox, &[], "one");
+    write_back_dated(&sandbox, "a/new.c", &greeter("second"));
+    check(&sandbox, &[], "second one");
+}

@@ -116,6 +116,9 @@ impl CmakeBuild<'_> {
         let has_changed = |input: &Path| state.inputs.has_changed(input).unwrap_or_else(|| is_recent(input));
         let mut outdated =
             graph.made_from(&graph.inputs, |input| state.can_be_back_dated(input, &tree) && has_changed(input));
+        // An input that the last build did not have may have been in an earlier one, whose outputs are still here.
+        let is_new = |input: &Path| state.can_be_back_dated(input, &tree) && state.inputs.has_changed(input).is_none();
+        outdated.extend(graph.made_from(&graph.inputs, is_new).into_iter().filter(|output| !is_recent(output)));
         outdated.extend(graph.made_from(&graph.named, |file| state.named.has_changed(file) == Some(true)));
         outdated.extend(state.products.changed());
         // A dependency that is linked by `-L` and `-l` appears in no rule.
