@@ -1,16 +1,11 @@
 //! What a library or program says about itself. It is read, never run.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::File;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use object::read::macho::{FatArch, MachOFatFile32, MachOFatFile64};
-use object::{Architecture, FileKind, Object};
 use serde::Serialize;
-use xtask_base::{Error, IoContext, Result, files};
 
-use crate::elf::{self, Linking};
-use crate::header;
+use crate::linking::Linking;
 use crate::symbols::demangle;
 
 /// The first glibc that applies packed relocations. They ask for it by a name, not by its number.
@@ -57,10 +52,6 @@ pub fn version_numbers(version: &str) -> Option<Vec<u32>> {
 }
 
 impl Binary {
-    pub fn read(path: &Path) -> Result<Binary> {
-        Binary::read_with(path, Detail::Symbols)
-    }
-
     /// Whether it is meant to be started. A program that is named like a library was linked wrongly.
     pub fn is_meant_to_start(&self) -> bool {
         let name = self.file_name();
@@ -96,77 +87,5 @@ impl Binary {
 
     pub(super) fn file_name(&self) -> String {
         self.path.file_name().unwrap_or_default().to_string_lossy().into_owned()
-    }
-
-    pub(super) fn read_with(path: &Path, detail: Detail) -> Result<Binary> {
-        let refuse = |why: &str| Error::usage(format!("{} {why}", path.display()));
-        if !path.metadata().cannot("read", path)?.is_file() {
-            return Err(refuse("is not a regular file"));
-        }
-        let contents = files::map_file(&File::open(path).cannot("read", path)?);
-        let contents = contents.as_deref().unwrap_or_default();
-        if FileKind::parse(contents).is_err() && !header::is_elf(contents) {
-            return Err(refuse(header::describe_other(contents)));
-        }
-        let mut binary = Binary { path: path.to_owned(), ..Binary::default() };
-        match binary.parse(contents, detail) {
-            Ok(true) => Ok(binary),
-            Ok(false) => Err(refuse("is an object file or has no section table, so it cannot be audited")),
-            Err(cause) => Err(refuse(&format!("is truncated or damaged: {cause}"))),
-        }
-    }
-
-    /// Returns whether it is something that a loader takes.
-    fn parse(&mut self, contents: &[u8], detail: Detail) -> object::Result<bool> {
-        let slices: Vec<&[u8]> = match FileKind::parse(contents)? {
-            FileKind::MachOFat32 => MachOFatFile32::parse(contents)?
-                .arches()
-                .iter()
-                .map(|it| it.data(contents))
-                .collect::<Result<_, _>>()?,
-            FileKind::MachOFat64 => MachOFatFile64::parse(contents)?
-                .arches()
-                .iter()
-                .map(|it| it.data(contents))
-                .collect::<Result<_, _>>()?,
-            _ => vec![contents],
-        };
-        let mut architectures = Vec::new();
-        for slice in slices {
-            let file = object::File::parse(slice)?;
-            if file.kind() == object::ObjectKind::Relocatable || file.sections().next().is_none() {
-                return Ok(false);
-            }
-            architectures.push(match file.architecture() {
-                Architecture::I386 => "x86".to_owned(),
-                other => format!("{other:?}").to_lowercase(),
-            });
-            match &file {
-                object::File::Elf32(file) => elf::parse(file, detail, self)?,
-                object::File::Elf64(file) => elf::parse(file, detail, self)?,
-                _ => self.parse_other(&file)?,
-            }
-        }
-        self.architecture = architectures.join("+");
-        Ok(!architectures.is_empty())
-    }
-
-    fn parse_other(&mut self, file: &object::File<'_>) -> object::Result<()> {
-        let is_mach = file.format() == object::BinaryFormat::MachO;
-        self.file_format = if is_mach { "mach-o" } else { "pe" };
-        for export in file.exports()? {
-            if let Some(name) = export?.name().name() {
-                // Mach-O puts an underscore before every C name.
-                let name = if is_mach { name.strip_prefix(b"_").unwrap_or(name) } else { name };
-                self.exports.insert(text(name));
-            }
-        }
-        for library in file.import_libraries()? {
-            let name = text(library?.name());
-            if !self.needed.contains(&name) {
-                self.needed.push(name);
-            }
-        }
-        Ok(())
     }
 }

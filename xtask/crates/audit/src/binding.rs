@@ -1,7 +1,7 @@
 //! Which library glibc's loader takes a symbol from.
 
 use crate::binary::Binary;
-use crate::elf::Import;
+use crate::linking::Import;
 use crate::loader::Process;
 
 /// A `usize` is a place among the process's binaries.

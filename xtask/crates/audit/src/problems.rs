@@ -8,7 +8,7 @@ use xtask_base::Finding;
 
 use crate::binary::Binary;
 use crate::binding::{Binding, bind};
-use crate::elf::Import;
+use crate::linking::Import;
 use crate::loader::Process;
 use crate::symbols::{self, demangle};
 
