@@ -14,6 +14,12 @@ use std::process::ExitStatus;
 use rustix::process::{Pid, WaitOptions};
 use xtask_base::Result;
 
+#[cfg(not(target_os = "macos"))]
+const NEW_SESSION: libc::c_short = libc::POSIX_SPAWN_SETSID as libc::c_short;
+/// `POSIX_SPAWN_SETSID` of `<sys/spawn.h>`, which the libc crate lacks there.
+#[cfg(target_os = "macos")]
+const NEW_SESSION: libc::c_short = 0x0400;
+
 pub struct Spawn<'a> {
     pub program: &'a Path,
     /// Starts with the program's name.
@@ -44,7 +50,7 @@ impl Spawn<'_> {
         let arguments = self.arguments.iter().map(|word| CString::new(word.as_str())).collect::<Result<Vec<_>, _>>()?;
         let argv = null_terminated(arguments.iter().map(CString::as_c_str));
         let envp = null_terminated(self.environment.iter().copied());
-        let flags = libc::POSIX_SPAWN_SETSID as libc::c_short | libc::POSIX_SPAWN_SETSIGDEF as libc::c_short;
+        let flags = NEW_SESSION | libc::POSIX_SPAWN_SETSIGDEF as libc::c_short;
         let (mut actions, mut attributes, mut signals) =
             (MaybeUninit::zeroed(), MaybeUninit::zeroed(), MaybeUninit::zeroed());
         let (actions, attributes, signals) = (actions.as_mut_ptr(), attributes.as_mut_ptr(), signals.as_mut_ptr());
