@@ -4,7 +4,6 @@ use std::path::PathBuf;
 
 use xtask_audit::{Audit, demangle};
 use xtask_base::{Exit, Result, printable};
-use xtask_drivers::pytest::command;
 use xtask_model::Versioned;
 use xtask_report::{console, print_findings};
 

@@ -1,7 +1,6 @@
 //! `build`: configures and builds backends.
 
 use xtask_base::{Diagnostic, Error, Exit, Result};
-use xtask_drivers::pytest::command;
 use xtask_model::BuildStatus;
 use xtask_prepare::Builds;
 use xtask_process::interrupt;

@@ -4,7 +4,6 @@ use std::path::{Path, PathBuf};
 
 use xtask_base::{Error, Exit, IoContext, Result};
 use xtask_check::{Log, Pattern, Rules, validate_needle};
-use xtask_drivers::pytest::command;
 use xtask_process::stdin_as_file;
 use xtask_report::print_findings;
 

@@ -1,7 +1,6 @@
 //! `ci`: doctor, build, test and release, as one step of a pipeline.
 
 use xtask_base::{Error, Exit, Result};
-use xtask_drivers::pytest::command;
 use xtask_model::Results;
 use xtask_prepare::Builds;
 use xtask_report::{GitHub, console, last_line};

@@ -1,7 +1,6 @@
 //! `clean`: removes what the tool made in its work folder, and nothing else.
 
 use xtask_base::{Diagnostic, Exit, Result};
-use xtask_drivers::pytest::command;
 use xtask_model::RunStore;
 use xtask_report::console;
 

@@ -3,7 +3,6 @@
 use std::path::PathBuf;
 
 use xtask_base::{Error, Exit, IoContext, Result};
-use xtask_drivers::pytest::command;
 use xtask_model::Margin;
 use xtask_report::{console, print_findings};
 use xtask_tensor::{Comparison, Tolerance, compare};

@@ -2,7 +2,6 @@
 
 use anstyle::AnsiColor;
 use xtask_base::{Exit, Result, printable};
-use xtask_drivers::pytest::command;
 use xtask_prepare::{Checkup, Health, Locator, examine_project, examine_tools};
 use xtask_process::interrupt;
 use xtask_report::console;

@@ -1,7 +1,6 @@
 //! `init`: writes a first manifest and suite for what the repository has.
 
 use xtask_base::{Diagnostic, Exit, Result, shell_line};
-use xtask_drivers::pytest::command;
 use xtask_model::{Facts, Project};
 use xtask_report::console;
 

@@ -1,7 +1,6 @@
 //! `list`: the selection, without running it.
 
 use xtask_base::{Error, Exit, Result};
-use xtask_drivers::pytest::command;
 use xtask_model::Origin;
 use xtask_report::{console, print_listing};
 use xtask_run::Reuse;

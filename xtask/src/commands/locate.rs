@@ -3,7 +3,6 @@
 use std::path::PathBuf;
 
 use xtask_base::{Error, Exit, Result};
-use xtask_drivers::pytest::command;
 use xtask_prepare::{Builds, Locator, Places};
 use xtask_process::interrupt;
 use xtask_report::console;

@@ -3,7 +3,6 @@
 use std::path::PathBuf;
 
 use xtask_base::{Diagnostic, Exit, Result};
-use xtask_drivers::pytest::command;
 use xtask_model::{Difference, Results, RunStore, Versioned};
 use xtask_report::{CaseOutput, Terminal, console};
 

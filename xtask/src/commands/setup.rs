@@ -1,7 +1,6 @@
 //! `setup`: installs SDKs into venvs of their own.
 
 use xtask_base::{Exit, Result};
-use xtask_drivers::pytest::command;
 use xtask_prepare::{Builds, Installer};
 use xtask_process::interrupt;
 use xtask_report::console;

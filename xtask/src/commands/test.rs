@@ -3,7 +3,6 @@
 use std::path::PathBuf;
 
 use xtask_base::{Exit, Result};
-use xtask_drivers::pytest::command;
 use xtask_model::{BASE_VARIABLE, Project, Results};
 use xtask_prepare::PrepareSettings;
 

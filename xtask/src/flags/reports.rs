@@ -3,7 +3,6 @@
 use std::path::PathBuf;
 
 use xtask_base::Environment;
-use xtask_drivers::pytest::command;
 use xtask_report::{Format, ReportFiles, html, junit};
 
 #[derive(clap::Args)]

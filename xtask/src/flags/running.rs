@@ -4,7 +4,6 @@ use std::path::PathBuf;
 
 use clap::value_parser;
 use xtask_base::{Environment, Error, Result, split_words};
-use xtask_drivers::pytest::command;
 use xtask_report::DumpFile;
 use xtask_run::RunSettings;
 

@@ -2,7 +2,6 @@
 
 use clap::value_parser;
 use xtask_base::{Environment, Error, Exit, Result, Span, program};
-use xtask_drivers::pytest::command;
 use xtask_model::{Condition, History, Project, Results, Shard};
 use xtask_plan::{Selection, Tiers};
 

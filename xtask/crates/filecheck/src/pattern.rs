@@ -166,7 +166,7 @@ impl Pattern {
             Some(expression) => self.pieces.push(Piece::Number(expression, format)),
             None => self.checked_regex(format.wildcard().as_bytes())?,
         }
-        if let Some(_) = &defines {
+        if defines.is_some() {
             self.regex(b")");
         }
         Ok(())

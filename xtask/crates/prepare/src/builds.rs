@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::mpsc;
 use std::time::Duration;
 
-use xtask_base::{Error, Exit, Result};
+use xtask_base::{Error, Exit, Result, workers};
 use xtask_model::{
     Backend, BackendScope, BuildJob, BuildOutcome, BuildStatus, Builder, Condition, Facts, Holds, Library,
     ProjectOption,
@@ -163,11 +163,11 @@ impl<'a, 'p> Builds<'a, 'p> {
                     let (share, finished) = (free.div_ceil(ready.len() + 1), finished.clone());
                     free -= share;
                     checking += usize::from(is_check);
-                    threads.spawn(move || {
+                    workers::spawn(threads, move || {
                         // Without an answer, the scheduler would wait for ever.
                         let update = std::panic::AssertUnwindSafe(|| self.builder.build(&job, share));
                         let _ = finished.send((share, is_check, std::panic::catch_unwind(update)));
-                    });
+                    })?;
                 }
                 if free == jobs {
                     return Ok(());

@@ -5,7 +5,7 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-use tempfile::TempDir;
+use xtask_base::files::TempFolder;
 use xtask_base::files::{self, Walk};
 use xtask_base::{Area, Error, Exit, Finding, IoContext, Result, WorkDir};
 use xtask_model::Artifact;
@@ -116,14 +116,13 @@ pub fn pack(mut manifest: BundleManifest, folder: &Path, archive: &Path) -> Resu
 pub struct Bundle {
     pub manifest: BundleManifest,
     pub folder: PathBuf,
-    _temporary: TempDir,
+    _temporary: TempFolder,
 }
 
 impl Bundle {
     /// Unpacks a bundle and checks every file. Damage is an error with [`Exit::Failed`].
     pub fn open(path: &Path) -> Result<Bundle> {
-        let temporary = tempfile::Builder::new().prefix(FOLDER_PREFIX).tempdir();
-        Bundle::open_in(path, temporary.cannot("create a folder for", path)?)
+        Bundle::open_in(path, TempFolder::new_in(&std::env::temp_dir(), FOLDER_PREFIX)?)
     }
 
     /// The same, in a place where its files can be executed. A temporary folder is often mounted `noexec`.
@@ -134,11 +133,10 @@ impl Bundle {
         let parent = work.path(Area::Unpacked);
         work.create()?;
         files::create_dir(&parent)?;
-        let temporary = tempfile::Builder::new().prefix(FOLDER_PREFIX).tempdir_in(&parent);
-        Bundle::open_in(path, temporary.cannot("create a folder in", &parent)?)
+        Bundle::open_in(path, TempFolder::new_in(&parent, FOLDER_PREFIX)?)
     }
 
-    fn open_in(path: &Path, temporary: TempDir) -> Result<Bundle> {
+    fn open_in(path: &Path, temporary: TempFolder) -> Result<Bundle> {
         let folder = unpack(path, temporary.path())?;
         let listed = list_files(&folder)?;
         // A link could lead out of the bundle.

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use xtask_base::files::{self, Walk};
 use xtask_base::stamps::{self, Moment};
-use xtask_base::{Error, Exit, Result};
+use xtask_base::{Error, Exit, Result, workers};
 use xtask_model::{BuildOutcome, BuildStatus};
 use xtask_process::Helper;
 
@@ -88,7 +88,8 @@ impl CmakeBuild<'_> {
         let (done, wait) = mpsc::channel::<()>();
         let (progress, subject) = (self.progress, format!("{} (log: {})", self.name, log.path.display()));
         std::thread::scope(|threads| {
-            threads.spawn(move || {
+            // Without a thread to spare, the build goes on unannounced.
+            let _ = workers::spawn(threads, move || {
                 if wait.recv_timeout(SILENT_CHECK) == Err(mpsc::RecvTimeoutError::Timeout) {
                     progress.status("Checking", &subject);
                 }
