@@ -24,9 +24,19 @@ pub fn count_lines(text: &[u8]) -> u64 {
     bytecount::count(text, b'\n') as u64
 }
 
+/// `text` less its colours. It is here because this crate is optimised, and every line of a run goes through it.
+#[inline(never)]
+pub fn without_styles(text: &str) -> String {
+    anstream::adapter::strip_str(text).to_string()
+}
+
 /// A name as it appears in an environment variable: `quantize-io` is `QUANTIZE_IO`.
 pub fn env_name(name: &str) -> String {
-    name.chars().map(|c| if c.is_ascii_alphanumeric() { c.to_ascii_uppercase() } else { '_' }).collect()
+    let mut variable = String::with_capacity(name.len());
+    for c in name.chars() {
+        variable.push(if c.is_ascii_alphanumeric() { c.to_ascii_uppercase() } else { '_' });
+    }
+    variable
 }
 
 /// "`a`, `b` and `c`".

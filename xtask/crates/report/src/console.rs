@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 use anstyle::{AnsiColor, Style};
-use xtask_base::{Diagnostic, Error, IoContext, Progress, Result, Severity, printable};
+use xtask_base::{Diagnostic, Error, IoContext, Progress, Result, Severity, printable, without_styles};
 
 pub const GOOD: Style = AnsiColor::Green.on_default().bold();
 pub const BAD: Style = AnsiColor::Red.on_default().bold();
@@ -48,7 +48,7 @@ pub fn err(text: impl AsRef<str>) {
 /// Styles are stripped up front, so that the text goes out in one write and not in one for each styled piece.
 fn styled_for<S: anstream::stream::RawStream>(stream: &S, text: &str) -> String {
     match anstream::AutoStream::choice(stream) {
-        anstream::ColorChoice::Never => anstream::adapter::strip_str(text).to_string(),
+        anstream::ColorChoice::Never => without_styles(text),
         _ => text.to_owned(),
     }
 }

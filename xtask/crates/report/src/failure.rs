@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use xtask_base::printable;
+use xtask_base::{printable, without_styles};
 use xtask_model::Record;
 
 use crate::console::DIM;
@@ -43,6 +43,6 @@ pub fn render_failure(record: &Record, shows_log: bool) -> String {
 
 /// The same as plain text, less the log.
 pub fn explanation(record: &Record) -> String {
-    let text = anstream::adapter::strip_str(&render_failure(record, false)).to_string();
+    let text = without_styles(&render_failure(record, false));
     text.trim_end().lines().map(|line| line.strip_prefix(INDENT).unwrap_or(line)).collect::<Vec<_>>().join("\n")
 }

@@ -105,7 +105,7 @@ impl Placeholder {
 
     /// The environment variable that carries this value.
     pub fn variable(&self) -> String {
-        format!("XTASK_{}{}", env_name(self.spelling()), env_name(&self.name))
+        env_name(&["XTASK_", self.spelling(), &self.name].concat())
     }
 
     /// Whether naming this makes a test run once for every target.

@@ -6,6 +6,7 @@ mod expectation;
 mod job;
 mod native;
 mod order;
+mod possible_paths;
 mod process;
 mod scope;
 mod stage;

@@ -60,7 +60,6 @@ impl<'p> Passes<'p> {
         let planner = self.planner;
         let has_hidden_inputs = job.native.as_ref().is_some_and(|native| native.driver.has_hidden_inputs());
         // A collated case is run for its files.
-
         if has_hidden_inputs && job.process.inputs.is_empty()
             || job.collate.as_ref().is_some_and(|folder| !folder.starts_with(&planner.run_dir))
         {
