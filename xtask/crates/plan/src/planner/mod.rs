@@ -1,4 +1,4 @@
-//! Turns a case into commands and assertions, from the facts that `prepare` found. It does no I/O.
+//! Turns a case into commands and assertions, from the facts that `prepare` found. It opens no file.
 
 mod environment;
 mod exec;
