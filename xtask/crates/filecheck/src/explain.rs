@@ -9,10 +9,23 @@ use crate::Directive;
 use crate::directive::Kind;
 use crate::posix::View;
 use crate::variables::Values;
-use crate::verify::{Annotation, Report};
 
 const MOST_EXPLAINED: usize = 3;
 const MOST_NAMED: usize = 10;
+
+/// A stretch of the input, and what a directive made of it.
+pub struct Annotation {
+    pub range: Range<usize>,
+    pub label: String,
+    pub is_error: bool,
+}
+
+#[derive(Default)]
+pub struct Report {
+    /// Empty when the input passes. Each label's block can add one.
+    pub findings: Vec<Finding>,
+    pub annotations: Vec<Annotation>,
+}
 
 pub enum Problem {
     /// `count` is how many of how many matches were found. `was_taken` says that other `-DAG`s had every match.

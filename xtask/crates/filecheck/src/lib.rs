@@ -1,7 +1,9 @@
 //! LLVM FileCheck's language. Where its documentation is silent, FileCheck 19's verdict is the rule.
 
+mod definitions;
 mod directive;
 mod explain;
+mod format;
 mod numeric;
 mod pattern;
 mod posix;
@@ -15,10 +17,10 @@ use std::path::{Path, PathBuf};
 use xtask_base::{Diagnostic, Error, Exit, Fingerprint, Key, Result, Span, files, printable};
 
 use self::directive::{Kind, Scanner, is_word};
+pub use self::explain::Annotation;
 use self::pattern::{Flaw, Pattern};
 use self::posix::View;
 use self::variables::{Declarations, Values};
-pub use self::verify::Annotation;
 
 pub const DEFAULT_PREFIX: &str = "CHECK";
 const DEFAULT_COMMENT_PREFIXES: [&str; 2] = ["COM", "RUN"];

@@ -8,7 +8,8 @@ use xtask_base::Result;
 
 use crate::Options;
 use crate::directive::{Kind, eat};
-use crate::numeric::{Block, Expression, Format, OUT_OF_RANGE};
+use crate::format::Format;
+use crate::numeric::{Block, Expression, OUT_OF_RANGE};
 use crate::posix::{self, Regex, View};
 use crate::variables::{Declarations, LINE, Values, read_name};
 

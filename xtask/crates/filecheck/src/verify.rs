@@ -2,28 +2,14 @@
 
 use std::ops::Range;
 
-use xtask_base::{Finding, Result};
+use xtask_base::Result;
 
 use crate::directive::Kind;
-use crate::explain::{Explainer, Problem};
+use crate::explain::{Explainer, Problem, Report};
 use crate::pattern::Compiled;
 use crate::posix::View;
 use crate::variables::Values;
 use crate::{CheckFile, Directive, Step};
-
-/// A stretch of the input, and what a directive made of it.
-pub struct Annotation {
-    pub range: Range<usize>,
-    pub label: String,
-    pub is_error: bool,
-}
-
-#[derive(Default)]
-pub struct Report {
-    /// Empty when the input passes. Each label's block can add one.
-    pub findings: Vec<Finding>,
-    pub annotations: Vec<Annotation>,
-}
 
 /// A failure has been recorded.
 struct Failed;
