@@ -76,7 +76,9 @@ class Row:
                 targets.append((f"≥ {self.at_least:g}×", ratio >= self.at_least))
             if self.at_most_ms_more is not None:
                 more_ms = (self.figures.wall - self.against.wall) * 1000
-                targets.append((f"≤ {self.at_most_ms_more:g} ms more", more_ms <= self.at_most_ms_more))
+                targets.append(
+                    (f"≤ {self.at_most_ms_more:g} ms more", more_ms <= self.at_most_ms_more)
+                )
         if self.under_mb is not None:
             targets.append((f"< {self.under_mb:g} MB", self.figures.peak_mb < self.under_mb))
         return targets
