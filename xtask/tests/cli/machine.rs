@@ -50,8 +50,9 @@ fn state_of(pid: &str) -> char {
 fn ctrl_z_stops_the_cases_and_their_clocks() {
     let suite = "[[test]]\nname = 't'\ntimeout = 5\nscript = 'mkfifo ../go; echo $$ >../pid; read <../go'";
     let sandbox = Sandbox::project("", suite);
-    // As a shell starts a job.
-    let run = sandbox.command("test").process_group(0).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    // As a shell starts a job: in a group of its own, and with Ctrl-Z neither ignored nor blocked, as a CI may have it.
+    let mut job = sandbox.command_behind(&["env", "--default-signal"], "test");
+    let run = job.process_group(0).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     let case = sandbox.wait_for("pid");
     send_signal(&run, "TSTP");
     wait_until("both have stopped", || state_of(&case) == 'T' && state_of(&run.id().to_string()) == 'T');

@@ -67,8 +67,14 @@ impl Sandbox {
 
     /// The tool with `line` split like a shell's words.
     pub fn command(&self, line: &str) -> Command {
-        let mut command = Command::new(XTASK);
-        command.args(shlex::split(line).unwrap()).current_dir(&self.root).stdin(Stdio::null());
+        self.command_behind(&[], line)
+    }
+
+    /// The same, started by a program such as `env`.
+    pub fn command_behind(&self, wrapper: &[&str], line: &str) -> Command {
+        let words = [wrapper, &[XTASK]].concat();
+        let mut command = Command::new(words[0]);
+        command.args(&words[1..]).args(shlex::split(line).unwrap()).current_dir(&self.root).stdin(Stdio::null());
         for (name, _) in std::env::vars_os() {
             let ours = ["XTASK_", "TOSA_", "PYTEST_", "PYTHONDONTWRITEBYTECODE", "GITHUB_", "CLICOLOR", "NO_COLOR"];
             if ours.iter().any(|prefix| name.to_string_lossy().starts_with(prefix)) {
