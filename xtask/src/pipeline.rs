@@ -9,7 +9,7 @@ use xtask_model::{
     Action, BASE_VARIABLE, Breakage, BuildOutcome, Case, DONE_NAME, Discoveries, Discovery, Event, Executor, History,
     Kind, List, Origin, Project, Results, RunStore, Suites,
 };
-use xtask_plan::{Needs, Planner, Selected, Selection, Selector};
+use xtask_plan::{Build, Needs, Planner, Selected, Selection, Selector};
 use xtask_prepare::{Builds, Locator};
 use xtask_process::interrupt;
 use xtask_report::{CaseOutput, Dump, Recorder, Terminal, console};
@@ -123,12 +123,16 @@ impl<'p> Pipeline<'p> {
         Ok(unbuilt)
     }
 
-    fn build_backends(&self, backends: &BTreeSet<&str>) -> Result<Vec<BuildOutcome>> {
-        let builds = Builds::new(&self.locator);
-        let before = builds.built_count();
-        let outcomes = builds.build(&Vec::from_iter(backends.iter().copied()))?;
+    fn build_backends(&self, wanted: &BTreeSet<Build<'_>>) -> Result<Vec<BuildOutcome>> {
+        let (mut outcomes, mut has_built) = (Vec::new(), false);
+        for of_platform in Vec::from_iter(wanted).chunk_by(|one, other| one.0 == other.0) {
+            let builds = Builds::new(self.locator.on(of_platform[0].0));
+            let before = builds.built_count();
+            outcomes.extend(builds.build(&Vec::from_iter(of_platform.iter().map(|(_, backend)| *backend)))?);
+            has_built |= builds.built_count() > before;
+        }
         // A server that waits for the run may have loaded what was there before.
-        if builds.built_count() > before {
+        if has_built {
             self.listings.standbys.dismiss();
         }
         Ok(outcomes)

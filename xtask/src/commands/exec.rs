@@ -37,9 +37,9 @@ pub fn run(args: &Args, invocation: &Invocation) -> Result<i32> {
     let target = args.target.as_deref().map(|name| one_target(manifest, name)).transpose()?;
     let names = Vec::from_iter(target.map(|target| target.name.value.clone()));
     require_named_targets(manifest, &names, &locator)?;
-    let builds = Builds::new(&locator);
-    builds.check_options()?;
-    builds.build_all_or_fail()?;
+    Builds::new(&locator).check_options()?;
+    let of_target = locator.on(target.and_then(|target| target.platform.as_ref()).map(|name| name.as_str()));
+    Builds::new(of_target).build_all_or_fail()?;
     // Only now can a `lib(…)` in the target's `requires` be answered.
     require_named_targets(manifest, &names, &locator)?;
 
@@ -47,7 +47,7 @@ pub fn run(args: &Args, invocation: &Invocation) -> Result<i32> {
     let base = invocation.environment.get_path(BASE_VARIABLE).unwrap_or_else(|| project.work.path(Area::Collate));
     files::create_dir(&base)?;
     let mut warnings = Vec::new();
-    let process = plan_command(manifest, &locator, target, &base, &mut warnings)?;
+    let process = plan_command(manifest, of_target, target, &base, &mut warnings)?;
     for warning in &warnings {
         console::report(warning);
     }

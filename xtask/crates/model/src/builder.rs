@@ -6,7 +6,7 @@ use serde::Serialize;
 use xtask_base::{Error, Result, Spanned};
 
 use crate::artifact::Artifact;
-use crate::manifest::{Backend, Platform};
+use crate::manifest::Backend;
 
 /// Turns a backend's sources into artifacts. Several builds may call it at once.
 pub trait Builder: Sync {
@@ -26,7 +26,8 @@ pub struct BuildJob<'p> {
     /// The builder's own, for this backend in this variant.
     pub folder: PathBuf,
     pub variant: &'p Variant,
-    pub platform: Option<&'p Platform>,
+    /// The platform's CMake toolchain file.
+    pub toolchain: Option<Spanned<PathBuf>>,
     /// The words that start one of the platform's programs here.
     pub emulator: Vec<String>,
     /// Names and values. A later one wins.

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use xtask_base::{Environment, Result, Span};
 
 use crate::artifact::Artifact;
-use crate::manifest::OptionValue;
+use crate::manifest::{OptionValue, Pool, Target};
 use crate::syntax::{Atom, Condition, Placeholder, Truth};
 
 /// The backends among which a bare `%{exe.N}`, `%{lib.N}` or `lib(N)` is looked for.
@@ -15,6 +15,23 @@ pub struct BackendScope<'a> {
     pub own: Option<&'a str>,
     /// The others that the test names. Their `depends` count too. With no backend named at all, every one counts.
     pub named: &'a [&'a str],
+    /// Whether a program is wanted itself, rather than the script that starts it under its platform's launcher.
+    pub is_bare: bool,
+}
+
+impl<'a> BackendScope<'a> {
+    pub fn new(own: Option<&'a str>, named: &'a [&'a str]) -> Self {
+        BackendScope { own, named, is_bare: false }
+    }
+
+    pub fn bare(self) -> Self {
+        BackendScope { is_bare: true, ..self }
+    }
+}
+
+/// The facts of the platform that a target's backends are built for.
+pub fn facts_for<'f>(target: Option<&Target>, facts: &'f dyn Facts) -> &'f dyn Facts {
+    target.and_then(|target| facts.for_platform(target.platform.as_ref()?)).unwrap_or(facts)
 }
 
 /// Asking never builds or installs anything.
@@ -66,6 +83,24 @@ pub trait Facts: Sync {
 
     /// Where the CMake that this tool installed is, when the machine has none.
     fn own_cmake_folder(&self) -> Option<PathBuf>;
+
+    /// The same for another platform's builds. None if these are for that platform already.
+    fn for_platform(&self, _platform: &str) -> Option<&dyn Facts> {
+        None
+    }
+
+    /// The words that start one of the platform's programs on this machine.
+    fn emulator_words(&self) -> Result<Vec<String>> {
+        Ok(Vec::new())
+    }
+
+    /// A pool's slots, less the devices that the caller's environment hides.
+    fn slots(&self, pool: &Pool) -> Result<&[String]>;
+
+    /// A name for a slot's device that is the same in every pool and job of this machine, if `slot` may not be.
+    fn device_identity(&self, _pool: &Pool, _slot: &str) -> Option<String> {
+        None
+    }
 
     /// A text file that a suite names.
     fn file(&self, path: &Path) -> Result<Span>;

@@ -24,11 +24,11 @@ pub use self::driver::{
     Server, Session, Setup, TestRequest, Traces,
 };
 pub use self::executor::{Event, Executor, Finished, Outcome};
-pub use self::facts::{BackendScope, Facts};
+pub use self::facts::{BackendScope, Facts, facts_for};
 pub use self::job::{FixtureJob, Job, ListingJob, ListingServer, NativeJob, SessionJob, Task, report_path};
 pub use self::manifest::{
     Backend, CollateProfiles, EXTENDED, FULL_ONLY, HARDWARE, Library, Manifest, OptionType, OptionValue, Platform,
-    Pool, ProjectOption, Sdk, Target,
+    Pool, ProjectOption, Sdk, Slots, Target,
 };
 pub use self::process::{Process, REDUCED_VARIABLE, Stage, case_launcher, is_case_variable, scaled_timeout};
 pub use self::project::{MANIFEST_NAME, Project, Suites};

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::mpsc;
 use std::time::Duration;
 
-use xtask_base::{Error, Exit, Result, workers};
+use xtask_base::{Error, Exit, Result, Spanned, files, workers};
 use xtask_model::{
     Backend, BackendScope, BuildJob, BuildOutcome, BuildStatus, Builder, Condition, Facts, Holds, Library,
     ProjectOption,
@@ -229,15 +229,22 @@ impl<'a, 'p> Builds<'a, 'p> {
             scope.holds(condition)?;
         }
         let mut defines = Vec::new();
-        for entry in backend.defines.active(&scope)? {
+        let platform = self.host.platform();
+        let shared = platform.map(|platform| platform.defines.active(&scope)).transpose()?.unwrap_or_default();
+        for entry in shared.into_iter().chain(backend.defines.active(&scope)?) {
             let items = entry.value.0.active(&scope)?.into_iter().map(|item| item.fill(&scope));
             defines.push((entry.key.as_str(), items.collect::<Result<Vec<_>>>()?.join(";")));
+        }
+        let mut toolchain = None;
+        if let Some(path) = platform.and_then(|platform| platform.toolchain.as_ref()) {
+            let value = files::resolve(path.span.folder(), path.fill(&scope)?);
+            toolchain = Some(Spanned { value, span: path.span.clone() });
         }
         Ok(BuildJob {
             backend,
             folder: self.host.backend_folder(&backend.name),
             variant: &self.host.settings.variant,
-            platform: self.host.platform(),
+            toolchain,
             emulator: self.locator.emulator().words()?,
             defines,
             targets: backend.cmake_targets.active(&scope)?,

@@ -63,6 +63,13 @@ impl<'p> Host<'p> {
         self.manifest().platforms.get(self.settings.variant.platform.as_ref()?)
     }
 
+    /// The same, building for a target's platform. Bundles and a Slurm shard's builds are the run's own platform's.
+    pub fn for_platform(&self, platform: &str) -> Host<'p> {
+        let mut settings = PrepareSettings { bundles: HashMap::new(), prebuilt: Vec::new(), ..self.settings.clone() };
+        settings.variant.platform = Some(platform.to_owned());
+        Host { settings, ..*self }
+    }
+
     pub fn backend_folder(&self, backend: &str) -> PathBuf {
         self.project.work.path(Area::Backends).join(self.settings.variant.folder()).join(backend)
     }

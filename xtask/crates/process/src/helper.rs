@@ -1,6 +1,5 @@
 //! Runs helper programs so that none can hang on the terminal or outlive an interrupt.
 
-use std::collections::HashSet;
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{self, Read};
@@ -11,13 +10,13 @@ use std::time::Duration;
 
 use xtask_base::{Environment, Error, IoContext, Result, shell_line};
 
+use crate::dialogue::Dialogue;
 use crate::interrupt;
 use crate::launcher::{Launch, Launcher};
 use crate::pipes::{set_nonblocking, wait_readable};
 use crate::spawn::Child;
-use crate::stop::stop;
+use crate::stop::stop_tree;
 use crate::suspend::running_time;
-use crate::tree::{self, Signal};
 
 /// How often to look when the kernel cannot wake us.
 const POLL: Duration = Duration::from_millis(20);
@@ -107,6 +106,28 @@ impl Helper {
         Ok(Captured { status, text: String::from_utf8_lossy(&bytes).into_owned() })
     }
 
+    /// For a program whose stdout is data. The inner error says how it failed.
+    pub fn capture_stdout(&self, timeout: Duration) -> Result<Result<String, String>> {
+        let launcher = Launcher::new(&self.environment, |_| false);
+        let mut dialogue = match Dialogue::start(&launcher, &self.words, Launch::in_folder(&self.environment.cwd)) {
+            Ok(dialogue) => dialogue,
+            Err(why) => return Ok(Err(why)),
+        };
+        dialogue.close_input();
+        let deadline = running_time() + timeout;
+        let left = || deadline.saturating_duration_since(running_time());
+        let (mut bytes, mut block) = (Vec::new(), [0; 1 << 14]);
+        while let Ok(length @ 1..) = dialogue.read(&mut block, left()) {
+            bytes.extend_from_slice(&block[..length]);
+            if bytes.len() > MOST_KEPT_BYTES {
+                return Ok(Err(format!("it printed more than {} MiB", MOST_KEPT_BYTES >> 20)));
+            }
+        }
+        interrupt::check()?;
+        let ended = Captured { status: dialogue.finish(left()), text: dialogue.complaints() };
+        Ok(if ended.succeeded() { Ok(String::from_utf8_lossy(&bytes).into_owned()) } else { Err(ended.last_words()) })
+    }
+
     fn spawn(&self, output: BorrowedFd<'_>) -> Result<Child> {
         interrupt::check()?;
         let launcher = Launcher::new(&self.environment, |_| false);
@@ -136,19 +157,6 @@ impl Helper {
             wait_readable([child.exit_watch(), interrupt::wake(), output], patience);
         }
     }
-}
-
-/// Ninja gives each compiler a process group of its own, so the group alone is not enough.
-fn stop_tree(child: &Child) {
-    let mut left = vec![child.pid()];
-    let mut living = || {
-        left.retain(|pid| !tree::reap(*pid) || *pid != child.pid() && tree::is_running(*pid));
-        let mut seen = HashSet::new();
-        left = tree::with_descendants(std::mem::take(&mut left));
-        left.retain(|pid| seen.insert(*pid));
-        left.clone()
-    };
-    stop(&mut living, &[Signal::TERM]);
 }
 
 /// Runs a short program such as git to its end. It also starts after an interrupt, for cleaning up.

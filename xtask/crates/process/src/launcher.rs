@@ -11,7 +11,7 @@ use std::sync::Mutex;
 use xtask_base::{Environment, Result, files, locked, which};
 
 use crate::foreground::run_in_foreground;
-use crate::spawn::{Child, Spawn};
+use crate::spawn::{Child, Spawn, Streams};
 
 /// Where a command starts, and how its environment differs from the launcher's.
 #[derive(Clone, Copy)]
@@ -61,6 +61,17 @@ impl<'e> Launcher<'e> {
         output: BorrowedFd<'_>,
         channel: Option<BorrowedFd<'_>>,
     ) -> Result<Child, String> {
+        self.spawn_with(words, launch, mark, Streams { input: None, output, errors: output }, channel)
+    }
+
+    pub(crate) fn spawn_with(
+        &self,
+        words: &[String],
+        launch: Launch<'_>,
+        mark: Option<&str>,
+        streams: Streams<'_>,
+        channel: Option<BorrowedFd<'_>>,
+    ) -> Result<Child, String> {
         let program = self.find_program(words.first().map_or("", String::as_str), launch)?;
         let mut own: Vec<CString> =
             launch.env.iter().map(|(name, value)| entry(name.as_bytes(), value.as_bytes())).collect();
@@ -73,7 +84,7 @@ impl<'e> Launcher<'e> {
         });
         let environment: Vec<&CStr> = inherited.map(|(_, entry)| entry).chain(&own).map(CString::as_c_str).collect();
         let spawn =
-            Spawn { program: &program, arguments: words, environment: &environment, cwd: launch.cwd, output, channel };
+            Spawn { program: &program, arguments: words, environment: &environment, cwd: launch.cwd, streams, channel };
         spawn.start().map_err(|error| explain(&error, &program, launch.cwd))
     }
 

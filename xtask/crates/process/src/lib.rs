@@ -2,6 +2,7 @@
 
 mod capture;
 mod changes;
+mod dialogue;
 mod end;
 mod foreground;
 mod helper;
@@ -19,6 +20,7 @@ pub mod tree;
 
 pub use self::capture::Echo;
 pub use self::changes::FolderWatch;
+pub use self::dialogue::Dialogue;
 pub use self::end::End;
 pub use self::foreground::shell_code;
 pub use self::helper::{Helper, end_of_output, output_of, read_output};

@@ -27,10 +27,17 @@ pub struct Spawn<'a> {
     /// `NAME=value` entries.
     pub environment: &'a [&'a CStr],
     pub cwd: &'a Path,
-    /// Becomes both stdout and stderr. Stdin reads as empty.
-    pub output: BorrowedFd<'a>,
+    pub streams: Streams<'a>,
     /// Becomes [`CHANNEL_DESCRIPTOR`].
     pub channel: Option<BorrowedFd<'a>>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Streams<'a> {
+    /// Without one, stdin reads as empty.
+    pub input: Option<BorrowedFd<'a>>,
+    pub output: BorrowedFd<'a>,
+    pub errors: BorrowedFd<'a>,
 }
 
 pub type Channel = std::os::unix::net::UnixStream;
@@ -63,12 +70,17 @@ impl Spawn<'_> {
             let prepared = [
                 libc::posix_spawn_file_actions_init(actions),
                 libc::posix_spawnattr_init(attributes),
-                libc::posix_spawn_file_actions_adddup2(actions, self.output.as_raw_fd(), 1),
-                libc::posix_spawn_file_actions_adddup2(actions, self.output.as_raw_fd(), 2),
+                libc::posix_spawn_file_actions_adddup2(actions, self.streams.output.as_raw_fd(), 1),
+                libc::posix_spawn_file_actions_adddup2(actions, self.streams.errors.as_raw_fd(), 2),
                 self.channel.map_or(0, |channel| {
                     libc::posix_spawn_file_actions_adddup2(actions, channel.as_raw_fd(), CHANNEL_DESCRIPTOR)
                 }),
-                libc::posix_spawn_file_actions_addopen(actions, 0, c"/dev/null".as_ptr(), libc::O_RDONLY, 0),
+                match self.streams.input {
+                    Some(input) => libc::posix_spawn_file_actions_adddup2(actions, input.as_raw_fd(), 0),
+                    None => {
+                        libc::posix_spawn_file_actions_addopen(actions, 0, c"/dev/null".as_ptr(), libc::O_RDONLY, 0)
+                    }
+                },
                 libc::posix_spawn_file_actions_addchdir_np(actions, cwd.as_ptr()),
                 libc::posix_spawnattr_setsigdefault(attributes, signals),
                 libc::posix_spawnattr_setflags(attributes, flags),

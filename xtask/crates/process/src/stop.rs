@@ -1,7 +1,9 @@
 //! The one way to end processes: each signal in turn, with time to obey it.
 
+use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
+use crate::spawn::Child;
 use crate::tree::{self, Pid, Signal};
 
 /// Between one signal and the next, harsher one. Make needs it to delete a half-written file.
@@ -47,6 +49,19 @@ pub fn stop(family: &mut dyn Family, warnings: &[Signal]) -> Vec<String> {
         living = family.living();
     }
     names
+}
+
+/// Ninja gives each compiler a process group of its own, so the group alone is not enough.
+pub fn stop_tree(child: &Child) {
+    let mut left = vec![child.pid()];
+    let mut living = || {
+        left.retain(|pid| !tree::reap(*pid) || *pid != child.pid() && tree::is_running(*pid));
+        let mut seen = HashSet::new();
+        left = tree::with_descendants(std::mem::take(&mut left));
+        left.retain(|pid| seen.insert(*pid));
+        left.clone()
+    };
+    stop(&mut living, &[Signal::TERM]);
 }
 
 fn send(processes: &[Pid], signal: Signal) {

@@ -2,6 +2,7 @@
 
 mod collate;
 mod options;
+mod pool;
 mod profile;
 mod release;
 
@@ -11,6 +12,7 @@ use xtask_base::{Diagnostic, Result, Span, Spanned, files};
 
 pub use self::collate::CollateProfiles;
 pub use self::options::{OptionType, OptionValue, ProjectOption};
+pub use self::pool::{Pool, Slots};
 use self::profile::Profile;
 pub use self::release::Platform;
 use self::release::Release;
@@ -95,6 +97,10 @@ pub struct Target {
     pub env: Map<Template>,
     pub launcher: Option<When<Words>>,
     pub pool: Option<Spanned<String>>,
+    /// What its backends are built for, unless that is the run's own platform.
+    pub platform: Option<Spanned<String>>,
+    /// Globs of further files for its device.
+    pub push: List<Template>,
     pub mentions: Vec<Mention>,
     /// The libraries that its conditions ask about.
     pub judged_libraries: Vec<String>,
@@ -108,13 +114,6 @@ impl Target {
     pub fn is(&self, name_or_kind: &str) -> bool {
         self.name.as_str() == name_or_kind || self.kind == name_or_kind
     }
-}
-
-#[derive(Debug)]
-pub struct Pool {
-    pub name: Spanned<String>,
-    pub slots: List<String>,
-    pub env: Option<String>,
 }
 
 pub const HARDWARE: &str = "hardware";
@@ -148,7 +147,7 @@ impl Manifest {
             backends: Named::read(&document, "backend", fields.context, read_backend)?,
             libraries: Named::read(&document, "library", fields.context, read_library)?,
             targets: Named::read(&document, "target", fields.context, read_target)?,
-            pools: Named::read(&document, "pool", fields.context, read_pool)?,
+            pools: Named::read(&document, "pool", fields.context, Pool::read)?,
             platforms: Named::read(&document, "platform", fields.context, Platform::read)?,
             profiles: Named::read(&document, "profile", fields.context, Profile::read)?,
             options: Named::read(&document, "option", fields.context, ProjectOption::read)?,
@@ -162,6 +161,9 @@ impl Manifest {
             names: names.clone(),
         };
         manifest.refuse_dependency_cycles()?;
+        for target in manifest.targets.iter() {
+            manifest.check_machine_of(target)?;
+        }
         Ok((manifest, context.warnings))
     }
 
@@ -175,6 +177,24 @@ impl Manifest {
                 built.map(|mention| mention.placeholder.name.as_str()).collect()
             }
             _ => Vec::new(),
+        }
+    }
+
+    /// A target's pool, if that reaches its devices through `connect`.
+    pub fn remote_pool(&self, target: &Target) -> Option<&Pool> {
+        self.pools.get(target.pool.as_ref()?).filter(|pool| pool.connect.is_some())
+    }
+
+    fn check_machine_of(&self, target: &Target) -> Result<()> {
+        if let Some(name) = &target.platform {
+            self.platforms.find("platform", name).map_err(|error| error.at(&name.span))?;
+        }
+        match target.push.all().next() {
+            Some(glob) if self.remote_pool(target).is_none() => {
+                let error = glob.span.error(format!("the target `{}` has no device to `push` to", target.name));
+                Err(error.help("give it a `pool` that has `connect`"))
+            }
+            _ => Ok(()),
         }
     }
 
@@ -308,6 +328,8 @@ fn read_target(name: Spanned<String>, fields: &mut Fields<'_, '_>) -> Result<Tar
         launcher: fields.optional("launcher")?,
         env: fields.or_default("env")?,
         pool: fields.optional("pool")?,
+        platform: fields.optional("platform")?,
+        push: fields.or_default("push")?,
         mentions: fields.context.take_mentions(),
         judged_libraries: std::mem::take(&mut fields.context.judged_libraries),
     };
@@ -321,13 +343,6 @@ fn read_target(name: Spanned<String>, fields: &mut Fields<'_, '_>) -> Result<Tar
     check_names("pool", &target.pool, &fields.context.names.pools)?;
     fields.context.conditions.clear();
     Ok(target)
-}
-
-fn read_pool(name: Spanned<String>, fields: &mut Fields<'_, '_>) -> Result<Pool> {
-    let (slots, env) = (fields.optional("slots")?, fields.optional("env")?);
-    fields.finish()?;
-    project_mentions(fields.context, &[])?;
-    Ok(Pool { name, slots: fields.require("slots", slots)?, env })
 }
 
 impl Read for Marks {

@@ -1,12 +1,10 @@
 //! How a backend is released, and the platforms that it can be built for.
 
-use std::path::PathBuf;
-
 use xtask_audit::version_numbers;
-use xtask_base::{Result, Spanned, files};
+use xtask_base::{Result, Spanned};
 
-use super::project_mentions;
-use crate::syntax::{ARCHITECTURES, Fields, Kind, List, Template, Words};
+use super::{Define, project_mentions};
+use crate::syntax::{ARCHITECTURES, Fields, Kind, List, Map, Mention, Template, Words};
 
 /// The keys of a `[backend]` that only `dist` reads.
 #[derive(Debug)]
@@ -46,19 +44,23 @@ impl Release {
 #[derive(Debug)]
 pub struct Platform {
     pub name: Spanned<String>,
-    pub toolchain: Option<Spanned<PathBuf>>,
+    pub toolchain: Option<Template>,
+    /// For every backend, before its own.
+    pub defines: Map<Define>,
     pub launcher: Option<Words>,
     /// What `arch(…)` is true for.
     pub arch: String,
+    /// Those of `toolchain` and `defines`, without which nothing can be built.
+    pub mentions: Vec<Mention>,
 }
 
 impl Platform {
     pub fn read(name: Spanned<String>, fields: &mut Fields<'_, '_>) -> Result<Platform> {
-        let toolchain: Option<Spanned<String>> = fields.optional("toolchain")?;
         let named = name.split('-').find(|part| ARCHITECTURES.contains(part));
         let platform = Platform {
-            toolchain: toolchain
-                .map(|path| Spanned { value: files::resolve(path.span.folder(), &path.value), span: path.span }),
+            toolchain: fields.optional("toolchain")?,
+            defines: fields.or_default("defines")?,
+            mentions: project_mentions(fields.context, &[Kind::Sdk])?,
             launcher: fields.optional("launcher")?,
             arch: fields.optional("arch")?.unwrap_or_else(|| named.unwrap_or(std::env::consts::ARCH).to_owned()),
             name,

@@ -8,7 +8,7 @@
 //! - all about a case but its target, where the question is whether some case could run.
 
 use xtask_base::{Error, Result, wildcard_matches};
-use xtask_model::{Atom, BackendScope, Case, Condition, Facts, Holds, Predicate, Target, Truth};
+use xtask_model::{Atom, BackendScope, Case, Condition, Facts, Holds, Predicate, Target, Truth, facts_for};
 
 /// What a condition is asked about.
 #[derive(Clone, Copy)]
@@ -51,20 +51,27 @@ impl<'e> Evaluator<'e> {
     }
 
     pub fn for_some_case(facts: &'e dyn Facts, target: Option<&'e Target>) -> Self {
-        let lookup = BackendScope { own: target.and_then(Target::backend_name), named: &[] };
-        Evaluator { subject: Subject::SomeCase(target), ..Evaluator::for_machine(facts, lookup) }
+        let lookup = BackendScope::new(target.and_then(Target::backend_name), &[]);
+        Evaluator { subject: Subject::SomeCase(target), ..Evaluator::for_machine(facts_for(target, facts), lookup) }
     }
 
     /// Add its marks with [`Evaluator::with_marks`].
     pub fn for_target(facts: &'e dyn Facts, target: &'e Target, backends: &'e [&'e str]) -> Self {
-        let machine = Evaluator::for_machine(facts, BackendScope { own: target.backend_name(), named: backends });
+        let machine = Evaluator::for_machine(facts, BackendScope::new(target.backend_name(), backends));
         Evaluator { subject: Subject::Target(target), if_unknown: IfUnknown::DoesNotHold, ..machine }
     }
 
     /// `backends` are those that the case names, as far as they are known yet.
     pub fn for_case(case: &'e Case<'e>, facts: &'e dyn Facts, backends: &'e [&'e str]) -> Self {
-        let machine = Evaluator::for_machine(facts, BackendScope { own: case.backend(), named: backends });
+        let facts = facts_for(case.target, facts);
+        let machine = Evaluator::for_machine(facts, BackendScope::new(case.backend(), backends));
         Evaluator { subject: Subject::Case(case), marks: &case.marks, if_unknown: IfUnknown::Holds, ..machine }
+    }
+
+    /// For the fixtures of a case that is built for another platform. They have `backends` as `facts` knows them.
+    pub fn for_fixtures(self, facts: &'e dyn Facts, backends: &'e [&'e str]) -> Self {
+        let own = self.lookup.own.filter(|own| backends.contains(own));
+        Evaluator { facts, lookup: BackendScope::new(own, backends), ..self }
     }
 
     pub fn with_marks(self, marks: &'e [&'e str]) -> Self {

@@ -10,7 +10,7 @@ pub struct ManifestScope<'s>(Evaluator<'s>);
 impl<'s> ManifestScope<'s> {
     /// A bare `%{lib.N}` or `lib(N)` is looked for in `backends`, or in all if there are none.
     pub fn new(facts: &'s dyn Facts, backends: &'s [&'s str]) -> Self {
-        ManifestScope(Evaluator::for_machine(facts, BackendScope { own: None, named: backends }))
+        ManifestScope(Evaluator::for_machine(facts, BackendScope::new(None, backends)))
     }
 }
 

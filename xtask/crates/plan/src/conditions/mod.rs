@@ -3,7 +3,9 @@
 mod evaluator;
 mod manifest_scope;
 mod marks;
+mod pool_scope;
 
 pub use self::evaluator::{Evaluator, IfUnknown, not_about_a_case};
 pub use self::manifest_scope::ManifestScope;
 pub use self::marks::{add_marks, add_once};
+pub use self::pool_scope::{pool_command, pool_text};

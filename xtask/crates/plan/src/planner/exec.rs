@@ -25,7 +25,7 @@ pub fn plan_command(
     let mut backends: Vec<&str> = manifest.backends.iter().map(|backend| backend.name.as_str()).collect();
     backends.sort_by_key(|backend| Some(*backend) != own);
     let mut marks = Vec::new();
-    let mut judge = Evaluator::for_machine(facts, BackendScope { own, named: &backends });
+    let mut judge = Evaluator::for_machine(facts, BackendScope::new(own, &backends));
     if let Some(target) = target {
         judge = Evaluator::for_target(facts, target, &backends);
         add_marks(&mut marks, &[], Some(target), manifest, judge)?;

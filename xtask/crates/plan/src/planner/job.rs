@@ -50,7 +50,14 @@ impl<'p> Planner<'p> {
         let tmp = self.folder_of(case);
         let collate = self.collate_folder(case);
         let judge = Evaluator::for_case(case, self.facts, &needs.backends);
-        let libraries = needs.libraries(self.manifest, self.facts);
+        let mut libraries = needs.libraries(self.manifest, judge.facts);
+        let mut artifacts = judge.facts.artifact_variables(judge.lookup.bare())?;
+        let mut fixture_judge = judge;
+        if let Some(native) = &needs.of_fixtures {
+            fixture_judge = judge.for_fixtures(self.facts, &native.backends);
+            libraries.extend(native.libraries(self.manifest, self.facts));
+            artifacts.extend(self.facts.artifact_variables(fixture_judge.lookup.bare())?);
+        }
         let has_libraries = self.has_libraries(&libraries);
         let scope =
             CaseScope { planner: self, case, judge, has_libraries, tmp: &tmp, collate: &collate, slots, fixtures: &[] };
@@ -58,6 +65,7 @@ impl<'p> Planner<'p> {
         let mut fixtures = Vec::new();
         let (mut originals, mut copies) = (Vec::new(), Vec::new());
         for fixture in &needs.fixtures {
+            let scope = CaseScope { judge: fixture_judge, ..scope };
             let own = tmp.with_added_extension("f").join(fixture.name.as_str());
             let job = if fixture.cache && self.settings.cache_fixtures {
                 let scope = CaseScope { fixtures: &originals, ..scope };
@@ -84,7 +92,7 @@ impl<'p> Planner<'p> {
             fixtures,
             native: native_job(&process, &scope),
             process,
-            artifacts: self.facts.artifact_variables(judge.lookup)?.into_iter().map(|(_, path)| path.into()).collect(),
+            artifacts: artifacts.into_iter().map(|(_, path)| path.into()).collect(),
             libraries,
             expectation: expectation::plan(&scope)?,
             log: self.readable_path(case).with_added_extension("log"),

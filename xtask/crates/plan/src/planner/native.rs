@@ -13,7 +13,7 @@ use super::Planner;
 use super::process::{Role, plan_process};
 use super::scope::CaseScope;
 use crate::conditions::Evaluator;
-use crate::select::{Needs, usable_slots};
+use crate::select::Needs;
 
 /// Importing a framework takes its time, however quick each test is meant to be.
 const LEAST_STARTUP_SECONDS: f64 = 30.0;
@@ -26,20 +26,22 @@ impl<'p> Planner<'p> {
         let Some(native) = case.test.recipe.native() else { return Ok(None) };
         let needs = Needs::of(case, self.manifest, self.facts)?;
         let folder = self.readable_path(case);
-        let pool = case
-            .devices(self.manifest)
-            .map(|(pool, cards)| usable_slots(pool, self.facts).map(|slots| (slots, cards)))
-            .transpose()?;
+        let pool = case.devices(self.manifest);
+        let mut slots = Vec::new();
+        if let Some((pool, cards)) = pool {
+            slots.extend(self.facts.slots(pool)?.iter().take(cards).map(String::as_str));
+        }
+        let judge = Evaluator::for_case(case, self.facts, &needs.backends);
         let fixtures: Vec<_> =
             needs.fixtures.iter().map(|fixture| (fixture.name.as_str(), folder.join(fixture.name.as_str()))).collect();
         let scope = CaseScope {
             planner: self,
             case,
-            judge: Evaluator::for_case(case, self.facts, &needs.backends),
-            has_libraries: self.has_libraries(&needs.libraries(self.manifest, self.facts)),
+            judge,
+            has_libraries: self.has_libraries(&needs.libraries(self.manifest, judge.facts)),
             tmp: &folder,
             collate: &folder,
-            slots: pool.as_ref().and_then(|(slots, cards)| slots.get(..*cards)).unwrap_or_default(),
+            slots: &slots,
             fixtures: &fixtures,
         };
         let mut process = plan_process(&case.test.recipe, Role::Test, &scope)?;
@@ -96,16 +98,16 @@ pub fn add_driver_command(native: &Native, scope: &CaseScope<'_, '_>, process: &
         seed: planner.settings.seed,
         has_timeout: case.test.recipe.timeout.is_some(),
         timeout_scale: planner.settings.timeout_scale,
-        facts: planner.facts,
+        facts: scope.judge.facts,
     };
     if setup.subjects.is_empty() {
         return Err(case.test.name.span.error("its conditions leave nothing to run"));
     }
-    for (variable, path) in planner.facts.artifact_variables(scope.judge.lookup)? {
+    for (variable, path) in setup.facts.artifact_variables(scope.judge.lookup)? {
         process.env.entry(variable).or_insert(path);
     }
     // Old suites call `cmake` by its bare name.
-    process.prepend_to("PATH", planner.facts.own_cmake_folder().as_slice(), planner.facts.environment());
+    process.prepend_to("PATH", setup.facts.own_cmake_folder().as_slice(), planner.facts.environment());
     match case.native() {
         Some(test) => native.driver.plan_test(test, &setup, process),
         None => native.driver.plan_listing(&setup, process),

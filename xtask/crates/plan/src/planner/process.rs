@@ -46,7 +46,7 @@ pub fn plan_process(recipe: &Recipe, role: Role, scope: &CaseScope<'_, '_>) -> R
     planner.add_files(&mut process)?;
     planner.add_environment(&mut process)?;
     planner.add_commands(&mut process)?;
-    let facts = scope.planner.facts;
+    let facts = scope.judge.facts;
     process.prepend_to("LD_LIBRARY_PATH", &facts.bundled_library_folders(), facts.environment());
     planner.add_launcher(&mut process)?;
     Ok(process)

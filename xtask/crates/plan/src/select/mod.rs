@@ -15,10 +15,10 @@ use xtask_base::{Error, Exit, Result, nearest, program};
 use xtask_model::{Case, Discoveries, Facts, Manifest, Origin, Share, Suites, sort_by_tier};
 
 pub use self::expand::names_target;
-pub use self::needs::Needs;
+pub use self::needs::{Build, Needs};
 use self::rules::{Collected, Rule};
 pub use self::rules::{Selection, Tiers};
-pub use self::skip::{require_named_targets, usable_slots};
+pub use self::skip::require_named_targets;
 use crate::conditions::Evaluator;
 
 pub struct Selected<'p> {
@@ -27,7 +27,7 @@ pub struct Selected<'p> {
     /// How many cases each rule left out.
     pub deselected: BTreeMap<&'static str, usize>,
     /// What has to be built for the cases that are not skipped.
-    pub backends: BTreeSet<&'p str>,
+    pub backends: BTreeSet<Build<'p>>,
     pub share: Option<Share>,
     pub of_other_shards: Vec<Case<'p>>,
 }
@@ -183,7 +183,7 @@ impl<'p> Pass<'p, '_> {
                 return Ok(Some(rule));
             }
         }
-        case.skip = skip::reason(case, &judge, &needs, manifest, selection.test_level)?;
+        case.skip = skip::reason(case, &judge, &needs, self.selector)?;
         // A skipped suite is never listed, so only its own id can show that the filters meant it.
         let is_meant = || {
             selection.filters.iter().any(|filter| {

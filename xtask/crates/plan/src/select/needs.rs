@@ -8,8 +8,15 @@ use xtask_model::{Case, Condition, Facts, Fixture, Kind, Manifest, Mention, Reci
 
 use crate::conditions::{Evaluator, add_once};
 
+/// A backend, after the platform that it is built for unless that is the run's own.
+pub type Build<'p> = (Option<&'p str>, &'p str);
+
 #[derive(Debug, Default)]
 pub struct Needs<'p> {
+    /// The target's platform, unless that is the run's own.
+    platform: Option<&'p str>,
+    /// With such a platform, what the fixtures need: they run here, and so get the run's own builds.
+    pub of_fixtures: Option<Box<Needs<'p>>>,
     pub backends: Vec<&'p str>,
     pub sdks: Vec<&'p str>,
     /// Each one comes after those that it needs.
@@ -23,13 +30,55 @@ pub struct Needs<'p> {
 impl<'p> Needs<'p> {
     pub fn of(case: &Case<'p>, manifest: &'p Manifest, facts: &dyn Facts) -> Result<Needs<'p>> {
         let judge = Evaluator::for_case(case, facts, &[]);
-        let mut needs = Needs { backends: case.backend().into_iter().collect(), ..Needs::default() };
+        let platform = case.target.and_then(|target| target.platform.as_ref()).map(|name| name.as_str());
+        let platform = platform.filter(|name| facts.for_platform(name).is_some());
+        let mut needs = Needs { platform, backends: case.backend().into_iter().collect(), ..Needs::default() };
         if let Some(target) = case.target {
             needs.add_mentions(&target.mentions, case.suite, &judge, manifest)?;
             needs.judged_libraries.extend(target.judged_libraries.iter().map(String::as_str));
         }
         needs.add_recipe(&case.test.recipe, case.suite, &judge, manifest)?;
+        if platform.is_some() && !needs.fixtures.is_empty() {
+            let native = needs.of_native_fixtures(case, &judge.for_fixtures(facts, &[]), manifest)?;
+            needs.fixtures.clone_from(&native.fixtures);
+            needs.of_fixtures = Some(Box::new(native));
+        }
         Ok(needs)
+    }
+
+    /// No more is built natively than the fixtures name, since the target's backend may build only for its platform.
+    fn of_native_fixtures(&self, case: &Case<'p>, judge: &Evaluator<'_>, manifest: &'p Manifest) -> Result<Needs<'p>> {
+        let mut native = Needs::default();
+        for fixture in &self.fixtures {
+            native.add_fixture(fixture, case.suite, judge, manifest)?;
+        }
+        let of_target = case.target.map_or(&[][..], |target| &target.mentions);
+        native.add_mentions(of_target, case.suite, judge, manifest)?;
+        if native.has_bare_artifact && native.backends.is_empty() {
+            let is_alone = self.backends.len() == 1;
+            native.backends.extend(self.backends.iter().filter(|name| is_alone || Some(**name) != case.backend()));
+        }
+        let mut mentions = native.fixtures.iter().flat_map(|fixture| &fixture.recipe.mentions).chain(of_target);
+        if let Some(own) = case.backend().filter(|_| mentions.any(|it| it.placeholder.kind == Kind::Plugin)) {
+            add_once(&mut native.backends, own);
+        }
+        Ok(native)
+    }
+
+    fn add_fixture(
+        &mut self,
+        fixture: &'p Fixture,
+        suite: &'p Suite,
+        judge: &Evaluator<'_>,
+        manifest: &'p Manifest,
+    ) -> Result<()> {
+        if !self.fixtures.iter().any(|known| known.name.value == fixture.name.value) {
+            if self.platform.is_none() {
+                self.add_recipe(&fixture.recipe, suite, judge, manifest)?;
+            }
+            self.fixtures.push(fixture);
+        }
+        Ok(())
     }
 
     fn add_recipe(
@@ -71,11 +120,7 @@ impl<'p> Needs<'p> {
                     }
                     self.has_bare_artifact |= is_bare_artifact(placeholder.kind, name, manifest);
                 }
-                Kind::Fixture if !self.fixtures.iter().any(|known| known.name.as_str() == name) => {
-                    let fixture = suite.fixtures.find("fixture", name)?;
-                    self.add_recipe(&fixture.recipe, suite, judge, manifest)?;
-                    self.fixtures.push(fixture);
-                }
+                Kind::Fixture => self.add_fixture(suite.fixtures.find("fixture", name)?, suite, judge, manifest)?,
                 _ => {}
             }
         }
@@ -84,8 +129,9 @@ impl<'p> Needs<'p> {
 
     /// Whether building for this case would build one of `backends`.
     pub fn reaches(&self, backends: &[String], manifest: &'p Manifest) -> bool {
-        let mut built = BTreeSet::new();
-        self.add_builds(None, manifest, &mut built);
+        let mut builds = BTreeSet::new();
+        self.add_builds(None, manifest, &mut builds);
+        let mut built = builds.into_iter().filter(|(platform, _)| platform.is_none()).map(|(_, name)| name).collect();
         add_dependencies(&mut built, manifest);
         backends.iter().any(|backend| built.contains(backend.as_str()))
     }
@@ -102,7 +148,8 @@ impl<'p> Needs<'p> {
     }
 
     /// Adds what has to be built for this case, and to answer the `lib(…)` of `-E` for it.
-    pub fn add_builds(&self, filter: Option<&'p Condition>, manifest: &'p Manifest, builds: &mut BTreeSet<&'p str>) {
+    pub fn add_builds(&self, filter: Option<&'p Condition>, manifest: &'p Manifest, all: &mut BTreeSet<Build<'p>>) {
+        let mut builds = Vec::new();
         let shared = filter.into_iter().chain(&manifest.marks.hardware_present).flat_map(Condition::libraries);
         let mut has_bare_artifact = self.has_bare_artifact;
         for library in self.judged_libraries.iter().copied().chain(shared) {
@@ -112,6 +159,10 @@ impl<'p> Needs<'p> {
         builds.extend(&self.backends);
         if has_bare_artifact && self.backends.is_empty() {
             builds.extend(manifest.backends.iter().map(|backend| backend.name.as_str()));
+        }
+        all.extend(builds.into_iter().map(|backend| (self.platform, backend)));
+        if let Some(native) = &self.of_fixtures {
+            native.add_builds(None, manifest, all);
         }
     }
 }

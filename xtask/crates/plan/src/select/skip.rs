@@ -3,19 +3,19 @@
 use std::collections::HashMap;
 
 use xtask_base::{Error, Result};
-use xtask_model::{BackendScope, Case, Facts, HARDWARE, Manifest, Pool, Skip, Target};
+use xtask_model::{Case, Facts, HARDWARE, Manifest, Skip, Target, facts_for};
 
+use super::Selector;
 use super::needs::Needs;
-use crate::conditions::{Evaluator, IfUnknown};
+use crate::conditions::Evaluator;
 
 pub fn reason(
     case: &Case<'_>,
     judge: &Evaluator<'_>,
     needs: &Needs<'_>,
-    manifest: &Manifest,
-    test_level: u32,
+    selector: Selector<'_>,
 ) -> Result<Option<Skip>> {
-    let test = case.test;
+    let (test, test_level) = (case.test, selector.selection.test_level);
     let choice = if test.level > test_level {
         Some(format!("level {} is above --test-level {test_level}", test.level))
     } else {
@@ -26,12 +26,17 @@ pub fn reason(
     };
     match choice {
         Some(reason) => Ok(Some(Skip { reason, is_missing: false })),
-        None => Ok(missing(case, judge, needs, manifest)?.map(|reason| Skip { reason, is_missing: true })),
+        None => Ok(missing(case, judge, needs, selector)?.map(|reason| Skip { reason, is_missing: true })),
     }
 }
 
-fn missing(case: &Case<'_>, judge: &Evaluator<'_>, needs: &Needs<'_>, manifest: &Manifest) -> Result<Option<String>> {
-    let facts = judge.facts;
+fn missing(
+    case: &Case<'_>,
+    judge: &Evaluator<'_>,
+    needs: &Needs<'_>,
+    selector: Selector<'_>,
+) -> Result<Option<String>> {
+    let (facts, manifest) = (judge.facts, selector.manifest);
     if let Some(target) = case.target
         && let Some(unmet) = judge.when(target.requires.as_ref(), false)?
     {
@@ -45,17 +50,26 @@ fn missing(case: &Case<'_>, judge: &Evaluator<'_>, needs: &Needs<'_>, manifest: 
     if let Some(unmet) = judge.when(case.test.requires.as_ref(), false)? {
         return Ok(Some(facts.explain_unmet(unmet)));
     }
-    let sdks = needs.sdks.iter().map(|sdk| facts.sdk_absence(sdk));
-    let backends = needs.backends.iter().map(|backend| facts.backend_absence(backend));
-    if let Some(absence) = sdks.chain(backends).find_map(Result::transpose) {
-        return absence.map(Some);
+    if let Some(absence) = absence_of(needs, facts)? {
+        return Ok(Some(absence));
+    }
+    if let Some(native) = &needs.of_fixtures
+        && let Some(absence) = absence_of(native, selector.facts)?
+    {
+        return Ok(Some(absence));
     }
     let Some((pool, cards)) = case.devices(manifest) else { return Ok(None) };
-    let usable = usable_slots(pool, facts)?.len();
+    let usable = selector.facts.slots(pool)?.len();
     let narrowed = pool.env.as_ref().filter(|variable| facts.environment().raw(variable).is_some());
     let narrowed = narrowed.map_or(String::new(), |variable| format!(" that {variable} allows"));
     Ok((usable < cards)
         .then(|| format!("needs {cards} slot(s) of the pool {}, which has {usable}{narrowed}", pool.name)))
+}
+
+fn absence_of(needs: &Needs<'_>, facts: &dyn Facts) -> Result<Option<String>> {
+    let sdks = needs.sdks.iter().map(|sdk| facts.sdk_absence(sdk));
+    let backends = needs.backends.iter().map(|backend| facts.backend_absence(backend));
+    sdks.chain(backends).find_map(Result::transpose).transpose()
 }
 
 /// Without its reference, a compared case would prove nothing.
@@ -83,16 +97,6 @@ pub fn for_want_of_reference(cases: &mut [Case<'_>]) -> Result<()> {
     Ok(())
 }
 
-/// A pool's slots, less the devices that the caller's environment hides.
-pub fn usable_slots<'p>(pool: &'p Pool, facts: &dyn Facts) -> Result<Vec<&'p str>> {
-    let judge = Evaluator::for_machine(facts, BackendScope::default()).if_unknown(IfUnknown::DoesNotHold);
-    let visible =
-        pool.env.as_ref().and_then(|variable| facts.environment().raw(variable)).map(|list| list.to_string_lossy());
-    let is_visible =
-        |slot: &&str| visible.as_ref().is_none_or(|list| list.split(',').any(|device| device.trim() == *slot));
-    Ok(pool.slots.active(&judge)?.into_iter().map(String::as_str).filter(is_visible).collect())
-}
-
 /// Whoever names a target wants it run. A kind needs one target that is available.
 pub fn require_named_targets(manifest: &Manifest, names: &[String], facts: &dyn Facts) -> Result<()> {
     for name in names {
@@ -113,6 +117,7 @@ pub fn require_named_targets(manifest: &Manifest, names: &[String], facts: &dyn 
 
 /// Why no case at all can run on a target.
 pub fn target_absence(target: &Target, manifest: &Manifest, facts: &dyn Facts) -> Result<Option<String>> {
+    let facts = facts_for(Some(target), facts);
     for condition in target.requires.iter().chain(manifest.marks.hardware_present.iter().filter(|_| target.hardware)) {
         if Evaluator::for_some_case(facts, Some(target)).truth(condition)? == Some(false) {
             return Ok(Some(format!("{}: {}", target.name, facts.explain_unmet(condition))));

@@ -28,7 +28,7 @@ fn a_library_that_is_not_built_yet_gets_its_backend_built_and_decides_afterwards
     let mut world = World::new("[backend.ops]\nsource = '.'\n[backend.other]\nsource = '.'", suite);
     world.facts.answers.insert("ops:fast", None);
     assert_eq!(world.names(), ["t"]);
-    assert_eq!(world.select().unwrap().backends, BTreeSet::from(["ops"]));
+    assert_eq!(world.select().unwrap().backends, BTreeSet::from([(None, "ops")]));
     world.facts.answers.insert("ops:fast", Some(false));
     assert_eq!(world.names(), ["t (requires lib(ops:fast))"]);
 }

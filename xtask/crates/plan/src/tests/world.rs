@@ -53,6 +53,10 @@ pub struct MadeUp {
 }
 
 impl Facts for MadeUp {
+    fn slots(&self, _: &xtask_model::Pool) -> Result<&[String]> {
+        Ok(&[])
+    }
+
     fn environment(&self) -> &Environment {
         &self.environment
     }

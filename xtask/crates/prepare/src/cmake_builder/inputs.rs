@@ -28,6 +28,8 @@ const VARIABLES: &str = "CFLAGS CXXFLAGS CPPFLAGS ASMFLAGS FFLAGS CUDAFLAGS CUDA
 
 pub struct CmakeBuild<'m> {
     pub name: &'m str,
+    /// The name with its platform, since one run may build for several.
+    pub label: String,
     pub project: &'m Project,
     pub environment: &'m Environment,
     pub progress: &'m dyn Progress,

@@ -86,6 +86,10 @@ impl CmakeBuilder<'_, '_> {
         }
         Ok(CmakeBuild {
             name: &job.backend.name,
+            label: match &job.variant.platform {
+                Some(platform) => format!("{} for {platform}", job.backend.name),
+                None => job.backend.name.value.clone(),
+            },
             project: self.host.project,
             environment: self.host.environment,
             progress: self.host.progress,

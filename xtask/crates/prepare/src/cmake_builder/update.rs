@@ -41,7 +41,7 @@ impl CmakeBuild<'_> {
         {
             self.progress.status("Discarding", &format!("the build tree of {}: {reason}", self.name));
         }
-        self.progress.status("Building", self.name);
+        self.progress.status("Building", &self.label);
         log.clear()?;
         if work != Work::Build && !self.configure(&work, &mut state, &log)? {
             if let Some(too_old) = self.cmake_shortfall()? {
@@ -66,7 +66,7 @@ impl CmakeBuild<'_> {
         let earlier_output = log.length()?;
         let succeeded = self.announce_if_slow(log, || self.run_builder(state, jobs, start, log))?;
         if !succeeded || self.has_new_products(state, start) {
-            self.progress.status("Building", self.name);
+            self.progress.status("Building", &self.label);
             log.drop_start(earlier_output)?;
             return self.conclude(state, succeeded, start, log);
         }

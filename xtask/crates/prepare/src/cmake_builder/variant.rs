@@ -35,7 +35,7 @@ pub fn name_for_define<'n>(name: &'n str, earlier: &[String]) -> &'n str {
 pub fn variant_defines(job: &BuildJob<'_>, project: &Project) -> Result<Vec<String>> {
     let (variant, backend) = (job.variant, job.backend);
     let mut defines = Vec::new();
-    if let Some(toolchain) = job.platform.and_then(|platform| platform.toolchain.as_ref()) {
+    if let Some(toolchain) = &job.toolchain {
         toolchain.metadata().cannot("read", toolchain).map_err(|error| error.at(&toolchain.span))?;
         defines.push(format!("CMAKE_TOOLCHAIN_FILE={}", toolchain.display()));
     }

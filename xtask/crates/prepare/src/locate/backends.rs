@@ -91,8 +91,7 @@ impl<'p> BackendGraph<'_, 'p> {
         let mut verdict = Availability::Available;
         let mut judge = |condition: &Option<Condition>| -> Result<Truth> {
             let Some(condition) = condition else { return Ok(Some(true)) };
-            let truth = Evaluator::for_machine(self.facts, BackendScope { own: None, named: &dependencies })
-                .truth(condition)?;
+            let truth = Evaluator::for_machine(self.facts, BackendScope::new(None, &dependencies)).truth(condition)?;
             if truth.is_none() {
                 verdict = Availability::Undecided;
             }
@@ -107,7 +106,7 @@ impl<'p> BackendGraph<'_, 'p> {
                 needed.push(item.value.as_str());
             }
         }
-        for mention in &backend.mentions {
+        for mention in backend.mentions.iter().chain(self.host.platform().iter().flat_map(|it| &it.mentions)) {
             let (kind, mentioned) = (mention.placeholder.kind, mention.placeholder.name.as_str());
             if judge(&mention.when)? != Some(true) {
                 continue;

@@ -10,17 +10,18 @@ mod outcomes;
 mod probe;
 mod python;
 mod sdk;
+mod slots;
 mod tools;
 mod venv;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::env::consts::{ARCH, FAMILY, OS};
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use xtask_base::{Environment, Error, Result, Span, which};
 use xtask_model::{
-    Artifact, ArtifactKind, Atom, BackendScope, BuildStatus, Condition, Facts, Kind, OptionValue, Placeholder,
+    Artifact, ArtifactKind, Atom, BackendScope, BuildStatus, Condition, Facts, Kind, OptionValue, Placeholder, Pool,
     Predicate, Truth,
 };
 use xtask_plan::not_about_a_case;
@@ -37,6 +38,7 @@ use self::python::Packages;
 pub use self::python::{ask_python, named_python, python_on_path};
 use self::sdk::{Interpreter, KnownSdks, SdkLocator};
 pub use self::sdk::{Presence, interpreter_variable, not_found, remedy};
+use self::slots::Cards;
 pub use self::tools::{
     COMPLETE, Generator, INSTALL_BY_HAND, PINNED_CMAKE, TooOld, Tools, WHEELS, is_complete, wheels_folder,
 };
@@ -50,7 +52,7 @@ pub struct Locator<'p> {
     pub(crate) outcomes: Outcomes<'p>,
     pub(crate) packages: Packages,
     programs: Memo<bool>,
-    probes: Memo<bool>,
+    probes: Arc<Memo<bool>>,
     files: Memo<Span>,
     sdks: KnownSdks,
     libraries: Memo<Lookup>,
@@ -58,6 +60,10 @@ pub struct Locator<'p> {
     availability: Memo<Availability>,
     emulator_scripts: Memo<PathBuf>,
     tools: OnceLock<Tools>,
+    slots: HashMap<&'p str, OnceLock<Result<Vec<String>>>>,
+    cards: OnceLock<Cards>,
+    /// One for each other platform that a target names.
+    others: Vec<(&'p str, Locator<'p>)>,
 }
 
 /// What `lib(…)` comes to.
@@ -69,12 +75,35 @@ pub enum LibraryAnswer {
 
 impl<'p> Locator<'p> {
     pub fn new(host: Host<'p>) -> Self {
+        let mut locator = Locator::for_one_platform(host, Arc::new(Memo::new("the probe")));
+        for platform in locator.host.manifest().targets.iter().filter_map(|target| target.platform.as_ref()) {
+            if locator.host.settings.variant.platform.as_ref() != Some(platform) && locator.other(platform).is_none() {
+                let other = Locator::for_one_platform(locator.host.for_platform(platform), locator.probes.clone());
+                locator.others.push((platform, other));
+            }
+        }
+        locator
+    }
+
+    fn other(&self, platform: &str) -> Option<&Locator<'p>> {
+        self.others.iter().find(|(name, _)| *name == platform).map(|(_, other)| other)
+    }
+
+    /// The one that knows the builds for a target's `platform`.
+    pub fn on(&self, platform: Option<&str>) -> &Locator<'p> {
+        platform.and_then(|platform| self.other(platform)).unwrap_or(self)
+    }
+
+    fn for_one_platform(host: Host<'p>, probes: Arc<Memo<bool>>) -> Self {
         Locator {
+            slots: host.manifest().pools.iter().map(|pool| (pool.name.as_str(), OnceLock::new())).collect(),
+            cards: OnceLock::new(),
+            others: Vec::new(),
             outcomes: Outcomes::new(host.manifest()),
             host,
             packages: Packages::new(),
             programs: Memo::new("the program"),
-            probes: Memo::new("the probe"),
+            probes,
             files: Memo::new("the file"),
             sdks: KnownSdks::new(),
             libraries: Memo::new("the library"),
@@ -122,9 +151,9 @@ impl<'p> Locator<'p> {
     }
 
     /// For a program of another platform, that is a script which starts it.
-    fn usable_path(&self, artifact: &Artifact) -> Result<PathBuf> {
+    fn usable_path(&self, artifact: &Artifact, lookup: BackendScope<'_>) -> Result<PathBuf> {
         match artifact.kind {
-            ArtifactKind::Executable => self.emulator().runnable(&artifact.path),
+            ArtifactKind::Executable if !lookup.is_bare => self.emulator().runnable(&artifact.path),
             _ => Ok(artifact.path.clone()),
         }
     }
@@ -195,7 +224,7 @@ impl<'p> Locator<'p> {
                 Lookup::Absent(error) => Err(error),
                 Lookup::Unbuilt(backend) => Err(unbuilt(name, &backend)),
             },
-            (Kind::Lib | Kind::Exe, None) => self.usable_path(self.built().find(*kind, name, lookup)?),
+            (Kind::Lib | Kind::Exe, None) => self.usable_path(self.built().find(*kind, name, lookup)?, lookup),
             _ => Err(Error::usage(format!("`{}` has no value outside a case", Placeholder::new(*kind, name)))),
         }
     }
@@ -296,7 +325,7 @@ impl Facts for Locator<'_> {
         let mut variables = Vec::new();
         for artifact in backends.flat_map(|backend| self.outcomes.artifacts(backend)) {
             let variable = Placeholder::new(artifact.kind.placeholder(), &artifact.name).variable();
-            variables.push((variable, self.usable_path(artifact)?.display().to_string()));
+            variables.push((variable, self.usable_path(artifact, lookup)?.display().to_string()));
         }
         Ok(variables)
     }
@@ -327,6 +356,23 @@ impl Facts for Locator<'_> {
     fn own_cmake_folder(&self) -> Option<PathBuf> {
         let tools = self.tools.get().filter(|tools| tools.cmake_is_ours)?;
         tools.cmake.parent().map(Path::to_owned)
+    }
+
+    fn for_platform(&self, platform: &str) -> Option<&dyn Facts> {
+        self.other(platform).map(|other| other as &dyn Facts)
+    }
+
+    fn emulator_words(&self) -> Result<Vec<String>> {
+        self.emulator().words()
+    }
+
+    fn slots(&self, pool: &Pool) -> Result<&[String]> {
+        let find = || slots::usable(pool, &self.host, self, &|| self.cards.get_or_init(|| Cards::find(&self.host)));
+        self.slots[pool.name.as_str()].get_or_init(find).as_deref().map_err(Error::clone)
+    }
+
+    fn device_identity(&self, pool: &Pool, slot: &str) -> Option<String> {
+        slots::identity(pool, slot, self.host.environment, &|| self.cards.get_or_init(|| Cards::find(&self.host)))
     }
 
     fn file(&self, path: &Path) -> Result<Span> {

@@ -1,11 +1,12 @@
 //! Device slots, held through file locks: every run on the machine sees them, and a killed holder's are freed.
 
 use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use xtask_base::files::{self, Lock};
-use xtask_base::{Environment, IoContext, Result};
-use xtask_model::Pool;
+use xtask_base::{IoContext, Result};
+use xtask_model::{Facts, Pool};
+use xtask_plan::pool_command;
 
 /// Not `TMPDIR`: that differs between users and jobs, which is just who must meet here.
 const DEFAULT_LOCK_DIR: &str = "/tmp/xtask-device-locks";
@@ -28,22 +29,18 @@ pub struct Held<'p> {
 }
 
 impl<'p> Devices<'p> {
-    pub fn new(pool: &Pool, usable: Vec<&'p str>, environment: &Environment) -> Devices<'p> {
-        let folder = environment.get_path("XTASK_LOCK_DIR").unwrap_or_else(|| Path::new(DEFAULT_LOCK_DIR).to_owned());
-        // The variable says what the devices are, whatever each project calls its pool.
-        let family = pool.env.as_deref().unwrap_or(&pool.name);
+    pub fn new(pool: &Pool, facts: &'p dyn Facts) -> Result<Devices<'p>> {
+        let folder = facts.environment().get_path("XTASK_LOCK_DIR").unwrap_or_else(|| DEFAULT_LOCK_DIR.into());
         let mut shares: HashMap<&str, usize> = HashMap::new();
         let mut slots: Vec<(usize, Slot<'p>)> = Vec::new();
-        for device in usable {
+        for device in facts.slots(pool)? {
             let share = *shares.entry(device).and_modify(|count| *count += 1).or_default();
-            slots.push((
-                share,
-                Slot { device, lock: folder.join(files::safe_name(&format!("{family},{device},{share}"))) },
-            ));
+            let lock = folder.join(files::safe_name(&format!("{},{share}", lock_name(pool, device, facts)?)));
+            slots.push((share, Slot { device, lock }));
         }
         // Every device gets a case before any gets a second.
         slots.sort_by_key(|(share, _)| *share);
-        Devices { slots: slots.into_iter().map(|(_, slot)| slot).collect(), distinct: shares.len() }
+        Ok(Devices { slots: slots.into_iter().map(|(_, slot)| slot).collect(), distinct: shares.len() })
     }
 
     /// Takes all `cards` slots or none, so nobody waits while holding one, and there is no deadlock.
@@ -58,9 +55,26 @@ impl<'p> Devices<'p> {
             held.devices.push(slot.device);
             held.locks.push(lock);
             if held.devices.len() == cards {
+                // Ascend's runtime wants them so.
+                held.devices.sort_by_key(|device| device.parse::<u64>().ok());
                 return Ok(Some(held));
             }
         }
         Ok(None)
     }
+}
+
+/// The same for one device, whatever each project calls its pool.
+fn lock_name(pool: &Pool, device: &str, facts: &dyn Facts) -> Result<String> {
+    if let Some(identity) = facts.device_identity(pool, device) {
+        return Ok(identity);
+    }
+    Ok(match &pool.connect {
+        // A number means something only together with the command.
+        Some(connect) if device.parse::<u64>().is_ok() => {
+            format!("{},{device}", pool_command(connect, device, facts)?.join(" "))
+        }
+        Some(_) => format!("connect,{device}"),
+        None => format!("{},{device}", pool.env.as_deref().unwrap_or(&pool.name)),
+    })
 }

@@ -16,7 +16,7 @@ use std::time::Duration;
 use xtask_base::{Progress, Result, workers};
 use xtask_check::Status;
 use xtask_model::{Case, Event, Executor, History, Origin, Results, Task};
-use xtask_plan::{Planner, Selected, plan_tasks, usable_slots};
+use xtask_plan::{Planner, Selected, plan_tasks};
 
 use self::devices::Devices;
 use self::pool::WorkerPool;
@@ -85,8 +85,9 @@ impl<'r, 'p> Local<'r, 'p> {
     fn scheduler(&self) -> Result<Scheduler<'_, 'p>> {
         let facts = self.planner.facts;
         let mut pools = HashMap::new();
-        for pool in self.planner.manifest.pools.iter() {
-            pools.insert(pool.name.as_str(), Devices::new(pool, usable_slots(pool, facts)?, facts.environment()));
+        // Finding a pool's slots may take a program that this machine lacks.
+        for name in BTreeSet::from_iter(self.tasks.iter().filter_map(|task| Some(task.devices?.0))) {
+            pools.insert(name, Devices::new(self.planner.manifest.pools.find("pool", name)?, facts)?);
         }
         Ok(Scheduler::new(&self.tasks, pools, self.settings.jobs))
     }
