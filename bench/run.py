@@ -21,6 +21,7 @@ TOPICS = [
     "tensors",
     "logs",
     "drivers",
+    "lit_suites",
     "changed",
     "startup",
 ]

@@ -82,23 +82,25 @@ impl<'p> Pipeline<'p> {
         Planner { manifest: &self.project.manifest, facts: &self.locator, selection, settings, run_dir, work }
     }
 
-    /// Lists the tests of the existing suites that the selection may reach, building only what that takes.
+    /// Lists the rows, and the tests of existing suites, that the selection may reach, building only what that takes.
     pub fn list_suites(&mut self) -> Result<()> {
-        if self.suites.suites.iter().flat_map(|suite| &suite.tests).all(|test| test.recipe.native().is_none()) {
+        if self.suites.suites.iter().flat_map(|suite| &suite.tests).all(|test| !test.needs_listing()) {
             return Ok(());
         }
         loop {
             let unbuilt = self.build_for_listing()?;
             self.listings.discoveries.extend(unbuilt);
             let planner = self.planner(self.project.work.path(Area::Listings));
-            let mut jobs = Vec::new();
+            let (mut jobs, mut rows_jobs) = (Vec::new(), Vec::new());
             for case in self.select()?.cases.iter().filter(|case| is_pending(case)) {
                 jobs.extend(planner.listing(case)?);
+                rows_jobs.extend(planner.rows_job(case)?);
             }
-            if jobs.is_empty() {
+            if jobs.is_empty() && rows_jobs.is_empty() {
                 return Ok(());
             }
             self.project.work.create()?;
+            self.listings.discover_rows(&rows_jobs, &self.project.manifest.names)?;
             self.listings.discover(&jobs)?;
         }
     }
@@ -108,6 +110,9 @@ impl<'p> Pipeline<'p> {
         let manifest = &self.project.manifest;
         let mut suites = Vec::new();
         for case in self.select()?.cases.iter().filter(|case| is_pending(case)) {
+            if case.awaited_rows().is_some_and(|rows| !rows.needs_builds()) {
+                continue;
+            }
             let mut backends = BTreeSet::new();
             Needs::of(case, manifest, &self.locator)?.add_builds(None, manifest, &mut backends);
             suites.push((case.id.to_string(), backends));

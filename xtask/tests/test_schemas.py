@@ -94,6 +94,7 @@ def test_doc_example_validates(text):
         ("suite", "[[test]]\n[defaults]"),
         ("suite", "[[test]]\n[fixture.a]\nrun = 'true'\ninputs = '*.npy'"),
         ("suite", "[[test]]\n[[test.case]]\nmatch = '*'"),
+        ("suite", "[[test]]\n[test.rows_from]\nglob = '*'"),
         ("suite", "[[test]]\n[test.compare]"),
         ("suite", "[[test]]\n[test.expect]"),
         ("suite", "[[test]]\n[test.expect.check]\nfile = 'a'"),

@@ -1,11 +1,13 @@
 //! `init`: writes a first manifest and suite for what the repository has.
 
+use std::path::Path;
+
 use xtask_base::{Diagnostic, Exit, Result, shell_line};
 use xtask_model::{Facts, Project};
 use xtask_report::console;
 
 use crate::flags::BuildArgs;
-use crate::init::{self, PYTEST_SDK, Survey};
+use crate::init::{self, LIT_SDK, PYTEST_SDK, Survey};
 use crate::invocation::Invocation;
 
 /// Write a manifest and a suite for the CMake projects and tests in this folder
@@ -31,7 +33,7 @@ pub fn run(_: &Args, invocation: &Invocation) -> Result<Exit> {
     }
     if !survey.has_tests() {
         let warning =
-            Diagnostic::warning("no CTest or pytest tests were found, so the suite has only a skipped example");
+            Diagnostic::warning("no CTest, pytest or lit tests were found, so the suite has only a skipped example");
         console::report(&warning.help(format!("make it a real test in {}", written[1].display())));
     }
     let next: Vec<String> = next_commands(&survey, invocation).iter().map(|it| command_line(it, invocation)).collect();
@@ -54,22 +56,30 @@ fn describe(survey: &Survey) {
     for path in survey.pytest.iter().flat_map(|group| &group.paths) {
         console::status("Found", format!("{}: pytest tests", path.display()));
     }
-}
-
-fn next_commands(survey: &Survey, invocation: &Invocation) -> &'static [&'static [&'static str]] {
-    match survey.has_tests() {
-        true if !survey.pytest.is_empty() && !has_pytest(invocation) => &[&["setup", PYTEST_SDK], &["test"]],
-        true => &[&["test"]],
-        false if survey.projects.is_empty() => &[&["doctor"]],
-        false => &[&["build"]],
+    for suite in &survey.lit {
+        let folder = if suite.folder == Path::new("") { Path::new(".") } else { &suite.folder };
+        console::status("Found", format!("{}: lit tests", folder.display()));
     }
 }
 
+fn next_commands(survey: &Survey, invocation: &Invocation) -> Vec<Vec<&'static str>> {
+    if !survey.has_tests() {
+        return vec![vec![if survey.projects.is_empty() { "doctor" } else { "build" }]];
+    }
+    let mut setup = vec!["setup"];
+    for (sdk, is_used) in [(PYTEST_SDK, !survey.pytest.is_empty()), (LIT_SDK, !survey.lit.is_empty())] {
+        if is_used && !has_sdk(sdk, invocation) {
+            setup.push(sdk);
+        }
+    }
+    if setup.len() > 1 { vec![setup, vec!["test"]] } else { vec![vec!["test"]] }
+}
+
 /// Asks as a run of the new project would.
-fn has_pytest(invocation: &Invocation) -> bool {
+fn has_sdk(sdk: &str, invocation: &Invocation) -> bool {
     let Ok(Some(project)) = Project::find(&invocation.environment) else { return false };
     let locator = BuildArgs::default().locator(&project, invocation);
-    matches!(locator.and_then(|locator| locator.sdk_absence(PYTEST_SDK)), Ok(None))
+    matches!(locator.and_then(|locator| locator.sdk_absence(sdk)), Ok(None))
 }
 
 fn command_line(arguments: &[&str], invocation: &Invocation) -> String {

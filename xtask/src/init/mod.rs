@@ -16,6 +16,9 @@ pub use self::survey::Survey;
 /// The SDK whose interpreter runs the pytest folders.
 pub const PYTEST_SDK: &str = "pytest";
 
+/// The same for lit's suites.
+pub const LIT_SDK: &str = "lit";
+
 fn is_taken(path: &Path) -> bool {
     path.symlink_metadata().is_ok()
 }

@@ -1,14 +1,15 @@
-//! Walks a repository for its own CMake projects and pytest folders.
+//! Walks a repository for its own CMake projects, pytest folders and lit suites.
 
 use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
 use xtask_base::files::{self, Walk};
 use xtask_base::{Diagnostic, env_name};
+use xtask_drivers::lit;
 use xtask_drivers::pytest::{self, PytestConfig, TestFile};
 
-use super::PYTEST_SDK;
 use super::cmake::CmakeFile;
+use super::{LIT_SDK, PYTEST_SDK};
 
 const FOREIGN_FOLDERS: [&str; 9] =
     ["third_party", "third-party", "thirdparty", "3rdparty", "vendor", "vendored", "extern", "external", "_deps"];
@@ -20,6 +21,7 @@ const LISTS: &str = "CMakeLists.txt";
 pub struct Survey {
     pub projects: Vec<CmakeProject>,
     pub pytest: Vec<PytestGroup>,
+    pub lit: Vec<LitSuite>,
     /// What could not be looked at.
     pub warnings: Vec<Diagnostic>,
 }
@@ -36,6 +38,11 @@ pub struct CmakeProject {
 pub struct PytestGroup {
     pub name: String,
     pub paths: Vec<PathBuf>,
+}
+
+pub struct LitSuite {
+    pub name: String,
+    pub folder: PathBuf,
 }
 
 impl CmakeProject {
@@ -70,6 +77,7 @@ impl Survey {
         }
         // `uses` takes the names of backends and of SDKs alike.
         let mut taken = HashSet::from([env_name(PYTEST_SDK)]);
+        taken.extend((!survey.lit.is_empty()).then(|| env_name(LIT_SDK)));
         for project in &mut survey.projects {
             project.name = free_name(&project.name, &mut taken);
         }
@@ -77,11 +85,22 @@ impl Survey {
             let label = if folder == Path::new("") { "root".into() } else { folder.to_string_lossy() };
             survey.pytest.push(PytestGroup { name: free_name(&format!("pytest_{label}"), &mut taken), paths });
         }
+        survey.name_lit_suites(&mut taken);
         survey
     }
 
+    /// lit finds the suites inside another by itself.
+    fn name_lit_suites(&mut self, taken: &mut HashSet<String>) {
+        self.lit.sort_by(|one, other| one.folder.cmp(&other.folder));
+        self.lit.dedup_by(|inner, outer| inner.folder.starts_with(&outer.folder));
+        for LitSuite { name, folder } in &mut self.lit {
+            let label = if folder == Path::new("") { "root".into() } else { folder.to_string_lossy() };
+            *name = free_name(&format!("lit_{label}"), taken);
+        }
+    }
+
     pub fn has_tests(&self) -> bool {
-        !self.pytest.is_empty() || self.projects.iter().any(CmakeProject::uses_ctest)
+        !self.pytest.is_empty() || !self.lit.is_empty() || self.projects.iter().any(CmakeProject::uses_ctest)
     }
 
     fn read_config(&mut self, folder: &Path) -> Option<PytestConfig> {
@@ -97,6 +116,10 @@ impl Survey {
         if path.ends_with(LISTS) || extension == "cmake" {
             if let Some(text) = self.read_text(file, path) {
                 self.read_cmake(root, path, &CmakeFile::parse(&text));
+            }
+        } else if lit::SUITE_FILES.iter().any(|name| path.ends_with(name)) {
+            if self.read_text(file, path).is_some() {
+                self.lit.push(LitSuite { name: String::new(), folder: path.parent().unwrap_or(path).to_owned() });
             }
         } else if extension == "py"
             && let Some(config) = configs.iter().rfind(|config| file.starts_with(&config.folder))

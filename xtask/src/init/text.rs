@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use super::PYTEST_SDK;
-use super::survey::{CmakeProject, PytestGroup, Survey};
+use super::survey::{CmakeProject, LitSuite, PytestGroup, Survey};
+use super::{LIT_SDK, PYTEST_SDK};
 
 const MANIFEST_HEAD: &str = "\
 # What this repository builds, and where its tests can run. The tests are in tests/**/*.test.toml.
@@ -24,6 +24,11 @@ const SDK_HEAD: &str = "
 # from `pip`, else python3. Add what the tests import to `pip`, such as \"-r\", \"requirements.txt\".
 ";
 
+const LIT_SDK_HEAD: &str = "
+# The Python that runs lit: $XTASK_PYTHON_LIT, else the venv that `xtask setup` makes from `pip`,
+# else python3. Its programs are on the tests' PATH. lit needs psutil for its own timeouts.
+";
+
 const SUITE_HEAD: &str = "\
 # `xtask list` shows these tests' cases, and `xtask test` runs them. Paths start at this folder.
 ";
@@ -34,7 +39,7 @@ const COMMAND_HEAD: &str = "
 
 /// A suite needs a test, and a pass that proves nothing would mislead.
 const EXAMPLE_IS_OFF: &str = "\
-# No CTest or pytest tests were found. Name a program of yours above, then delete this line:
+# No CTest, pytest or lit tests were found. Name a program of yours above, then delete this line:
 skip_if = true
 ";
 
@@ -51,6 +56,9 @@ pub fn manifest(survey: &Survey) -> String {
     text.extend(survey.projects.iter().map(backend));
     if !survey.pytest.is_empty() {
         text += &format!("{SDK_HEAD}[sdk.{PYTEST_SDK}]\npython = \"pytest\"\npip = [\"pytest\"]\n");
+    }
+    if !survey.lit.is_empty() {
+        text += &format!("{LIT_SDK_HEAD}[sdk.{LIT_SDK}]\npython = \"lit\"\npip = [\"lit\", \"psutil\"]\n");
     }
     let backend = survey.projects.first().map_or("my_backend", |project| &project.name);
     text + &format!(
@@ -75,6 +83,7 @@ pub fn suite(survey: &Survey) -> String {
         text += &format!("\n# Each CTest test is a case.\n[[test]]\nname = \"ctest_{name}\"\nctest = \"{name}\"\n");
     }
     text.extend(survey.pytest.iter().map(|group| pytest(group, survey)));
+    text.extend(survey.lit.iter().map(|suite| lit(suite, survey)));
     let program = if survey.projects.is_empty() { "./my_program" } else { "%{exe.MY_CMAKE_TARGET}" };
     let example = format!("[[test]]\nname = \"example\"\nrun = \"{program} --version\"\nexpect.contains = [\"1.0\"]\n");
     if survey.has_tests() {
@@ -95,6 +104,19 @@ fn pytest(group: &PytestGroup, survey: &Survey) -> String {
     if !survey.projects.is_empty() {
         let backends = list(survey.projects.iter().map(|project| project.name.clone()));
         text += &format!("uses = {backends} # built first; see $XTASK_LIB_<NAME> and $XTASK_EXE_<NAME>\n");
+    }
+    text
+}
+
+fn lit(suite: &LitSuite, survey: &Survey) -> String {
+    let mut text = format!(
+        "\n# Each lit test is a case.\n[[test]]\nname = \"{}\"\nlit = {}\npython = \"%{{python.{LIT_SDK}}}\"\n",
+        suite.name,
+        quoted(&from_suite(&suite.folder))
+    );
+    if !survey.projects.is_empty() {
+        let backends = list(survey.projects.iter().map(|project| project.name.clone()));
+        text += &format!("uses = {backends} # built first; their programs are on PATH\n");
     }
     text
 }

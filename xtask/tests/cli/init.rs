@@ -56,7 +56,7 @@ fn awkward_and_repeated_names_stay_text() {
 #[test]
 fn without_tests_none_is_made_up() {
     let sandbox = Sandbox::empty();
-    run(&sandbox, "init").exits(0).says("no CTest or pytest tests were found");
+    run(&sandbox, "init").exits(0).says("no CTest, pytest or lit tests were found");
     run(&sandbox, "test --json").exits(0).has(&["tests/main::example skipped"]);
 
     let sandbox = Sandbox::empty();

@@ -76,7 +76,8 @@ impl Sandbox {
         let mut command = Command::new(words[0]);
         command.args(&words[1..]).args(shlex::split(line).unwrap()).current_dir(&self.root).stdin(Stdio::null());
         for (name, _) in std::env::vars_os() {
-            let ours = ["XTASK_", "TOSA_", "PYTEST_", "PYTHONDONTWRITEBYTECODE", "GITHUB_", "CLICOLOR", "NO_COLOR"];
+            let ours =
+                ["XTASK_", "TOSA_", "PYTEST_", "LIT_", "PYTHONDONTWRITEBYTECODE", "GITHUB_", "CLICOLOR", "NO_COLOR"];
             if ours.iter().any(|prefix| name.to_string_lossy().starts_with(prefix)) {
                 command.env_remove(name);
             }

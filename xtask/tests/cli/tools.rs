@@ -70,6 +70,18 @@ pub fn python_with_pytest_forked() -> &'static str {
     PYTHON.get_or_init(|| venv("pytest-forked", "'pytest==8.4.2', 'pytest-forked==1.7.5'"))
 }
 
+/// An interpreter that has lit, and psutil for lit's own timeouts.
+pub fn python_with_lit() -> &'static str {
+    static PYTHON: OnceLock<String> = OnceLock::new();
+    PYTHON.get_or_init(|| venv("lit", "'lit==23.1.8', 'psutil==7.2.2'"))
+}
+
+/// The same with the lit that many projects pin, whose insides differ.
+pub fn python_with_old_lit() -> &'static str {
+    static PYTHON: OnceLock<String> = OnceLock::new();
+    PYTHON.get_or_init(|| venv("old-lit", "'lit==18.1.8', 'psutil==7.2.2'"))
+}
+
 /// The interpreter of a venv that `setup` makes once.
 fn venv(name: &str, packages: &str) -> String {
     let work = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);

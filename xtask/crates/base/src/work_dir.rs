@@ -21,6 +21,7 @@ pub enum Area {
     History,
     Launchers,
     Listings,
+    Lit,
     Passes,
     PassesLock,
     Pytest,
@@ -44,7 +45,7 @@ enum Removal {
     RunByRun,
 }
 
-const AREAS: [(Area, &str, Removal); 20] = [
+const AREAS: [(Area, &str, Removal); 21] = [
     (Area::Backends, "backends", Removal::Always),
     (Area::Cargo, "cargo", Removal::Always),
     (Area::Clock, CLOCK_NAME, Removal::Always),
@@ -54,6 +55,7 @@ const AREAS: [(Area, &str, Removal); 20] = [
     (Area::History, "history.json", Removal::Always),
     (Area::Launchers, "launchers", Removal::Always),
     (Area::Listings, "listings", Removal::Always),
+    (Area::Lit, "lit", Removal::Always),
     (Area::Passes, "passes.json", Removal::Always),
     (Area::PassesLock, "passes.lock", Removal::Always),
     (Area::Pytest, "pytest", Removal::Always),

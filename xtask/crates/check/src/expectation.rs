@@ -76,7 +76,7 @@ pub struct Expectation {
 impl Expectation {
     pub fn judge(&self, end: &CaseEnd, log: &Path) -> Result<Verdict> {
         let verdict = match end {
-            CaseEnd::Reported(Status::Passed | Status::Failed, _) => self.judge_exit(end, 0, log)?,
+            CaseEnd::Reported(Status::Passed | Status::Flaky | Status::Failed, _) => self.judge_exit(end, 0, log)?,
             CaseEnd::Reported(status, reason) => Verdict::new(*status, reason),
             CaseEnd::Process(process) => match process {
                 End::Exited(code) | End::StepFailed { code, .. } => self.judge_exit(end, *code, log)?,
@@ -154,8 +154,8 @@ impl Expectation {
         findings
             .extend(written.iter().flat_map(|(path, check)| about_file(path, check.judge_snapshot(path, is_sound))));
         Ok(match end {
-            CaseEnd::Reported(_, remark) if findings.is_empty() && !remark.is_empty() => {
-                Verdict::new(Status::Passed, remark)
+            CaseEnd::Reported(status, remark) if findings.is_empty() && !remark.is_empty() => {
+                Verdict::new(*status, remark)
             }
             _ => Verdict::from_findings(findings),
         })
@@ -169,7 +169,7 @@ impl Expectation {
 
 impl ExpectedFailure {
     fn judge(&self, mut verdict: Verdict, log: &Path) -> Result<Verdict> {
-        if verdict.status == Status::Passed {
+        if matches!(verdict.status, Status::Passed | Status::Flaky) {
             return Ok(Verdict::new(Status::Xpassed, format!("it passed, but was expected to fail ({})", self.why)));
         }
         if !self.statuses.contains(&verdict.status) {

@@ -1,10 +1,13 @@
 //! A driver for each runner whose suites can be used as they are.
 
 mod cargo;
+mod conversation;
 mod ctest;
 mod gtest;
 mod invocation;
+pub mod lit;
 pub mod pytest;
+mod python;
 mod startup;
 
 pub use self::cargo::{CARGO, DESCRIBE_COMMAND, describe_test_binary};

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use xtask_base::{Fingerprint, Key};
+use xtask_base::{Fingerprint, Key, Span};
 use xtask_check::Expectation;
 
 use crate::driver::{Driver, NativeTest, Server};
@@ -94,6 +94,27 @@ pub struct ListingServer {
     pub template: Process,
     /// The files and folders whose tests may run side by side.
     pub parallel_paths: Vec<PathBuf>,
+}
+
+/// How to find the rows of a test with `rows_from`, on one target.
+pub struct RowsJob {
+    pub id: String,
+    pub source: RowsSource,
+    /// Where the glob or the command is written.
+    pub span: Span,
+    /// The test's `params`, which no row may have too.
+    pub params: Vec<String>,
+    /// The job's files lie beside this path, with extensions.
+    pub folder: PathBuf,
+}
+
+pub enum RowsSource {
+    /// `folder` is the glob's fixed part.
+    Glob {
+        folder: PathBuf,
+        pattern: String,
+    },
+    Command(Box<Process>),
 }
 
 /// What the scheduler hands to a worker.

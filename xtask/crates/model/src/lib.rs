@@ -12,6 +12,7 @@ mod manifest;
 mod process;
 mod project;
 mod results;
+mod row;
 mod suite;
 mod syntax;
 
@@ -25,7 +26,9 @@ pub use self::driver::{
 };
 pub use self::executor::{Event, Executor, Finished, Outcome};
 pub use self::facts::{BackendScope, Facts, facts_for};
-pub use self::job::{FixtureJob, Job, ListingJob, ListingServer, NativeJob, SessionJob, Task, report_path};
+pub use self::job::{
+    FixtureJob, Job, ListingJob, ListingServer, NativeJob, RowsJob, RowsSource, SessionJob, Task, report_path,
+};
 pub use self::manifest::{
     Backend, CollateProfiles, EXTENDED, FULL_ONLY, HARDWARE, Library, Manifest, OptionType, OptionValue, Platform,
     Pool, ProjectOption, Sdk, Slots, Target,
@@ -39,7 +42,8 @@ pub use self::results::{
 pub use self::suite::{
     AbnormalEnd, Action, CheckFileKeys, Compare, Fixture, Margin, Native, Overlay, Recipe, Row, Suite, Test, TextRules,
 };
+pub use self::suite::{RowsFrom, rows_of_output, rows_of_paths};
 pub use self::syntax::{
-    Atom, Condition, Entry, Fields, Holds, Kind, List, Map, Mention, NameSet, Needle, Node, Part, PatternTemplate,
-    Placeholder, Predicate, Template, Truth, Values, When, Words,
+    Atom, Condition, Entry, Fields, Holds, Kind, List, Map, Mention, NameSet, Names, Needle, Node, Part,
+    PatternTemplate, Placeholder, Predicate, Template, Truth, Values, When, Words,
 };

@@ -45,6 +45,11 @@ impl<'p> CaseId<'p> {
         CaseId { native, ..self.clone() }.written()
     }
 
+    /// The case that stands for all rows of its test on its target.
+    pub fn for_all_rows(&self) -> Self {
+        CaseId { labels: None, native: None, ..self.clone() }.written()
+    }
+
     pub fn as_str(&self) -> &str {
         &self.text
     }

@@ -9,7 +9,7 @@ use xtask_base::Error;
 pub use self::id::CaseId;
 use crate::driver::{Breakage, Isolation, NativeTest};
 use crate::manifest::{EXTENDED, HARDWARE, Manifest, Pool, Target};
-use crate::suite::{Row, Suite, Test};
+use crate::suite::{Row, RowsFrom, Suite, Test};
 
 #[derive(Clone, Debug)]
 pub struct Case<'p> {
@@ -29,9 +29,9 @@ pub struct Case<'p> {
 pub enum Origin<'p> {
     /// A `run`, `steps` or `script` test.
     Own,
-    /// It stands for a suite whose tests have not been listed.
+    /// It stands for a suite whose tests have not been listed, or for the rows of `rows_from`.
     Unlisted,
-    /// It stands for a suite whose tests could not be listed.
+    /// It stands for a suite whose tests could not be listed, or for such rows.
     Broken(&'p Breakage),
     /// `suite` is the id of the case that stood for its suite.
     Native { suite: &'p str, test: &'p NativeTest },
@@ -99,6 +99,11 @@ impl<'p> Case<'p> {
         matches!(self.origin, Origin::Unlisted | Origin::Broken(_))
     }
 
+    /// For a case that stands for its test's rows: where they come from.
+    pub fn awaited_rows(&self) -> Option<&'p RowsFrom> {
+        self.test.rows_from.as_ref().filter(|_| self.row.is_none())
+    }
+
     /// For a case that stands for a suite which could not be built.
     pub fn failed_build(&self) -> Option<&'p Error> {
         if let Origin::Broken(breakage) = self.origin { breakage.failed_build.as_ref() } else { None }
@@ -110,7 +115,12 @@ impl<'p> Case<'p> {
 
     /// The cases that run whenever this one does, whatever the filters say.
     pub fn companions(&self) -> Vec<String> {
-        self.siblings_and_reference(self.native().into_iter().flat_map(|test| &test.schedule.brings))
+        let mut ids = self.siblings_and_reference(self.native().into_iter().flat_map(|test| &test.schedule.brings));
+        if self.test.rows_from.is_some() {
+            // The reference's rows may not have been found yet.
+            ids.extend(self.reference_id().map(|id| id.for_all_rows().into()));
+        }
+        ids
     }
 
     /// The cases that have to finish first, if they run.

@@ -6,6 +6,9 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use xtask_base::Error;
 
+use crate::row::Row;
+use crate::syntax::List;
+
 #[derive(Debug, Default, Deserialize)]
 pub struct Listing {
     pub tests: Vec<NativeTest>,
@@ -67,6 +70,8 @@ pub struct Schedule {
 #[derive(Debug)]
 pub enum Discovery {
     Tests(Vec<NativeTest>),
+    /// Those of a test with `rows_from`, on one target.
+    Rows(List<Row>),
     Broken(Breakage),
 }
 
@@ -74,6 +79,7 @@ impl Discovery {
     pub fn has_breakage(&self) -> bool {
         match self {
             Discovery::Tests(tests) => tests.iter().any(|test| test.breakage.is_some()),
+            Discovery::Rows(_) => false,
             Discovery::Broken(_) => true,
         }
     }

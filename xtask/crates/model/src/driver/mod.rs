@@ -13,7 +13,7 @@ use xtask_process::End;
 
 pub use self::listing::{Breakage, Discoveries, Discovery, Listing, NativeTest, Schedule};
 pub use self::server::{Answer, Isolation, Server, Session, TestRequest};
-use crate::facts::Facts;
+use crate::facts::{BackendScope, Facts};
 use crate::manifest::Sdk;
 use crate::process::Process;
 use crate::syntax::{Fields, Node, Values};
@@ -94,6 +94,10 @@ pub struct Setup<'s> {
     pub args: Vec<String>,
     /// The SDKs that the test uses.
     pub sdks: Vec<&'s Sdk>,
+    /// The backends that it uses.
+    pub backends: BackendScope<'s>,
+    /// The case's `%{tmp}`, which exists only if its process names it.
+    pub tmp: &'s Path,
     /// For filling in the driver's own keys.
     pub values: &'s dyn Values,
     /// The suite's folder, or its staged mirror.

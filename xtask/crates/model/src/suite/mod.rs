@@ -7,6 +7,7 @@ mod native;
 mod overlay;
 mod params;
 mod recipe;
+mod rows_from;
 mod test;
 
 use std::path::{Path, PathBuf};
@@ -18,12 +19,13 @@ pub use self::compare::{Compare, Margin};
 pub use self::expect::{CheckFileKeys, TextRules};
 pub use self::native::Native;
 pub use self::overlay::Overlay;
-pub use self::params::Row;
 pub use self::recipe::Recipe;
+pub use self::rows_from::{RowsFrom, rows_of_output, rows_of_paths};
 use self::test::read_test;
 pub use self::test::{AbnormalEnd, Test};
 use crate::driver::Drivers;
 use crate::manifest::check_version;
+pub use crate::row::Row;
 use crate::syntax::{
     Condition, Context, Fields, NameSet, Named, Names, Node, Predicate, Value, Words, check_known, refuse_cycles,
 };
@@ -85,7 +87,7 @@ impl Suite {
         let tests =
             tests.iter().map(|test| read_test(with_defaults(test, defaults, drivers)?.as_ref(), context, drivers));
         let tests: Vec<Test> = tests.collect::<Result<_>>()?;
-        let is_complete = tests.iter().all(|test| test.recipe.native().is_none());
+        let is_complete = tests.iter().all(Test::has_known_params);
         let params = is_complete.then(|| tests.iter().flat_map(Test::param_names).map(str::to_owned).collect());
         let fixture_names = fixtures.iter().map(|fixture| fixture.name.value.clone()).collect();
         let mut suite = Suite {

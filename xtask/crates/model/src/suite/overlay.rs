@@ -1,4 +1,4 @@
-//! `[[test.case]]`: keys for some of the tests of a suite that exists already.
+//! `[[test.case]]`: keys for some of the tests of a suite that exists already, or for some rows of `rows_from`.
 
 use std::collections::HashMap;
 use std::sync::Mutex;
@@ -34,7 +34,7 @@ impl Overlays {
     const DECISIVE_KEYS: [&str; 8] =
         ["select", "skip_if", "requires", "marks", "level", "pool", "cards", "exclude_targets"];
     /// What decides which tests there are.
-    const FIXED_KEYS: [&str; 4] = ["name", "params", "rows", "case"];
+    const FIXED_KEYS: [&str; 5] = ["name", "params", "rows", "rows_from", "case"];
 
     pub fn read(test: &Node, tables: &Node, context: &mut Context<'_>, drivers: Drivers) -> Result<Overlays> {
         let read = |table: &Node| {

@@ -10,6 +10,7 @@ use super::expect::Expect;
 use super::overlay::Overlays;
 use super::params::{Params, Rows};
 use super::recipe::Recipe;
+use super::rows_from::RowsFrom;
 use crate::driver::Drivers;
 use crate::syntax::{Condition, Context, Fields, List, Node, PatternTemplate, Predicate, Read, check_names, choose};
 
@@ -24,6 +25,7 @@ pub struct Test {
     pub known_failing_targets: List<Spanned<String>>,
     pub params: Params,
     pub rows: Rows,
+    pub rows_from: Option<RowsFrom>,
     pub marks: List<String>,
     pub level: u32,
     pub pool: Option<Spanned<String>>,
@@ -93,7 +95,18 @@ impl Test {
 
     pub fn param_names(&self) -> impl Iterator<Item = &str> {
         let joint = self.rows.0.all().flat_map(|row| &row.values).map(|(name, _)| name.as_str());
-        self.params.0.iter().map(|param| param.name.as_str()).chain(joint)
+        let found = matches!(self.rows_from, Some(RowsFrom::Glob(_))).then_some(RowsFrom::PATH);
+        self.params.0.iter().map(|param| param.name.as_str()).chain(joint).chain(found)
+    }
+
+    /// Whether [`Test::param_names`] has them all before anything has run.
+    pub fn has_known_params(&self) -> bool {
+        self.recipe.native().is_none() && !matches!(self.rows_from, Some(RowsFrom::Run(_)))
+    }
+
+    /// Whether something has to be listed before its cases are known.
+    pub fn needs_listing(&self) -> bool {
+        self.recipe.native().is_some() || self.rows_from.is_some()
     }
 }
 
@@ -101,8 +114,8 @@ pub fn read_test(node: &Node, context: &mut Context<'_>, drivers: Drivers) -> Re
     let Some(tables) = node.get("case") else { return read_keys(node, context, drivers) };
     let overlays = Overlays::read(node, tables, context, drivers)?;
     let test = read_keys(&overlays.common(), context, drivers)?;
-    if test.recipe.native().is_none() {
-        let keys: Vec<&str> = drivers.iter().map(|driver| driver.key).collect();
+    if !test.needs_listing() {
+        let keys: Vec<&str> = drivers.iter().map(|driver| driver.key).chain(["rows_from"]).collect();
         let error = tables.span.error(format!("[[test.case]] is for {}", quoted_list(&keys)));
         return Err(error.help("use `rows`, or conditional values"));
     }
@@ -123,6 +136,7 @@ fn read_keys(node: &Node, context: &mut Context<'_>, drivers: Drivers) -> Result
         known_failing_targets: fields.or_default("known_failing_targets")?,
         params: fields.or_default("params")?,
         rows: fields.or_default("rows")?,
+        rows_from: fields.optional("rows_from")?,
         marks: fields.or_default("marks")?,
         level: fields.bounded("level", 0..=3)?.unwrap_or(0),
         pool: fields.optional("pool")?,
@@ -147,6 +161,9 @@ fn read_keys(node: &Node, context: &mut Context<'_>, drivers: Drivers) -> Result
     }
     if let Some(targets) = node.get("targets").filter(|targets| targets.items().is_empty()) {
         return Err(targets.span.error("there are no targets, so the test would never run"));
+    }
+    if let Some(rows_from) = node.get("rows_from").filter(|_| !test.rows.0.is_empty()) {
+        return Err(rows_from.span.error("`rows` and `rows_from` exclude each other").help("keep one of them"));
     }
     let exit_rule = ["exit", "skip_exit"].iter().find_map(|key| node.get("expect")?.get(key));
     if let Some(rule) = exit_rule.filter(|_| test.recipe.native().is_some()) {

@@ -8,6 +8,7 @@ mod native;
 mod order;
 mod possible_paths;
 mod process;
+mod rows;
 mod scope;
 mod stage;
 mod target;

@@ -23,7 +23,7 @@ const BUILD_SECONDS: f64 = 4.0 * 3600.0;
 impl<'p> Planner<'p> {
     /// `case` stands for the suite. Its fixtures are not set up, and it holds no device.
     pub fn listing(&self, case: &Case<'p>) -> Result<Option<ListingJob>> {
-        let Some(native) = case.test.recipe.native() else { return Ok(None) };
+        let Some(native) = case.test.recipe.native().filter(|_| case.awaited_rows().is_none()) else { return Ok(None) };
         let needs = Needs::of(case, self.manifest, self.facts)?;
         let folder = self.readable_path(case);
         let pool = case.devices(self.manifest);
@@ -74,7 +74,7 @@ fn listing_server(native: &Native, process: &Process, scope: &CaseScope<'_, '_>)
     Ok((template == as_listed).then_some(ListingServer { template, parallel_paths }))
 }
 
-fn startup_timeout(scope: &CaseScope<'_, '_>) -> Duration {
+pub(super) fn startup_timeout(scope: &CaseScope<'_, '_>) -> Duration {
     let own = scope.case.test.recipe.timeout;
     let seconds = own.map_or(USUAL_STARTUP_SECONDS, |timeout| timeout.as_secs_f64().max(LEAST_STARTUP_SECONDS));
     scaled_timeout(seconds, scope.planner.settings.timeout_scale)
@@ -91,6 +91,8 @@ pub fn add_driver_command(native: &Native, scope: &CaseScope<'_, '_>, process: &
             None => planner.settings.args.clone(),
         },
         sdks: scope.sdks_used_by(&case.test.recipe)?,
+        backends: scope.judge.lookup,
+        tmp: scope.tmp,
         values: scope,
         folder: &folder,
         report: &report_path(scope.tmp),

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use xtask_base::{Error, Result, Span, files};
+use xtask_base::{Error, Result, Span, env_name, files};
 use xtask_model::{Case, Kind, Placeholder, Recipe, Sdk, Target, Values, Words};
 
 use super::Planner;
@@ -75,7 +75,14 @@ impl Values for CaseScope<'_, '_> {
                 target_value(self.target(placeholder)?, placeholder, &self.judge, self)?
             }
             Kind::Launcher => self.launcher()?.join(" "),
-            Kind::Param => case.param(name).ok_or_else(|| unset("this case has no such parameter"))?.to_owned(),
+            Kind::Param => {
+                // A script spells it in capitals, which only the case can undo if its parameters were listed.
+                let as_variable = || case.params.iter().find(|(own, _)| env_name(own) == name).map(|(_, value)| *value);
+                case.param(name)
+                    .or_else(as_variable)
+                    .ok_or_else(|| unset("this case has no such parameter"))?
+                    .to_owned()
+            }
             Kind::Fixture => text(
                 &self.fixtures.iter().find(|(known, _)| *known == name).ok_or_else(|| unset("it is not set up"))?.1,
             ),

@@ -1,7 +1,7 @@
-//! The cases of a suite that exists already: one for each test that it listed, with its `[[test.case]]` keys.
+//! The cases that had to be listed, with their `[[test.case]]` keys: an existing suite's tests, and `rows_from`'s rows.
 
 use xtask_base::{Error, Result};
-use xtask_model::{Case, Discovery, NativeTest, Origin, Overlay, Suite, Target, Test};
+use xtask_model::{Case, Discovery, Origin, Overlay, Suite, Target, Test};
 
 use super::Selector;
 use super::expand::{self, complete, is_on_its_target};
@@ -15,11 +15,19 @@ pub fn each_case<'p>(
 ) -> Result<()> {
     let overlays = test.overlays.as_ref().map_or(&[][..], |overlays| &overlays.items);
     let mut is_used = vec![false; overlays.len()];
-    let (mut is_complete, mut listed) = (true, &[][..]);
-    expand::each_case(selector.manifest, suite, test, selector.facts, &mut |whole| {
+    let (mut is_complete, mut listed) = (true, Vec::new());
+    expand::each_case(selector, suite, test, &mut |whole| {
+        if whole.stands_for_suite() {
+            is_complete = false;
+            return visit(whole);
+        }
+        if test.recipe.native().is_none() {
+            listed.push(own_id(&whole));
+            return cases_of(selector, &whole, Origin::Own, &mut is_used, visit);
+        }
         let origin = match selector.discoveries.get_key_value(whole.id.as_str()) {
             Some((id, Discovery::Tests(tests))) => {
-                listed = tests;
+                listed = tests.iter().map(|native| native.id.as_str()).collect();
                 for native in tests {
                     if let Some(breakage) = &native.breakage {
                         is_complete = false;
@@ -32,13 +40,13 @@ pub fn each_case<'p>(
                 return Ok(());
             }
             Some((_, Discovery::Broken(breakage))) => Origin::Broken(breakage),
-            None => Origin::Unlisted,
+            Some((_, Discovery::Rows(_))) | None => Origin::Unlisted,
         };
         is_complete = false;
         visit(Case { origin, ..whole })
     })?;
     match overlays.iter().zip(is_used).find(|(_, is_used)| is_complete && !listed.is_empty() && !is_used) {
-        Some((overlay, _)) => Err(matches_nothing(overlay, listed)),
+        Some((overlay, _)) => Err(matches_nothing(overlay, &listed)),
         None => Ok(()),
     }
 }
@@ -60,7 +68,7 @@ fn cases_of<'p>(
     let mut test_on = |target: Option<&'p Target>| {
         let plain = case_for(variant(&[])?, target)?;
         let judge = Evaluator::for_case(&plain, facts, &[]);
-        let id = plain.native().map_or("", |native| &native.id);
+        let id = own_id(&plain);
         let mut chosen = Vec::new();
         for (index, overlay) in overlays.items.iter().enumerate() {
             if overlay.pattern.as_ref().is_none_or(|pattern| pattern.matches(id)) {
@@ -85,10 +93,15 @@ fn cases_of<'p>(
     Ok(())
 }
 
-fn matches_nothing(overlay: &Overlay, listed: &[NativeTest]) -> Error {
+/// What `match` is a glob on.
+fn own_id<'p>(case: &Case<'p>) -> &'p str {
+    case.native().map(|native| native.id.as_str()).or_else(|| case.row?.id.as_deref()).unwrap_or_default()
+}
+
+fn matches_nothing(overlay: &Overlay, listed: &[&str]) -> Error {
     let span = overlay.pattern.as_ref().map_or(&overlay.span, |pattern| &pattern.span);
     let wanted = overlay.pattern.as_ref().map_or("", |pattern| pattern.as_str().trim_matches('*'));
-    let example = listed.iter().find(|test| test.id.contains(wanted)).or(listed.first()).map_or("", |test| &test.id);
+    let example = listed.iter().find(|id| id.contains(wanted)).or(listed.first()).unwrap_or(&"");
     span.error("this [[test.case]] matches none of the collected tests")
         .help(format!("`match` is a glob on a whole id, such as `{example}`"))
 }

@@ -1,8 +1,9 @@
 //! Cases = tests × targets × params × rows.
 
-use xtask_base::{Result, Spanned};
-use xtask_model::{Case, CaseId, Facts, List, Manifest, Origin, Row, Suite, Suites, Target, Test};
+use xtask_base::{Error, Result, Spanned};
+use xtask_model::{Case, CaseId, Discovery, Facts, List, Manifest, Origin, Row, Suite, Suites, Target, Test};
 
+use super::Selector;
 use crate::conditions::{Evaluator, add_marks, add_once};
 
 const MOST_CASES: u64 = 2_000_000;
@@ -18,23 +19,25 @@ pub fn refuse_too_many(manifest: &Manifest, suites: &Suites) -> Result<()> {
             test.params.0.iter().map(|param| param.values.0.len()).chain([targets, test.rows.0.0.len().max(1)]);
         total = total.saturating_add(factors.fold(1, |product: u64, factor| product.saturating_mul(factor as u64)));
         if total > MOST_CASES {
-            let error = test
-                .name
-                .span
-                .error(format!("with `{}` there are more cases than the limit of {MOST_CASES}", test.name));
-            return Err(error.help("`params` multiply; use `rows` for the combinations that matter"));
+            return Err(too_many(test));
         }
     }
     Ok(())
 }
 
+fn too_many(test: &Test) -> Error {
+    let message = format!("with `{}` there are more cases than the limit of {MOST_CASES}", test.name);
+    test.name.span.error(message).help("`params` multiply; use `rows` for the combinations that matter")
+}
+
 pub fn each_case<'p>(
-    manifest: &'p Manifest,
+    selector: Selector<'p>,
     suite: &'p Suite,
     test: &'p Test,
-    facts: &dyn Facts,
     visit: &mut dyn FnMut(Case<'p>) -> Result<()>,
 ) -> Result<()> {
+    let Selector { manifest, facts, discoveries, .. } = selector;
+    let mut total = 0_u64;
     let targets: Vec<Option<&Target>> =
         if test.takes_target { manifest.targets.iter().map(Some).collect() } else { vec![None] };
     for target in targets {
@@ -53,13 +56,34 @@ pub fn each_case<'p>(
         if !is_on_its_target(&bare, facts)? {
             continue;
         }
+        let mut rows = &test.rows.0;
+        if test.rows_from.is_some() {
+            let whole = complete(Case { origin: Origin::Unlisted, ..bare.clone() }, None, manifest, facts)?;
+            match discoveries.get(whole.id.as_str()) {
+                Some(Discovery::Rows(found)) => rows = found,
+                Some(Discovery::Broken(breakage)) => {
+                    visit(Case { origin: Origin::Broken(breakage), ..whole })?;
+                    continue;
+                }
+                _ => {
+                    visit(whole)?;
+                    continue;
+                }
+            }
+        }
         let axes = test
             .params
             .0
             .iter()
             .map(|param| Ok((param.name.as_str(), param.values.active(&judge)?)))
             .collect::<Result<Vec<_>>>()?;
-        for mut combination in 0..axes.iter().map(|(_, values)| values.len()).product() {
+        let combinations: usize = axes.iter().map(|(_, values)| values.len()).product();
+        // Rows that were found could not be counted up front.
+        total += combinations as u64 * rows.0.len() as u64;
+        if total > MOST_CASES {
+            return Err(too_many(test));
+        }
+        for mut combination in 0..combinations {
             let mut case = bare.clone();
             // The last parameter changes fastest.
             for (name, values) in axes.iter().rev() {
@@ -67,11 +91,11 @@ pub fn each_case<'p>(
                 combination /= values.len();
             }
             case.params.reverse();
-            if test.rows.0.is_empty() {
+            if rows.is_empty() {
                 visit(complete(case, None, manifest, facts)?)?;
                 continue;
             }
-            for row in test.rows.0.active(&Evaluator::for_case(&case, facts, &[]))? {
+            for row in rows.active(&Evaluator::for_case(&case, facts, &[]))? {
                 visit(complete(case.clone(), Some(row), manifest, facts)?)?;
             }
         }

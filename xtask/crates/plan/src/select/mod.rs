@@ -105,9 +105,10 @@ impl<'p> Selector<'p> {
         for (suite, test) in
             self.suites.suites.iter().flat_map(|suite| suite.tests.iter().map(move |test| (suite, test)))
         {
-            match test.recipe.native() {
-                Some(_) => collected::each_case(self, suite, test, &mut |case| pass.consider(case))?,
-                None => expand::each_case(self.manifest, suite, test, self.facts, &mut |case| pass.consider(case))?,
+            if test.needs_listing() {
+                collected::each_case(self, suite, test, &mut |case| pass.consider(case))?;
+            } else {
+                expand::each_case(self, suite, test, &mut |case| pass.consider(case))?;
             }
         }
         selection.check_marks(self.manifest, self.suites, pass.collected)?;
@@ -130,7 +131,7 @@ impl<'p> Pass<'p, '_> {
             return Err(error.help("give each test, parameter value and row a name of its own"));
         }
         self.collected.is_incomplete |= case.stands_for_suite();
-        if case.native().is_some() {
+        if case.test.needs_listing() {
             self.collected.marks.extend(&case.marks);
             self.collected.params.extend(case.params.iter().map(|(name, _)| name));
         }

@@ -128,6 +128,7 @@ impl Selection {
         }
 
         let has_failed = |failed: &HashSet<String>| match case.origin {
+            _ if case.test.rows_from.is_some() && failed.contains(case.id.for_all_rows().as_str()) => true,
             Origin::Own => failed.contains(case.id.as_str()),
             Origin::Native { suite, test } => {
                 // Its suite or its file may have failed as a whole.

@@ -82,7 +82,9 @@ pub fn for_want_of_reference(cases: &mut [Case<'_>]) -> Result<()> {
     for case in cases.iter_mut().filter(|case| case.skip.is_none()) {
         let (Some(id), Some(compare)) = (case.reference_id(), &case.test.compare) else { continue };
         // An existing suite that is skipped, or broken, on that target is there as a whole.
-        let skip = skips.get(id.as_str()).or_else(|| skips.get(id.with_native(None).as_str())).ok_or_else(|| {
+        let whole = || skips.get(id.with_native(None).as_str());
+        let all_rows = || case.test.rows_from.as_ref().and_then(|_| skips.get(id.for_all_rows().as_str()));
+        let skip = skips.get(id.as_str()).or_else(whole).or_else(all_rows).ok_or_else(|| {
             compare
                 .against
                 .span

@@ -1,5 +1,6 @@
 //! Lists the tests of existing suites, side by side, and remembers a listing for as long as its inputs stay the same.
 
+mod rows;
 mod standby;
 
 use std::collections::HashSet;

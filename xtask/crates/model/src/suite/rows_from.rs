@@ -1,0 +1,121 @@
+//! `rows_from`: rows that are known only once files have been looked for, or a command has run.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use xtask_base::{Diagnostic, Result, Span};
+
+use crate::row::{ParamValue, Row};
+use crate::syntax::{Context, Fields, Kind, List, Names, Node, Read, Template, Value, When, Words};
+
+#[derive(Clone, Debug)]
+pub enum RowsFrom {
+    Glob(Template),
+    Run(Words),
+}
+
+impl Read for RowsFrom {
+    fn read(node: &Node, context: &mut Context<'_>) -> Result<Self> {
+        const FORMS: &str = "write { glob = \"models/*.onnx\" } or { run = \"COMMAND\" }";
+        let first_mention = context.mentions.len();
+        let mut fields = Fields::of(node, context).map_err(|error| error.help(FORMS))?;
+        let (glob, run): (_, Option<Words>) = (fields.optional("glob")?, fields.optional("run")?);
+        fields.finish()?;
+        if let Some(early) = context.mentions[first_mention..].iter().find(|it| RowsFrom::lacks(it.placeholder.kind)) {
+            let error = early.span.error(format!("`{}` has no value before the rows are known", early.placeholder));
+            return Err(error.help("rows are found once for each target, before any case or fixture runs"));
+        }
+        match (glob, run) {
+            (Some(glob), None) => Ok(RowsFrom::Glob(glob)),
+            (None, Some(run)) if run.words.is_empty() => Err(run.span.error("`run` has nothing to run")),
+            (None, Some(run)) => Ok(RowsFrom::Run(run)),
+            _ => Err(node.span.error("`rows_from` takes either `glob` or `run`").help(FORMS)),
+        }
+    }
+}
+
+impl RowsFrom {
+    pub const PATH: &str = "path";
+    pub const LINE: &str = "line";
+
+    /// Whether only a case has a value for such a placeholder.
+    pub fn lacks(kind: Kind) -> bool {
+        matches!(kind, Kind::Param | Kind::Tmp | Kind::Collate | Kind::Fixture | Kind::Slot)
+    }
+
+    pub fn span(&self) -> &Span {
+        match self {
+            RowsFrom::Glob(glob) => &glob.span,
+            RowsFrom::Run(command) => &command.span,
+        }
+    }
+
+    /// A command may print what the backends have built, through its words or its environment.
+    pub fn needs_builds(&self) -> bool {
+        let RowsFrom::Glob(glob) = self else { return true };
+        glob.placeholders().any(|it| matches!(it.kind, Kind::Build | Kind::Lib | Kind::Exe | Kind::Plugin | Kind::Var))
+    }
+}
+
+fn row_with(id: String, name: &str, value: &str, span: Span) -> When<Row> {
+    let values = vec![(name.to_owned(), ParamValue(value.to_owned()))];
+    When::always(Row { id: Some(id), values, marks: List::default(), select: None, problem_level: None, span })
+}
+
+/// A row for each of `paths`, which a glob at `span` found below `folder`.
+pub fn rows_of_paths(paths: &[PathBuf], folder: &Path, span: &Span) -> Result<List<Row>> {
+    let (mut rows, mut owners) = (Vec::new(), HashMap::new());
+    for path in paths {
+        let Some(text) = path.to_str() else {
+            return Err(span.error(format!("the name of {} is not UTF-8", path.display())).help("rename it"));
+        };
+        let id = path.strip_prefix(folder).unwrap_or(path).with_extension("").display().to_string();
+        if let Some(other) = owners.insert(id.clone(), text) {
+            let error = span.error(format!("{other} and {text} would both be the row `{id}`"));
+            return Err(error.help("match one extension in each test"));
+        }
+        rows.push(row_with(id, RowsFrom::PATH, text, span.clone()));
+    }
+    Ok(List(rows))
+}
+
+/// The rows in what a command printed. Each has an id.
+pub fn rows_of_output(output: &Span, names: &Names, warnings: &mut Vec<Diagnostic>) -> Result<List<Row>> {
+    let after_bracket = output.text().trim_start().strip_prefix('[');
+    // A line such as `[conv] 3x3` is no JSON.
+    let is_json = after_bracket.is_some_and(|rest| rest.trim_start().starts_with(['{', '"', ']']));
+    let rows = if is_json { json_rows(output, names, warnings)? } else { line_rows(output) };
+    let mut seen = std::collections::HashSet::new();
+    for When { value: row, .. } in rows.0.iter().filter(|row| row.condition.is_none()) {
+        if !seen.insert(&row.id) {
+            let error = row.span.error(format!("the row `{}` is printed twice", row.id.as_deref().unwrap_or_default()));
+            return Err(error.help("have the command print each once"));
+        }
+    }
+    Ok(rows)
+}
+
+fn json_rows(output: &Span, names: &Names, warnings: &mut Vec<Diagnostic>) -> Result<List<Row>> {
+    let mut context = Context::new(names);
+    let array = Node { value: Value::Array(Node::from_json_array(output)?), span: output.clone() };
+    let mut rows = List::<Row>::read(&array, &mut context)?;
+    warnings.append(&mut context.warnings);
+    for When { value: row, .. } in rows.0.iter_mut().filter(|row| row.value.id.is_none()) {
+        let labels: Vec<String> = row.values.iter().map(|(name, value)| format!("{name}:{}", value.0)).collect();
+        row.id = Some(labels.join(","));
+    }
+    Ok(rows)
+}
+
+fn line_rows(output: &Span) -> List<Row> {
+    let (mut rows, mut start) = (Vec::new(), 0);
+    for whole in output.text().split_inclusive('\n') {
+        let line = whole.trim();
+        if !line.is_empty() {
+            let span = output.slice(start..start + whole.trim_end().len());
+            rows.push(row_with(line.to_owned(), RowsFrom::LINE, line, span));
+        }
+        start += whole.len();
+    }
+    List(rows)
+}
