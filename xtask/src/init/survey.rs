@@ -38,6 +38,7 @@ pub struct CmakeProject {
 pub struct PytestGroup {
     pub name: String,
     pub paths: Vec<PathBuf>,
+    pub uses_xdist: bool,
 }
 
 pub struct LitSuite {
@@ -83,7 +84,9 @@ impl Survey {
         }
         for (folder, paths) in pytest::groups(&test_files, &foreign) {
             let label = if folder == Path::new("") { "root".into() } else { folder.to_string_lossy() };
-            survey.pytest.push(PytestGroup { name: free_name(&format!("pytest_{label}"), &mut taken), paths });
+            let name = free_name(&format!("pytest_{label}"), &mut taken);
+            let config = configs.iter().rfind(|config| root.join(&paths[0]).starts_with(&config.folder));
+            survey.pytest.push(PytestGroup { name, paths, uses_xdist: config.is_some_and(|config| config.uses_xdist) });
         }
         survey.name_lit_suites(&mut taken);
         survey

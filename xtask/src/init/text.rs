@@ -55,7 +55,9 @@ pub fn manifest(survey: &Survey) -> String {
     text += if survey.projects.is_empty() { BACKEND_EXAMPLE } else { BACKEND_HEAD };
     text.extend(survey.projects.iter().map(backend));
     if !survey.pytest.is_empty() {
-        text += &format!("{SDK_HEAD}[sdk.{PYTEST_SDK}]\npython = \"pytest\"\npip = [\"pytest\"]\n");
+        // Without the plugin, pytest refuses the flags in `addopts`.
+        let xdist = if survey.pytest.iter().any(|group| group.uses_xdist) { ", \"pytest-xdist\"" } else { "" };
+        text += &format!("{SDK_HEAD}[sdk.{PYTEST_SDK}]\npython = \"pytest\"\npip = [\"pytest\"{xdist}]\n");
     }
     if !survey.lit.is_empty() {
         text += &format!("{LIT_SDK_HEAD}[sdk.{LIT_SDK}]\npython = \"lit\"\npip = [\"lit\", \"psutil\"]\n");
@@ -101,6 +103,9 @@ fn pytest(group: &PytestGroup, survey: &Survey) -> String {
          python = \"%{{python.{PYTEST_SDK}}}\"\ncwd = \"%{{root}}\"\n",
         group.name
     );
+    if group.uses_xdist {
+        text += "spread = \"test\" # as under pytest-xdist, a file's tests may go to several workers\n";
+    }
     if !survey.projects.is_empty() {
         let backends = list(survey.projects.iter().map(|project| project.name.clone()));
         text += &format!("uses = {backends} # built first; see $XTASK_LIB_<NAME> and $XTASK_EXE_<NAME>\n");

@@ -116,3 +116,14 @@ fn pytests_configuration_says_which_files_are_tests() {
         assert_eq!(found.join(" "), expected, "{settings}");
     }
 }
+
+#[test]
+fn a_suite_that_is_configured_for_xdist_is_spread() {
+    for (flags, is_spread) in [("-n auto", true), ("-q --numprocesses=4", true), ("-n0", false), ("-q", false)] {
+        let sandbox = Sandbox::empty();
+        sandbox.write("tests/test_a.py", "def test_a(): pass").write("tox.ini", format!("[pytest]\naddopts = {flags}"));
+        sandbox.run("init").exits(0);
+        assert_eq!(sandbox.read("tests/main.test.toml").contains("spread = \"test\""), is_spread, "{flags}");
+        assert_eq!(sandbox.read("xtask.toml").contains("pytest-xdist"), is_spread, "{flags}");
+    }
+}

@@ -42,6 +42,8 @@ mod pytest_first_run;
 mod pytest_flags;
 mod pytest_hooks;
 mod pytest_imports;
+mod pytest_restart;
+mod pytest_spread;
 mod rebuild;
 mod reporting;
 mod reports;

@@ -10,7 +10,7 @@ pub fn project(manifest: &str, keys: &str, source: &str) -> Sandbox {
     project_for(python_with_pytest(), manifest, keys, source)
 }
 
-fn project_for(python: &str, manifest: &str, keys: &str, source: &str) -> Sandbox {
+pub fn project_for(python: &str, manifest: &str, keys: &str, source: &str) -> Sandbox {
     let suite = format!("[[test]]\nname = 'py'\npytest = '.'\npython = '{python}'\n{keys}");
     let sandbox = Sandbox::project(manifest, &suite);
     sandbox.write("tests/test_a.py", format!("import ctypes, os, pytest, random, subprocess, sys, time\n{source}"));

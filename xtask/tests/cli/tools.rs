@@ -82,6 +82,13 @@ pub fn python_with_old_lit() -> &'static str {
     PYTHON.get_or_init(|| venv("old-lit", "'lit==18.1.8', 'psutil==7.2.2'"))
 }
 
+/// An interpreter that has plugins which order tests or expect xdist's controller, and no xdist.
+pub fn python_with_ordering_plugins() -> &'static str {
+    static PYTHON: OnceLock<String> = OnceLock::new();
+    let packages = "'pytest==8.4.2', 'pytest-dependency==0.6.1', 'pytest-order==1.3.0', 'pytest-randomly==3.16.0'";
+    PYTHON.get_or_init(|| venv("pytest-ordering", packages))
+}
+
 /// The interpreter of a venv that `setup` makes once.
 fn venv(name: &str, packages: &str) -> String {
     let work = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);

@@ -8,6 +8,7 @@ use xtask_tensor::Comparison;
 
 use crate::lines::Log;
 use crate::pattern::Pattern;
+use crate::poison::POISONED_CONTEXT;
 use crate::rules::{Rules, first_match};
 use crate::startup::{CANNOT_START, closing_lines, failure_to_start, trace_of_failure_to_start};
 use crate::status::{CaseEnd, Status, Verdict};
@@ -71,6 +72,7 @@ pub struct Expectation {
     pub forbidden: Vec<String>,
     pub failure: Option<ExpectedFailure>,
     pub retry_matches: Vec<Pattern>,
+    pub restart_matches: Vec<Pattern>,
 }
 
 impl Expectation {
@@ -165,6 +167,18 @@ impl Expectation {
         let may_be_chance = matches!(verdict.status, Status::Failed | Status::Timeout | Status::Crashed);
         Ok(may_be_chance && (self.retry_matches.is_empty() || search(&self.retry_matches, log)?.is_some()))
     }
+
+    /// The line of a failure's log, or of its `cause`, which shows that its process is of no further use.
+    pub fn breaks_process(&self, log: &Path, cause: &str) -> Result<Option<String>> {
+        let mut patterns = self.restart_matches.clone();
+        patterns.push(Pattern::new(POISONED_CONTEXT)?);
+        for line in cause.lines() {
+            if patterns.iter().any(|pattern| pattern.find_line(format!("{line}\n").as_bytes(), 0).is_some()) {
+                return Ok(Some(line.to_owned()));
+            }
+        }
+        search(&patterns, log)
+    }
 }
 
 impl ExpectedFailure {
@@ -206,13 +220,14 @@ impl Fingerprint for Expectation {
             forbidden,
             failure,
             retry_matches,
+            restart_matches,
         } = self;
         match exit {
             ExitRule::NonZero => key.add(&[&"nonzero"]),
             ExitRule::OneOf(codes) => key.add(&[&"one of", codes]),
         }
         key.add(&[skip_exit, skip_matches, log, files, comparisons]);
-        key.add(&[sanitizer_reports, forbidden, failure, retry_matches]);
+        key.add(&[sanitizer_reports, forbidden, failure, retry_matches, restart_matches]);
     }
 }
 

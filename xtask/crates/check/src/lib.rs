@@ -3,6 +3,7 @@
 mod expectation;
 mod lines;
 mod pattern;
+mod poison;
 mod rarity;
 mod rules;
 mod snapshot;

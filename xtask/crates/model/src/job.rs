@@ -1,5 +1,6 @@
 //! Everything that running a case, or listing a suite, takes.
 
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -120,8 +121,10 @@ pub enum RowsSource {
 /// What the scheduler hands to a worker.
 #[derive(Clone, Debug, Default)]
 pub struct Task<'p> {
-    /// Places among the selected cases: one, or one file's that share a process.
+    /// Places among the selected cases: one, or those that share a process.
     pub cases: Vec<usize>,
+    /// If there are any, several workers may take the task at once, and share these out.
+    pub pieces: Vec<Piece>,
     pub threads: usize,
     /// A pool's name, and how many of its slots.
     pub devices: Option<(&'p str, usize)>,
@@ -131,4 +134,19 @@ pub struct Task<'p> {
     pub after: Vec<usize>,
     /// The cases whose failure keeps it from running.
     pub requires: Vec<usize>,
+}
+
+impl Task<'_> {
+    pub fn most_workers(&self) -> usize {
+        self.pieces.len().max(1)
+    }
+}
+
+/// Cases of a task that one worker runs in order.
+#[derive(Clone, Debug)]
+pub struct Piece {
+    /// Places among the task's cases.
+    pub places: Range<usize>,
+    /// How long they took last time.
+    pub seconds: f64,
 }

@@ -22,12 +22,12 @@ pub use self::case::{Case, CaseId, Group, Origin, Skip, Tier, sort_by_tier};
 pub use self::collate::{BASE_VARIABLE, TestName};
 pub use self::driver::{
     Answer, Breakage, Discoveries, Discovery, Driver, DriverEntry, Drivers, Isolation, Listing, NativeTest, Schedule,
-    Server, Session, Setup, TestRequest, Traces,
+    Seat, Server, Session, Setup, Spread, TestRequest, Traces,
 };
 pub use self::executor::{Event, Executor, Finished, Outcome};
 pub use self::facts::{BackendScope, Facts, facts_for};
 pub use self::job::{
-    FixtureJob, Job, ListingJob, ListingServer, NativeJob, RowsJob, RowsSource, SessionJob, Task, report_path,
+    FixtureJob, Job, ListingJob, ListingServer, NativeJob, Piece, RowsJob, RowsSource, SessionJob, Task, report_path,
 };
 pub use self::manifest::{
     Backend, CollateProfiles, EXTENDED, FULL_ONLY, HARDWARE, Library, Manifest, OptionType, OptionValue, Platform,

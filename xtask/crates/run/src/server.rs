@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use xtask_base::Result;
 use xtask_base::files::TempFolder;
-use xtask_model::{Process, Server, Session};
+use xtask_model::{Process, Seat, Server, Session};
 use xtask_process::{Detached, End, Supervisor};
 
 use crate::context::RunContext;
@@ -28,11 +28,13 @@ impl<'r> ServerProcess<Supervisor<'r>> {
     /// See [`Server::start`].
     pub fn start(
         server: &dyn Server,
+        seat: &Seat<'_>,
         mut process: Process,
         files: Option<&[PathBuf]>,
         log: &Path,
         context: &'r RunContext<'r>,
     ) -> Result<Result<Self, End>> {
+        server.take_seat(seat, &mut process);
         context.lay_out(&process)?;
         let mut supervisor = context.supervisor(log)?;
         let mut trace = None;

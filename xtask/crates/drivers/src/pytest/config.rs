@@ -33,6 +33,8 @@ pub struct PytestConfig {
     not_entered: Vec<String>,
     /// Globs on whole paths.
     ignored: Vec<String>,
+    /// Whether `addopts` turns pytest-xdist on.
+    pub uses_xdist: bool,
 }
 
 impl PytestConfig {
@@ -76,6 +78,7 @@ impl PytestConfig {
             functions: words("python_functions", "test"),
             not_entered: words("norecursedirs", NOT_ENTERED),
             ignored: ignored_by(&words("addopts", ""), folder),
+            uses_xdist: asks_for_workers(&words("addopts", "")),
         }
     }
 
@@ -139,6 +142,19 @@ fn ignored_by(flags: &[String], folder: &Path) -> Vec<String> {
         globs.push(files::resolve(&base, glob).to_string_lossy().into_owned());
     }
     globs
+}
+
+fn asks_for_workers(flags: &[String]) -> bool {
+    let mut asks = false;
+    for (index, word) in flags.iter().enumerate() {
+        if let Some(rest) = word.strip_prefix("--numprocesses").or(word.strip_prefix("-n")) {
+            let count = if rest.is_empty() { flags.get(index + 1).map_or("", String::as_str) } else { rest };
+            asks = count.trim_start_matches('=') != "0";
+        } else if word == "-d" || word == "--dist" || word.starts_with("--dist=") {
+            asks = true;
+        }
+    }
+    asks
 }
 
 fn split(text: &str) -> Vec<String> {

@@ -6,6 +6,7 @@ mod listing;
 mod plugin;
 mod session;
 mod survey;
+mod xdist;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -15,8 +16,8 @@ use xtask_base::files::{self, Walk};
 use xtask_base::{Result, WorkDir};
 use xtask_check::{CaseEnd, Status};
 use xtask_model::{
-    Driver, DriverEntry, Fields, Isolation, Kind, Listing, NativeTest, Node, Placeholder, Process, Server, Session,
-    Setup, Template, Traces,
+    Driver, DriverEntry, Fields, Isolation, Kind, Listing, NativeTest, Node, Placeholder, Process, Seat, Server,
+    Session, Setup, Spread, Template, Traces,
 };
 use xtask_process::{End, Supervisor};
 
@@ -29,6 +30,8 @@ pub use self::survey::{TestFile, defines_tests, groups};
 /// Names the one test to run and its file, when nobody sends commands: under `--debug`.
 const TEST_VARIABLE: &str = "XTASK_PYTEST_TEST";
 const LISTING_VARIABLE: &str = "XTASK_PYTEST_LISTING";
+/// What `keys.py` reads.
+const KEYS_VARIABLE: &str = "XTASK_PYTEST_KEYS";
 
 /// What pytest reads by itself, in a test's folder and in those above it.
 const CONFIG_FILES: [&str; 9] = [
@@ -44,12 +47,13 @@ const CONFIG_FILES: [&str; 9] = [
 ];
 
 pub const PYTEST: DriverEntry =
-    DriverEntry { key: "pytest", own_keys: &["python", "isolation"], config_files: &CONFIG_FILES, read };
+    DriverEntry { key: "pytest", own_keys: &["python", "isolation", "spread"], config_files: &CONFIG_FILES, read };
 
 #[derive(Debug)]
 struct Pytest {
     python: Option<Template>,
     isolation: Isolation,
+    spread: Spread,
 }
 
 fn read(_: &Node, fields: &mut Fields<'_, '_>) -> Result<Arc<dyn Driver>> {
@@ -57,6 +61,7 @@ fn read(_: &Node, fields: &mut Fields<'_, '_>) -> Result<Arc<dyn Driver>> {
     Ok(Arc::new(Pytest {
         python: fields.optional("python")?,
         isolation: fields.choice("isolation", &isolations)?.unwrap_or(Isolation::Session),
+        spread: fields.choice("spread", &[("file", Spread::File), ("test", Spread::Test)])?.unwrap_or(Spread::File),
     }))
 }
 
@@ -65,6 +70,14 @@ fn has_test_name(file_name: &str) -> bool {
 }
 
 impl Pytest {
+    fn plan_command(&self, setup: &Setup<'_>, process: &mut Process) -> Result<()> {
+        command(self.python(setup)?, setup, process);
+        let keys =
+            json!({ "isolation": self.isolation, "spread": self.spread == Spread::Test, "serial": setup.is_serial });
+        process.env.insert(KEYS_VARIABLE.to_owned(), keys.to_string());
+        Ok(())
+    }
+
     /// The test's `python`, else that of the first Python SDK that it uses, else `python3`.
     fn python(&self, setup: &Setup<'_>) -> Result<String> {
         if let Some(python) = &self.python {
@@ -106,7 +119,7 @@ impl Driver for Pytest {
     }
 
     fn plan_listing(&self, setup: &Setup<'_>, process: &mut Process) -> Result<()> {
-        command(self.python(setup)?, setup, process);
+        self.plan_command(setup, process)?;
         process.env.insert(LISTING_VARIABLE.to_owned(), setup.report.display().to_string());
         Ok(())
     }
@@ -120,7 +133,7 @@ impl Driver for Pytest {
     }
 
     fn plan_test(&self, test: &NativeTest, setup: &Setup<'_>, process: &mut Process) -> Result<()> {
-        command(self.python(setup)?, setup, process);
+        self.plan_command(setup, process)?;
         let file = Path::new(test.file.as_deref().unwrap_or_default());
         let file = process.stage.as_ref().map_or(file.to_owned(), |stage| stage.mirror_of(file));
         process.env.insert(TEST_VARIABLE.to_owned(), json!([test.id, file.to_string_lossy()]).to_string());
@@ -143,6 +156,16 @@ impl Server for Pytest {
 
     fn isolation(&self) -> Isolation {
         self.isolation
+    }
+
+    fn spread(&self) -> Option<Spread> {
+        Some(self.spread)
+    }
+
+    fn take_seat(&self, seat: &Seat<'_>, process: &mut Process) {
+        if self.spread == Spread::Test {
+            xdist::set_variables(seat, process);
+        }
     }
 
     fn request_variables(&self) -> &'static [&'static str] {

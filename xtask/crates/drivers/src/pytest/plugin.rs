@@ -13,8 +13,10 @@ const MODULES: &[(&str, &str)] = &[
     ("bytecode.py", include_str!("xtask_pytest/bytecode.py")),
     ("channel.py", include_str!("xtask_pytest/channel.py")),
     ("collection.py", include_str!("xtask_pytest/collection.py")),
+    ("grouping.py", include_str!("xtask_pytest/grouping.py")),
     ("import_path.py", include_str!("xtask_pytest/import_path.py")),
     ("inputs.py", include_str!("xtask_pytest/inputs.py")),
+    ("keys.py", include_str!("xtask_pytest/keys.py")),
     ("main.py", include_str!("xtask_pytest/main.py")),
     ("options.py", include_str!("xtask_pytest/options.py")),
     ("output.py", include_str!("xtask_pytest/output.py")),
@@ -25,6 +27,7 @@ const MODULES: &[(&str, &str)] = &[
     ("teardown.py", include_str!("xtask_pytest/teardown.py")),
     ("temporary.py", include_str!("xtask_pytest/temporary.py")),
     ("verdict.py", include_str!("xtask_pytest/verdict.py")),
+    ("worker.py", include_str!("xtask_pytest/worker.py")),
 ];
 
 /// Named by its contents, so that two releases can share a work folder.

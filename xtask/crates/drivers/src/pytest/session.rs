@@ -21,6 +21,8 @@ struct Message {
     collected: Vec<String>,
     status: Option<Status>,
     reason: String,
+    /// The exception of an expected failure, which is in no log.
+    cause: String,
     /// Whether the verdict on a forked test is followed by word of its process's end.
     was_forked: bool,
     /// The test's set-up is over, and its verdict is yet to come.
@@ -35,6 +37,7 @@ pub struct PytestSession {
     child: Child,
     channel: Channel,
     received: Vec<u8>,
+    cause: String,
     /// For starting and for ending.
     timeout: Duration,
 }
@@ -54,8 +57,15 @@ impl PytestSession {
         };
         drop(theirs);
         let timeout = process.timeout;
-        let mut session =
-            PytestSession { isolation, collected: Vec::new(), child, channel, received: Vec::new(), timeout };
+        let mut session = PytestSession {
+            isolation,
+            collected: Vec::new(),
+            child,
+            channel,
+            received: Vec::new(),
+            cause: String::new(),
+            timeout,
+        };
         session.send(&json!({ "files": files }), timeout);
         let received = session.receive(supervisor, running_time() + timeout, timeout)?;
         Ok(received.map(|message| PytestSession { collected: message.collected, ..session }))
@@ -133,6 +143,7 @@ impl Session for PytestSession {
             }
             if let Some(status) = message.status {
                 reported = Some(CaseEnd::Reported(status, message.reason));
+                self.cause = message.cause;
             }
             if !message.was_forked {
                 return Ok(Answer {
@@ -143,6 +154,10 @@ impl Session for PytestSession {
                 });
             }
         }
+    }
+
+    fn unlogged_cause(&self) -> &str {
+        &self.cause
     }
 
     fn hang_up(&self) {

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use xtask_base::Error;
 
 pub use self::id::CaseId;
-use crate::driver::{Breakage, Isolation, NativeTest};
+use crate::driver::{Breakage, Isolation, NativeTest, Server, Spread};
 use crate::manifest::{EXTENDED, HARDWARE, Manifest, Pool, Target};
 use crate::suite::{Row, RowsFrom, Suite, Test};
 
@@ -49,7 +49,7 @@ pub struct Skip {
 pub enum Group<'p> {
     /// The `serial` cases of a suite file.
     Serial(&'p str),
-    /// A pytest file on one target.
+    /// A pytest file, or a group of tests, on one target.
     Session(&'p str, Option<&'p str>, &'p str),
 }
 
@@ -145,12 +145,26 @@ impl<'p> Case<'p> {
         differs.then(|| self.id.on_target(against))
     }
 
+    /// The suite and the target whose servers run it.
+    pub fn served_by(&self) -> Option<(&'p str, Option<&'p str>)> {
+        let Origin::Native { suite, .. } = self.origin else { return None };
+        self.server().map(|_| (suite, self.target.map(|target| target.name.as_str())))
+    }
+
+    pub fn server(&self) -> Option<&'p dyn Server> {
+        self.test.recipe.native()?.driver.server()
+    }
+
+    /// Whether its file's tests may go to several workers.
+    pub fn is_spread(&self) -> bool {
+        self.native().is_some() && self.server().is_some_and(|server| server.spread() == Some(Spread::Test))
+    }
+
     pub fn session(&self) -> Option<Group<'p>> {
-        let Origin::Native { suite, test } = self.origin else { return None };
-        let file = test.file.as_deref().filter(|_| {
-            self.test.recipe.native().is_some_and(|native| native.isolation() == Some(Isolation::Session))
-        })?;
-        Some(Group::Session(suite, self.target.map(|target| target.name.as_str()), file))
+        let ((suite, target), test) = (self.served_by()?, self.native()?);
+        let keeps_file = self.server()?.isolation() == Isolation::Session && !self.is_spread();
+        let name = test.group.as_deref().or(test.file.as_deref().filter(|_| keeps_file))?;
+        Some(Group::Session(suite, target, name))
     }
 
     /// Cases of one group run one at a time.

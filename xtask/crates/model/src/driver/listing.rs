@@ -17,6 +17,9 @@ pub struct Listing {
     /// What the suite asks of its runner and we do not honour.
     #[serde(default)]
     pub warnings: Vec<String>,
+    /// How many workers the suite's own settings ask for.
+    #[serde(default)]
+    pub workers: Option<usize>,
 }
 
 /// One test, as its own runner knows it.
@@ -33,6 +36,9 @@ pub struct NativeTest {
     pub breakage: Option<Breakage>,
     /// Tests of one file may share a process.
     pub file: Option<String>,
+    /// Tests with the same name here run in order on one worker, whatever their files.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub group: Option<String>,
     pub schedule: Schedule,
     /// What the driver needs to run and judge it.
     pub detail: serde_json::Value,

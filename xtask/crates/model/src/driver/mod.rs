@@ -12,7 +12,7 @@ use xtask_check::CaseEnd;
 use xtask_process::End;
 
 pub use self::listing::{Breakage, Discoveries, Discovery, Listing, NativeTest, Schedule};
-pub use self::server::{Answer, Isolation, Server, Session, TestRequest};
+pub use self::server::{Answer, Isolation, Seat, Server, Session, Spread, TestRequest};
 use crate::facts::{BackendScope, Facts};
 use crate::manifest::Sdk;
 use crate::process::Process;
@@ -106,6 +106,7 @@ pub struct Setup<'s> {
     pub report: &'s Path,
     pub work: &'s WorkDir,
     pub seed: u64,
+    pub is_serial: bool,
     /// Whether the `[[test]]` has a `timeout` of its own, and the factor for any other.
     pub has_timeout: bool,
     pub timeout_scale: f64,

@@ -20,11 +20,34 @@ pub enum Isolation {
     Process,
 }
 
+/// The least that goes to one worker.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Spread {
+    File,
+    Test,
+}
+
+/// The place of one server among those of its suite.
+pub struct Seat<'s> {
+    pub suite: &'s str,
+    /// From 0. No two tests that run at once have the same.
+    pub worker: usize,
+    pub workers: usize,
+}
+
 pub trait Server {
     /// For messages, and for the names of its logs.
     fn name(&self) -> &'static str;
 
     fn isolation(&self) -> Isolation;
+
+    /// None if its driver has no such key.
+    fn spread(&self) -> Option<Spread> {
+        None
+    }
+
+    /// Tells a process that is about to start where it stands.
+    fn take_seat(&self, _seat: &Seat<'_>, _process: &mut Process) {}
 
     /// The variables by which a planned process is told to list tests or to run one. A server starts without them.
     fn request_variables(&self) -> &'static [&'static str];
@@ -49,6 +72,11 @@ pub trait Session: Send {
     fn collected(&self) -> &[String];
 
     fn run_test(&mut self, supervisor: &mut Supervisor<'_>, request: &TestRequest<'_>) -> Result<Answer>;
+
+    /// What the last test ended with, where its log does not show that.
+    fn unlogged_cause(&self) -> &str {
+        ""
+    }
 
     /// Tells it that no more tests will come.
     fn hang_up(&self);

@@ -39,6 +39,7 @@ pub struct Test {
     pub xfail_matches: List<PatternTemplate>,
     pub xfail_on: List<AbnormalEnd>,
     pub retry_matches: List<PatternTemplate>,
+    pub restart_matches: List<PatternTemplate>,
     pub expect: Expect,
     pub compare: Option<Box<Compare>>,
     /// With these, the other fields say only what holds for all collected tests; see [`Suite::variant`].
@@ -150,6 +151,7 @@ fn read_keys(node: &Node, context: &mut Context<'_>, drivers: Drivers) -> Result
         xfail_matches: fields.or_default("xfail_matches")?,
         xfail_on: fields.or_default("xfail_on")?,
         retry_matches: fields.or_default("retry_matches")?,
+        restart_matches: fields.or_default("restart_matches")?,
         expect: fields.or_default("expect")?,
         compare: fields.optional("compare")?,
         overlays: None,

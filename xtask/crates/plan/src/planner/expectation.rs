@@ -41,6 +41,7 @@ pub fn plan(scope: &CaseScope<'_, '_>) -> Result<Expectation> {
             .into_iter()
             .collect::<Result<_>>()?,
         retry_matches: patterns(&test.retry_matches, scope)?,
+        restart_matches: patterns(&test.restart_matches, scope)?,
     };
     let log = &mut expectation.log.rules;
     if !expectation.files.is_empty() || test.compare.is_some() || !expectation.exit.accepts(0) {

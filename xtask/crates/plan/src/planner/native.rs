@@ -98,6 +98,7 @@ pub fn add_driver_command(native: &Native, scope: &CaseScope<'_, '_>, process: &
         report: &report_path(scope.tmp),
         work: planner.work,
         seed: planner.settings.seed,
+        is_serial: case.test.serial,
         has_timeout: case.test.recipe.timeout.is_some(),
         timeout_scale: planner.settings.timeout_scale,
         facts: scope.judge.facts,

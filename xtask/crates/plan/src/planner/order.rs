@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use xtask_base::Result;
-use xtask_model::{Case, History, Manifest, Origin, Task, Tier};
+use xtask_model::{Case, History, Manifest, Origin, Piece, Task, Tier};
 
 /// Shorter cases keep their written order: moving them would gain nothing.
 const LONG_SECONDS: f64 = 0.2;
@@ -26,32 +26,56 @@ pub fn plan_tasks<'p>(
     unchanged: &BTreeSet<usize>,
 ) -> Result<Vec<Task<'p>>> {
     let mut tasks: Vec<Task<'p>> = Vec::new();
-    for unit in ordered_units(cases, history, shuffle) {
+    let mut spread_tasks = HashMap::new();
+    for mut unit in ordered_units(cases, history, shuffle) {
+        unit.cases.retain(|index| !unchanged.contains(index));
         let first = tasks.len();
-        for index in unit.cases.into_iter().filter(|index| !unchanged.contains(index)) {
-            let case = &cases[index];
-            let devices = case.devices(manifest).map(|(pool, cards)| (pool.name.as_str(), cards));
-            let threads = (case.test.threads as usize).max(case.native().map_or(1, |test| test.schedule.threads));
-            let shares_process = |task: &&mut Task<'p>| {
-                case.session().is_some() && cases[task.cases[0]].session() == case.session() && task.devices == devices
-            };
-            if let Some(task) = tasks[first..].last_mut().filter(shares_process) {
-                task.cases.push(index);
-                task.threads = task.threads.max(threads);
-                continue;
+        add_tasks(&unit, cases, manifest, &mut tasks);
+        // A unit whose cases need different devices is several tasks, which keep their order.
+        if let [task] = &tasks[first..]
+            && let case = &cases[task.cases[0]]
+            && case.is_spread()
+            && !case.test.serial
+        {
+            let alike = (case.served_by(), unit.tier as u8, task.threads, task.devices);
+            let shared = *spread_tasks.entry(alike).or_insert(first);
+            if shared != first {
+                tasks.pop();
+                tasks[shared].cases.extend(&unit.cases);
             }
-            let locks = match case.origin {
-                Origin::Native { test, .. } => {
-                    test.schedule.locks.iter().map(|lock| (case.suite.id.as_str(), lock.as_str())).collect()
-                }
-                _ => Vec::new(),
-            };
-            let after = (tasks.len() > first).then(|| tasks.len() - 1).into_iter().collect();
-            tasks.push(Task { cases: vec![index], threads, devices, locks, after, requires: Vec::new() });
+            let end = tasks[shared].cases.len();
+            tasks[shared].pieces.push(Piece { places: end - unit.cases.len()..end, seconds: unit.seconds });
         }
     }
     link(&mut tasks, cases)?;
     Ok(tasks)
+}
+
+/// Adds the tasks of one unit, each to start after the one before it.
+fn add_tasks<'p>(unit: &Unit<'p>, cases: &[Case<'p>], manifest: &'p Manifest, tasks: &mut Vec<Task<'p>>) {
+    let first = tasks.len();
+    for &index in &unit.cases {
+        let case = &cases[index];
+        let devices = case.devices(manifest).map(|(pool, cards)| (pool.name.as_str(), cards));
+        let threads = (case.test.threads as usize).max(case.native().map_or(1, |test| test.schedule.threads));
+        if let Some(task) = tasks[first..].last_mut()
+            && (case.session().is_some() || case.is_spread())
+            && cases[task.cases[0]].served_by() == case.served_by()
+            && task.devices == devices
+        {
+            task.cases.push(index);
+            task.threads = task.threads.max(threads);
+            continue;
+        }
+        let mut task = Task { cases: vec![index], threads, devices, ..Task::default() };
+        for lock in case.native().map_or(&[][..], |test| &test.schedule.locks) {
+            task.locks.push((case.suite.id.as_str(), lock.as_str()));
+        }
+        if tasks.len() > first {
+            task.after.push(tasks.len() - 1);
+        }
+        tasks.push(task);
+    }
 }
 
 fn ordered_units<'p>(cases: &[Case<'p>], history: &History, shuffle: Option<u64>) -> Vec<Unit<'p>> {
@@ -78,7 +102,9 @@ fn ordered_units<'p>(cases: &[Case<'p>], history: &History, shuffle: Option<u64>
         Some(seed) => fastrand::Rng::with_seed(seed).shuffle(&mut units),
         None => units.sort_by_cached_key(|unit| {
             let (seconds, first) = unit.served_by.map_or((unit.seconds, unit.cases[0]), |suite| suites[suite]);
-            (rank(seconds), first, rank(unit.seconds))
+            // Spread tests stay beside their neighbours. Whoever shares them out picks the long ones.
+            let own = if cases[unit.cases[0]].is_spread() { 0.0 } else { unit.seconds };
+            (rank(seconds), first, rank(own))
         }),
     }
     units.sort_by_key(|unit| unit.tier);

@@ -15,7 +15,9 @@ use xtask_base::stamps::{self, Moment, Stamps};
 use xtask_base::{
     Area, Diagnostic, Environment, Error, Exit, IoContext, Progress, Result, WorkDir, fingerprint, locked, workers,
 };
-use xtask_model::{Breakage, Discoveries, Discovery, Listing, ListingJob, NativeTest, Process, Traces, report_path};
+use xtask_model::{
+    Breakage, Discoveries, Discovery, Listing, ListingJob, NativeTest, Process, Seat, Spread, Traces, report_path,
+};
 use xtask_process::{End, interrupt};
 
 pub use self::standby::Reuse;
@@ -31,6 +33,7 @@ struct Remembered {
     inputs: Stamps,
     tests: Vec<NativeTest>,
     warnings: Vec<String>,
+    workers: Option<usize>,
 }
 
 /// What the listings have left for the run.
@@ -54,6 +57,7 @@ enum Start<'j> {
     Spare {
         job: &'j ListingJob,
         template: &'j Process,
+        worker: usize,
     },
 }
 
@@ -84,8 +88,14 @@ impl<'e> Listings<'e> {
         }
     }
 
-    fn warn(&self, job: &ListingJob, of_listing: &[String]) {
-        for warning in job.process.warnings.iter().chain(of_listing) {
+    fn warn(&self, job: &ListingJob, of_listing: &[String], workers: Option<usize>) {
+        let too_many = workers.filter(|workers| *workers < self.threads).map(|workers| {
+            format!(
+                "it asks for {workers} worker(s), but -j gives it {}; pass -j{workers} if that matters",
+                self.threads
+            )
+        });
+        for warning in job.process.warnings.iter().chain(of_listing).chain(&too_many) {
             // Once is enough for a file of settings that many suites and targets share.
             if locked(&self.warned).insert(warning.clone()) {
                 self.progress.report(&Diagnostic::warning(format!("{}: {warning}", job.id)));
@@ -106,7 +116,7 @@ impl<'e> Listings<'e> {
                 .filter(|it| it.key == key && it.inputs.are_current())
             {
                 Some(remembered) => {
-                    self.warn(job, &remembered.warnings);
+                    self.warn(job, &remembered.warnings, remembered.workers);
                     self.discoveries.insert(job.id.clone(), Discovery::Tests(remembered.tests));
                 }
                 None => pending.push((job, key)),
@@ -156,10 +166,13 @@ impl<'e> Listings<'e> {
             let server = job.server.as_ref().filter(|_| index < room);
             listers.push(Start::Lister { job, key, template: server.map(|server| &server.template) });
             let Some(server) = server.filter(|_| idle > 0) else { continue };
-            // The lister itself takes one file.
-            let files = job.driver.server().map_or(0, |it| it.count_files(&server.parallel_paths, idle + 1));
-            let count = files.saturating_sub(1);
-            spares.extend((0..count).map(|_| Start::Spare { job, template: &server.template }));
+            let Some(runner) = job.driver.server() else { continue };
+            // The lister itself takes one file, or one share of the tests.
+            let mut count = runner.count_files(&server.parallel_paths, idle + 1).saturating_sub(1);
+            if runner.spread() == Some(Spread::Test) && !server.parallel_paths.is_empty() {
+                count = idle;
+            }
+            spares.extend((1..=count).map(|worker| Start::Spare { job, template: &server.template, worker }));
             idle -= count;
         }
         listers.into_iter().chain(spares).collect()
@@ -169,18 +182,23 @@ impl<'e> Listings<'e> {
         interrupt::check()?;
         match start {
             Start::Lister { job, key, template } => Ok(Some((job.id.clone(), self.list(job, key, template, context)?))),
-            Start::Spare { job, template } => {
+            Start::Spare { job, template, worker } => {
+                let seat = self.seat(job, worker);
                 let log = self.private_log()?;
                 // Whatever keeps it from starting is the lister's to report.
                 let process = Process { timeout: job.process.timeout, ..template.clone() };
                 if let Some(server) = job.driver.server()
-                    && let Ok(started) = ServerProcess::start(server, process, None, &log, context)?
+                    && let Ok(started) = ServerProcess::start(server, &seat, process, None, &log, context)?
                 {
-                    self.standbys.add(&job.id, template, started, log)?;
+                    self.standbys.add(&seat, template, started, log)?;
                 }
                 Ok(None)
             }
         }
+    }
+
+    fn seat<'j>(&self, job: &'j ListingJob, worker: usize) -> Seat<'j> {
+        Seat { suite: &job.id, worker, workers: self.threads }
     }
 
     /// Another run in this checkout may write a suite's own log anew while ours is still in use.
@@ -197,20 +215,25 @@ impl<'e> Listings<'e> {
         log: &Path,
         context: &RunContext<'_>,
     ) -> Result<End> {
+        let seat = self.seat(job, 0);
         let (Some(template), Some(server)) = (template, job.driver.server()) else {
-            context.lay_out(&job.process)?;
+            let mut process = job.process.clone();
+            if let Some(server) = job.driver.server() {
+                server.take_seat(&seat, &mut process);
+            }
+            context.lay_out(&process)?;
             let mut supervisor = context.supervisor(log)?;
-            let end = run_steps(&mut supervisor, &job.process);
+            let end = run_steps(&mut supervisor, &process);
             return supervisor.finish().and(end);
         };
-        let mut started = match ServerProcess::start(server, job.process.clone(), None, log, context)? {
+        let mut started = match ServerProcess::start(server, &seat, job.process.clone(), None, log, context)? {
             Ok(started) => started,
             Err(end) => return Ok(end),
         };
         let own_log = self.private_log()?;
         started.supervisor.switch_log(&own_log, true)?;
         std::fs::copy(log, &own_log).cannot("write", &own_log)?;
-        self.standbys.add(&job.id, template, started, own_log).map(|()| End::Exited(0))
+        self.standbys.add(&seat, template, started, own_log).map(|()| End::Exited(0))
     }
 
     fn list(
@@ -250,7 +273,7 @@ impl<'e> Listings<'e> {
             }
             Err(reason) => return Ok(Discovery::Broken(Breakage::new(reason, log))),
         };
-        self.warn(job, &listing.warnings);
+        self.warn(job, &listing.warnings, listing.workers);
         self.remember(job, key, listing, start).map(Discovery::Tests)
     }
 
@@ -259,8 +282,13 @@ impl<'e> Listings<'e> {
         // What was read in a staged mirror stands for its original.
         let original =
             |path: &Path| job.process.stage.as_ref().map_or(path.to_owned(), |stage| stage.original_of(path));
-        let mut remembered =
-            Remembered { key, inputs: Stamps::default(), tests: listing.tests, warnings: listing.warnings };
+        let mut remembered = Remembered {
+            key,
+            inputs: Stamps::default(),
+            tests: listing.tests,
+            warnings: listing.warnings,
+            workers: listing.workers,
+        };
         for test in &mut remembered.tests {
             test.file = test.file.as_ref().map(|file| original(file.as_ref()).display().to_string());
         }

@@ -5,7 +5,7 @@ use std::sync::{Mutex, MutexGuard};
 
 use tempfile::TempPath;
 use xtask_base::{Environment, IoContext, Result, locked};
-use xtask_model::{Process, SessionJob};
+use xtask_model::{Process, Seat, SessionJob, Spread};
 use xtask_process::{Detached, Supervisor};
 
 use super::LOG_LIMIT;
@@ -24,6 +24,8 @@ pub enum Reuse {
 
 struct Standby {
     suite: String,
+    worker: usize,
+    workers: usize,
     template: Process,
     server: ServerProcess<Detached>,
     /// What it printed while it started.
@@ -55,7 +57,7 @@ impl<'e> Standbys<'e> {
 
     pub fn add(
         &self,
-        suite: &str,
+        seat: &Seat<'_>,
         template: &Process,
         server: ServerProcess<Supervisor<'_>>,
         log: TempPath,
@@ -67,7 +69,9 @@ impl<'e> Standbys<'e> {
         server.supervisor.supervision.orphans.exempt(server.session.pid());
         let server = server.detach();
         self.waiting().push(Standby {
-            suite: suite.to_owned(),
+            suite: seat.suite.to_owned(),
+            worker: seat.worker,
+            workers: seat.workers,
             template: template.clone(),
             server,
             log,
@@ -107,11 +111,17 @@ impl<'e> Standbys<'e> {
     pub fn take<'r>(
         &self,
         wanted: &SessionJob<'_>,
+        seat: &Seat<'_>,
         log: &Path,
         context: &'r RunContext<'r>,
     ) -> Result<Option<ServerProcess<Supervisor<'r>>>> {
         let is_fit = |standby: &mut Standby| {
-            !standby.is_left_over && standby.suite == wanted.suite && standby.template == wanted.template
+            // Only spread tests are told their worker's number.
+            let may_have_it = match wanted.server.spread() {
+                Some(Spread::Test) => (standby.worker, standby.workers) == (seat.worker, seat.workers),
+                _ => !standby.is_left_over,
+            };
+            may_have_it && standby.suite == wanted.suite && standby.template == wanted.template
         };
         let Some(standby) = self.waiting().extract_if(.., is_fit).next() else { return Ok(None) };
         let mut server = standby.server.attach(context);

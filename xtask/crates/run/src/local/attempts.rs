@@ -44,15 +44,22 @@ impl CaseRunner<'_, '_> {
             attempts += 1;
             let mut outcome = self.attempt(job, attempts > 1, &mut |job| self.execute(job, sessions, next))?;
             notes.append(&mut outcome.notes);
-            if outcome.verdict.status.is_pass() {
+            let status = outcome.verdict.status;
+            let is_retried = retries < self.settings.retries
+                && !interrupt::requested()
+                && job.expectation.deserves_retry(&outcome.verdict, &job.log)?;
+            if (status.is_failure() || status == Status::Xfailed)
+                && outcome.log.as_ref() == Some(&job.log)
+                && let Some(line) = sessions.after_failure(job, is_retried)?
+            {
+                notes.push(format!("its process is not used again, because of: {}", line.trim()));
+            }
+            if status.is_pass() {
                 (passes, retries) = (passes + 1, 0);
                 if passes < self.settings.repeat {
                     continue;
                 }
-            } else if retries < self.settings.retries
-                && !interrupt::requested()
-                && job.expectation.deserves_retry(&outcome.verdict, &job.log)?
-            {
+            } else if is_retried {
                 let kept = job.log.with_extension(format!("{attempts}.log"));
                 std::fs::rename(&job.log, &kept).cannot("write", &kept)?;
                 retries += 1;

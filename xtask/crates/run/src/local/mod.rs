@@ -4,9 +4,11 @@ mod attempts;
 mod devices;
 mod ended;
 mod fixtures;
+mod idle;
 mod pool;
 mod scheduler;
 mod sessions;
+mod spread;
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::mpsc::{self, Receiver};
@@ -19,8 +21,10 @@ use xtask_model::{Case, Event, Executor, History, Origin, Results, Task};
 use xtask_plan::{Planner, Selected, plan_tasks};
 
 use self::devices::Devices;
+use self::idle::IdleTime;
 use self::pool::WorkerPool;
 use self::scheduler::Scheduler;
+use self::spread::SharedPieces;
 use crate::changed::Passes;
 use crate::context::RunContext;
 use crate::listing::Listings;
@@ -92,6 +96,11 @@ impl<'r, 'p> Local<'r, 'p> {
         Ok(Scheduler::new(&self.tasks, pools, self.settings.jobs))
     }
 
+    fn shared_pieces(&self) -> HashMap<usize, SharedPieces<'_>> {
+        let spread = self.tasks.iter().enumerate().filter(|(_, task)| !task.pieces.is_empty());
+        spread.map(|(index, task)| (index, SharedPieces::new(&task.pieces, self.settings.jobs))).collect()
+    }
+
     fn run_tasks(&self, report: &mut dyn FnMut(Event) -> Result<()>) -> Result<()> {
         let Local { planner, cases, listings, settings, .. } = *self;
         let scheduler = self.scheduler()?;
@@ -103,7 +112,7 @@ impl<'r, 'p> Local<'r, 'p> {
         };
         let environment = planner.facts.environment();
         let context = RunContext::new(environment, settings.log_limit, settings.echoes_output.then_some(&echo));
-        let sessions = sessions::Shared::new(cases, listings, &planner.run_dir);
+        let sessions = sessions::Shared::new(cases, listings, &planner.run_dir, settings.jobs);
         let mut openers = opening_suites(cases, &self.tasks, settings.jobs);
         // They have imported every file, which a new process would do only for a whole suite.
         openers.retain(|suite| sessions.is_whole(suite));
@@ -116,6 +125,8 @@ impl<'r, 'p> Local<'r, 'p> {
             scheduler: &scheduler,
             events: &events,
             sessions,
+            pieces: self.shared_pieces(),
+            idle: IdleTime::default(),
             failures: 0.into(),
             has_failed: cases.iter().map(|_| false.into()).collect(),
         };
@@ -187,7 +198,8 @@ fn next_batch(received: &Receiver<Event>, scheduler: &Scheduler<'_, '_>) -> Vec<
 /// The suite of each collected test that starts at once. Any other must import what the cases before it have left.
 fn opening_suites<'p>(cases: &[Case<'p>], tasks: &[Task<'p>], jobs: usize) -> Vec<&'p str> {
     let mut busy = 0;
-    let opening = tasks.iter().filter(|task| task.after.is_empty()).take_while(|task| {
+    let ready = tasks.iter().filter(|task| task.after.is_empty());
+    let opening = ready.flat_map(|task| std::iter::repeat_n(task, task.most_workers())).take_while(|task| {
         busy += task.threads.min(jobs);
         busy <= jobs
     });

@@ -1,13 +1,16 @@
 //! The workers of a run. Each takes a task, runs its cases and tells the reporting thread.
 
+use std::collections::HashMap;
+use std::ops::Range;
 use std::panic::AssertUnwindSafe;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::mpsc::SyncSender;
 use std::thread;
+use std::time::Duration;
 
 use xtask_base::{Diagnostic, Error, Result, workers};
 use xtask_check::{Status, Verdict};
-use xtask_model::{Case, Event, Finished, Group, Origin, Outcome, Task};
+use xtask_model::{Case, Event, Finished, Origin, Outcome, Task};
 use xtask_plan::Planner;
 use xtask_process::{interrupt, running_time};
 
@@ -15,8 +18,10 @@ use super::RunSettings;
 use super::attempts::{CaseRunner, leftover_note};
 use super::devices::Held;
 use super::fixtures::Fixtures;
+use super::idle::IdleTime;
 use super::scheduler::Scheduler;
 use super::sessions::{self, Sessions};
+use super::spread::SharedPieces;
 use crate::changed::Memory;
 use crate::context::RunContext;
 use crate::loads::LoadJudge;
@@ -29,13 +34,26 @@ pub struct WorkerPool<'c, 'p> {
     pub scheduler: &'c Scheduler<'c, 'p>,
     pub events: &'c SyncSender<Event>,
     pub sessions: sessions::Shared<'c>,
+    /// By task, for those that several workers share.
+    pub pieces: HashMap<usize, SharedPieces<'c>>,
+    pub idle: IdleTime,
     pub failures: AtomicUsize,
     /// For each case.
     pub has_failed: Vec<AtomicBool>,
 }
 
+/// One worker on one task.
+#[derive(Clone, Copy)]
+struct Turn<'t> {
+    worker: usize,
+    /// The task's.
+    index: usize,
+    held: &'t Held<'t>,
+}
+
 impl WorkerPool<'_, '_> {
     pub fn work(&self, context: &RunContext<'_>) -> Result<()> {
+        let start = running_time();
         let worked = thread::scope(|fixture_threads| {
             let fixtures = Fixtures::new(context, fixture_threads);
             let runner = CaseRunner {
@@ -55,18 +73,21 @@ impl WorkerPool<'_, '_> {
         if let Some(note) = leftover_note(&context.supervision.orphans.kill_strays()) {
             self.send(Event::Diagnostic(Diagnostic::warning(note)));
         }
+        if let Some(advice) = self.idle.advice(self.cases, running_time().duration_since(start)) {
+            self.send(Event::Diagnostic(advice));
+        }
         worked
     }
 
     fn run_workers(&self, runner: &CaseRunner<'_, '_>) -> Result<()> {
         thread::scope(|threads| {
             let mut running = Vec::new();
-            for worker in 0..self.settings.jobs.min(self.tasks.len()) {
+            for worker in 0..self.settings.jobs.min(self.tasks.iter().map(Task::most_workers).sum()) {
                 let started = workers::spawn(threads, move || {
-                    // However a worker ends, the others must not wait for a task that it will never finish.
+                    // If a worker fails, the others must not wait for a task that it will never finish.
                     let worked = std::panic::catch_unwind(AssertUnwindSafe(|| self.work_as(worker, runner)));
-                    self.scheduler.stop();
-                    worked.unwrap_or_else(|_| Err(Error::usage("a worker thread panicked")))
+                    let worked = worked.unwrap_or_else(|_| Err(Error::usage("a worker thread panicked")));
+                    worked.inspect_err(|_| self.scheduler.stop())
                 });
                 running.push(started.inspect_err(|_| self.scheduler.stop())?);
             }
@@ -78,7 +99,7 @@ impl WorkerPool<'_, '_> {
     }
 
     fn work_as(&self, worker: usize, runner: &CaseRunner<'_, '_>) -> Result<()> {
-        let mut sessions = Sessions::new(runner.context, &self.sessions);
+        let mut sessions = Sessions::new(runner.context, &self.sessions, worker);
         let worked = self.take_tasks(worker, runner, &mut sessions);
         let closed = sessions.close_all_but(0);
         for diagnostic in sessions.diagnostics {
@@ -90,11 +111,14 @@ impl WorkerPool<'_, '_> {
     fn take_tasks(&self, worker: usize, runner: &CaseRunner<'_, '_>, sessions: &mut Sessions<'_>) -> Result<()> {
         while let Some((index, held)) = self.scheduler.take()? {
             let task = &self.tasks[index];
-            for place in 0..task.cases.len() {
-                if place > 0 && (self.has_failed_enough() || interrupt::requested()) {
-                    break;
+            let turn = Turn { worker, index, held: &held };
+            match self.pieces.get(&index) {
+                None => self.run_cases(&turn, 0..task.cases.len(), runner, sessions)?,
+                Some(pieces) => {
+                    while let Some(piece) = pieces.take(worker).filter(|_| !self.is_over()) {
+                        self.run_cases(&turn, piece.places.clone(), runner, sessions)?;
+                    }
                 }
-                self.run_case(worker, index, place, &held, runner, sessions)?;
             }
             if task.devices.is_some() {
                 sessions.release_devices()?;
@@ -106,25 +130,49 @@ impl WorkerPool<'_, '_> {
         Ok(())
     }
 
-    /// `index` is the task's, and `place` the case's within it.
-    fn run_case(
+    fn run_cases(
         &self,
-        worker: usize,
-        index: usize,
-        place: usize,
-        held: &Held<'_>,
+        turn: &Turn<'_>,
+        places: Range<usize>,
         runner: &CaseRunner<'_, '_>,
         sessions: &mut Sessions<'_>,
     ) -> Result<()> {
+        let task = &self.tasks[turn.index];
+        for place in places.clone() {
+            if place > places.start && self.is_over() {
+                break;
+            }
+            let next = if place + 1 < places.end { Some(task.cases[place + 1]) } else { self.next_in_process(turn) };
+            let case = task.cases[place];
+            let keeps_job_idle = place > 0
+                && task.devices.is_none()
+                && IdleTime::would_gain_by_spreading(&self.cases[case])
+                && self.scheduler.has_idle_job();
+            let duration = self.run_case(turn, case, next, runner, sessions)?;
+            if keeps_job_idle {
+                self.idle.add(task.cases[0], duration);
+            }
+        }
+        Ok(())
+    }
+
+    /// `next` is the case that is likely to follow it in its process. Returns how long it took.
+    fn run_case(
+        &self,
+        turn: &Turn<'_>,
+        case: usize,
+        next: Option<usize>,
+        runner: &CaseRunner<'_, '_>,
+        sessions: &mut Sessions<'_>,
+    ) -> Result<Duration> {
+        let Turn { worker, index, held } = *turn;
         let task = &self.tasks[index];
-        let case = task.cases[place];
         self.send(Event::Started { case });
         let started = running_time();
         let (outcome, dir, commands) = match self.obstacle(case, task) {
             Some(outcome) => (outcome, None, Vec::new()),
             None => {
                 let job = self.planner.job(&self.cases[case], &held.devices)?;
-                let next = task.cases.get(place + 1).copied().or_else(|| self.next_in_process(index));
                 let next = next.and_then(|next| self.cases[next].native());
                 let outcome = runner.run(&job, sessions, next.map(|test| test.id.as_str()))?;
                 (outcome, job.process.tmp.or(job.collate).filter(|dir| dir.is_dir()), job.process.steps)
@@ -150,18 +198,22 @@ impl WorkerPool<'_, '_> {
             dir,
             commands,
         })));
-        Ok(())
+        Ok(duration)
     }
 
-    /// The case that the server of this task is likely to run after it.
-    fn next_in_process(&self, index: usize) -> Option<usize> {
+    /// The case that the server of this task is likely to run after the piece that it is on.
+    fn next_in_process(&self, turn: &Turn<'_>) -> Option<usize> {
+        let task = &self.tasks[turn.index];
+        if let Some(piece) = self.pieces.get(&turn.index).and_then(|pieces| pieces.peek(turn.worker)) {
+            return Some(task.cases[piece.places.start]);
+        }
         // A process that holds a device ends with its task.
-        let process_of = |task: &Task<'_>| match self.cases[task.cases[0]].session() {
-            Some(Group::Session(suite, target, _)) if task.devices.is_none() => Some((suite, target)),
-            _ => None,
+        let process_of = |task: &Task<'_>| {
+            let case = &self.cases[task.cases[0]];
+            case.served_by().filter(|_| task.devices.is_none() && (case.session().is_some() || case.is_spread()))
         };
-        let process = process_of(&self.tasks[index])?;
-        Some(self.scheduler.peek(index, |task| process_of(task) == Some(process))?.cases[0])
+        let process = process_of(task)?;
+        Some(self.scheduler.peek(turn.index, |task| process_of(task) == Some(process))?.cases[0])
     }
 
     /// The outcome of a case that cannot run at all.
@@ -174,6 +226,10 @@ impl WorkerPool<'_, '_> {
                 && self.cases[case].prerequisites().iter().any(|id| id == self.cases[**required].id.as_str())
         })?;
         Some(Verdict::new(Status::Error, format!("it needs {}, which failed", self.cases[*failed].id)).into())
+    }
+
+    fn is_over(&self) -> bool {
+        interrupt::requested() || self.scheduler.is_stopped()
     }
 
     fn has_failed_enough(&self) -> bool {

@@ -29,6 +29,9 @@ struct State<'s, 'p> {
     ready: BTreeMap<Demand<'s, 'p>, BTreeSet<usize>>,
     unfinished_predecessors: Vec<usize>,
     locked: BTreeSet<(&'p str, &'p str)>,
+    /// For each task, how many workers are on it.
+    workers: Vec<usize>,
+    /// The tasks that a worker may still take.
     unstarted: usize,
     free_jobs: usize,
     waiting_workers: usize,
@@ -53,6 +56,7 @@ impl<'s, 'p> Scheduler<'s, 'p> {
             ready,
             unfinished_predecessors,
             locked: BTreeSet::new(),
+            workers: vec![0; tasks.len()],
             unstarted: tasks.len(),
             free_jobs: jobs,
             waiting_workers: 0,
@@ -98,9 +102,11 @@ impl<'s, 'p> Scheduler<'s, 'p> {
             if threads > state.free_jobs {
                 break;
             }
-            state.ready.entry(demand).or_default().remove(&index);
+            state.workers[index] += 1;
+            if state.workers[index] == self.tasks[index].most_workers() {
+                state.withdraw(index, demand);
+            }
             state.free_jobs -= threads;
-            state.unstarted -= 1;
             state.locked.extend(locks);
             return Ok(Some((index, held)));
         }
@@ -110,11 +116,16 @@ impl<'s, 'p> Scheduler<'s, 'p> {
     pub fn finish(&self, index: usize, held: Held<'p>) {
         drop(held);
         let mut state = self.lock();
-        state.free_jobs += demand(&self.tasks[index], self.jobs).0;
+        let own = demand(&self.tasks[index], self.jobs);
+        state.free_jobs += own.0;
         for lock in &self.tasks[index].locks {
             state.locked.remove(lock);
         }
-        for &successor in &self.successors[index] {
+        // A worker leaves a task only when none of its pieces is left to begin.
+        state.withdraw(index, own);
+        state.workers[index] -= 1;
+        let successors = if state.workers[index] == 0 { &self.successors[index][..] } else { &[] };
+        for &successor in successors {
             state.unfinished_predecessors[successor] -= 1;
             if state.unfinished_predecessors[successor] == 0 {
                 state.ready.entry(demand(&self.tasks[successor], self.jobs)).or_default().insert(successor);
@@ -128,7 +139,7 @@ impl<'s, 'p> Scheduler<'s, 'p> {
     /// The first task that could start next and that `is_wanted` accepts. Any worker may yet take it.
     pub fn peek(&self, finishing: usize, is_wanted: impl Fn(&Task<'p>) -> bool) -> Option<&'s Task<'p>> {
         let state = self.lock();
-        let accepts = |index: &&usize| is_wanted(&self.tasks[**index]);
+        let accepts = |index: &&usize| **index != finishing && is_wanted(&self.tasks[**index]);
         let ready = state.ready.values().filter_map(|queue| queue.iter().find(accepts));
         let first = ready.chain(self.successors[finishing].iter().find(accepts)).min()?;
         Some(&self.tasks[*first])
@@ -140,6 +151,16 @@ impl<'s, 'p> Scheduler<'s, 'p> {
         self.changed.notify_all();
     }
 
+    pub fn is_stopped(&self) -> bool {
+        self.lock().is_stopped
+    }
+
+    /// Whether a job is free, and no task is left for it.
+    pub fn has_idle_job(&self) -> bool {
+        let state = self.lock();
+        state.free_jobs > 0 && state.unstarted == 0
+    }
+
     /// The pool that other processes hold, when nothing of ours runs for that reason.
     pub fn stalled_on(&self) -> Option<&'p str> {
         let state = self.lock();
@@ -148,6 +169,15 @@ impl<'s, 'p> Scheduler<'s, 'p> {
 
     fn lock(&self) -> MutexGuard<'_, State<'s, 'p>> {
         locked(&self.state)
+    }
+}
+
+impl<'s, 'p> State<'s, 'p> {
+    /// Offers a task to no further worker.
+    fn withdraw(&mut self, index: usize, demand: Demand<'s, 'p>) {
+        if self.ready.get_mut(&demand).is_some_and(|queue| queue.remove(&index)) {
+            self.unstarted -= 1;
+        }
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use xtask_base::{Diagnostic, IoContext, Result};
 use xtask_check::CaseEnd;
-use xtask_model::{Case, Discovery, Isolation, Job, NativeTest, Origin, Process, SessionJob, TestRequest};
+use xtask_model::{Case, Discovery, Isolation, Job, NativeTest, Origin, Process, Seat, SessionJob, TestRequest};
 use xtask_process::{End, Supervisor};
 
 use super::attempts::leftover_note;
@@ -21,18 +21,19 @@ pub struct Shared<'r> {
     files: HashMap<&'r str, BTreeSet<&'r str>>,
     listed: &'r Listings<'r>,
     run_dir: &'r Path,
+    workers: usize,
     started: AtomicUsize,
 }
 
 impl<'r> Shared<'r> {
-    pub fn new(cases: &[Case<'r>], listed: &'r Listings<'r>, run_dir: &'r Path) -> Self {
+    pub fn new(cases: &[Case<'r>], listed: &'r Listings<'r>, run_dir: &'r Path, workers: usize) -> Self {
         let mut files: HashMap<&str, BTreeSet<&str>> = HashMap::new();
         for case in cases.iter().filter(|case| case.skip.is_none()) {
             if let Origin::Native { suite, test } = case.origin {
                 files.entry(suite).or_default().extend(test.file.as_deref());
             }
         }
-        Shared { files, listed, run_dir, started: AtomicUsize::new(0) }
+        Shared { files, listed, run_dir, workers, started: AtomicUsize::new(0) }
     }
 
     /// Whether every file of the suite has a selected test. Otherwise its processes import only those that have.
@@ -61,19 +62,25 @@ struct Open<'r> {
 pub struct Sessions<'r> {
     context: &'r RunContext<'r>,
     shared: &'r Shared<'r>,
+    worker: usize,
+    /// The most recently used is the last.
     open: Vec<Open<'r>>,
+    /// Whether that one has run the latest test itself, rather than in a fork.
+    has_run_in_last: bool,
     /// What went wrong outside any test.
     pub diagnostics: Vec<Diagnostic>,
 }
 
 impl<'r> Sessions<'r> {
-    pub fn new(context: &'r RunContext<'r>, shared: &'r Shared<'r>) -> Self {
-        Sessions { context, shared, open: Vec::new(), diagnostics: Vec::new() }
+    pub fn new(context: &'r RunContext<'r>, shared: &'r Shared<'r>, worker: usize) -> Self {
+        Sessions { context, shared, worker, open: Vec::new(), has_run_in_last: false, diagnostics: Vec::new() }
     }
 
     /// Runs a test. `next` will follow it in the same process.
     pub fn run(&mut self, job: &Job<'_>, wanted: &SessionJob<'_>, next: Option<&str>) -> Result<Ended> {
         let isolation = wanted.server.isolation();
+        let next = next.filter(|_| isolation == Isolation::Session);
+        self.has_run_in_last = false;
         let is_fit = |open: &Open<'_>| {
             open.suite == wanted.suite && open.template == wanted.template && open.isolation == isolation
         };
@@ -111,6 +118,7 @@ impl<'r> Sessions<'r> {
                 return Ok(Ended { end: answer.end, leftovers: self.close(open)?, loaded });
             }
             self.open.push(open);
+            self.has_run_in_last = isolation == Isolation::Session;
         }
         Ok(Ended { end: answer.end, leftovers: answer.leftovers, loaded })
     }
@@ -125,8 +133,9 @@ impl<'r> Sessions<'r> {
         } else {
             wanted.test.file.as_deref().into_iter().collect()
         };
+        let seat = Seat { suite: wanted.suite, worker: self.worker, workers: shared.workers };
         // The start goes into the test's log, where it is wanted if it fails.
-        let standby = is_shared.then(|| shared.listed.standbys.take(wanted, &job.log, self.context));
+        let standby = is_shared.then(|| shared.listed.standbys.take(wanted, &seat, &job.log, self.context));
         let server = match standby.transpose()?.flatten() {
             Some(server) => server,
             None => {
@@ -137,7 +146,7 @@ impl<'r> Sessions<'r> {
                     |file: &&str| process.stage.as_ref().map_or(file.into(), |stage| stage.mirror_of(file.as_ref()));
                 let is_whole = is_shared && shared.is_whole(wanted.suite);
                 let only = (!is_whole).then(|| Vec::from_iter(files.iter().map(staged)));
-                match ServerProcess::start(wanted.server, process, only.as_deref(), &job.log, self.context)? {
+                match ServerProcess::start(wanted.server, &seat, process, only.as_deref(), &job.log, self.context)? {
                     Ok(server) => server,
                     Err(end) => return Ok(Err(end)),
                 }
@@ -166,6 +175,27 @@ impl<'r> Sessions<'r> {
             let help = "run again; if ids differ every time, give the parameters fixed ids";
             self.diagnostics.push(Diagnostic::error(message).help(help));
         }
+    }
+
+    /// Ends the process in which `job` has just failed, if that has broken it or the case is to be tried again.
+    ///
+    /// Returns the line that shows it to be broken.
+    pub fn after_failure(&mut self, job: &Job<'_>, is_retried: bool) -> Result<Option<String>> {
+        let is_served = job.native.as_ref().is_some_and(|native| native.session.is_some());
+        let Some(open) = self.open.pop_if(|_| is_served && std::mem::take(&mut self.has_run_in_last)) else {
+            return Ok(None);
+        };
+        let breakage = job.expectation.breaks_process(&job.log, open.server.session.unlogged_cause())?;
+        if breakage.is_some() {
+            // Its fixtures may fail as they end, which says nothing new.
+            open.server.close()?;
+        } else if is_retried {
+            let leftovers = self.close(open)?;
+            self.diagnostics.extend(leftover_note(&leftovers).map(Diagnostic::warning));
+        } else {
+            self.open.push(open);
+        }
+        Ok(breakage)
     }
 
     /// Ends all but the `kept` most recently used.

@@ -13,6 +13,7 @@ import pytest
 
 from . import inputs
 from .channel import dumps
+from .grouping import Grouping
 from .options import Options
 from .verdict import skip_reason
 
@@ -45,12 +46,13 @@ def identify(items: list[pytest.Item]) -> dict[str, pytest.Item]:
     return by_id
 
 
-def describe(name: str, item: pytest.Item) -> dict[str, object]:
+def describe(name: str, item: pytest.Item, group: str | None) -> dict[str, object]:
     params = getattr(getattr(item, "callspec", None), "params", {})
     marks = (mark.name for mark in item.iter_markers() if mark.name != "parametrize")
     return {
         "id": name,
         "file": str(item.path),
+        "group": group,
         "marks": list(dict.fromkeys(marks)),
         "params": [[key, text_of(value)] for key, value in params.items()],
     }
@@ -135,12 +137,15 @@ class Collection:
     def write_listing(self, session: pytest.Session) -> None:
         if not self.listing:
             return
-        tests = [describe(name, item) for name, item in identify(session.items).items()]
+        grouping = Grouping(session, self.options.keys, self.options.dist)
+        items = identify(session.items).items()
+        tests = [describe(name, item, grouping.group_of(item)) for name, item in items]
         tests += self.stand_ins + self.crashed
         listing = {
             "tests": tests,
             "inputs": inputs.finish(),
             "errors": self.errors[:3],
-            "warnings": self.options.warnings,
+            "warnings": self.options.warnings + grouping.warnings,
+            "workers": self.options.workers,
         }
         Path(self.listing).write_bytes(dumps(listing))

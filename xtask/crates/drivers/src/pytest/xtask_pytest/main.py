@@ -11,12 +11,14 @@ import pytest
 
 from .channel import Channel
 from .collection import Collection, identify
+from .keys import Keys
 from .options import Options
 from .output import Output
 from .pyargs import PyArgs
 from .seeding import Seeding
 from .server import Server
 from .stacks import Stacks
+from .worker import Worker
 
 
 class Loop:
@@ -59,8 +61,11 @@ def take_variable(name: str) -> str:
 
 def main() -> int:
     listing, descriptor, test, names = map(take_variable, ("LISTING", "CHANNEL", "TEST", "NAMES"))
-    options = Options(is_at_terminal=not (listing or descriptor))
+    keys = Keys(**json.loads(take_variable("KEYS") or "{}"))
+    options = Options(keys, is_at_terminal=not (listing or descriptor))
     plugins: list[object] = [Stacks(), Seeding(), options, PyArgs(json.loads(names))]
+    if keys.spread:
+        plugins.append(Worker(options))
     server = None
     if descriptor:
         channel = Channel(int(descriptor))

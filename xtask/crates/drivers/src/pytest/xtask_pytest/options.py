@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 
 import pytest
 
+from .keys import Keys
+
 
 class Flag(NamedTuple):
     name: str
@@ -17,11 +19,14 @@ class Flag(NamedTuple):
     advice: str
 
 
+XDIST_ADVICE = """use xtask's -j, and set `spread = "test"`"""
+XDIST = [
+    Flag("-n", "numprocesses", 0, XDIST_ADVICE),
+    Flag("--dist", "dist", "no", XDIST_ADVICE),
+    Flag("-d", "distload", False, XDIST_ADVICE),
+]
 # These rest on one process that sees the whole run.
 TAKEN_OVER = [
-    Flag("-n", "numprocesses", 0, "use xtask's -j"),
-    Flag("--dist", "dist", "no", "use xtask's -j"),
-    Flag("-d", "distload", False, "use xtask's -j"),
     Flag("--looponfail", "looponfail", False, "use xtask's --watch"),
     Flag("-x or --maxfail", "maxfail", 0, "use xtask's --max-fail"),
     Flag("--junitxml", "xmlpath", None, "use xtask's --junit"),
@@ -72,7 +77,11 @@ def foreign_hooks(hook: Any) -> list[str]:
 class Options:
     """Sets options rather than adding flags, whose plugins `-p no:NAME` may have removed."""
 
-    def __init__(self, is_at_terminal: bool) -> None:
+    def __init__(self, keys: Keys, is_at_terminal: bool) -> None:
+        self.keys = keys
+        # What xdist's flags asked for.
+        self.dist = "no"
+        self.workers: int | None = None
         self.is_at_terminal = is_at_terminal
         self.warnings: list[str] = []
 
@@ -94,7 +103,9 @@ class Options:
                 raise pytest.UsageError(f"pytest runs no test with {name}; `xtask list` lists them")
         if options.get("no_cov"):
             options.update(cov_source=[], cov_fail_under=None)
-        for flag in TAKEN_OVER if self.is_at_terminal else TAKEN_OVER + NEEDS_A_TERMINAL:
+        if self.keys.spread:
+            self.take_xdist_flags(options)
+        for flag in XDIST + TAKEN_OVER + ([] if self.is_at_terminal else NEEDS_A_TERMINAL):
             if options.get(flag.attribute) and options[flag.attribute] != flag.off:
                 self.warnings.append(f"pytest's {flag.name} has no effect; {flag.advice}")
                 options[flag.attribute] = flag.off
@@ -105,6 +116,14 @@ class Options:
             os.makedirs(basetemp, exist_ok=True)
             options["basetemp"] = os.path.join(basetemp, f"xtask-{os.getpid()}")
         yield
+
+    def take_xdist_flags(self, options: dict[str, Any]) -> None:
+        self.dist = options.get("dist", "no")
+        limits = options.get("numprocesses"), options.get("maxprocesses")
+        self.workers = min((n for n in limits if isinstance(n, int) and n > 0), default=None)
+        for flag in XDIST:
+            if flag.attribute in options:
+                options[flag.attribute] = flag.off
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         config = session.config

@@ -16,7 +16,7 @@ from .channel import Channel
 from .collection import Collection, identify
 from .output import Output, flush
 from .teardown import keeping_session_fixtures, tear_down
-from .verdict import verdict
+from .verdict import exception_of, verdict
 
 FRAMES_SHOWN = 15
 
@@ -125,7 +125,9 @@ class Server:
         status, reason = verdict(self.reports)
         if error:
             status, reason = "error", f"error in the teardown of earlier tests' fixtures: {error}"
-        self.channel.send(status=status, reason=reason, was_forked=request["isolation"] == "fork")
+        cause = exception_of(self.reports) if status == "xfailed" else ""
+        was_forked = request["isolation"] == "fork"
+        self.channel.send(status=status, reason=reason, cause=cause, was_forked=was_forked)
 
     def run_forked(self, item: pytest.Item, request: dict[str, Any]) -> None:
         flush()

@@ -25,7 +25,7 @@ def tear_down(session: pytest.Session, keep: Any) -> str:
 
 @contextlib.contextmanager
 def keeping_session_fixtures(session: pytest.Session) -> Iterator[None]:
-    """For a process's last test. A retry may follow, and their teardown belongs to no one case."""
+    """For a process's last test. A repeat may follow, and their teardown belongs to no one case."""
     state: Any = session._setupstate
     teardown_exact, pid = state.teardown_exact, os.getpid()
 

@@ -9,6 +9,11 @@ def skip_reason(report: pytest.TestReport | pytest.CollectReport) -> str:
     return str(report.longrepr[2] if isinstance(report.longrepr, tuple) else report.longrepr)
 
 
+def exception_of(reports: list[pytest.TestReport]) -> str:
+    crashes = (getattr(report.longrepr, "reprcrash", None) for report in reports)
+    return "\n".join(crash.message for crash in crashes if crash)
+
+
 def verdict(reports: list[pytest.TestReport]) -> tuple[str, str]:
     """One status and reason from the reports of a test's set-up, call and teardown."""
     for report in sorted(reports, key=lambda report: report.when != "call"):
