@@ -22,6 +22,7 @@ TOPICS = [
     "logs",
     "drivers",
     "lit_suites",
+    "gtest",
     "changed",
     "startup",
 ]

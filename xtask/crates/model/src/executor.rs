@@ -38,6 +38,10 @@ pub enum Event {
     Started {
         case: usize,
     },
+    /// It no longer runs, but its verdict waits for a process that it shares. It may yet start again.
+    Paused {
+        case: usize,
+    },
     /// Only under `--no-capture`.
     Output(Vec<u8>),
     Finished(Box<Finished>),

@@ -8,7 +8,7 @@ use std::time::Duration;
 use xtask_base::{Fingerprint, Key, Span};
 use xtask_check::Expectation;
 
-use crate::driver::{Driver, NativeTest, Server};
+use crate::driver::{Driver, NativeTest, ResourceNeed, Server};
 use crate::process::Process;
 
 pub struct Job<'p> {
@@ -130,6 +130,7 @@ pub struct Task<'p> {
     pub devices: Option<(&'p str, usize)>,
     /// What no other running task may hold: each a suite's id, and a name within it.
     pub locks: Vec<(&'p str, &'p str)>,
+    pub resources: &'p [ResourceNeed],
     /// The tasks that have to finish first.
     pub after: Vec<usize>,
     /// The cases whose failure keeps it from running.

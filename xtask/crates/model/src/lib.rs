@@ -24,6 +24,7 @@ pub use self::driver::{
     Answer, Breakage, Discoveries, Discovery, Driver, DriverEntry, Drivers, Isolation, Listing, NativeTest, Schedule,
     Seat, Server, Session, Setup, Spread, TestRequest, Traces,
 };
+pub use self::driver::{Batch, BatchEnd, BatchTest, BatchWatcher, Batcher, Fate, Ran, ResourceNeed};
 pub use self::executor::{Event, Executor, Finished, Outcome};
 pub use self::facts::{BackendScope, Facts, facts_for};
 pub use self::job::{

@@ -39,6 +39,8 @@ impl<'r> Supervision<'r> {
 pub enum Waited {
     Ended(End),
     ChannelIsReadable,
+    /// Only after [`Supervisor::follow`].
+    LogHasGrown,
 }
 
 pub struct Supervisor<'r> {
@@ -49,6 +51,7 @@ pub struct Supervisor<'r> {
     pub is_interruptible: bool,
     /// Whether INT comes before TERM. Python unwinds on that, and so can clean up.
     pub asks_first: bool,
+    is_followed: bool,
 }
 
 /// A supervisor whose processes outlive the supervision that they were started in.
@@ -56,7 +59,8 @@ pub struct Detached(Owner, Capture);
 
 impl Detached {
     pub fn attach<'r>(self, supervision: &'r Supervision<'r>) -> Supervisor<'r> {
-        Supervisor { supervision, owner: self.0, capture: self.1, is_interruptible: true, asks_first: false }
+        let Detached(owner, capture) = self;
+        Supervisor { supervision, owner, capture, is_interruptible: true, asks_first: false, is_followed: false }
     }
 }
 
@@ -114,14 +118,27 @@ impl<'r> Supervisor<'r> {
                 break End::Interrupted;
             } else if remaining.is_zero() {
                 break End::TimedOut(timeout);
+            } else if has_output && self.is_followed {
+                return Ok(Waited::LogHasGrown);
             }
         };
         self.terminate(child);
         Ok(Waited::Ended(end))
     }
 
+    /// For a caller that reads the log as it grows. Showing it under `--no-capture` is then up to that caller.
+    pub fn follow(&mut self) -> Option<&'r Echo<'r>> {
+        self.is_followed = true;
+        self.supervision.logging.echo
+    }
+
+    /// Lets the log grow by the whole limit again, when it serves another case.
+    pub fn renew_log_limit(&mut self) {
+        self.capture.length = 0;
+    }
+
     /// Ends the child and all that it has started.
-    fn terminate(&mut self, child: &Child) {
+    pub fn terminate(&mut self, child: &Child) {
         let warnings: &[Signal] = if self.asks_first { &[Signal::INT, Signal::TERM] } else { &[Signal::TERM] };
         stop(&mut Terminating { supervisor: self, child, has_ended: false }, warnings);
     }
@@ -157,7 +174,12 @@ impl<'r> Supervisor<'r> {
     }
 
     fn copy_output(&mut self) -> Result<bool> {
-        self.capture.copy(self.supervision.logging)
+        self.capture.copy(self.logging())
+    }
+
+    fn logging(&self) -> Logging<'r> {
+        let logging = self.supervision.logging;
+        Logging { echo: logging.echo.filter(|_| !self.is_followed), ..logging }
     }
 
     /// Completes the log, and leaves what is still running to the end of the run.
@@ -167,7 +189,7 @@ impl<'r> Supervisor<'r> {
 
     /// Completes the log, kills what is still running, and returns its names.
     pub fn finish(&mut self) -> Result<Vec<String>> {
-        let logging = self.supervision.logging;
+        let logging = self.logging();
         let copied = self.capture.drain(LINGER, logging);
         let leftovers = self.supervision.orphans.kill(&mut self.owner);
         copied.and_then(|()| self.capture.drain(TICK, logging)).map(|()| leftovers)

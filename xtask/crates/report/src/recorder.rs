@@ -80,6 +80,7 @@ impl<'r, 'p> Recorder<'r, 'p> {
     pub fn handle(&mut self, event: Event) -> Result<()> {
         match event {
             Event::Started { case } => self.terminal.started(case, self.selected.cases[case].id.as_str()),
+            Event::Paused { case } => self.terminal.paused(case),
             Event::Output(bytes) => self.terminal.output(&bytes)?,
             Event::Finished(finished) => self.record_finished(*finished)?,
             Event::Stalled { pool } => self.terminal.stalled(pool),

@@ -90,6 +90,10 @@ impl Terminal {
         self.running.insert(case, Running { id: id.to_owned(), since: running_time(), slow_after: SLOW });
     }
 
+    pub fn paused(&mut self, case: usize) {
+        self.running.remove(&case);
+    }
+
     pub fn output(&mut self, bytes: &[u8]) -> Result<()> {
         self.flush()?;
         if self.uses_stdout {

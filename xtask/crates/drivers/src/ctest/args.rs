@@ -11,6 +11,7 @@ enum Effect {
     Configuration,
     TestDir,
     Timeout,
+    ResourceSpec,
     ExcludeFixtures {
         setup: bool,
         cleanup: bool,
@@ -44,7 +45,7 @@ const FLAGS: &[(&str, Effect)] = &[
     ("--output-junit", Effect::NotHonoured("use xtask's --junit")),
     ("--rerun-failed -F", Effect::NotHonoured("CTest has no record of our runs, so use xtask's --rerun-failed")),
     ("--out-of-date", Effect::NotHonoured("CTest has no record of our runs, so use xtask's --changed")),
-    ("--resource-spec-file", Effect::NotHonoured("use a device pool")),
+    ("--resource-spec-file", Effect::ResourceSpec),
     ("--no-tests", Effect::NotHonoured("a suite without tests is always an error")),
     ("--preset", Effect::NotHonoured("only its filters apply, not its environment or execution settings")),
     ("-D --dashboard -M --test-model -T --test-action --extra-submit -N --show-only", Effect::Withheld),
@@ -63,6 +64,7 @@ pub struct Args {
     pub environment: Vec<String>,
     pub test_dir: String,
     pub timeout: Option<f64>,
+    pub resource_spec: String,
     /// Expressions for the fixtures whose set-up, or clean-up, no test brings along.
     pub excluded_setups: Vec<String>,
     pub excluded_cleanups: Vec<String>,
@@ -99,6 +101,7 @@ impl Args {
                 self.configuration = value;
             }
             Effect::TestDir => self.test_dir = value,
+            Effect::ResourceSpec => self.resource_spec = value,
             Effect::Timeout => self.timeout = Some(leading_number(&value)),
             Effect::ExcludeFixtures { setup, cleanup } => {
                 if setup {

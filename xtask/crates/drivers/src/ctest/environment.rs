@@ -6,6 +6,7 @@ use xtask_base::{Environment, Result};
 use xtask_model::Process;
 
 use super::Detail;
+use super::resources::COUNT_VARIABLE;
 
 /// The error is the reason why CTest would not start the test.
 pub fn apply(detail: &Detail, inherited: &Environment, process: &mut Process) -> Result<(), String> {
@@ -42,7 +43,7 @@ pub fn apply(detail: &Detail, inherited: &Environment, process: &mut Process) ->
         set(process, name, value);
     }
     // Tests look at this to learn whether they were given resources.
-    set(process, "CTEST_RESOURCE_GROUP_COUNT", None);
+    set(process, COUNT_VARIABLE, detail.resource_groups.as_ref().map(|groups| groups.len().to_string()));
     Ok(())
 }
 

@@ -11,6 +11,7 @@ use xtask_model::NativeTest;
 use super::args::Args;
 use super::probe::{self, Probe, ProbedTest};
 use super::program::Scripts;
+use super::resources::{Spec, groups_of};
 use super::shown::{ShownTest, show};
 use super::verdict::Rules;
 use super::{Detail, schedule, timeout, warnings};
@@ -43,7 +44,7 @@ pub fn list_ctest_tests(words: &[OsString]) -> Result<()> {
 fn list(ctest: &Path, build_dir: &Path, args: &Args, scratch: &Path) -> Result<Report, String> {
     let shown = show(ctest, build_dir, &args.for_listing)?;
     let folder = files::resolve(build_dir, &args.test_dir);
-    let mut warnings = [args.warnings.clone(), warnings::about(&shown)].concat();
+    let mut warnings = args.warnings.clone();
     let mut probe = Probe::default();
     if probe::is_needed(&folder, &shown.tests) {
         match probe::run(ctest, &folder, &args.configuration, scratch) {
@@ -53,9 +54,12 @@ fn list(ctest: &Path, build_dir: &Path, args: &Args, scratch: &Path) -> Result<R
             )),
         }
     }
+    let spec = [&args.resource_spec, &probe.resource_spec].into_iter().find(|path| !path.is_empty());
+    let spec = spec.map(|path| Spec::read(&folder.join(path))).transpose()?;
+    warnings.append(&mut warnings::about(&shown, spec.is_some()));
     warnings.append(&mut probe.warnings);
     let timeout = timeout::run_wide(args, &folder);
-    let suite = Suite { folder: &folder, args, probe: &probe, timeout };
+    let suite = Suite { folder: &folder, args, probe: &probe, timeout, spec };
     Ok(Report { tests: suite.native_tests(&shown.tests), inputs: [], warnings })
 }
 
@@ -77,6 +81,7 @@ struct Suite<'s> {
     args: &'s Args,
     probe: &'s Probe,
     timeout: Option<f64>,
+    spec: Option<Spec>,
 }
 
 impl Suite<'_> {
@@ -90,7 +95,7 @@ impl Suite<'_> {
         let schedules = schedule::schedules(tests, &ids, self.args);
         let mut scripts = Scripts::default();
         let mut native_tests = Vec::new();
-        for (index, (test, schedule)) in tests.iter().zip(schedules).enumerate() {
+        for (index, (test, mut schedule)) in tests.iter().zip(schedules).enumerate() {
             // When a filter left out some tests of this name, there is no telling which one this is.
             let namesakes = &places[test.name.as_str()];
             let probed = match self.probe.tests.get(&test.name) {
@@ -101,10 +106,21 @@ impl Suite<'_> {
             if !detail.is_program_missing {
                 scripts.add_shell(&mut detail.words);
             }
+            let mut skip = test.is_on("DISABLED").then(|| "DISABLED".to_owned());
+            if let (Some(spec), Some(groups)) = (&self.spec, &detail.resource_groups) {
+                let action = test.property("RESOURCE_ERROR_ACTION").as_str();
+                match spec.needs(groups) {
+                    Ok(needs) => schedule.resources = needs,
+                    Err(why) if action.unwrap_or(&self.probe.resource_error_action) == "SKIP" => {
+                        skip = skip.or(Some(why))
+                    }
+                    Err(why) => detail.refusal = Some(why),
+                }
+            }
             native_tests.push(NativeTest {
                 id: ids[index].clone(),
                 marks: test.list("LABELS"),
-                skip: test.is_on("DISABLED").then(|| "DISABLED".to_owned()),
+                skip,
                 schedule,
                 detail: serde_json::json!(detail),
                 ..NativeTest::default()
@@ -126,6 +142,7 @@ impl Suite<'_> {
             modifications: test.list("ENVIRONMENT_MODIFICATION"),
             required_files: test.list("REQUIRED_FILES"),
             timeout: timeout.filter(|seconds| *seconds >= 0.0).or(self.timeout),
+            resource_groups: self.spec.as_ref().map(|_| groups_of(test)),
             rules: Rules::of(test),
         };
         if let Some(probed) = probed {

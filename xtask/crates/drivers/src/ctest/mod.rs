@@ -9,6 +9,7 @@ mod output;
 mod probe;
 mod program;
 mod regex;
+mod resources;
 mod schedule;
 mod search;
 mod shown;
@@ -66,6 +67,9 @@ struct Detail {
     /// In seconds. Zero means no limit.
     #[serde(skip_serializing_if = "is_default")]
     timeout: Option<f64>,
+    /// Only with a resource spec file.
+    #[serde(skip_serializing_if = "is_default")]
+    resource_groups: Option<resources::Groups>,
     #[serde(skip_serializing_if = "is_default")]
     rules: Rules,
 }
@@ -115,6 +119,11 @@ impl Driver for CTest {
             process.obstacle = detail.refusal;
         }
         Ok(())
+    }
+
+    fn hand_out(&self, test: &NativeTest, granted: &[Vec<usize>], process: &mut Process) {
+        let groups = Deserialize::deserialize(&test.detail["resource_groups"]).unwrap_or_default();
+        resources::set_variables(&groups, &test.schedule.resources, granted, process);
     }
 
     fn judge(&self, test: &NativeTest, traces: &Traces<'_>) -> Result<CaseEnd> {

@@ -56,3 +56,8 @@ execute_process(COMMAND /usr/bin/env -0 OUTPUT_FILE "${xtask_scratch}/before")
 xtask_read_custom("${xtask_scratch}" "${xtask_folder}")
 subdirs("${xtask_folder}")
 execute_process(COMMAND /usr/bin/env -0 OUTPUT_FILE "${xtask_scratch}/after")
+
+file(WRITE "${xtask_scratch}/CTEST_RESOURCE_SPEC_FILE" "${CTEST_RESOURCE_SPEC_FILE}")
+if(NOT CMAKE_VERSION VERSION_LESS 4.5)
+  file(WRITE "${xtask_scratch}/CTEST_RESOURCE_ERROR_ACTION" "${CTEST_RESOURCE_ERROR_ACTION}")
+endif()

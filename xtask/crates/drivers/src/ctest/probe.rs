@@ -10,7 +10,7 @@ use super::timeout::leading_number;
 use crate::invocation::read_lossily;
 
 /// A script that holds one of these may do something that the first listing does not show.
-const SIGNS: [&str; 4] = ["ENV{", "TIMEOUT \"0\"", "TIMEOUT_SIGNAL_", "FIXTURE_REPEAT_MODE"];
+const SIGNS: [&str; 5] = ["ENV{", "set(CTEST_RESOURCE_", "TIMEOUT \"0\"", "TIMEOUT_SIGNAL_", "FIXTURE_REPEAT_MODE"];
 
 #[derive(Default)]
 pub struct Probe {
@@ -18,6 +18,9 @@ pub struct Probe {
     pub tests: HashMap<String, Vec<ProbedTest>>,
     /// What the scripts did to CTest's environment, in the form of the `ENVIRONMENT` property.
     pub environment: Vec<String>,
+    /// `CTEST_RESOURCE_SPEC_FILE` and `CTEST_RESOURCE_ERROR_ACTION`.
+    pub resource_spec: String,
+    pub resource_error_action: String,
     pub warnings: Vec<String>,
 }
 
@@ -75,6 +78,8 @@ pub fn run(ctest: &Path, folder: &Path, configuration: &str, scratch: &Path) -> 
         text
     };
     let mut probe = Probe { environment: changes(&take("before"), &take("after")), ..Probe::default() };
+    probe.resource_spec = take("CTEST_RESOURCE_SPEC_FILE");
+    probe.resource_error_action = take("CTEST_RESOURCE_ERROR_ACTION");
     for variable in ["CTEST_CUSTOM_PRE_TEST", "CTEST_CUSTOM_POST_TEST"] {
         let commands = take(variable);
         if !commands.is_empty() {

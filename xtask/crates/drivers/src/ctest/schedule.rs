@@ -45,6 +45,7 @@ pub fn schedules(tests: &[ShownTest], ids: &[String], args: &Args) -> Vec<Schedu
             brings: ids_of(brings),
             requires: ids_of(requires),
             locks: test.list("RESOURCE_LOCK"),
+            resources: Vec::new(),
             threads: if test.is_on("RUN_SERIAL") { usize::MAX } else { processors },
             keeps_children: !test.list("FIXTURES_SETUP").is_empty(),
         });

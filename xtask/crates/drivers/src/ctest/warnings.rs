@@ -6,18 +6,20 @@ use super::regex;
 use super::shown::Shown;
 
 /// With what happens instead. The properties that are neither here nor honoured change no verdict.
-const NOT_HONOURED: [(&str, &str); 6] = [
-    ("RESOURCE_GROUPS", "no resources are handed out; use a device pool"),
-    ("GENERATED_RESOURCE_SPEC_FILE", "the file is not read"),
+const NOT_HONOURED: [(&str, &str); 5] = [
+    ("GENERATED_RESOURCE_SPEC_FILE", "the file is not read, so no resources are handed out"),
     ("PROCESSOR_AFFINITY", "the test may run on any core"),
     ("TIMEOUT_AFTER_MATCH", "the first timeout stays"),
     ("TIMEOUT_SIGNAL_NAME", "a test that times out gets SIGTERM"),
     ("TIMEOUT_SIGNAL_GRACE_PERIOD", "SIGKILL follows after 2 seconds"),
 ];
 
-pub fn about(shown: &Shown) -> Vec<String> {
+const WITHOUT_SPEC: (&str, &str) =
+    ("RESOURCE_GROUPS", "no resources are handed out without --resource-spec-file in `args`");
+
+pub fn about(shown: &Shown, has_resource_spec: bool) -> Vec<String> {
     let mut warnings = rejected_expressions(shown);
-    for (property, instead) in NOT_HONOURED {
+    for (property, instead) in NOT_HONOURED.into_iter().chain((!has_resource_spec).then_some(WITHOUT_SPEC)) {
         let mut tests = shown.tests.iter().filter(|test| !test.property(property).is_null() && !test.is_on("DISABLED"));
         let Some(first) = tests.next() else { continue };
         let more = match tests.count() {

@@ -1,4 +1,4 @@
-//! GoogleTest's flags and variables that cannot work when each test has a process of its own.
+//! GoogleTest's flags and variables that cannot work when xtask chooses each process's tests.
 
 use std::collections::BTreeMap;
 
@@ -8,6 +8,9 @@ use xtask_model::Process;
 /// With any of these inherited, a test could be left out.
 pub const DROPPED_VARIABLES: [&str; 5] =
     ["GTEST_FILTER", "GTEST_TOTAL_SHARDS", "GTEST_SHARD_INDEX", "GTEST_REPEAT", "TESTBRIDGE_TEST_ONLY"];
+
+/// A filter has no way to quote these.
+pub const SPECIAL_IN_FILTER: [char; 3] = ['-', ':', '*'];
 
 /// Each flag, its variables, and the flag of ours that does its job.
 const NOT_HONOURED: [(&str, &[&str], &str); 3] = [
@@ -44,6 +47,21 @@ pub fn remove_sharding(process: &mut Process) {
     process.env.remove("GTEST_SHARD_INDEX");
     for words in &mut process.steps {
         words.retain(|word| !is_flag(word, "--gtest_total_shards") && !is_flag(word, "--gtest_shard_index"));
+    }
+}
+
+/// Then a test's lines come more than once.
+pub fn repeats(process: &Process) -> bool {
+    process.env.contains_key("GTEST_REPEAT") || process.steps[0].iter().any(|word| is_flag(word, "--gtest_repeat"))
+}
+
+/// A batch needs the lines that `brief` leaves out. Versions before 1.11 would reject a flag that turns it off.
+pub fn remove_what_a_batch_sets(process: &mut Process) {
+    let flags = ["--gtest_filter", "--gtest_output", "--gtest_brief", "--gtest_fail_fast"];
+    process.steps[0].retain(|word| !flags.iter().any(|flag| is_flag(word, flag)));
+    for variable in ["GTEST_BRIEF", "GTEST_FAIL_FAST", "TESTBRIDGE_TEST_RUNNER_FAIL_FAST"] {
+        process.env.remove(variable);
+        process.unset.push(variable.to_owned());
     }
 }
 

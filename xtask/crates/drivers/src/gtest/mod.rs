@@ -1,24 +1,40 @@
-//! GoogleTest binaries: one process a test, judged by the JSON report that it writes.
+//! GoogleTest binaries: a process for each test or for many, judged by the JSON report that it writes.
 
+mod batch;
+mod console;
+mod fates;
 mod flags;
 mod report;
+mod split;
+mod verdict;
 
 use std::sync::Arc;
 
 use xtask_base::{Result, files};
-use xtask_check::{CaseEnd, Status, last_lines};
-use xtask_model::{Driver, DriverEntry, Listing, NativeTest, Process, Setup, Traces};
+use xtask_check::{CaseEnd, Status};
+use xtask_model::{Batcher, Driver, DriverEntry, Fields, Isolation, Listing, NativeTest, Node, Process, Setup, Traces};
 use xtask_process::End;
 
-use self::report::{Outcome, ReportedTest};
+use self::batch::Batches;
+use self::report::ReportedTest;
+use self::verdict::verdict;
 use crate::invocation::read_lossily;
 use crate::startup::never_started;
 
-pub const GTEST: DriverEntry =
-    DriverEntry { key: "gtest", own_keys: &[], config_files: &[], read: |_, _| Ok(Arc::new(GoogleTest)) };
+pub const GTEST: DriverEntry = DriverEntry { key: "gtest", own_keys: &["isolation"], config_files: &[], read };
+
+/// Every process registers all tests, so from about here on that costs more than a quick test does.
+const MANY_TESTS: usize = 1000;
 
 #[derive(Debug)]
-struct GoogleTest;
+struct GoogleTest {
+    isolation: Option<Isolation>,
+}
+
+fn read(_: &Node, fields: &mut Fields<'_, '_>) -> Result<Arc<dyn Driver>> {
+    let isolations = [("process", Isolation::Process), ("session", Isolation::Session)];
+    Ok(Arc::new(GoogleTest { isolation: fields.choice("isolation", &isolations)? }))
+}
 
 impl Driver for GoogleTest {
     fn plan_listing(&self, setup: &Setup<'_>, process: &mut Process) -> Result<()> {
@@ -34,15 +50,26 @@ impl Driver for GoogleTest {
                 "--gtest_list_tests gave exit code {code} and no list; is it a GoogleTest binary (1.8.1 or later)?"
             ));
         };
-        let tests = report::parse(&text)?.into_iter().map(listed_test).collect();
-        Ok(Listing { tests, ..Listing::default() })
+        let tests: Vec<NativeTest> = report::parse(&text)?.into_iter().map(listed_test).collect();
+        let mut warnings = Vec::new();
+        if self.isolation.is_none() && tests.len() >= MANY_TESTS {
+            warnings.push(format!(
+                "each of its {} tests starts the binary anew; set `isolation = \"session\"` to run many in a process, \
+                 or `\"process\"` to keep it so",
+                tests.len()
+            ));
+        }
+        Ok(Listing { tests, warnings, ..Listing::default() })
     }
 
     fn plan_test(&self, test: &NativeTest, setup: &Setup<'_>, process: &mut Process) -> Result<()> {
-        // A filter has no way to quote its own special characters.
-        set_command(setup, format!("--gtest_filter={}", test.id.replace(['-', ':', '*'], "?")), process);
+        set_command(setup, format!("--gtest_filter={}", test.id.replace(flags::SPECIAL_IN_FILTER, "?")), process);
         flags::remove_sharding(process);
         Ok(())
+    }
+
+    fn batcher(&self) -> Option<&dyn Batcher> {
+        (self.isolation == Some(Isolation::Session)).then_some(&Batches)
     }
 
     fn judge(&self, test: &NativeTest, traces: &Traces<'_>) -> Result<CaseEnd> {
@@ -88,35 +115,4 @@ fn listed_test(test: ReportedTest) -> NativeTest {
         }
     }
     listed
-}
-
-/// The report may hold other tests too: those that the filter could not tell from this one.
-fn verdict(id: &str, reported: &[ReportedTest], traces: &Traces<'_>) -> CaseEnd {
-    // A failure in a suite's or an environment's set-up is reported as a test without a name.
-    let (own, others): (Vec<_>, Vec<_>) = reported.iter().partition(|test| test.name.is_empty() || test.id() == id);
-    if let Some(failure) = own.iter().find_map(|test| test.failure.as_deref()) {
-        return CaseEnd::reported(Status::Failed, failure.trim());
-    }
-    let is_code_explained = traces.code == 1 && others.iter().any(|test| test.failure.is_some());
-    if traces.code != 0 && !is_code_explained {
-        return CaseEnd::reported(Status::Failed, format!("exit code {}, outside the test itself", traces.code));
-    }
-    match own.iter().find(|test| !test.name.is_empty()).map(|test| test.outcome) {
-        Some(Outcome::Completed) => CaseEnd::reported(Status::Passed, ""),
-        Some(Outcome::Skipped) => CaseEnd::reported(Status::Skipped, skip_reason(traces)),
-        Some(Outcome::Disabled) => CaseEnd::reported(Status::Skipped, "its name disables it"),
-        Some(Outcome::Listed) => CaseEnd::reported(Status::Error, "GoogleTest listed it instead of running it"),
-        None => CaseEnd::reported(Status::Error, "GoogleTest did not run it: the binary no longer has this test"),
-    }
-}
-
-/// Most reports lack the message, but the log has it after `file:line: Skipped`.
-fn skip_reason(traces: &Traces<'_>) -> String {
-    let tail = last_lines(traces.log, 30);
-    match tail.iter().skip_while(|line| !line.ends_with(": Skipped")).nth(1) {
-        Some(message) if !message.is_empty() && !message.starts_with("[  SKIPPED ]") => {
-            format!("GTEST_SKIP: {message}")
-        }
-        _ => "GTEST_SKIP".to_owned(),
-    }
 }

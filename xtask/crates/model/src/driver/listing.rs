@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use xtask_base::Error;
 
+use super::resources::ResourceNeed;
 use crate::row::Row;
 use crate::syntax::List;
 
@@ -67,6 +68,9 @@ pub struct Schedule {
     pub requires: Vec<String>,
     /// No two tests that share one of these run at once.
     pub locks: Vec<String>,
+    /// It starts when all of these can be served.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub resources: Vec<ResourceNeed>,
     /// How many jobs it counts as.
     pub threads: usize,
     /// Whether what it leaves running, such as a server, lives until the run ends.

@@ -1,7 +1,9 @@
 //! The seam between a suite that exists already and the rest. A driver knows how its runner lists tests, runs one and
 //! reports on it. It shapes commands and reads what those leave behind; others start them.
 
+mod batch;
 mod listing;
+mod resources;
 mod server;
 
 use std::path::{Path, PathBuf};
@@ -11,7 +13,9 @@ use xtask_base::{Environment, Result, WorkDir};
 use xtask_check::CaseEnd;
 use xtask_process::End;
 
+pub use self::batch::{Batch, BatchEnd, BatchTest, BatchWatcher, Batcher, Fate, Ran};
 pub use self::listing::{Breakage, Discoveries, Discovery, Listing, NativeTest, Schedule};
+pub use self::resources::ResourceNeed;
 pub use self::server::{Answer, Isolation, Seat, Server, Session, Spread, TestRequest};
 use crate::facts::{BackendScope, Facts};
 use crate::manifest::Sdk;
@@ -53,11 +57,19 @@ pub trait Driver: Send + Sync + std::fmt::Debug {
     /// Completes the process that runs one test.
     fn plan_test(&self, test: &NativeTest, setup: &Setup<'_>, process: &mut Process) -> Result<()>;
 
+    /// Tells a test what it has got: for each of its [`ResourceNeed`]s, the unit of each amount.
+    fn hand_out(&self, _test: &NativeTest, _granted: &[Vec<usize>], _process: &mut Process) {}
+
     /// The runner's verdict on a test whose process has exited.
     fn judge(&self, test: &NativeTest, traces: &Traces<'_>) -> Result<CaseEnd>;
 
     /// Its process that runs many tests, if it has one.
     fn server(&self) -> Option<&dyn Server> {
+        None
+    }
+
+    /// How it runs many tests that are all named beforehand, if it is set to.
+    fn batcher(&self) -> Option<&dyn Batcher> {
         None
     }
 

@@ -128,9 +128,9 @@ fn is_in_use(folder: &Path) -> bool {
 
 /// The results themselves are left to be overwritten, so that a killed run leaves the folder known as a run's.
 fn is_written_by_runs(name: &str, drivers: Drivers) -> bool {
-    // A driver's servers are numbered, and so are the submissions to Slurm.
+    // A driver's servers and batches are numbered, and so are the submissions to Slurm.
     let is_numbered = name.split_once('-').is_some_and(|(kind, number)| {
-        let is_ours = kind == "attempt" || drivers.iter().any(|driver| driver.key == kind);
+        let is_ours = ["attempt", "batch"].contains(&kind) || drivers.iter().any(|driver| driver.key == kind);
         is_ours && number.starts_with(|c: char| c.is_ascii_digit())
     });
     is_numbered || files::is_generated_name(name) || ["fixtures", DONE_NAME].contains(&name)

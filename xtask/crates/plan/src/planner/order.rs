@@ -68,6 +68,7 @@ fn add_tasks<'p>(unit: &Unit<'p>, cases: &[Case<'p>], manifest: &'p Manifest, ta
             continue;
         }
         let mut task = Task { cases: vec![index], threads, devices, ..Task::default() };
+        task.resources = case.native().map_or(&[], |test| &test.schedule.resources);
         for lock in case.native().map_or(&[][..], |test| &test.schedule.locks) {
             task.locks.push((case.suite.id.as_str(), lock.as_str()));
         }

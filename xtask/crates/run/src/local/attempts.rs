@@ -37,12 +37,26 @@ pub struct CaseRunner<'r, 'e> {
 impl CaseRunner<'_, '_> {
     /// `next` is the collected test that will follow this one in the same process.
     pub fn run(&self, job: &Job<'_>, sessions: &mut Sessions<'_>, next: Option<&str>) -> Result<Outcome> {
+        self.run_from(None, job, sessions, next)
+    }
+
+    /// `first` is its first attempt, if a batch has made that.
+    pub fn run_from(
+        &self,
+        mut first: Option<Ended>,
+        job: &Job<'_>,
+        sessions: &mut Sessions<'_>,
+        next: Option<&str>,
+    ) -> Result<Outcome> {
         let (mut attempts, mut passes, mut retries) = (0, 0, 0);
         let mut notes = Vec::new();
         let mut failure: Option<Outcome> = None;
         loop {
             attempts += 1;
-            let mut outcome = self.attempt(job, attempts > 1, &mut |job| self.execute(job, sessions, next))?;
+            let mut outcome = match first.take() {
+                Some(ended) => self.judge(job, ended)?,
+                None => self.attempt(job, attempts > 1, &mut |job| self.execute(job, sessions, next))?,
+            };
             notes.append(&mut outcome.notes);
             let status = outcome.verdict.status;
             let is_retried = retries < self.settings.retries
@@ -81,7 +95,7 @@ impl CaseRunner<'_, '_> {
         }
     }
 
-    fn attempt(
+    pub fn attempt(
         &self,
         job: &Job<'_>,
         is_again: bool,
@@ -118,10 +132,14 @@ impl CaseRunner<'_, '_> {
             let note = format!("this verdict is the exit code of {}; `expect` was not judged", wrapper[0]);
             return Ok(Outcome { notes: vec![note], ..verdict.into() });
         }
-        let Ended { end, leftovers, loaded } = match job.native.as_ref().and_then(|native| native.session.as_ref()) {
+        let ended = match job.native.as_ref().and_then(|native| native.session.as_ref()) {
             Some(session) => sessions.run(job, session, next)?,
             None => self.supervise(job)?,
         };
+        self.judge(job, ended)
+    }
+
+    fn judge(&self, job: &Job<'_>, Ended { end, leftovers, loaded }: Ended) -> Result<Outcome> {
         let end = match (end, &job.native) {
             (CaseEnd::Process(End::Exited(code)), Some(native)) => {
                 native.driver.judge(native.test, &Traces { code, log: &job.log, report: &native.report })?

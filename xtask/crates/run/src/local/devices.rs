@@ -8,6 +8,8 @@ use xtask_base::{IoContext, Result};
 use xtask_model::{Facts, Pool};
 use xtask_plan::pool_command;
 
+use super::resources::Grant;
+
 /// Not `TMPDIR`: that differs between users and jobs, which is just who must meet here.
 const DEFAULT_LOCK_DIR: &str = "/tmp/xtask-device-locks";
 
@@ -26,6 +28,8 @@ pub struct Devices<'p> {
 pub struct Held<'p> {
     pub devices: Vec<&'p str>,
     locks: Vec<Lock>,
+    /// Of its suite's own resources. The scheduler counts those.
+    pub granted: Grant,
 }
 
 impl<'p> Devices<'p> {

@@ -1,11 +1,15 @@
 //! The [`Executor`] for this machine: a thread for each job, and one channel of events to the caller's thread.
 
 mod attempts;
+mod batch_sizes;
+mod batch_tasks;
+mod batches;
 mod devices;
 mod ended;
 mod fixtures;
 mod idle;
 mod pool;
+mod resources;
 mod scheduler;
 mod sessions;
 mod spread;
@@ -20,6 +24,7 @@ use xtask_check::Status;
 use xtask_model::{Case, Event, Executor, History, Origin, Results, Task};
 use xtask_plan::{Planner, Selected, plan_tasks};
 
+use self::batch_sizes::BatchSizes;
 use self::devices::Devices;
 use self::idle::IdleTime;
 use self::pool::WorkerPool;
@@ -58,6 +63,7 @@ pub struct Local<'r, 'p> {
     /// The places of the cases that need not run.
     unchanged: BTreeSet<usize>,
     tasks: Vec<Task<'p>>,
+    batch_sizes: BatchSizes<'p>,
 }
 
 impl<'r, 'p> Local<'r, 'p> {
@@ -83,7 +89,10 @@ impl<'r, 'p> Local<'r, 'p> {
         }
         let history = History::load(planner.work).unwrap_or_default();
         let tasks = plan_tasks(cases, planner.manifest, &history, settings.shuffle, &unchanged)?;
-        Ok(Local { planner, cases, listings, settings, progress, passes, unchanged, tasks })
+        // A debugger gets one test at a time.
+        let batched = if settings.debug_wrapper.is_none() { &tasks[..] } else { &[] };
+        let batch_sizes = BatchSizes::new(cases, batched, &history, settings.jobs);
+        Ok(Local { planner, cases, listings, settings, progress, passes, unchanged, tasks, batch_sizes })
     }
 
     fn scheduler(&self) -> Result<Scheduler<'_, 'p>> {
@@ -121,6 +130,7 @@ impl<'r, 'p> Local<'r, 'p> {
             planner,
             cases,
             tasks: &self.tasks,
+            batch_sizes: &self.batch_sizes,
             settings,
             scheduler: &scheduler,
             events: &events,
@@ -136,15 +146,19 @@ impl<'r, 'p> Local<'r, 'p> {
                 let _ = done.send(pool.work(&context));
                 reporting_thread.unpark();
             })?;
-            let mut reported = Ok(());
+            let (mut reported, mut pause) = (Ok(()), TICK);
             loop {
-                thread::park_timeout(TICK);
+                thread::park_timeout(pause);
                 // A thread that has panicked sends nothing. The scope passes its panic on.
                 let has_ended = working.is_finished();
                 let worked = is_done.try_recv().ok();
                 // A test may be waiting for its daemon to vanish, which a zombie never does.
                 context.supervision.orphans.living();
-                for event in next_batch(&received, &scheduler) {
+                let batch = next_batch(&received, &scheduler);
+                // The channel was full, so workers are waiting, and more may be in it by now.
+                let is_behind = batch.len() > MOST_PENDING_EVENTS;
+                pause = if is_behind { Duration::ZERO } else { TICK };
+                for event in batch {
                     reported = reported.and(report(event));
                 }
                 if reported.is_err() {

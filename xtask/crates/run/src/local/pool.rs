@@ -16,6 +16,7 @@ use xtask_process::{interrupt, running_time};
 
 use super::RunSettings;
 use super::attempts::{CaseRunner, leftover_note};
+use super::batch_sizes::BatchSizes;
 use super::devices::Held;
 use super::fixtures::Fixtures;
 use super::idle::IdleTime;
@@ -30,6 +31,7 @@ pub struct WorkerPool<'c, 'p> {
     pub planner: &'c Planner<'p>,
     pub cases: &'c [Case<'p>],
     pub tasks: &'c [Task<'p>],
+    pub batch_sizes: &'c BatchSizes<'p>,
     pub settings: &'c RunSettings,
     pub scheduler: &'c Scheduler<'c, 'p>,
     pub events: &'c SyncSender<Event>,
@@ -110,6 +112,13 @@ impl WorkerPool<'_, '_> {
 
     fn take_tasks(&self, worker: usize, runner: &CaseRunner<'_, '_>, sessions: &mut Sessions<'_>) -> Result<()> {
         while let Some((index, held)) = self.scheduler.take()? {
+            let others = self.take_companions(index);
+            if !others.is_empty() {
+                self.run_batch(worker, &[&[index], &others[..]].concat(), &held, runner, sessions)?;
+                self.scheduler.finish_along(&others);
+                self.scheduler.finish(index, held);
+                continue;
+            }
             let task = &self.tasks[index];
             let turn = Turn { worker, index, held: &held };
             match self.pieces.get(&index) {
@@ -172,33 +181,32 @@ impl WorkerPool<'_, '_> {
         let (outcome, dir, commands) = match self.obstacle(case, task) {
             Some(outcome) => (outcome, None, Vec::new()),
             None => {
-                let job = self.planner.job(&self.cases[case], &held.devices)?;
+                let mut job = self.planner.job(&self.cases[case], &held.devices)?;
+                if let Some(native) = &job.native {
+                    native.driver.hand_out(native.test, &held.granted, &mut job.process);
+                }
                 let next = next.and_then(|next| self.cases[next].native());
                 let outcome = runner.run(&job, sessions, next.map(|test| test.id.as_str()))?;
                 (outcome, job.process.tmp.or(job.collate).filter(|dir| dir.is_dir()), job.process.steps)
             }
         };
-        if outcome.verdict.status.is_failure() {
-            Memory::note_failure(self.planner.work, self.cases[case].id.as_str())?;
-            self.has_failed[case].store(true, Ordering::Relaxed);
+        let devices = held.devices.iter().map(|device| (*device).to_owned()).collect();
+        let duration = running_time().duration_since(started);
+        self.finish_case(Finished { case, outcome, started, duration, worker, devices, dir, commands })?;
+        Ok(duration)
+    }
+
+    pub(super) fn finish_case(&self, finished: Finished) -> Result<()> {
+        if finished.outcome.verdict.status.is_failure() {
+            Memory::note_failure(self.planner.work, self.cases[finished.case].id.as_str())?;
+            self.has_failed[finished.case].store(true, Ordering::Relaxed);
             self.failures.fetch_add(1, Ordering::Relaxed);
         }
         if self.has_failed_enough() {
             self.scheduler.stop();
         }
-        let devices = held.devices.iter().map(|device| (*device).to_owned()).collect();
-        let duration = running_time().duration_since(started);
-        self.send(Event::Finished(Box::new(Finished {
-            case,
-            outcome,
-            started,
-            duration,
-            worker,
-            devices,
-            dir,
-            commands,
-        })));
-        Ok(duration)
+        self.send(Event::Finished(Box::new(finished)));
+        Ok(())
     }
 
     /// The case that the server of this task is likely to run after the piece that it is on.
@@ -228,7 +236,7 @@ impl WorkerPool<'_, '_> {
         Some(Verdict::new(Status::Error, format!("it needs {}, which failed", self.cases[*failed].id)).into())
     }
 
-    fn is_over(&self) -> bool {
+    pub(super) fn is_over(&self) -> bool {
         interrupt::requested() || self.scheduler.is_stopped()
     }
 
@@ -236,7 +244,7 @@ impl WorkerPool<'_, '_> {
         self.settings.max_fail.is_some_and(|most| self.failures.load(Ordering::Relaxed) >= most)
     }
 
-    fn send(&self, event: Event) {
+    pub(super) fn send(&self, event: Event) {
         // The receiver lives as long as the workers do.
         let _ = self.events.send(event);
     }

@@ -1,20 +1,22 @@
 //! Hands tasks to workers as jobs, devices and predecessors allow. It knows nothing of processes.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ops::ControlFlow;
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use xtask_base::{Result, locked};
-use xtask_model::Task;
+use xtask_model::{ResourceNeed, Task};
 use xtask_process::interrupt;
 
 use super::devices::{Devices, Held};
+use super::resources::Resources;
 
 /// Nothing wakes us when another process frees a device.
 const DEVICE_POLL: Duration = Duration::from_millis(25);
 
 /// Tasks of one demand are alike to the scheduler, so it need only look at the first of each.
-type Demand<'s, 'p> = (usize, Option<(&'p str, usize)>, &'s [(&'p str, &'p str)]);
+type Demand<'s, 'p> = (usize, Option<(&'p str, usize)>, &'s [(&'p str, &'p str)], &'p [ResourceNeed]);
 
 pub struct Scheduler<'s, 'p> {
     tasks: &'s [Task<'p>],
@@ -34,6 +36,7 @@ struct State<'s, 'p> {
     /// The tasks that a worker may still take.
     unstarted: usize,
     free_jobs: usize,
+    resources: Resources<'p>,
     waiting_workers: usize,
     blocked_pool: Option<&'p str>,
     is_stopped: bool,
@@ -59,6 +62,7 @@ impl<'s, 'p> Scheduler<'s, 'p> {
             workers: vec![0; tasks.len()],
             unstarted: tasks.len(),
             free_jobs: jobs,
+            resources: Resources::default(),
             waiting_workers: 0,
             blocked_pool: None,
             is_stopped: false,
@@ -86,15 +90,16 @@ impl<'s, 'p> Scheduler<'s, 'p> {
             state.ready.iter().filter_map(|(demand, queue)| Some((*queue.first()?, *demand))).collect();
         heads.sort_unstable();
         state.blocked_pool = None;
-        for (index, demand @ (threads, devices, locks)) in heads {
+        for (index, demand @ (threads, devices, locks, needs)) in heads {
             if locks.iter().any(|lock| state.locked.contains(lock)) {
                 continue;
             }
+            let Some(granted) = state.resources.offer(needs) else { continue };
             let held = match devices {
                 Some((pool, cards)) => self.pools[pool].try_take(cards)?,
                 None => Some(Held::default()),
             };
-            let Some(held) = held else {
+            let Some(mut held) = held else {
                 state.blocked_pool = devices.map(|(pool, _)| pool);
                 continue;
             };
@@ -108,16 +113,64 @@ impl<'s, 'p> Scheduler<'s, 'p> {
             }
             state.free_jobs -= threads;
             state.locked.extend(locks);
+            state.resources.take(needs, &granted);
+            held.granted = granted;
             return Ok(Some((index, held)));
         }
         Ok(None)
     }
 
-    pub fn finish(&self, index: usize, held: Held<'p>) {
+    /// Takes further tasks, which run on what the task `first` holds: ready ones, or those that wait only for each other.
+    pub fn take_along(&self, first: usize, joins: &mut dyn FnMut(&Task<'p>) -> ControlFlow<(), bool>) -> Vec<usize> {
+        let state = &mut *self.lock();
+        let own = demand(&self.tasks[first], self.jobs);
+        let mut taken = Vec::new();
+        while let Some(&next) = self.successors[*taken.last().unwrap_or(&first)].first()
+            && state.unfinished_predecessors[next] == 1
+            && demand(&self.tasks[next], self.jobs) == own
+            && joins(&self.tasks[next]) == ControlFlow::Continue(true)
+        {
+            // It must never become ready.
+            state.unfinished_predecessors[next] = usize::MAX;
+            taken.push(next);
+        }
+        let ready = state.ready.entry(own).or_default();
+        for &index in ready.iter() {
+            match joins(&self.tasks[index]) {
+                ControlFlow::Continue(true) => taken.push(index),
+                ControlFlow::Continue(false) => {}
+                ControlFlow::Break(()) => break,
+            }
+        }
+        for index in &taken {
+            ready.remove(index);
+        }
+        state.unstarted -= taken.len();
+        taken
+    }
+
+    /// For those of [`Scheduler::take_along`], before the task that they went with is finished.
+    pub fn finish_along(&self, tasks: &[usize]) {
+        let mut state = self.lock();
+        for &successor in tasks.iter().flat_map(|task| &self.successors[*task]) {
+            self.count_down(&mut state, successor);
+        }
+    }
+
+    fn count_down(&self, state: &mut State<'s, 'p>, successor: usize) {
+        state.unfinished_predecessors[successor] -= 1;
+        if state.unfinished_predecessors[successor] == 0 {
+            state.ready.entry(demand(&self.tasks[successor], self.jobs)).or_default().insert(successor);
+        }
+    }
+
+    pub fn finish(&self, index: usize, mut held: Held<'p>) {
+        let granted = std::mem::take(&mut held.granted);
         drop(held);
         let mut state = self.lock();
         let own = demand(&self.tasks[index], self.jobs);
         state.free_jobs += own.0;
+        state.resources.give_back(self.tasks[index].resources, &granted);
         for lock in &self.tasks[index].locks {
             state.locked.remove(lock);
         }
@@ -126,10 +179,7 @@ impl<'s, 'p> Scheduler<'s, 'p> {
         state.workers[index] -= 1;
         let successors = if state.workers[index] == 0 { &self.successors[index][..] } else { &[] };
         for &successor in successors {
-            state.unfinished_predecessors[successor] -= 1;
-            if state.unfinished_predecessors[successor] == 0 {
-                state.ready.entry(demand(&self.tasks[successor], self.jobs)).or_default().insert(successor);
-            }
+            self.count_down(&mut state, successor);
         }
         if state.waiting_workers > 0 {
             self.changed.notify_all();
@@ -183,7 +233,7 @@ impl<'s, 'p> State<'s, 'p> {
 
 /// A task wider than `-j` runs alone.
 fn demand<'s, 'p>(task: &'s Task<'p>, jobs: usize) -> Demand<'s, 'p> {
-    (task.threads.min(jobs), task.devices, &task.locks)
+    (task.threads.min(jobs), task.devices, &task.locks, task.resources)
 }
 
 #[cfg(test)]

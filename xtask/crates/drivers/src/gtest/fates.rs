@@ -1,0 +1,148 @@
+//! What a process that ran many tests says of each. Where a process of the test's own might say otherwise, it runs again.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{BufRead, BufReader};
+use std::path::Path;
+
+use xtask_base::Result;
+use xtask_check::{CaseEnd, Status};
+use xtask_model::{Batch, BatchEnd, Fate, Ran, Traces};
+use xtask_process::{End, running_time};
+
+use super::report::{self, Outcome, ReportedTest};
+use super::split::{FAILURE, Phase, Seen, Splitter};
+use super::verdict::{UNEXPLAINED_SKIP, skip_reason, verdict};
+use crate::invocation::read_lossily;
+
+pub fn judge(batch: &Batch<'_>, output: &Splitter<'_>, end: &End, report: &Path) -> Result<BatchEnd> {
+    let mut ended = BatchEnd { fates: Vec::new(), trouble: None, is_opaque: false, leftovers: Vec::new() };
+    let reported = read_lossily(report).filter(|_| !output.is_done).and_then(|text| report::parse(&text).ok());
+    match (end, reported) {
+        (End::Exited(code), Some(reported)) => judge_finished(batch, output, *code, &reported, &mut ended)?,
+        _ => judge_unfinished(batch, output, end, &mut ended),
+    }
+    let mut has_failed = false;
+    for (seen, fate) in output.seen.iter().zip(&mut ended.fates) {
+        if output.opening.has_failure || seen.has_failed_set_up {
+            *fate = Fate::Alone;
+            ended.trouble = Some("a shared set-up failed".to_owned());
+        } else if output.closing.has_failure || seen.has_failed_teardown {
+            *fate = Fate::Doubtful;
+            ended.trouble = Some("a shared teardown failed".to_owned());
+        } else if output.is_confused {
+            *fate = Fate::Doubtful;
+            ended.trouble = Some("GoogleTest's lines came in an impossible order".to_owned());
+        }
+        has_failed |= seen.status == Some(Status::Failed) || seen.has_failed_set_up || seen.has_failed_teardown;
+    }
+    // That is how GoogleTest passes over tests when something has told it to fail fast.
+    for fate in ended.fates.iter_mut().filter(|_| has_failed) {
+        if let Fate::Settled(ran) | Fate::Unconfirmed(ran) = fate
+            && ran.end == CaseEnd::reported(Status::Skipped, UNEXPLAINED_SKIP)
+        {
+            *fate = Fate::NotReached;
+        }
+    }
+    Ok(ended)
+}
+
+/// GoogleTest has written its report, which is the word on every test.
+fn judge_finished(
+    batch: &Batch<'_>,
+    output: &Splitter<'_>,
+    code: i32,
+    reported: &[ReportedTest],
+    ended: &mut BatchEnd,
+) -> Result<()> {
+    let by_id: HashMap<String, &ReportedTest> = reported.iter().map(|test| (test.id(), test)).collect();
+    let has_shared_failure = output.seen.iter().any(|seen| seen.has_failed_set_up || seen.has_failed_teardown);
+    let has_failure = has_shared_failure || reported.iter().any(|test| test.failure.is_some());
+    let has_unseen_failure =
+        !has_shared_failure && reported.iter().any(|test| test.name.is_empty() && test.failure.is_some());
+    // A leak checker also exits with 1, after GoogleTest's summary.
+    let is_code_explained = code == 0 || code == 1 && has_failure && !output.has_last_words;
+    let has_lines = output.seen.iter().any(|seen| seen.started.is_some());
+    for (place, (test, seen)) in batch.tests.iter().zip(&output.seen).enumerate() {
+        let own = by_id.get(&test.test.id).copied();
+        let has_failed = own.is_some_and(|own| own.failure.is_some());
+        let has_run = has_failed || own.is_some_and(|own| own.outcome == Outcome::Completed);
+        let fate = if seen.started.is_none() && (has_run || !has_lines && output.phase == Phase::Opening) {
+            ended.is_opaque = !has_lines;
+            Fate::NotReached
+        } else if seen.started.is_some() && seen.status.is_none() {
+            Fate::Alone
+        } else if has_unseen_failure || !is_code_explained && !has_failed {
+            ended.trouble = Some(format!("it ended with exit code {code}, outside the tests"));
+            Fate::Doubtful
+        } else {
+            if seen.started.is_none() {
+                output.write_unstarted_log(place)?;
+            }
+            let traces = Traces { code: 0, log: test.log, report: batch.output };
+            Fate::Settled(ran(seen, verdict(&test.test.id, own.map_or(&[], std::slice::from_ref), &traces)))
+        };
+        ended.fates.push(fate);
+    }
+    Ok(())
+}
+
+/// The process died or was stopped, so GoogleTest's lines are all there is.
+fn judge_unfinished(batch: &Batch<'_>, output: &Splitter<'_>, end: &End, ended: &mut BatchEnd) {
+    for (test, seen) in batch.tests.iter().zip(&output.seen) {
+        ended.fates.push(match seen.status {
+            Some(status) => Fate::Unconfirmed(ran(seen, end_by_log(status, test.log))),
+            None => Fate::NotReached,
+        });
+    }
+    let fates = &mut ended.fates;
+    match output.overdue.unwrap_or(output.phase) {
+        Phase::Testing(place) => {
+            fates[place] = Fate::Settled(ran(&output.seen[place], CaseEnd::Process(end.clone())));
+            return;
+        }
+        _ if *end == End::Interrupted || output.is_done => return,
+        Phase::SettingUpSuite => {
+            let suite_of = |place: usize| batch.tests[place].test.id.split('.').next();
+            let waiting: Vec<usize> = (0..fates.len()).filter(|place| output.seen[*place].started.is_none()).collect();
+            for &place in waiting.iter().filter(|place| suite_of(**place) == suite_of(waiting[0])) {
+                fates[place] = Fate::Alone;
+            }
+        }
+        Phase::After(_) => {
+            for &place in &output.suite {
+                fates[place] = Fate::Doubtful;
+            }
+        }
+        Phase::Opening | Phase::Closing | Phase::Exiting => fates.fill_with(|| Fate::Doubtful),
+    }
+    ended.trouble = Some(format!("it ended outside the tests ({})", end.describe()));
+}
+
+fn ran(seen: &Seen, end: CaseEnd) -> Ran {
+    Ran { end, started: seen.started.unwrap_or_else(running_time), duration: seen.duration }
+}
+
+fn end_by_log(status: Status, log: &Path) -> CaseEnd {
+    match status {
+        Status::Failed => CaseEnd::reported(status, first_failure(log).unwrap_or_else(|| "it failed".to_owned())),
+        Status::Skipped => CaseEnd::reported(status, skip_reason(log)),
+        _ => CaseEnd::reported(status, ""),
+    }
+}
+
+/// In the form that the report has it: the place, and then the message.
+fn first_failure(log: &Path) -> Option<String> {
+    const MOST_LINES: usize = 20;
+    const LONGEST_LINE: u64 = 4096;
+    let mut reader = BufReader::new(File::open(log).ok()?);
+    let mut lines = std::iter::from_fn(|| {
+        let mut line = Vec::new();
+        std::io::Read::take(&mut reader, LONGEST_LINE).read_until(b'\n', &mut line).ok().filter(|read| *read > 0)?;
+        Some(String::from_utf8_lossy(line.trim_ascii_end()).into_owned())
+    });
+    let mut message = vec![lines.find_map(|line| Some(line.strip_suffix(FAILURE)?.to_owned()))?];
+    let is_of_message = |line: &String| !line.ends_with(FAILURE) && !line.starts_with("[  FAILED  ] ");
+    message.extend(lines.take_while(is_of_message).take(MOST_LINES));
+    Some(message.join("\n").trim().to_owned())
+}
