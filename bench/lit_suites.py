@@ -60,9 +60,12 @@ def xdsl(bench: Bench) -> list[Row]:
     project = write_project(bench, "xdsl", suite, programs / "python")
     print("  xDSL's suite, once", file=sys.stderr)
     on_path = ["sh", "-c", 'PATH="$0:$PATH" exec "$@"', str(programs)]
-    words = [*on_path, "lit", "-j2", str(suite), "-o", "lit.json"]
+    # The suite's own limit is 20 seconds, which a busy machine would turn into a verdict.
+    patience = "--timeout=300"
+    words = [*on_path, "lit", "-j2", str(suite), "-o", "lit.json", patience]
     theirs = time_once(Command("lit, xDSL", words, project, "Testing Time"), project / "lit.log")
     words = ["sh", "-c", 'exec "$@" >xtask.json', "sh", str(bench.xtask), "test", "-j2", "--json"]
+    words += ["--", patience]
     ours = time_once(Command("xtask lit, xDSL", words, project, "Starting"), project / "xtask.log")
 
     tests = json.loads((project / "lit.json").read_text())["tests"]

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use crate::build::C_PROJECT;
 use crate::dist::run;
-use crate::sandbox::{Outcome, Sandbox, await_file, is_running};
+use crate::sandbox::{Outcome, Sandbox, await_file, is_running, send_signal};
 use crate::tools::{self, python_with_lit, python_with_old_lit};
 
 /// Paths are quoted in `RUN:` lines, since the sandbox's has a space.
@@ -267,6 +267,37 @@ fn a_site_configuration_is_found_in_the_build_tree() {
     let ran = run(&sandbox, "test --json");
     ran.has(&["built::passes/fuse.test passed", "source::passes/fuse.test passed", "unbuilt error"]);
     assert!(ran.reason("unbuilt").contains("put its backend in `uses`"));
+}
+
+#[test]
+fn a_run_line_must_load_the_library_that_was_built() {
+    let load = |path: &str| format!("RUN: sh -c 'LD_PRELOAD=libops.so LD_LIBRARY_PATH={path} /bin/true'");
+    let tests = [("built.test", &*load("\"${XTASK_LIB_OPS%%/*}\"")), ("other.test", &*load("."))];
+    let sandbox = project("backend.b.source = 'b'", "uses = 'b'", "", &tests);
+    sandbox.write("b/CMakeLists.txt", format!("{C_PROJECT}add_library(ops SHARED ops.c)"));
+    sandbox.write("b/ops.c", "int f(void) { return 0; }").write("old.c", "int f(void) { return 1; }");
+    crate::audit::shell(&sandbox, "cc -shared -fPIC old.c -o tests/lit/libops.so");
+    run(&sandbox, "test --json -j1").has(&["l::built.test passed", "l::other.test failed"]).says("libops.so");
+}
+
+#[test]
+fn fixtures_and_a_stage_reach_run_lines() {
+    let keys = "uses = 'made'\nstage = { 'lit/linked' = '../xtask.toml' }\n[fixture.made]\nrun = 'touch %{tmp}/file'";
+    let tests = [("a.test", "RUN: sh -c 'cat linked \"$XTASK_FIXTURE_MADE/file\" > litter'")];
+    let sandbox = project("", keys, "", &tests);
+    sandbox.run("test --json").exits(0).has(&["l::a.test passed"]);
+    assert!(!sandbox.path("tests/lit/litter").exists());
+}
+
+#[test]
+fn an_interrupt_ends_the_test_and_removes_lits_folder() {
+    let sandbox = project("", "", "", &[("a.test", "RUN: sh -c 'echo $$ $TMPDIR > started; exec sleep 600'")]);
+    let child = sandbox.start("test");
+    let started = sandbox.wait_for("tests/lit/started");
+    let (pid, folder) = started.trim().split_once(' ').unwrap();
+    send_signal(&child, "TERM");
+    assert_ne!(Outcome::of_child(child).code, 0);
+    assert!(!is_running(pid) && folder.contains("lit-tmp") && !std::path::Path::new(folder).exists(), "{started}");
 }
 
 #[test]

@@ -35,7 +35,6 @@ class Discovery:
         self.config_files: set[str] = set()
         self.not_generated: set[str] = set()
         find_config, get_tests = lit.discovery.dirContainsTestSuite, lit.discovery.getTests
-        warn = lit.LitConfig.LitConfig.warning
 
         def config_of(folder: str, lit_config: Any) -> str | None:
             found: str | None = find_config(folder, lit_config)
@@ -52,9 +51,9 @@ class Discovery:
                 self.roots.append(suite.source_root)
             return suite, tests
 
-        def warning(lit_config: Any, message: str) -> None:
+        def warning(_: Any, message: str) -> None:
             self.warnings.append(f"lit warns: {message}")
-            warn(lit_config, message)
+            print(f"lit: warning: {message}", file=sys.stderr)
 
         lit.discovery.dirContainsTestSuite, lit.discovery.getTests = config_of, tests_of
         lit.LitConfig.LitConfig.warning = warning
