@@ -272,7 +272,7 @@ fn a_site_configuration_is_found_in_the_build_tree() {
 #[test]
 fn a_run_line_must_load_the_library_that_was_built() {
     let load = |path: &str| format!("RUN: sh -c 'LD_PRELOAD=libops.so LD_LIBRARY_PATH={path} /bin/true'");
-    let tests = [("built.test", &*load("\"${XTASK_LIB_OPS%%/*}\"")), ("other.test", &*load("."))];
+    let tests = [("built.test", &*load("\"${XTASK_LIB_OPS%%/*}\"")), ("other.test", &*load("\"%S\""))];
     let sandbox = project("backend.b.source = 'b'", "uses = 'b'", "", &tests);
     sandbox.write("b/CMakeLists.txt", format!("{C_PROJECT}add_library(ops SHARED ops.c)"));
     sandbox.write("b/ops.c", "int f(void) { return 0; }").write("old.c", "int f(void) { return 1; }");

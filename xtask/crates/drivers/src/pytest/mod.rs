@@ -12,12 +12,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde_json::json;
-use xtask_base::files::{self, Walk};
+use xtask_base::files::Walk;
 use xtask_base::{Result, WorkDir};
 use xtask_check::{CaseEnd, Status};
 use xtask_model::{
-    Driver, DriverEntry, Fields, Isolation, Kind, Listing, NativeTest, Node, Placeholder, Process, Seat, Server,
-    Session, Setup, Spread, Template, Traces,
+    Driver, DriverEntry, Fields, Isolation, Listing, NativeTest, Node, Process, Seat, Server, Session, Setup, Spread,
+    Template, Traces,
 };
 use xtask_process::{End, Supervisor};
 
@@ -26,6 +26,7 @@ pub use self::config::PytestConfig;
 use self::plugin::install_plugin;
 use self::session::PytestSession;
 pub use self::survey::{TestFile, defines_tests, groups};
+use crate::python::interpreter;
 
 /// Names the one test to run and its file, when nobody sends commands: under `--debug`.
 const TEST_VARIABLE: &str = "XTASK_PYTEST_TEST";
@@ -71,26 +72,11 @@ fn has_test_name(file_name: &str) -> bool {
 
 impl Pytest {
     fn plan_command(&self, setup: &Setup<'_>, process: &mut Process) -> Result<()> {
-        command(self.python(setup)?, setup, process);
+        command(interpreter(self.python.as_ref(), setup)?, setup, process);
         let keys =
             json!({ "isolation": self.isolation, "spread": self.spread == Spread::Test, "serial": setup.is_serial });
         process.env.insert(KEYS_VARIABLE.to_owned(), keys.to_string());
         Ok(())
-    }
-
-    /// The test's `python`, else that of the first Python SDK that it uses, else `python3`.
-    fn python(&self, setup: &Setup<'_>) -> Result<String> {
-        if let Some(python) = &self.python {
-            let program = python.fill(setup.values)?;
-            if !program.contains('/') {
-                return Ok(program);
-            }
-            return Ok(files::resolve(python.span.folder(), program).display().to_string());
-        }
-        match setup.sdks.iter().find(|sdk| sdk.python.is_some() || !sdk.pip.is_empty()) {
-            Some(sdk) => setup.values.value(&Placeholder::new(Kind::Python, sdk.name.as_str()), &sdk.name.span),
-            None => Ok("python3".to_owned()),
-        }
     }
 }
 

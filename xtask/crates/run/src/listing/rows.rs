@@ -49,9 +49,12 @@ impl Listings<'_> {
             .map_err(|error| error.at(&job.span))?;
         paths.retain(|path| path != folder);
         if paths.is_empty() {
-            let why = if folder.is_dir() { "nothing in" } else { "there is no folder" };
-            let tail = if folder.is_dir() { "matches" } else { "to match" };
-            return Err(job.span.error(format!("{why} {} {tail} `{pattern}`, so there are no rows", folder.display())));
+            let why = if folder.is_dir() {
+                format!("nothing in {} matches `{pattern}`", folder.display())
+            } else {
+                format!("there is no folder {}", folder.display())
+            };
+            return Err(job.span.error(format!("{why}, so there are no rows")));
         }
         rows_of_paths(&paths, folder, &job.span)
     }
@@ -70,7 +73,8 @@ impl Listings<'_> {
         // Two runs in one checkout would otherwise write into the same files.
         let _lock = Lock::wait_or_warn(&job.folder.with_added_extension("lock"), self.progress);
         // A supervisor has one pipe for both streams, and what a program logs is no row.
-        let redirect = ["/bin/sh", "-c", r#"exec "$@" 2>"$0""#, &log.display().to_string()].map(str::to_owned);
+        let redirect =
+            ["/bin/sh", "-c", r#"exec 2>"$1"; shift; exec "$@""#, "sh", &log.display().to_string()].map(str::to_owned);
         let redirected = Process { steps: vec![[&redirect[..], &process.steps[0]].concat()], ..process.clone() };
         let mut supervisor = context.supervisor(&output)?;
         let end = run_steps(&mut supervisor, &redirected);
