@@ -1,7 +1,6 @@
 //! One pytest process that has collected its tests, and the conversation with `xtask_pytest` in it.
 
 use std::collections::BTreeMap;
-use std::io::{ErrorKind, Read, Write};
 use std::os::fd::AsFd;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
@@ -11,7 +10,9 @@ use serde_json::json;
 use xtask_base::{IoContext, Result};
 use xtask_check::{CaseEnd, Status};
 use xtask_model::{Answer, Isolation, Process, Session, TestRequest};
-use xtask_process::{CHANNEL_DESCRIPTOR, Channel, Child, End, Supervisor, Waited, exit_status, running_time, tree};
+use xtask_process::{CHANNEL_DESCRIPTOR, Channel, Child, End, Supervisor, exit_status, running_time, tree};
+
+use crate::conversation::Conversation;
 
 const CHANNEL_VARIABLE: &str = "XTASK_PYTEST_CHANNEL";
 
@@ -35,8 +36,7 @@ pub struct PytestSession {
     isolation: Isolation,
     collected: Vec<String>,
     child: Child,
-    channel: Channel,
-    received: Vec<u8>,
+    conversation: Conversation,
     cause: String,
     /// For starting and for ending.
     timeout: Duration,
@@ -61,22 +61,13 @@ impl PytestSession {
             isolation,
             collected: Vec::new(),
             child,
-            channel,
-            received: Vec::new(),
+            conversation: Conversation::new(channel),
             cause: String::new(),
             timeout,
         };
-        session.send(&json!({ "files": files }), timeout);
+        session.conversation.send(&json!({ "files": files }), timeout);
         let received = session.receive(supervisor, running_time() + timeout, timeout)?;
         Ok(received.map(|message| PytestSession { collected: message.collected, ..session }))
-    }
-
-    /// A process that cannot be written to has ended or hangs, which the wait for its answer will show.
-    fn send(&mut self, message: &serde_json::Value, timeout: Duration) {
-        let _ = self
-            .channel
-            .set_write_timeout(Some(timeout))
-            .and_then(|()| self.channel.write_all(format!("{message}\n").as_bytes()));
     }
 
     /// The next message, or how the process ended instead.
@@ -86,25 +77,8 @@ impl PytestSession {
         deadline: Instant,
         timeout: Duration,
     ) -> Result<Result<Message, End>> {
-        let (mut is_open, mut searched) = (true, 0);
-        loop {
-            if let Some(end) = memchr::memchr(b'\n', &self.received[searched..]) {
-                let line: Vec<u8> = self.received.drain(..=searched + end).collect();
-                return Ok(Ok(serde_json::from_slice(&line).unwrap_or_default()));
-            }
-            searched = self.received.len();
-            if let Waited::Ended(end) =
-                supervisor.wait(&self.child, deadline, timeout, is_open.then(|| self.channel.as_fd()))?
-            {
-                return Ok(Err(end));
-            }
-            let mut buffer = [0; 8192];
-            match self.channel.read(&mut buffer) {
-                Ok(length @ 1..) => self.received.extend_from_slice(&buffer[..length]),
-                Err(error) if error.kind() == ErrorKind::Interrupted => {}
-                _ => is_open = false,
-            }
-        }
+        let line = self.conversation.receive(supervisor, &self.child, deadline, timeout)?;
+        Ok(line.map(|line| serde_json::from_slice(&line).unwrap_or_default()))
     }
 }
 
@@ -121,7 +95,8 @@ impl Session for PytestSession {
         let TestRequest { test, next, env, cwd, timeout } = *request;
         let env: BTreeMap<_, _> = env.iter().cloned().collect();
         let cwd = cwd.map(|cwd| cwd.to_string_lossy());
-        self.send(&json!({ "test": test, "next": next, "isolation": self.isolation, "env": env, "cwd": cwd }), timeout);
+        self.conversation
+            .send(&json!({ "test": test, "next": next, "isolation": self.isolation, "env": env, "cwd": cwd }), timeout);
         let deadline = running_time() + timeout;
         supervisor.asks_first = true;
         let (mut reported, mut was_called) = (None, false);
@@ -161,7 +136,7 @@ impl Session for PytestSession {
     }
 
     fn hang_up(&self) {
-        let _ = self.channel.shutdown(std::net::Shutdown::Write);
+        self.conversation.hang_up();
     }
 
     /// Ending by itself, pytest tears session-wide fixtures down.
