@@ -13,7 +13,7 @@ use xtask_plan::{Build, Needs, Planner, Selected, Selection, Selector};
 use xtask_prepare::{Builds, Locator};
 use xtask_process::interrupt;
 use xtask_report::{CaseOutput, Dump, Recorder, Terminal, console};
-use xtask_run::{Listings, Local, Reuse, Slurm};
+use xtask_run::{Listings, Local, Preloads, Reuse, Slurm};
 
 use crate::drivers::DRIVERS;
 use crate::invocation::Invocation;
@@ -67,8 +67,15 @@ impl<'p> Pipeline<'p> {
         let judge = Builds::new(&locator).build_for(project.manifest.suites.iter().flat_map(List::conditions))?;
         let suites = project.load_suites(&judge, DRIVERS)?;
         show_warnings(&suites);
-        let listings =
-            Listings::new(reuse, &invocation.environment, &project.work, request.prepare.jobs, &console::Console);
+        let preloads = Preloads::new(request.preloads.clone(), &project.manifest);
+        let listings = Listings::new(
+            reuse,
+            preloads,
+            &invocation.environment,
+            &project.work,
+            request.prepare.jobs,
+            &console::Console,
+        );
         Ok(Pipeline { request, project, locator, suites, listings })
     }
 

@@ -32,6 +32,8 @@ pub struct TestRequest {
     pub forbids_skips: bool,
     /// None runs the cases on this machine.
     pub slurm: Option<SlurmSettings>,
+    /// Where `--watch` keeps the processes of `preload` between its runs.
+    pub preloads: Option<PathBuf>,
     pub output: Output,
 }
 
@@ -89,6 +91,7 @@ impl TestRequest {
             run,
             forbids_skips: false,
             slurm: None,
+            preloads: None,
             output,
         }
     }
@@ -150,6 +153,7 @@ impl TestRequest {
             run,
             forbids_skips,
             slurm: _,
+            preloads: _,
             untested_bundle: _,
             output: _,
         } = self;

@@ -8,6 +8,7 @@ use xtask_base::{Environment, Error, Exit, Result};
 use xtask_model::Project;
 use xtask_process::{FolderWatch, Launch, Launcher, interrupt, wait_readable};
 use xtask_report::console;
+use xtask_run::PreloadFolder;
 
 use crate::invocation::Invocation;
 
@@ -48,7 +49,9 @@ impl Sources {
 pub fn run(project: &Project, invocation: &Invocation, outputs: &[PathBuf]) -> Result<Exit> {
     interrupt::watch();
     let (before, after) = invocation.own_command()?;
-    let words = [before, vec!["--changed".to_owned(), "--no-watch".to_owned()], after].concat();
+    let preloads = PreloadFolder::create()?;
+    let own = ["--changed", "--no-watch", "--preloads-in", &preloads.path().to_string_lossy()].map(str::to_owned);
+    let words = [before, own.to_vec(), after].concat();
     // The words have any `-C`, so they start where we did.
     let caller = Environment::capture(None)?;
     let launcher = Launcher::new(&caller, |_| false);

@@ -47,6 +47,8 @@ pub struct RunArgs {
     pub watch: bool,
     #[arg(long, hide = true)]
     pub no_watch: bool,
+    #[arg(long, hide = true)]
+    preloads_in: Option<PathBuf>,
     /// Put this run's results and logs here, instead of in the work folder
     #[arg(long, value_name = "DIR")]
     pub run_dir: Option<PathBuf>,
@@ -83,6 +85,7 @@ fn parse_factor(text: &str) -> Result<f64, &'static str> {
 impl RunArgs {
     pub fn apply(&self, request: &mut TestRequest, environment: &Environment) -> Result<()> {
         request.forbids_skips = self.no_skips;
+        request.preloads = self.preloads_in.clone();
         request.plan.seed = self.seed;
         request.plan.args = self.args.clone();
         request.plan.timeout_scale = self.timeout_scale;

@@ -83,14 +83,29 @@ fn the_log_is_as_without_it_and_a_case_without_a_library_is_not_traced() {
 fn a_pytest_test_is_blamed_for_what_its_process_holds() {
     let tests = "import ctypes, pathlib\nOLD = pathlib.Path(__file__).parents[1] / 'installed/libplug.so'\n\
                  def test_a(): pass\ndef test_b(): ctypes.CDLL(str(OLD))\ndef test_c(): pass\n";
-    for (isolation, last) in [("session", "failed"), ("fork", "passed"), ("process", "passed")] {
+    for (isolation, last) in [
+        ("'session'", "failed"),
+        ("'fork'", "passed"),
+        ("'process'", "passed"),
+        ("'session'\npreload = 'json'", "failed"),
+        ("'fork'\npreload = 'json'", "passed"),
+    ] {
         let python = python_with_pytest();
-        let keys = format!("pytest = 'test_x.py'\npython = '{python}'\nuses = ['d']\nisolation = '{isolation}'");
+        let keys = format!("pytest = 'test_x.py'\npython = '{python}'\nuses = ['d']\nisolation = {isolation}");
         let sandbox = project(&format!("[[test]]\nname = 'p'\n{keys}"));
         sandbox.write("tests/test_x.py", tests);
         let statuses: Vec<_> = run(&sandbox, "test -j1 --json").cases().iter().map(|it| it["status"].clone()).collect();
         assert_eq!(statuses, ["passed", "failed", last], "{isolation}");
     }
+}
+
+#[test]
+fn a_pytest_test_is_blamed_for_what_was_preloaded() {
+    let keys = format!("pytest = 'test_x.py'\npython = '{}'\nuses = ['d']\npreload = 'old'", python_with_pytest());
+    let sandbox = project(&format!("[[test]]\nname = 'p'\n{keys}"));
+    sandbox.write("tests/test_x.py", "def test_a(): pass");
+    sandbox.write("tests/old.py", "import ctypes; ctypes.CDLL('../installed/libplug.so')");
+    run(&sandbox, "test").exits(1).says("installed/libplug.so in place of");
 }
 
 #[test]

@@ -32,6 +32,8 @@ pub struct Orphans {
 pub struct Owner {
     mark: String,
     pub sessions: Vec<Pid>,
+    /// For a process that another has forked for us: that other, which gets its orphans, and the fork.
+    pub forked: Option<(Pid, Pid)>,
 }
 
 impl Orphans {
@@ -69,6 +71,9 @@ impl Orphans {
     /// The owner's orphans and all below them.
     pub fn processes_of(&self, owner: &Owner) -> Vec<Pid> {
         let mut orphans = self.living();
+        if let Some((forker, fork)) = owner.forked {
+            orphans.extend(tree::children_of(forker).into_iter().filter(|child| *child != fork));
+        }
         orphans.retain(|&pid| {
             tree::session_of(pid).is_some_and(|session| owner.sessions.contains(&session))
                 || tree::variable_of(pid, &VARIABLE).is_some_and(|mark| mark == owner.mark)
@@ -101,7 +106,7 @@ impl Orphans {
 impl Owner {
     pub(crate) fn new() -> Owner {
         static NEXT_MARK: AtomicU64 = AtomicU64::new(0);
-        Owner { mark: NEXT_MARK.fetch_add(1, Ordering::Relaxed).to_string(), sessions: Vec::new() }
+        Owner { mark: NEXT_MARK.fetch_add(1, Ordering::Relaxed).to_string(), sessions: Vec::new(), forked: None }
     }
 
     /// The `NAME=value` that marks its processes.

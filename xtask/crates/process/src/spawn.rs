@@ -4,7 +4,7 @@
 //! through `pre_exec`, which forks and so doubles the cost of a short case; `posix_spawn` has a flag for it.
 
 use std::ffi::{CStr, CString};
-use std::io;
+use std::io::{self, Read};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::process::ExitStatusExt;
@@ -47,6 +47,8 @@ pub const CHANNEL_DESCRIPTOR: i32 = 77;
 pub struct Child {
     pid: Pid,
     exit_watch: Option<OwnedFd>,
+    /// For one that another process has forked for us, and so has to wait for.
+    forked: Option<Channel>,
 }
 
 impl Spawn<'_> {
@@ -97,7 +99,7 @@ impl Spawn<'_> {
         let exit_watch = rustix::process::pidfd_open(pid, rustix::process::PidfdFlags::empty()).ok();
         #[cfg(not(target_os = "linux"))]
         let exit_watch = None;
-        Ok(Child { pid, exit_watch })
+        Ok(Child { pid, exit_watch, forked: None })
     }
 }
 
@@ -106,6 +108,10 @@ fn null_terminated<'a>(strings: impl Iterator<Item = &'a CStr>) -> Vec<*mut libc
 }
 
 impl Child {
+    pub(crate) fn forked(pid: Pid, connection: Channel) -> Child {
+        Child { pid, exit_watch: None, forked: Some(connection) }
+    }
+
     /// Also the id of its process group and of its session.
     pub fn pid(&self) -> Pid {
         self.pid
@@ -113,13 +119,26 @@ impl Child {
 
     /// Becomes readable when the process ends. Without one (Linux before 5.3), callers have to keep asking.
     pub fn exit_watch(&self) -> Option<BorrowedFd<'_>> {
-        self.exit_watch.as_ref().map(AsFd::as_fd)
+        self.exit_watch.as_ref().map(AsFd::as_fd).or(self.forked.as_ref().map(AsFd::as_fd))
     }
 
     pub fn try_wait(&self) -> io::Result<Option<ExitStatus>> {
+        if let Some(connection) = &self.forked {
+            return Ok(match read_number(connection) {
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => None,
+                // With its forker gone, it counts as killed.
+                status => Some(exit_status(status.unwrap_or(libc::SIGKILL))),
+            });
+        }
         let status = rustix::process::waitpid(Some(self.pid), WaitOptions::NOHANG)?;
         Ok(status.map(|(_, status)| ExitStatus::from_raw(status.as_raw())))
     }
+}
+
+pub fn read_number(mut connection: &Channel) -> io::Result<i32> {
+    let mut bytes = [0; 4];
+    connection.read_exact(&mut bytes)?;
+    Ok(i32::from_ne_bytes(bytes))
 }
 
 pub fn exit_status(wait_status: i32) -> ExitStatus {

@@ -8,6 +8,7 @@ use xtask_base::{IoContext, Result};
 
 use crate::capture::{Capture, Echo, Logging};
 use crate::end::End;
+use crate::forked::Forker;
 use crate::interrupt;
 use crate::launcher::{Launch, Launcher};
 use crate::orphans::{Orphans, Owner};
@@ -52,6 +53,8 @@ pub struct Supervisor<'r> {
     /// Whether INT comes before TERM. Python unwinds on that, and so can clean up.
     pub asks_first: bool,
     is_followed: bool,
+    /// It has been told the next command already, and forks in place of a new process for it.
+    pub forker: Option<Forker>,
 }
 
 /// A supervisor whose processes outlive the supervision that they were started in.
@@ -60,7 +63,15 @@ pub struct Detached(Owner, Capture);
 impl Detached {
     pub fn attach<'r>(self, supervision: &'r Supervision<'r>) -> Supervisor<'r> {
         let Detached(owner, capture) = self;
-        Supervisor { supervision, owner, capture, is_interruptible: true, asks_first: false, is_followed: false }
+        Supervisor {
+            supervision,
+            owner,
+            capture,
+            is_interruptible: true,
+            asks_first: false,
+            is_followed: false,
+            forker: None,
+        }
     }
 }
 
@@ -80,7 +91,18 @@ impl<'r> Supervisor<'r> {
         channel: Option<BorrowedFd<'_>>,
     ) -> Result<Child, String> {
         let writer = self.capture.writer().ok_or("the log is closed")?;
-        let child = self.supervision.launcher.spawn(words, launch, Some(&self.owner.variable()), writer, channel)?;
+        let mark = self.owner.variable();
+        let child = match self.forker.take() {
+            None => self.supervision.launcher.spawn(words, launch, Some(&mark), writer, channel)?,
+            Some(forker) => {
+                let descriptors = Vec::from_iter([writer].into_iter().chain(channel));
+                let forked = forker.fork(&mark, &descriptors);
+                let (child, parent) =
+                    forked.map_err(|error| format!("the preloading process did not fork: {error}"))?;
+                self.owner.forked = Some((parent, child.pid()));
+                child
+            }
+        };
         self.owner.sessions.push(child.pid());
         Ok(child)
     }
@@ -153,6 +175,7 @@ impl<'r> Supervisor<'r> {
     /// Kills what a forked test, which led a session of its own, has left, and returns its names.
     pub fn kill_session(&mut self, leader: i32) -> Vec<String> {
         let mut owner = Owner::new();
+        owner.forked = self.owner.forked;
         owner.sessions.extend(tree::Pid::from_raw(leader));
         self.supervision.orphans.kill(&mut owner)
     }

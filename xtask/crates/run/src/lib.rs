@@ -5,10 +5,12 @@ mod context;
 mod listing;
 mod loads;
 mod local;
+mod preload;
 mod server;
 mod slurm;
 mod stage;
 
 pub use self::listing::{Listings, Reuse};
 pub use self::local::{Local, RunSettings};
+pub use self::preload::{PreloadFolder, Preloads};
 pub use self::slurm::{Slurm, SlurmSettings};

@@ -10,6 +10,7 @@ use xtask_process::{Detached, End, Supervisor};
 
 use crate::context::RunContext;
 use crate::loads::{ServerTrace, with_tracing};
+use crate::preload::Preloads;
 
 /// `S` is a [`Supervisor`], or [`Detached`] between a listing and the run.
 pub struct ServerProcess<S> {
@@ -32,6 +33,7 @@ impl<'r> ServerProcess<Supervisor<'r>> {
         mut process: Process,
         files: Option<&[PathBuf]>,
         log: &Path,
+        preloads: &Preloads,
         context: &'r RunContext<'r>,
     ) -> Result<Result<Self, End>> {
         server.take_seat(seat, &mut process);
@@ -42,6 +44,12 @@ impl<'r> ServerProcess<Supervisor<'r>> {
             let folder = TempFolder::new_in(log.parent().unwrap_or(log), "loads-")?;
             process = with_tracing(&process, folder.path(), context.environment)?.into_owned();
             trace = Some(ServerTrace::new(folder));
+        }
+        if let Some(command) = server.preloader(&process) {
+            match preloads.forker(&command, &process, log, context)? {
+                Ok(forker) => supervisor.forker = Some(forker),
+                Err(end) => return Ok(Err(end)),
+            }
         }
         match server.start(&mut supervisor, process, files)? {
             Ok(session) => Ok(Ok(ServerProcess { supervisor, session, trace })),

@@ -23,7 +23,7 @@ use xtask_process::{End, Supervisor};
 
 pub use self::command::command;
 pub use self::config::PytestConfig;
-use self::plugin::install_plugin;
+use self::plugin::{SCRIPT_NAME, install_plugin};
 use self::session::PytestSession;
 pub use self::survey::{TestFile, defines_tests, groups};
 use crate::python::interpreter;
@@ -31,6 +31,8 @@ use crate::python::interpreter;
 /// Names the one test to run and its file, when nobody sends commands: under `--debug`.
 const TEST_VARIABLE: &str = "XTASK_PYTEST_TEST";
 const LISTING_VARIABLE: &str = "XTASK_PYTEST_LISTING";
+const COVERAGE_VARIABLE: &str = "XTASK_PYTEST_COVERAGE";
+const SUMMARY_VARIABLE: &str = "XTASK_PYTEST_SUMMARY";
 /// What `keys.py` reads.
 const KEYS_VARIABLE: &str = "XTASK_PYTEST_KEYS";
 
@@ -47,23 +49,51 @@ const CONFIG_FILES: [&str; 9] = [
     "setup.cfg",
 ];
 
-pub const PYTEST: DriverEntry =
-    DriverEntry { key: "pytest", own_keys: &["python", "isolation", "spread"], config_files: &CONFIG_FILES, read };
+pub const PYTEST: DriverEntry = DriverEntry {
+    key: "pytest",
+    own_keys: &["python", "isolation", "spread", "preload", "coverage"],
+    config_files: &CONFIG_FILES,
+    read,
+};
 
 #[derive(Debug)]
 struct Pytest {
     python: Option<Template>,
     isolation: Isolation,
     spread: Spread,
+    /// Names of modules.
+    preload: Vec<String>,
+    coverage: bool,
 }
 
 fn read(_: &Node, fields: &mut Fields<'_, '_>) -> Result<Arc<dyn Driver>> {
     let isolations = [("session", Isolation::Session), ("fork", Isolation::Fork), ("process", Isolation::Process)];
+    let isolation = fields.choice("isolation", &isolations)?.unwrap_or(Isolation::Session);
     Ok(Arc::new(Pytest {
         python: fields.optional("python")?,
-        isolation: fields.choice("isolation", &isolations)?.unwrap_or(Isolation::Session),
+        isolation,
         spread: fields.choice("spread", &[("file", Spread::File), ("test", Spread::Test)])?.unwrap_or(Spread::File),
+        preload: read_preload(fields, isolation)?,
+        coverage: fields.or_default("coverage")?,
     }))
+}
+
+fn read_preload(fields: &mut Fields<'_, '_>, isolation: Isolation) -> Result<Vec<String>> {
+    let mut modules = Vec::new();
+    for node in fields.node("preload").map_or(&[][..], Node::items) {
+        let name = node.scalar()?;
+        let is_word = |part: &str| !part.is_empty() && part.chars().all(|c| c.is_alphanumeric() || c == '_');
+        if !name.split('.').all(is_word) {
+            let error = node.span.error(format!("`{name}` is not the name of a module"));
+            return Err(error.help("write it as after `import`, such as `torch.nn`"));
+        }
+        if isolation == Isolation::Process {
+            let error = node.span.error("`preload` forks, which `isolation = \"process\"` is there to avoid");
+            return Err(error.help("remove it, or set `isolation = \"fork\"`"));
+        }
+        modules.push(name);
+    }
+    Ok(modules)
 }
 
 fn has_test_name(file_name: &str) -> bool {
@@ -73,8 +103,8 @@ fn has_test_name(file_name: &str) -> bool {
 impl Pytest {
     fn plan_command(&self, setup: &Setup<'_>, process: &mut Process) -> Result<()> {
         command(interpreter(self.python.as_ref(), setup)?, setup, process);
-        let keys =
-            json!({ "isolation": self.isolation, "spread": self.spread == Spread::Test, "serial": setup.is_serial });
+
+        let keys = json!({ "isolation": self.isolation, "spread": self.spread == Spread::Test, "serial": setup.is_serial, "coverage": self.coverage });
         process.env.insert(KEYS_VARIABLE.to_owned(), keys.to_string());
         Ok(())
     }
@@ -152,6 +182,26 @@ impl Server for Pytest {
         if self.spread == Spread::Test {
             xdist::set_variables(seat, process);
         }
+        if let Some(folder) = seat.measurements {
+            process.env.insert(COVERAGE_VARIABLE.to_owned(), folder.display().to_string());
+        }
+    }
+
+    fn preloader(&self, process: &Process) -> Option<Vec<String>> {
+        if self.preload.is_empty() {
+            return None;
+        }
+        // A launcher may stand before the interpreter.
+        let script = process.steps[0].iter().position(|word| word.ends_with(SCRIPT_NAME))?;
+        Some([&process.steps[0][..=script], &["--xtask-preload".to_owned(), self.preload.join(",")]].concat())
+    }
+
+    fn measures(&self) -> bool {
+        self.coverage
+    }
+
+    fn plan_summary(&self, measurements: &Path, process: &mut Process) {
+        process.env.insert(SUMMARY_VARIABLE.to_owned(), measurements.display().to_string());
     }
 
     fn request_variables(&self) -> &'static [&'static str] {

@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 
 use xtask_base::{Area, Result, WorkDir, files};
 
+pub const SCRIPT_NAME: &str = "run_pytest.py";
 const SCRIPT: &str = include_str!("pytest_plugin.py");
 
 /// The package that the script imports.
@@ -13,6 +14,8 @@ const MODULES: &[(&str, &str)] = &[
     ("bytecode.py", include_str!("xtask_pytest/bytecode.py")),
     ("channel.py", include_str!("xtask_pytest/channel.py")),
     ("collection.py", include_str!("xtask_pytest/collection.py")),
+    ("cover.py", include_str!("xtask_pytest/cover.py")),
+    ("forker.py", include_str!("xtask_pytest/forker.py")),
     ("grouping.py", include_str!("xtask_pytest/grouping.py")),
     ("import_path.py", include_str!("xtask_pytest/import_path.py")),
     ("inputs.py", include_str!("xtask_pytest/inputs.py")),
@@ -20,6 +23,7 @@ const MODULES: &[(&str, &str)] = &[
     ("main.py", include_str!("xtask_pytest/main.py")),
     ("options.py", include_str!("xtask_pytest/options.py")),
     ("output.py", include_str!("xtask_pytest/output.py")),
+    ("preload.py", include_str!("xtask_pytest/preload.py")),
     ("pyargs.py", include_str!("xtask_pytest/pyargs.py")),
     ("seeding.py", include_str!("xtask_pytest/seeding.py")),
     ("server.py", include_str!("xtask_pytest/server.py")),
@@ -36,7 +40,7 @@ pub fn script_path(work: &WorkDir) -> PathBuf {
         let texts: String = MODULES.iter().map(|(_, text)| *text).collect();
         files::short_hash(texts + SCRIPT)
     });
-    work.path(Area::Pytest).join(&*HASH).join("run_pytest.py")
+    work.path(Area::Pytest).join(&*HASH).join(SCRIPT_NAME)
 }
 
 pub fn install_plugin(work: &WorkDir) -> Result<()> {

@@ -21,21 +21,47 @@ def require_pytest() -> None:
         sys.exit(f"{sys.executable} has pytest {pytest.__version__}; xtask needs {OLDEST_PYTEST}")
 
 
+def take_cache_variables() -> "tuple[str, str]":
+    return os.environ.pop("XTASK_PYTEST_BYTECODE", ""), os.environ.pop("XTASK_PYTEST_MIRROR", "")
+
+
+def preload(cache: bytecode.Cache, modules: str, lifeline: str, log: str) -> None:
+    """Never returns."""
+    from xtask_pytest.forker import Forker
+    from xtask_pytest.preload import Import
+
+    forker = Forker(lifeline)
+    imported = Import(modules.split(","), cache.folder)
+
+    def run() -> int:
+        cache.restart(take_cache_variables()[1] or cache.mirror)
+        if "XTASK_PYTEST_LISTING" in os.environ:
+            inputs.resume()
+        from xtask_pytest.main import main
+
+        return int(main(imported.warnings))
+
+    forker.serve(imported, log, run)
+
+
 def start() -> int:
-    if "XTASK_PYTEST_LISTING" in os.environ:
+    preloads = sys.argv[1:2] == ["--xtask-preload"]
+    if preloads or "XTASK_PYTEST_LISTING" in os.environ:
         inputs.watch()
-    folder, mirror = (os.environ.pop(f"XTASK_PYTEST_{name}", "") for name in ("BYTECODE", "MIRROR"))
-    cache = bytecode.Cache(folder, mirror)
-    if folder:
+    cache = bytecode.Cache(*take_cache_variables())
+    if cache.folder:
         cache.serve_imports()
     import_path.replace_script_folder()
     require_pytest()
-    if folder:
+    if cache.folder:
         cache.serve_pytest()
+    if preloads:
+        import_path.offer_working_folder()
+        preload(cache, *sys.argv[2:])
     from xtask_pytest.main import main
 
     import_path.offer_working_folder()
-    return int(main())
+    return int(main([]))
 
 
 if __name__ == "__main__":

@@ -33,6 +33,8 @@ pub struct Seat<'s> {
     /// From 0. No two tests that run at once have the same.
     pub worker: usize,
     pub workers: usize,
+    /// For a server that [measures](Server::measures): where all of one `[[test]]` leave their data. None while listing.
+    pub measurements: Option<&'s Path>,
 }
 
 pub trait Server {
@@ -48,6 +50,19 @@ pub trait Server {
 
     /// Tells a process that is about to start where it stands.
     fn take_seat(&self, _seat: &Seat<'_>, _process: &mut Process) {}
+
+    /// If `process` is to be forked from one that has imported the framework, the command of that one.
+    fn preloader(&self, _process: &Process) -> Option<Vec<String>> {
+        None
+    }
+
+    /// Whether its processes leave data for one more to sum up, such as coverage.
+    fn measures(&self) -> bool {
+        false
+    }
+
+    /// Makes a process that would serve tests sum up `measurements` instead. It fails if they fall short.
+    fn plan_summary(&self, _measurements: &Path, _process: &mut Process) {}
 
     /// The variables by which a planned process is told to list tests or to run one. A server starts without them.
     fn request_variables(&self) -> &'static [&'static str];

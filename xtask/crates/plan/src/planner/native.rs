@@ -59,7 +59,9 @@ impl<'p> Planner<'p> {
 }
 
 fn listing_server(native: &Native, process: &Process, scope: &CaseScope<'_, '_>) -> Result<Option<ListingServer>> {
-    let Some(server) = native.driver.server().filter(|server| server.isolation() != Isolation::Process) else {
+    let Some(server) =
+        native.driver.server().filter(|server| server.isolation() != Isolation::Process && !server.measures())
+    else {
         return Ok(None);
     };
     let template = session_template(process, server, scope);

@@ -16,13 +16,15 @@ use xtask_base::{
     Area, Diagnostic, Environment, Error, Exit, IoContext, Progress, Result, WorkDir, fingerprint, locked, workers,
 };
 use xtask_model::{
-    Breakage, Discoveries, Discovery, Listing, ListingJob, NativeTest, Process, Seat, Spread, Traces, report_path,
+    Breakage, Discoveries, Discovery, Listing, ListingJob, NativeTest, Process, Seat, Server, Spread, Traces,
+    report_path,
 };
 use xtask_process::{End, interrupt};
 
 pub use self::standby::Reuse;
 use self::standby::Standbys;
 use crate::context::{RunContext, run_steps};
+use crate::preload::Preloads;
 use crate::server::ServerProcess;
 
 pub const LOG_LIMIT: u64 = 1 << 30;
@@ -40,6 +42,8 @@ struct Remembered {
 pub struct Listings<'e> {
     pub discoveries: Discoveries,
     pub standbys: Standbys<'e>,
+    /// After `standbys`, which may be its forks and so are dropped first.
+    pub preloads: Preloads,
     environment: &'e Environment,
     work: &'e WorkDir,
     progress: &'e dyn Progress,
@@ -64,6 +68,7 @@ enum Start<'j> {
 impl<'e> Listings<'e> {
     pub fn new(
         reuse: Reuse,
+        preloads: Preloads,
         environment: &'e Environment,
         work: &'e WorkDir,
         threads: usize,
@@ -73,6 +78,7 @@ impl<'e> Listings<'e> {
         Listings {
             discoveries: Discoveries::new(),
             standbys,
+            preloads,
             environment,
             work,
             progress,
@@ -188,7 +194,8 @@ impl<'e> Listings<'e> {
                 // Whatever keeps it from starting is the lister's to report.
                 let process = Process { timeout: job.process.timeout, ..template.clone() };
                 if let Some(server) = job.driver.server()
-                    && let Ok(started) = ServerProcess::start(server, &seat, process, None, &log, context)?
+                    && let Ok(started) =
+                        ServerProcess::start(server, &seat, process, None, &log, &self.preloads, context)?
                 {
                     self.standbys.add(&seat, template, started, log)?;
                 }
@@ -198,7 +205,7 @@ impl<'e> Listings<'e> {
     }
 
     fn seat<'j>(&self, job: &'j ListingJob, worker: usize) -> Seat<'j> {
-        Seat { suite: &job.id, worker, workers: self.threads }
+        Seat { suite: &job.id, worker, workers: self.threads, measurements: None }
     }
 
     /// Another run in this checkout may write a suite's own log anew while ours is still in use.
@@ -216,7 +223,8 @@ impl<'e> Listings<'e> {
         context: &RunContext<'_>,
     ) -> Result<End> {
         let seat = self.seat(job, 0);
-        let (Some(template), Some(server)) = (template, job.driver.server()) else {
+        let is_served = |server: &&dyn Server| template.is_some() || server.preloader(&job.process).is_some();
+        let Some(server) = job.driver.server().filter(is_served) else {
             let mut process = job.process.clone();
             if let Some(server) = job.driver.server() {
                 server.take_seat(&seat, &mut process);
@@ -226,10 +234,12 @@ impl<'e> Listings<'e> {
             let end = run_steps(&mut supervisor, &process);
             return supervisor.finish().and(end);
         };
-        let mut started = match ServerProcess::start(server, &seat, job.process.clone(), None, log, context)? {
-            Ok(started) => started,
-            Err(end) => return Ok(end),
-        };
+        let mut started =
+            match ServerProcess::start(server, &seat, job.process.clone(), None, log, &self.preloads, context)? {
+                Ok(started) => started,
+                Err(end) => return Ok(end),
+            };
+        let Some(template) = template else { return started.close().map(|_| End::Exited(0)) };
         let own_log = self.private_log()?;
         started.supervisor.switch_log(&own_log, true)?;
         std::fs::copy(log, &own_log).cannot("write", &own_log)?;

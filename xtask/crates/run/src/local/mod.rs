@@ -13,6 +13,7 @@ mod resources;
 mod scheduler;
 mod sessions;
 mod spread;
+mod summaries;
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::mpsc::{self, Receiver};

@@ -65,7 +65,10 @@ impl WorkerPool<'_, '_> {
                 loads: LoadJudge::default(),
                 fixtures,
             };
-            let worked = self.run_workers(&runner);
+            let mut worked = self.run_workers(&runner);
+            if worked.is_ok() && !self.is_over() {
+                worked = self.sessions.summaries.run(context, &|event| self.send(event));
+            }
             for broken in runner.fixtures.tear_down()? {
                 let help = format!("its log is {}", broken.log.display());
                 self.send(Event::Diagnostic(Diagnostic::error(broken.reason).help(help)));

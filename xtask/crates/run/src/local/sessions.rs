@@ -11,6 +11,7 @@ use xtask_process::{End, Supervisor};
 
 use super::attempts::leftover_note;
 use super::ended::Ended;
+use super::summaries::Summaries;
 use crate::context::RunContext;
 use crate::listing::Listings;
 use crate::server::ServerProcess;
@@ -23,6 +24,7 @@ pub struct Shared<'r> {
     run_dir: &'r Path,
     workers: usize,
     started: AtomicUsize,
+    pub summaries: Summaries,
 }
 
 impl<'r> Shared<'r> {
@@ -33,7 +35,7 @@ impl<'r> Shared<'r> {
                 files.entry(suite).or_default().extend(test.file.as_deref());
             }
         }
-        Shared { files, listed, run_dir, workers, started: AtomicUsize::new(0) }
+        Shared { files, listed, run_dir, workers, started: AtomicUsize::new(0), summaries: Summaries::default() }
     }
 
     /// Whether every file of the suite has a selected test. Otherwise its processes import only those that have.
@@ -133,7 +135,7 @@ impl<'r> Sessions<'r> {
         } else {
             wanted.test.file.as_deref().into_iter().collect()
         };
-        let seat = Seat { suite: wanted.suite, worker: self.worker, workers: shared.workers };
+        let seat = Seat { suite: wanted.suite, worker: self.worker, workers: shared.workers, measurements: None };
         // The start goes into the test's log, where it is wanted if it fails.
         let standby = is_shared.then(|| shared.listed.standbys.take(wanted, &seat, &job.log, self.context));
         let server = match standby.transpose()?.flatten() {
@@ -146,7 +148,18 @@ impl<'r> Sessions<'r> {
                     |file: &&str| process.stage.as_ref().map_or(file.into(), |stage| stage.mirror_of(file.as_ref()));
                 let is_whole = is_shared && shared.is_whole(wanted.suite);
                 let only = (!is_whole).then(|| Vec::from_iter(files.iter().map(staged)));
-                match ServerProcess::start(wanted.server, &seat, process, only.as_deref(), &job.log, self.context)? {
+                let measurements = shared.summaries.folder_for(wanted, &process, shared.run_dir)?;
+                let (seat, preloads) =
+                    (Seat { measurements: measurements.as_deref(), ..seat }, &shared.listed.preloads);
+                match ServerProcess::start(
+                    wanted.server,
+                    &seat,
+                    process,
+                    only.as_deref(),
+                    &job.log,
+                    preloads,
+                    self.context,
+                )? {
                     Ok(server) => server,
                     Err(end) => return Ok(Err(end)),
                 }

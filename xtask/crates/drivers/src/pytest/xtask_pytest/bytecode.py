@@ -34,6 +34,10 @@ class Cache:
 
     def __init__(self, folder: str, mirror: str) -> None:
         self.folder = folder
+        self.restart(mirror)
+
+    def restart(self, mirror: str) -> None:
+        """A fork of `preload` may be made long after that has started."""
         self.mirror = mirror
         self.start = time.time_ns()
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import sys
 from types import ModuleType
@@ -10,10 +11,6 @@ from typing import Any
 _read = {sys.executable}
 _written: set[str] = set()
 _events = {"open", "os.listdir", "os.scandir", "ctypes.dlopen", "exec"}
-
-
-def watch() -> None:
-    sys.addaudithook(_note)
 
 
 def _note(event: str, args: tuple[Any, ...]) -> None:
@@ -29,8 +26,28 @@ def _note(event: str, args: tuple[Any, ...]) -> None:
         (_written if writes else _read).add(os.path.abspath(os.fsdecode(args[0])))
 
 
+_hook: Any = functools.partial(_note)
+
+
+def watch() -> None:
+    sys.addaudithook(_hook)
+
+
+def resume() -> None:
+    _hook.__setstate__((_note, (), {}, {}))
+
+
+def stop() -> None:
+    # An audit hook cannot be removed, and `id` alone calls it. This swaps in one that runs no Python.
+    _hook.__setstate__(({}.get, (), {}, {}))
+
+
 def finish() -> list[str]:
-    _events.clear()  # an audit hook cannot be removed
+    stop()
+    return so_far()
+
+
+def so_far() -> list[str]:
     modules = [
         object.__getattribute__(module, "__dict__")
         for module in list(sys.modules.values())

@@ -8,3 +8,4 @@ class Keys(NamedTuple):
     # Whether it is "test".
     spread: bool = False
     serial: bool = False
+    coverage: bool = False

@@ -11,6 +11,7 @@ import pytest
 
 from .channel import Channel
 from .collection import Collection, identify
+from .cover import Measure, Report
 from .keys import Keys
 from .options import Options
 from .output import Output
@@ -59,13 +60,20 @@ def take_variable(name: str) -> str:
     return os.environ.pop(f"XTASK_PYTEST_{name}", "")
 
 
-def main() -> int:
+def main(warnings: list[str]) -> int:
     listing, descriptor, test, names = map(take_variable, ("LISTING", "CHANNEL", "TEST", "NAMES"))
     keys = Keys(**json.loads(take_variable("KEYS") or "{}"))
-    options = Options(keys, is_at_terminal=not (listing or descriptor))
+    coverage, summary = take_variable("COVERAGE"), take_variable("SUMMARY")
+    is_at_terminal = not (listing or descriptor or summary)
+    options = Options(keys, is_at_terminal, measures=bool(coverage or summary))
+    options.warnings += warnings
+    if summary:
+        return int(pytest.main(sys.argv[1:], plugins=[Report(summary), options]))
     plugins: list[object] = [Stacks(), Seeding(), options, PyArgs(json.loads(names))]
     if keys.spread:
         plugins.append(Worker(options))
+    if coverage:
+        plugins.append(Measure(coverage))
     server = None
     if descriptor:
         channel = Channel(int(descriptor))

@@ -36,8 +36,13 @@ TAKEN_OVER = [
     Flag("--sw", "stepwise", False, "use xtask's --rerun-failed"),
     Flag("--sw-skip", "stepwise_skip", False, "use xtask's --rerun-failed"),
     Flag("--sw-reset", "stepwise_reset", False, "use xtask's --rerun-failed"),
-    Flag("--cov", "cov_source", [], "measure coverage under plain pytest"),
-    Flag("--cov-fail-under", "cov_fail_under", None, "measure coverage under plain pytest"),
+]
+NEEDS_COVERAGE = [
+    Flag("--cov", "cov_source", [], "set `coverage = true`"),
+    Flag("--cov-fail-under", "cov_fail_under", None, "set `coverage = true`"),
+]
+NOT_FOR_COVERAGE = [
+    Flag("--no-cov-on-fail", "no_cov_on_fail", False, "the report follows every whole run"),
 ]
 NEEDS_A_TERMINAL = [
     Flag("--pdb", "usepdb", False, "use xtask's --debug"),
@@ -77,7 +82,8 @@ def foreign_hooks(hook: Any) -> list[str]:
 class Options:
     """Sets options rather than adding flags, whose plugins `-p no:NAME` may have removed."""
 
-    def __init__(self, keys: Keys, is_at_terminal: bool) -> None:
+    def __init__(self, keys: Keys, is_at_terminal: bool, measures: bool) -> None:
+        self.measures = measures
         self.keys = keys
         # What xdist's flags asked for.
         self.dist = "no"
@@ -90,7 +96,10 @@ class Options:
         self, early_config: pytest.Config, parser: pytest.Parser
     ) -> Iterator[None]:
         early_config.known_args_namespace.capture = "no"
-        early_config.known_args_namespace.cov_source = []
+        # With these, pytest-cov would wait for xdist's workers.
+        vars(early_config.known_args_namespace).update(numprocesses=0, dist="no", distload=False)
+        if not self.measures:
+            early_config.known_args_namespace.cov_source = []
         if early_config.pluginmanager.is_blocked("cacheprovider"):
             parser.addini("cache_dir", "xtask sets it, and --strict-config would refuse that")
         yield
@@ -105,7 +114,10 @@ class Options:
             options.update(cov_source=[], cov_fail_under=None)
         if self.keys.spread:
             self.take_xdist_flags(options)
-        for flag in XDIST + TAKEN_OVER + ([] if self.is_at_terminal else NEEDS_A_TERMINAL):
+        flags = XDIST + TAKEN_OVER + (NOT_FOR_COVERAGE if self.keys.coverage else NEEDS_COVERAGE)
+        if self.keys.coverage and not (options.get("cov_source") or options.get("no_cov")):
+            self.warnings.append("`coverage` has no effect without pytest-cov's --cov in `args`")
+        for flag in flags if self.is_at_terminal else flags + NEEDS_A_TERMINAL:
             if options.get(flag.attribute) and options[flag.attribute] != flag.off:
                 self.warnings.append(f"pytest's {flag.name} has no effect; {flag.advice}")
                 options[flag.attribute] = flag.off

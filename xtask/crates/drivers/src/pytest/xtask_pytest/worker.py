@@ -24,6 +24,11 @@ CONTROLLER_HOOKS = (
 )
 
 
+def package_of(thing: Any) -> str:
+    module = getattr(thing, "__module__", None) or thing.__name__
+    return str(module).partition(".")[0]
+
+
 def as_plain_run(function: Callable[..., Any], config: pytest.Config) -> Callable[..., Any]:
     @functools.wraps(function)
     def call(*args: object) -> Any:
@@ -67,10 +72,10 @@ class Worker:
         vars(config).update(workerinput=workerinput, workeroutput={})
         manager = config.pluginmanager
         # Installed plugins would look in `workerinput` for what their part in the controller put there.
-        installed = [plugin for plugin, _ in manager.list_plugin_distinfo()]
+        installed = {package_of(plugin) for plugin, _ in manager.list_plugin_distinfo()}
         for hook in config.hook.pytest_configure, config.hook.pytest_sessionstart:
             for found in hook.get_hookimpls():
-                if found.plugin in installed:
+                if package_of(found.function) in installed:
                     found.function = as_plain_run(found.function, config)  # type: ignore[misc]
         if not hasattr(config.hook, "pytest_configure_node"):
             config.addinivalue_line("markers", "xdist_group(name): these tests share a worker")

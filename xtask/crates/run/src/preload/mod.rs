@@ -1,0 +1,204 @@
+//! `preload`: one process imports the framework, and servers are forks of it.
+//!
+//! Servers share one if their environments differ only in *late* variables, which a fork is given afterwards. The
+//! process refuses a server that differs in a late variable which its import has read; another is then started. It hangs
+//! up for good once a file that it has read changes. `preload.py` is the other side.
+
+mod folder;
+
+use std::collections::{BTreeMap, HashMap};
+use std::fs::File;
+use std::io::{Read, Write};
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixListener;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use serde_json::json;
+use xtask_base::{IoContext, Result, files, fingerprint, locked};
+use xtask_check::last_lines;
+use xtask_model::{Manifest, Process};
+use xtask_process::{Channel, Child, End, Forker, interrupt, running_time, stop_tree, wait_readable};
+
+use self::folder::LIFELINE;
+pub use self::folder::PreloadFolder;
+use crate::context::RunContext;
+
+const TRACE_VARIABLE: &str = "LD_DEBUG_OUTPUT";
+const AGREES: u8 = b'y';
+
+/// How an import failed, and what it printed.
+type Failure = (End, Vec<u8>);
+
+pub struct Preloads {
+    /// The folder of a `--watch`.
+    given: Option<PathBuf>,
+    own: Mutex<Option<PreloadFolder>>,
+    device_variables: Vec<String>,
+    /// By key. Each is locked throughout its import, and a failed one is not tried again.
+    imports: Mutex<HashMap<String, Arc<Mutex<Option<Failure>>>>>,
+}
+
+enum Reply {
+    Agreed,
+    Refused,
+    HungUp,
+    None(End),
+}
+
+impl Preloads {
+    pub fn new(given: Option<PathBuf>, manifest: &Manifest) -> Preloads {
+        let device_variables = manifest.pools.iter().filter_map(|pool| pool.env.clone()).collect();
+        Preloads { given, own: Mutex::default(), device_variables, imports: Mutex::default() }
+    }
+
+    /// Finds or starts the process of `command` that will fork for `process`. A failed import is told in `log`.
+    pub fn forker(
+        &self,
+        command: &[String],
+        process: &Process,
+        log: &Path,
+        context: &RunContext<'_>,
+    ) -> Result<Result<Forker, End>> {
+        let is_own = |text: &str| process.tmp.as_ref().is_some_and(|tmp| text.contains(&*tmp.to_string_lossy()));
+        let is_late = |name: &String, value: &str| {
+            ["XTASK_", "PYTEST_", TRACE_VARIABLE].iter().any(|prefix| name.starts_with(prefix))
+                || self.device_variables.contains(name)
+                || is_own(value)
+        };
+        let (mut late, early): (BTreeMap<_, _>, BTreeMap<_, _>) =
+            process.env.clone().into_iter().partition(|(name, value)| is_late(name, value));
+        for name in &self.device_variables {
+            if let Some(value) = process.variable(name, context.environment) {
+                late.insert(name.clone(), value.to_owned());
+            }
+        }
+        let cwd = process.cwd.display().to_string();
+        let shared_cwd = Some(cwd.clone()).filter(|cwd| !is_own(cwd));
+        let key = files::short_hash(fingerprint(&[&command.to_vec(), &early, &process.unset, &shared_cwd]));
+        let request = json!({ "run": std::process::id(), "env": late, "words": process.steps[0], "cwd": cwd });
+
+        let import = locked(&self.imports).entry(key.clone()).or_default().clone();
+        let mut failure = locked(&import);
+        if failure.is_none() {
+            match self.ask(&key, &format!("{request}\n"), command, process, context)? {
+                Ok(forker) => return Ok(Ok(forker)),
+                Err(failed) => *failure = Some(failed),
+            }
+        }
+        let (end, output) = failure.clone().unwrap_or((End::Interrupted, Vec::new()));
+        std::fs::write(log, output).cannot("write", log)?;
+        Ok(Err(end))
+    }
+
+    fn ask(
+        &self,
+        key: &str,
+        request: &str,
+        command: &[String],
+        process: &Process,
+        context: &RunContext<'_>,
+    ) -> Result<Result<Forker, Failure>> {
+        let (folder, mut number) = (self.folder()?, 0);
+        loop {
+            let socket = folder.join(format!("{key}-{number}"));
+            let mut started = None;
+            let connection = match Channel::connect(&socket) {
+                Ok(connection) => connection,
+                Err(_) => {
+                    let (child, connection) = match start(&socket, command, process, context)? {
+                        Ok(started) => started,
+                        Err(why) => return Ok(Err((End::NotStarted(why), Vec::new()))),
+                    };
+                    started = Some(child);
+                    connection
+                }
+            };
+            let end = match exchange(&connection, request, process) {
+                Reply::Agreed => return Ok(Ok(Forker(connection))),
+                Reply::Refused => {
+                    number += 1;
+                    continue;
+                }
+                Reply::HungUp if started.is_none() => continue,
+                Reply::HungUp => None,
+                Reply::None(end) => Some(end),
+            };
+            let log = socket.with_extension("log");
+            if let Some(child) = started {
+                stop_tree(&child);
+            }
+            let end = match end {
+                Some(End::Interrupted) => End::Interrupted,
+                Some(end) => End::NotStarted(format!("`preload` {}", end.describe())),
+                None => End::NotStarted(format!("`preload` failed: {}", last_words(&log))),
+            };
+            return Ok(Err((end, std::fs::read(&log).unwrap_or_default())));
+        }
+    }
+
+    fn folder(&self) -> Result<PathBuf> {
+        if let Some(given) = &self.given {
+            return Ok(given.clone());
+        }
+        let mut own = locked(&self.own);
+        let folder = own.take().map_or_else(PreloadFolder::create, Ok)?;
+        Ok(own.insert(folder).path().to_owned())
+    }
+}
+
+/// It bears no case's mark and is no orphan, so that it outlives the server that it was started for.
+fn start(
+    socket: &Path,
+    command: &[String],
+    process: &Process,
+    context: &RunContext<'_>,
+) -> Result<Result<(Child, Channel), String>> {
+    let log = socket.with_extension("log");
+    files::remove(socket).and(files::remove(&log))?;
+    let listener = UnixListener::bind(socket).cannot("listen on", socket)?;
+    let connection = Channel::connect(socket).cannot("connect to", socket)?;
+    let output = File::create(&log).cannot("create the log", &log)?;
+    let mut process = process.clone();
+    if let Some(traces) = process.env.get_mut(TRACE_VARIABLE) {
+        *traces = socket.with_extension("loads").display().to_string();
+    }
+    let paths = [socket.with_file_name(LIFELINE), log].map(|path| path.display().to_string());
+    let (words, supervision) = ([command, &paths].concat(), &context.supervision);
+    let child = supervision.launcher.spawn(&words, process.launch(), None, output.as_fd(), Some(listener.as_fd()));
+    Ok(child.inspect(|child| supervision.orphans.exempt(child.pid())).map(|child| (child, connection)))
+}
+
+fn exchange(mut connection: &Channel, request: &str, process: &Process) -> Reply {
+    let limited =
+        connection.set_write_timeout(Some(process.timeout)).and(connection.set_read_timeout(Some(process.timeout)));
+    if limited.and_then(|()| connection.write_all(request.as_bytes())).is_err() {
+        return Reply::HungUp;
+    }
+    let deadline = running_time() + process.timeout;
+    loop {
+        let Some(left) = deadline.checked_duration_since(running_time()) else {
+            return Reply::None(End::TimedOut(process.timeout));
+        };
+        let [has_reply, _] = wait_readable([Some(connection.as_fd()), interrupt::wake()], left);
+        if interrupt::requested() {
+            return Reply::None(End::Interrupted);
+        }
+        if has_reply {
+            let mut reply = [0];
+            return match connection.read_exact(&mut reply) {
+                Ok(()) if reply[0] == AGREES => Reply::Agreed,
+                Ok(()) => Reply::Refused,
+                Err(_) => Reply::HungUp,
+            };
+        }
+    }
+}
+
+fn last_words(log: &Path) -> String {
+    const LINES_READ: usize = 200;
+    let mut lines = last_lines(log, LINES_READ);
+    lines.retain(|line| !line.trim().is_empty());
+    let crash = lines.iter().rfind(|line| line.starts_with("Fatal Python error"));
+    crash.or(lines.last()).cloned().unwrap_or_else(|| "the process ended without a word".to_owned())
+}
