@@ -1,10 +1,15 @@
 //! `doctor`: what is here, what is missing and the command that fixes it.
 
+use std::collections::HashSet;
+
 use anstyle::AnsiColor;
-use xtask_base::{Exit, Result, printable};
+use xtask_base::{Area, Exit, Result, files, printable};
+use xtask_model::Slots;
+use xtask_plan::plan_devices;
 use xtask_prepare::{Checkup, Health, Locator, examine_project, examine_tools};
 use xtask_process::interrupt;
 use xtask_report::console;
+use xtask_run::{Condition, examine_devices};
 
 use crate::flags::BuildArgs;
 use crate::invocation::Invocation;
@@ -38,8 +43,41 @@ fn examine(locator: Option<&Locator<'_>>, invocation: &Invocation) -> Result<Vec
     let mut checkups = examine_tools(&invocation.environment, locator.map(|locator| &locator.host));
     if let Some(locator) = locator {
         checkups.extend(examine_project(locator));
+        checkups.extend(examine_pools(locator)?);
     }
     interrupt::check().map(|()| checkups)
+}
+
+/// A device that is down is no more than a warning, since a run goes on without it.
+fn examine_pools(locator: &Locator<'_>) -> Result<Vec<Checkup>> {
+    let (project, mut checkups, mut plans) = (locator.host.project, Vec::new(), Vec::new());
+    let log_folder = project.work.path(Area::Listings);
+    for pool in project.manifest.pools.iter().filter(|it| it.is_watched() || matches!(it.slots, Slots::Printed(_))) {
+        let (status, detail) = match plan_devices(pool, locator, &log_folder, 1.0) {
+            Ok(mut found) => {
+                let mut seen = HashSet::new();
+                found.retain(|plan| seen.insert(plan.slot.clone()));
+                let detail = format!("{} device(s)", found.len());
+                plans.extend(found.into_iter().filter(|_| pool.is_watched()));
+                (Health::Ok, detail)
+            }
+            Err(error) => (Health::Missing, error.message),
+        };
+        checkups.push(Checkup { kind: "pool", name: pool.name.value.clone(), status, detail, fix: None });
+    }
+    if plans.is_empty() {
+        return Ok(checkups);
+    }
+    project.work.create().and_then(|()| files::create_dir(&log_folder))?;
+    for (plan, condition) in plans.iter().zip(examine_devices(&plans, locator.host.environment)?) {
+        let (status, detail) = match condition {
+            Condition::Well => (Health::Ok, format!("of the pool {}, is well", plan.pool)),
+            Condition::Busy => (Health::Ok, format!("of the pool {}, is in use by another run", plan.pool)),
+            Condition::Unwell(why) => (Health::Warning, why),
+        };
+        checkups.push(Checkup { kind: "device", name: plan.slot.clone(), status, detail, fix: None });
+    }
+    Ok(checkups)
 }
 
 fn is_sound(checkups: &[Checkup]) -> bool {

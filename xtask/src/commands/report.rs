@@ -45,14 +45,19 @@ pub fn run(args: &Args, invocation: &Invocation) -> Result<Exit> {
     for record in results.records.iter().filter(|record| record.status.is_failure()) {
         terminal.finished(0, record);
     }
+    for device in &results.set_aside {
+        terminal.report(&Diagnostic::warning(device.describe()))?;
+    }
     for problem in &results.problems {
         terminal.report(&Diagnostic::error(problem))?;
     }
     terminal.finish(&results.records, &summary, &[format!("{} case(s)", results.records.len())])?;
     if invocation.json {
-        console::out_json(
-            &serde_json::json!({ "format": 1, "cases": results.records, "summary": summary, "problems": results.problems }),
-        )?;
+        let mut document = serde_json::json!({ "format": 1, "cases": results.records, "summary": summary, "problems": results.problems });
+        if !results.set_aside.is_empty() {
+            document["set_aside"] = serde_json::json!(results.set_aside);
+        }
+        console::out_json(&document)?;
     }
     Ok(Exit::success_if(results.is_success()))
 }

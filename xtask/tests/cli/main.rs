@@ -4,6 +4,7 @@
 mod audit;
 mod audit_differential;
 mod audit_loader;
+mod boards;
 mod build;
 mod build_differential;
 mod changed;
@@ -16,6 +17,7 @@ mod ctest;
 mod ctest_differential;
 mod ctest_resources;
 mod deletion;
+mod device_failures;
 mod devices;
 mod dist;
 mod doctor;

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use xtask_base::{Diagnostic, Result};
 use xtask_check::Verdict;
 
+use crate::device::SetAside;
 use crate::results::{Record, Results};
 
 /// Runs the selected cases somewhere.
@@ -54,6 +55,7 @@ pub enum Event {
     Stalled {
         pool: String,
     },
+    SetAside(SetAside),
     /// Something that belongs to no one case. An error fails the run.
     Diagnostic(Diagnostic),
     /// A batch of events is complete.

@@ -8,6 +8,7 @@ use std::time::Duration;
 use xtask_base::{Fingerprint, Key, Span};
 use xtask_check::Expectation;
 
+use crate::device::DevicePlan;
 use crate::driver::{Driver, NativeTest, ResourceNeed, Server};
 use crate::process::Process;
 
@@ -87,6 +88,8 @@ pub struct ListingJob {
     /// The job's files lie beside this path, with extensions.
     pub folder: PathBuf,
     pub server: Option<ListingServer>,
+    /// The slots of which it takes one, if it runs on a device.
+    pub devices: Vec<DevicePlan>,
 }
 
 /// For a suite whose listing process could go on to run its tests.

@@ -4,6 +4,7 @@ mod artifact;
 mod builder;
 mod case;
 mod collate;
+mod device;
 mod driver;
 mod executor;
 mod facts;
@@ -20,6 +21,7 @@ pub use self::artifact::{Artifact, ArtifactKind};
 pub use self::builder::{BuildJob, BuildOutcome, BuildStatus, Builder, Variant, tree_in};
 pub use self::case::{Case, CaseId, Group, Origin, Skip, Tier, sort_by_tier};
 pub use self::collate::{BASE_VARIABLE, TestName};
+pub use self::device::{DevicePlan, Remote, SetAside};
 pub use self::driver::{
     Answer, Breakage, Discoveries, Discovery, Driver, DriverEntry, Drivers, Isolation, Listing, NativeTest, Schedule,
     Seat, Server, Session, Setup, Spread, TestRequest, Traces,

@@ -7,6 +7,7 @@ use std::time::Duration;
 use xtask_base::{Environment, Fingerprint, Key, files};
 use xtask_process::{Launch, Launcher};
 
+use crate::device::Remote;
 use crate::syntax::{Kind, Placeholder};
 
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(365 * 24 * 3600);
@@ -40,9 +41,14 @@ pub struct Process {
     pub warnings: Vec<String>,
     /// Whether the dynamic loader is asked what it loads.
     pub traces_loads: bool,
+    /// For one that runs on its device.
+    pub remote: Option<Remote>,
 }
 
 impl Process {
+    /// What runs a `script`, whose text follows `-c`.
+    pub const SHELL: [&'static str; 3] = ["bash", "-eo", "pipefail"];
+
     pub fn launch(&self) -> Launch<'_> {
         Launch { env: &self.env, unset: &self.unset, cwd: &self.cwd }
     }
@@ -105,9 +111,10 @@ impl Fingerprint for Process {
             obstacle,
             warnings,
             traces_loads,
+            remote,
         } = self;
         key.add(&[steps, is_script, env, unset, cwd, tmp, folders, files]);
-        key.add(&[timeout, stage, inputs, required_files, obstacle, warnings, traces_loads]);
+        key.add(&[timeout, stage, inputs, required_files, obstacle, warnings, traces_loads, remote]);
     }
 }
 

@@ -67,17 +67,20 @@ impl Capture {
                 read => read.cannot("read the output for", &self.log_path)?,
             };
             self.is_drained = length == 0;
-            let room = logging.limit.saturating_sub(self.length);
-            let kept = &buffer[..length.min(usize::try_from(room).unwrap_or(usize::MAX))];
-            self.length += length as u64;
-            if let Some(echo) = logging.echo
-                && !kept.is_empty()
-            {
-                echo(kept);
-            }
-            self.log.write_all(kept).cannot("write the log", &self.log_path)?;
-            Ok(length > 0)
+            self.store(&buffer[..length], logging).map(|()| length > 0)
         })
+    }
+
+    pub fn store(&mut self, output: &[u8], logging: Logging<'_>) -> Result<()> {
+        let room = logging.limit.saturating_sub(self.length);
+        let kept = &output[..output.len().min(usize::try_from(room).unwrap_or(usize::MAX))];
+        self.length += output.len() as u64;
+        if let Some(echo) = logging.echo
+            && !kept.is_empty()
+        {
+            echo(kept);
+        }
+        self.log.write_all(kept).cannot("write the log", &self.log_path)
     }
 
     /// Takes no more commands, and copies until all that have the pipe have closed it, or `patience` has run out.

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::process::{ExitStatus, Output};
 use std::time::Duration;
 
-use xtask_base::{Environment, Error, IoContext, Result, shell_line};
+use xtask_base::{Environment, Error, IoContext, Result, files, shell_line};
 
 use crate::dialogue::Dialogue;
 use crate::interrupt;
@@ -91,6 +91,15 @@ impl Helper {
     pub fn run_into(&self, output: &File) -> Result<bool> {
         let child = self.spawn(output.as_fd())?;
         Ok(self.wait(&child, Duration::MAX, None, || {})?.is_some_and(|status| status.success()))
+    }
+
+    /// Like [`Helper::capture`], for a program that may leave a daemon which goes on writing.
+    pub fn capture_in(&self, log: &Path, timeout: Duration) -> Result<Captured> {
+        files::remove(log)?;
+        let child = self.spawn(File::options().create(true).append(true).open(log).cannot("create", log)?.as_fd())?;
+        let status = self.wait(&child, timeout, None, || {})?;
+        let bytes = std::fs::read(log).unwrap_or_default();
+        Ok(Captured { status, text: String::from_utf8_lossy(&bytes).into_owned() })
     }
 
     pub fn capture(&self, timeout: Duration) -> Result<Captured> {

@@ -25,6 +25,8 @@ static VARIABLE: LazyLock<String> = LazyLock::new(|| {
 pub struct Orphans {
     /// Children that were there before the run. The lock also keeps the kernel's list steady while it is read.
     foreign: Mutex<Vec<Pid>>,
+    /// Orphans that are collected when they end, but never killed.
+    spared: Mutex<Vec<Pid>>,
     watchdog: Option<std::process::Child>,
 }
 
@@ -47,7 +49,7 @@ impl Orphans {
             command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()
         });
         tree::adopt_orphans(true);
-        Orphans { foreign: Mutex::new(tree::main_thread_children()), watchdog: watchdog.ok() }
+        Orphans { foreign: Mutex::new(tree::main_thread_children()), spared: Mutex::default(), watchdog: watchdog.ok() }
     }
 
     /// Marks a child as no orphan. It would look like one once the thread that started it has ended.
@@ -63,9 +65,20 @@ impl Orphans {
             orphans.retain(|pid| !foreign.contains(pid));
             // One that has just ended may have left orphans of its own, which the list does not have yet.
             if orphans.iter().filter(|pid| tree::reap(**pid)).count() == 0 {
+                let spared = locked(&self.spared);
+                orphans.retain(|pid| !spared.contains(pid));
                 return orphans;
             }
         }
+    }
+
+    /// Lets the orphans live on that have come since `earlier` were living, unless they are a case's.
+    ///
+    /// A device's own commands may start daemons, such as adb's server, that are meant to stay.
+    pub fn spare_new(&self, earlier: &[Pid]) {
+        let mut new = self.living();
+        new.retain(|pid| !earlier.contains(pid) && tree::variable_of(*pid, &VARIABLE).is_none());
+        locked(&self.spared).extend(new);
     }
 
     /// The owner's orphans and all below them.

@@ -180,6 +180,11 @@ impl<'r> Supervisor<'r> {
         self.supervision.orphans.kill(&mut owner)
     }
 
+    /// Logs what a process on another machine has printed.
+    pub fn log(&mut self, output: &[u8]) -> Result<()> {
+        self.capture.store(output, self.supervision.logging)
+    }
+
     pub fn is_over_limit(&self) -> bool {
         self.capture.length > self.supervision.logging.limit
     }

@@ -75,10 +75,16 @@ impl GitHub {
             console::out(format!("::warning::{NOTHING_RAN}\n"))?;
             heading = format!("{heading}. {NOTHING_RAN}");
         }
+        for device in &results.set_aside {
+            console::out(format!("::warning::{}\n", data(&device.describe())))?;
+            let text = escape(&abridged(&device.describe(), LONGEST_EXPLANATION)).replace('\n', "&#10;");
+            heading += &format!("\n\n<pre>{text}</pre>");
+        }
         let Some(path) = &self.summary else { return Ok(()) };
         let mut file = std::fs::File::options().create(true).append(true).open(path).cannot("write", path)?;
         // Other commands of the step may have written to it.
-        let room = LARGEST_SUMMARY.saturating_sub(file.metadata().cannot("write", path)?.len() as usize);
+        let room =
+            LARGEST_SUMMARY.saturating_sub(file.metadata().cannot("write", path)?.len() as usize + heading.len());
         file.write_all(format!("### {heading}\n\n{}", describe_failures(&failures, room)).as_bytes())
             .cannot("write", path)
     }

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use serde_json::json;
-use xtask_model::{Record, Results};
+use xtask_model::{Record, Results, SetAside};
 
 use crate::failure::explanation;
 use crate::terminal::last_line;
@@ -40,7 +40,8 @@ pub fn write(results: &Results, out: &mut dyn Write) -> io::Result<()> {
             "seconds": record.seconds, "cached": record.cached, "ran": record.ran, "detail": detail, "log": record.log_tail,
         })
     };
-    let data = json!({ "summary": last_line(&results.summary()), "cases": results.records.iter().map(case).collect::<Vec<_>>() });
+    let warnings: Vec<String> = results.set_aside.iter().map(SetAside::describe).collect();
+    let data = json!({ "warnings": warnings, "summary": last_line(&results.summary()), "cases": results.records.iter().map(case).collect::<Vec<_>>() });
     // Without a `<`, no text can end the script element that holds it.
     out.write_all(PAGE.replacen("RESULTS", &data.to_string().replace('<', "\\u003c"), 1).as_bytes())
 }

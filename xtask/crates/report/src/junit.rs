@@ -91,5 +91,10 @@ pub fn write(results: &Results, out: &mut dyn Write) -> io::Result<()> {
         }
         writeln!(out, "  </testsuite>")?;
     }
+    if !results.set_aside.is_empty() {
+        let lines: Vec<String> = results.set_aside.iter().map(|device| escape(&device.describe())).collect();
+        writeln!(out, r#"  <testsuite name="xtask devices" {}>"#, totals(&[]))?;
+        writeln!(out, "    <system-err>{}\n</system-err>\n  </testsuite>", lines.join("\n"))?;
+    }
     writeln!(out, "</testsuites>")
 }

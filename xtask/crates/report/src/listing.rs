@@ -33,6 +33,7 @@ pub fn print_listing(selected: &Selected<'_>, json: bool) -> Result<()> {
             summary: &summary,
             deselected: &selected.deselected,
             problems: &[],
+            set_aside: &[],
             shard: selected.share.as_ref(),
         });
     }

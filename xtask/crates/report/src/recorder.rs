@@ -5,7 +5,7 @@ use std::time::Instant;
 use xtask_base::{Diagnostic, Result, Severity, shell_line};
 use xtask_check::{Status, Verdict};
 use xtask_model::{
-    Case, Document, Event, Finished, Placement, RESULTS_FORMAT, Record, Repeat, Results, RunStore, Summary,
+    Case, Document, Event, Finished, Placement, RESULTS_FORMAT, Record, Repeat, Results, RunStore, SetAside, Summary,
 };
 use xtask_plan::Selected;
 use xtask_process::{interrupt, running_time};
@@ -34,6 +34,7 @@ pub struct Recorder<'r, 'p> {
     summary: Summary,
     /// What fails the run, but belongs to no case.
     problems: Vec<String>,
+    set_aside: Vec<SetAside>,
 }
 
 impl<'r, 'p> Recorder<'r, 'p> {
@@ -58,6 +59,7 @@ impl<'r, 'p> Recorder<'r, 'p> {
             records,
             summary,
             problems: Vec::new(),
+            set_aside: Vec::new(),
         }
     }
 
@@ -91,6 +93,10 @@ impl<'r, 'p> Recorder<'r, 'p> {
                 self.record(case, Record { status: Status::Passed, cached: true, ..record })?;
             }
             Event::Recorded { case, record } => self.record(case, *record)?,
+            Event::SetAside(device) => {
+                self.terminal.report(&Diagnostic::warning(device.describe()))?;
+                self.set_aside.push(device);
+            }
             Event::Diagnostic(diagnostic) => {
                 if diagnostic.severity == Severity::Error {
                     self.problems.push(diagnostic.to_string());
@@ -175,6 +181,7 @@ impl<'r, 'p> Recorder<'r, 'p> {
         if !self.problems.is_empty() {
             remarks.push("an error outside any case fails the run".to_owned());
         }
+        remarks.extend(self.set_aside.iter().map(|it| format!("{} was set aside", it.device)));
         remarks.extend(describe_deselected(&self.selected.deselected));
         if interrupt::requested() || !unrun.is_empty() && self.summary.failed == 0 {
             self.problems.push(format!("the run is incomplete: {why_stopped}"));
@@ -191,11 +198,14 @@ impl<'r, 'p> Recorder<'r, 'p> {
                 summary: &self.summary,
                 deselected: &self.selected.deselected,
                 problems: &self.problems,
+                set_aside: &self.set_aside,
                 shard: self.selected.share.as_ref(),
             })?;
         }
-        stored.and(self.store.finish(&self.problems))?;
-        self.dump.map(|dump| dump.finish(&last_line(&self.summary))).transpose()?;
-        Ok(Results { records, problems: self.problems, share: self.selected.share.clone() })
+        stored.and(self.store.finish(&self.problems, &self.set_aside))?;
+        let ending: Vec<String> =
+            self.set_aside.iter().map(SetAside::describe).chain([last_line(&self.summary)]).collect();
+        self.dump.map(|dump| dump.finish(&ending.join("\n"))).transpose()?;
+        Ok(Results { records, problems: self.problems, set_aside: self.set_aside, share: self.selected.share.clone() })
     }
 }

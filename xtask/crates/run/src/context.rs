@@ -58,16 +58,22 @@ pub fn run_steps(supervisor: &mut Supervisor<'_>, process: &Process) -> Result<E
             Err(why) => return Ok(End::NotStarted(why)),
         };
         let Waited::Ended(end) = supervisor.wait(&child, deadline, process.timeout, None)? else { continue };
-        match end {
-            End::Exited(0) => {}
-            End::Exited(code) if process.is_script && SHELL_SIGNALS.contains(&code) => {
-                return Ok(End::Crashed(signal_name(code - 128)));
-            }
-            End::Exited(code) if index + 1 < steps.len() => {
-                return Ok(End::StepFailed { step: index + 1, of: steps.len(), code });
-            }
-            end => return Ok(end),
+        if end != End::Exited(0) {
+            return Ok(end_of_steps(process, index + 1, end));
         }
     }
     Ok(End::Exited(0))
+}
+
+/// How a process has ended, when the last of its steps to run, counted from 1, has come to `end`.
+pub fn end_of_steps(process: &Process, step: usize, end: End) -> End {
+    match end {
+        End::Exited(code) if process.is_script && SHELL_SIGNALS.contains(&code) => {
+            End::Crashed(signal_name(code - 128))
+        }
+        End::Exited(code @ 1..) if step < process.steps.len() => {
+            End::StepFailed { step, of: process.steps.len(), code }
+        }
+        end => end,
+    }
 }

@@ -2,14 +2,17 @@
 
 mod changed;
 mod context;
+mod device;
 mod listing;
 mod loads;
 mod local;
 mod preload;
+mod remote;
 mod server;
 mod slurm;
 mod stage;
 
+pub use self::device::{Condition, examine_devices};
 pub use self::listing::{Listings, Reuse};
 pub use self::local::{Local, RunSettings};
 pub use self::preload::{PreloadFolder, Preloads};

@@ -126,6 +126,10 @@ impl Driver for CTest {
         resources::set_variables(&groups, &test.schedule.resources, granted, process);
     }
 
+    fn runs_on_device(&self) -> bool {
+        true
+    }
+
     fn judge(&self, test: &NativeTest, traces: &Traces<'_>) -> Result<CaseEnd> {
         let detail: Detail = test.detail();
         // Here we differ on purpose: CTest lets the loader's complaint satisfy WILL_FAIL or an expression.

@@ -72,6 +72,10 @@ impl Driver for GoogleTest {
         (self.isolation == Some(Isolation::Session)).then_some(&Batches)
     }
 
+    fn runs_on_device(&self) -> bool {
+        true
+    }
+
     fn judge(&self, test: &NativeTest, traces: &Traces<'_>) -> Result<CaseEnd> {
         let Some(text) = read_lossily(traces.report) else {
             if let Some(reason) = never_started(&[], traces) {

@@ -93,6 +93,11 @@ pub trait Driver: Send + Sync + std::fmt::Debug {
         false
     }
 
+    /// Whether its tests run on a device that is reached through `connect`. Otherwise they stay on this machine.
+    fn runs_on_device(&self) -> bool {
+        false
+    }
+
     /// Whether the listing compiles the tests, which takes long and may fail as a build.
     fn builds_while_listing(&self) -> bool {
         false

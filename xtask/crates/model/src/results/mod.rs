@@ -19,6 +19,7 @@ use self::record::Footer;
 pub use self::record::{Document, Placement, RESULTS_FORMAT, Record, Repeat, Summary, Versioned};
 pub use self::shard::{Shard, Share};
 pub use self::store::{DONE_NAME, RESULTS_NAME, RunStore};
+use crate::device::SetAside;
 
 /// The first line of `results.jsonl`, which has `ids`, or the whole document of `test --json`, which has `cases`.
 #[derive(Deserialize)]
@@ -30,6 +31,8 @@ struct Head {
     cases: Option<Vec<Record>>,
     #[serde(default)]
     problems: Vec<String>,
+    #[serde(default)]
+    set_aside: Vec<SetAside>,
 }
 
 #[derive(Clone, Default)]
@@ -38,6 +41,7 @@ pub struct Results {
     pub records: Vec<Record>,
     /// What fails the run, but belongs to no case.
     pub problems: Vec<String>,
+    pub set_aside: Vec<SetAside>,
     pub share: Option<Share>,
 }
 
@@ -52,7 +56,7 @@ impl Results {
         };
         let mut values = serde_json::Deserializer::from_slice(bytes);
         let head = Head::deserialize(&mut values).map_err(|error| unreadable(error.to_string()))?;
-        let mut problems = head.problems;
+        let (mut problems, mut set_aside) = (head.problems, head.set_aside);
         let records = match (head.format, head.cases, head.ids) {
             (0 | 2.., ..) => {
                 return Err(unreadable(format!("its format is {}", head.format)).help("use a later backend-xtask"));
@@ -67,7 +71,10 @@ impl Results {
                 let lines = values.into_iter::<Value>().take_while(|line| !line.as_ref().is_err_and(|it| it.is_eof()));
                 for (index, line) in lines.enumerate() {
                     let read = line.and_then(|line| match line.get("problems") {
-                        Some(_) => serde_json::from_value(line).map(|ending: Footer| problems.extend(ending.problems)),
+                        Some(_) => serde_json::from_value(line).map(|ending: Footer| {
+                            problems.extend(ending.problems);
+                            set_aside.extend(ending.set_aside);
+                        }),
                         None => serde_json::from_value(line).map(|it: Record| drop(finished.insert(it.id.clone(), it))),
                     });
                     read.map_err(|error| unreadable(format!("result {}: {error}", index + 1)))?;
@@ -80,7 +87,7 @@ impl Results {
         if records.iter().any(|record| record.status == Status::Selected) {
             Err(unreadable("it is a list of cases that have not run".to_owned()))
         } else {
-            Ok(Results { records, problems, share: head.shard })
+            Ok(Results { records, problems, set_aside, share: head.shard })
         }
     }
 
@@ -104,6 +111,7 @@ impl Results {
         }
         let mut by_id: HashMap<String, ((usize, usize), Record)> = HashMap::new();
         let of_parts: Vec<String> = parts.iter().flat_map(|part| part.problems.clone()).collect();
+        let set_aside = parts.iter().flat_map(|part| part.set_aside.clone()).collect();
         for Results { records, share, .. } in parts {
             for (index, record) in records.into_iter().enumerate() {
                 let place = (
@@ -123,7 +131,12 @@ impl Results {
             }
         }
         problems.extend(of_parts);
-        Results { records: BTreeMap::from_iter(by_id.into_values()).into_values().collect(), problems, share: None }
+        Results {
+            records: BTreeMap::from_iter(by_id.into_values()).into_values().collect(),
+            problems,
+            set_aside,
+            share: None,
+        }
     }
 
     pub fn has_only_skips(&self) -> bool {

@@ -9,6 +9,7 @@ use xtask_check::{Status, Verdict};
 
 use super::shard::Share;
 use crate::case::Case;
+use crate::device::SetAside;
 
 pub const RESULTS_FORMAT: u32 = 1;
 
@@ -108,6 +109,8 @@ impl Record {
 pub struct Footer {
     /// What fails the run, but belongs to no case.
     pub problems: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub set_aside: Vec<SetAside>,
 }
 
 /// `passed` and `failed` are totals; the statuses after `skipped` are counted within them.
@@ -156,6 +159,8 @@ pub struct Document<'d, Cases> {
     pub deselected: &'d BTreeMap<&'static str, usize>,
     /// As in [`Footer`].
     pub problems: &'d [String],
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    pub set_aside: &'d [SetAside],
     #[serde(skip_serializing_if = "Option::is_none")]
     pub shard: Option<&'d Share>,
 }

@@ -11,6 +11,7 @@ use xtask_base::{Area, Error, IoContext, Progress, Result, WorkDir, program};
 use super::record::{Footer, RESULTS_FORMAT, Record};
 use super::shard::Share;
 use crate::case::Case;
+use crate::device::SetAside;
 use crate::driver::Drivers;
 
 pub const RESULTS_NAME: &str = "results.jsonl";
@@ -97,8 +98,9 @@ impl RunStore {
     }
 
     /// Ends the results with what went wrong outside any case.
-    pub fn finish(&mut self, problems: &[String]) -> Result<()> {
-        self.write_line(&Footer { problems: problems.to_owned() }).and_then(|()| self.flush())
+    pub fn finish(&mut self, problems: &[String], set_aside: &[SetAside]) -> Result<()> {
+        self.write_line(&Footer { problems: problems.to_owned(), set_aside: set_aside.to_owned() })
+            .and_then(|()| self.flush())
     }
 
     fn write_line(&mut self, value: &impl serde::Serialize) -> Result<()> {

@@ -74,6 +74,11 @@ impl<'e> Evaluator<'e> {
         Evaluator { facts, lookup: BackendScope::new(own, backends), ..self }
     }
 
+    /// On a device, programs need no launcher of their platform.
+    pub fn on_device(self, is_on_device: bool) -> Self {
+        Evaluator { lookup: BackendScope { is_bare: is_on_device, ..self.lookup }, ..self }
+    }
+
     pub fn with_marks(self, marks: &'e [&'e str]) -> Self {
         Evaluator { marks, ..self }
     }

@@ -22,7 +22,12 @@ pub fn plan(scope: &CaseScope<'_, '_>) -> Result<Expectation> {
     let (judge, test) = (&scope.judge, scope.case.test);
     let failure = expected_failure(scope)?;
     let file = |(path, written): &(Template, TextRules)| {
-        Ok((files::resolve(scope.tmp, path.fill(scope)?), text(written, failure.is_none(), scope)?))
+        let file = files::resolve(scope.tmp, path.fill(scope)?);
+        if scope.is_on_device() && !file.starts_with(scope.tmp) && !file.starts_with(scope.collate) {
+            let error = path.span.error("only %{tmp} and %{collate} come back from a device");
+            return Err(error.help("have the case write this file into one of them"));
+        }
+        Ok((file, text(written, failure.is_none(), scope)?))
     };
     let mut expectation = Expectation {
         exit: test.expect.exit.as_ref().map(|codes| codes.rule(judge)).transpose()?.unwrap_or_default(),
@@ -107,7 +112,7 @@ fn directives(written: &CheckFileKeys, scope: &CaseScope<'_, '_>) -> Result<Chec
         .defines
         .active(judge)?
         .into_iter()
-        .map(|entry| Ok(format!("{}={}", entry.key, entry.value.fill(scope)?).into_bytes()));
+        .map(|entry| Ok(format!("{}={}", entry.key, entry.value.fill(&scope.as_printed())?).into_bytes()));
     let options = Options {
         allow_unused_prefixes: given.is_empty(),
         prefixes: if given.is_empty() { by_default() } else { given },
@@ -123,12 +128,12 @@ fn directives(written: &CheckFileKeys, scope: &CaseScope<'_, '_>) -> Result<Chec
 fn snapshot(path: &Template, written: &TextRules, may_bless: bool, scope: &CaseScope<'_, '_>) -> Result<Snapshot> {
     let mut redactions = Vec::new();
     for (pattern, replacement) in written.redact.active(&scope.judge)? {
-        redactions.push((pattern.fill(scope)?, replacement.clone()));
+        redactions.push((pattern.fill(&scope.as_printed())?, replacement.clone()));
     }
     // These differ from run to run, or from one checkout to the next. Inner folders come first.
     let fixtures = scope.fixtures.iter().map(|(name, _)| Placeholder::new(Kind::Fixture, *name));
     for placeholder in fixtures.chain([Kind::Collate, Kind::Tmp, Kind::Root].map(|kind| Placeholder::new(kind, ""))) {
-        let folder = Pattern::new(&regex_syntax::escape(&scope.value(&placeholder, &path.span)?));
+        let folder = Pattern::new(&regex_syntax::escape(&scope.as_printed().value(&placeholder, &path.span)?));
         redactions.extend(folder.ok().map(|folder| (folder, placeholder.to_string())));
     }
     let bless = scope.planner.settings.bless.clone().filter(|_| may_bless);
@@ -144,7 +149,10 @@ fn rules(written: &TextRules, scope: &CaseScope<'_, '_>) -> Result<Rules> {
         contains: needles(&written.contains, scope)?,
         matches: patterns(&written.matches, scope)?,
         ordered: needles(&written.ordered, scope)?,
-        count: counts.into_iter().map(|(needle, lines)| Ok((needle.fill(scope)?, *lines))).collect::<Result<_>>()?,
+        count: counts
+            .into_iter()
+            .map(|(needle, lines)| Ok((needle.fill(&scope.as_printed())?, *lines)))
+            .collect::<Result<_>>()?,
     })
 }
 
@@ -167,9 +175,9 @@ fn expected_failure(scope: &CaseScope<'_, '_>) -> Result<Option<ExpectedFailure>
 }
 
 fn needles(written: &List<Needle>, scope: &CaseScope<'_, '_>) -> Result<Vec<String>> {
-    written.active(&scope.judge)?.into_iter().map(|needle| needle.fill(scope)).collect()
+    written.active(&scope.judge)?.into_iter().map(|needle| needle.fill(&scope.as_printed())).collect()
 }
 
 fn patterns(written: &List<PatternTemplate>, scope: &CaseScope<'_, '_>) -> Result<Vec<Pattern>> {
-    written.active(&scope.judge)?.into_iter().map(|pattern| pattern.fill(scope)).collect()
+    written.active(&scope.judge)?.into_iter().map(|pattern| pattern.fill(&scope.as_printed())).collect()
 }

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use xtask_base::{Key, Result, files};
-use xtask_model::{BASE_VARIABLE, Case, Fixture, FixtureJob, Job, Kind, NativeTest, TestName};
+use xtask_model::{BASE_VARIABLE, Case, Fixture, FixtureJob, Job, Kind, NativeTest, Remote, TestName};
 
 use super::native::native_job;
 use super::process::{Role, plan_process};
@@ -46,6 +46,11 @@ impl<'p> Planner<'p> {
 
     /// `slots` are the devices that the case holds.
     pub fn job(&self, case: &Case<'p>, slots: &[&str]) -> Result<Job<'p>> {
+        self.job_at(case, slots, None)
+    }
+
+    /// The same, with assertions for a case that has run on a device, where its roots lay below a folder.
+    pub fn job_at(&self, case: &Case<'p>, slots: &[&str], place: Option<(&Remote, &str)>) -> Result<Job<'p>> {
         let needs = Needs::of(case, self.manifest, self.facts)?;
         let tmp = self.folder_of(case);
         let collate = self.collate_folder(case);
@@ -59,8 +64,17 @@ impl<'p> Planner<'p> {
             artifacts.extend(self.facts.artifact_variables(fixture_judge.lookup.bare())?);
         }
         let has_libraries = self.has_libraries(&libraries);
-        let scope =
-            CaseScope { planner: self, case, judge, has_libraries, tmp: &tmp, collate: &collate, slots, fixtures: &[] };
+        let scope = CaseScope {
+            planner: self,
+            case,
+            judge,
+            has_libraries,
+            tmp: &tmp,
+            collate: &collate,
+            slots,
+            place,
+            fixtures: &[],
+        };
 
         let mut fixtures = Vec::new();
         let (mut originals, mut copies) = (Vec::new(), Vec::new());
@@ -83,7 +97,7 @@ impl<'p> Planner<'p> {
             fixtures.push(job);
         }
 
-        let scope = CaseScope { fixtures: &copies, ..scope };
+        let scope = CaseScope { judge: judge.on_device(self.runs_on_device(case)?), fixtures: &copies, ..scope };
         let recipes = needs.fixtures.iter().map(|fixture| &fixture.recipe).chain([&case.test.recipe]);
         let mut mentions =
             recipes.flat_map(|recipe| &recipe.mentions).chain(case.target.iter().flat_map(|target| &target.mentions));

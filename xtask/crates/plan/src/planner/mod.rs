@@ -1,5 +1,6 @@
 //! Turns a case into commands and assertions, from the facts that `prepare` found. It opens no file.
 
+mod devices;
 mod environment;
 mod exec;
 mod expectation;
@@ -8,6 +9,7 @@ mod native;
 mod order;
 mod possible_paths;
 mod process;
+mod remote;
 mod rows;
 mod scope;
 mod stage;
@@ -20,6 +22,7 @@ use xtask_base::{Result, WorkDir};
 use xtask_check::Blessed;
 use xtask_model::{Case, Facts, Job, Kind, Manifest};
 
+pub use self::devices::plan_devices;
 pub use self::exec::plan_command;
 pub use self::order::plan_tasks;
 use crate::select::{Selected, Selection};

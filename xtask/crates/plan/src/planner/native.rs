@@ -31,7 +31,7 @@ impl<'p> Planner<'p> {
         if let Some((pool, cards)) = pool {
             slots.extend(self.facts.slots(pool)?.iter().take(cards).map(String::as_str));
         }
-        let judge = Evaluator::for_case(case, self.facts, &needs.backends);
+        let judge = Evaluator::for_case(case, self.facts, &needs.backends).on_device(self.runs_on_device(case)?);
         let fixtures: Vec<_> =
             needs.fixtures.iter().map(|fixture| (fixture.name.as_str(), folder.join(fixture.name.as_str()))).collect();
         let scope = CaseScope {
@@ -42,6 +42,7 @@ impl<'p> Planner<'p> {
             tmp: &folder,
             collate: &folder,
             slots: &slots,
+            place: None,
             fixtures: &fixtures,
         };
         let mut process = plan_process(&case.test.recipe, Role::Test, &scope)?;
@@ -54,7 +55,18 @@ impl<'p> Planner<'p> {
         } else {
             startup_timeout(&scope)
         };
-        Ok(Some(ListingJob { id: case.id.to_string(), driver: native.driver.clone(), process, folder, server }))
+        let devices = match pool {
+            Some((pool, _)) if process.remote.is_some() => self.devices(pool)?,
+            _ => Vec::new(),
+        };
+        Ok(Some(ListingJob {
+            id: case.id.to_string(),
+            driver: native.driver.clone(),
+            process,
+            folder,
+            server,
+            devices,
+        }))
     }
 }
 
@@ -112,7 +124,9 @@ pub fn add_driver_command(native: &Native, scope: &CaseScope<'_, '_>, process: &
         process.env.entry(variable).or_insert(path);
     }
     // Old suites call `cmake` by its bare name.
-    process.prepend_to("PATH", setup.facts.own_cmake_folder().as_slice(), planner.facts.environment());
+    if !scope.is_on_device() {
+        process.prepend_to("PATH", setup.facts.own_cmake_folder().as_slice(), planner.facts.environment());
+    }
     match case.native() {
         Some(test) => native.driver.plan_test(test, &setup, process),
         None => native.driver.plan_listing(&setup, process),

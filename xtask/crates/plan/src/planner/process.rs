@@ -10,6 +10,7 @@ use xtask_model::{
 
 use super::environment::EnvBuilder;
 use super::native::add_driver_command;
+use super::remote::{make_remote, remove_emulator};
 use super::scope::CaseScope;
 use super::stage::plan_stage;
 
@@ -48,7 +49,13 @@ pub fn plan_process(recipe: &Recipe, role: Role, scope: &CaseScope<'_, '_>) -> R
     planner.add_commands(&mut process)?;
     let facts = scope.judge.facts;
     process.prepend_to("LD_LIBRARY_PATH", &facts.bundled_library_folders(), facts.environment());
+    if scope.is_on_device() {
+        remove_emulator(&mut process, scope)?;
+    }
     planner.add_launcher(&mut process)?;
+    if scope.is_on_device() {
+        make_remote(&mut process, &[planner.own_mentions, planner.target_mentions].concat(), scope)?;
+    }
     Ok(process)
 }
 
@@ -135,7 +142,9 @@ impl ProcessPlanner<'_, '_> {
         {
             env.set(variable, scope.devices());
         }
-        env.prepend("PATH", &self.sdk_programs()?);
+        if !scope.is_on_device() {
+            env.prepend("PATH", &self.sdk_programs()?);
+        }
         Ok(())
     }
 
@@ -191,8 +200,8 @@ impl ProcessPlanner<'_, '_> {
                 }
             }
             Action::Script(script) => {
-                let shell = ["bash", "-eo", "pipefail", "-c", script, "script"].map(str::to_owned);
-                process.steps.push([&shell[..], &scope.planner.settings.args].concat());
+                let shell = Process::SHELL.into_iter().chain(["-c", script, "script"]).map(str::to_owned);
+                process.steps.push(shell.chain(scope.planner.settings.args.iter().cloned()).collect());
             }
         }
         if process.steps.is_empty() || process.steps.iter().any(Vec::is_empty) {

@@ -27,6 +27,7 @@ impl<'p> Planner<'p> {
             tmp: &folder,
             collate: &folder,
             slots: &[],
+            place: None,
             fixtures: &[],
         };
         let source = match rows_from {

@@ -3,9 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use xtask_base::{Error, Result, Span, env_name, files};
-use xtask_model::{Case, Kind, Placeholder, Recipe, Sdk, Target, Values, Words};
+use xtask_model::{Case, Kind, Placeholder, Recipe, Remote, Sdk, Target, Values, Words};
 
 use super::Planner;
+use super::remote::OnDevice;
 use super::target::target_value;
 use crate::conditions::Evaluator;
 
@@ -19,6 +20,8 @@ pub struct CaseScope<'s, 'p> {
     /// Whether the case uses a built library or a bundle.
     pub has_libraries: bool,
     pub slots: &'s [&'s str],
+    /// Once the case has run on a device: see [`OnDevice`].
+    pub place: Option<(&'s Remote, &'s str)>,
     /// Each fixture's folder.
     pub fixtures: &'s [(&'p str, PathBuf)],
 }
@@ -35,6 +38,15 @@ impl<'p> CaseScope<'_, 'p> {
             }
         }
         Ok(words)
+    }
+
+    pub fn is_on_device(&self) -> bool {
+        self.judge.lookup.is_bare
+    }
+
+    /// The values as the case's own output has them.
+    pub fn as_printed(&self) -> OnDevice<'_> {
+        OnDevice { values: self, place: self.place }
     }
 
     pub fn launcher(&self) -> Result<Vec<String>> {

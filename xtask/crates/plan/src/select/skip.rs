@@ -59,6 +59,8 @@ fn missing(
         return Ok(Some(absence));
     }
     let Some((pool, cards)) = case.devices(manifest) else { return Ok(None) };
+    // More is an error, which planning tells.
+    let cards = if pool.connect.is_some() { 1 } else { cards };
     let usable = selector.facts.slots(pool)?.len();
     let narrowed = pool.env.as_ref().filter(|variable| facts.environment().raw(variable).is_some());
     let narrowed = narrowed.map_or(String::new(), |variable| format!(" that {variable} allows"));

@@ -3,7 +3,7 @@
 mod memory;
 mod named_files;
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use xtask_audit::libraries_loaded_by;
@@ -74,6 +74,10 @@ impl<'p> Passes<'p> {
                 Some(inputs) if !(named.has_folder && inputs.is_empty()) => places.extend(inputs),
                 _ => return,
             }
+            for glob in process.remote.iter().flat_map(|remote| &remote.push) {
+                let Some(place) = self.place_of_input(glob, library_path) else { return };
+                places.push(place);
+            }
             paths.extend(named.files);
             paths.extend(process.stage.iter().flat_map(|stage| &stage.links).map(|(_, original)| original.clone()));
         }
@@ -88,6 +92,10 @@ impl<'p> Passes<'p> {
         let contents: Vec<&str> = places.iter().map(|place| self.contents[*place].hash.as_str()).collect();
         self.key.add(&[&self.inherited, &job.process, &job.fixtures, &job.expectation, &detail, &contents]);
         self.cases.insert(case.id.to_string(), (self.key.finish(), places));
+    }
+
+    pub fn hashes(&self) -> &BTreeMap<PathBuf, (Stat, String)> {
+        &self.memory.hashes
     }
 
     fn place_of(&mut self, path: PathBuf, library_path: &str) -> usize {

@@ -1,5 +1,6 @@
 //! Lists the tests of existing suites, side by side, and remembers a listing for as long as its inputs stay the same.
 
+mod on_device;
 mod rows;
 mod standby;
 
@@ -24,6 +25,7 @@ use xtask_process::{End, interrupt};
 pub use self::standby::Reuse;
 use self::standby::Standbys;
 use crate::context::{RunContext, run_steps};
+use crate::device::Fleet;
 use crate::preload::Preloads;
 use crate::server::ServerProcess;
 
@@ -44,6 +46,7 @@ pub struct Listings<'e> {
     pub standbys: Standbys<'e>,
     /// After `standbys`, which may be its forks and so are dropped first.
     pub preloads: Preloads,
+    pub fleet: Fleet,
     environment: &'e Environment,
     work: &'e WorkDir,
     progress: &'e dyn Progress,
@@ -79,6 +82,7 @@ impl<'e> Listings<'e> {
             discoveries: Discoveries::new(),
             standbys,
             preloads,
+            fleet: Fleet::default(),
             environment,
             work,
             progress,
@@ -157,6 +161,7 @@ impl<'e> Listings<'e> {
         let context = RunContext::new(self.environment, LOG_LIMIT, None);
         self.standbys.narrow(|_| true, &context);
         let listed = workers::map(starts, self.threads, |start| self.start(start, &context));
+        self.fleet.close(false);
         context.supervision.orphans.kill_strays();
         self.discoveries.extend(listed?.into_iter().flatten());
         Ok(())
@@ -222,6 +227,9 @@ impl<'e> Listings<'e> {
         log: &Path,
         context: &RunContext<'_>,
     ) -> Result<End> {
+        if job.process.remote.is_some() {
+            return on_device::list(job, log, &self.fleet, context);
+        }
         let seat = self.seat(job, 0);
         let is_served = |server: &&dyn Server| template.is_some() || server.preloader(&job.process).is_some();
         let Some(server) = job.driver.server().filter(is_served) else {

@@ -12,8 +12,10 @@ use xtask_process::{End, interrupt};
 use super::RunSettings;
 use super::ended::Ended;
 use super::fixtures::{Broken, Fixtures, tear_down_all};
+use super::moves::Placed;
 use super::sessions::Sessions;
 use crate::context::{RunContext, run_steps};
+use crate::device::Fleet;
 use crate::loads::{LoadJudge, Proof, read_traces, trace_folder, with_tracing};
 
 impl From<Broken> for Outcome {
@@ -30,21 +32,18 @@ pub struct CaseRunner<'r, 'e> {
     pub planner: &'r Planner<'r>,
     pub settings: &'r RunSettings,
     pub context: &'r RunContext<'r>,
+    pub fleet: &'r Fleet,
     pub loads: LoadJudge,
     pub fixtures: Fixtures<'r, 'e>,
 }
 
-impl CaseRunner<'_, '_> {
-    /// `next` is the collected test that will follow this one in the same process.
-    pub fn run(&self, job: &Job<'_>, sessions: &mut Sessions<'_>, next: Option<&str>) -> Result<Outcome> {
-        self.run_from(None, job, sessions, next)
-    }
-
-    /// `first` is its first attempt, if a batch has made that.
-    pub fn run_from(
+impl<'r> CaseRunner<'r, '_> {
+    /// `first` is its first attempt, if a batch has made that. `next` is the collected test that will follow this one
+    /// in the same process.
+    pub fn run(
         &self,
         mut first: Option<Ended>,
-        job: &Job<'_>,
+        placed: &mut Placed<'_, 'r>,
         sessions: &mut Sessions<'_>,
         next: Option<&str>,
     ) -> Result<Outcome> {
@@ -54,9 +53,19 @@ impl CaseRunner<'_, '_> {
         loop {
             attempts += 1;
             let mut outcome = match first.take() {
-                Some(ended) => self.judge(job, ended)?,
-                None => self.attempt(job, attempts > 1, &mut |job| self.execute(job, sessions, next))?,
+                Some(ended) => self.judge(&placed.job, ended)?,
+                None => match self.attempt_on_sound_devices(placed, attempts > 1, sessions, next)? {
+                    Ok(outcome) => outcome,
+                    Err(ending) => {
+                        notes.append(&mut placed.notes);
+                        // An earlier failure stands when its retry finds no device.
+                        let outcome = failure.filter(|_| ending.verdict.status != Status::Crashed).unwrap_or(ending);
+                        return Ok(Outcome { attempts, notes, ..outcome });
+                    }
+                },
             };
+            notes.append(&mut placed.notes);
+            let job = &placed.job;
             notes.append(&mut outcome.notes);
             let status = outcome.verdict.status;
             let is_retried = retries < self.settings.retries
@@ -80,6 +89,7 @@ impl CaseRunner<'_, '_> {
                 let why = outcome.verdict.reason.as_deref().unwrap_or_default();
                 notes.push(format!("attempt {attempts} failed ({why}); its log is {}", kept.display()));
                 failure = Some(Outcome { log: Some(kept), ..outcome });
+                placed.prefer_other_devices(sessions)?;
                 continue;
             }
             match failure {
@@ -124,7 +134,7 @@ impl CaseRunner<'_, '_> {
         Ok(outcome)
     }
 
-    fn execute(&self, job: &Job<'_>, sessions: &mut Sessions<'_>, next: Option<&str>) -> Result<Outcome> {
+    pub fn execute(&self, job: &Job<'_>, sessions: &mut Sessions<'_>, next: Option<&str>) -> Result<Outcome> {
         self.context.lay_out(&job.process)?;
         if let Some(wrapper) = &self.settings.debug_wrapper {
             let verdict =
@@ -139,7 +149,7 @@ impl CaseRunner<'_, '_> {
         self.judge(job, ended)
     }
 
-    fn judge(&self, job: &Job<'_>, Ended { end, leftovers, loaded }: Ended) -> Result<Outcome> {
+    pub fn judge(&self, job: &Job<'_>, Ended { end, leftovers, loaded }: Ended) -> Result<Outcome> {
         let end = match (end, &job.native) {
             (CaseEnd::Process(End::Exited(code)), Some(native)) => {
                 native.driver.judge(native.test, &Traces { code, log: &job.log, report: &native.report })?
@@ -148,7 +158,7 @@ impl CaseRunner<'_, '_> {
         };
         let notes = leftover_note(&leftovers).into_iter().collect();
         let mut verdict = job.expectation.judge(&end, &job.log)?;
-        if verdict.status.is_failure() {
+        if verdict.status.is_failure() && job.process.remote.is_none() {
             verdict.findings.extend(self.explain_load_failure(&job.process, &job.log));
         }
         let proof = self.prove_loads(loaded, job);

@@ -4,10 +4,11 @@ mod attempts;
 mod batch_sizes;
 mod batch_tasks;
 mod batches;
-mod devices;
 mod ended;
 mod fixtures;
 mod idle;
+mod lease;
+mod moves;
 mod pool;
 mod resources;
 mod scheduler;
@@ -20,19 +21,19 @@ use std::sync::mpsc::{self, Receiver};
 use std::thread;
 use std::time::Duration;
 
-use xtask_base::{Progress, Result, workers};
+use xtask_base::{Error, Progress, Result, workers};
 use xtask_check::Status;
 use xtask_model::{Case, Event, Executor, History, Origin, Results, Task};
 use xtask_plan::{Planner, Selected, plan_tasks};
 
 use self::batch_sizes::BatchSizes;
-use self::devices::Devices;
 use self::idle::IdleTime;
 use self::pool::WorkerPool;
 use self::scheduler::Scheduler;
 use self::spread::SharedPieces;
 use crate::changed::Passes;
 use crate::context::RunContext;
+use crate::device::Devices;
 use crate::listing::Listings;
 
 /// Events are handled in batches: waking this thread for each would slow short cases down.
@@ -78,7 +79,18 @@ impl<'r, 'p> Local<'r, 'p> {
     ) -> Result<Self> {
         let cases = &selected.cases;
         let mut passes = Passes::load(planner)?;
-        planner.check(selected, &mut |case, job| passes.note(case, job))?;
+        let mut is_remote = false;
+        planner.check(selected, &mut |case, job| {
+            is_remote |= job.process.remote.is_some();
+            passes.note(case, job);
+        })?;
+        if is_remote && settings.debug_wrapper.is_some() {
+            let help = "put gdbserver, or the like, into the target's `launcher`, and pass --no-capture";
+            return Err(Error::usage("--debug needs this machine's terminal, but the case runs on a device").help(help));
+        }
+        if is_remote {
+            listings.fleet.finder.learn(passes.hashes());
+        }
         // A bundle counts as tested only by a case that really runs.
         let may_skip = settings.skips_unchanged
             && planner.selection.bundled.is_empty()
@@ -101,7 +113,8 @@ impl<'r, 'p> Local<'r, 'p> {
         let mut pools = HashMap::new();
         // Finding a pool's slots may take a program that this machine lacks.
         for name in BTreeSet::from_iter(self.tasks.iter().filter_map(|task| Some(task.devices?.0))) {
-            pools.insert(name, Devices::new(self.planner.manifest.pools.find("pool", name)?, facts)?);
+            let plans = self.planner.devices(self.planner.manifest.pools.find("pool", name)?)?;
+            pools.insert(name, Devices::new(&plans, &self.listings.fleet, facts.environment()));
         }
         Ok(Scheduler::new(&self.tasks, pools, self.settings.jobs))
     }
@@ -133,6 +146,7 @@ impl<'r, 'p> Local<'r, 'p> {
             tasks: &self.tasks,
             batch_sizes: &self.batch_sizes,
             settings,
+            fleet: &listings.fleet,
             scheduler: &scheduler,
             events: &events,
             sessions,
@@ -159,7 +173,7 @@ impl<'r, 'p> Local<'r, 'p> {
                 // The channel was full, so workers are waiting, and more may be in it by now.
                 let is_behind = batch.len() > MOST_PENDING_EVENTS;
                 pause = if is_behind { Duration::ZERO } else { TICK };
-                for event in batch {
+                for event in batch.into_iter().chain(listings.fleet.news()) {
                     reported = reported.and(report(event));
                 }
                 if reported.is_err() {

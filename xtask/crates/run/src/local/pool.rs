@@ -17,14 +17,16 @@ use xtask_process::{interrupt, running_time};
 use super::RunSettings;
 use super::attempts::{CaseRunner, leftover_note};
 use super::batch_sizes::BatchSizes;
-use super::devices::Held;
 use super::fixtures::Fixtures;
 use super::idle::IdleTime;
+use super::lease::Lease;
+use super::moves::Placed;
 use super::scheduler::Scheduler;
 use super::sessions::{self, Sessions};
 use super::spread::SharedPieces;
 use crate::changed::Memory;
 use crate::context::RunContext;
+use crate::device::Fleet;
 use crate::loads::LoadJudge;
 
 pub struct WorkerPool<'c, 'p> {
@@ -33,6 +35,7 @@ pub struct WorkerPool<'c, 'p> {
     pub tasks: &'c [Task<'p>],
     pub batch_sizes: &'c BatchSizes<'p>,
     pub settings: &'c RunSettings,
+    pub fleet: &'c Fleet,
     pub scheduler: &'c Scheduler<'c, 'p>,
     pub events: &'c SyncSender<Event>,
     pub sessions: sessions::Shared<'c>,
@@ -50,7 +53,7 @@ struct Turn<'t> {
     worker: usize,
     /// The task's.
     index: usize,
-    held: &'t Held<'t>,
+    held: &'t Lease<'t>,
 }
 
 impl WorkerPool<'_, '_> {
@@ -62,6 +65,7 @@ impl WorkerPool<'_, '_> {
                 planner: self.planner,
                 settings: self.settings,
                 context,
+                fleet: self.fleet,
                 loads: LoadJudge::default(),
                 fixtures,
             };
@@ -75,6 +79,7 @@ impl WorkerPool<'_, '_> {
             }
             worked
         });
+        self.fleet.close(true);
         if let Some(note) = leftover_note(&context.supervision.orphans.kill_strays()) {
             self.send(Event::Diagnostic(Diagnostic::warning(note)));
         }
@@ -84,7 +89,7 @@ impl WorkerPool<'_, '_> {
         worked
     }
 
-    fn run_workers(&self, runner: &CaseRunner<'_, '_>) -> Result<()> {
+    fn run_workers<'r>(&'r self, runner: &CaseRunner<'r, '_>) -> Result<()> {
         thread::scope(|threads| {
             let mut running = Vec::new();
             for worker in 0..self.settings.jobs.min(self.tasks.iter().map(Task::most_workers).sum()) {
@@ -103,7 +108,7 @@ impl WorkerPool<'_, '_> {
         })
     }
 
-    fn work_as(&self, worker: usize, runner: &CaseRunner<'_, '_>) -> Result<()> {
+    fn work_as<'r>(&'r self, worker: usize, runner: &CaseRunner<'r, '_>) -> Result<()> {
         let mut sessions = Sessions::new(runner.context, &self.sessions, worker);
         let worked = self.take_tasks(worker, runner, &mut sessions);
         let closed = sessions.close_all_but(0);
@@ -113,7 +118,7 @@ impl WorkerPool<'_, '_> {
         worked.and(closed)
     }
 
-    fn take_tasks(&self, worker: usize, runner: &CaseRunner<'_, '_>, sessions: &mut Sessions<'_>) -> Result<()> {
+    fn take_tasks<'r>(&'r self, worker: usize, runner: &CaseRunner<'r, '_>, sessions: &mut Sessions<'_>) -> Result<()> {
         while let Some((index, held)) = self.scheduler.take()? {
             let others = self.take_companions(index);
             if !others.is_empty() {
@@ -142,11 +147,11 @@ impl WorkerPool<'_, '_> {
         Ok(())
     }
 
-    fn run_cases(
-        &self,
+    fn run_cases<'r>(
+        &'r self,
         turn: &Turn<'_>,
         places: Range<usize>,
-        runner: &CaseRunner<'_, '_>,
+        runner: &CaseRunner<'r, '_>,
         sessions: &mut Sessions<'_>,
     ) -> Result<()> {
         let task = &self.tasks[turn.index];
@@ -169,31 +174,28 @@ impl WorkerPool<'_, '_> {
     }
 
     /// `next` is the case that is likely to follow it in its process. Returns how long it took.
-    fn run_case(
-        &self,
+    fn run_case<'r>(
+        &'r self,
         turn: &Turn<'_>,
         case: usize,
         next: Option<usize>,
-        runner: &CaseRunner<'_, '_>,
+        runner: &CaseRunner<'r, '_>,
         sessions: &mut Sessions<'_>,
     ) -> Result<Duration> {
         let Turn { worker, index, held } = *turn;
         let task = &self.tasks[index];
         self.send(Event::Started { case });
         let started = running_time();
-        let (outcome, dir, commands) = match self.obstacle(case, task) {
-            Some(outcome) => (outcome, None, Vec::new()),
+        let (outcome, devices, dir, commands) = match self.obstacle(case, task) {
+            Some(outcome) => (outcome, held.slots(), None, Vec::new()),
             None => {
-                let mut job = self.planner.job(&self.cases[case], &held.devices)?;
-                if let Some(native) = &job.native {
-                    native.driver.hand_out(native.test, &held.granted, &mut job.process);
-                }
+                let mut placed = Placed::plan(runner.planner, &self.cases[case], held)?;
                 let next = next.and_then(|next| self.cases[next].native());
-                let outcome = runner.run(&job, sessions, next.map(|test| test.id.as_str()))?;
-                (outcome, job.process.tmp.or(job.collate).filter(|dir| dir.is_dir()), job.process.steps)
+                let outcome = runner.run(None, &mut placed, sessions, next.map(|test| test.id.as_str()))?;
+                let Placed { job, slots, .. } = placed;
+                (outcome, slots, job.process.tmp.or(job.collate).filter(|dir| dir.is_dir()), job.process.steps)
             }
         };
-        let devices = held.devices.iter().map(|device| (*device).to_owned()).collect();
         let duration = running_time().duration_since(started);
         self.finish_case(Finished { case, outcome, started, duration, worker, devices, dir, commands })?;
         Ok(duration)

@@ -9,18 +9,16 @@ use xtask_base::{Result, locked};
 use xtask_model::{ResourceNeed, Task};
 use xtask_process::interrupt;
 
-use super::devices::{Devices, Held};
+use super::lease::Lease;
 use super::resources::Resources;
-
-/// Nothing wakes us when another process frees a device.
-const DEVICE_POLL: Duration = Duration::from_millis(25);
+use crate::device::{self, Devices};
 
 /// Tasks of one demand are alike to the scheduler, so it need only look at the first of each.
 type Demand<'s, 'p> = (usize, Option<(&'p str, usize)>, &'s [(&'p str, &'p str)], &'p [ResourceNeed]);
 
 pub struct Scheduler<'s, 'p> {
     tasks: &'s [Task<'p>],
-    pools: HashMap<&'p str, Devices<'p>>,
+    pools: HashMap<&'p str, Devices>,
     successors: Vec<Vec<usize>>,
     jobs: usize,
     state: Mutex<State<'s, 'p>>,
@@ -43,7 +41,7 @@ struct State<'s, 'p> {
 }
 
 impl<'s, 'p> Scheduler<'s, 'p> {
-    pub fn new(tasks: &'s [Task<'p>], pools: HashMap<&'p str, Devices<'p>>, jobs: usize) -> Self {
+    pub fn new(tasks: &'s [Task<'p>], pools: HashMap<&'p str, Devices>, jobs: usize) -> Self {
         let mut successors = vec![Vec::new(); tasks.len()];
         let mut ready: BTreeMap<Demand<'s, 'p>, BTreeSet<usize>> = BTreeMap::new();
         for (index, task) in tasks.iter().enumerate() {
@@ -71,13 +69,13 @@ impl<'s, 'p> Scheduler<'s, 'p> {
     }
 
     /// Waits for a task that can start. None means that there will be no more.
-    pub fn take(&self) -> Result<Option<(usize, Held<'p>)>> {
+    pub fn take(&self) -> Result<Option<(usize, Lease<'_>)>> {
         let mut state = self.lock();
         while !state.is_stopped && state.unstarted > 0 && !interrupt::requested() {
             if let Some(taken) = self.try_take(&mut state)? {
                 return Ok(Some(taken));
             }
-            let patience = if state.blocked_pool.is_some() { DEVICE_POLL } else { Duration::MAX };
+            let patience = if state.blocked_pool.is_some() { device::POLL } else { Duration::MAX };
             state.waiting_workers += 1;
             state = self.changed.wait_timeout(state, patience).unwrap_or_else(PoisonError::into_inner).0;
             state.waiting_workers -= 1;
@@ -85,7 +83,7 @@ impl<'s, 'p> Scheduler<'s, 'p> {
         Ok(None)
     }
 
-    fn try_take(&self, state: &mut State<'s, 'p>) -> Result<Option<(usize, Held<'p>)>> {
+    fn try_take(&self, state: &mut State<'s, 'p>) -> Result<Option<(usize, Lease<'_>)>> {
         let mut heads: Vec<(usize, Demand<'s, 'p>)> =
             state.ready.iter().filter_map(|(demand, queue)| Some((*queue.first()?, *demand))).collect();
         heads.sort_unstable();
@@ -96,8 +94,8 @@ impl<'s, 'p> Scheduler<'s, 'p> {
             }
             let Some(granted) = state.resources.offer(needs) else { continue };
             let held = match devices {
-                Some((pool, cards)) => self.pools[pool].try_take(cards)?,
-                None => Some(Held::default()),
+                Some((pool, cards)) => Lease::try_take(&self.pools[pool], cards)?,
+                None => Some(Lease::default()),
             };
             let Some(mut held) = held else {
                 state.blocked_pool = devices.map(|(pool, _)| pool);
@@ -164,7 +162,7 @@ impl<'s, 'p> Scheduler<'s, 'p> {
         }
     }
 
-    pub fn finish(&self, index: usize, mut held: Held<'p>) {
+    pub fn finish(&self, index: usize, mut held: Lease<'_>) {
         let granted = std::mem::take(&mut held.granted);
         drop(held);
         let mut state = self.lock();

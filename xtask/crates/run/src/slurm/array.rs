@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use xtask_base::{Environment, Error, IoContext, Result, files, shell_line};
-use xtask_model::{DONE_NAME, RESULTS_NAME, Record, Results};
+use xtask_model::{DONE_NAME, RESULTS_NAME, Record, Results, SetAside};
 use xtask_process::{Helper, interrupt, read_output, wait_readable};
 
 use super::SlurmSettings;
@@ -35,6 +35,7 @@ pub enum News {
     Result(usize, Box<Record>),
     /// What failed a shard, but belongs to no case.
     Problem(usize, String),
+    SetAside(SetAside),
     Tick,
 }
 
@@ -145,7 +146,11 @@ impl Array<'_> {
                     hear(News::Result(shard, Box::new(record)))?;
                 }
                 if is_done {
-                    for it in Results::load(&folder)?.problems {
+                    let Results { problems, set_aside, .. } = Results::load(&folder)?;
+                    for device in set_aside {
+                        hear(News::SetAside(device))?;
+                    }
+                    for it in problems {
                         hear(News::Problem(shard, it))?;
                     }
                 }

@@ -63,6 +63,7 @@ impl Executor for Slurm<'_, '_> {
             News::Problem(shard, problem) => {
                 report(Event::Diagnostic(Diagnostic::error(format!("in shard {shard}: {problem}"))))
             }
+            News::SetAside(device) => report(Event::SetAside(device)),
             News::Tick => report(Event::Tick),
         })?;
         if interrupt::requested() {

@@ -1,0 +1,112 @@
+//! A device's own commands, and what a process needs to run on one.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use xtask_base::{Fingerprint, Key};
+
+/// One slot of a pool, with its commands filled in.
+#[derive(Clone, Debug)]
+pub struct DevicePlan {
+    pub pool: String,
+    pub slot: String,
+    /// The same for this device in every pool and project.
+    pub lock_name: String,
+    pub connect: Option<Vec<String>>,
+    pub dir: Option<String>,
+    pub health: Option<Vec<String>>,
+    pub reset: Option<Vec<String>>,
+    /// The pool's `env`.
+    pub variable: Option<String>,
+    /// Where the commands start.
+    pub cwd: PathBuf,
+    /// Their logs lie beside this path, with extensions.
+    pub logs: PathBuf,
+    pub timeout_scale: f64,
+}
+
+/// What a process that runs on a device takes along. Its own paths stay this machine's until it starts.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Remote {
+    /// What reaches the pool's devices.
+    pub connections: Vec<String>,
+    /// The folders whose files can travel. On the device each lies at its own path, below one folder of ours.
+    pub roots: Vec<String>,
+    /// What its words and variables may name there.
+    pub named: Vec<PathBuf>,
+    /// Those of `named` that travel whole if they are folders.
+    pub whole: Vec<PathBuf>,
+    /// The target's globs, each with the folder that it starts from.
+    pub push: Vec<(PathBuf, String)>,
+}
+
+impl Remote {
+    /// Stands for the device's own value in a variable such as PATH.
+    pub const OWN_VALUE: &'static str = "%{device}";
+
+    /// `text` with `prefix` before each path that is within a root.
+    pub fn translate(&self, text: &str, prefix: &str) -> String {
+        let is_in_name = |byte: u8| byte.is_ascii_alphanumeric() || b"_-.+~".contains(&byte) || !byte.is_ascii();
+        let bytes = text.as_bytes();
+        let (mut translated, mut copied, mut at) = (String::new(), 0, 0);
+        // Whether a path has begun, of which a root would be the middle. `-I/x` and `file:///x` begin at `/x`.
+        let mut is_in_path = false;
+        while at < bytes.len() {
+            if bytes[at] == b'/' && !is_in_path && !bytes[..at].ends_with(b".") {
+                let is_here = |root: &&String| {
+                    text[at..].starts_with(*root) && !bytes.get(at + root.len()).copied().is_some_and(is_in_name)
+                };
+                if let Some(root) = self.roots.iter().find(is_here) {
+                    translated.extend([&text[copied..at], prefix]);
+                    (copied, at, is_in_path) = (at, at + root.len(), true);
+                    continue;
+                }
+            }
+            is_in_path = match bytes[at] {
+                b'/' => is_in_path || bytes.get(at + 1) != Some(&b'/'),
+                byte => is_in_path && is_in_name(byte),
+            };
+            at += 1;
+        }
+        translated + &text[copied..]
+    }
+}
+
+impl Fingerprint for Remote {
+    fn add_to(&self, key: &mut Key) {
+        let Remote { connections, roots, named, whole, push } = self;
+        key.add(&[connections, roots, named, whole, push]);
+    }
+}
+
+/// A device that failed and stayed bad, so that the run went on without it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SetAside {
+    pub pool: String,
+    pub device: String,
+    pub reason: String,
+}
+
+impl SetAside {
+    pub fn describe(&self) -> String {
+        format!("the device {} of the pool {} was set aside: {}", self.device, self.pool, self.reason)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_whole_paths_within_a_root_are_translated() {
+        let remote = Remote { roots: vec!["/w/my p".into(), "/sdk".into()], ..Remote::default() };
+        for expected in [
+            "@/w/my p",
+            "-I@/w/my p/sdk/é",
+            "--in=@/sdk/a:/lib:@/sdk,'@/w/my p/b' file://@/sdk/c",
+            "/sdk2 /opt/sdk/a /sdk.old ./sdk ../sdk http://host/sdk",
+        ] {
+            assert_eq!(remote.translate(&expected.replace('@', ""), "@"), expected);
+        }
+    }
+}

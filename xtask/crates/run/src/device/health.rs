@@ -1,0 +1,198 @@
+//! Whether a device is well: its `health`, its connection, its `reset`, and when it is given up.
+
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Mutex, OnceLock};
+use std::time::Duration;
+
+use xtask_base::{Diagnostic, locked, shell_line};
+use xtask_model::{DevicePlan, Event, SetAside, scaled_timeout};
+use xtask_process::{Helper, interrupt, running_time, wait_readable};
+
+use crate::context::RunContext;
+use crate::remote::{Board, Loss};
+
+const HEALTH_SECONDS: f64 = 60.0;
+const RESET_SECONDS: f64 = 600.0;
+/// For how long after its `reset` a device may still be coming up.
+const RECOVERY_SECONDS: f64 = 10.0;
+const RECOVERY_POLL: Duration = Duration::from_millis(500);
+/// A device that seems well, but is lost so often in a row before a case can start, is given up.
+const MOST_FALSE_STARTS: u32 = 3;
+
+pub struct Device {
+    pub plan: DevicePlan,
+    /// Unused without `connect`.
+    pub board: Board,
+    /// Locked while the device is examined or reset, so that its other cases wait for the result.
+    state: Mutex<State>,
+    false_starts: AtomicU32,
+    set_aside: OnceLock<String>,
+    news: Mutex<Vec<Event>>,
+}
+
+#[derive(Default)]
+struct State {
+    was_examined: bool,
+    failures: u32,
+    last_failure: String,
+}
+
+/// A device has failed while a case held it.
+pub struct Fault {
+    pub device: String,
+    pub why: String,
+    /// Whether the case may be the cause.
+    pub had_started: bool,
+}
+
+impl Device {
+    pub fn new(plan: DevicePlan) -> Device {
+        Device {
+            plan,
+            board: Board::default(),
+            state: Mutex::default(),
+            false_starts: AtomicU32::new(0),
+            set_aside: OnceLock::new(),
+            news: Mutex::default(),
+        }
+    }
+
+    pub fn is_watched(&self) -> bool {
+        self.plan.connect.is_some() || self.plan.health.is_some()
+    }
+
+    /// Why it has been set aside, if it has.
+    pub fn set_aside(&self) -> Option<&str> {
+        self.set_aside.get().map(String::as_str)
+    }
+
+    pub fn news(&self) -> Vec<Event> {
+        std::mem::take(&mut locked(&self.news))
+    }
+
+    /// Before a case. Returns how often it has failed so far, or None if it is set aside.
+    pub fn make_ready(&self, examines_again: bool, context: &RunContext<'_>) -> Option<u32> {
+        let mut state = locked(&self.state);
+        if (!state.was_examined || examines_again) && self.set_aside().is_none() {
+            state.was_examined = true;
+            if let Err(why) = self.examine(context) {
+                self.recover(&mut state, why, context);
+            }
+        }
+        self.set_aside().is_none().then_some(state.failures)
+    }
+
+    /// After a case that did not pass: whether the device has failed since [`Device::make_ready`] gave `failures`.
+    ///
+    /// `before_reset` lets go of the device.
+    pub fn find_fault(
+        &self,
+        failures: u32,
+        loss: Option<&Loss>,
+        before_reset: &mut dyn FnMut(),
+        context: &RunContext<'_>,
+    ) -> Option<Fault> {
+        let had_started = loss.is_none_or(|loss| loss.had_started);
+        let mut state = locked(&self.state);
+        // Otherwise another case on it has met the same failure first.
+        if state.failures == failures {
+            let why = loss.map(|loss| loss.why.clone()).or_else(|| self.examine(context).err())?;
+            if !had_started && self.false_starts.fetch_add(1, Ordering::Relaxed) + 1 == MOST_FALSE_STARTS {
+                self.give_up(format!("{MOST_FALSE_STARTS} cases in a row could not start on it: {why}"));
+            }
+            before_reset();
+            self.recover(&mut state, why, context);
+        }
+        let fault = Fault { device: self.plan.slot.clone(), why: state.last_failure.clone(), had_started };
+        (state.failures != failures).then_some(fault)
+    }
+
+    pub fn note_start(&self) {
+        self.false_starts.store(0, Ordering::Relaxed);
+    }
+
+    /// The error says what is wrong with it.
+    pub fn examine(&self, context: &RunContext<'_>) -> Result<(), String> {
+        if let Some(words) = &self.plan.health {
+            self.run("health", words, HEALTH_SECONDS, context)?;
+        }
+        if self.plan.connect.is_some() { self.board.answers(&self.plan, context) } else { Ok(()) }
+    }
+
+    fn recover(&self, state: &mut State, why: String, context: &RunContext<'_>) {
+        // Ctrl-C fails every command, whatever the device is like.
+        if interrupt::requested() {
+            return;
+        }
+        state.failures += 1;
+        state.last_failure.clone_from(&why);
+        self.board.disconnect();
+        if self.set_aside().is_some() {
+            return;
+        }
+        let (slot, pool) = (&self.plan.slot, &self.plan.pool);
+        let reset = self.plan.reset.as_ref().map(|words| {
+            locked(&self.news).push(Event::Status { verb: "Resetting", subject: format!("{slot}: {why}") });
+            self.run("reset", words, RESET_SECONDS, context)
+        });
+        let patience = if let Some(Ok(())) = reset { self.scaled(RECOVERY_SECONDS) } else { Duration::ZERO };
+        let deadline = running_time() + patience;
+        // Without a `reset`, only a new connection could change what `health` has just said.
+        let mut found =
+            if reset.is_some() || self.plan.connect.is_some() { self.examine(context) } else { Err(why.clone()) };
+        while found.is_err() && running_time() < deadline && !interrupt::requested() {
+            wait_readable([interrupt::wake()], RECOVERY_POLL);
+            found = self.examine(context);
+        }
+        match (found, reset) {
+            (Ok(()), _) => {
+                let message = format!("the device {slot} of the pool {pool} failed, and is back: {why}");
+                locked(&self.news).push(Event::Diagnostic(Diagnostic::warning(message)));
+            }
+            (Err(_), _) if interrupt::requested() => {}
+            (Err(_), Some(Err(failure))) => self.give_up(format!("{why}; then {failure}")),
+            (Err(still), Some(Ok(()))) => self.give_up(format!("{why}; after its `reset`, {still}")),
+            (Err(still), None) if still == why => self.give_up(why),
+            (Err(still), None) => self.give_up(format!("{why}; then {still}")),
+        }
+    }
+
+    fn give_up(&self, reason: String) {
+        if self.set_aside.set(reason.clone()).is_ok() {
+            let (pool, device) = (self.plan.pool.clone(), self.plan.slot.clone());
+            locked(&self.news).push(Event::SetAside(SetAside { pool, device, reason }));
+        }
+    }
+
+    fn scaled(&self, seconds: f64) -> Duration {
+        scaled_timeout(seconds, self.plan.timeout_scale)
+    }
+
+    fn run(&self, key: &str, words: &[String], seconds: f64, context: &RunContext<'_>) -> Result<(), String> {
+        let plan = &self.plan;
+        let mut helper = Helper::new(words[0].as_ref(), context.environment, &plan.cwd).args(&words[1..]);
+        for variable in plan.variable.as_deref().into_iter().chain(["XTASK_SLOT"]) {
+            helper = helper.env(variable, &plan.slot);
+        }
+        let orphans = &context.supervision.orphans;
+        let earlier = orphans.living();
+        let timeout = scaled_timeout(seconds, plan.timeout_scale.max(1.0));
+        let captured = helper.capture_in(&plan.logs.with_extension(format!("{key}.log")), timeout);
+        orphans.spare_new(&earlier);
+        let why = match captured {
+            Ok(captured) if captured.succeeded() => return Ok(()),
+            Ok(captured) => captured.last_words(),
+            Err(error) => error.message,
+        };
+        Err(format!("its `{key}`, `{}`, failed: {why}", shell_line(words)))
+    }
+
+    pub fn close(&self, is_end_of_run: bool) {
+        self.board.close(is_end_of_run);
+        let (files, bytes) = self.board.sent();
+        if is_end_of_run && files > 0 {
+            let subject = format!("{files} file(s), {} KiB, to {}", bytes.div_ceil(1024), self.plan.slot);
+            locked(&self.news).push(Event::Status { verb: "Sent", subject });
+        }
+    }
+}

@@ -1,0 +1,306 @@
+//! Runs a process on a device that is reached through `connect`: its files go there, and its outputs come back.
+//!
+//! A connection is one kept shell, which runs one case at a time, as a rule in one round trip.
+
+mod command;
+mod link;
+mod needs;
+mod outputs;
+mod store;
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::{LazyLock, Mutex};
+
+use xtask_base::{Error, Result, locked};
+use xtask_model::{DevicePlan, Process, Remote};
+use xtask_process::{End, Supervisor, interrupt};
+
+use self::command::Watched;
+use self::link::{Link, Request};
+pub use self::needs::Finder;
+use self::needs::Needs;
+use self::store::{BATCH, Store};
+use crate::context::RunContext;
+
+/// A process that is to run on a device.
+pub struct Trip<'t> {
+    pub process: &'t Process,
+    pub log: &'t Path,
+    pub run_dir: &'t Path,
+    /// Folders that go there, such as its fixtures'.
+    pub sent: Vec<PathBuf>,
+    /// Folders that go there and come back.
+    pub returned: Vec<PathBuf>,
+    /// A file that comes back if it is written.
+    pub report: Option<&'t Path>,
+    /// The built libraries that it may need.
+    pub libraries: &'t [PathBuf],
+    pub keeps_children: bool,
+}
+
+impl Trip<'_> {
+    pub fn remote(&self) -> &Remote {
+        static NOTHING: LazyLock<Remote> = LazyLock::new(Remote::default);
+        self.process.remote.as_ref().unwrap_or(&NOTHING)
+    }
+}
+
+pub struct Ran {
+    pub end: End,
+    pub leftovers: Vec<String>,
+    /// The device's folder below which its paths lay.
+    pub prefix: String,
+}
+
+/// A connection has failed.
+#[derive(Clone, Debug)]
+pub struct Loss {
+    pub why: String,
+    /// Whether the process had started, and so may be the cause.
+    pub had_started: bool,
+}
+
+enum Failure {
+    Lost(io::Error),
+    /// The device answers, but the process cannot start there.
+    Refused(String),
+    Here(Error),
+}
+
+impl From<io::Error> for Failure {
+    fn from(error: io::Error) -> Failure {
+        Failure::Lost(error)
+    }
+}
+
+/// The connections to one device, and its files.
+#[derive(Default)]
+pub struct Board {
+    idle: Mutex<Vec<Link>>,
+    store: Mutex<Store>,
+    /// The names of the folders of lost connections, whose processes may live on.
+    abandoned: Mutex<String>,
+}
+
+impl Board {
+    fn connect(&self, plan: &DevicePlan, context: &RunContext<'_>) -> Result<Link, String> {
+        let abandoned = locked(&self.abandoned).clone();
+        let mut link = Link::open(plan, &abandoned, context)?;
+        match locked(&self.store).load(&mut link) {
+            Ok(()) => Ok(link),
+            Err(error) => Err(self.lose(link, &error)),
+        }
+    }
+
+    fn abandon(&self, link: &Link) {
+        locked(&self.abandoned).extend([link.about.prefix.rsplit('/').next().unwrap_or_default(), " "]);
+    }
+
+    fn lose(&self, mut link: Link, error: &io::Error) -> String {
+        self.abandon(&link);
+        link.explain("the connection was lost", error)
+    }
+
+    /// Whether the device answers. The error says why not.
+    pub fn answers(&self, plan: &DevicePlan, context: &RunContext<'_>) -> Result<(), String> {
+        let idle = locked(&self.idle).pop();
+        let mut link = idle.map_or_else(|| self.connect(plan, context), Ok)?;
+        if let Err(error) = link.ask(&mut Request::of(":")) {
+            return Err(self.lose(link, &error));
+        }
+        locked(&self.idle).push(link);
+        Ok(())
+    }
+
+    /// For a device that has failed.
+    pub fn disconnect(&self) {
+        for link in std::mem::take(&mut *locked(&self.idle)) {
+            self.abandon(&link);
+        }
+    }
+
+    /// Ends the connections. With `tidies`, the device also loses the files that are of no more use.
+    pub fn close(&self, tidies: bool) {
+        let mut links = std::mem::take(&mut *locked(&self.idle));
+        if let Some(link) = links.last_mut().filter(|_| tidies) {
+            // A later run does what this one could not.
+            let _ = locked(&self.store).tidy(link);
+        }
+        for link in links {
+            link.close();
+        }
+    }
+
+    /// How many files, and how many bytes, have been sent.
+    pub fn sent(&self) -> (u64, u64) {
+        let store = locked(&self.store);
+        (store.sent_files, store.sent_bytes)
+    }
+
+    pub fn run(
+        &self,
+        trip: &Trip<'_>,
+        plan: &DevicePlan,
+        finder: &Finder,
+        context: &RunContext<'_>,
+    ) -> Result<Result<Ran, Loss>> {
+        let mut supervisor = context.supervisor(trip.log)?;
+        let unstarted = |end| Ok(Ok(Ran { end, leftovers: Vec::new(), prefix: String::new() }));
+        if let Some(why) = &trip.process.obstacle {
+            return unstarted(End::NotStarted(why.clone()));
+        }
+        let mut idle = locked(&self.idle).pop();
+        loop {
+            // A kept connection may have been dropped, or its files lost, with no fault of the device.
+            let may_try_again = idle.is_some();
+            let why = match idle.take().map_or_else(|| self.connect(plan, context), Ok) {
+                Err(why) => why,
+                Ok(mut link) => match self.start(trip, &mut link, finder, context) {
+                    Ok(()) => return self.finish(trip, link, &mut supervisor),
+                    Err(Failure::Lost(error)) => self.lose(link, &error),
+                    Err(Failure::Refused(why)) => {
+                        link.close();
+                        if may_try_again {
+                            continue;
+                        }
+                        return unstarted(End::NotStarted(why));
+                    }
+                    Err(Failure::Here(error)) => {
+                        locked(&self.idle).push(link);
+                        return unstarted(End::NotStarted(error.message));
+                    }
+                },
+            };
+            if interrupt::requested() {
+                return unstarted(End::Interrupted);
+            }
+            if !may_try_again {
+                return Ok(Err(Loss { why, had_started: false }));
+            }
+        }
+    }
+
+    fn start(
+        &self,
+        trip: &Trip<'_>,
+        link: &mut Link,
+        finder: &Finder,
+        context: &RunContext<'_>,
+    ) -> Result<(), Failure> {
+        let mut process = Process { files: trip.process.files.clone(), ..Process::default() };
+        for (_, contents) in &mut process.files {
+            *contents = trip.remote().translate(contents, &link.about.prefix);
+        }
+        context.lay_out(&process).map_err(Failure::Here)?;
+        let own = [&trip.sent[..], &trip.returned].concat();
+        let mut needs = finder.needs_of(trip.process, trip.remote(), &own, trip.libraries).map_err(Failure::Here)?;
+        needs.folders.extend(trip.report.and_then(Path::parent).map(Path::to_owned));
+        let mut request = self.place(&needs, &own, trip.run_dir, link)?;
+        link.cases += 1;
+        request.code(&format!("\nthen xt_begin {}\n", link.cases));
+        command::add_steps(&mut request, trip, &needs, &link.about);
+        request.code("\nxt_end\n");
+        for path in trip.returned.iter().map(PathBuf::as_path).chain(trip.report) {
+            request.code("xt_return").path(path).code("\n");
+        }
+        if !trip.keeps_children && (!own.is_empty() || trip.report.is_some()) {
+            request.code("xt_remove $xt_name");
+            for path in own.iter().map(PathBuf::as_path).chain(trip.report) {
+                request.path(path);
+            }
+        }
+        link.send(request.code("\nelse xt_say failed; fi"))?;
+        if link.answer()?.1 == "started" { Ok(()) } else { Err(not_placed(link)) }
+    }
+
+    /// Puts the files in their places. The last of that work is returned, as the start of an `if`.
+    fn place(&self, needs: &Needs, own: &[PathBuf], run_dir: &Path, link: &mut Link) -> Result<Request, Failure> {
+        let mut store = locked(&self.store);
+        store.supply(needs, run_dir, link)?;
+        let (mut checked, mut new) = (Vec::new(), Vec::new());
+        for (path, source) in &needs.shared {
+            if link.placed.insert(path.clone(), source.name.clone()).is_some_and(|name| name == source.name) {
+                checked.push(path);
+            } else {
+                new.push((if store.may_link(source) { " && xt_link" } else { " && xt_copy" }, path, source));
+            }
+        }
+        drop(store);
+        new.extend(needs.own.iter().map(|(path, source)| (" && xt_copy", path, source)));
+        let is_own = |folder: &Path| own.iter().any(|own| folder.starts_with(own));
+        let folders: Vec<&PathBuf> =
+            needs.folders.iter().filter(|folder| is_own(folder) || link.folders.insert((*folder).clone())).collect();
+
+        let mut request = Request::of("if :");
+        let mut count = 0;
+        let mut flush = |request: &mut Request, more: usize| -> Result<(), Failure> {
+            count += more;
+            if count >= BATCH {
+                if !link.ask(request.code("; then :; else false; fi"))? {
+                    return Err(not_placed(link));
+                }
+                (*request, count) = (Request::of("if :"), 0);
+            }
+            Ok(())
+        };
+        for (command, paths) in [(" && mkdir -p", folders), (" && xt_intact", checked)] {
+            for batch in paths.chunks(BATCH) {
+                request.code(command);
+                for path in batch {
+                    request.path(path);
+                }
+                flush(&mut request, batch.len())?;
+            }
+        }
+        for (command, path, source) in new {
+            // A copy takes longer than a link, by its size.
+            flush(request.code(command).word(&source.name).path(path), 1 + (source.stat.size >> 20) as usize)?;
+        }
+        Ok(request)
+    }
+
+    fn finish(&self, trip: &Trip<'_>, mut link: Link, supervisor: &mut Supervisor<'_>) -> Result<Result<Ran, Loss>> {
+        let prefix = link.about.prefix.clone();
+        let watched = command::watch(trip.process, &mut link, supervisor);
+        let (end, leftovers) = match watched.and_then(|watched| bring_back(trip, watched, &mut link)) {
+            Ok(Watched { end, leftovers, is_stuck }) => {
+                if is_stuck {
+                    self.abandon(&link);
+                } else if end == End::Interrupted {
+                    link.close();
+                } else {
+                    link.dialogue.is_interruptible = true;
+                    // What it has said so far explains no later failure.
+                    link.dialogue.complaints();
+                    locked(&self.idle).push(link);
+                }
+                (end, leftovers)
+            }
+            Err(Failure::Here(error)) => return Err(error),
+            Err(_) if interrupt::requested() => (End::Interrupted, Vec::new()),
+            Err(Failure::Lost(error)) => return Ok(Err(Loss { why: self.lose(link, &error), had_started: true })),
+            Err(Failure::Refused(why)) => (End::NotStarted(why), Vec::new()),
+        };
+        let is_cut = supervisor.is_over_limit() && matches!(end, End::Exited(_));
+        let end = if is_cut { End::LogTooLarge(supervisor.supervision.logging.limit) } else { end };
+        Ok(Ok(Ran { end, leftovers, prefix }))
+    }
+}
+
+fn not_placed(link: &mut Link) -> Failure {
+    Failure::Refused(link.with_complaints("its files could not be put in their places on the device".to_owned()))
+}
+
+fn bring_back(trip: &Trip<'_>, mut watched: Watched, link: &mut Link) -> Result<Watched, Failure> {
+    if watched.is_stuck || watched.end == End::Interrupted {
+        return Ok(watched);
+    }
+    let folders = trip.returned.iter().map(|folder| (folder.as_path(), true));
+    for (path, is_folder) in folders.chain(trip.report.map(|report| (report, false))) {
+        if let Err(why) = outputs::receive(path, is_folder, link)? {
+            watched.end = End::NotStarted(why);
+        }
+    }
+    Ok(watched)
+}

@@ -1,0 +1,69 @@
+//! Puts what a device sends back in the place of a folder or a file of this machine.
+
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use tar::EntryType;
+use xtask_base::files;
+
+use super::link::{Incoming, Link};
+
+/// Reads the answer to one `xt_return`. The inner error is why `path` has not come back whole.
+pub fn receive(path: &Path, is_folder: bool, link: &mut Link) -> io::Result<Result<(), String>> {
+    let prefix = link.about.prefix.clone();
+    let mut incoming = Incoming::new(link);
+    let written = match files::remove(path) {
+        Err(error) => Err(io::Error::other(error.message)),
+        Ok(()) if is_folder => unpack(&mut incoming, path, &prefix),
+        Ok(()) => File::create(path).and_then(|mut file| io::copy(&mut incoming, &mut file)).map(drop),
+    };
+    let failed = format!("{} could not be brought back", path.display());
+    Ok(match (incoming.finish()?.as_str(), written) {
+        ("absent", _) => files::remove(path).map_err(|error| error.message),
+        ("done 0", Ok(())) => Ok(()),
+        ("done 0", Err(error)) => Err(format!("{failed}: {error}")),
+        _ => Err(link.with_complaints(failed)),
+    })
+}
+
+/// Nothing is written outside `folder`. Links are made last, so that no file is written through one.
+fn unpack(archive: &mut dyn Read, folder: &Path, prefix: &str) -> io::Result<()> {
+    let inside = |name: &Path| {
+        let outside = || io::Error::other(format!("{} is outside it", name.display()));
+        files::stays_inside(name).then(|| files::resolve(folder, name)).ok_or_else(outside)
+    };
+    fs::create_dir_all(folder)?;
+    let mut links: Vec<(PathBuf, PathBuf)> = Vec::new();
+    for entry in tar::Archive::new(archive).entries()? {
+        let mut entry = entry?;
+        let (name, kind) = (entry.path()?.into_owned(), entry.header().entry_type());
+        if name == Path::new(".") {
+            continue;
+        }
+        let (path, target) = (inside(&name)?, entry.link_name()?.unwrap_or_default().into_owned());
+        fs::create_dir_all(path.parent().filter(|_| !kind.is_dir()).unwrap_or(&path))?;
+        match kind {
+            EntryType::Regular => {
+                let mut file = File::create(&path)?;
+                io::copy(&mut entry, &mut file)?;
+                if entry.header().mode()? & 0o100 != 0 {
+                    file.set_permissions(fs::Permissions::from_mode(0o755))?;
+                }
+            }
+            EntryType::Link => drop(fs::copy(inside(&target)?, &path)?),
+            EntryType::Symlink => match target.strip_prefix(prefix) {
+                Ok(original) => links.push((Path::new("/").join(original), path)),
+                Err(_) if target.is_relative() => links.push((target, path)),
+                // Here it would lead to this machine's file of that name.
+                Err(_) => {}
+            },
+            _ => {}
+        }
+    }
+    for (target, path) in links {
+        files::symlink(&target, &path)?;
+    }
+    Ok(())
+}
