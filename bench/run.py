@@ -23,6 +23,7 @@ TOPICS = [
     "drivers",
     "lit_suites",
     "gtest",
+    "devices",
     "changed",
     "startup",
 ]
