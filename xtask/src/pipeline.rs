@@ -162,6 +162,9 @@ impl<'p> Pipeline<'p> {
             interrupt::check()?;
             selected = self.select()?;
         }
+        if request.slurm.is_some() {
+            self.build_for_nodes(&selected)?;
+        }
         let runnable = || selected.cases.iter().filter(|case| case.skip.is_none());
         if runnable().all(|case| case.failed_build().is_some())
             && let Some(error) = runnable().find_map(Case::failed_build)
@@ -176,6 +179,26 @@ impl<'p> Pipeline<'p> {
         }
         warn_of_unused_args(&request.plan.args, &selected.cases);
         Ok(selected)
+    }
+
+    /// A node may have what this machine lacks for a case, such as a GPU. What fails here is left to the nodes.
+    fn build_for_nodes(&self, selected: &Selected<'_>) -> Result<()> {
+        let (manifest, filter) = (&self.project.manifest, self.request.selection.condition.as_ref());
+        let mut backends = BTreeSet::new();
+        for case in selected.cases.iter().filter(|case| case.skip.as_ref().is_some_and(|skip| skip.is_missing)) {
+            Needs::of(case, manifest, &self.locator)?.add_builds(filter, manifest, &mut backends);
+        }
+        for backend in backends {
+            let failure = match self.build_backends(&BTreeSet::from([backend])) {
+                Ok(outcomes) => outcomes.into_iter().find_map(|outcome| outcome.error),
+                Err(error) => Some(error),
+            };
+            interrupt::check()?;
+            if let Some(error) = failure {
+                console::report(&error.help("a node that needs this backend will try to build it").into_warning());
+            }
+        }
+        Ok(())
     }
 
     fn executor<'r>(&'r self, planner: &'r Planner<'r>, selected: &'r Selected<'r>) -> Result<Box<dyn Executor + 'r>> {

@@ -165,7 +165,7 @@ impl TestRequest {
             has_given_jobs: _,
             bundles: _,
             offline: _,
-            prebuilt: _,
+            shared_builds: _,
         } = prepare;
         let Variant { release, platform, sanitizers, is_dist: _, compiler_cache: _ } = variant;
         let Selection {

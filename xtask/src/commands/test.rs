@@ -38,7 +38,7 @@ impl Args {
         let mut request = TestRequest::new(prepare, self.selection.resolve(project, environment)?, invocation);
         request.output.screen = if invocation.json { Screen::Json } else { Screen::Lines };
         request.output.is_slurm_task = self.slurm.as_slurm_task;
-        request.prepare.prebuilt = self.slurm.slurm_built.clone();
+        request.prepare.shared_builds = self.slurm.slurm_builds.clone().map(xtask_model::SharedBuilds);
         request.output.reports = self.reports.resolve(environment);
         request.slurm = self.slurm.resolve(invocation)?;
         self.run.apply(&mut request, environment)?;

@@ -59,7 +59,7 @@ impl BuildArgs {
             },
             bundles: HashMap::new(),
             offline: invocation.offline,
-            prebuilt: Vec::new(),
+            shared_builds: None,
         })
     }
 

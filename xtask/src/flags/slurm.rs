@@ -1,5 +1,7 @@
 //! The flags of `test --slurm N`.
 
+use std::path::PathBuf;
+
 use xtask_base::Result;
 use xtask_run::SlurmSettings;
 
@@ -26,9 +28,9 @@ pub struct SlurmArgs {
     /// This process is one shard of such an array
     #[arg(long, hide = true)]
     pub as_slurm_task: bool,
-    /// The run that submitted the array has built this backend
+    /// The folder that says what has been built for the array
     #[arg(long, hide = true, requires = "as_slurm_task")]
-    pub slurm_built: Vec<String>,
+    pub slurm_builds: Option<PathBuf>,
 }
 
 impl SlurmArgs {

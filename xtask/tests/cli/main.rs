@@ -61,6 +61,7 @@ mod scheduling;
 mod selection;
 mod setup;
 mod shards;
+mod slurm;
 mod stored_formats;
 mod structure;
 mod tools;

@@ -109,7 +109,9 @@ impl Drop for Cluster {
 #[ignore = "needs root, and Debian's slurmd, slurmctld, slurm-client and munge"]
 fn slurm_gives_the_local_verdicts_also_after_a_task_is_killed() {
     let cluster = Cluster::start();
-    let on_cluster = |sandbox: &Sandbox, line: &str| sandbox.run_with(line, &[("SLURM_CONF", &cluster.1)]);
+    let on_cluster = |sandbox: &Sandbox, line: &str| {
+        sandbox.run_with(line, &[("SLURM_CONF", &cluster.1), ("SQUEUE_NAMES", "other"), ("SBATCH_WAIT", "1")])
+    };
     let killer = |condition: &str| {
         format!(
             "[[test]]\nname = 'killer'\nscript = 'if [ -n \"$SLURM_JOB_ID\" ] && {condition}; then kill -9 $PPID; fi'"
@@ -117,16 +119,20 @@ fn slurm_gives_the_local_verdicts_also_after_a_task_is_killed() {
     };
     let sandbox = project(&killer("mkdir once"));
     let outcome = on_cluster(&sandbox, "test --json --slurm 3 --slurm-time 5");
-    assert_eq!(verdicts(outcome.says("Resubmitted")), verdicts(&sandbox.run("test --json")));
+    assert_eq!(verdicts(outcome.says("Resubmitted").never_says("Waiting")), verdicts(&sandbox.run("test --json")));
 
     let outcome = on_cluster(&project(&killer("true")), "test --json killer --slurm 1");
     assert!(outcome.exits(1).has(&["killer error"]).reason("killer").contains("died twice"));
     on_cluster(&sandbox, "test --slurm 2 --slurm-partition nowhere").exits(4).says("sbatch refused");
 
-    let sandbox = Sandbox::project("", "[[test]]\nname = 'a'\nscript = 'echo > started; sleep 600'");
+    let sandbox = Sandbox::project(
+        "",
+        "[[test]]\nname = 'a'\nscript = 'echo $XTASK_FIXTURE_F > started; sleep 600'\n[fixture.f]\nrun = 'true'\nteardown = 'touch \"%{here}/torn-down\"'",
+    );
     let mut command = sandbox.command("test --slurm 1");
     let submitted = command
         .env("SLURM_CONF", &cluster.1)
+        .env("SCANCEL_NAME", "other")
         .stdout(std::process::Stdio::piped())
         .stderr(std::process::Stdio::piped())
         .spawn()
@@ -137,4 +143,5 @@ fn slurm_gives_the_local_verdicts_also_after_a_task_is_killed() {
     wait_until("the job has left the queue", || {
         Outcome::of(Command::new("squeue").arg("-h").env("SLURM_CONF", &cluster.1)).stdout.is_empty()
     });
+    assert!(sandbox.path("tests/torn-down").exists());
 }

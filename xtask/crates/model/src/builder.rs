@@ -13,9 +13,6 @@ pub trait Builder: Sync {
     /// Whether a build is likely to take a while. It only decides how the jobs are shared out.
     fn expects_work(&self, job: &BuildJob<'_>) -> Result<bool>;
 
-    /// What the last build made, without a look at whether it is current. None unless it succeeded.
-    fn last_artifacts(&self, folder: &Path) -> Option<Vec<Artifact>>;
-
     /// Brings the backend up to date, with at most `threads` things at once. A failed build is an outcome.
     fn build(&self, job: &BuildJob<'_>, threads: usize) -> Result<BuildOutcome>;
 }

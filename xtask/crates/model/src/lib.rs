@@ -14,6 +14,7 @@ mod process;
 mod project;
 mod results;
 mod row;
+mod shared_builds;
 mod suite;
 mod syntax;
 
@@ -42,6 +43,7 @@ pub use self::results::{
     DONE_NAME, Difference, Document, History, Placement, RESULTS_FORMAT, RESULTS_NAME, Record, Repeat, Results,
     RunStore, Shard, Share, Summary, Versioned,
 };
+pub use self::shared_builds::SharedBuilds;
 pub use self::suite::{
     AbnormalEnd, Action, CheckFileKeys, Compare, Fixture, Margin, Native, Overlay, Recipe, Row, Suite, Test, TextRules,
 };

@@ -165,7 +165,7 @@ impl<'a, 'p> Builds<'a, 'p> {
                     checking += usize::from(is_check);
                     workers::spawn(threads, move || {
                         // Without an answer, the scheduler would wait for ever.
-                        let update = std::panic::AssertUnwindSafe(|| self.builder.build(&job, share));
+                        let update = std::panic::AssertUnwindSafe(|| self.update(&job, share));
                         let _ = finished.send((share, is_check, std::panic::catch_unwind(update)));
                     })?;
                 }
@@ -181,6 +181,29 @@ impl<'a, 'p> Builds<'a, 'p> {
                 }
             }
         })
+    }
+
+    fn shared_outcome(&self, backend: &str) -> Option<BuildOutcome> {
+        let artifacts = self.host.settings.shared_builds.as_ref()?.artifacts(backend)?;
+        Some(BuildOutcome::new(backend, BuildStatus::Fresh, artifacts))
+    }
+
+    /// A Slurm shard gets here only for a backend that the submitting machine could not build. One builds it for all.
+    fn update(&self, job: &BuildJob<'_>, threads: usize) -> Result<BuildOutcome> {
+        let Some(shared) = &self.host.settings.shared_builds else { return self.builder.build(job, threads) };
+        let name = job.backend.name.as_str();
+        files::create_dir(&shared.0)?;
+        let _lock = files::Lock::wait(&shared.lock_path(name))?;
+        // Opening the folder makes NFS forget that the note was absent.
+        let _ = shared.0.read_dir();
+        if let Some(outcome) = self.shared_outcome(name) {
+            return Ok(outcome);
+        }
+        let outcome = self.builder.build(job, threads)?;
+        if outcome.status != BuildStatus::Failed {
+            shared.add(name, &outcome.artifacts)?;
+        }
+        Ok(outcome)
     }
 
     /// Takes out the backends whose dependencies are done, and returns those of them that are to be built.
@@ -214,10 +237,8 @@ impl<'a, 'p> Builds<'a, 'p> {
         if self.host.settings.bundles.get(name).is_some_and(|bundle| bundle.is_whole) {
             return Ok(Some(Next::Done(BuildOutcome::new(name, BuildStatus::Fresh, Vec::new()))));
         }
-        if self.host.settings.prebuilt.iter().any(|built| built == name)
-            && let Some(artifacts) = self.builder.last_artifacts(&self.host.backend_folder(name))
-        {
-            return Ok(Some(Next::Done(BuildOutcome::new(name, BuildStatus::Fresh, artifacts))));
+        if let Some(outcome) = self.shared_outcome(name) {
+            return Ok(Some(Next::Done(outcome)));
         }
         Ok(Some(Next::Build(self.job(backend, &named)?)))
     }

@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
 use xtask_base::{Area, Environment, Progress, Result, env_name};
-use xtask_model::{Artifact, Backend, Library, Manifest, OptionValue, Platform, Project, Sdk, Variant, tree_in};
+use xtask_model::{
+    Artifact, Backend, Library, Manifest, OptionValue, Platform, Project, Sdk, SharedBuilds, Variant, tree_in,
+};
 use xtask_process::Helper;
 
 /// What the command line says about preparing.
@@ -20,8 +22,8 @@ pub struct PrepareSettings {
     /// By the backend that each stands in for.
     pub bundles: HashMap<String, Unpacked>,
     pub offline: bool,
-    /// For a Slurm shard: the backends that the submitting run has just built.
-    pub prebuilt: Vec<String>,
+    /// For a Slurm shard.
+    pub shared_builds: Option<SharedBuilds>,
 }
 
 /// A release bundle whose files take the place of a backend's.
@@ -63,9 +65,10 @@ impl<'p> Host<'p> {
         self.manifest().platforms.get(self.settings.variant.platform.as_ref()?)
     }
 
-    /// The same, building for a target's platform. Bundles and a Slurm shard's builds are the run's own platform's.
+    /// The same, building for a target's platform. Bundles are the run's own platform's.
     pub fn for_platform(&self, platform: &str) -> Host<'p> {
-        let mut settings = PrepareSettings { bundles: HashMap::new(), prebuilt: Vec::new(), ..self.settings.clone() };
+        let shared_builds = self.settings.shared_builds.as_ref().map(|builds| builds.for_platform(platform));
+        let mut settings = PrepareSettings { bundles: HashMap::new(), shared_builds, ..self.settings.clone() };
         settings.variant.platform = Some(platform.to_owned());
         Host { settings, ..*self }
     }

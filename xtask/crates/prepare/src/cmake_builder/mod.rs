@@ -19,7 +19,7 @@ mod version;
 use std::path::{Path, PathBuf};
 
 use xtask_base::{Diagnostic, Result, files};
-use xtask_model::{Artifact, Backend, BuildJob, BuildOutcome, BuildStatus, Builder, MANIFEST_NAME};
+use xtask_model::{Backend, BuildJob, BuildOutcome, BuildStatus, Builder, MANIFEST_NAME};
 
 pub use self::driver::drive_cmake;
 use self::inputs::CmakeBuild;
@@ -37,11 +37,6 @@ pub struct CmakeBuilder<'a, 'p> {
 impl Builder for CmakeBuilder<'_, '_> {
     fn expects_work(&self, job: &BuildJob<'_>) -> Result<bool> {
         Ok(self.inputs(job)?.expects_work())
-    }
-
-    fn last_artifacts(&self, folder: &Path) -> Option<Vec<Artifact>> {
-        let state = BuildState::load(folder);
-        state.has_succeeded.then_some(state.artifacts)
     }
 
     fn build(&self, job: &BuildJob<'_>, threads: usize) -> Result<BuildOutcome> {

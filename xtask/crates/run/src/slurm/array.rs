@@ -1,28 +1,28 @@
 //! Runs the shards of a plan as a Slurm job array, on nodes that share this machine's file system.
 
 use std::collections::BTreeSet;
-use std::io::{BufRead, BufReader, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use xtask_base::{Environment, Error, IoContext, Result, files, shell_line};
-use xtask_model::{DONE_NAME, RESULTS_NAME, Record, Results, SetAside};
-use xtask_process::{Helper, interrupt, read_output, wait_readable};
+use xtask_base::{Error, Result, files, shell_line};
+use xtask_model::{DONE_NAME, Record, SetAside};
+use xtask_process::{interrupt, wait_readable};
 
 use super::SlurmSettings;
+use super::queue::{Job, JobState, Queue};
+use super::shard_results::ShardResults;
 
 const TICK: Duration = Duration::from_millis(250);
 /// The controller is shared by the whole cluster.
 const QUEUE_POLL: Duration = Duration::from_secs(2);
-const COMMAND_TIMEOUT: Duration = Duration::from_secs(120);
 const MOST_UNANSWERED_POLLS: usize = 30;
+/// NFS remembers for up to a minute that a name was absent.
+const FILE_SYSTEM_DELAY: Duration = Duration::from_secs(75);
 
 pub struct Array<'a> {
     pub settings: &'a SlurmSettings,
     pub run_dir: &'a Path,
-    pub environment: &'a Environment,
-    /// The backends that this run has built. A shard that ran their builds too could relink what others are running.
-    pub built: Vec<&'a str>,
+    pub queue: Queue<'a>,
 }
 
 pub enum News {
@@ -31,6 +31,8 @@ pub enum News {
         shards: Vec<usize>,
         is_again: bool,
     },
+    /// The job is over, and the results of these shards cannot be seen here yet.
+    Awaited(Vec<usize>),
     /// A shard's result. After a resubmission it may come again.
     Result(usize, Box<Record>),
     /// What failed a shard, but belongs to no case.
@@ -40,6 +42,11 @@ pub enum News {
 }
 
 impl Array<'_> {
+    /// Where the shards learn what has been built.
+    pub fn builds_folder(&self) -> PathBuf {
+        self.run_dir.join("attempt-1-builds")
+    }
+
     /// Returns the logs of the shards that died twice.
     pub fn run(&self, hear: &mut dyn FnMut(News) -> Result<()>) -> Result<Vec<PathBuf>> {
         let mut unfinished: BTreeSet<usize> = (1..=self.settings.shards).collect();
@@ -47,16 +54,15 @@ impl Array<'_> {
             if unfinished.is_empty() || interrupt::requested() {
                 break;
             }
-            let job = self.submit(&unfinished, attempt)?;
+            let job = self.queue.submit(&self.write_script(attempt)?, &unfinished, &self.settings.sbatch_flags)?;
             let submitted = hear(News::Submitted {
-                job: job.clone(),
+                job: job.id.clone() + &job.cluster.as_ref().map_or(String::new(), |cluster| format!(" on {cluster}")),
                 shards: unfinished.iter().copied().collect(),
                 is_again: attempt > 1,
             });
             let followed = submitted.and_then(|()| self.follow(&job, &mut unfinished, attempt, hear));
             if followed.is_err() || interrupt::requested() {
-                // Helpers refuse to start after an interrupt.
-                let _ = read_output("scancel".as_ref(), &[job]);
+                self.queue.cancel(&job);
                 return followed
                     .or_else(|error| if interrupt::requested() { Ok(()) } else { Err(error) })
                     .map(|()| Vec::new());
@@ -69,109 +75,87 @@ impl Array<'_> {
         self.run_dir.join(format!("attempt-{attempt}-shard-{shard}"))
     }
 
-    fn helper(&self, name: &str) -> Result<Helper> {
-        let program = self
-            .environment
-            .which(name)
-            .ok_or_else(|| Error::missing(format!("--slurm needs {name}, which is not on PATH")))?;
-        Ok(Helper::new(&program, self.environment, &std::env::current_dir().cannot("find", ".".as_ref())?))
-    }
-
-    fn submit(&self, shards: &BTreeSet<usize>, attempt: usize) -> Result<String> {
-        let (before, after) = (shell_line(&self.settings.command.0), shell_line(&self.settings.command.1));
-        let folder = shell_line(&[self.folder(attempt, "").to_string_lossy()]) + "$SLURM_ARRAY_TASK_ID";
-        let mut flags =
-            format!("--as-slurm-task --shard $SLURM_ARRAY_TASK_ID/{} --run-dir {folder}", self.settings.shards);
-        for backend in &self.built {
-            flags += &format!(" --slurm-built={backend}");
-        }
+    /// A task succeeds if its shard has finished, whatever the verdicts, so that Slurm can tell us which have died.
+    fn write_script(&self, attempt: usize) -> Result<PathBuf> {
         let script = self.run_dir.join(format!("attempt-{attempt}.sh"));
-        files::write_atomically(&script, format!("#!/bin/sh\nexec {before} {flags} {after} >{folder}.log 2>&1\n"))?;
-        let array = format!("--array={}", shards.iter().map(usize::to_string).collect::<Vec<_>>().join(","));
-        let ours = ["--parsable", "--job-name=xtask", "--output=/dev/null", "--no-requeue", &array];
-        let ran = self
-            .helper("sbatch")?
-            .args(ours)
-            .args(&self.settings.sbatch_flags)
-            .args([script])
-            .capture(COMMAND_TIMEOUT)?;
-        let job = ran
-            .text
-            .lines()
-            .filter_map(|line| line.split(';').next())
-            .rfind(|job| job.parse::<u64>().is_ok() && ran.succeeded());
-        job.map(str::to_owned).ok_or_else(|| Error::missing(format!("sbatch refused the job\n{}", ran.last_words())))
+        let word = |path: &Path| shell_line(&[path.to_string_lossy()]);
+        let (before, after) = (shell_line(&self.settings.command.0), shell_line(&self.settings.command.1));
+        let (itself, builds) = (word(&script), word(&self.builds_folder()));
+        let folder = word(&self.folder(attempt, "")) + "$SLURM_ARRAY_TASK_ID";
+        let (shards, patience) = (self.settings.shards, FILE_SYSTEM_DELAY.as_secs());
+        let text = format!(
+            "#!/bin/sh
+# Slurm runs a copy of this script. Once the node sees the original, it sees what was written before.
+waited=0
+until [ -e {itself} ] || [ $((waited += 1)) -gt {patience} ]; do sleep 1; done
+# When the job is cancelled, the shard needs time for its teardowns.
+trap : INT TERM
+{before} --as-slurm-task --slurm-builds {builds} --shard $SLURM_ARRAY_TASK_ID/{shards} --run-dir {folder} {after} \\
+    >{folder}.log 2>&1
+[ -e {folder}/{DONE_NAME} ] || {{ touch {folder}.dead; exit 1; }}
+"
+        );
+        files::write_atomically(&script, text).map(|()| script)
     }
 
-    /// Passes results on as they are written, until every shard is done or the job has left the queue.
+    /// Passes results on as they are written, until every shard is done or nothing more can come.
     fn follow(
         &self,
-        job: &str,
+        job: &Job,
         unfinished: &mut BTreeSet<usize>,
         attempt: usize,
         hear: &mut dyn FnMut(News) -> Result<()>,
     ) -> Result<()> {
-        let mut read_up_to = vec![0; self.settings.shards + 1];
-        let (mut last_poll, mut unanswered) = (Instant::now(), 0);
-        while !unfinished.is_empty() && !interrupt::requested() {
+        let results_of = |shard: &usize| (*shard, ShardResults::new(self.folder(attempt, &shard.to_string())));
+        let mut awaited: Vec<(usize, ShardResults)> = unfinished.iter().map(results_of).collect();
+        let mut state = JobState { is_alive: true, ..JobState::default() };
+        let (mut last_poll, mut unanswered, mut has_told) = (Instant::now(), 0, false);
+        while !awaited.is_empty() && !interrupt::requested() {
             wait_readable([interrupt::wake()], TICK);
-            let mut has_left = false;
-            if last_poll.elapsed() >= QUEUE_POLL {
-                let queue = self
-                    .helper("squeue")?
-                    .args(["--noheader", "--format=%i", "--jobs", job])
-                    .capture(COMMAND_TIMEOUT)?;
-                has_left = if queue.succeeded() {
-                    queue.text.trim().is_empty()
-                } else {
-                    queue.text.contains("Invalid job id")
-                };
-                (last_poll, unanswered) = (Instant::now(), if queue.succeeded() { 0 } else { unanswered + 1 });
-                if unanswered > MOST_UNANSWERED_POLLS {
-                    return Err(Error::missing(format!("squeue does not answer\n{}", queue.last_words())));
+            if state.is_alive && last_poll.elapsed() >= QUEUE_POLL {
+                match self.queue.state(job)? {
+                    Ok(answer) => (state, unanswered) = (answer, 0),
+                    Err(_) if unanswered < MOST_UNANSWERED_POLLS => unanswered += 1,
+                    Err(complaint) => return Err(Error::missing(format!("squeue does not answer\n{complaint}"))),
+                }
+                last_poll = Instant::now();
+            }
+            for (shard, results) in &mut awaited {
+                if pass_on(*shard, results, hear)? {
+                    unfinished.remove(shard);
                 }
             }
-            for shard in unfinished.clone() {
-                let folder = self.folder(attempt, &shard.to_string());
-                if folder.join(DONE_NAME).exists() {
-                    unfinished.remove(&shard);
-                }
-                // A shard that is cancelled calls its remaining cases skipped, which only a finished one may say.
-                let is_done = !unfinished.contains(&shard);
-                let mut from = if is_done { 0 } else { read_up_to[shard] };
-                let records = new_records(&folder.join(RESULTS_NAME), &mut from);
-                read_up_to[shard] = from;
-                let trusted = records.into_iter().filter(|record| is_done || record.status.is_pass());
-                for record in trusted {
-                    hear(News::Result(shard, Box::new(record)))?;
-                }
-                if is_done {
-                    let Results { problems, set_aside, .. } = Results::load(&folder)?;
-                    for device in set_aside {
-                        hear(News::SetAside(device))?;
-                    }
-                    for it in problems {
-                        hear(News::Problem(shard, it))?;
-                    }
-                }
-            }
+            awaited.retain(|(shard, _)| unfinished.contains(shard));
             hear(News::Tick)?;
-            if has_left {
+            if state.is_alive {
+                continue;
+            }
+            awaited.retain(|(shard, results)| !state.dead.contains(shard) && !results.has_died());
+            if last_poll.elapsed() >= FILE_SYSTEM_DELAY {
                 break;
+            }
+            if !awaited.is_empty() && !std::mem::replace(&mut has_told, true) {
+                hear(News::Awaited(awaited.iter().map(|(shard, _)| *shard).collect()))?;
             }
         }
         Ok(())
     }
 }
 
-fn new_records(path: &Path, offset: &mut u64) -> Vec<Record> {
-    let Ok(mut reader) = std::fs::File::open(path).map(BufReader::new) else { return Vec::new() };
-    let (mut records, mut line) = (Vec::new(), Vec::new());
-    let _ = reader.seek(SeekFrom::Start(*offset));
-    while reader.read_until(b'\n', &mut line).is_ok() && line.ends_with(b"\n") {
-        *offset += line.len() as u64;
-        records.extend(serde_json::from_slice(&line).ok());
-        line.clear();
+/// Tells what is new of a shard, and returns whether it is done.
+fn pass_on(shard: usize, results: &mut ShardResults, hear: &mut dyn FnMut(News) -> Result<()>) -> Result<bool> {
+    for record in results.new_passes() {
+        hear(News::Result(shard, Box::new(record)))?;
     }
-    records
+    let Some(whole) = results.whole()? else { return Ok(false) };
+    for record in whole.records {
+        hear(News::Result(shard, Box::new(record)))?;
+    }
+    for device in whole.set_aside {
+        hear(News::SetAside(device))?;
+    }
+    for problem in whole.problems {
+        hear(News::Problem(shard, problem))?;
+    }
+    Ok(true)
 }

@@ -1,16 +1,19 @@
 //! The [`Executor`] for Slurm: it runs this very command as a job array of shards, and passes their results on.
 
 mod array;
+mod queue;
+mod shard_results;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use xtask_base::{Diagnostic, Result};
 use xtask_check::{Status, Verdict};
-use xtask_model::{Case, Event, Executor, History, Record};
+use xtask_model::{Case, Event, Executor, Facts, History, Record, SharedBuilds};
 use xtask_plan::{Planner, Selected, plan_tasks};
 use xtask_process::interrupt;
 
 use self::array::{Array, News};
+use self::queue::Queue;
 
 #[derive(Clone, Debug)]
 pub struct SlurmSettings {
@@ -22,6 +25,7 @@ pub struct SlurmSettings {
 
 pub struct Slurm<'r, 'p> {
     array: Array<'r>,
+    planner: &'r Planner<'p>,
     cases: &'r [Case<'p>],
 }
 
@@ -30,10 +34,25 @@ impl<'r, 'p> Slurm<'r, 'p> {
     pub fn new(planner: &'r Planner<'p>, selected: &'r Selected<'p>, settings: &'r SlurmSettings) -> Result<Self> {
         planner.check(selected, &mut |_, _| {})?;
         plan_tasks(&selected.cases, planner.manifest, &History::default(), None, &BTreeSet::new())?;
-        let backends = planner.manifest.backends.iter().map(|backend| backend.name.as_str());
-        let built = backends.filter(|backend| planner.facts.artifacts(backend).is_some()).collect();
-        let array = Array { settings, run_dir: &planner.run_dir, environment: planner.facts.environment(), built };
-        Ok(Slurm { array, cases: &selected.cases })
+        let array = Array { settings, run_dir: &planner.run_dir, queue: Queue(planner.facts.environment()) };
+        Ok(Slurm { array, planner, cases: &selected.cases })
+    }
+
+    fn share_builds(&self) -> Result<()> {
+        let Planner { manifest, facts, .. } = *self.planner;
+        let own = SharedBuilds(self.array.builds_folder());
+        let mut all: Vec<(SharedBuilds, &dyn Facts)> = vec![(own.clone(), facts)];
+        for platform in manifest.platforms.iter() {
+            all.extend(facts.for_platform(&platform.name).map(|facts| (own.for_platform(&platform.name), facts)));
+        }
+        for (builds, facts) in all {
+            for backend in manifest.backends.iter() {
+                if let Some(artifacts) = facts.artifacts(&backend.name) {
+                    builds.add(&backend.name, artifacts)?;
+                }
+            }
+        }
+        Ok(())
     }
 }
 
@@ -44,10 +63,15 @@ impl Executor for Slurm<'_, '_> {
             self.cases.iter().enumerate().map(|(place, case)| (case.id.as_str(), place)).collect();
         let mut recorded = HashSet::new();
         let mut failed_elsewhere = Vec::new();
+        self.share_builds()?;
         let logs_of_dead = self.array.run(&mut |news| match news {
             News::Submitted { job, shards, is_again } => {
                 let verb = if is_again { "Resubmitted" } else { "Submitted" };
                 report(Event::Status { verb, subject: format!("shard(s) {shards:?} as the Slurm job {job}") })
+            }
+            News::Awaited(shards) => {
+                let subject = format!("for the results of shard(s) {shards:?} to show on this machine");
+                report(Event::Status { verb: "Waiting", subject })
             }
             News::Result(shard, mut record) => {
                 if let Some(ran) = &mut record.ran {
