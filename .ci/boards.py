@@ -69,7 +69,7 @@ def run(xtask: Path, title: str) -> tuple[dict[str, Any], str]:
     done = subprocess.run(
         words, cwd=PROJECT, env=environment, capture_output=True, text=True, check=False
     )
-    require(done.returncode == 0, f"{title}: exit code {done.returncode}\n{done.stderr}")
+    require(done.returncode == 0, f"{title}: exit code {done.returncode}\n{done.stderr[-6000:]}")
     print(f"{title}:", *(line.strip() for line in done.stderr.splitlines()[-2:]), flush=True)
     return json.loads(done.stdout), done.stderr
 
