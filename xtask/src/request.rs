@@ -67,6 +67,7 @@ impl TestRequest {
             timeout_scale: 1.0,
             cache_fixtures: !invocation.environment.is_on("XTASK_DISABLE_CACHE"),
             is_sanitized: !prepare.variant.sanitizers.is_empty(),
+            sanitizes_cuda: prepare.variant.sanitizes_cuda(),
             bless: None,
         };
         let run = RunSettings {
@@ -181,7 +182,8 @@ impl TestRequest {
             timings: _,
             failed_ids: _,
         } = selection;
-        let PlanSettings { seed, args, timeout_scale, cache_fixtures, is_sanitized: _, bless: _ } = plan;
+        let PlanSettings { seed, args, timeout_scale, cache_fixtures, is_sanitized: _, sanitizes_cuda: _, bless: _ } =
+            plan;
         let RunSettings {
             repeat,
             log_limit,

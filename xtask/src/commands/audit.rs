@@ -48,8 +48,10 @@ fn describe(Audit { binary, resolved, unchecked, .. }: &Audit) -> String {
     if binary.exports.len() > MOST_EXPORTS {
         exports.push(format!("… {} in all; --json has them all", binary.exports.len()));
     }
+    let gpus = &binary.gpu_architectures;
     let rows = [
         ("architecture", vec![format!("{} ({})", binary.architecture, binary.file_format)]),
+        ("GPU code", Vec::from_iter((!gpus.is_empty()).then(|| gpus.join(", ")))),
         ("SONAME", Vec::from_iter(binary.soname.clone())),
         ("needs", needed.collect()),
         ("RPATH", binary.rpath.clone()),

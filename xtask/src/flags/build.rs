@@ -23,8 +23,8 @@ pub struct BuildArgs {
     /// Build for this [platform] of the manifest, and run its programs under its launcher
     #[arg(long, value_name = "NAME")]
     platform: Option<String>,
-    /// Build with these sanitizers, in folders of their own; any report fails its case
-    #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = ["address", "undefined", "thread", "leak", "memory"])]
+    /// Build with these sanitizers, in folders of their own; any report fails its case. `cuda` runs cases under compute-sanitizer
+    #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = ["address", "undefined", "thread", "leak", "memory", "cuda"])]
     sanitize: Vec<String>,
     /// Put a program such as ccache or sccache before the compiler [env: XTASK_COMPILER_CACHE]
     #[arg(long, value_name = "PROGRAM")]

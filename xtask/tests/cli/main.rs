@@ -16,6 +16,7 @@ mod compare;
 mod ctest;
 mod ctest_differential;
 mod ctest_resources;
+mod cuda;
 mod deletion;
 mod device_failures;
 mod devices;

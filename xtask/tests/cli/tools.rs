@@ -89,6 +89,14 @@ pub fn python_with_ordering_plugins() -> &'static str {
     PYTHON.get_or_init(|| venv("pytest-ordering", packages))
 }
 
+/// An interpreter that has the samples' nvcc.
+pub fn python_with_nvcc() -> &'static str {
+    static PYTHON: OnceLock<String> = OnceLock::new();
+    let pins =
+        include_str!("../../../xtask.toml").lines().filter(|line| line.contains("\"nvidia-") && line.contains("=="));
+    PYTHON.get_or_init(|| venv("nvcc", &pins.collect::<String>()))
+}
+
 /// The interpreter of a venv that `setup` makes once.
 fn venv(name: &str, packages: &str) -> String {
     let work = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);

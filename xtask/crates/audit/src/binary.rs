@@ -29,6 +29,11 @@ pub struct Binary {
     pub cxx11_abi: Option<bool>,
     pub executable_stack: bool,
     pub text_relocations: bool,
+    /// As nvcc names them: `sm_80` is machine code, and `compute_80` is PTX.
+    pub gpu_architectures: Vec<String>,
+    /// Why that list may be incomplete.
+    #[serde(skip)]
+    pub unread_gpu_code: Option<&'static str>,
     #[serde(skip)]
     pub(super) linking: Linking,
 }

@@ -4,6 +4,7 @@ mod binary;
 mod binding;
 mod elf;
 mod explain;
+mod gpu;
 mod header;
 mod linking;
 mod loader;
@@ -47,6 +48,8 @@ impl Audit {
         let hosts: Vec<Binary> = hosts.iter().map(|host| Binary::read(host)).collect::<Result<_>>()?;
         let problems = hosts.iter().filter_map(|host| wrong_architecture(&binary, host)).collect();
         let mut audit = Audit { binary: binary.clone(), resolved: BTreeMap::new(), problems, unchecked: Vec::new() };
+
+        audit.unchecked.extend(binary.unread_gpu_code.map(|why| format!("it may have code for other GPUs: {why}")));
 
         let knows_hosts = !hosts.is_empty();
         let is_started = !knows_hosts && binary.is_meant_to_start();

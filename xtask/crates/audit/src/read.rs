@@ -8,7 +8,7 @@ use object::{Architecture, FileKind, Object};
 use xtask_base::{Error, IoContext, Result, files};
 
 use crate::binary::{Binary, Detail, text};
-use crate::{elf, header};
+use crate::{elf, gpu, header};
 
 impl Binary {
     pub fn read(path: &Path) -> Result<Binary> {
@@ -62,6 +62,9 @@ impl Binary {
                 object::File::Elf32(file) => elf::parse(file, detail, self)?,
                 object::File::Elf64(file) => elf::parse(file, detail, self)?,
                 _ => self.parse_other(&file)?,
+            }
+            if detail == Detail::Symbols {
+                gpu::parse(&file, self);
             }
         }
         self.architecture = architectures.join("+");

@@ -57,6 +57,15 @@ impl Variant {
         if self.release || self.is_dist { "Release" } else { "Debug" }
     }
 
+    pub fn sanitizes_cuda(&self) -> bool {
+        self.sanitizers.iter().any(|name| name == "cuda")
+    }
+
+    /// Those that the compiler puts in. CUDA's is a program that runs the case.
+    pub fn compiled_sanitizers(&self) -> impl Iterator<Item = &String> {
+        self.sanitizers.iter().filter(|name| *name != "cuda")
+    }
+
     pub fn folder(&self) -> String {
         let kind = if self.is_dist { "dist".to_owned() } else { self.build_type().to_lowercase() };
         [kind]

@@ -1,8 +1,8 @@
 //! Whether whoever uses an older bundle can switch to a new one.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use xtask_audit::{demangle, version_numbers};
+use xtask_audit::{Binary, demangle, version_numbers};
 use xtask_base::{Diagnostic, Environment, Error, Finding, IoContext, Result, files};
 use xtask_process::Helper;
 
@@ -46,6 +46,8 @@ pub fn compare_with_baseline(
                 findings.push(about(&after.path, format!("the {family} that it needs has risen from {was} to {is}")));
             }
         }
+        let libraries = [old.0.folder.join(&before.path), new.0.folder.join(&after.path)];
+        findings.extend(lost_gpus(&libraries, &after.path, warnings)?);
         let Some(abidiff) = abidiff.as_ref().filter(|_| gone.is_empty()) else { continue };
         if !add_debug_file(old, &before.path)? || !add_debug_file(new, &after.path)? {
             warnings.push(Diagnostic::warning(format!(
@@ -54,7 +56,6 @@ pub fn compare_with_baseline(
             )));
             continue;
         }
-        let libraries = [old.0.folder.join(&before.path), new.0.folder.join(&after.path)];
         let ran = Helper::new(abidiff, environment, &new.0.folder)
             .args(["--no-added-syms"])
             .args(libraries)
@@ -71,6 +72,17 @@ pub fn compare_with_baseline(
         }
     }
     Ok(findings)
+}
+
+/// Read from the old and the new library themselves, since no manifest has them.
+fn lost_gpus([old, new]: &[PathBuf; 2], name: &Path, warnings: &mut Vec<Diagnostic>) -> Result<Option<Finding>> {
+    let (old, new) = (Binary::read(old)?, Binary::read(new)?);
+    if let Some(why) = old.unread_gpu_code.or(new.unread_gpu_code) {
+        warnings.push(Diagnostic::warning(format!("not all GPU code of {} was compared: {why}", name.display())));
+    }
+    let mut gone = old.gpu_architectures;
+    gone.retain(|architecture| !new.gpu_architectures.contains(architecture));
+    Ok((!gone.is_empty()).then(|| about(name, format!("it no longer has GPU code for {}", some_of(&gone)))))
 }
 
 fn loaded_as(library: &BundledLibrary) -> String {

@@ -12,11 +12,9 @@ use xtask_model::{
 };
 use xtask_tensor::{Comparison, Tolerance};
 
+use super::sanitizers;
 use super::scope::CaseScope;
 use crate::select::names_target;
-
-const SANITIZER_REPORT: &str =
-    "(ERROR|WARNING): (Address|Leak|Thread|Memory|UndefinedBehavior)Sanitizer|:[0-9]+: runtime error: ";
 
 pub fn plan(scope: &CaseScope<'_, '_>) -> Result<Expectation> {
     let (judge, test) = (&scope.judge, scope.case.test);
@@ -38,13 +36,7 @@ pub fn plan(scope: &CaseScope<'_, '_>) -> Result<Expectation> {
         comparisons: test.compare.as_ref().map(|compare| comparisons(compare, scope)).transpose()?.unwrap_or_default(),
         forbidden: needles(&scope.planner.manifest.absent, scope)?,
         failure,
-        sanitizer_reports: scope
-            .planner
-            .settings
-            .is_sanitized
-            .then(|| Pattern::new(SANITIZER_REPORT))
-            .into_iter()
-            .collect::<Result<_>>()?,
+        sanitizer_reports: sanitizers::reports(scope.planner.settings)?,
         retry_matches: patterns(&test.retry_matches, scope)?,
         restart_matches: patterns(&test.restart_matches, scope)?,
     };

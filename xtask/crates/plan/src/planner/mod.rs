@@ -11,6 +11,7 @@ mod possible_paths;
 mod process;
 mod remote;
 mod rows;
+mod sanitizers;
 mod scope;
 mod stage;
 mod target;
@@ -36,6 +37,8 @@ pub struct PlanSettings {
     pub timeout_scale: f64,
     pub cache_fixtures: bool,
     pub is_sanitized: bool,
+    /// Whether tests run under compute-sanitizer.
+    pub sanitizes_cuda: bool,
     pub bless: Option<Blessed>,
 }
 

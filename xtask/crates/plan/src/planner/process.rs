@@ -11,6 +11,7 @@ use xtask_model::{
 use super::environment::EnvBuilder;
 use super::native::add_driver_command;
 use super::remote::{make_remote, remove_emulator};
+use super::sanitizers;
 use super::scope::CaseScope;
 use super::stage::plan_stage;
 
@@ -214,8 +215,9 @@ impl ProcessPlanner<'_, '_> {
     fn add_launcher(&self, process: &mut Process) -> Result<()> {
         let is_listing_here = self.scope.case.stands_for_suite()
             && self.recipe.native().is_some_and(|native| native.driver.lists_without_launcher());
-        if self.role == Role::Test && !self.mentions(Kind::Launcher) && !is_listing_here {
-            let launcher = self.scope.launcher()?;
+        if self.role == Role::Test && !is_listing_here {
+            let mut launcher = if self.mentions(Kind::Launcher) { Vec::new() } else { self.scope.launcher()? };
+            launcher.extend(sanitizers::wrapper(self.scope.planner)?);
             for step in &mut process.steps {
                 step.splice(..0, launcher.iter().cloned());
             }

@@ -44,7 +44,7 @@ impl Builder for CmakeBuilder<'_, '_> {
             files::remove(&TooOld::path(&job.folder))?;
         }
         let outcome = self.update(job, threads)?;
-        if !job.variant.sanitizers.is_empty()
+        if job.variant.compiled_sanitizers().next().is_some()
             && let Some(source) = BuildState::load(&job.folder).foreign_source
         {
             let message = format!("--sanitize does not reach all of `{}`, such as {}", outcome.name, source.display());

@@ -19,6 +19,9 @@ foreach(option IN LISTS XTASK_HOST_OPTIONS)
                       "$<$<OR:$<COMPILE_LANG_AND_ID:CUDA,Clang>,$<COMPILE_LANG_AND_ID:HIP,Clang>>:SHELL:-Xarch_host ${option}>"
                       "$<$<COMPILE_LANG_AND_ID:HIP,NVIDIA>:-Xcompiler=${option}>")
 endforeach()
+foreach(option IN LISTS XTASK_NVCC_OPTIONS)
+  add_compile_options("$<$<COMPILE_LANG_AND_ID:CUDA,NVIDIA>:${option}>")
+endforeach()
 add_link_options(${XTASK_LINK_OPTIONS})
 "#;
 
@@ -53,23 +56,29 @@ pub fn variant_defines(job: &BuildJob<'_>, project: &Project) -> Result<Vec<Stri
         defines.push("CMAKE_BUILD_WITH_INSTALL_RPATH=ON".to_owned());
         defines.push("CMAKE_INSTALL_RPATH=$ORIGIN;$ORIGIN/../lib".to_owned());
     }
-    let link: Vec<String> = variant.sanitizers.iter().map(|sanitizer| format!("-fsanitize={sanitizer}")).collect();
+    let link: Vec<String> = variant.compiled_sanitizers().map(|sanitizer| format!("-fsanitize={sanitizer}")).collect();
     let mut sanitizing = link.clone();
     if !link.is_empty() {
         // A program that went on after a report could pass, where its output goes elsewhere than the case's log.
         sanitizing.extend(["-g", "-fno-omit-frame-pointer", "-fno-sanitize-recover=undefined"].map(str::to_owned));
     }
     let mut compile = sanitizing.clone();
+    let mut nvcc = Vec::from_iter(variant.sanitizes_cuda().then(|| "-lineinfo".to_owned()));
     if variant.is_dist {
-        compile.extend(release_options(&backend.source, project));
+        let options = release_options(&backend.source, project);
+        // nvcc would split an option at its commas and spaces, and put its own pid into the names of symbols.
+        nvcc.extend(options.iter().map(|option| format!("-Xcompiler=\"{option}\"")));
+        nvcc.push("--objdir-as-tempdir".to_owned());
+        compile.extend(options);
     }
-    if !compile.is_empty() {
+    if !compile.is_empty() || !nvcc.is_empty() {
         let script = project.work.path(Area::Backends).join("extra-flags.cmake");
         project.work.create()?;
         files::write_if_changed(&script, EXTRA_FLAGS_SCRIPT)?;
         defines.push(format!("{HOOK}={}", script.display()));
         defines.push(format!("XTASK_COMPILE_OPTIONS={}", compile.join(";")));
         defines.push(format!("XTASK_HOST_OPTIONS={}", sanitizing.join(";")));
+        defines.push(format!("XTASK_NVCC_OPTIONS={}", nvcc.join(";")));
         defines.push(format!("XTASK_LINK_OPTIONS={}", link.join(";")));
     }
     Ok(defines)
