@@ -19,6 +19,7 @@ TOPICS = [
     "runner",
     "builds",
     "tensors",
+    "layers",
     "logs",
     "drivers",
     "lit_suites",

@@ -52,7 +52,7 @@ pub struct RunArgs {
     /// Put this run's results and logs here, instead of in the work folder
     #[arg(long, value_name = "DIR")]
     pub run_dir: Option<PathBuf>,
-    /// Store what differs from an `expect.snapshot`, instead of failing
+    /// Store what differs from an `expect.snapshot` or a `compare.golden`, instead of failing
     #[arg(long)]
     bless: bool,
     /// Run cached fixtures for every case [env: XTASK_DISABLE_CACHE]

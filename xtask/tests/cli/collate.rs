@@ -168,6 +168,16 @@ fn replay_holds_stored_outputs_to_the_models() {
 }
 
 #[test]
+fn replay_reads_untyped_outputs_of_two_bytes_as_bfloat16() {
+    let sandbox = one_case("desc.json", DESCRIPTION);
+    let bfloat = |bits: u16| crate::compare::npy("<V2", "1,", &bits.to_le_bytes());
+    sandbox.write(&format!("{CASE}/y.npy"), bfloat(0x3f80)).write("one.npy", bfloat(0x3f80));
+    sandbox.write("two.npy", bfloat(0x4000));
+    replay_on(&sandbox, "cp \"${0%/*}/../one.npy\" y.npy").exits(0).says("1 of them replayed");
+    replay_on(&sandbox, "cp \"${0%/*}/../two.npy\" y.npy").exits(1).says("1.0, but the reference has 2.0");
+}
+
+#[test]
 fn equal_trees_pack_into_equal_archives() {
     let archives = [collated(), collated()].map(|sandbox| {
         sandbox.run("collate pack base").exits(0);

@@ -5,7 +5,7 @@ use std::process::Command;
 use crate::sandbox::{Outcome, Sandbox};
 use crate::tools::python_with_pytest;
 
-fn npy(dtype: &str, shape: &str, data: &[u8]) -> Vec<u8> {
+pub fn npy(dtype: &str, shape: &str, data: &[u8]) -> Vec<u8> {
     let header = format!("{{'descr': '{dtype}', 'fortran_order': False, 'shape': ({shape}), }}\n");
     [b"\x93NUMPY\x01\0", &(header.len() as u16).to_le_bytes()[..], header.as_bytes(), data].concat()
 }
@@ -63,7 +63,7 @@ fn what_is_no_whole_numeric_tensor_is_refused() {
     for (bytes, cause) in [
         (npy("|O", "1,", b"x"), "pickled"),
         (b"\x80\x04K".into(), "pickled"),
-        (npy("<c8", "", &[0; 8]), "holds <c8"),
+        (npy("<U2", "", &[0; 8]), "holds <U2"),
         (huge, "malformed"),
     ] {
         sandbox.write("bad.npy", bytes).run("compare good.npy bad.npy").exits(2).says("bad.npy").says(cause);

@@ -97,6 +97,12 @@ pub fn python_with_nvcc() -> &'static str {
     PYTHON.get_or_init(|| venv("nvcc", &pins.collect::<String>()))
 }
 
+/// An interpreter that has the libraries with which people write tensors.
+pub fn python_with_tensors() -> &'static str {
+    static PYTHON: OnceLock<String> = OnceLock::new();
+    PYTHON.get_or_init(|| venv("tensors", "'numpy==2.4.6', 'ml_dtypes==0.7.0', 'safetensors==0.8.0'"))
+}
+
 /// The interpreter of a venv that `setup` makes once.
 fn venv(name: &str, packages: &str) -> String {
     let work = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);

@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use xtask_base::{Finding, Fingerprint, Key, Result};
+use xtask_compare::{Comparison, Report};
 use xtask_process::End;
-use xtask_tensor::Comparison;
 
 use crate::lines::Log;
 use crate::pattern::Pattern;
@@ -65,7 +65,7 @@ pub struct Expectation {
     pub log: TextCheck,
     /// Files that the case must have written.
     pub files: Vec<(PathBuf, TextCheck)>,
-    pub comparisons: Vec<Comparison>,
+    pub comparison: Option<Box<Comparison>>,
     /// A line that matches fails the case, whatever else it expects.
     pub sanitizer_reports: Vec<Pattern>,
     /// The manifest's `absent`, which no skip or expected failure excuses.
@@ -77,7 +77,7 @@ pub struct Expectation {
 
 impl Expectation {
     pub fn judge(&self, end: &CaseEnd, log: &Path) -> Result<Verdict> {
-        let verdict = match end {
+        let mut verdict = match end {
             CaseEnd::Reported(Status::Passed | Status::Flaky | Status::Failed, _) => self.judge_exit(end, 0, log)?,
             CaseEnd::Reported(status, reason) => Verdict::new(*status, reason),
             CaseEnd::Process(process) => match process {
@@ -89,6 +89,12 @@ impl Expectation {
                 End::Interrupted => Verdict::new(Status::Skipped, end.describe()),
             },
         };
+        let compared = verdict.compared.take();
+        Ok(Verdict { compared, ..self.revise(verdict, end, log)? })
+    }
+
+    /// Applies what overrules a plain verdict: a sanitizer's report, an expected failure, and forbidden text.
+    fn revise(&self, verdict: Verdict, end: &CaseEnd, log: &Path) -> Result<Verdict> {
         if let Some(report) = search(&self.sanitizer_reports, log).ok().flatten() {
             return Ok(Verdict::new(Status::Failed, format!("a sanitizer reports: {report}")));
         }
@@ -144,23 +150,19 @@ impl Expectation {
             unwritten.iter().map(|(path, _)| Finding::new(format!("the file {} was not written", path.display()))),
         );
         findings.extend(written.iter().flat_map(|(path, check)| about_file(path, check.judge(path))));
-        for comparison in &self.comparisons {
-            findings.extend(
-                comparison
-                    .judge()
-                    .map_or_else(|unreadable| vec![Finding::new(unreadable.to_string())], |(_, findings)| findings),
-            );
-        }
+        let compared = self.comparison.as_ref().map(|comparison| Box::new(compare(comparison, findings.is_empty())));
+        findings.extend(compared.iter().flat_map(|report| report.brief_findings()));
         let is_sound = findings.is_empty();
         findings.extend(self.log.judge_snapshot(log, is_sound)?);
         findings
             .extend(written.iter().flat_map(|(path, check)| about_file(path, check.judge_snapshot(path, is_sound))));
-        Ok(match end {
+        let verdict = match end {
             CaseEnd::Reported(status, remark) if findings.is_empty() && !remark.is_empty() => {
                 Verdict::new(*status, remark)
             }
             _ => Verdict::from_findings(findings),
-        })
+        };
+        Ok(Verdict { compared, ..verdict })
     }
 
     pub fn deserves_retry(&self, verdict: &Verdict, log: &Path) -> Result<bool> {
@@ -203,6 +205,18 @@ impl ExpectedFailure {
     }
 }
 
+/// A file that cannot be read fails its case, and no more.
+fn compare(comparison: &Comparison, may_bless: bool) -> Report {
+    let mut report = match comparison.judge(may_bless) {
+        Ok(report) => report,
+        Err(unreadable) => Report { findings: vec![Finding::new(unreadable.to_string())], ..Report::default() },
+    };
+    if !comparison.names_its_files() {
+        report.warn_of_files_not_compared("`compare.files`");
+    }
+    report
+}
+
 fn search(patterns: &[Pattern], log: &Path) -> Result<Option<String>> {
     if patterns.is_empty() { Ok(None) } else { first_match(patterns, &mut Log::open(log)?) }
 }
@@ -215,7 +229,7 @@ impl Fingerprint for Expectation {
             skip_matches,
             log,
             files,
-            comparisons,
+            comparison,
             sanitizer_reports,
             forbidden,
             failure,
@@ -226,7 +240,7 @@ impl Fingerprint for Expectation {
             ExitRule::NonZero => key.add(&[&"nonzero"]),
             ExitRule::OneOf(codes) => key.add(&[&"one of", codes]),
         }
-        key.add(&[skip_exit, skip_matches, log, files, comparisons]);
+        key.add(&[skip_exit, skip_matches, log, files, &comparison.as_deref()]);
         key.add(&[sanitizer_reports, forbidden, failure, retry_matches, restart_matches]);
     }
 }

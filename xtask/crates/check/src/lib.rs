@@ -16,7 +16,7 @@ pub use self::expectation::{ExitRule, Expectation, ExpectedFailure};
 pub use self::lines::Log;
 pub use self::pattern::Pattern;
 pub use self::rules::{Rules, validate_needle};
-pub use self::snapshot::{Blessed, Snapshot};
+pub use self::snapshot::Snapshot;
 pub use self::startup::{closing_lines, failure_to_start};
 pub use self::status::{CaseEnd, Status, Verdict};
 pub use self::tail::{last_lines, last_lines_in_full};

@@ -1,20 +1,16 @@
 //! Compares a log with a stored copy, and stores it under `--bless`.
 
-use std::collections::HashSet;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use xtask_base::{Excerpt, Finding, Fingerprint, Key, Result, count_lines, files, line_around, locked};
+use xtask_compare::Blessed;
 
 use crate::lines::Log;
 use crate::pattern::Pattern;
 
 pub const LARGEST_SNAPSHOT_MIB: usize = 16;
 const MOST_DIFF_LINES: usize = 30;
-
-/// The snapshots that this run has settled. Cases that share one must agree with the first.
-pub type Blessed = Arc<Mutex<HashSet<PathBuf>>>;
 
 #[derive(Clone, Debug)]
 pub struct Snapshot {

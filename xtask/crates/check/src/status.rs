@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use xtask_base::Finding;
+use xtask_compare::Report;
 use xtask_process::End;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -56,6 +57,8 @@ pub struct Verdict {
     pub status: Status,
     pub reason: Option<String>,
     pub findings: Vec<Finding>,
+    /// What `compare` measured, whatever the status.
+    pub compared: Option<Box<Report>>,
 }
 
 impl Verdict {
@@ -63,7 +66,7 @@ impl Verdict {
     pub fn new(status: Status, reason: impl Into<String>) -> Verdict {
         let reason = reason.into();
         let findings = status.is_failure().then(|| Finding::new(&reason)).into_iter().collect();
-        Verdict { status, reason: Some(reason), findings }
+        Verdict { status, reason: Some(reason), findings, compared: None }
     }
 
     pub fn from_findings(findings: Vec<Finding>) -> Verdict {
@@ -71,6 +74,7 @@ impl Verdict {
         let summaries: Vec<&str> =
             findings.iter().take(MOST_IN_REASON).map(|finding| finding.summary.as_str()).collect();
         let reason = (!findings.is_empty()).then(|| summaries.join("; "));
-        Verdict { status: if findings.is_empty() { Status::Passed } else { Status::Failed }, reason, findings }
+        let status = if findings.is_empty() { Status::Passed } else { Status::Failed };
+        Verdict { status, reason, findings, compared: None }
     }
 }

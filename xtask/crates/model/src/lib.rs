@@ -45,7 +45,8 @@ pub use self::results::{
 };
 pub use self::shared_builds::SharedBuilds;
 pub use self::suite::{
-    AbnormalEnd, Action, CheckFileKeys, Compare, Fixture, Margin, Native, Overlay, Recipe, Row, Suite, Test, TextRules,
+    AbnormalEnd, Action, CheckFileKeys, Compare, Cosine, Fixture, Fraction, Margin, Native, Number, Overlay, Recipe,
+    Row, Suite, Test, TextRules,
 };
 pub use self::suite::{RowsFrom, rows_of_output, rows_of_paths};
 pub use self::syntax::{

@@ -7,6 +7,7 @@ use anstyle::Style;
 use indicatif::{ProgressBar, ProgressStyle};
 use xtask_base::{Diagnostic, Result, printable};
 use xtask_check::Status;
+use xtask_compare::closest_call;
 use xtask_model::{Record, Summary};
 use xtask_process::{interrupt, running_time};
 
@@ -112,7 +113,11 @@ impl Terminal {
         } else {
             if record.cached { "cached" } else { "" }.to_owned()
         };
-        let reason = record.reason.as_ref().filter(|_| !record.status.is_failure());
+        let reason = if record.status.is_failure() {
+            None
+        } else {
+            record.reason.clone().or_else(|| closest_call(&record.tensors))
+        };
         let reason =
             reason.map_or(String::new(), |reason| format!(" {DIM}({}){DIM:#}", printable(reason.replace('\n', " "))));
         self.pending += &format!("{style}{label:>11}{style:#} [{time:>8}] {}{reason}\n", printable(&record.id));

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use xtask_base::files::{self, TempFolder};
 use xtask_base::{Environment, Finding, IoContext, Result, workers};
+use xtask_compare::{Dtype, Settings, compare_files};
 use xtask_process::Helper;
-use xtask_tensor::{Tolerance, compare};
 
 use super::verify::Description;
 
@@ -73,16 +73,22 @@ fn unexpected_failure(description: &Description, status: Option<ExitStatus>, out
 }
 
 fn compare_outputs(description: &Description, stored_in: &Path, written_in: &Path) -> Vec<Finding> {
+    // The model leaves some outputs untyped. TOSA has one such type of two bytes. Of one byte it has several, so
+    // those must have the same bits.
+    let dtypes = Vec::from_iter(["bfloat16", "uint8"].into_iter().filter_map(Dtype::named));
+    let settings = Settings { dtypes: [dtypes.clone(), dtypes], skips_measures: true, ..Settings::default() };
     let mut findings = Vec::new();
     for name in &description.ofm_file {
         let (stored, fresh) = (stored_in.join(name), written_in.join(name));
-        let finding = match (fresh.is_file(), stored.is_file()) {
-            (false, _) => Some(Finding::new("the reference model did not write it")),
-            (true, true) => compare(&stored, &fresh, Tolerance::default())
-                .unwrap_or_else(|error| Some(Finding::new(error.to_string()))),
-            (true, false) => None,
+        let found = match (fresh.is_file(), stored.is_file()) {
+            (false, _) => vec![Finding::new("the reference model did not write it")],
+            (true, true) => match compare_files(&stored, &fresh, &settings) {
+                Ok(report) => report.findings,
+                Err(error) => vec![Finding::new(error.to_string())],
+            },
+            (true, false) => Vec::new(),
         };
-        if let Some(finding) = finding {
+        for finding in found {
             findings.push(Finding { summary: format!("{}: {}", name.display(), finding.summary), ..finding });
         }
     }

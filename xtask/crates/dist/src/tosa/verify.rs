@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 use xtask_base::{Finding, Result, files};
-use xtask_tensor::is_truncated;
+use xtask_compare::is_truncated;
 
 use super::index::{Index, IndexedFile, is_description, is_graph};
 

@@ -140,7 +140,7 @@ impl<'p> Case<'p> {
 
     /// The same case on the target that `compare` names, unless this is that one.
     pub fn reference_id(&self) -> Option<CaseId<'p>> {
-        let (against, own) = (&self.test.compare.as_ref()?.against, &self.target?.name);
+        let (against, own) = (self.test.reference_target()?, &self.target?.name);
         let differs = against.value != own.value && !self.stands_for_suite();
         differs.then(|| self.id.on_target(against))
     }

@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 use xtask_base::Finding;
 use xtask_check::{Status, Verdict};
+use xtask_compare::{Bounds, Measured};
 
 use super::shard::Share;
 use crate::case::Case;
@@ -30,6 +31,17 @@ pub struct Record {
     pub findings: Vec<Finding>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<String>,
+    /// What `compare` measured.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tensors: Vec<Measured>,
+    /// Only a compared case has this and the next.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub bounds: Option<Box<Bounds>>,
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "even_if_null")]
+    pub first_divergence: Option<FirstDivergence>,
+    /// The tensor files that `compare.files` does not match.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub not_compared: Vec<String>,
     /// The backends of the bundles of which it loaded or executed a file.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub bundles: Vec<String>,
@@ -40,6 +52,14 @@ pub struct Record {
     pub ran: Option<Placement>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub repeat: Option<Repeat>,
+}
+
+/// The name of the first tensor that failed, if any did.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct FirstDivergence(pub Option<String>);
+
+fn even_if_null<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<FirstDivergence>, D::Error> {
+    FirstDivergence::deserialize(deserializer).map(Some)
 }
 
 /// When and where a case ran.
@@ -92,6 +112,10 @@ impl Record {
             dir: None,
             findings: verdict.findings,
             notes: Vec::new(),
+            tensors: Vec::new(),
+            bounds: None,
+            first_divergence: None,
+            not_compared: Vec::new(),
             bundles: Vec::new(),
             log_tail: Vec::new(),
             ran: None,
@@ -99,7 +123,12 @@ impl Record {
         }
     }
 
-    pub fn with(self, verdict: Verdict) -> Record {
+    pub fn with(mut self, verdict: Verdict) -> Record {
+        if let Some(report) = verdict.compared {
+            self.first_divergence = Some(FirstDivergence(report.first_divergence().map(str::to_owned)));
+            self.bounds = Some(Box::new(report.bounds));
+            (self.tensors, self.not_compared) = (report.tensors, report.not_compared);
+        }
         Record { status: verdict.status, reason: verdict.reason, findings: verdict.findings, ..self }
     }
 }

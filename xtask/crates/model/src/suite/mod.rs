@@ -15,7 +15,7 @@ use std::path::{Path, PathBuf};
 use xtask_base::{Error, Result, Span, Spanned, locked};
 
 pub use self::action::Action;
-pub use self::compare::{Compare, Margin};
+pub use self::compare::{Compare, Cosine, Fraction, Margin, Number};
 pub use self::expect::{CheckFileKeys, TextRules};
 pub use self::native::Native;
 pub use self::overlay::Overlay;

@@ -64,10 +64,15 @@ impl Read for AbnormalEnd {
 }
 
 impl Test {
+    /// The target whose cases are the references of the others.
+    pub fn reference_target(&self) -> Option<&Spanned<String>> {
+        self.compare.as_ref()?.against.as_ref()
+    }
+
     pub fn is_compared_with(&self, target: &str) -> bool {
         let overlays = self.overlays.iter().flat_map(|overlays| &overlays.items);
         let mut of_overlays = overlays.filter_map(|overlay| overlay.keys.get("compare")?.get("against")?.scalar().ok());
-        self.compare.as_ref().is_some_and(|compare| compare.against.as_str() == target)
+        self.reference_target().is_some_and(|against| against.as_str() == target)
             || of_overlays.any(|name| name == target)
     }
 
@@ -129,9 +134,8 @@ fn read_keys(node: &Node, context: &mut Context<'_>, drivers: Drivers) -> Result
     fields.allow(&["case"]);
     let name: Option<Spanned<String>> = fields.optional("name")?;
     let test = Test {
-        takes_target: ["targets", "exclude_targets", "known_failing_targets", "compare"]
-            .iter()
-            .any(|key| node.get(key).is_some()),
+        takes_target: ["targets", "exclude_targets", "known_failing_targets"].iter().any(|key| node.get(key).is_some())
+            || node.get("compare").is_some_and(|compare| compare.get("against").is_some()),
         targets: fields.optional("targets")?,
         exclude_targets: fields.or_default("exclude_targets")?,
         known_failing_targets: fields.or_default("known_failing_targets")?,

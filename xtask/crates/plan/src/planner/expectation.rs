@@ -7,11 +7,10 @@ use xtask_base::{Result, env_name, files};
 use xtask_check::{Expectation, ExpectedFailure, Pattern, Rules, Snapshot, Status, TextCheck};
 use xtask_filecheck::{CheckFile, DEFAULT_PREFIX, Options};
 use xtask_model::{
-    AbnormalEnd, Case, CheckFileKeys, Compare, Kind, List, Margin, Needle, PatternTemplate, Placeholder, Target,
-    Template, TextRules, Values, When,
+    AbnormalEnd, CheckFileKeys, Kind, List, Needle, PatternTemplate, Placeholder, Target, Template, TextRules, Values,
 };
-use xtask_tensor::{Comparison, Tolerance};
 
+use super::comparison;
 use super::sanitizers;
 use super::scope::CaseScope;
 use crate::select::names_target;
@@ -33,7 +32,7 @@ pub fn plan(scope: &CaseScope<'_, '_>) -> Result<Expectation> {
         skip_matches: patterns(&test.expect.skip_matches, scope)?,
         log: text(&test.expect.log, failure.is_none(), scope)?,
         files: test.expect.files.active(judge)?.into_iter().map(file).collect::<Result<_>>()?,
-        comparisons: test.compare.as_ref().map(|compare| comparisons(compare, scope)).transpose()?.unwrap_or_default(),
+        comparison: comparison::plan(scope, failure.is_none())?,
         forbidden: needles(&scope.planner.manifest.absent, scope)?,
         failure,
         sanitizer_reports: sanitizers::reports(scope.planner.settings)?,
@@ -47,32 +46,6 @@ pub fn plan(scope: &CaseScope<'_, '_>) -> Result<Expectation> {
     }
     log.forbidden.extend_from_slice(&expectation.forbidden);
     Ok(expectation)
-}
-
-fn comparisons(written: &Compare, scope: &CaseScope<'_, '_>) -> Result<Vec<Comparison>> {
-    let (judge, planner) = (&scope.judge, scope.planner);
-    let Some(id) = scope.case.reference_id() else { return Ok(Vec::new()) };
-    let other = Case { id, ..scope.case.clone() };
-    let margin = |margin: &Option<When<Margin>>| Ok(When::of(margin, judge)?.map(|margin| margin.0));
-    let tolerance = Tolerance {
-        rtol: margin(&written.rtol)?,
-        atol: margin(&written.atol)?,
-        ulp: When::of(&written.ulp, judge)?.copied(),
-    };
-    let folders = [(scope.tmp, planner.folder_of(&other)), (scope.collate, planner.collate_folder(&other))];
-    let comparison = |glob: &Template| {
-        let path = files::resolve(scope.tmp, glob.fill(scope)?);
-        let found = folders.iter().find_map(|(own, other)| Some((own, other, path.strip_prefix(own).ok()?)));
-        let (own, other, pattern) =
-            found.ok_or_else(|| glob.span.error("compared files must be in %{tmp} or %{collate}"))?;
-        Ok(Comparison {
-            actual: own.into(),
-            reference: other.clone(),
-            patterns: vec![pattern.display().to_string()],
-            tolerance,
-        })
-    };
-    written.files.active(judge)?.into_iter().map(comparison).collect()
 }
 
 fn text(written: &TextRules, may_bless: bool, scope: &CaseScope<'_, '_>) -> Result<TextCheck> {

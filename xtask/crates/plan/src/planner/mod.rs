@@ -1,5 +1,6 @@
 //! Turns a case into commands and assertions, from the facts that `prepare` found. It opens no file.
 
+mod comparison;
 mod devices;
 mod environment;
 mod exec;
@@ -20,7 +21,7 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 
 use xtask_base::{Result, WorkDir};
-use xtask_check::Blessed;
+use xtask_compare::Blessed;
 use xtask_model::{Case, Facts, Job, Kind, Manifest};
 
 pub use self::devices::plan_devices;

@@ -105,8 +105,8 @@ pub fn each_case<'p>(
 
 pub fn is_on_its_target(case: &Case<'_>, facts: &dyn Facts) -> Result<bool> {
     let (test, judge) = (case.test, Evaluator::for_case(case, facts, &[]));
-    if let (Some(compare), Some(target)) = (&test.compare, case.target)
-        && compare.against.value == target.name.value
+    if let (Some(against), Some(target)) = (test.reference_target(), case.target)
+        && against.value == target.name.value
     {
         return Ok(true);
     }

@@ -83,6 +83,7 @@ impl<'p> Passes<'p> {
         }
         let checks = job.expectation.files.iter().map(|(_, check)| check).chain([&job.expectation.log]);
         paths.extend(checks.filter_map(|check| Some(check.snapshot.as_ref()?.path.clone())));
+        paths.extend(job.expectation.comparison.iter().flat_map(|comparison| comparison.golden_files()));
         paths.extend(job.artifacts.iter().chain(&job.libraries).cloned());
         if let Some(native) = &job.native {
             paths.extend(native.driver.inputs_of(native.test));

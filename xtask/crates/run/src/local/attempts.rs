@@ -97,7 +97,8 @@ impl<'r> CaseRunner<'r, '_> {
                 Some(failure) if outcome.verdict.status == Status::Skipped => outcome = failure,
                 Some(failure) if outcome.verdict.status.is_pass() => {
                     let why = failure.verdict.reason.unwrap_or_default();
-                    outcome.verdict = Verdict::new(Status::Flaky, format!("passed on a retry, after: {why}"));
+                    outcome.verdict.status = Status::Flaky;
+                    outcome.verdict.reason = Some(format!("passed on a retry, after: {why}"));
                 }
                 _ => {}
             }
@@ -156,8 +157,11 @@ impl<'r> CaseRunner<'r, '_> {
             }
             (end, _) => end,
         };
-        let notes = leftover_note(&leftovers).into_iter().collect();
+        let mut notes = Vec::from_iter(leftover_note(&leftovers));
         let mut verdict = job.expectation.judge(&end, &job.log)?;
+        if let Some(report) = &mut verdict.compared {
+            notes.append(&mut report.warnings);
+        }
         if verdict.status.is_failure() && job.process.remote.is_none() {
             verdict.findings.extend(self.explain_load_failure(&job.process, &job.log));
         }
@@ -165,7 +169,7 @@ impl<'r> CaseRunner<'r, '_> {
         if verdict.status.is_failure() {
             verdict.findings.extend(proof.findings);
         } else if !proof.findings.is_empty() && end != CaseEnd::Process(End::Interrupted) {
-            verdict = Verdict::from_findings(proof.findings);
+            verdict = Verdict { compared: verdict.compared, ..Verdict::from_findings(proof.findings) };
         }
         Ok(Outcome { log: Some(job.log.clone()), notes, bundles: proof.bundles, ..verdict.into() })
     }
