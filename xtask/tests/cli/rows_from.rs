@@ -194,3 +194,13 @@ fn each_row_may_be_a_suite_of_its_own() {
     sandbox.write("tests/test_a.py", "def test_x(): assert 1").write("tests/test_b.py", "def test_y(): assert 0");
     sandbox.run("test --json").has(&["py[test_a]::test_a.py::test_x passed", "py[test_b]::test_b.py::test_y failed"]);
 }
+
+#[test]
+fn grep_leaves_out_a_listings_heading_and_total() {
+    let listing = "[\"ops\"]:\r\n  ADD\r\n  MUL\r\n\r\nTotal: 2 operations\r\n";
+    let with = |pattern: &str| printing(listing, &format!("rows_from.grep = '{pattern}'\nrun = 'true'"));
+    with("^  [A-Z]+$").run("test --json").has(&["op[ADD] passed", "op[MUL] passed"]);
+    with("^SUB").run("test --json").has(&["op error"]).says("printed no line that matches `^SUB`");
+    with("(").run("test").exits(2).says("cannot use the pattern");
+    models("", "rows_from.grep = 'a'").run("list").exits(2).says("narrow the glob instead");
+}

@@ -114,11 +114,9 @@ pub struct RowsJob {
 
 pub enum RowsSource {
     /// `folder` is the glob's fixed part.
-    Glob {
-        folder: PathBuf,
-        pattern: String,
-    },
-    Command(Box<Process>),
+    Glob { folder: PathBuf, pattern: String },
+    /// With the pattern of the lines that are rows, if not all are.
+    Command(Box<Process>, Option<xtask_check::Pattern>),
 }
 
 /// What the scheduler hands to a worker.

@@ -4,14 +4,16 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use xtask_base::{Diagnostic, Result, Span};
+use xtask_check::Pattern;
 
 use crate::row::{ParamValue, Row};
-use crate::syntax::{Context, Fields, Kind, List, Names, Node, Read, Template, Value, When, Words};
+use crate::syntax::{Context, Fields, Kind, List, Names, Node, PatternTemplate, Read, Template, Value, When, Words};
 
 #[derive(Clone, Debug)]
 pub enum RowsFrom {
     Glob(Template),
-    Run(Words),
+    /// With the pattern of the lines that are rows, if not all are.
+    Run(Words, Option<PatternTemplate>),
 }
 
 impl Read for RowsFrom {
@@ -20,15 +22,21 @@ impl Read for RowsFrom {
         let first_mention = context.mentions.len();
         let mut fields = Fields::of(node, context).map_err(|error| error.help(FORMS))?;
         let (glob, run): (_, Option<Words>) = (fields.optional("glob")?, fields.optional("run")?);
+        let grep: Option<PatternTemplate> = fields.optional("grep")?;
         fields.finish()?;
         if let Some(early) = context.mentions[first_mention..].iter().find(|it| RowsFrom::lacks(it.placeholder.kind)) {
             let error = early.span.error(format!("`{}` has no value before the rows are known", early.placeholder));
             return Err(error.help("rows are found once for each target, before any case or fixture runs"));
         }
         match (glob, run) {
-            (Some(glob), None) => Ok(RowsFrom::Glob(glob)),
+            (Some(glob), None) => match grep {
+                Some(grep) => {
+                    Err(grep.0.span.error("`grep` picks among the lines of `run`").help("narrow the glob instead"))
+                }
+                None => Ok(RowsFrom::Glob(glob)),
+            },
             (None, Some(run)) if run.words.is_empty() => Err(run.span.error("`run` has nothing to run")),
-            (None, Some(run)) => Ok(RowsFrom::Run(run)),
+            (None, Some(run)) => Ok(RowsFrom::Run(run, grep)),
             _ => Err(node.span.error("`rows_from` takes either `glob` or `run`").help(FORMS)),
         }
     }
@@ -46,7 +54,7 @@ impl RowsFrom {
     pub fn span(&self) -> &Span {
         match self {
             RowsFrom::Glob(glob) => &glob.span,
-            RowsFrom::Run(command) => &command.span,
+            RowsFrom::Run(command, _) => &command.span,
         }
     }
 
@@ -79,12 +87,17 @@ pub fn rows_of_paths(paths: &[PathBuf], folder: &Path, span: &Span) -> Result<Li
     Ok(List(rows))
 }
 
-/// The rows in what a command printed. Each has an id.
-pub fn rows_of_output(output: &Span, names: &Names, warnings: &mut Vec<Diagnostic>) -> Result<List<Row>> {
+/// The rows in what a command printed. Each has an id. With `grep`, they are lines, whatever they look like.
+pub fn rows_of_output(
+    output: &Span,
+    grep: Option<&Pattern>,
+    names: &Names,
+    warnings: &mut Vec<Diagnostic>,
+) -> Result<List<Row>> {
     let after_bracket = output.text().trim_start().strip_prefix('[');
     // A line such as `[conv] 3x3` is no JSON.
-    let is_json = after_bracket.is_some_and(|rest| rest.trim_start().starts_with(['{', '"', ']']));
-    let rows = if is_json { json_rows(output, names, warnings)? } else { line_rows(output) };
+    let is_json = grep.is_none() && after_bracket.is_some_and(|rest| rest.trim_start().starts_with(['{', '"', ']']));
+    let rows = if is_json { json_rows(output, names, warnings)? } else { line_rows(output, grep) };
     let mut seen = std::collections::HashSet::new();
     for When { value: row, .. } in rows.0.iter().filter(|row| row.condition.is_none()) {
         if !seen.insert(&row.id) {
@@ -107,11 +120,13 @@ fn json_rows(output: &Span, names: &Names, warnings: &mut Vec<Diagnostic>) -> Re
     Ok(rows)
 }
 
-fn line_rows(output: &Span) -> List<Row> {
+fn line_rows(output: &Span, grep: Option<&Pattern>) -> List<Row> {
     let (mut rows, mut start) = (Vec::new(), 0);
     for whole in output.text().split_inclusive('\n') {
         let line = whole.trim();
-        if !line.is_empty() {
+        if !line.is_empty()
+            && grep.is_none_or(|grep| grep.matches_line(whole.trim_end_matches(['\r', '\n']).as_bytes()))
+        {
             let span = output.slice(start..start + whole.trim_end().len());
             rows.push(row_with(line.to_owned(), RowsFrom::LINE, line, span));
         }

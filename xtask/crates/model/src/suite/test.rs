@@ -107,7 +107,7 @@ impl Test {
 
     /// Whether [`Test::param_names`] has them all before anything has run.
     pub fn has_known_params(&self) -> bool {
-        self.recipe.native().is_none() && !matches!(self.rows_from, Some(RowsFrom::Run(_)))
+        self.recipe.native().is_none() && !matches!(self.rows_from, Some(RowsFrom::Run(..)))
     }
 
     /// Whether something has to be listed before its cases are known.

@@ -32,7 +32,10 @@ impl<'p> Planner<'p> {
         };
         let source = match rows_from {
             RowsFrom::Glob(glob) => plan_glob(glob, &scope)?,
-            RowsFrom::Run(command) => RowsSource::Command(Box::new(plan_command(command, &scope)?)),
+            RowsFrom::Run(command, grep) => {
+                let grep = grep.as_ref().map(|grep| grep.fill(&scope)).transpose()?;
+                RowsSource::Command(Box::new(plan_command(command, &scope)?), grep)
+            }
         };
         let params = case.test.params.0.iter().map(|param| param.name.value.clone()).collect();
         Ok(Some(RowsJob { id: case.id.to_string(), source, span: rows_from.span().clone(), params, folder }))

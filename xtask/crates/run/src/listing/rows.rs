@@ -4,7 +4,7 @@ use std::path::Path;
 
 use xtask_base::files::{self, Lock};
 use xtask_base::{Area, Error, Result, Span, shell_line, workers};
-use xtask_check::last_lines;
+use xtask_check::{Pattern, last_lines};
 use xtask_model::{Breakage, Discovery, List, Names, Process, Row, RowsJob, RowsSource, rows_of_output, rows_of_paths};
 use xtask_process::{End, interrupt};
 
@@ -32,9 +32,9 @@ impl Listings<'_> {
         interrupt::check()?;
         let (rows, log) = match &job.source {
             RowsSource::Glob { folder, pattern } => (self.match_files(job, folder, pattern), None),
-            RowsSource::Command(process) => {
+            RowsSource::Command(process, grep) => {
                 let log = job.folder.with_added_extension("log");
-                (self.read_command(job, process, &log, names, context), Some(log))
+                (self.read_command(job, process, grep.as_ref(), &log, names, context), Some(log))
             }
         };
         interrupt::check()?;
@@ -63,6 +63,7 @@ impl Listings<'_> {
         &self,
         job: &RowsJob,
         process: &Process,
+        grep: Option<&Pattern>,
         log: &Path,
         names: &Names,
         context: &RunContext<'_>,
@@ -89,12 +90,13 @@ impl Listings<'_> {
             return Err(job.span.error(lines.join("\n")));
         }
         let mut warnings = Vec::new();
-        let rows = rows_of_output(&Span::read(&output)?, names, &mut warnings)?;
+        let rows = rows_of_output(&Span::read(&output)?, grep, names, &mut warnings)?;
         if let Some(first) = warnings.first() {
             self.progress.report(first);
         }
         if rows.is_empty() {
-            return Err(job.span.error(format!("`{command}` printed no rows on its standard output")));
+            let wanted = grep.map_or("rows".to_owned(), |grep| format!("line that matches `{grep}`"));
+            return Err(job.span.error(format!("`{command}` printed no {wanted} on its standard output")));
         }
         Ok(rows)
     }
