@@ -26,6 +26,7 @@ TOPICS = [
     "gtest",
     "devices",
     "changed",
+    "known",
     "startup",
 ]
 

@@ -7,7 +7,7 @@ use xtask_base::{Area, Diagnostic, Error, Exit, Result, files};
 use xtask_dist::tosa::{Index, TreeStamps};
 use xtask_model::{
     Action, BASE_VARIABLE, Breakage, BuildOutcome, Case, DONE_NAME, Discoveries, Discovery, Event, Executor, History,
-    Kind, List, Origin, Project, Results, RunStore, Suites,
+    Kind, Known, List, Origin, Project, Results, RunStore, Suites,
 };
 use xtask_plan::{Build, Needs, Planner, Selected, Selection, Selector};
 use xtask_prepare::{Builds, Locator};
@@ -52,6 +52,7 @@ pub struct Pipeline<'p> {
     project: &'p Project,
     locator: Locator<'p>,
     suites: Suites,
+    known: Known,
     listings: Listings<'p>,
 }
 
@@ -67,6 +68,10 @@ impl<'p> Pipeline<'p> {
         let judge = Builds::new(&locator).build_for(project.manifest.suites.iter().flat_map(List::conditions))?;
         let suites = project.load_suites(&judge, DRIVERS)?;
         show_warnings(&suites);
+        let known = Known::load(&project.manifest)?;
+        for warning in &known.warnings {
+            console::report(warning);
+        }
         let preloads = Preloads::new(request.preloads.clone(), &project.manifest);
         let listings = Listings::new(
             reuse,
@@ -76,12 +81,13 @@ impl<'p> Pipeline<'p> {
             request.prepare.jobs,
             &console::Console,
         );
-        Ok(Pipeline { request, project, locator, suites, listings })
+        Ok(Pipeline { request, project, locator, suites, known, listings })
     }
 
     pub fn select(&self) -> Result<Selected<'_>> {
         let (suites, discoveries, selection) = (&self.suites, &self.listings.discoveries, &self.request.selection);
-        Selector { manifest: &self.project.manifest, suites, discoveries, selection, facts: &self.locator }.select()
+        let (manifest, known) = (&self.project.manifest, &self.known);
+        Selector { manifest, suites, known, discoveries, selection, facts: &self.locator }.select()
     }
 
     fn planner(&self, run_dir: PathBuf) -> Planner<'_> {
@@ -177,6 +183,7 @@ impl<'p> Pipeline<'p> {
         if !request.bundles.is_empty() && selected.cases.iter().all(|case| case.skip.is_some()) {
             return Err(Error::new(Exit::NoCases, "no case that can run here uses the bundle"));
         }
+        warn_of_unused_entries(&selected);
         warn_of_unused_args(&request.plan.args, &selected.cases);
         Ok(selected)
     }
@@ -222,7 +229,8 @@ fn execute(
     let store =
         RunStore::create(&planner.run_dir, planner.work, &selected.cases, selected.share.as_ref(), &console::Console)?;
     let dump = output.dump.as_ref().map(Dump::create).transpose()?;
-    let terminal = Terminal::new(selected.cases.len(), output.screen != Screen::Lines, request.case_output());
+    let mut terminal = Terminal::new(selected.cases.len(), output.screen != Screen::Lines, request.case_output());
+    terminal.update_command = planner.manifest.known.as_ref().map(|_| request.update_command());
     let rerun = |id: &str| request.rerun_command(id);
     let mut recorder = Recorder::new(selected, terminal, store, dump, &rerun, request.forbids_skips);
 
@@ -316,6 +324,17 @@ fn narrow_to_one(selected: &mut Selected<'_>, selection: &Selection) -> Result<(
             Err(Error::usage(format!("--debug runs one case, but {} are selected\n{}", cases.len(), some.join("\n")))
                 .help("pass its whole id"))
         }
+    }
+}
+
+pub fn warn_of_unused_entries(selected: &Selected<'_>) {
+    for entry in selected.unused_entries.iter().take(MOST_WARNINGS) {
+        let help = "remove it if its test is gone, or copy the id from `list`";
+        console::report(&entry.key.span.warning("this known entry matches no case").help(help));
+    }
+    if selected.unused_entries.len() > MOST_WARNINGS {
+        let more = selected.unused_entries.len() - MOST_WARNINGS;
+        console::report(&Diagnostic::warning(format!("{more} more known entries match no case")));
     }
 }
 

@@ -142,6 +142,16 @@ impl TestRequest {
         }
     }
 
+    /// The command that makes this run's results the known ones.
+    pub fn update_command(&self) -> String {
+        let results = match (&self.selection.shard, &self.output.run_dir) {
+            (Some(_), _) => " RESULTS-OF-ALL-SHARDS…".to_owned(),
+            (None, Some(folder)) => format!(" {}", shell_line(&[folder.display().to_string()])),
+            (None, None) => String::new(),
+        };
+        format!("{} report{results} --update-known", shell_line(&self.program))
+    }
+
     /// The command that runs one case again. It has every flag without which the case would be left out, or would run
     /// differently. Each setting is named here, so that a new one cannot be forgotten.
     pub fn rerun_command(&self, id: &str) -> String {

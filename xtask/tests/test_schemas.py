@@ -11,7 +11,7 @@ from jsonschema import Draft7Validator
 ROOT = Path(__file__).resolve().parents[2]
 SCHEMAS = {
     kind: json.loads((ROOT / f"schemas/{kind}.schema.json").read_text())
-    for kind in ("manifest", "suite")
+    for kind in ("manifest", "suite", "known")
 }
 # Calls that take one key, and those that take a list of keys.
 KEY_CALL = re.compile(
@@ -50,7 +50,10 @@ def test_schema_is_valid_and_describes_every_key(kind):
         assert "description" in schema or "/properties/" in schema.get("$ref", ""), key
 
 
-@pytest.mark.parametrize(("kind", "name"), [("manifest", "xtask.toml"), ("suite", "*.test.toml")])
+@pytest.mark.parametrize(
+    ("kind", "name"),
+    [("manifest", "xtask.toml"), ("suite", "*.test.toml"), ("known", "known/*.toml")],
+)
 def test_repository_files_validate(kind, name):
     paths = list(ROOT.glob(name))
     for folder in ("backends", "bench", "examples", "tests", "xtask/tests"):
@@ -68,6 +71,7 @@ def test_doc_example_validates(text):
         document["test"] = [document["test"]]
     readings = [
         errors("manifest", document),
+        errors("known", document),
         errors("suite", {"test": [{}], **document}),
         errors("suite", {"test": [document]}),
     ]
@@ -89,6 +93,8 @@ def test_doc_example_validates(text):
         ("manifest", "[marks]"),
         ("manifest", "[expect]"),
         ("manifest", "[collate]"),
+        ("known", ""),
+        ("known", "[status]\n'a::*' = 'flaky'"),
         ("suite", "test = [{}]"),
         ("suite", "[[test]]\ninputs = ['*.npy', { if = 'os(linux)', value = ['a', 'b'] }]"),
         ("suite", "[[test]]\n[defaults]"),

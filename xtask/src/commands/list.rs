@@ -7,7 +7,7 @@ use xtask_run::Reuse;
 
 use crate::flags::{BuildArgs, SelectionArgs};
 use crate::invocation::Invocation;
-use crate::pipeline::Pipeline;
+use crate::pipeline::{Pipeline, warn_of_unused_entries};
 use crate::request::TestRequest;
 
 /// Print the cases that `test` would run, and why any would be skipped
@@ -27,6 +27,7 @@ pub fn run(args: &Args, invocation: &Invocation) -> Result<Exit> {
     let mut pipeline = Pipeline::load(&request, project, invocation, Reuse::Nothing)?;
     pipeline.list_suites()?;
     let selected = pipeline.select()?;
+    warn_of_unused_entries(&selected);
     print_listing(&selected, invocation.json)?;
     let mut exit = Exit::Success;
     for case in &selected.cases {

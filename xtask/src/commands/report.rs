@@ -1,10 +1,10 @@
-//! `report`: renders, merges and compares stored results.
+//! `report`: renders, merges and compares stored results, and makes them the known ones.
 
 use std::path::PathBuf;
 
-use xtask_base::{Diagnostic, Exit, Result};
+use xtask_base::{Diagnostic, Exit, Result, shell_line};
 use xtask_model::{Difference, Results, RunStore, Versioned};
-use xtask_report::{CaseOutput, Terminal, console};
+use xtask_report::{CaseOutput, KnownUpdate, ReportFiles, Terminal, console};
 
 use crate::flags::ReportArgs;
 use crate::invocation::Invocation;
@@ -12,15 +12,18 @@ use crate::invocation::Invocation;
 /// Show, merge or compare the results of earlier runs
 #[derive(clap::Args)]
 #[command(
-    after_help = "Examples:\n  cargo xtask report shard-*/ --junit junit.xml\n  cargo xtask report --diff old.json new.json"
+    after_help = "Examples:\n  cargo xtask report shard-*/ --junit junit.xml\n  cargo xtask report --diff old.json new.json\n  cargo xtask report --update-known"
 )]
 pub struct Args {
     /// Folders of runs, or files that `test --json` wrote [default: the latest in the work folder]
     #[arg(value_name = "RESULTS")]
     parts: Vec<PathBuf>,
     /// List what newly fails, passes or is skipped
-    #[arg(long, num_args = 2, value_names = ["OLD", "NEW"], conflicts_with_all = ["parts", "junit", "html"])]
+    #[arg(long, num_args = 2, value_names = ["OLD", "NEW"], conflicts_with_all = ["parts", "junit", "html", "markdown"])]
     diff: Vec<PathBuf>,
+    /// Write how the cases ended into the files of the manifest's `known`
+    #[arg(long, conflicts_with = "diff")]
+    update_known: bool,
     #[command(flatten)]
     files: ReportArgs,
 }
@@ -34,14 +37,25 @@ pub fn run(args: &Args, invocation: &Invocation) -> Result<Exit> {
     }
     let reports = args.files.resolve(&invocation.environment);
     reports.discard()?;
-    let results = if args.parts.is_empty() {
-        Results::load(&RunStore::latest(&invocation.project()?.work)?)?
-    } else {
-        Results::merge(load(&args.parts)?)
-    };
+    let mut parts = load(&args.parts)?;
+    if parts.is_empty() {
+        parts.push(Results::load(&RunStore::latest(&invocation.project()?.work)?)?);
+    }
+    if args.update_known {
+        return update_known(parts, &reports, invocation);
+    }
+    let is_whole = Results::first_gap(&parts).is_none();
+    // The latest run may be one shard, which is no mistake of the caller's.
+    let results = if args.parts.is_empty() { parts.remove(0) } else { Results::merge(parts) };
     reports.write(&results)?;
     let summary = results.summary();
     let mut terminal = Terminal::new(0, invocation.json, CaseOutput::Logged);
+    let has_known = matches!(&invocation.project, Ok(Some(project)) if project.manifest.known.is_some());
+    if has_known && is_whole {
+        let parts = args.parts.iter().map(|part| part.display().to_string());
+        let words = invocation.program_words().into_iter().chain(["report".to_owned()]).chain(parts);
+        terminal.update_command = Some(shell_line(&Vec::from_iter(words)) + " --update-known");
+    }
     for record in results.records.iter().filter(|record| record.status.is_failure()) {
         terminal.finished(0, record);
     }
@@ -60,6 +74,16 @@ pub fn run(args: &Args, invocation: &Invocation) -> Result<Exit> {
         console::out_json(&document)?;
     }
     Ok(Exit::success_if(results.is_success()))
+}
+
+fn update_known(parts: Vec<Results>, reports: &ReportFiles, invocation: &Invocation) -> Result<Exit> {
+    let project = invocation.project()?;
+    KnownUpdate::apply(&project.manifest, &parts)?.print(&project.root, invocation.json)?;
+    for problem in parts.iter().flat_map(|part| &part.problems) {
+        console::report(&Diagnostic::warning(format!("no entry can excuse this problem of the run: {problem}")));
+    }
+    reports.write(&Results::merge(parts))?;
+    Ok(Exit::Success)
 }
 
 fn print_difference(difference: &Difference<'_>, json: bool) -> Result<Exit> {

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use xtask_base::Environment;
-use xtask_report::{Format, ReportFiles, html, junit};
+use xtask_report::{Format, ReportFiles, html, junit, markdown};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Reports")]
@@ -14,11 +14,15 @@ pub struct ReportArgs {
     /// Write one self-contained web page
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
+    /// Write the support table: tests by target, with totals
+    #[arg(long, value_name = "FILE")]
+    markdown: Option<PathBuf>,
 }
 
 impl ReportArgs {
     pub fn resolve(&self, environment: &Environment) -> ReportFiles {
-        let formats: [(_, Format); 2] = [(&self.junit, junit::write), (&self.html, html::write)];
+        let formats: [(_, Format); 3] =
+            [(&self.junit, junit::write), (&self.html, html::write), (&self.markdown, markdown::write)];
         let named = formats.into_iter().filter_map(|(path, format)| Some((environment.path(path.as_ref()?), format)));
         ReportFiles(named.collect())
     }

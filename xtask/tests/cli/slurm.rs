@@ -51,6 +51,16 @@ fn shards_take_builds_as_they_are_and_one_builds_what_the_submitter_cannot() {
 }
 
 #[test]
+fn nodes_judge_by_the_known_files_and_their_results_update_them() {
+    let sandbox = cluster("known = 'known'", "script = '[ $XTASK_PARAM_N -gt 2 ]'", "task 1; task 2; echo 77", "");
+    crate::known::know(&sandbox, "@none", &[("t[n:1]", "failed"), ("t[n:3]", "failed"), ("t[n:4]", "skipped")]);
+    let run = || Outcome::of_child(start(&sandbox, "test --slurm 2"));
+    run().exits(1).says("1 new failure(s)").says("1 new pass(es)").says("3 passed, 2 failed, 1 skipped");
+    sandbox.run("report --update-known").exits(0).says("1 added, 0 changed, 1 removed");
+    run().exits(0);
+}
+
+#[test]
 fn results_that_show_late_and_out_of_order_are_awaited() {
     let hide = r#"task 1; cd "${script%.sh}-shard-1"; mv results.jsonl all; head -n 3 all > results.jsonl; cd -
                   echo "${script%.sh}-shard-1" > folder; echo 77"#;

@@ -3,10 +3,14 @@
 use crate::audit::shell;
 use crate::sandbox::Sandbox;
 
-fn format_1() -> Sandbox {
+fn copy_of(sample: &str) -> Sandbox {
     let sandbox = Sandbox::empty();
-    shell(&sandbox, &format!("cp -r '{}/tests/format_1/.' .", env!("CARGO_MANIFEST_DIR")));
+    shell(&sandbox, &format!("cp -r '{}/tests/{sample}/.' .", env!("CARGO_MANIFEST_DIR")));
     sandbox
+}
+
+fn format_1() -> Sandbox {
+    copy_of("format_1")
 }
 
 const VERDICTS: [&str; 4] = [
@@ -33,4 +37,25 @@ fn a_collated_tree_and_a_bundle_of_format_1_verify() {
     sandbox.run("collate verify collated").exits(0).says("2 case(s)").never_says("no index");
     let manifest = sandbox.run("dist --json --verify ops-1.0-x86_64-linux.tar.gz").exits(0).json();
     assert_eq!(manifest["libraries"][0]["exports"], serde_json::json!(["answer"]));
+}
+
+#[test]
+fn known_files_of_format_1_give_the_stored_verdicts_and_update_as_they_did() {
+    let sandbox = copy_of("format_1_known");
+    let verdicts = [
+        "tests/ops::op[npu,name:add] passed",
+        "tests/ops::op[npu,name:cast] xfailed",
+        "tests/ops::op[npu,name:conv] failed",
+        "tests/ops::op[npu,name:huge] skipped",
+        "tests/ops::op[npu,name:mean] xpassed",
+        "tests/ops::op[npu,name:pool_avg] xfailed",
+        "tests/ops::op[npu,name:pool_max] passed",
+        "tests/ops::op[npu,name:segv] xfailed",
+        "tests/ops::a*b xfailed",
+    ];
+    for line in ["test --json", "report --json results.jsonl"] {
+        sandbox.run(line).exits(1).has(&verdicts).never_says("warning");
+    }
+    sandbox.run("report results.jsonl --update-known").exits(0);
+    assert_eq!(sandbox.read("known/npu.toml"), sandbox.read("npu.updated.toml"));
 }

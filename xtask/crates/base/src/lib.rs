@@ -4,6 +4,7 @@ mod diagnostics;
 mod environment;
 pub mod files;
 mod fingerprint;
+mod gist;
 pub mod stamps;
 mod sync;
 mod text;
@@ -18,6 +19,7 @@ pub use self::diagnostics::{
 };
 pub use self::environment::{Environment, parse_switch, which};
 pub use self::fingerprint::{Fingerprint, Key, fingerprint};
+pub use self::gist::gist;
 pub use self::sync::locked;
 pub use self::text::{abridged, count_lines, env_name, line_around, printable, quoted_list, without_styles};
 pub use self::wildcard::{Wildcard, wildcard_matches};

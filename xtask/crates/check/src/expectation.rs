@@ -71,6 +71,8 @@ pub struct Expectation {
     /// The manifest's `absent`, which no skip or expected failure excuses.
     pub forbidden: Vec<String>,
     pub failure: Option<ExpectedFailure>,
+    /// Its entry of the known files says that it fails, or may.
+    pub has_known_failure: bool,
     pub retry_matches: Vec<Pattern>,
     pub restart_matches: Vec<Pattern>,
 }
@@ -108,13 +110,30 @@ impl Expectation {
         Ok(if findings.is_empty() { verdict } else { Verdict::from_findings(findings) })
     }
 
+    /// Why no entry of a known file may excuse this failure, if that is so.
+    pub fn why_inexcusable(&self, end: &CaseEnd, log: &Path) -> Result<Option<String>> {
+        match end {
+            CaseEnd::Process(End::LogTooLarge(_)) => return Ok(Some(end.describe())),
+            CaseEnd::Process(End::Exited(code) | End::StepFailed { code, .. }) => {
+                if let Some(why) = self.why_not_started(*code, true, log) {
+                    return Ok(Some(why));
+                }
+            }
+            _ => {}
+        }
+        if let Some(report) = search(&self.sanitizer_reports, log).ok().flatten() {
+            return Ok(Some(format!("a sanitizer reports: {report}")));
+        }
+        Ok(self.judge_forbidden(log)?.first().map(|it| format!("it breaks the manifest's `absent`: {}", it.summary)))
+    }
+
     fn judge_forbidden(&self, log: &Path) -> Result<Vec<Finding>> {
         let rules = Rules { forbidden: self.forbidden.clone(), ..Rules::default() };
         TextCheck { rules, ..TextCheck::default() }.judge(log)
     }
 
     /// A program that never started proves nothing, unless the case asks for that very exit code.
-    fn why_not_started(&self, code: i32, log: &Path) -> Option<String> {
+    fn why_not_started(&self, code: i32, is_known: bool, log: &Path) -> Option<String> {
         let is_asked_for = matches!(&self.exit, ExitRule::OneOf(codes) if codes.contains(&code));
         if code == 0 || is_asked_for && CANNOT_START.contains(&code) {
             return None;
@@ -122,7 +141,7 @@ impl Expectation {
         // A case that says what its failure looks like may well be about a missing program.
         let would_any_failure_do = match &self.failure {
             Some(expected) => expected.matches.is_empty() || CANNOT_START.contains(&code),
-            None => self.exit == ExitRule::NonZero && !self.log.demands_text(),
+            None => is_known || self.exit == ExitRule::NonZero && !self.log.demands_text(),
         };
         let lines = closing_lines(log);
         let why = failure_to_start(code, &lines);
@@ -133,7 +152,7 @@ impl Expectation {
         if self.skip_exit.contains(&code) {
             return Ok(Verdict::new(Status::Skipped, format!("the test skipped itself with exit code {code}")));
         }
-        if let Some(why) = self.why_not_started(code, log) {
+        if let Some(why) = self.why_not_started(code, self.has_known_failure, log) {
             return Ok(Verdict::new(Status::Error, why));
         }
         if let Some(line) = search(&self.skip_matches, log)? {
@@ -166,7 +185,7 @@ impl Expectation {
     }
 
     pub fn deserves_retry(&self, verdict: &Verdict, log: &Path) -> Result<bool> {
-        let may_be_chance = matches!(verdict.status, Status::Failed | Status::Timeout | Status::Crashed);
+        let may_be_chance = verdict.status.can_be_known_failure();
         Ok(may_be_chance && (self.retry_matches.is_empty() || search(&self.retry_matches, log)?.is_some()))
     }
 
@@ -233,6 +252,7 @@ impl Fingerprint for Expectation {
             sanitizer_reports,
             forbidden,
             failure,
+            has_known_failure,
             retry_matches,
             restart_matches,
         } = self;
@@ -241,7 +261,7 @@ impl Fingerprint for Expectation {
             ExitRule::OneOf(codes) => key.add(&[&"one of", codes]),
         }
         key.add(&[skip_exit, skip_matches, log, files, &comparison.as_deref()]);
-        key.add(&[sanitizer_reports, forbidden, failure, retry_matches, restart_matches]);
+        key.add(&[sanitizer_reports, forbidden, failure, has_known_failure, retry_matches, restart_matches]);
     }
 }
 

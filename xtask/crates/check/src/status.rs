@@ -22,6 +22,27 @@ pub enum Status {
 }
 
 impl Status {
+    /// As in JSON.
+    pub fn name(self) -> &'static str {
+        match self {
+            Status::Selected => "selected",
+            Status::Skipped => "skipped",
+            Status::Passed => "passed",
+            Status::Xfailed => "xfailed",
+            Status::Flaky => "flaky",
+            Status::Failed => "failed",
+            Status::Xpassed => "xpassed",
+            Status::Error => "error",
+            Status::Timeout => "timeout",
+            Status::Crashed => "crashed",
+        }
+    }
+
+    /// Whether the test itself went wrong, as an entry of a known file may say that it does.
+    pub fn can_be_known_failure(self) -> bool {
+        matches!(self, Status::Failed | Status::Timeout | Status::Crashed)
+    }
+
     pub fn is_pass(self) -> bool {
         matches!(self, Status::Passed | Status::Xfailed | Status::Flaky)
     }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use xtask_base::{Diagnostic, Result};
-use xtask_check::Verdict;
+use xtask_check::{Status, Verdict};
 
 use crate::device::SetAside;
 use crate::results::{Record, Results};
@@ -86,10 +86,22 @@ pub struct Outcome {
     pub notes: Vec<String>,
     /// The backends of the bundles of which it loaded or executed a file.
     pub bundles: Vec<String>,
+    /// Its status before its entry of the known files changed that.
+    pub ended: Option<Status>,
+    /// Why the known files have no say in this result, and cannot be updated from it.
+    pub unrecordable: Option<String>,
 }
 
 impl From<Verdict> for Outcome {
     fn from(verdict: Verdict) -> Outcome {
-        Outcome { verdict, attempts: 0, log: None, notes: Vec::new(), bundles: Vec::new() }
+        Outcome {
+            verdict,
+            attempts: 0,
+            log: None,
+            notes: Vec::new(),
+            bundles: Vec::new(),
+            ended: None,
+            unrecordable: None,
+        }
     }
 }

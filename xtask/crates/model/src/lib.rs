@@ -9,6 +9,7 @@ mod driver;
 mod executor;
 mod facts;
 mod job;
+mod known;
 mod manifest;
 mod process;
 mod project;
@@ -33,6 +34,7 @@ pub use self::facts::{BackendScope, Facts, facts_for};
 pub use self::job::{
     FixtureJob, Job, ListingJob, ListingServer, NativeJob, Piece, RowsJob, RowsSource, SessionJob, Task, report_path,
 };
+pub use self::known::{Known, KnownEntry, KnownFile, key_for_id};
 pub use self::manifest::{
     Backend, CollateProfiles, EXTENDED, FULL_ONLY, HARDWARE, Library, Manifest, OptionType, OptionValue, Platform,
     Pool, ProjectOption, Sdk, Slots, Target,
@@ -40,8 +42,8 @@ pub use self::manifest::{
 pub use self::process::{Process, REDUCED_VARIABLE, Stage, case_launcher, is_case_variable, scaled_timeout};
 pub use self::project::{MANIFEST_NAME, Project, Suites};
 pub use self::results::{
-    DONE_NAME, Difference, Document, History, Placement, RESULTS_FORMAT, RESULTS_NAME, Record, Repeat, Results,
-    RunStore, Shard, Share, Summary, Versioned,
+    DONE_NAME, Difference, Document, History, INCOMPLETE, Placement, RESULTS_FORMAT, RESULTS_NAME, Record, Repeat,
+    Results, RunStore, Shard, Share, Summary, Versioned,
 };
 pub use self::shared_builds::SharedBuilds;
 pub use self::suite::{

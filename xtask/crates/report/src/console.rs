@@ -99,9 +99,10 @@ fn render(diagnostic: &Diagnostic) -> String {
     let (title, details) = diagnostic.message.split_once('\n').unwrap_or((&diagnostic.message, ""));
     let mut group = Group::with_title(level.primary_title(printable(title)));
     if let Some(span) = diagnostic.span.as_ref().filter(|span| !span.source.text.is_empty()) {
+        let span = span.on_its_own_line();
         let first_line = span.text().lines().next().unwrap_or("");
         let shown = span.slice(0..first_line.len().min(LONGEST_SHOWN));
-        let snippet = Snippet::source(span.source.text.as_str())
+        let snippet = Snippet::source(span.source.text.clone())
             .line_start(span.source.first_line)
             .path(span.source.path.display().to_string());
         group = group.element(snippet.annotation(AnnotationKind::Primary.span(shown.range())));

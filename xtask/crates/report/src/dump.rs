@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use xtask_base::{Error, IoContext, Result, files};
 use xtask_model::Record;
 
-use crate::terminal::label;
+use crate::recap::label;
 
 const DUMPS_KEPT: usize = 10;
 

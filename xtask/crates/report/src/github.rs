@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use xtask_base::{Environment, Error, IoContext, Result, abridged, fingerprint};
 use xtask_model::{Record, Results};
 
+use crate::causes::Causes;
 use crate::console;
 use crate::failure::explanation;
 use crate::junit::escape;
@@ -65,7 +66,7 @@ impl GitHub {
     }
 
     pub fn report(&self, results: &Results) -> Result<()> {
-        let failures: Vec<&Record> = results.records.iter().filter(|record| record.status.is_failure()).collect();
+        let failures = causes_first(results);
         for record in failures.iter().take(MOST_ANNOTATED) {
             let place = record.repeat.as_ref().map(|repeat| (repeat.file.as_path(), repeat.line));
             self.annotate(place, &record.id, &abridged(&explanation(record), LONGEST_EXPLANATION))?;
@@ -88,6 +89,15 @@ impl GitHub {
         file.write_all(format!("### {heading}\n\n{}", describe_failures(&failures, room)).as_bytes())
             .cannot("write", path)
     }
+}
+
+/// The failures. There is room for few, so each cause comes once before any comes again.
+fn causes_first(results: &Results) -> Vec<&Record> {
+    let mut causes = Causes::default();
+    let failures = results.records.iter().filter(|record| record.status.is_failure());
+    let mut ranked: Vec<_> = failures.map(|record| (causes.add(record).count, record)).collect();
+    ranked.sort_by_key(|(rank, _)| *rank);
+    ranked.into_iter().map(|(_, record)| record).collect()
 }
 
 /// As many as fit into `room` bytes.

@@ -10,17 +10,6 @@ use crate::terminal::last_line;
 
 const PAGE: &str = include_str!("page.html");
 
-/// The id less its target: the row of the grid.
-fn test_of(record: &Record) -> String {
-    let Some(target) = &record.target else { return record.id.clone() };
-    let with_others = format!("[{target},");
-    if record.id.contains(&with_others) {
-        record.id.replacen(&with_others, "[", 1)
-    } else {
-        record.id.replacen(&format!("[{target}]"), "", 1)
-    }
-}
-
 pub fn write(results: &Results, out: &mut dyn Write) -> io::Result<()> {
     let case = |record: &Record| {
         let outcome = if record.status.is_pass() {
@@ -36,7 +25,7 @@ pub fn write(results: &Results, out: &mut dyn Write) -> io::Result<()> {
             record.reason.iter().chain(&record.notes).cloned().collect::<Vec<_>>().join("\n")
         };
         json!({
-            "id": record.id, "test": test_of(record), "target": record.target, "status": record.status, "outcome": outcome,
+            "id": record.id, "test": record.id_less_target(), "target": record.target, "status": record.status, "outcome": outcome,
             "seconds": record.seconds, "cached": record.cached, "ran": record.ran, "detail": detail, "log": record.log_tail,
         })
     };

@@ -1,5 +1,6 @@
 //! Everything that people and scripts read. Only this crate prints.
 
+mod causes;
 pub mod console;
 mod dump;
 mod failure;
@@ -9,8 +10,11 @@ mod github;
 pub mod html;
 mod input_dump;
 pub mod junit;
+mod known;
 mod listing;
+pub mod markdown;
 mod python_stack;
+mod recap;
 mod recorder;
 mod terminal;
 
@@ -19,6 +23,7 @@ pub use self::file::{Format, ReportFiles};
 pub use self::finding::{print_findings, render_finding};
 pub use self::github::GitHub;
 pub use self::input_dump::{DumpFilter, print_input_dump};
+pub use self::known::KnownUpdate;
 pub use self::listing::print_listing;
 pub use self::recorder::Recorder;
 pub use self::terminal::{CaseOutput, Terminal, last_line};

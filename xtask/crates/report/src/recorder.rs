@@ -5,7 +5,8 @@ use std::time::Instant;
 use xtask_base::{Diagnostic, Result, Severity, shell_line};
 use xtask_check::{Status, Verdict};
 use xtask_model::{
-    Case, Document, Event, Finished, Placement, RESULTS_FORMAT, Record, Repeat, Results, RunStore, SetAside, Summary,
+    Case, Document, Event, Finished, INCOMPLETE, Placement, RESULTS_FORMAT, Record, Repeat, Results, RunStore,
+    SetAside, Summary,
 };
 use xtask_plan::Selected;
 use xtask_process::{interrupt, running_time};
@@ -68,7 +69,7 @@ impl<'r, 'p> Recorder<'r, 'p> {
         let record = match &case.skip {
             Some(skip) if self.forbids_skips && skip.is_missing => {
                 let verdict = Verdict::new(Status::Failed, format!("--no-skips forbids this skip: {}", skip.reason));
-                self.judged(case, verdict, &[])
+                Record { unrecordable: verdict.reason.clone(), ..self.judged(case, verdict, &[]) }
             }
             _ => Record::of(case),
         };
@@ -124,6 +125,8 @@ impl<'r, 'p> Recorder<'r, 'p> {
             dir,
             notes: outcome.notes,
             bundles: outcome.bundles,
+            ended: outcome.ended,
+            unrecordable: outcome.unrecordable,
             ran: Some(Placement {
                 start: microseconds(started.duration_since(self.start)),
                 shard: self.selected.share.as_ref().map(|share| share.shard.index),
@@ -184,7 +187,8 @@ impl<'r, 'p> Recorder<'r, 'p> {
         remarks.extend(self.set_aside.iter().map(|it| format!("{} was set aside", it.device)));
         remarks.extend(describe_deselected(&self.selected.deselected));
         if interrupt::requested() || !unrun.is_empty() && self.summary.failed == 0 {
-            self.problems.push(format!("the run is incomplete: {why_stopped}"));
+            self.problems.push(format!("{INCOMPLETE}: {why_stopped}"));
+            self.terminal.update_command = None;
         }
         if unrun.is_empty() && !records.is_empty() && self.summary.skipped == records.len() {
             self.terminal

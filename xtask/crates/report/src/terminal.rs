@@ -1,22 +1,24 @@
-//! A run as a person watches it: a line for each case, and a live bar when stderr is a terminal.
+//! A run as a person watches it: a line for each case that runs, and a live bar when stderr is a terminal.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use anstyle::Style;
 use indicatif::{ProgressBar, ProgressStyle};
-use xtask_base::{Diagnostic, Result, printable};
+use xtask_base::{Diagnostic, Result, abridged, printable};
 use xtask_check::Status;
 use xtask_compare::closest_call;
 use xtask_model::{Record, Summary};
 use xtask_process::{interrupt, running_time};
 
+use crate::causes::Causes;
 use crate::console::{self, BAD, DIM, GOOD, NOTICE, labelled};
 use crate::failure::render_failure;
+use crate::recap::{label, recap};
 
 /// A running case is named after this long, and again each time its time doubles.
 const SLOW: Duration = Duration::from_secs(10);
-const MOST_IN_RECAP: usize = 50;
+/// In characters, on the line of a case that failed as known.
+const LONGEST_KNOWN_REASON: usize = 120;
 
 struct Running {
     id: String,
@@ -43,20 +45,9 @@ pub struct Terminal {
     running: BTreeMap<usize, Running>,
     stalled_pool: Option<String>,
     is_stopping: bool,
-}
-
-pub fn label(status: Status) -> (Style, &'static str) {
-    match status {
-        Status::Selected | Status::Skipped => (NOTICE, "SKIP"),
-        Status::Passed => (GOOD, "PASS"),
-        Status::Xfailed => (GOOD, "XFAIL"),
-        Status::Flaky => (NOTICE, "FLAKY"),
-        Status::Failed => (BAD, "FAIL"),
-        Status::Xpassed => (BAD, "XPASS"),
-        Status::Error => (BAD, "ERROR"),
-        Status::Timeout => (BAD, "TIMEOUT"),
-        Status::Crashed => (BAD, "CRASH"),
-    }
+    causes: Causes,
+    /// What updates the known results from this run, if the project has any.
+    pub update_command: Option<String>,
 }
 
 pub fn last_line(summary: &Summary) -> String {
@@ -79,6 +70,8 @@ impl Terminal {
             running: BTreeMap::new(),
             stalled_pool: None,
             is_stopping: false,
+            causes: Causes::default(),
+            update_command: None,
         }
     }
 
@@ -107,26 +100,42 @@ impl Terminal {
     pub fn finished(&mut self, case: usize, record: &Record) {
         self.running.remove(&case);
         self.bar.inc(1);
+        // Skips are counted at the end, but a case whose output is on the screen needs its last word.
+        let was_watched = record.attempts > 0 && self.case_output != CaseOutput::Logged;
+        if record.status == Status::Skipped && record.notes.is_empty() && !was_watched {
+            return;
+        }
         let (style, label) = label(record.status);
         let time = if record.attempts > 0 {
             format!("{:7.3}s", record.seconds)
         } else {
             if record.cached { "cached" } else { "" }.to_owned()
         };
-        let reason = if record.status.is_failure() {
-            None
-        } else {
-            record.reason.clone().or_else(|| closest_call(&record.tensors))
-        };
-        let reason =
-            reason.map_or(String::new(), |reason| format!(" {DIM}({}){DIM:#}", printable(reason.replace('\n', " "))));
+        let (remark, is_shown_in_full) = self.remark_on(record);
+        let reason = remark.map_or(String::new(), |it| format!(" {DIM}({}){DIM:#}", printable(it.replace('\n', " "))));
         self.pending += &format!("{style}{label:>11}{style:#} [{time:>8}] {}{reason}\n", printable(&record.id));
         for note in &record.notes {
             self.pending += &labelled(NOTICE, "note", note);
         }
-        if record.status.is_failure() {
+        if is_shown_in_full {
             self.pending += &render_failure(record, self.case_output == CaseOutput::Logged);
         }
+    }
+
+    /// What follows a case's id, and whether it is the first failure of its cause.
+    fn remark_on(&mut self, record: &Record) -> (Option<String>, bool) {
+        if record.ended.is_some() {
+            let first_line = record.reason.iter().flat_map(|reason| reason.lines()).next();
+            return (first_line.map(|line| abridged(line, LONGEST_KNOWN_REASON)), false);
+        } else if !record.status.is_failure() {
+            return (record.reason.clone().or_else(|| closest_call(&record.tensors)), false);
+        }
+        let cause = self.causes.add(record);
+        if cause.count == 1 {
+            return (None, true);
+        }
+        let shared = cause.example.rmatch_indices("::").find(|(at, _)| record.id.starts_with(&cause.example[..at + 2]));
+        (Some(format!("same cause as {}", &cause.example[shared.map_or(0, |(at, _)| at + 2)..])), false)
     }
 
     pub fn status(&self, verb: &str, subject: &str) {
@@ -183,17 +192,10 @@ impl Terminal {
         }
     }
 
-    /// Names the failures again, since their reports may have scrolled away, and ends with the totals.
     pub fn finish(&mut self, records: &[Record], summary: &Summary, remarks: &[String]) -> Result<()> {
         self.bar.finish_and_clear();
         self.pending += &format!("{DIM}{}{DIM:#}\n", "-".repeat(11));
-        for record in records.iter().filter(|record| record.status.is_failure()).take(MOST_IN_RECAP) {
-            let (style, label) = label(record.status);
-            self.pending += &labelled(style, label, &record.id);
-        }
-        if summary.failed > MOST_IN_RECAP {
-            self.pending += &labelled(BAD, "", &format!("and {} more", summary.failed - MOST_IN_RECAP));
-        }
+        self.pending += &recap(records, &self.causes, self.update_command.as_deref());
         self.pending += &labelled(GOOD, "Finished", &remarks.join("; "));
         let style = if summary.failed > 0 { BAD } else { GOOD };
         self.pending += &format!("{style}{}{style:#}\n", last_line(summary));

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use super::diagnostic::Diagnostic;
 use super::error::{Error, IoContext, Result};
-use crate::text::count_lines;
+use crate::text::{count_lines, line_around};
 
 const LARGEST_FILE_MIB: u64 = 64;
 
@@ -106,6 +106,14 @@ impl Span {
 
     pub fn line(&self) -> usize {
         self.source.first_line + count_lines(&self.source.text.as_bytes()[..self.start as usize]) as usize
+    }
+
+    /// The same place in a source of only its first line, which is quick to show however long the file is.
+    pub fn on_its_own_line(&self) -> Span {
+        let line = line_around(self.source.text.as_bytes(), self.start as usize);
+        let text = self.source.text[line.clone()].to_owned();
+        Span::of_line(&self.source.path, self.line(), text)
+            .slice(self.range().start - line.start..self.range().end - line.start)
     }
 
     pub fn error(&self, message: impl Into<String>) -> Error {

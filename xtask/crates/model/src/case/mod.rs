@@ -5,9 +5,11 @@ mod id;
 use std::collections::HashMap;
 
 use xtask_base::Error;
+use xtask_check::Status;
 
 pub use self::id::CaseId;
 use crate::driver::{Breakage, Isolation, NativeTest, Server, Spread};
+use crate::known::KnownEntry;
 use crate::manifest::{EXTENDED, HARDWARE, Manifest, Pool, Target};
 use crate::suite::{Row, RowsFrom, Suite, Test};
 
@@ -23,6 +25,7 @@ pub struct Case<'p> {
     pub marks: Vec<&'p str>,
     pub skip: Option<Skip>,
     pub origin: Origin<'p>,
+    pub known: Option<&'p KnownEntry>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -65,6 +68,10 @@ impl<'p> Case<'p> {
     /// The id less its suite.
     pub fn name(&self) -> &str {
         self.id.name()
+    }
+
+    pub fn known_status(&self) -> Option<Status> {
+        self.known.map(|entry| entry.status.value)
     }
 
     pub fn has_mark(&self, mark: &str) -> bool {

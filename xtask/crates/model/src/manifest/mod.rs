@@ -26,6 +26,8 @@ pub const FORMAT_VERSION: u32 = 1;
 #[derive(Debug, Default)]
 pub struct Manifest {
     pub suites: Option<List<Spanned<String>>>,
+    /// The folder of known results.
+    pub known: Option<Spanned<PathBuf>>,
     pub sdks: Named<Sdk>,
     pub backends: Named<Backend>,
     pub libraries: Named<Library>,
@@ -137,12 +139,13 @@ impl Manifest {
         let mut fields = Fields::of(&document, &mut context)?;
         fields.allow(&[
             "version", "suites", "sdk", "backend", "library", "target", "pool", "option", "marks", "expect", "collate",
-            "platform", "profile",
+            "platform", "profile", "known",
         ]);
         // A misspelt table is the cause of any unknown name, so it is reported first.
         fields.finish()?;
         let manifest = Manifest {
             suites: fields.optional("suites")?,
+            known: fields.optional("known")?.map(resolved),
             sdks: Named::read(&document, "sdk", fields.context, read_sdk)?,
             backends: Named::read(&document, "backend", fields.context, read_backend)?,
             libraries: Named::read(&document, "library", fields.context, read_library)?,
@@ -263,6 +266,10 @@ pub fn project_mentions(context: &mut Context<'_>, more: &[Kind]) -> Result<Vec<
     }
 }
 
+fn resolved(path: Spanned<String>) -> Spanned<PathBuf> {
+    Spanned { value: files::resolve(path.span.folder(), &path.value), span: path.span }
+}
+
 fn read_sdk(name: Spanned<String>, fields: &mut Fields<'_, '_>) -> Result<Sdk> {
     let sdk = Sdk {
         name,
@@ -284,8 +291,7 @@ fn read_backend(name: Spanned<String>, fields: &mut Fields<'_, '_>) -> Result<Ba
         (fields.optional("plugin")?, fields.optional("preset")?, Release::from_fields(fields)?);
     fields.finish()?;
     check_names("backend", depends.all(), &fields.context.names.backends)?;
-    let source = fields.require("source", source)?;
-    let source = Spanned { value: files::resolve(source.span.folder(), &source.value), span: source.span };
+    let source = resolved(fields.require("source", source)?);
     let mentions = project_mentions(fields.context, &[Kind::Sdk, Kind::Python, Kind::Build, Kind::Lib, Kind::Exe])?;
     Ok(Backend { name, source, defines, cmake_targets, depends, requires, plugin, preset, release, mentions })
 }

@@ -21,6 +21,10 @@ pub use self::shard::{Shard, Share};
 pub use self::store::{DONE_NAME, RESULTS_NAME, RunStore};
 use crate::device::SetAside;
 
+/// How the problem of a run that was cut short begins.
+pub const INCOMPLETE: &str = "the run is incomplete";
+const LOST: &str = "it has no result: the run was killed, or is still going";
+
 /// The first line of `results.jsonl`, which has `ids`, or the whole document of `test --json`, which has `cases`.
 #[derive(Deserialize)]
 struct Head {
@@ -79,7 +83,7 @@ impl Results {
                     });
                     read.map_err(|error| unreadable(format!("result {}: {error}", index + 1)))?;
                 }
-                let lost = Verdict::new(Status::Error, "it has no result: the run was killed, or is still going");
+                let lost = Verdict::new(Status::Error, LOST);
                 ids.iter().map(|id| finished.remove(id).unwrap_or_else(|| Record::bare(id, lost.clone()))).collect()
             }
             _ => return Err(unreadable("it has no cases".to_owned())),
@@ -93,22 +97,7 @@ impl Results {
 
     /// Whatever keeps the parts from being exactly one run is a problem of the whole.
     pub fn merge(parts: Vec<Results>) -> Results {
-        let mut problems = Vec::new();
-        let shares: Vec<&Share> = parts.iter().filter_map(|part| part.share.as_ref()).collect();
-        if let Some(first) = shares.first() {
-            if shares.iter().any(|share| (share.shard.count, &share.plan) != (first.shard.count, &first.plan)) {
-                problems
-                    .push("the shards split different plans; give all the same selection, N and --timings".to_owned());
-            }
-            for index in 1..=first.shard.count {
-                match shares.iter().filter(|share| share.shard.index == index).count() {
-                    1 => {}
-                    0 => problems.push(format!("shard {index}/{} is missing", first.shard.count)),
-                    times => problems
-                        .push(format!("shard {index}/{} is repeated: it was given {times} times", first.shard.count)),
-                }
-            }
-        }
+        let mut problems = shard_problems(&Vec::from_iter(parts.iter().filter_map(|part| part.share.as_ref())));
         let mut by_id: HashMap<String, ((usize, usize), Record)> = HashMap::new();
         let of_parts: Vec<String> = parts.iter().flat_map(|part| part.problems.clone()).collect();
         let set_aside = parts.iter().flat_map(|part| part.set_aside.clone()).collect();
@@ -139,6 +128,26 @@ impl Results {
         }
     }
 
+    /// Why `parts` are not whole runs. They may be several, each in shards of its own.
+    pub fn first_gap(parts: &[Results]) -> Option<String> {
+        let mut plans: BTreeMap<&str, Vec<&Share>> = BTreeMap::new();
+        for part in parts {
+            if let Some(problem) = part.problems.iter().find(|problem| problem.contains(INCOMPLETE)) {
+                return Some(problem.clone());
+            }
+            if let Some(record) = part.records.iter().find(|record| record.reason.as_deref() == Some(LOST)) {
+                return Some(format!(
+                    "{INCOMPLETE}: it was killed, or is still going, and {} has no result",
+                    record.id
+                ));
+            }
+            if let Some(share) = &part.share {
+                plans.entry(&share.plan).or_default().push(share);
+            }
+        }
+        plans.values().find_map(|shares| shard_problems(shares).into_iter().next())
+    }
+
     pub fn has_only_skips(&self) -> bool {
         !self.records.is_empty() && self.records.iter().all(|record| record.status == Status::Skipped)
     }
@@ -165,6 +174,25 @@ impl Results {
         }
         summary
     }
+}
+
+/// What keeps `shares` from being all the shards of one plan.
+fn shard_problems(shares: &[&Share]) -> Vec<String> {
+    let mut problems = Vec::new();
+    if let Some(first) = shares.first() {
+        if shares.iter().any(|share| (share.shard.count, &share.plan) != (first.shard.count, &first.plan)) {
+            problems.push("the shards split different plans; give all the same selection, N and --timings".to_owned());
+        }
+        for index in 1..=first.shard.count {
+            match shares.iter().filter(|share| share.shard.index == index).count() {
+                1 => {}
+                0 => problems.push(format!("shard {index}/{} is missing", first.shard.count)),
+                times => problems
+                    .push(format!("shard {index}/{} is repeated: it was given {times} times", first.shard.count)),
+            }
+        }
+    }
+    problems
 }
 
 /// The ids whose outcome differs between two runs.

@@ -52,6 +52,15 @@ pub struct Record {
     pub ran: Option<Placement>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub repeat: Option<Repeat>,
+    /// What its entry of the known files says.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub known: Option<Status>,
+    /// Its status before that entry changed it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ended: Option<Status>,
+    /// Why the known files have no say in this result, and cannot be updated from it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unrecordable: Option<String>,
 }
 
 /// The name of the first tensor that failed, if any did.
@@ -92,6 +101,7 @@ impl Record {
             target: case.target.map(|target| target.name.value.clone()),
             params: case.params.iter().map(|(name, value)| ((*name).to_owned(), (*value).into())).collect(),
             marks: case.marks.iter().map(|mark| (*mark).to_owned()).collect(),
+            known: case.known_status(),
             ..Record::bare(case.id.as_str(), Verdict::from_findings(Vec::new()))
         }
     }
@@ -120,6 +130,9 @@ impl Record {
             log_tail: Vec::new(),
             ran: None,
             repeat: None,
+            known: None,
+            ended: None,
+            unrecordable: None,
         }
     }
 
@@ -130,6 +143,36 @@ impl Record {
             (self.tensors, self.not_compared) = (report.tensors, report.not_compared);
         }
         Record { status: verdict.status, reason: verdict.reason, findings: verdict.findings, ..self }
+    }
+
+    /// What a known file should say of it, if this run shows that: `Passed`, or how it failed.
+    pub fn end_to_record(&self) -> Option<Status> {
+        match self.ended.unwrap_or(self.status) {
+            _ if self.cached || self.unrecordable.is_some() => None,
+            Status::Passed | Status::Flaky => Some(Status::Passed),
+            status => status.can_be_known_failure().then_some(status),
+        }
+    }
+
+    pub fn is_new_pass(&self) -> bool {
+        self.status == Status::Xpassed && self.ended.is_some()
+    }
+
+    /// Its row in a table of tests by target.
+    pub fn id_less_target(&self) -> String {
+        let Some(target) = &self.target else { return self.id.clone() };
+        // An existing suite's own ids may have the target's name too, further on.
+        let start = self.id.find("::").unwrap_or(0);
+        let opening = format!("[{target}");
+        for (offset, _) in self.id[start..].match_indices(&opening) {
+            let (before, after) = (&self.id[..start + offset], &self.id[start + offset + opening.len()..]);
+            if let Some(others) = after.strip_prefix(',') {
+                return format!("{before}[{others}");
+            } else if let Some(rest) = after.strip_prefix(']') {
+                return format!("{before}{rest}");
+            }
+        }
+        self.id.clone()
     }
 }
 

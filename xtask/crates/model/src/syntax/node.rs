@@ -23,7 +23,11 @@ pub enum Value {
 impl Node {
     pub fn from_toml(file: &Span) -> Result<Node> {
         let table = DeTable::parse(file.text()).map_err(|error| {
-            file.slice(error.span().unwrap_or(0..0)).error(format!("invalid TOML: {}", error.message()))
+            let place = file.slice(error.span().unwrap_or(0..0));
+            let invalid = place.error(format!("invalid TOML: {}", error.message()));
+            // The parser takes any bare word that starts with `f` or `t` for a misspelt boolean.
+            let is_bare_word = error.message().starts_with("invalid boolean");
+            if is_bare_word { invalid.help(format!("if it is text, write \"{}\"", place.text())) } else { invalid }
         })?;
         Ok(Node::convert_toml(DeValue::Table(table.into_inner()), file.slice(0..0), file))
     }
@@ -99,6 +103,13 @@ impl Node {
 
     pub fn entries(&self) -> Result<&[(Spanned<String>, Node)]> {
         match &self.value {
+            Value::Table(entries) => Ok(entries),
+            _ => Err(self.expected("a table")),
+        }
+    }
+
+    pub fn into_entries(self) -> Result<Vec<(Spanned<String>, Node)>> {
+        match self.value {
             Value::Table(entries) => Ok(entries),
             _ => Err(self.expected("a table")),
         }

@@ -18,23 +18,27 @@ use crate::select::names_target;
 pub fn plan(scope: &CaseScope<'_, '_>) -> Result<Expectation> {
     let (judge, test) = (&scope.judge, scope.case.test);
     let failure = expected_failure(scope)?;
+    let has_known_failure = scope.case.known_status().is_some_and(|status| status != Status::Passed);
+    // What a failing case prints is not what it should print.
+    let may_bless = failure.is_none() && !has_known_failure;
     let file = |(path, written): &(Template, TextRules)| {
         let file = files::resolve(scope.tmp, path.fill(scope)?);
         if scope.is_on_device() && !file.starts_with(scope.tmp) && !file.starts_with(scope.collate) {
             let error = path.span.error("only %{tmp} and %{collate} come back from a device");
             return Err(error.help("have the case write this file into one of them"));
         }
-        Ok((file, text(written, failure.is_none(), scope)?))
+        Ok((file, text(written, may_bless, scope)?))
     };
     let mut expectation = Expectation {
         exit: test.expect.exit.as_ref().map(|codes| codes.rule(judge)).transpose()?.unwrap_or_default(),
         skip_exit: test.expect.skip_exit.active(judge)?.iter().map(|code| code.0).collect(),
         skip_matches: patterns(&test.expect.skip_matches, scope)?,
-        log: text(&test.expect.log, failure.is_none(), scope)?,
+        log: text(&test.expect.log, may_bless, scope)?,
         files: test.expect.files.active(judge)?.into_iter().map(file).collect::<Result<_>>()?,
         comparison: comparison::plan(scope, failure.is_none())?,
         forbidden: needles(&scope.planner.manifest.absent, scope)?,
         failure,
+        has_known_failure,
         sanitizer_reports: sanitizers::reports(scope.planner.settings)?,
         retry_matches: patterns(&test.retry_matches, scope)?,
         restart_matches: patterns(&test.restart_matches, scope)?,

@@ -51,6 +51,7 @@ pub fn each_case<'p>(
             marks: Vec::new(),
             skip: None,
             origin: Origin::Own,
+            known: None,
         };
         let judge = Evaluator::for_case(&bare, facts, &[]);
         if !is_on_its_target(&bare, facts)? {

@@ -4,6 +4,7 @@
 
 mod collected;
 mod expand;
+mod known;
 mod needs;
 mod rules;
 mod shard;
@@ -12,9 +13,10 @@ mod skip;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use xtask_base::{Error, Exit, Result, nearest, program};
-use xtask_model::{Case, Discoveries, Facts, Manifest, Origin, Share, Suites, sort_by_tier};
+use xtask_model::{Case, Discoveries, Facts, Known, KnownEntry, Manifest, Origin, Share, Suites, sort_by_tier};
 
 pub use self::expand::names_target;
+use self::known::KnownLookup;
 pub use self::needs::{Build, Needs};
 use self::rules::{Collected, Rule};
 pub use self::rules::{Selection, Tiers};
@@ -30,6 +32,8 @@ pub struct Selected<'p> {
     pub backends: BTreeSet<Build<'p>>,
     pub share: Option<Share>,
     pub of_other_shards: Vec<Case<'p>>,
+    /// The entries of the known files that match no case, and cannot be for a suite that was not listed.
+    pub unused_entries: Vec<&'p KnownEntry>,
 }
 
 /// Everything that decides which cases there are.
@@ -37,6 +41,7 @@ pub struct Selected<'p> {
 pub struct Selector<'p> {
     pub manifest: &'p Manifest,
     pub suites: &'p Suites,
+    pub known: &'p Known,
     pub discoveries: &'p Discoveries,
     pub selection: &'p Selection,
     pub facts: &'p dyn Facts,
@@ -52,6 +57,7 @@ struct Pass<'p, 'f> {
     unmatched_filters: Vec<&'p str>,
     any_was_asked_for: bool,
     collected: Collected<'p>,
+    known: KnownLookup<'p>,
 }
 
 impl<'p> Selector<'p> {
@@ -96,11 +102,13 @@ impl<'p> Selector<'p> {
                 backends: BTreeSet::new(),
                 share: None,
                 of_other_shards: Vec::new(),
+                unused_entries: Vec::new(),
             },
             ids: HashSet::new(),
             unmatched_filters: selection.filters.iter().map(String::as_str).collect(),
             any_was_asked_for: false,
             collected: Collected::default(),
+            known: KnownLookup::new(self.known),
         };
         for (suite, test) in
             self.suites.suites.iter().flat_map(|suite| suite.tests.iter().map(move |test| (suite, test)))
@@ -119,7 +127,7 @@ impl<'p> Selector<'p> {
             return Err(Error::new(Exit::NoCases, "no case matches the filters, -E and --target together")
                 .help(format!("see `{} list`", program())));
         }
-        Ok(pass.selected)
+        Ok(Selected { unused_entries: pass.known.unused_entries(), ..pass.selected })
     }
 }
 
@@ -135,6 +143,7 @@ impl<'p> Pass<'p, '_> {
             self.collected.marks.extend(&case.marks);
             self.collected.params.extend(case.params.iter().map(|(name, _)| name));
         }
+        case.known = self.known.entry_for(&case);
         let rule = self.apply_rules(&mut case)?;
         // A suite that is yet to be listed, or that broke, may be the one that a filter was meant for.
         let is_open = case.stands_for_suite() && case.skip.is_none() && rule.is_none();

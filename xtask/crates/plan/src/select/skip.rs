@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use xtask_base::{Error, Result};
+use xtask_check::Status;
 use xtask_model::{Case, Facts, HARDWARE, Manifest, Skip, Target, facts_for};
 
 use super::Selector;
@@ -18,6 +19,8 @@ pub fn reason(
     let (test, test_level) = (case.test, selector.selection.test_level);
     let choice = if test.level > test_level {
         Some(format!("level {} is above --test-level {test_level}", test.level))
+    } else if let Some(entry) = case.known.filter(|entry| entry.status.value == Status::Skipped) {
+        Some(format!("known as skipped in {}", entry.file_name()))
     } else {
         judge
             .when(test.skip_if.as_ref(), true)?

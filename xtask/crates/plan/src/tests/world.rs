@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use xtask_base::{Environment, Result, Span, WorkDir, locked};
 use xtask_check::CaseEnd;
 use xtask_model::{
-    Artifact, Atom, BackendScope, Case, Condition, Discoveries, Driver, DriverEntry, Drivers, Facts, Job, Kind,
+    Artifact, Atom, BackendScope, Case, Condition, Discoveries, Driver, DriverEntry, Drivers, Facts, Job, Kind, Known,
     Listing, Manifest, NativeTest, OptionValue, Placeholder, Process, Setup, Suites, Traces, Truth,
 };
 
@@ -136,6 +136,7 @@ pub struct World {
     pub facts: MadeUp,
     pub selection: Selection,
     pub settings: PlanSettings,
+    pub known: Known,
     pub discoveries: Discoveries,
     suites: Suites,
     work: WorkDir,
@@ -153,14 +154,15 @@ impl World {
             facts: MadeUp::default(),
             selection: Selection { test_level: 2, problem_level: 2, ..Selection::default() },
             settings: PlanSettings { timeout_scale: 1.0, cache_fixtures: true, ..PlanSettings::default() },
+            known: Known::default(),
             discoveries: Discoveries::new(),
             work: WorkDir::of_project(root, &Environment::default()),
         }
     }
 
     pub fn select(&self) -> Result<Selected<'_>> {
-        let World { manifest, suites, discoveries, selection, facts, .. } = self;
-        Selector { manifest, suites, discoveries, selection, facts }.select()
+        let World { manifest, suites, discoveries, selection, facts, known, .. } = self;
+        Selector { manifest, suites, known, discoveries, selection, facts }.select()
     }
 
     /// Each selected case's name, and the reason if it is skipped.

@@ -18,6 +18,9 @@ use crate::context::{RunContext, run_steps};
 use crate::device::Fleet;
 use crate::loads::{LoadJudge, Proof, read_traces, trace_folder, with_tracing};
 
+/// The fewest retries of a case that is known as flaky.
+const FLAKY_RETRIES: u32 = 2;
+
 impl From<Broken> for Outcome {
     fn from(broken: Broken) -> Outcome {
         let verdict = match broken.end {
@@ -41,6 +44,43 @@ impl<'r> CaseRunner<'r, '_> {
     /// `first` is its first attempt, if a batch has made that. `next` is the collected test that will follow this one
     /// in the same process.
     pub fn run(
+        &self,
+        first: Option<Ended>,
+        placed: &mut Placed<'_, 'r>,
+        sessions: &mut Sessions<'_>,
+        next: Option<&str>,
+    ) -> Result<Outcome> {
+        let mut outcome = self.run_attempts(first, placed, sessions, next)?;
+        let known = placed.case.known.and_then(|entry| entry.judge(&outcome.verdict));
+        match (known, &outcome.unrecordable) {
+            (Some(verdict), None) => {
+                outcome.ended = Some(outcome.verdict.status);
+                outcome.verdict = Verdict { compared: outcome.verdict.compared, ..verdict };
+            }
+            (Some(_), Some(why)) if outcome.verdict.status.is_failure() => {
+                outcome.verdict.findings.push(Finding::new(format!("its known entry does not excuse this: {why}")));
+            }
+            _ => {}
+        }
+        Ok(outcome)
+    }
+
+    /// `retries` are those that it has had.
+    fn is_retried(&self, outcome: &Outcome, retries: u32, placed: &Placed<'_, '_>) -> Result<bool> {
+        let status = outcome.verdict.status;
+        if !status.can_be_known_failure() || interrupt::requested() {
+            return Ok(false);
+        }
+        let known = placed.case.known_status().filter(|_| outcome.unrecordable.is_none());
+        if known == Some(Status::Flaky) {
+            return Ok(retries < self.settings.retries.max(FLAKY_RETRIES));
+        }
+        Ok(known != Some(status)
+            && retries < self.settings.retries
+            && placed.job.expectation.deserves_retry(&outcome.verdict, &placed.job.log)?)
+    }
+
+    fn run_attempts(
         &self,
         mut first: Option<Ended>,
         placed: &mut Placed<'_, 'r>,
@@ -68,9 +108,7 @@ impl<'r> CaseRunner<'r, '_> {
             let job = &placed.job;
             notes.append(&mut outcome.notes);
             let status = outcome.verdict.status;
-            let is_retried = retries < self.settings.retries
-                && !interrupt::requested()
-                && job.expectation.deserves_retry(&outcome.verdict, &job.log)?;
+            let is_retried = self.is_retried(&outcome, retries, placed)?;
             if (status.is_failure() || status == Status::Xfailed)
                 && outcome.log.as_ref() == Some(&job.log)
                 && let Some(line) = sessions.after_failure(job, is_retried)?
@@ -127,7 +165,8 @@ impl<'r> CaseRunner<'r, '_> {
         let mut outcome = outcome?;
         match failed_teardown {
             Some(broken) if outcome.verdict.status.is_failure() => {
-                outcome.verdict.findings.push(Finding::new(broken.reason))
+                outcome.verdict.findings.push(Finding::new(&broken.reason));
+                outcome.unrecordable = Some(broken.reason);
             }
             Some(broken) => outcome = broken.into(),
             None => {}
@@ -141,7 +180,11 @@ impl<'r> CaseRunner<'r, '_> {
             let verdict =
                 Expectation::default().judge(&CaseEnd::Process(self.execute_wrapped(wrapper, job)), &job.log)?;
             let note = format!("this verdict is the exit code of {}; `expect` was not judged", wrapper[0]);
-            return Ok(Outcome { notes: vec![note], ..verdict.into() });
+            return Ok(Outcome {
+                notes: vec![note],
+                unrecordable: Some("it ran under --debug".to_owned()),
+                ..verdict.into()
+            });
         }
         let ended = match job.native.as_ref().and_then(|native| native.session.as_ref()) {
             Some(session) => sessions.run(job, session, next)?,
@@ -162,16 +205,23 @@ impl<'r> CaseRunner<'r, '_> {
         if let Some(report) = &mut verdict.compared {
             notes.append(&mut report.warnings);
         }
+        let mut unrecordable = None;
+        if verdict.status.can_be_known_failure() && self.planner.manifest.known.is_some() {
+            unrecordable = job.expectation.why_inexcusable(&end, &job.log)?;
+        }
         if verdict.status.is_failure() && job.process.remote.is_none() {
-            verdict.findings.extend(self.explain_load_failure(&job.process, &job.log));
+            let explained = self.explain_load_failure(&job.process, &job.log);
+            unrecordable = unrecordable.or_else(|| Some(explained.first()?.summary.clone()));
+            verdict.findings.extend(explained);
         }
         let proof = self.prove_loads(loaded, job);
+        unrecordable = unrecordable.or_else(|| Some(proof.findings.first()?.summary.clone()));
         if verdict.status.is_failure() {
             verdict.findings.extend(proof.findings);
         } else if !proof.findings.is_empty() && end != CaseEnd::Process(End::Interrupted) {
             verdict = Verdict { compared: verdict.compared, ..Verdict::from_findings(proof.findings) };
         }
-        Ok(Outcome { log: Some(job.log.clone()), notes, bundles: proof.bundles, ..verdict.into() })
+        Ok(Outcome { log: Some(job.log.clone()), notes, bundles: proof.bundles, unrecordable, ..verdict.into() })
     }
 
     /// A fixture may be the server that loads the plugin for its case.

@@ -17,6 +17,7 @@ mod spread;
 mod summaries;
 
 use std::collections::{BTreeSet, HashMap};
+use std::sync::OnceLock;
 use std::sync::mpsc::{self, Receiver};
 use std::thread;
 use std::time::Duration;
@@ -153,7 +154,7 @@ impl<'r, 'p> Local<'r, 'p> {
             pieces: self.shared_pieces(),
             idle: IdleTime::default(),
             failures: 0.into(),
-            has_failed: cases.iter().map(|_| false.into()).collect(),
+            failed_as: vec![OnceLock::new(); cases.len()],
         };
         let (done, is_done) = mpsc::channel();
         thread::scope(|threads| {

@@ -17,7 +17,7 @@ use crate::remote::{Loss, Trip};
 
 /// A case with its plan for the devices that it has now.
 pub struct Placed<'a, 'p> {
-    case: &'a Case<'p>,
+    pub case: &'a Case<'p>,
     lease: &'a Lease<'a>,
     pub job: Job<'p>,
     /// Those that `job` was planned for.
@@ -73,12 +73,17 @@ impl<'a, 'p> Placed<'a, 'p> {
     }
 
     fn without_verdict(&self, status: Status, reason: String) -> Outcome {
+        let unrecordable = Some(format!("{reason}; write \"skipped\" to keep it off the devices"));
         let verdict = if interrupt::requested() {
             Verdict::new(Status::Skipped, End::Interrupted.describe())
         } else {
             Verdict::new(status, reason)
         };
-        Outcome { log: self.last_lost_log.clone(), ..verdict.into() }
+        Outcome {
+            log: self.last_lost_log.clone(),
+            unrecordable: unrecordable.filter(|_| status == Status::Crashed),
+            ..verdict.into()
+        }
     }
 
     fn note_fault(&mut self, fault: Fault, outcome: &Outcome) -> Result<()> {

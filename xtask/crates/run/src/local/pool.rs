@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 use std::ops::Range;
 use std::panic::AssertUnwindSafe;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc::SyncSender;
 use std::thread;
 use std::time::Duration;
@@ -43,8 +44,8 @@ pub struct WorkerPool<'c, 'p> {
     pub pieces: HashMap<usize, SharedPieces<'c>>,
     pub idle: IdleTime,
     pub failures: AtomicUsize,
-    /// For each case.
-    pub has_failed: Vec<AtomicBool>,
+    /// For each case that has failed: its status, which is `Xfailed` if it failed as known.
+    pub failed_as: Vec<OnceLock<Status>>,
 }
 
 /// One worker on one task.
@@ -202,9 +203,13 @@ impl WorkerPool<'_, '_> {
     }
 
     pub(super) fn finish_case(&self, finished: Finished) -> Result<()> {
-        if finished.outcome.verdict.status.is_failure() {
+        let status = finished.outcome.verdict.status;
+        // What others need of it is there if it passed, whatever was known.
+        if finished.outcome.ended.unwrap_or(status).is_failure() {
+            let _ = self.failed_as[finished.case].set(status);
+        }
+        if status.is_failure() {
             Memory::note_failure(self.planner.work, self.cases[finished.case].id.as_str())?;
-            self.has_failed[finished.case].store(true, Ordering::Relaxed);
             self.failures.fetch_add(1, Ordering::Relaxed);
         }
         if self.has_failed_enough() {
@@ -234,11 +239,19 @@ impl WorkerPool<'_, '_> {
         if let Origin::Broken(breakage) = self.cases[case].origin {
             return Some(Outcome { log: breakage.log.clone(), ..Verdict::new(Status::Error, &breakage.reason).into() });
         }
-        let failed = task.requires.iter().find(|required| {
-            self.has_failed[**required].load(Ordering::Relaxed)
-                && self.cases[case].prerequisites().iter().any(|id| id == self.cases[**required].id.as_str())
-        })?;
-        Some(Verdict::new(Status::Error, format!("it needs {}, which failed", self.cases[*failed].id)).into())
+        let mut skip = None;
+        for &required in &task.requires {
+            let Some(&status) = self.failed_as[required].get() else { continue };
+            let id = self.cases[required].id.as_str();
+            if !self.cases[case].prerequisites().iter().any(|needed| needed == id) {
+                continue;
+            }
+            if status != Status::Xfailed {
+                return Some(Verdict::new(Status::Error, format!("it needs {id}, which failed")).into());
+            }
+            skip = Some(Verdict::new(Status::Skipped, format!("it needs {id}, which fails as known")).into());
+        }
+        skip
     }
 
     pub(super) fn is_over(&self) -> bool {

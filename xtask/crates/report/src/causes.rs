@@ -1,0 +1,90 @@
+//! Groups failures by what went wrong.
+
+use std::collections::HashMap;
+
+use xtask_base::{abridged, gist};
+use xtask_check::Status;
+use xtask_model::Record;
+
+const MOST_FINDINGS: usize = 5;
+const MOST_LINES: usize = 3;
+/// In characters, of one line.
+const LONGEST_LINE: usize = 1000;
+/// A finding with one of these says only how a process ended.
+const BARE_ENDS: [&str; 2] = ["exit code ", "exited with "];
+const COMPLAINTS: [&str; 8] = ["error", "exception", "fatal", "assert", "panic", "abort", "fail", "unsupported"];
+
+pub struct Cause {
+    pub status: Status,
+    /// In the words of its example.
+    pub text: String,
+    /// The first case that failed so.
+    pub example: String,
+    pub count: usize,
+}
+
+#[derive(Default)]
+pub struct Causes {
+    causes: Vec<Cause>,
+    places: HashMap<(Status, String), usize>,
+}
+
+impl Causes {
+    pub fn add(&mut self, failure: &Record) -> &Cause {
+        let mut parts = describe(failure);
+        // A finding for each of many tensors is one cause, however many there are.
+        parts.dedup_by_key(|part| gist(part));
+        let text = parts.join("; ");
+        let place = *self.places.entry((failure.status, gist(&text))).or_insert(self.causes.len());
+        if place == self.causes.len() {
+            self.causes.push(Cause { status: failure.status, text, example: failure.id.clone(), count: 0 });
+        }
+        self.causes[place].count += 1;
+        &self.causes[place]
+    }
+
+    pub fn commonest_first(&self) -> Vec<&Cause> {
+        let mut causes = Vec::from_iter(&self.causes);
+        causes.sort_by_key(|cause| (std::cmp::Reverse(cause.count), &cause.example));
+        causes
+    }
+}
+
+fn describe(failure: &Record) -> Vec<String> {
+    let mut parts: Vec<String> = failure.findings.iter().take(MOST_FINDINGS).map(|it| opening(&it.summary)).collect();
+    if parts.is_empty() {
+        parts.extend(failure.reason.as_deref().map(opening));
+    }
+    let is_bare = |part: &String| BARE_ENDS.iter().any(|end| part.contains(end));
+    if failure.status == Status::Crashed || failure.status == Status::Failed && parts.first().is_some_and(is_bare) {
+        let complaint = complaint_in(&failure.log_tail).map(|line| abridged(line, LONGEST_LINE));
+        parts.splice(parts.len().min(1)..parts.len().min(1), complaint);
+    }
+    parts
+}
+
+/// A message up to the first line that says something. What follows that is the case's own values.
+fn opening(message: &str) -> String {
+    let mut lines = Vec::new();
+    for line in message.lines().map(str::trim).filter(|line| !line.is_empty()).take(MOST_LINES) {
+        lines.push(abridged(line, LONGEST_LINE));
+        let is_only_a_place = !line.contains(' ') && line.contains([':', '/']);
+        if !line.ends_with(':') && !is_only_a_place {
+            break;
+        }
+    }
+    lines.join(" ")
+}
+
+/// The last line that reads like an error, else the last of all.
+fn complaint_in(log_tail: &[String]) -> Option<&str> {
+    let lines = || log_tail.iter().rev().map(|line| line.trim()).filter(|line| !line.is_empty());
+    // Closing lines such as `1 failed` and `error: command failed with exit status: 1` follow any cause.
+    let is_closing =
+        |line: &str| line.contains("exit status") || line.split_whitespace().count() < 3 && !line.contains(':');
+    let is_complaint = |line: &&str| {
+        let line = line.to_lowercase();
+        COMPLAINTS.iter().any(|word| line.contains(word)) && !is_closing(&line)
+    };
+    lines().find(is_complaint).or_else(|| lines().next())
+}

@@ -1,0 +1,149 @@
+//! `report --update-known`: writes how cases ended into the known files.
+
+mod ends;
+mod table;
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+use xtask_base::files::{self, Lock};
+use xtask_base::{Error, IoContext, Result, Span};
+use xtask_check::Status;
+use xtask_model::{Known, KnownFile, Manifest, Results, Versioned, key_for_id};
+
+use self::ends::{Ends, Unrecorded};
+use self::table::{Edit, Line, quoted};
+use crate::console::{self, BAD, Console, GOOD, NOTICE, labelled};
+
+const NEW_FILE: &str = "version = 1\n";
+const BOM: &str = "\u{feff}";
+const MOST_UNRECORDED: usize = 20;
+
+/// What an update did.
+#[derive(Serialize)]
+pub struct KnownUpdate<'r> {
+    files: Vec<FileUpdate<'r>>,
+    unrecorded: Vec<Unrecorded<'r>>,
+}
+
+#[derive(Serialize)]
+struct FileUpdate<'r> {
+    path: PathBuf,
+    changes: Vec<Change<'r>>,
+    #[serde(skip)]
+    text: String,
+}
+
+/// A case's own entry, before and after.
+#[derive(Serialize)]
+struct Change<'r> {
+    id: &'r str,
+    from: Option<Status>,
+    to: Option<Status>,
+}
+
+impl<'r> KnownUpdate<'r> {
+    /// No file is written unless all can be read and rewritten.
+    pub fn apply(manifest: &Manifest, parts: &'r [Results]) -> Result<Self> {
+        let Some(folder) = &manifest.known else {
+            let help = "add `known = \"tests/known\"` at the top of xtask.toml";
+            return Err(Error::usage("this project has no folder for known results").help(help));
+        };
+        let Ends { by_target, unrecorded } = Ends::of(parts, manifest)?;
+        files::create_dir(folder)?;
+        // CI's jobs may each bring their own results at once.
+        let _lock = Lock::wait_or_warn(folder, &Console);
+        let mut updates = Vec::new();
+        for (target, ends) in &by_target {
+            updates.extend(FileUpdate::plan(Known::path(folder, *target), ends)?);
+        }
+        for update in &updates {
+            write_like_the_old(&update.path, &update.text)?;
+        }
+        Ok(KnownUpdate { files: updates, unrecorded })
+    }
+
+    /// Paths are shown from `root`.
+    pub fn print(&self, root: &Path, json: bool) -> Result<()> {
+        if json {
+            return console::out_json(&Versioned::new(self));
+        }
+        let mut text = String::new();
+        for change in self.files.iter().flat_map(|file| &file.changes) {
+            let (from, to) = (change.from.map(Status::name), change.to.map(Status::name));
+            text += &match (from, to) {
+                (None, to) => labelled(BAD, "Added", &format!("{} = {}", change.id, to.unwrap_or_default())),
+                (Some(from), None) => labelled(GOOD, "Removed", &format!("{} (was {from})", change.id)),
+                (Some(from), Some(to)) => labelled(NOTICE, "Changed", &format!("{} = {to} (was {from})", change.id)),
+            };
+        }
+        for case in self.unrecorded.iter().take(MOST_UNRECORDED) {
+            text += &labelled(NOTICE, "Left out", &format!("{}: {}", case.id, case.why));
+        }
+        if self.unrecorded.len() > MOST_UNRECORDED {
+            text += &labelled(NOTICE, "", &format!("and {} more", self.unrecorded.len() - MOST_UNRECORDED));
+        }
+        for file in &self.files {
+            let added = file.changes.iter().filter(|change| change.from.is_none()).count();
+            let removed = file.changes.iter().filter(|change| change.to.is_none()).count();
+            let changed = file.changes.len() - added - removed;
+            let path = file.path.strip_prefix(root).unwrap_or(&file.path).display();
+            text += &labelled(GOOD, "Wrote", &format!("{path}: {added} added, {changed} changed, {removed} removed"));
+        }
+        if self.files.is_empty() {
+            text += &labelled(GOOD, "Unchanged", "these results change no known file");
+        }
+        console::out(text)
+    }
+}
+
+impl<'r> FileUpdate<'r> {
+    /// None if the file stays as it is.
+    fn plan(path: PathBuf, ends: &BTreeMap<&'r str, Status>) -> Result<Option<Self>> {
+        let old = if path.symlink_metadata().is_ok() { Span::read(&path)? } else { Span::of(&path, "") };
+        let file = KnownFile::parse(&old)?;
+        let changes: Vec<Change<'r>> = ends.iter().filter_map(|(id, end)| change_for(&file, id, *end)).collect();
+        if changes.is_empty() && file.entries.is_sorted_by_key(|entry| entry.key.as_str()) {
+            return Ok(None);
+        }
+        let edit =
+            |change: &Change<'_>| Edit { key: key_for_id(change.id), value: change.to.map(|to| quoted(to.name())) };
+        let lines: Vec<Line<'_>> =
+            file.entries.iter().map(|it| Line { key: &it.key, value: &it.status.span }).collect();
+        let old_text = if old.text().trim().is_empty() && file.header.is_none() { NEW_FILE } else { old.text() };
+        let text =
+            table::rewrite(old_text, "status", file.header.as_ref(), &lines, changes.iter().map(edit).collect())?;
+        Ok(Some(FileUpdate { path, changes, text }))
+    }
+}
+
+/// `end` is `Passed`, or a failure that can be known.
+fn change_for<'r>(file: &KnownFile, id: &'r str, end: Status) -> Option<Change<'r>> {
+    let (own, pattern) = file.own_and_pattern(id);
+    let from = own.map(|entry| entry.status.value);
+    let without_own = pattern.map_or(Status::Passed, |entry| entry.status.value);
+    let known = from.unwrap_or(without_own);
+    // People write `flaky` and `skipped`, and one run disproves neither.
+    if known == end || matches!(known, Status::Flaky | Status::Skipped) {
+        return None;
+    }
+    Some(Change { id, from, to: (end != without_own).then_some(end) })
+}
+
+/// Keeps a file's BOM, its line ends, its mode and any link to it.
+fn write_like_the_old(path: &Path, text: &str) -> Result<()> {
+    let Ok(real) = path.canonicalize() else { return files::write_atomically(path, text) };
+    let old = std::fs::read_to_string(&real).cannot("read", path)?;
+    let has_crlf = old.split_once('\n').is_some_and(|(first_line, _)| first_line.ends_with('\r'));
+    let bom = if old.starts_with(BOM) { BOM } else { "" };
+    let text = [bom, &text.replace('\n', if has_crlf { "\r\n" } else { "\n" })].concat();
+    let write = |file: &mut File| {
+        file.set_permissions(real.metadata()?.permissions())?;
+        file.write_all(text.as_bytes())?;
+        file.sync_all()
+    };
+    files::replace(&real, write).cannot("write", path)
+}
