@@ -84,6 +84,24 @@ class Row:
         return targets
 
 
+@dataclass(frozen=True)
+class Count:
+    """A line of the table of a topic that counts, and does not time."""
+
+    label: str
+    count: int
+    at_most: int | None = None
+    at_least: int | None = None
+
+    def targets(self) -> list[tuple[str, bool]]:
+        targets = []
+        if self.at_most is not None:
+            targets.append((f"≤ {self.at_most}", self.count <= self.at_most))
+        if self.at_least is not None:
+            targets.append((f"≥ {self.at_least}", self.count >= self.at_least))
+        return targets
+
+
 def environment() -> dict[str, str]:
     """The caller's, less whatever would change what xtask or a peer does."""
     settings = ("XTASK_", "CMAKE", "CTEST_", "PYTEST_", "LIT_", "FILECHECK_", "TOSA_")
@@ -168,7 +186,19 @@ def measure(bench: Bench, commands: Sequence[Command]) -> list[Figures]:
     ]
 
 
-def table(rows: Sequence[Row]) -> str:
+def verdicts(row: Row | Count) -> str:
+    return "; ".join(f"{text}: {'met' if met else '**missed**'}" for text, met in row.targets())
+
+
+def table(rows: Sequence[Row | Count]) -> str:
+    counts = [row for row in rows if isinstance(row, Count)]
+    if counts:
+        lines = [f"| {row.label} | {row.count} | {verdicts(row)} |" for row in counts]
+        return "\n".join(["| Outcome | Count | Target |", "|---|--:|---|", *lines])
+    return table_of_times([row for row in rows if isinstance(row, Row)])
+
+
+def table_of_times(rows: Sequence[Row]) -> str:
     lines = [
         "| Command | Wall | CPU | Peak memory | Against | Wall ratio | CPU ratio | Target |",
         "|---|--:|--:|--:|---|--:|--:|---|",
@@ -180,6 +210,5 @@ def table(rows: Sequence[Row]) -> str:
             cells += ["", "", ""]
         else:
             cells += [base.label, f"{own.wall / base.wall:.2f}×", f"{own.cpu / base.cpu:.2f}×"]
-        verdicts = (f"{text}: {'met' if met else '**missed**'}" for text, met in row.targets())
-        lines.append(f"| {' | '.join(cells)} | {'; '.join(verdicts)} |")
+        lines.append(f"| {' | '.join(cells)} | {verdicts(row)} |")
     return "\n".join(lines)

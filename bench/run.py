@@ -12,7 +12,7 @@ import shutil
 import sys
 from pathlib import Path
 
-from measure import WORK, Bench, BenchError, Row, install_peers, prepare, table
+from measure import WORK, Bench, BenchError, Count, Row, install_peers, prepare, table
 
 # Each is a module here, with a docstring and `run(bench: Bench) -> list[Row]`.
 TOPICS = [
@@ -20,6 +20,7 @@ TOPICS = [
     "builds",
     "tensors",
     "layers",
+    "noise",
     "logs",
     "drivers",
     "lit_suites",
@@ -44,7 +45,7 @@ def run_topic(name: str, xtask: Path, repetitions: int) -> bool:
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
     print(name, file=sys.stderr)
-    rows: list[Row] = topic.run(Bench(xtask, folder, repetitions))
+    rows: list[Row | Count] = topic.run(Bench(xtask, folder, repetitions))
     print(f"\n### {name}\n\n{topic.__doc__}\n\n{table(rows)}", flush=True)
     return all(met for row in rows for _, met in row.targets())
 

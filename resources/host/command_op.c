@@ -7,6 +7,9 @@
 #include "plugin.h"
 #include "quantize.h"
 
+#include <math.h>
+#include <time.h>
+
 /* `quantizer` is NULL without --quantize-io. */
 static tensor read_input(const char *path, const be_op_library *quantizer) {
     tensor t = npy_read(path);
@@ -42,6 +45,26 @@ static void verify(const char *path, be_graph graph, const tensor *a, const tens
     tensor_free(&expected);
 }
 
+static double now_ms(void) {
+    struct timespec now;
+    timespec_get(&now, TIME_UTC);
+    return (double)now.tv_sec * 1e3 + (double)now.tv_nsec / 1e6;
+}
+
+/* The fastest run is the one that the rest of the machine disturbed least. */
+static void time_runs(const plugin *p, const be_graph *graph, const tensor *a, const tensor *b,
+                      tensor *out, int count) {
+    be_program program = plugin_build(p, graph);
+    double fastest = INFINITY;
+    for (int run = 0; run < count; run++) {
+        double start = now_ms();
+        if (!program.run(graph, a->data, b->data, out->data))
+            fail(FAIL_PLUGIN, "backend %s ran out of memory", program.backend);
+        fastest = fmin(fastest, now_ms() - start);
+    }
+    log_line("fastest of %d runs: %.3f ms", count, fastest);
+}
+
 void command_op(const options *opts, be_op op) {
     options_expect_files(opts, op == BE_MEAN ? 1 : 2);
     plugin p = plugin_load(options_require("--plugin", opts->plugin), opts->fallback);
@@ -57,6 +80,8 @@ void command_op(const options *opts, be_op op) {
         log_line("rescale: multiplier %d, shift %d", graph.multiplier, graph.shift);
 
     tensor out = plugin_execute(&p, &graph, &a, &b);
+    if (opts->time)
+        time_runs(&p, &graph, &a, &b, &out, parse_int("--time", opts->time, 1, 1000000));
     if (opts->verify)
         verify(opts->verify, graph, &a, &b, &out);
     if (quantizer)

@@ -7,7 +7,7 @@
 static const char USAGE[] =
     "usage: host add|mean|matmul|conv2d A.npy [B.npy] --plugin LIB [--fallback LIB]\n"
     "            [--verify LIB] [--out FILE] [--dtype f32|i8] [--scale X] [--stride N] [--pad N]\n"
-    "            [--kernel NAME] [--quantize-io --op-library LIB]\n"
+    "            [--kernel NAME] [--time N] [--quantize-io --op-library LIB]\n"
     "       host gen --out FILE [--dtype f32|i8] [--shape 2x3] [--seed N | --values 1,2,...]\n"
     "       host show FILE\n"
     "       host compare ACTUAL EXPECTED [--atol X]\n"

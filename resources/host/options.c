@@ -16,6 +16,7 @@ static const char **value_option(options *opts, const char *name) {
         {"--values", &opts->values}, {"--seed", &opts->seed},
         {"--scale", &opts->scale},   {"--stride", &opts->stride},
         {"--pad", &opts->pad},       {"--atol", &opts->atol},
+        {"--time", &opts->time},
     };
     for (size_t i = 0; i < sizeof table / sizeof *table; i++)
         if (strcmp(name, table[i].name) == 0)

@@ -10,7 +10,7 @@ typedef struct {
     int file_count;
     /* NULL when not given, unless there is a default. */
     const char *plugin, *fallback, *verify, *op_library, *kernel, *out;
-    const char *dtype, *shape, *values, *seed, *scale, *stride, *pad, *atol;
+    const char *dtype, *shape, *values, *seed, *scale, *stride, *pad, *atol, *time;
     bool quantize_io, save, help;
 } options;
 

@@ -19,6 +19,7 @@ pub mod fuzzing;
 mod init;
 mod invocation;
 mod pipeline;
+mod releases;
 mod request;
 mod watch;
 

@@ -17,6 +17,7 @@ use xtask_run::{Listings, Local, Preloads, Reuse, Slurm};
 
 use crate::drivers::DRIVERS;
 use crate::invocation::Invocation;
+use crate::releases::Releases;
 use crate::request::{Screen, TestRequest};
 
 const MOST_WARNINGS: usize = 20;
@@ -43,6 +44,11 @@ fn exit_for(results: &Results, selected: &Selected<'_>) -> Exit {
     }
 }
 
+pub fn load_suites(project: &Project, locator: &Locator<'_>) -> Result<Suites> {
+    let judge = Builds::new(locator).build_for(project.manifest.suites.iter().flat_map(List::conditions))?;
+    project.load_suites(&judge, DRIVERS)
+}
+
 fn is_pending(case: &Case<'_>) -> bool {
     matches!(case.origin, Origin::Unlisted) && case.skip.is_none()
 }
@@ -54,6 +60,7 @@ pub struct Pipeline<'p> {
     suites: Suites,
     known: Known,
     listings: Listings<'p>,
+    releases: Releases,
 }
 
 impl<'p> Pipeline<'p> {
@@ -65,8 +72,7 @@ impl<'p> Pipeline<'p> {
     ) -> Result<Self> {
         interrupt::watch();
         let locator = invocation.locator(project, request.prepare.clone());
-        let judge = Builds::new(&locator).build_for(project.manifest.suites.iter().flat_map(List::conditions))?;
-        let suites = project.load_suites(&judge, DRIVERS)?;
+        let suites = load_suites(project, &locator)?;
         show_warnings(&suites);
         let known = Known::load(&project.manifest)?;
         for warning in &known.warnings {
@@ -81,7 +87,7 @@ impl<'p> Pipeline<'p> {
             request.prepare.jobs,
             &console::Console,
         );
-        Ok(Pipeline { request, project, locator, suites, known, listings })
+        Ok(Pipeline { request, project, locator, suites, known, listings, releases: Releases::default() })
     }
 
     pub fn select(&self) -> Result<Selected<'_>> {
@@ -92,7 +98,8 @@ impl<'p> Pipeline<'p> {
 
     fn planner(&self, run_dir: PathBuf) -> Planner<'_> {
         let (selection, settings, work) = (&self.request.selection, &self.request.plan, &self.project.work);
-        Planner { manifest: &self.project.manifest, facts: &self.locator, selection, settings, run_dir, work }
+        let (manifest, known) = (&self.project.manifest, &self.known);
+        Planner { manifest, known, facts: &self.locator, selection, settings, run_dir, work }
     }
 
     /// Lists the rows, and the tests of existing suites, that the selection may reach, building only what that takes.
@@ -123,6 +130,7 @@ impl<'p> Pipeline<'p> {
         let manifest = &self.project.manifest;
         let mut suites = Vec::new();
         for case in self.select()?.cases.iter().filter(|case| is_pending(case)) {
+            self.releases.open(case.target, &self.locator)?;
             if case.awaited_rows().is_some_and(|rows| !rows.needs_builds()) {
                 continue;
             }
@@ -161,12 +169,14 @@ impl<'p> Pipeline<'p> {
         let request = self.request;
         let mut selected = self.select()?;
         Builds::new(&self.locator).check_options()?;
+        self.open_releases(&selected)?;
         if !selected.backends.is_empty() {
             for outcome in self.build_backends(&selected.backends)? {
                 outcome.check()?;
             }
             interrupt::check()?;
             selected = self.select()?;
+            self.open_releases(&selected)?;
         }
         if request.slurm.is_some() {
             self.build_for_nodes(&selected)?;
@@ -186,6 +196,13 @@ impl<'p> Pipeline<'p> {
         warn_of_unused_entries(&selected);
         warn_of_unused_args(&request.plan.args, &selected.cases);
         Ok(selected)
+    }
+
+    fn open_releases(&self, selected: &Selected<'_>) -> Result<()> {
+        for case in selected.cases.iter().filter(|case| case.skip.is_none()) {
+            self.releases.open(case.target, &self.locator)?;
+        }
+        Ok(())
     }
 
     /// A node may have what this machine lacks for a case, such as a GPU. What fails here is left to the nodes.

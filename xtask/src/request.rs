@@ -7,11 +7,12 @@ use xtask_base::{Environment, Error, Result, Severity, shell_line};
 use xtask_dist::{Bundle, native_platform};
 use xtask_model::{Project, Variant};
 use xtask_plan::{PlanSettings, Selection};
-use xtask_prepare::{PrepareSettings, Unpacked};
+use xtask_prepare::PrepareSettings;
 use xtask_report::{CaseOutput, DumpFile, ReportFiles};
 use xtask_run::{RunSettings, SlurmSettings};
 
 use crate::invocation::Invocation;
+use crate::releases::unpacked;
 
 pub const DEFAULT_LEVEL: u32 = 2;
 pub const DEFAULT_LOG_MIB: u32 = 1024;
@@ -124,9 +125,7 @@ impl TestRequest {
         if *platform != here {
             return Err(Error::missing(format!("{} is for {platform}, not for {here}", path.display())));
         }
-        let is_whole = bundle.manifest.unbundled_artifacts.is_empty();
-        let unpacked = Unpacked { folder: bundle.folder.clone(), artifacts: bundle.artifacts(), is_whole };
-        self.prepare.bundles.insert(name.clone(), unpacked);
+        self.prepare.bundles.insert(name.clone(), unpacked(&bundle));
         self.selection.bundled.push(name.clone());
         self.bundles.push((path.to_owned(), Arc::new(bundle)));
         Ok(())

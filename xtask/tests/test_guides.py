@@ -10,14 +10,18 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 SESSION = re.compile(r"^```console\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 # Times differ from run to run, and a measure's last digits from one CPU to another.
-FIGURE = re.compile(r"(?<![\w.]) *\d+\.\d+(e-?\d+)?")
+# A number within a name, such as a layer's, still counts.
+FIGURE = re.compile(r"(?<![\w.]) *\d+(\.\d+)?(e-?\d+)?")
+NEEDS_AVX2 = pytest.mark.skipif(
+    "avx2" not in Path("/proc/cpuinfo").read_text().split(), reason="needs a CPU with AVX2"
+)
 
 
 def without_figures(text):
     return [" ".join(FIGURE.sub(" #", line).split()) for line in text.splitlines()]
 
 
-@pytest.mark.parametrize("page", ["tensors.md"])
+@pytest.mark.parametrize("page", ["tensors.md", pytest.param("metrics.md", marks=NEEDS_AVX2)])
 def test_guide(page):
     binary = Path(os.environ.get("XTASK", ROOT / "target/debug/xtask")).absolute()
     env = {name: value for name, value in os.environ.items() if not name.startswith("XTASK_")}

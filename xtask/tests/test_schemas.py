@@ -102,6 +102,7 @@ def test_doc_example_validates(text):
         ("suite", "[[test]]\n[[test.case]]\nmatch = '*'"),
         ("suite", "[[test]]\n[test.rows_from]\nglob = '*'"),
         ("suite", "[[test]]\n[test.compare]"),
+        ("suite", "[[test]]\n[test.metrics.a]"),
         ("suite", "[[test]]\n[test.expect]"),
         ("suite", "[[test]]\n[test.expect.check]\nfile = 'a'"),
         ("suite", "[[test]]\n[test.expect.files.a]"),

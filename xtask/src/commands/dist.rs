@@ -11,7 +11,7 @@ use xtask_report::{console, print_findings};
 
 use crate::flags::{BuildArgs, ScopeArgs};
 use crate::invocation::Invocation;
-use crate::pipeline::run_tests;
+use crate::pipeline::{load_suites, run_tests};
 use crate::request::{Screen, TestRequest};
 
 /// Make audited, tested and reproducible release bundles of plugins
@@ -127,6 +127,10 @@ fn test_bundles(
     for archive in archives {
         tests.add_bundle(archive, project, &invocation.environment)?;
     }
+    // A bundle is a Release build, and so must be whatever it is measured against.
+    let suites = load_suites(project, &invocation.locator(project, tests.prepare.clone()))?;
+    let mut metrics = suites.suites.iter().flat_map(|suite| &suite.tests).flat_map(|test| test.metrics.all());
+    tests.prepare.variant.release |= metrics.any(|metric| metric.value.against.is_some());
     match run_tests(&tests, project, invocation) {
         Err(error) if error.exit == Exit::NoCases => {
             console::report(&Diagnostic::warning(format!("nothing was tested: {}", error.message)));

@@ -11,6 +11,7 @@ use xtask_report::console;
 
 use crate::flags::BuildArgs;
 use crate::invocation::Invocation;
+use crate::releases::Releases;
 
 /// Build, then run a command with the libraries, SDKs and collate base in its environment
 #[derive(clap::Args)]
@@ -39,6 +40,8 @@ pub fn run(args: &Args, invocation: &Invocation) -> Result<i32> {
     require_named_targets(manifest, &names, &locator)?;
     Builds::new(&locator).check_options()?;
     let of_target = locator.on(target.and_then(|target| target.platform.as_ref()).map(|name| name.as_str()));
+    let releases = Releases::default();
+    releases.open(target, &locator)?;
     Builds::new(of_target).build_all_or_fail()?;
     // Only now can a `lib(…)` in the target's `requires` be answered.
     require_named_targets(manifest, &names, &locator)?;

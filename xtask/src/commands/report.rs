@@ -3,8 +3,9 @@
 use std::path::PathBuf;
 
 use xtask_base::{Diagnostic, Exit, Result, shell_line};
+use xtask_metrics::figure;
 use xtask_model::{Difference, Results, RunStore, Versioned};
-use xtask_report::{CaseOutput, KnownUpdate, ReportFiles, Terminal, console};
+use xtask_report::{CaseOutput, KnownUpdate, MetricsUpdate, ReportFiles, Terminal, console};
 
 use crate::flags::ReportArgs;
 use crate::invocation::Invocation;
@@ -21,9 +22,10 @@ pub struct Args {
     /// List what newly fails, passes or is skipped
     #[arg(long, num_args = 2, value_names = ["OLD", "NEW"], conflicts_with_all = ["parts", "junit", "html", "markdown"])]
     diff: Vec<PathBuf>,
-    /// Write how the cases ended into the files of the manifest's `known`
-    #[arg(long, conflicts_with = "diff")]
-    update_known: bool,
+    /// Write how the cases ended into the files of the manifest's `known`; with =metrics, what they measured instead
+    #[arg(long, conflicts_with = "diff", value_name = "WHAT", num_args = 0..=1, require_equals = true)]
+    #[arg(default_missing_value = "status", value_parser = ["status", "metrics"])]
+    update_known: Option<String>,
     #[command(flatten)]
     files: ReportArgs,
 }
@@ -41,8 +43,8 @@ pub fn run(args: &Args, invocation: &Invocation) -> Result<Exit> {
     if parts.is_empty() {
         parts.push(Results::load(&RunStore::latest(&invocation.project()?.work)?)?);
     }
-    if args.update_known {
-        return update_known(parts, &reports, invocation);
+    if let Some(what) = &args.update_known {
+        return update_known(what, parts, &reports, invocation);
     }
     let is_whole = Results::first_gap(&parts).is_none();
     // The latest run may be one shard, which is no mistake of the caller's.
@@ -76,9 +78,13 @@ pub fn run(args: &Args, invocation: &Invocation) -> Result<Exit> {
     Ok(Exit::success_if(results.is_success()))
 }
 
-fn update_known(parts: Vec<Results>, reports: &ReportFiles, invocation: &Invocation) -> Result<Exit> {
+fn update_known(what: &str, parts: Vec<Results>, reports: &ReportFiles, invocation: &Invocation) -> Result<Exit> {
     let project = invocation.project()?;
-    KnownUpdate::apply(&project.manifest, &parts)?.print(&project.root, invocation.json)?;
+    if what == "metrics" {
+        MetricsUpdate::apply(&project.manifest, &parts)?.print(&project.root, invocation.json)?;
+    } else {
+        KnownUpdate::apply(&project.manifest, &parts)?.print(&project.root, invocation.json)?;
+    }
     for problem in parts.iter().flat_map(|part| &part.problems) {
         console::report(&Diagnostic::warning(format!("no entry can excuse this problem of the run: {problem}")));
     }
@@ -93,10 +99,17 @@ fn print_difference(difference: &Difference<'_>, json: bool) -> Result<Exit> {
         (console::NOTICE, "now skipped", &difference.newly_skipped),
         (console::DIM, "gone", &difference.gone),
     ];
-    let lines: String = kinds
+    let mut lines: String = kinds
         .iter()
         .flat_map(|(style, label, ids)| ids.iter().map(|id| console::labelled(*style, label, id)))
         .collect();
+    for change in &difference.metrics {
+        let percent = 100.0 * (change.new - change.old) / change.old.abs();
+        let share = if percent.is_finite() { format!(" ({percent:+.1}%)") } else { String::new() };
+        let text =
+            format!("{}: {} from {} to {}{share}", change.id, change.name, figure(change.old), figure(change.new));
+        lines += &console::labelled(console::NOTICE, "metric", &text);
+    }
     if json {
         console::out_json(&Versioned::new(difference))
     } else {

@@ -4,9 +4,11 @@ use std::path::{Path, PathBuf};
 
 use xtask_base::{Finding, Fingerprint, Key, Result};
 use xtask_compare::{Comparison, Report};
+use xtask_metrics::Readings;
 use xtask_process::End;
 
 use crate::lines::Log;
+use crate::metrics::MetricCheck;
 use crate::pattern::Pattern;
 use crate::poison::POISONED_CONTEXT;
 use crate::rules::{Rules, first_match};
@@ -66,6 +68,7 @@ pub struct Expectation {
     /// Files that the case must have written.
     pub files: Vec<(PathBuf, TextCheck)>,
     pub comparison: Option<Box<Comparison>>,
+    pub metrics: Option<Box<MetricCheck>>,
     /// A line that matches fails the case, whatever else it expects.
     pub sanitizer_reports: Vec<Pattern>,
     /// The manifest's `absent`, which no skip or expected failure excuses.
@@ -78,7 +81,7 @@ pub struct Expectation {
 }
 
 impl Expectation {
-    pub fn judge(&self, end: &CaseEnd, log: &Path) -> Result<Verdict> {
+    pub fn judge(&self, end: &CaseEnd, log: &Path, readings: &Readings) -> Result<Verdict> {
         let mut verdict = match end {
             CaseEnd::Reported(Status::Passed | Status::Flaky | Status::Failed, _) => self.judge_exit(end, 0, log)?,
             CaseEnd::Reported(status, reason) => Verdict::new(*status, reason),
@@ -91,15 +94,24 @@ impl Expectation {
                 End::Interrupted => Verdict::new(Status::Skipped, end.describe()),
             },
         };
-        let compared = verdict.compared.take();
-        Ok(Verdict { compared, ..self.revise(verdict, end, log)? })
+        let (compared, mut measured) = (verdict.compared.take(), None);
+        if let Some(report) = search(&self.sanitizer_reports, log).ok().flatten() {
+            return Ok(Verdict { compared, ..Verdict::new(Status::Failed, format!("a sanitizer reports: {report}")) });
+        }
+        if let Some(metrics) =
+            self.metrics.as_ref().filter(|_| matches!(verdict.status, Status::Passed | Status::Flaky))
+        {
+            let mut of_metrics = metrics.judge(log, readings)?;
+            measured = of_metrics.measured.take();
+            if of_metrics.status.is_failure() {
+                verdict = of_metrics;
+            }
+        }
+        Ok(Verdict { compared, measured, ..self.revise(verdict, end, log)? })
     }
 
-    /// Applies what overrules a plain verdict: a sanitizer's report, an expected failure, and forbidden text.
+    /// Applies what overrules a plain verdict: an expected failure, and forbidden text.
     fn revise(&self, verdict: Verdict, end: &CaseEnd, log: &Path) -> Result<Verdict> {
-        if let Some(report) = search(&self.sanitizer_reports, log).ok().flatten() {
-            return Ok(Verdict::new(Status::Failed, format!("a sanitizer reports: {report}")));
-        }
         let verdict = match &self.failure {
             Some(expected) => expected.judge(verdict, log)?,
             None => verdict,
@@ -249,6 +261,7 @@ impl Fingerprint for Expectation {
             log,
             files,
             comparison,
+            metrics,
             sanitizer_reports,
             forbidden,
             failure,
@@ -260,7 +273,7 @@ impl Fingerprint for Expectation {
             ExitRule::NonZero => key.add(&[&"nonzero"]),
             ExitRule::OneOf(codes) => key.add(&[&"one of", codes]),
         }
-        key.add(&[skip_exit, skip_matches, log, files, &comparison.as_deref()]);
+        key.add(&[skip_exit, skip_matches, log, files, &comparison.as_deref(), &metrics.as_deref()]);
         key.add(&[sanitizer_reports, forbidden, failure, has_known_failure, retry_matches, restart_matches]);
     }
 }

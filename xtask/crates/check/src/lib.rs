@@ -2,6 +2,7 @@
 
 mod expectation;
 mod lines;
+mod metrics;
 mod pattern;
 mod poison;
 mod rarity;
@@ -14,6 +15,7 @@ mod text;
 
 pub use self::expectation::{ExitRule, Expectation, ExpectedFailure};
 pub use self::lines::Log;
+pub use self::metrics::{MetricCheck, MetricSource};
 pub use self::pattern::Pattern;
 pub use self::rules::{Rules, validate_needle};
 pub use self::snapshot::Snapshot;

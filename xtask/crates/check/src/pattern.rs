@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use regex_automata::Input;
 use regex_automata::meta::Regex;
@@ -20,6 +20,8 @@ struct Compiled {
     written: String,
     regex: Regex,
     literals: Vec<u8>,
+    /// The same with its groups, which only a metric needs.
+    with_groups: OnceLock<Option<Regex>>,
 }
 
 impl Pattern {
@@ -44,17 +46,25 @@ impl Pattern {
         if written.is_empty() {
             return Err("it is empty, so it would match anything".to_owned());
         }
-        let mut parser = regex_syntax::ParserBuilder::new().multi_line(true).utf8(false).nest_limit(100).build();
-        let parsed = parser.parse(&translate(written)?).map_err(|error| match error {
-            regex_syntax::Error::Parse(error) => error.kind().to_string(),
-            regex_syntax::Error::Translate(error) => error.kind().to_string(),
-            other => other.to_string(),
-        })?;
         let mut literals = Vec::new();
-        let confined = confine_to_line(parsed, &mut literals)?;
-        let regex = Regex::builder().configure(Regex::config().utf8_empty(false)).build_from_hir(&confined);
-        let regex = regex.map_err(|_| "it is too large; use smaller repetition counts".to_owned())?;
-        Ok(Pattern(Arc::new(Compiled { written: written.to_owned(), regex, literals })))
+        let regex = build(written, false, &mut literals)?;
+        Ok(Pattern(Arc::new(Compiled { written: written.to_owned(), regex, literals, with_groups: OnceLock::new() })))
+    }
+
+    fn with_groups(&self) -> Option<&Regex> {
+        self.0.with_groups.get_or_init(|| build(&self.0.written, true, &mut Vec::new()).ok()).as_ref()
+    }
+
+    pub fn has_group(&self) -> bool {
+        self.with_groups().is_some_and(|regex| regex.captures_len() > 1)
+    }
+
+    /// The text of the first group that takes part in the match.
+    pub fn first_group<'l>(&self, line: &'l [u8]) -> &'l [u8] {
+        let Some(regex) = self.with_groups() else { return &[] };
+        let mut groups = regex.create_captures();
+        regex.captures(line, &mut groups);
+        groups.iter().skip(1).flatten().next().map_or(&[], |group| &line[group.range()])
     }
 
     /// Some offset in the first matching line at or after `from`. Each line must end with a newline.
@@ -84,10 +94,22 @@ impl Pattern {
     }
 }
 
+fn build(written: &str, keeps_groups: bool, literals: &mut Vec<u8>) -> Result<Regex, String> {
+    let mut parser = regex_syntax::ParserBuilder::new().multi_line(true).utf8(false).nest_limit(100).build();
+    let parsed = parser.parse(&translate(written)?).map_err(|error| match error {
+        regex_syntax::Error::Parse(error) => error.kind().to_string(),
+        regex_syntax::Error::Translate(error) => error.kind().to_string(),
+        other => other.to_string(),
+    })?;
+    let confined = confine_to_line(parsed, keeps_groups, literals)?;
+    let regex = Regex::builder().configure(Regex::config().utf8_empty(false)).build_from_hir(&confined);
+    regex.map_err(|_| "it is too large; use smaller repetition counts".to_owned())
+}
+
 impl Fingerprint for Pattern {
     fn add_to(&self, key: &mut Key) {
         // The rest is compiled from it.
-        let Compiled { written, regex: _, literals: _ } = &*self.0;
+        let Compiled { written, regex: _, literals: _, with_groups: _ } = &*self.0;
         key.add(&[written]);
     }
 }
@@ -202,7 +224,7 @@ fn is_escape_in_bracket(rest: &str) -> bool {
 }
 
 /// Takes the newline out of every class, so that a whole block can be searched at once.
-fn confine_to_line(expression: Hir, literals: &mut Vec<u8>) -> Result<Hir, String> {
+fn confine_to_line(expression: Hir, keeps_groups: bool, literals: &mut Vec<u8>) -> Result<Hir, String> {
     Ok(match expression.into_kind() {
         HirKind::Empty => Hir::empty(),
         HirKind::Literal(hir::Literal(text)) if text.contains(&b'\n') || text.contains(&b'\r') => {
@@ -224,7 +246,7 @@ fn confine_to_line(expression: Hir, literals: &mut Vec<u8>) -> Result<Hir, Strin
         HirKind::Look(hir::Look::End) => Hir::look(hir::Look::EndLF),
         HirKind::Look(look) => Hir::look(look),
         HirKind::Repetition(repetition) => {
-            let mut sub = confine_to_line(*repetition.sub, literals)?;
+            let mut sub = confine_to_line(*repetition.sub, keeps_groups, literals)?;
             // So that invalid UTF-8 does not stop `.*`. Anywhere else, a part of a character could pass for one.
             if repetition.max.is_none() && repetition.min <= 1 && takes_all_but_ascii(&sub) {
                 let stray = hir::ClassBytes::new([hir::ClassBytesRange::new(0x80, 0xff)]);
@@ -232,14 +254,18 @@ fn confine_to_line(expression: Hir, literals: &mut Vec<u8>) -> Result<Hir, Strin
             }
             Hir::repetition(hir::Repetition { sub: Box::new(sub), ..repetition })
         }
-        HirKind::Capture(group) => confine_to_line(*group.sub, literals)?,
-        HirKind::Concat(parts) => {
-            Hir::concat(parts.into_iter().map(|part| confine_to_line(part, literals)).collect::<Result<_, _>>()?)
+        HirKind::Capture(group) if keeps_groups => {
+            Hir::capture(hir::Capture { sub: Box::new(confine_to_line(*group.sub, keeps_groups, literals)?), ..group })
         }
+        HirKind::Capture(group) => confine_to_line(*group.sub, keeps_groups, literals)?,
+        HirKind::Concat(parts) => Hir::concat(
+            parts.into_iter().map(|part| confine_to_line(part, keeps_groups, literals)).collect::<Result<_, _>>()?,
+        ),
         HirKind::Alternation(parts) => {
             // No line has all the alternatives, so a near miss is looked for with the first.
             let mut unused = Vec::new();
-            let confine = |(index, part)| confine_to_line(part, if index == 0 { literals } else { &mut unused });
+            let confine =
+                |(index, part)| confine_to_line(part, keeps_groups, if index == 0 { literals } else { &mut unused });
             Hir::alternation(parts.into_iter().enumerate().map(confine).collect::<Result<_, _>>()?)
         }
     })

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use xtask_base::Finding;
 use xtask_compare::Report;
+use xtask_metrics::Metrics;
 use xtask_process::End;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -80,6 +81,15 @@ pub struct Verdict {
     pub findings: Vec<Finding>,
     /// What `compare` measured, whatever the status.
     pub compared: Option<Box<Report>>,
+    /// Only for a case with `metrics` that went wrong in nothing else.
+    pub measured: Option<Box<Measurement>>,
+}
+
+/// What a case measured, and in which build variant.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Measurement {
+    pub variant: String,
+    pub metrics: Metrics,
 }
 
 impl Verdict {
@@ -87,7 +97,7 @@ impl Verdict {
     pub fn new(status: Status, reason: impl Into<String>) -> Verdict {
         let reason = reason.into();
         let findings = status.is_failure().then(|| Finding::new(&reason)).into_iter().collect();
-        Verdict { status, reason: Some(reason), findings, compared: None }
+        Verdict { status, reason: Some(reason), findings, compared: None, measured: None }
     }
 
     pub fn from_findings(findings: Vec<Finding>) -> Verdict {
@@ -96,6 +106,6 @@ impl Verdict {
             findings.iter().take(MOST_IN_REASON).map(|finding| finding.summary.as_str()).collect();
         let reason = (!findings.is_empty()).then(|| summaries.join("; "));
         let status = if findings.is_empty() { Status::Passed } else { Status::Failed };
-        Verdict { status, reason, findings, compared: None }
+        Verdict { status, reason, findings, compared: None, measured: None }
     }
 }

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use xtask_base::{Environment, Result, Span};
 
 use crate::artifact::Artifact;
+use crate::builder::Variant;
 use crate::manifest::{OptionValue, Pool, Target};
 use crate::syntax::{Atom, Condition, Placeholder, Truth};
 
@@ -29,9 +30,11 @@ impl<'a> BackendScope<'a> {
     }
 }
 
-/// The facts of the platform that a target's backends are built for.
+/// The facts of the platform that a target's backends are built for, and of its `bundle`.
 pub fn facts_for<'f>(target: Option<&Target>, facts: &'f dyn Facts) -> &'f dyn Facts {
-    target.and_then(|target| facts.for_platform(target.platform.as_ref()?)).unwrap_or(facts)
+    let Some(target) = target else { return facts };
+    let facts = target.platform.as_ref().and_then(|platform| facts.for_platform(platform)).unwrap_or(facts);
+    target.bundle.as_ref().and_then(|_| facts.for_release(&target.name)).unwrap_or(facts)
 }
 
 /// Asking never builds or installs anything.
@@ -87,6 +90,16 @@ pub trait Facts: Sync {
     /// The same for another platform's builds. None if these are for that platform already.
     fn for_platform(&self, _platform: &str) -> Option<&dyn Facts> {
         None
+    }
+
+    /// The same for a target that has a `bundle`, once that has been unpacked.
+    fn for_release(&self, _target: &str) -> Option<&dyn Facts> {
+        None
+    }
+
+    /// How the backends are built.
+    fn variant(&self) -> Variant {
+        Variant::default()
     }
 
     /// The words that start one of the platform's programs on this machine.

@@ -122,8 +122,10 @@ pub enum RowsSource {
 /// What the scheduler hands to a worker.
 #[derive(Clone, Debug, Default)]
 pub struct Task<'p> {
-    /// Places among the selected cases: one, or those that share a process.
+    /// Places among the selected cases: one, or those that share a process, or those that take turns.
     pub cases: Vec<usize>,
+    /// Whether its cases have `rounds`.
+    pub takes_turns: bool,
     /// If there are any, several workers may take the task at once, and share these out.
     pub pieces: Vec<Piece>,
     pub threads: usize,

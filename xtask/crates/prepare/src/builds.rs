@@ -115,16 +115,6 @@ impl<'a, 'p> Builds<'a, 'p> {
         }
     }
 
-    fn conclude(&self, mut outcome: BuildOutcome) {
-        if outcome.reason.is_none()
-            && let Some(bundle) = self.host.settings.bundles.get(&outcome.name)
-        {
-            outcome.artifacts.retain(|built| bundle.artifacts.iter().all(|bundled| bundled.name != built.name));
-            outcome.artifacts.extend_from_slice(&bundle.artifacts);
-        }
-        self.locator.outcomes.set(outcome);
-    }
-
     /// As for `cmake --build`, the flag wins over the variable.
     fn jobs(&self) -> Result<usize> {
         const VARIABLE: &str = "CMAKE_BUILD_PARALLEL_LEVEL";
@@ -177,7 +167,7 @@ impl<'a, 'p> Builds<'a, 'p> {
                 if let Ok((share, is_check, outcome)) = result {
                     free += share;
                     checking -= usize::from(is_check);
-                    self.conclude(outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic))?);
+                    self.locator.conclude(outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic))?);
                 }
             }
         })
@@ -213,7 +203,7 @@ impl<'a, 'p> Builds<'a, 'p> {
             interrupt::check()?;
             match self.next_step(backend)? {
                 None => waiting.push(backend),
-                Some(Next::Done(outcome)) => self.conclude(outcome),
+                Some(Next::Done(outcome)) => self.locator.conclude(outcome),
                 Some(Next::Build(job)) => ready.push(job),
             }
         }

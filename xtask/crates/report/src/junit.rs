@@ -50,6 +50,21 @@ fn totals(records: &[&Record]) -> String {
     )
 }
 
+fn write_properties(record: &Record, out: &mut dyn Write) -> io::Result<()> {
+    if record.metrics.is_empty() {
+        return Ok(());
+    }
+    writeln!(out, "      <properties>")?;
+    for (name, metric) in &record.metrics {
+        for (suffix, value) in [("", Some(metric.value)), (".reference", metric.reference), (".ratio", metric.ratio)] {
+            if let Some(value) = value {
+                writeln!(out, r#"        <property name="{}{suffix}" value="{value}"/>"#, escape(name))?;
+            }
+        }
+    }
+    writeln!(out, "      </properties>")
+}
+
 pub fn write(results: &Results, out: &mut dyn Write) -> io::Result<()> {
     let split = |record: &Record| {
         record.id.split_once("::").map(|(suite, name)| (escape(suite), escape(name))).unwrap_or_default()
@@ -72,6 +87,7 @@ pub fn write(results: &Results, out: &mut dyn Write) -> io::Result<()> {
                 split(record).1,
                 record.seconds
             )?;
+            write_properties(record, out)?;
             let message = escape(record.reason.as_deref().unwrap_or_default());
             match mark(record.status) {
                 Some("skipped") => writeln!(out, r#"      <skipped message="{message}"/>"#)?,

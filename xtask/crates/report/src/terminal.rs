@@ -114,6 +114,10 @@ impl Terminal {
         let (remark, is_shown_in_full) = self.remark_on(record);
         let reason = remark.map_or(String::new(), |it| format!(" {DIM}({}){DIM:#}", printable(it.replace('\n', " "))));
         self.pending += &format!("{style}{label:>11}{style:#} [{time:>8}] {}{reason}\n", printable(&record.id));
+        // The findings of a failure that is shown in full have its metrics' figures.
+        for (name, metric) in record.metrics.iter().filter(|(_, metric)| metric.passed || !is_shown_in_full) {
+            self.pending += &labelled(DIM, "metric", &format!("{name} {}", metric.describe()));
+        }
         for note in &record.notes {
             self.pending += &labelled(NOTICE, "note", note);
         }

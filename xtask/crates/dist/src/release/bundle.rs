@@ -130,6 +130,10 @@ impl Bundle {
         if allows_programs(&std::env::temp_dir()) {
             return Bundle::open(path);
         }
+        Bundle::open_in_work(path, work)
+    }
+
+    pub fn open_in_work(path: &Path, work: &WorkDir) -> Result<Bundle> {
         let parent = work.path(Area::Unpacked);
         work.create()?;
         files::create_dir(&parent)?;

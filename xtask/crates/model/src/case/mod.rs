@@ -4,7 +4,7 @@ mod id;
 
 use std::collections::HashMap;
 
-use xtask_base::Error;
+use xtask_base::{Error, Spanned};
 use xtask_check::Status;
 
 pub use self::id::CaseId;
@@ -125,7 +125,7 @@ impl<'p> Case<'p> {
         let mut ids = self.siblings_and_reference(self.native().into_iter().flat_map(|test| &test.schedule.brings));
         if self.test.rows_from.is_some() {
             // The reference's rows may not have been found yet.
-            ids.extend(self.reference_id().map(|id| id.for_all_rows().into()));
+            ids.extend(self.references().into_iter().map(|against| self.id.on_target(against).for_all_rows().into()));
         }
         ids
     }
@@ -142,14 +142,23 @@ impl<'p> Case<'p> {
 
     fn siblings_and_reference(&self, native_ids: impl Iterator<Item = &'p String>) -> Vec<String> {
         let siblings = native_ids.map(|id| self.id.with_native(Some(id)));
-        siblings.chain(self.reference_id()).map(String::from).collect()
+        let references = self.references().into_iter().map(|against| self.id.on_target(against));
+        siblings.chain(references).map(String::from).collect()
     }
 
-    /// The same case on the target that `compare` names, unless this is that one.
-    pub fn reference_id(&self) -> Option<CaseId<'p>> {
-        let (against, own) = (self.test.reference_target()?, &self.target?.name);
-        let differs = against.value != own.value && !self.stands_for_suite();
-        differs.then(|| self.id.on_target(against))
+    /// Whether an `against` of its test names its target.
+    pub fn is_reference(&self) -> bool {
+        self.target.is_some_and(|own| self.test.reference_targets().any(|against| against.value == own.name.value))
+    }
+
+    /// The targets on which the same case gives this one its references.
+    pub fn references(&self) -> Vec<&'p Spanned<String>> {
+        let Some(own) = self.target.filter(|_| !self.stands_for_suite()) else { return Vec::new() };
+        // A reference is held to no other's metrics, or two would wait for each other.
+        if self.is_reference() {
+            return Vec::from_iter(self.test.compared_target().filter(|against| against.value != own.name.value));
+        }
+        self.test.reference_targets().collect()
     }
 
     /// The suite and the target whose servers run it.

@@ -5,9 +5,10 @@ use std::collections::HashMap;
 use xtask_base::{Error, Result, Span, Spanned};
 use xtask_check::{Status, Verdict};
 
+use super::metrics::KnownMetrics;
 use super::patterns::{Key, Patterns};
 use crate::manifest::check_version;
-use crate::syntax::{Node, Value};
+use crate::syntax::Node;
 
 const STATUSES: [Status; 6] =
     [Status::Failed, Status::Crashed, Status::Timeout, Status::Flaky, Status::Passed, Status::Skipped];
@@ -19,6 +20,7 @@ pub struct KnownFile {
     pub header: Option<Span>,
     /// In written order.
     pub entries: Vec<KnownEntry>,
+    pub metrics: KnownMetrics,
     /// Places among `entries`.
     whole_ids: HashMap<String, usize>,
     patterns: Patterns,
@@ -43,7 +45,7 @@ impl KnownFile {
                     file.header = Some(name.span);
                     file.read_statuses(node)?;
                 }
-                "metrics" => check_metrics(&node)?,
+                "metrics" => file.metrics = KnownMetrics::read(&node)?,
                 _ if name.contains("::") || name.contains('*') => {
                     return Err(name.span.error("this entry is in no table").help("put a line `[status]` above it"));
                 }
@@ -99,25 +101,6 @@ fn read_status(node: &Node) -> Result<Status> {
     } else {
         error.help(format!("write one of {}", STATUSES.map(Status::name).join(", ")))
     })
-}
-
-fn check_metrics(variants: &Node) -> Result<()> {
-    let form = "write `\"ID\" = { NAME = NUMBER }` under a header such as [metrics.release]";
-    for (_, cases) in variants.entries()? {
-        for (_, metrics) in cases.entries().map_err(|error| error.help(form))? {
-            for (_, value) in metrics.entries().map_err(|error| error.help(form))? {
-                let is_number = match &value.value {
-                    Value::Integer(_) => true,
-                    Value::Literal(text) => text.parse::<f64>().is_ok_and(f64::is_finite),
-                    _ => false,
-                };
-                if !is_number {
-                    return Err(value.expected("a finite number").help(form));
-                }
-            }
-        }
-    }
-    Ok(())
 }
 
 impl KnownEntry {

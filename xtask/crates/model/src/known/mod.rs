@@ -1,6 +1,7 @@
 //! Known results: for each target, a file that says which cases do not pass there.
 
 mod file;
+mod metrics;
 mod patterns;
 
 use std::collections::HashMap;

@@ -101,6 +101,8 @@ pub struct Target {
     pub pool: Option<Spanned<String>>,
     /// What its backends are built for, unless that is the run's own platform.
     pub platform: Option<Spanned<String>>,
+    /// An earlier release, which takes the place of its backend's build.
+    pub bundle: Option<Spanned<PathBuf>>,
     /// Globs of further files for its device.
     pub push: List<Template>,
     pub mentions: Vec<Mention>,
@@ -335,6 +337,9 @@ fn read_target(name: Spanned<String>, fields: &mut Fields<'_, '_>) -> Result<Tar
         env: fields.or_default("env")?,
         pool: fields.optional("pool")?,
         platform: fields.optional("platform")?,
+        bundle: fields
+            .optional::<Spanned<String>>("bundle")?
+            .map(|path| Spanned { value: files::resolve(path.span.folder(), &path.value), span: path.span }),
         push: fields.or_default("push")?,
         mentions: fields.context.take_mentions(),
         judged_libraries: std::mem::take(&mut fields.context.judged_libraries),
@@ -343,6 +348,9 @@ fn read_target(name: Spanned<String>, fields: &mut Fields<'_, '_>) -> Result<Tar
         target.mentions.iter().find(|mention| matches!(mention.placeholder.kind, Kind::Fixture | Kind::Launcher))
     {
         return Err(mention.span.error(format!("`{}` has no value in a target", mention.placeholder)));
+    }
+    if let Some(bundle) = target.bundle.as_ref().filter(|_| target.backend.is_none()) {
+        return Err(bundle.span.error("this bundle takes the place of no backend").help("give the target a `backend`"));
     }
     check_variable_names(&target.env)?;
     check_names("backend", &target.backend, &fields.context.names.backends)?;

@@ -202,6 +202,16 @@ pub struct Difference<'r> {
     pub newly_passing: Vec<&'r str>,
     pub newly_skipped: Vec<&'r str>,
     pub gone: Vec<&'r str>,
+    /// Those that both runs have, with different values.
+    pub metrics: Vec<MetricChange<'r>>,
+}
+
+#[derive(Serialize)]
+pub struct MetricChange<'r> {
+    pub id: &'r str,
+    pub name: &'r str,
+    pub old: f64,
+    pub new: f64,
 }
 
 impl<'r> Difference<'r> {
@@ -219,6 +229,16 @@ impl<'r> Difference<'r> {
         }
         difference.gone =
             old.records.iter().map(|record| record.id.as_str()).filter(|id| before.contains_key(id)).collect();
+        let before: HashMap<&str, _> = old.records.iter().map(|record| (record.id.as_str(), &record.metrics)).collect();
+        for Record { id, metrics, .. } in &new.records {
+            for (name, metric) in metrics {
+                if let Some(old) = before.get(id.as_str()).and_then(|old| old.get(name))
+                    && old.value != metric.value
+                {
+                    difference.metrics.push(MetricChange { id, name, old: old.value, new: metric.value });
+                }
+            }
+        }
         difference
     }
 }

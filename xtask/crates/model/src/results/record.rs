@@ -7,6 +7,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use xtask_base::Finding;
 use xtask_check::{Status, Verdict};
 use xtask_compare::{Bounds, Measured};
+use xtask_metrics::Metrics;
 
 use super::shard::Share;
 use crate::case::Case;
@@ -42,6 +43,11 @@ pub struct Record {
     /// The tensor files that `compare.files` does not match.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub not_compared: Vec<String>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub metrics: Metrics,
+    /// The build variant in which they were measured.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub variant: Option<String>,
     /// The backends of the bundles of which it loaded or executed a file.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub bundles: Vec<String>,
@@ -126,6 +132,8 @@ impl Record {
             bounds: None,
             first_divergence: None,
             not_compared: Vec::new(),
+            metrics: Metrics::new(),
+            variant: None,
             bundles: Vec::new(),
             log_tail: Vec::new(),
             ran: None,
@@ -141,6 +149,9 @@ impl Record {
             self.first_divergence = Some(FirstDivergence(report.first_divergence().map(str::to_owned)));
             self.bounds = Some(Box::new(report.bounds));
             (self.tensors, self.not_compared) = (report.tensors, report.not_compared);
+        }
+        if let Some(measured) = verdict.measured {
+            (self.metrics, self.variant) = (measured.metrics, Some(measured.variant));
         }
         Record { status: verdict.status, reason: verdict.reason, findings: verdict.findings, ..self }
     }

@@ -3,6 +3,7 @@
 mod action;
 mod compare;
 mod expect;
+mod metric;
 mod native;
 mod overlay;
 mod params;
@@ -17,6 +18,7 @@ use xtask_base::{Error, Result, Span, Spanned, locked};
 pub use self::action::Action;
 pub use self::compare::{Compare, Cosine, Fraction, Margin, Number};
 pub use self::expect::{CheckFileKeys, TextRules};
+pub use self::metric::{MetricKeys, MetricPlace};
 pub use self::native::Native;
 pub use self::overlay::Overlay;
 pub use self::recipe::Recipe;

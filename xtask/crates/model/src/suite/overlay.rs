@@ -74,13 +74,18 @@ impl Overlays {
             let others = self
                 .items
                 .iter()
-                .flat_map(|overlay| {
-                    [overlay.keys.get("targets"), overlay.keys.get("compare").and_then(|it| it.get("against"))]
-                })
-                .flatten()
+                .flat_map(|overlay| overlay.keys.get("targets").into_iter().chain(references_in(&overlay.keys)))
                 .flat_map(Node::items);
             targets.value = Value::Array(targets.items().iter().chain(others).cloned().collect());
         }
         common
     }
+}
+
+/// The `against` of `compare` and of each metric, among keys that have not been read.
+pub fn references_in(keys: &Node) -> Vec<&Node> {
+    let metrics = keys.get("metrics").and_then(|metrics| metrics.entries().ok()).unwrap_or_default();
+    let metrics =
+        metrics.iter().map(|(_, metric)| metric.get("value").filter(|_| metric.is_conditional()).unwrap_or(metric));
+    keys.get("compare").into_iter().chain(metrics).filter_map(|table| table.get("against")).collect()
 }

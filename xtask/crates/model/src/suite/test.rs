@@ -7,12 +7,15 @@ use xtask_base::{Diagnostic, Result, Spanned, env_name, quoted_list};
 use super::action::Action;
 use super::compare::Compare;
 use super::expect::Expect;
-use super::overlay::Overlays;
+use super::metric::MetricKeys;
+use super::overlay::{Overlays, references_in};
 use super::params::{Params, Rows};
 use super::recipe::Recipe;
 use super::rows_from::RowsFrom;
 use crate::driver::Drivers;
-use crate::syntax::{Condition, Context, Fields, List, Node, PatternTemplate, Predicate, Read, check_names, choose};
+use crate::syntax::{
+    Condition, Context, Fields, List, Map, Node, PatternTemplate, Predicate, Read, check_names, choose,
+};
 
 #[derive(Debug)]
 pub struct Test {
@@ -42,6 +45,8 @@ pub struct Test {
     pub restart_matches: List<PatternTemplate>,
     pub expect: Expect,
     pub compare: Option<Box<Compare>>,
+    pub metrics: Map<MetricKeys>,
+    pub rounds: Option<u32>,
     /// With these, the other fields say only what holds for all collected tests; see [`Suite::variant`].
     pub overlays: Option<Box<Overlays>>,
 }
@@ -64,16 +69,21 @@ impl Read for AbnormalEnd {
 }
 
 impl Test {
-    /// The target whose cases are the references of the others.
-    pub fn reference_target(&self) -> Option<&Spanned<String>> {
+    /// The target whose tensors are the reference of the others'.
+    pub fn compared_target(&self) -> Option<&Spanned<String>> {
         self.compare.as_ref()?.against.as_ref()
+    }
+
+    /// Every target that an `against` names.
+    pub fn reference_targets(&self) -> impl Iterator<Item = &Spanned<String>> {
+        self.compared_target().into_iter().chain(self.metrics.all().filter_map(|metric| metric.value.against.as_ref()))
     }
 
     pub fn is_compared_with(&self, target: &str) -> bool {
         let overlays = self.overlays.iter().flat_map(|overlays| &overlays.items);
-        let mut of_overlays = overlays.filter_map(|overlay| overlay.keys.get("compare")?.get("against")?.scalar().ok());
-        self.reference_target().is_some_and(|against| against.as_str() == target)
-            || of_overlays.any(|name| name == target)
+        let mut of_overlays = overlays.flat_map(|overlay| references_in(&overlay.keys));
+        self.reference_targets().any(|against| against.as_str() == target)
+            || of_overlays.any(|name| name.scalar().is_ok_and(|name| name == target))
     }
 
     /// Warnings of what is allowed, but hardly meant.
@@ -130,12 +140,13 @@ pub fn read_test(node: &Node, context: &mut Context<'_>, drivers: Drivers) -> Re
 
 fn read_keys(node: &Node, context: &mut Context<'_>, drivers: Drivers) -> Result<Test> {
     const MOST: u32 = 4096;
+    const MOST_ROUNDS: u32 = 1000;
     let fields = &mut Fields::of(node, context)?;
     fields.allow(&["case"]);
     let name: Option<Spanned<String>> = fields.optional("name")?;
     let test = Test {
         takes_target: ["targets", "exclude_targets", "known_failing_targets"].iter().any(|key| node.get(key).is_some())
-            || node.get("compare").is_some_and(|compare| compare.get("against").is_some()),
+            || !references_in(node).is_empty(),
         targets: fields.optional("targets")?,
         exclude_targets: fields.or_default("exclude_targets")?,
         known_failing_targets: fields.or_default("known_failing_targets")?,
@@ -158,6 +169,8 @@ fn read_keys(node: &Node, context: &mut Context<'_>, drivers: Drivers) -> Result
         restart_matches: fields.or_default("restart_matches")?,
         expect: fields.or_default("expect")?,
         compare: fields.optional("compare")?,
+        metrics: fields.or_default("metrics")?,
+        rounds: fields.bounded("rounds", 1..=MOST_ROUNDS)?,
         overlays: None,
         recipe: Recipe::from_fields(name.as_ref().map_or(&node.span, |name| &name.span), fields, drivers)?,
         name: fields.require("name", name)?,

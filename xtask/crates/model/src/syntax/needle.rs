@@ -51,6 +51,10 @@ impl PatternTemplate {
         Ok(pattern)
     }
 
+    pub(crate) fn has_group(&self) -> Result<bool> {
+        Ok(self.fill(&Sample)?.has_group())
+    }
+
     pub fn fill(&self, values: &dyn Values) -> Result<Pattern> {
         let text = self.0.fill_escaped(values, |value| regex_syntax::escape(&value))?;
         Pattern::new(&text).map_err(|error| error.at(&self.0.span))

@@ -57,6 +57,7 @@ impl<'e> Evaluator<'e> {
 
     /// Add its marks with [`Evaluator::with_marks`].
     pub fn for_target(facts: &'e dyn Facts, target: &'e Target, backends: &'e [&'e str]) -> Self {
+        let facts = facts_for(Some(target), facts);
         let machine = Evaluator::for_machine(facts, BackendScope::new(target.backend_name(), backends));
         Evaluator { subject: Subject::Target(target), if_unknown: IfUnknown::DoesNotHold, ..machine }
     }

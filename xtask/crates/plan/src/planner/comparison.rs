@@ -14,14 +14,15 @@ pub fn plan(scope: &CaseScope<'_, '_>, may_bless: bool) -> Result<Option<Box<Com
     let (case, planner) = (scope.case, scope.planner);
     let Some(written) = case.test.compare.as_deref().filter(|_| !case.stands_for_suite()) else { return Ok(None) };
     let mut settings = settings(written, scope)?;
-    let references = match (&written.golden, case.reference_id()) {
+    let against = written.against.as_ref().filter(|name| case.target.is_some_and(|own| own.name.value != name.value));
+    let references = match (&written.golden, against) {
         (Some(golden), _) => {
             let folder = files::resolve(golden.span.folder(), golden.fill(scope)?);
             [folder.clone(), folder]
         }
-        (None, Some(id)) => {
-            let target = written.against.as_ref().and_then(|name| planner.manifest.targets.get(name));
-            let other = Case { id, target, ..case.clone() };
+        (None, Some(against)) => {
+            let other =
+                Case { id: case.id.on_target(against), target: planner.manifest.targets.get(against), ..case.clone() };
             // Each target may write raw data of its own type.
             let judge = Evaluator::for_case(&other, planner.facts, &[]);
             settings.dtypes[1] = dtypes(written, &CaseScope { case: &other, judge, ..*scope })?;

@@ -11,6 +11,7 @@ use xtask_model::{
 };
 
 use super::comparison;
+use super::metrics;
 use super::sanitizers;
 use super::scope::CaseScope;
 use crate::select::names_target;
@@ -21,21 +22,16 @@ pub fn plan(scope: &CaseScope<'_, '_>) -> Result<Expectation> {
     let has_known_failure = scope.case.known_status().is_some_and(|status| status != Status::Passed);
     // What a failing case prints is not what it should print.
     let may_bless = failure.is_none() && !has_known_failure;
-    let file = |(path, written): &(Template, TextRules)| {
-        let file = files::resolve(scope.tmp, path.fill(scope)?);
-        if scope.is_on_device() && !file.starts_with(scope.tmp) && !file.starts_with(scope.collate) {
-            let error = path.span.error("only %{tmp} and %{collate} come back from a device");
-            return Err(error.help("have the case write this file into one of them"));
-        }
-        Ok((file, text(written, may_bless, scope)?))
-    };
+    let file =
+        |(path, written): &(Template, TextRules)| Ok((scope.written_file(path)?, text(written, may_bless, scope)?));
     let mut expectation = Expectation {
         exit: test.expect.exit.as_ref().map(|codes| codes.rule(judge)).transpose()?.unwrap_or_default(),
         skip_exit: test.expect.skip_exit.active(judge)?.iter().map(|code| code.0).collect(),
         skip_matches: patterns(&test.expect.skip_matches, scope)?,
         log: text(&test.expect.log, may_bless, scope)?,
         files: test.expect.files.active(judge)?.into_iter().map(file).collect::<Result<_>>()?,
-        comparison: comparison::plan(scope, failure.is_none())?,
+        comparison: comparison::plan(scope, may_bless)?,
+        metrics: metrics::plan(scope)?,
         forbidden: needles(&scope.planner.manifest.absent, scope)?,
         failure,
         has_known_failure,
@@ -44,7 +40,11 @@ pub fn plan(scope: &CaseScope<'_, '_>) -> Result<Expectation> {
         restart_matches: patterns(&test.restart_matches, scope)?,
     };
     let log = &mut expectation.log.rules;
-    if !expectation.files.is_empty() || test.compare.is_some() || !expectation.exit.accepts(0) {
+    if !expectation.files.is_empty()
+        || test.compare.is_some()
+        || !test.metrics.is_empty()
+        || !expectation.exit.accepts(0)
+    {
         // The case proves something even with an empty log.
         log.forbidden.append(&mut log.absent);
     }

@@ -6,6 +6,7 @@ mod environment;
 mod exec;
 mod expectation;
 mod job;
+mod metrics;
 mod native;
 mod order;
 mod possible_paths;
@@ -22,7 +23,7 @@ use std::path::PathBuf;
 
 use xtask_base::{Result, WorkDir};
 use xtask_compare::Blessed;
-use xtask_model::{Case, Facts, Job, Kind, Manifest};
+use xtask_model::{Case, Facts, Job, Kind, Known, Manifest};
 
 pub use self::devices::plan_devices;
 pub use self::exec::plan_command;
@@ -46,6 +47,7 @@ pub struct PlanSettings {
 pub struct Planner<'p> {
     pub manifest: &'p Manifest,
     pub facts: &'p dyn Facts,
+    pub known: &'p Known,
     pub selection: &'p Selection,
     pub settings: &'p PlanSettings,
     /// Where this run's logs and folders go.

@@ -29,6 +29,10 @@ pub fn plan_tasks<'p>(
     let mut spread_tasks = HashMap::new();
     for mut unit in ordered_units(cases, history, shuffle) {
         unit.cases.retain(|index| !unchanged.contains(index));
+        if unit.cases.first().is_some_and(|first| cases[*first].test.rounds.is_some()) {
+            tasks.push(task_in_turns(unit.cases, cases, manifest));
+            continue;
+        }
         let first = tasks.len();
         add_tasks(&unit, cases, manifest, &mut tasks);
         // A unit whose cases need different devices is several tasks, which keep their order.
@@ -49,6 +53,20 @@ pub fn plan_tasks<'p>(
     }
     link(&mut tasks, cases)?;
     Ok(tasks)
+}
+
+/// The same case on each of its targets, with every job. In each round the references go first.
+fn task_in_turns<'p>(mut members: Vec<usize>, cases: &[Case<'p>], manifest: &'p Manifest) -> Task<'p> {
+    members.sort_by_key(|index| (!cases[*index].is_reference(), !cases[*index].references().is_empty()));
+    let devices = members.iter().find_map(|index| cases[*index].devices(manifest));
+    Task {
+        takes_turns: true,
+        threads: usize::MAX,
+        devices: devices.map(|(pool, cards)| (pool.name.as_str(), cards)),
+        resources: cases[members[0]].native().map_or(&[], |test| &test.schedule.resources),
+        cases: members,
+        ..Task::default()
+    }
 }
 
 /// Adds the tasks of one unit, each to start after the one before it.
@@ -81,9 +99,18 @@ fn add_tasks<'p>(unit: &Unit<'p>, cases: &[Case<'p>], manifest: &'p Manifest, ta
 
 fn ordered_units<'p>(cases: &[Case<'p>], history: &History, shuffle: Option<u64>) -> Vec<Unit<'p>> {
     let mut units: Vec<Unit<'p>> = Vec::new();
-    let mut unit_of_group = HashMap::new();
+    let (mut unit_of_group, mut unit_of_turns) = (HashMap::new(), HashMap::new());
     let mut suites: HashMap<&str, (f64, usize)> = HashMap::new();
     for (index, case) in cases.iter().enumerate().filter(|(_, case)| case.skip.is_none()) {
+        if case.test.rounds.is_some() {
+            let unit = *unit_of_turns.entry(String::from(case.id.on_target(""))).or_insert(units.len());
+            if unit == units.len() {
+                // Alone, it gains nothing by starting early.
+                units.push(Unit { tier: case.tier(), seconds: 0.0, served_by: None, cases: Vec::new() });
+            }
+            units[unit].cases.push(index);
+            continue;
+        }
         let served_by = match case.origin {
             Origin::Native { suite, test } => test.file.as_ref().map(|_| suite),
             _ => None,

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use xtask_base::{Error, Result, Span, env_name, files};
-use xtask_model::{Case, Kind, Placeholder, Recipe, Remote, Sdk, Target, Values, Words};
+use xtask_model::{Case, Kind, Placeholder, Recipe, Remote, Sdk, Target, Template, Values, Words};
 
 use super::Planner;
 use super::remote::OnDevice;
@@ -27,6 +27,16 @@ pub struct CaseScope<'s, 'p> {
 }
 
 impl<'p> CaseScope<'_, 'p> {
+    /// A file that the case is to write, from its `%{tmp}`.
+    pub fn written_file(&self, path: &Template) -> Result<PathBuf> {
+        let file = files::resolve(self.tmp, path.fill(self)?);
+        if self.is_on_device() && !file.starts_with(self.tmp) && !file.starts_with(self.collate) {
+            let error = path.span.error("only %{tmp} and %{collate} come back from a device");
+            return Err(error.help("have the case write this file into one of them"));
+        }
+        Ok(file)
+    }
+
     /// Fills in a command. `%{args}` and `%{launcher}`, standing alone, give any number of words.
     pub fn words(&self, command: &Words) -> Result<Vec<String>> {
         let mut words = Vec::new();

@@ -86,7 +86,7 @@ fn cases_of<'p>(
         if gains_targets { manifest.targets.iter().map(Some).collect() } else { vec![whole.target] };
     for target in targets {
         let case = case_for(test_on(target)?, target)?;
-        if is_on_its_target(&case, facts)? {
+        if is_on_its_target(&case, selector)? {
             visit(case)?;
         }
     }

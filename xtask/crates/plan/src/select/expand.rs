@@ -54,7 +54,7 @@ pub fn each_case<'p>(
             known: None,
         };
         let judge = Evaluator::for_case(&bare, facts, &[]);
-        if !is_on_its_target(&bare, facts)? {
+        if !is_on_its_target(&bare, selector)? {
             continue;
         }
         let mut rows = &test.rows.0;
@@ -104,19 +104,25 @@ pub fn each_case<'p>(
     Ok(())
 }
 
-pub fn is_on_its_target(case: &Case<'_>, facts: &dyn Facts) -> Result<bool> {
-    let (test, judge) = (case.test, Evaluator::for_case(case, facts, &[]));
-    if let (Some(against), Some(target)) = (test.reference_target(), case.target)
-        && against.value == target.name.value
-    {
-        return Ok(true);
+pub fn is_on_its_target(case: &Case<'_>, selector: Selector<'_>) -> Result<bool> {
+    let judge = Evaluator::for_case(case, selector.facts, &[]);
+    Ok(case.is_reference() || is_wanted_itself(case, &judge, &selector.selection.targets)?)
+}
+
+/// Whether the case would be there if no `against` named its target. `asked` are the names of `--target`.
+pub fn is_wanted_itself(case: &Case<'_>, judge: &Evaluator<'_>, asked: &[String]) -> Result<bool> {
+    let listed = case.test.targets.as_ref().map(|names| names.active(judge)).transpose()?;
+    if let Some(target) = case.target {
+        let is_listed = |is_meant: &dyn Fn(&str) -> bool| listed.iter().flatten().any(|name| is_meant(name));
+        if listed.is_some() && !is_listed(&|name| target.is(name)) {
+            return Ok(false);
+        }
+        // An earlier release lacks what newer tests ask of it.
+        if target.bundle.is_some() && !is_listed(&|name| name == target.name.value) && !asked.contains(&target.name) {
+            return Ok(false);
+        }
     }
-    if let Some(names) = &test.targets
-        && !names_target(names, case, &judge)?
-    {
-        return Ok(false);
-    }
-    Ok(!names_target(&test.exclude_targets, case, &judge)?)
+    Ok(!names_target(&case.test.exclude_targets, case, judge)?)
 }
 
 /// Whether a list of names and kinds has the case's target.

@@ -15,7 +15,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use xtask_base::{Error, Exit, Result, nearest, program};
 use xtask_model::{Case, Discoveries, Facts, Known, KnownEntry, Manifest, Origin, Share, Suites, sort_by_tier};
 
-pub use self::expand::names_target;
+pub use self::expand::{is_wanted_itself, names_target};
 use self::known::KnownLookup;
 pub use self::needs::{Build, Needs};
 use self::rules::{Collected, Rule};

@@ -79,25 +79,28 @@ fn absence_of(needs: &Needs<'_>, facts: &dyn Facts) -> Result<Option<String>> {
 
 /// Without its reference, a compared case would prove nothing.
 pub fn for_want_of_reference(cases: &mut [Case<'_>]) -> Result<()> {
-    if cases.iter().all(|case| case.test.reference_target().is_none()) {
+    if cases.iter().all(|case| case.test.reference_targets().next().is_none()) {
         return Ok(());
     }
     let skips: HashMap<String, Option<Skip>> =
         cases.iter().map(|case| (case.id.to_string(), case.skip.clone())).collect();
     for case in cases.iter_mut().filter(|case| case.skip.is_none()) {
-        let (Some(id), Some(against)) = (case.reference_id(), case.test.reference_target()) else { continue };
-        // An existing suite that is skipped, or broken, on that target is there as a whole.
-        let whole = || skips.get(id.with_native(None).as_str());
-        let all_rows = || case.test.rows_from.as_ref().and_then(|_| skips.get(id.for_all_rows().as_str()));
-        let skip = skips.get(id.as_str()).or_else(whole).or_else(all_rows).ok_or_else(|| {
-            against
-                .span
-                .error(format!("there is no case `{id}` to compare `{}` with", case.id))
-                .help("`against` takes a target's name, not a kind")
-        })?;
-        case.skip = skip
-            .clone()
-            .map(|skip| Skip { reason: format!("its reference on {} is skipped: {}", against, skip.reason), ..skip });
+        for against in case.references() {
+            let id = case.id.on_target(against);
+            // An existing suite that is skipped, or broken, on that target is there as a whole.
+            let whole = || skips.get(id.with_native(None).as_str());
+            let all_rows = || case.test.rows_from.as_ref().and_then(|_| skips.get(id.for_all_rows().as_str()));
+            let skip = skips.get(id.as_str()).or_else(whole).or_else(all_rows).ok_or_else(|| {
+                against
+                    .span
+                    .error(format!("there is no case `{id}` to compare `{}` with", case.id))
+                    .help("`against` takes a target's name, not a kind")
+            })?;
+            let skip = skip
+                .clone()
+                .map(|skip| Skip { reason: format!("its reference on {against} is skipped: {}", skip.reason), ..skip });
+            case.skip = case.skip.take().or(skip);
+        }
     }
     Ok(())
 }

@@ -175,8 +175,8 @@ impl World {
     }
 
     pub fn planner(&self, run_dir: &str) -> Planner<'_> {
-        let World { manifest, selection, settings, facts, work, .. } = self;
-        Planner { manifest, facts, selection, settings, run_dir: run_dir.into(), work }
+        let World { manifest, selection, settings, facts, known, work, .. } = self;
+        Planner { manifest, facts, known, selection, settings, run_dir: run_dir.into(), work }
     }
 
     pub fn job(&self, name: &str, slots: &[&str]) -> Result<Job<'_>> {

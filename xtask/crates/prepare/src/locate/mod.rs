@@ -9,6 +9,7 @@ mod memo;
 mod outcomes;
 mod probe;
 mod python;
+mod released;
 mod sdk;
 mod slots;
 mod tools;
@@ -22,7 +23,7 @@ use std::sync::{Arc, OnceLock};
 use xtask_base::{Environment, Error, Result, Span, which};
 use xtask_model::{
     Artifact, ArtifactKind, Atom, BackendScope, BuildStatus, Condition, Facts, Kind, OptionValue, Placeholder, Pool,
-    Predicate, Truth,
+    Predicate, Truth, Variant,
 };
 use xtask_plan::not_about_a_case;
 
@@ -64,6 +65,8 @@ pub struct Locator<'p> {
     cards: OnceLock<Cards>,
     /// One for each other platform that a target names.
     others: Vec<(&'p str, Locator<'p>)>,
+    /// One for each target with a `bundle`, once that is in use.
+    releases: HashMap<&'p str, OnceLock<Box<Locator<'p>>>>,
 }
 
 /// What `lib(…)` comes to.
@@ -95,10 +98,12 @@ impl<'p> Locator<'p> {
     }
 
     fn for_one_platform(host: Host<'p>, probes: Arc<Memo<bool>>) -> Self {
+        let released = host.manifest().targets.iter().filter(|target| target.bundle.is_some());
         Locator {
             slots: host.manifest().pools.iter().map(|pool| (pool.name.as_str(), OnceLock::new())).collect(),
             cards: OnceLock::new(),
             others: Vec::new(),
+            releases: released.map(|target| (target.name.as_str(), OnceLock::new())).collect(),
             outcomes: Outcomes::new(host.manifest()),
             host,
             packages: Packages::new(),
@@ -360,6 +365,14 @@ impl Facts for Locator<'_> {
 
     fn for_platform(&self, platform: &str) -> Option<&dyn Facts> {
         self.other(platform).map(|other| other as &dyn Facts)
+    }
+
+    fn for_release(&self, target: &str) -> Option<&dyn Facts> {
+        self.release(target).map(|release| release as &dyn Facts)
+    }
+
+    fn variant(&self) -> Variant {
+        self.host.settings.variant.clone()
     }
 
     fn emulator_words(&self) -> Result<Vec<String>> {

@@ -26,10 +26,7 @@ pub struct Unrecorded<'r> {
 impl<'r> Ends<'r> {
     /// `parts` may be several runs, such as one for each board.
     pub fn of(parts: &'r [Results], manifest: &Manifest) -> Result<Self> {
-        if let Some(gap) = Results::first_gap(parts) {
-            let error = Error::usage(format!("known results are updated only from whole runs, but {gap}"));
-            return Err(error.help("let the run finish, and name the results of all its shards"));
-        }
+        require_whole_runs(parts)?;
         let mut ends = Ends::default();
         let mut disputed = HashSet::new();
         for record in parts.iter().flat_map(|part| &part.records) {
@@ -66,4 +63,12 @@ fn why_unrecorded(failure: &Record) -> String {
         (Some(why), _) => why.clone(),
         (None, _) => reason,
     }
+}
+
+pub fn require_whole_runs(parts: &[Results]) -> Result<()> {
+    if let Some(gap) = Results::first_gap(parts) {
+        let error = Error::usage(format!("known results are updated only from whole runs, but {gap}"));
+        return Err(error.help("let the run finish, and name the results of all its shards"));
+    }
+    Ok(())
 }

@@ -1,6 +1,7 @@
 //! `report --update-known`: writes how cases ended into the known files.
 
 mod ends;
+mod metrics;
 mod table;
 
 use std::collections::BTreeMap;
@@ -15,6 +16,7 @@ use xtask_check::Status;
 use xtask_model::{Known, KnownFile, Manifest, Results, Versioned, key_for_id};
 
 use self::ends::{Ends, Unrecorded};
+pub use self::metrics::MetricsUpdate;
 use self::table::{Edit, Line, quoted};
 use crate::console::{self, BAD, Console, GOOD, NOTICE, labelled};
 
@@ -48,10 +50,7 @@ struct Change<'r> {
 impl<'r> KnownUpdate<'r> {
     /// No file is written unless all can be read and rewritten.
     pub fn apply(manifest: &Manifest, parts: &'r [Results]) -> Result<Self> {
-        let Some(folder) = &manifest.known else {
-            let help = "add `known = \"tests/known\"` at the top of xtask.toml";
-            return Err(Error::usage("this project has no folder for known results").help(help));
-        };
+        let folder = known_folder(manifest)?;
         let Ends { by_target, unrecorded } = Ends::of(parts, manifest)?;
         files::create_dir(folder)?;
         // CI's jobs may each bring their own results at once.
@@ -118,6 +117,12 @@ impl<'r> FileUpdate<'r> {
             table::rewrite(old_text, "status", file.header.as_ref(), &lines, changes.iter().map(edit).collect())?;
         Ok(Some(FileUpdate { path, changes, text }))
     }
+}
+
+fn known_folder(manifest: &Manifest) -> Result<&Path> {
+    let help = "add `known = \"tests/known\"` at the top of xtask.toml";
+    let folder = manifest.known.as_ref().map(|folder| folder.as_path());
+    folder.ok_or_else(|| Error::usage("this project has no folder for known results").help(help))
 }
 
 /// `end` is `Passed`, or a failure that can be known.

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use xtask_base::{Finding, IoContext, Result, files};
 use xtask_check::{CaseEnd, Expectation, Status, Verdict, last_lines_in_full};
+use xtask_metrics::Readings;
 use xtask_model::{Job, Outcome, Process, Traces};
 use xtask_plan::Planner;
 use xtask_process::{End, interrupt};
@@ -36,6 +37,7 @@ pub struct CaseRunner<'r, 'e> {
     pub settings: &'r RunSettings,
     pub context: &'r RunContext<'r>,
     pub fleet: &'r Fleet,
+    pub readings: &'r Readings,
     pub loads: LoadJudge,
     pub fixtures: Fixtures<'r, 'e>,
 }
@@ -55,7 +57,8 @@ impl<'r> CaseRunner<'r, '_> {
         match (known, &outcome.unrecordable) {
             (Some(verdict), None) => {
                 outcome.ended = Some(outcome.verdict.status);
-                outcome.verdict = Verdict { compared: outcome.verdict.compared, ..verdict };
+                let Verdict { compared, measured, .. } = outcome.verdict;
+                outcome.verdict = Verdict { compared, measured, ..verdict };
             }
             (Some(_), Some(why)) if outcome.verdict.status.is_failure() => {
                 outcome.verdict.findings.push(Finding::new(format!("its known entry does not excuse this: {why}")));
@@ -94,7 +97,7 @@ impl<'r> CaseRunner<'r, '_> {
             attempts += 1;
             let mut outcome = match first.take() {
                 Some(ended) => self.judge(&placed.job, ended)?,
-                None => match self.attempt_on_sound_devices(placed, attempts > 1, sessions, next)? {
+                None => match self.attempt_on_sound_devices(placed, attempts > 1 || placed.has_run, sessions, next)? {
                     Ok(outcome) => outcome,
                     Err(ending) => {
                         notes.append(&mut placed.notes);
@@ -177,8 +180,11 @@ impl<'r> CaseRunner<'r, '_> {
     pub fn execute(&self, job: &Job<'_>, sessions: &mut Sessions<'_>, next: Option<&str>) -> Result<Outcome> {
         self.context.lay_out(&job.process)?;
         if let Some(wrapper) = &self.settings.debug_wrapper {
-            let verdict =
-                Expectation::default().judge(&CaseEnd::Process(self.execute_wrapped(wrapper, job)), &job.log)?;
+            let verdict = Expectation::default().judge(
+                &CaseEnd::Process(self.execute_wrapped(wrapper, job)),
+                &job.log,
+                self.readings,
+            )?;
             let note = format!("this verdict is the exit code of {}; `expect` was not judged", wrapper[0]);
             return Ok(Outcome {
                 notes: vec![note],
@@ -201,7 +207,7 @@ impl<'r> CaseRunner<'r, '_> {
             (end, _) => end,
         };
         let mut notes = Vec::from_iter(leftover_note(&leftovers));
-        let mut verdict = job.expectation.judge(&end, &job.log)?;
+        let mut verdict = job.expectation.judge(&end, &job.log, self.readings)?;
         if let Some(report) = &mut verdict.compared {
             notes.append(&mut report.warnings);
         }
@@ -216,6 +222,13 @@ impl<'r> CaseRunner<'r, '_> {
         }
         let proof = self.prove_loads(loaded, job);
         unrecordable = unrecordable.or_else(|| Some(proof.findings.first()?.summary.clone()));
+        if !proof.findings.is_empty() {
+            // They would be another library's figures.
+            verdict.measured = None;
+        }
+        if verdict.status == Status::Failed && verdict.measured.is_some() {
+            unrecordable = Some("only a metric fails; `--update-known=metrics` stores those".to_owned());
+        }
         if verdict.status.is_failure() {
             verdict.findings.extend(proof.findings);
         } else if !proof.findings.is_empty() && end != CaseEnd::Process(End::Interrupted) {

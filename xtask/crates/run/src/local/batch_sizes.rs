@@ -40,7 +40,9 @@ pub struct BatchSizes<'p> {
 /// The suite of a case that may share a process with others of it.
 fn suite_of<'p>(case: &Case<'p>) -> Option<&'p str> {
     let Origin::Native { suite, .. } = case.origin else { return None };
-    case.test.recipe.native()?.driver.batcher().filter(|_| case.test.compare.is_none()).map(|_| suite)
+    // A figure that is measured beside other tests would depend on which those are.
+    let is_plain = case.test.compare.is_none() && case.test.metrics.is_empty() && case.test.rounds.is_none();
+    case.test.recipe.native()?.driver.batcher().filter(|_| is_plain).map(|_| suite)
 }
 
 impl<'p> BatchSizes<'p> {

@@ -11,6 +11,7 @@ mod lease;
 mod moves;
 mod pool;
 mod resources;
+mod rounds;
 mod scheduler;
 mod sessions;
 mod spread;
@@ -24,6 +25,7 @@ use std::time::Duration;
 
 use xtask_base::{Error, Progress, Result, workers};
 use xtask_check::Status;
+use xtask_metrics::Readings;
 use xtask_model::{Case, Event, Executor, History, Origin, Results, Task};
 use xtask_plan::{Planner, Selected, plan_tasks};
 
@@ -113,7 +115,11 @@ impl<'r, 'p> Local<'r, 'p> {
         let facts = self.planner.facts;
         let mut pools = HashMap::new();
         // Finding a pool's slots may take a program that this machine lacks.
-        for name in BTreeSet::from_iter(self.tasks.iter().filter_map(|task| Some(task.devices?.0))) {
+        let mut names = BTreeSet::from_iter(self.tasks.iter().filter_map(|task| Some(task.devices?.0)));
+        for case in self.tasks.iter().filter(|task| task.takes_turns).flat_map(|task| &task.cases) {
+            names.extend(self.cases[*case].devices(self.planner.manifest).map(|(pool, _)| pool.name.as_str()));
+        }
+        for name in names {
             let plans = self.planner.devices(self.planner.manifest.pools.find("pool", name)?)?;
             pools.insert(name, Devices::new(&plans, &self.listings.fleet, facts.environment()));
         }
@@ -153,6 +159,7 @@ impl<'r, 'p> Local<'r, 'p> {
             sessions,
             pieces: self.shared_pieces(),
             idle: IdleTime::default(),
+            readings: Readings::default(),
             failures: 0.into(),
             failed_as: vec![OnceLock::new(); cases.len()],
         };

@@ -24,6 +24,8 @@ pub struct Placed<'a, 'p> {
     pub slots: Vec<String>,
     /// Others of its batch still need its devices.
     pub is_pinned: bool,
+    /// Whether an earlier round has used its folders.
+    pub has_run: bool,
     pub notes: Vec<String>,
     wish: Wish,
     /// The devices that failed while it ran.
@@ -57,6 +59,7 @@ impl<'a, 'p> Placed<'a, 'p> {
             job,
             slots: lease.slots(),
             is_pinned: false,
+            has_run: false,
             notes: Vec::new(),
             wish: Wish::default(),
             taken_down: Vec::new(),

@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use xtask_base::{Diagnostic, Error, Result, workers};
 use xtask_check::{Status, Verdict};
+use xtask_metrics::Readings;
 use xtask_model::{Case, Event, Finished, Origin, Outcome, Task};
 use xtask_plan::Planner;
 use xtask_process::{interrupt, running_time};
@@ -43,6 +44,7 @@ pub struct WorkerPool<'c, 'p> {
     /// By task, for those that several workers share.
     pub pieces: HashMap<usize, SharedPieces<'c>>,
     pub idle: IdleTime,
+    pub readings: Readings,
     pub failures: AtomicUsize,
     /// For each case that has failed: its status, which is `Xfailed` if it failed as known.
     pub failed_as: Vec<OnceLock<Status>>,
@@ -67,6 +69,7 @@ impl WorkerPool<'_, '_> {
                 settings: self.settings,
                 context,
                 fleet: self.fleet,
+                readings: &self.readings,
                 loads: LoadJudge::default(),
                 fixtures,
             };
@@ -120,7 +123,7 @@ impl WorkerPool<'_, '_> {
     }
 
     fn take_tasks<'r>(&'r self, worker: usize, runner: &CaseRunner<'r, '_>, sessions: &mut Sessions<'_>) -> Result<()> {
-        while let Some((index, held)) = self.scheduler.take()? {
+        while let Some((index, mut held)) = self.scheduler.take()? {
             let others = self.take_companions(index);
             if !others.is_empty() {
                 self.run_batch(worker, &[&[index], &others[..]].concat(), &held, runner, sessions)?;
@@ -129,10 +132,11 @@ impl WorkerPool<'_, '_> {
                 continue;
             }
             let task = &self.tasks[index];
-            let turn = Turn { worker, index, held: &held };
             match self.pieces.get(&index) {
-                None => self.run_cases(&turn, 0..task.cases.len(), runner, sessions)?,
+                None if task.takes_turns => self.run_rounds(worker, index, &mut held, runner, sessions)?,
+                None => self.run_cases(&Turn { worker, index, held: &held }, 0..task.cases.len(), runner, sessions)?,
                 Some(pieces) => {
+                    let turn = Turn { worker, index, held: &held };
                     while let Some(piece) = pieces.take(worker).filter(|_| !self.is_over()) {
                         self.run_cases(&turn, piece.places.clone(), runner, sessions)?;
                     }
@@ -202,7 +206,15 @@ impl WorkerPool<'_, '_> {
         Ok(duration)
     }
 
+    /// For its next round, and for the cases whose reference it is.
+    pub(super) fn note_metrics(&self, finished: &Finished) {
+        if let Some(measured) = &finished.outcome.verdict.measured {
+            self.readings.record(self.cases[finished.case].id.as_str(), &measured.metrics);
+        }
+    }
+
     pub(super) fn finish_case(&self, finished: Finished) -> Result<()> {
+        self.note_metrics(&finished);
         let status = finished.outcome.verdict.status;
         // What others need of it is there if it passed, whatever was known.
         if finished.outcome.ended.unwrap_or(status).is_failure() {
@@ -235,7 +247,7 @@ impl WorkerPool<'_, '_> {
     }
 
     /// The outcome of a case that cannot run at all.
-    fn obstacle(&self, case: usize, task: &Task<'_>) -> Option<Outcome> {
+    pub(super) fn obstacle(&self, case: usize, task: &Task<'_>) -> Option<Outcome> {
         if let Origin::Broken(breakage) = self.cases[case].origin {
             return Some(Outcome { log: breakage.log.clone(), ..Verdict::new(Status::Error, &breakage.reason).into() });
         }

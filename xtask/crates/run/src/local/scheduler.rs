@@ -118,6 +118,20 @@ impl<'s, 'p> Scheduler<'s, 'p> {
         Ok(None)
     }
 
+    /// Gives the devices of `held` back, then waits for others. False means that the run is over.
+    pub fn exchange<'l>(&'l self, held: &mut Lease<'l>, (pool, cards): (&str, usize)) -> Result<bool> {
+        let granted = std::mem::take(&mut std::mem::take(held).granted);
+        let mut taken = Lease::try_take(&self.pools[pool], cards)?;
+        while taken.is_none() && !self.is_stopped() && !interrupt::requested() {
+            std::thread::sleep(device::POLL);
+            taken = Lease::try_take(&self.pools[pool], cards)?;
+        }
+        let has_devices = taken.is_some();
+        *held = taken.unwrap_or_default();
+        held.granted = granted;
+        Ok(has_devices)
+    }
+
     /// Takes further tasks, which run on what the task `first` holds: ready ones, or those that wait only for each other.
     pub fn take_along(&self, first: usize, joins: &mut dyn FnMut(&Task<'p>) -> ControlFlow<(), bool>) -> Vec<usize> {
         let state = &mut *self.lock();

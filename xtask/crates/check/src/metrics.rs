@@ -1,0 +1,102 @@
+//! Finds a case's metrics in its log or its files, and has them judged.
+
+use std::path::{Path, PathBuf};
+
+use xtask_base::{Exit, Finding, Fingerprint, Key, Result, line_around};
+use xtask_metrics::{Fault, Gate, Metrics, Readings, parse_number, read_json};
+
+use crate::lines::Log;
+use crate::pattern::Pattern;
+use crate::status::{Measurement, Status, Verdict};
+
+#[derive(Clone, Debug)]
+pub enum MetricSource {
+    /// The first group, on the last line that matches.
+    Log(Pattern),
+    Json {
+        file: PathBuf,
+        pointer: String,
+    },
+}
+
+#[derive(Clone, Debug)]
+pub struct MetricCheck {
+    /// The id under which its earlier rounds are among the [`Readings`].
+    pub case: String,
+    pub rounds: usize,
+    /// The name of the build variant, under which its values are known.
+    pub variant: String,
+    pub metrics: Vec<(MetricSource, Gate)>,
+}
+
+impl MetricCheck {
+    /// For a round that has passed in every other way.
+    pub(crate) fn judge(&self, log: &Path, readings: &Readings) -> Result<Verdict> {
+        let (mut metrics, mut findings) = (Metrics::new(), Vec::new());
+        let mut has_failed = false;
+        for (source, gate) in &self.metrics {
+            let faults = match source.read(log)? {
+                Ok(value) => {
+                    let mut rounds = readings.of(&self.case, &gate.name);
+                    rounds.push(value);
+                    let is_last = rounds.len() >= self.rounds;
+                    let (metric, faults) = gate.judge(rounds, is_last, readings);
+                    metrics.insert(gate.name.clone(), metric);
+                    faults
+                }
+                Err(why) => vec![Fault::Failed(Finding::new(format!("the metric {} was not found: {why}", gate.name)))],
+            };
+            for fault in faults {
+                has_failed |= matches!(fault, Fault::Failed(_));
+                let (Fault::Failed(finding) | Fault::Undecided(finding)) = fault;
+                findings.push(finding);
+            }
+        }
+        let mut verdict = Verdict::from_findings(findings);
+        if verdict.status == Status::Failed && !has_failed {
+            verdict.status = Status::Error;
+        }
+        verdict.measured = Some(Box::new(Measurement { variant: self.variant.clone(), metrics }));
+        Ok(verdict)
+    }
+}
+
+impl MetricSource {
+    /// The inner error says why there is no value.
+    fn read(&self, log: &Path) -> Result<Result<f64, String>> {
+        let pattern = match self {
+            MetricSource::Log(pattern) => pattern,
+            MetricSource::Json { file, pointer } => return Ok(read_json(file, pointer)),
+        };
+        let mut last = None;
+        let scanned = Log::open(log)?.scan(&mut |block| {
+            let (mut from, mut found) = (0, None);
+            while let Some(hit) = pattern.find_line(block.text, from) {
+                let line = line_around(block.text, hit);
+                (from, found) = (line.end + 1, Some(line));
+            }
+            if let Some(line) = found {
+                last = Some(block.text[line].to_vec());
+            }
+        });
+        Ok(match (scanned, last) {
+            (Err(error), _) if error.exit != Exit::Failed => return Err(error),
+            (Err(error), _) => Err(error.message),
+            (Ok(()), Some(line)) => parse_number(&String::from_utf8_lossy(pattern.first_group(&line))),
+            (Ok(()), None) => Err(format!("no line matches `{pattern}`")),
+        })
+    }
+}
+
+impl Fingerprint for MetricCheck {
+    fn add_to(&self, key: &mut Key) {
+        let MetricCheck { case: _, rounds, variant, metrics } = self;
+        key.add(&[rounds, variant]);
+        for (source, gate) in metrics {
+            match source {
+                MetricSource::Log(pattern) => key.add(&[&"log", pattern, gate]),
+                MetricSource::Json { file, pointer } => key.add(&[&"json", file, pointer, gate]),
+            }
+        }
+    }
+}

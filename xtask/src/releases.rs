@@ -1,0 +1,49 @@
+//! Unpacks the `bundle` of each target that is about to be used.
+
+use std::cell::RefCell;
+
+use xtask_base::{Error, Result};
+use xtask_dist::{Bundle, native_platform};
+use xtask_model::{Facts, Target};
+use xtask_prepare::{Locator, Unpacked};
+
+/// The unpacked files last as long as this does.
+#[derive(Default)]
+pub struct Releases(RefCell<Vec<Bundle>>);
+
+pub fn unpacked(bundle: &Bundle) -> Unpacked {
+    let is_whole = bundle.manifest.unbundled_artifacts.is_empty();
+    Unpacked { folder: bundle.folder.clone(), artifacts: bundle.artifacts(), is_whole }
+}
+
+impl Releases {
+    /// Does nothing for a target without a `bundle`, or the second time.
+    pub fn open(&self, target: Option<&Target>, locator: &Locator<'_>) -> Result<()> {
+        let Some(target @ Target { bundle: Some(path), .. }) = target else { return Ok(()) };
+        let locator = locator.on(target.platform.as_ref().map(|name| name.as_str()));
+        if locator.for_release(&target.name).is_some() {
+            return Ok(());
+        }
+        if !path.is_file() {
+            let error =
+                Error::missing(format!("the bundle of the target `{}` is missing: {}", target.name, path.display()));
+            return Err(error.at(&path.span).help("put the release there, or give the target a `requires`"));
+        }
+        // What lies in the work folder travels to a device.
+        let bundle = Bundle::open_in_work(path, &locator.host.project.work).map_err(|error| error.at(&path.span))?;
+        let (name, platform) = (&bundle.manifest.name, &bundle.manifest.platform);
+        let backend = target.backend_name().unwrap_or_default();
+        if name != backend {
+            return Err(path
+                .span
+                .error(format!("this is a bundle of `{name}`, but the target's backend is `{backend}`")));
+        }
+        let wanted = locator.variant().platform.unwrap_or_else(native_platform);
+        if *platform != wanted {
+            return Err(Error::missing(format!("this bundle is for {platform}, not for {wanted}")).at(&path.span));
+        }
+        locator.add_release(target, unpacked(&bundle));
+        self.0.borrow_mut().push(bundle);
+        Ok(())
+    }
+}
