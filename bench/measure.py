@@ -33,6 +33,10 @@ class Bench:
         path.write_text(text)
         return path
 
+    def log_of(self, index: int) -> Path:
+        """The latest output of the command at this place in a call of `measure`."""
+        return self.folder / f"output-{index}.log"
+
 
 @dataclass(frozen=True)
 class Command:
@@ -50,8 +54,9 @@ class Command:
 class Figures:
     label: str
     wall: float
-    cpu: float
-    peak_mb: float
+    # Unknown for one step of a process that goes on running.
+    cpu: float = 0
+    peak_mb: float = 0
 
 
 @dataclass(frozen=True)
@@ -62,6 +67,7 @@ class Row:
     against: Figures | None = None
     at_most: float | None = None
     at_least: float | None = None
+    cpu_at_most: float | None = None
     at_most_ms_more: float | None = None
     under_mb: float | None = None
 
@@ -74,6 +80,9 @@ class Row:
                 targets.append((f"≤ {self.at_most:g}×", ratio <= self.at_most))
             if self.at_least is not None:
                 targets.append((f"≥ {self.at_least:g}×", ratio >= self.at_least))
+            if self.cpu_at_most is not None:
+                cpu_ratio = self.figures.cpu / self.against.cpu
+                targets.append((f"CPU ≤ {self.cpu_at_most:g}×", cpu_ratio <= self.cpu_at_most))
             if self.at_most_ms_more is not None:
                 more_ms = (self.figures.wall - self.against.wall) * 1000
                 targets.append(
@@ -133,10 +142,11 @@ def install_peers() -> None:
     shutil.copy(wanted, installed)
 
 
-def system_program(name: str, package: str) -> Path:
+def system_program(name: str, package: str | None) -> Path:
     found = shutil.which(name)
     if found is None:
-        raise BenchError(f"{name} is not on PATH; Debian has it in {package}")
+        advice = f"; Debian has it in {package}" if package else ""
+        raise BenchError(f"{name} is not on PATH{advice}")
     return Path(found)
 
 
@@ -168,22 +178,26 @@ def time_once(command: Command, log: Path) -> Figures:
     return Figures(command.label, wall, usage.ru_utime + usage.ru_stime, peak_mb)
 
 
-def measure(bench: Bench, commands: Sequence[Command]) -> list[Figures]:
-    """Median times and the highest peak. Commands take turns, so noise reaches all alike."""
+def measure(bench: Bench, commands: Sequence[Command], *, warms_up: bool = True) -> list[Figures]:
+    """Commands take turns, so noise reaches all alike."""
     rounds = []
-    for number in range(1 + bench.repetitions):
+    for number in range(0 if warms_up else 1, 1 + bench.repetitions):
         print(f"  round {number}" if number else "  warming up", file=sys.stderr)
-        logs = (bench.folder / f"output-{index}.log" for index in range(len(commands)))
-        rounds.append(list(map(time_once, commands, logs)))
-    return [
-        Figures(
-            runs[0].label,
-            statistics.median(run.wall for run in runs),
-            statistics.median(run.cpu for run in runs),
-            max(run.peak_mb for run in runs),
-        )
-        for runs in zip(*rounds[1:], strict=True)
-    ]
+        logs = (bench.log_of(index) for index in range(len(commands)))
+        figures = list(map(time_once, commands, logs))
+        if number > 0:
+            rounds.append(figures)
+    return [summary(runs) for runs in zip(*rounds, strict=True)]
+
+
+def summary(runs: Sequence[Figures]) -> Figures:
+    """Median times and the highest peak."""
+    return Figures(
+        runs[0].label,
+        statistics.median(run.wall for run in runs),
+        statistics.median(run.cpu for run in runs),
+        max(run.peak_mb for run in runs),
+    )
 
 
 def verdicts(row: Row | Count) -> str:
@@ -205,10 +219,12 @@ def table_of_times(rows: Sequence[Row]) -> str:
     ]
     for row in rows:
         own, base = row.figures, row.against
-        cells = [own.label, f"{own.wall:.3f} s", f"{own.cpu:.3f} s", f"{own.peak_mb:.0f} MB"]
+        cells = [own.label, f"{own.wall:.3f} s"]
+        cells += [f"{own.cpu:.3f} s", f"{own.peak_mb:.0f} MB"] if own.cpu else ["", ""]
         if base is None:
             cells += ["", "", ""]
         else:
-            cells += [base.label, f"{own.wall / base.wall:.2f}×", f"{own.cpu / base.cpu:.2f}×"]
+            cpu_ratio = f"{own.cpu / base.cpu:.2f}×" if own.cpu and base.cpu else ""
+            cells += [base.label, f"{own.wall / base.wall:.2f}×", cpu_ratio]
         lines.append(f"| {' | '.join(cells)} | {verdicts(row)} |")
     return "\n".join(lines)
