@@ -21,7 +21,10 @@ pub use self::environment::{Environment, parse_switch, which};
 pub use self::fingerprint::{Fingerprint, Key, fingerprint};
 pub use self::gist::gist;
 pub use self::sync::locked;
-pub use self::text::{abridged, count_lines, env_name, line_around, printable, quoted_list, without_styles};
+pub use self::text::{
+    abridged, count_lines, env_name, json_string, line_around, prefixed_env_name, printable, quoted_list,
+    without_styles,
+};
 pub use self::wildcard::{Wildcard, wildcard_matches};
 pub use self::words::{shell_line, split_words};
 pub use self::work_dir::{Area, WorkDir};

@@ -32,11 +32,22 @@ pub fn without_styles(text: &str) -> String {
 
 /// A name as it appears in an environment variable: `quantize-io` is `QUANTIZE_IO`.
 pub fn env_name(name: &str) -> String {
-    let mut variable = String::with_capacity(name.len());
-    for c in name.chars() {
-        variable.push(if c.is_ascii_alphanumeric() { c.to_ascii_uppercase() } else { '_' });
+    prefixed_env_name(&[], name)
+}
+
+pub fn prefixed_env_name(prefixes: &[&str], name: &str) -> String {
+    let mut variable = String::with_capacity(name.len() + 24);
+    for part in prefixes.iter().chain([&name]) {
+        for c in part.chars() {
+            variable.push(if c.is_ascii_alphanumeric() { c.to_ascii_uppercase() } else { '_' });
+        }
     }
     variable
+}
+
+/// `text` as a string of JSON, for what is written for every case by a crate that is not optimised.
+pub fn json_string(text: &str) -> String {
+    serde_json::to_string(text).unwrap_or_default()
 }
 
 /// "`a`, `b` and `c`".

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use memchr::memmem::Finder;
 use xtask_base::{Environment, Fingerprint, Key, files};
 use xtask_process::{Launch, Launcher};
 
@@ -66,10 +67,16 @@ impl Process {
 
     /// Replaces a folder's path wherever it stands in the command, the environment or the working folder.
     pub fn move_folder(&mut self, from: &str, to: &str) {
+        // Few texts have it, and `replace` would prepare its search anew for each.
+        let finder = Finder::new(from);
         for text in self.steps.iter_mut().flatten().chain(self.env.values_mut()) {
-            *text = text.replace(from, to);
+            if finder.find(text.as_bytes()).is_some() {
+                *text = text.replace(from, to);
+            }
         }
-        self.cwd = self.cwd.to_string_lossy().replace(from, to).into();
+        if finder.find(self.cwd.as_os_str().as_encoded_bytes()).is_some() {
+            self.cwd = self.cwd.to_string_lossy().replace(from, to).into();
+        }
     }
 
     /// Puts `folders` first in a variable such as PATH. Returns those that it cannot hold, for having a `:`.

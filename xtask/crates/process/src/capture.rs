@@ -28,7 +28,8 @@ pub struct Capture {
     reader: PipeReader,
     writer: Option<PipeWriter>,
     is_drained: bool,
-    log: File,
+    /// One that is appended to is opened only when there is something to write.
+    log: Option<File>,
     pub log_path: PathBuf,
     /// With what was thrown away.
     pub length: u64,
@@ -39,7 +40,14 @@ impl Capture {
         let (reader, writer) = io::pipe().cannot("open a pipe for", log_path)?;
         set_nonblocking(&reader).cannot("open a pipe for", log_path)?;
         let log = File::create(log_path).cannot("create the log", log_path)?;
-        Ok(Capture { reader, writer: Some(writer), is_drained: false, log, log_path: log_path.to_owned(), length: 0 })
+        Ok(Capture {
+            reader,
+            writer: Some(writer),
+            is_drained: false,
+            log: Some(log),
+            log_path: log_path.to_owned(),
+            length: 0,
+        })
     }
 
     pub fn reader(&self) -> BorrowedFd<'_> {
@@ -51,8 +59,8 @@ impl Capture {
     }
 
     pub fn switch_log(&mut self, path: &Path, appends: bool) -> Result<()> {
-        let log = File::options().create(true).write(true).append(appends).truncate(!appends).open(path);
-        (self.log, self.log_path, self.length) = (log.cannot("create the log", path)?, path.to_owned(), 0);
+        self.log = if appends { None } else { Some(File::create(path).cannot("create the log", path)?) };
+        (self.log_path, self.length) = (path.to_owned(), 0);
         Ok(())
     }
 
@@ -80,7 +88,18 @@ impl Capture {
         {
             echo(kept);
         }
-        self.log.write_all(kept).cannot("write the log", &self.log_path)
+        if kept.is_empty() {
+            return Ok(());
+        }
+        self.write(kept).cannot("write the log", &self.log_path)
+    }
+
+    fn write(&mut self, output: &[u8]) -> io::Result<()> {
+        let log = match &mut self.log {
+            Some(log) => log,
+            None => self.log.insert(File::options().create(true).append(true).open(&self.log_path)?),
+        };
+        log.write_all(output)
     }
 
     /// Takes no more commands, and copies until all that have the pipe have closed it, or `patience` has run out.

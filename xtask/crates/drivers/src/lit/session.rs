@@ -1,12 +1,10 @@
 //! One lit process that has found its tests, and runs them on request.
 
-use std::collections::BTreeMap;
 use std::os::fd::AsFd;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::Deserialize;
-use serde_json::json;
 use xtask_base::{IoContext, Result};
 use xtask_check::{CaseEnd, Status};
 use xtask_model::{Answer, Process, Session, TestRequest};
@@ -46,7 +44,7 @@ impl LitSession {
         let timeout = process.timeout;
         let mut session =
             LitSession { collected: Vec::new(), child, conversation: Conversation::new(channel), timeout };
-        session.conversation.send(&json!({ "files": files }), timeout);
+        session.conversation.send_files(files, timeout);
         let received = session.receive(supervisor, timeout)?;
         Ok(received.map(|message| LitSession { collected: message.collected, ..session }))
     }
@@ -67,8 +65,7 @@ impl Session for LitSession {
     }
 
     fn run_test(&mut self, supervisor: &mut Supervisor<'_>, request: &TestRequest<'_>) -> Result<Answer> {
-        let env: BTreeMap<_, _> = request.env.iter().cloned().collect();
-        self.conversation.send(&json!({ "test": request.test, "env": env }), request.timeout);
+        self.conversation.send(&request.to_line(), request.timeout);
         let (end, leftovers, can_go_on) = match self.receive(supervisor, request.timeout)? {
             Ok(Message { status, reason, .. }) => {
                 (CaseEnd::Reported(status.unwrap_or(Status::Error), reason), Vec::new(), true)

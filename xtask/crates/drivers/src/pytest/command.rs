@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use xtask_base::{Area, files, shell_line};
+use xtask_base::{Area, files, json_string, shell_line};
 use xtask_model::{Process, Setup};
 
 use super::plugin::script_path;
@@ -20,16 +20,17 @@ pub fn command(python: String, setup: &Setup<'_>, process: &mut Process) {
     }
     let mut words = vec![python, script_path(setup.work).display().to_string()];
     // Only pytest knows whether `--pyargs` is in force, and with it whether a bare name is a path or a module.
-    let mut names = serde_json::Map::new();
+    let mut names = Vec::new();
     for subject in &setup.subjects {
         let path = files::resolve(setup.folder, subject).display().to_string();
         if !subject.contains('/') {
-            names.insert(path.clone(), subject.as_str().into());
+            names.push(format!("{}:{}", json_string(&path), json_string(subject)));
         }
         words.push(path);
     }
-    process.steps = vec![[words, setup.args.clone()].concat()];
-    process.env.insert(NAMES_VARIABLE.to_owned(), serde_json::Value::from(names).to_string());
+    words.extend_from_slice(&setup.args);
+    process.steps = vec![words];
+    process.env.insert(NAMES_VARIABLE.to_owned(), format!("{{{}}}", names.join(",")));
     cache_bytecode(setup, process);
     set_variables(setup, process);
 }

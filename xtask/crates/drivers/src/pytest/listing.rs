@@ -14,13 +14,6 @@ use crate::invocation::read_lossily;
 /// Each costs a new start, and where the framework itself crashes, every file does.
 const MOST_CRASHED_FILES: usize = 10;
 
-#[derive(Deserialize)]
-struct Collected {
-    #[serde(flatten)]
-    listing: Listing,
-    errors: Vec<String>,
-}
-
 /// What the report holds until the listing replaces it. `collection.py` reads and writes it too.
 #[derive(Deserialize, Serialize)]
 struct PartialListing {
@@ -37,16 +30,15 @@ struct CollectedFile {
 }
 
 pub fn read_listing(traces: &Traces<'_>) -> Result<Listing, String> {
-    let collected = read_lossily(traces.report).and_then(|text| serde_json::from_str::<Collected>(&text).ok());
-    match collected.ok_or_else(|| explain_early_exit(traces))? {
-        Collected { mut listing, errors } if errors.is_empty() => {
-            for breakage in listing.tests.iter_mut().filter_map(|test| test.breakage.as_mut()) {
-                breakage.log.get_or_insert_with(|| traces.log.to_owned());
-            }
-            Ok(listing)
-        }
-        Collected { errors, .. } => Err(format!("pytest could not collect the tests\n{}", errors.join("\n"))),
+    let listing = read_lossily(traces.report).and_then(|text| serde_json::from_str::<Listing>(&text).ok());
+    let mut listing = listing.ok_or_else(|| explain_early_exit(traces))?;
+    if !listing.errors.is_empty() {
+        return Err(format!("pytest could not collect the tests\n{}", listing.errors.join("\n")));
     }
+    for breakage in listing.tests.iter_mut().filter_map(|test| test.breakage.as_mut()) {
+        breakage.log.get_or_insert_with(|| traces.log.to_owned());
+    }
+    Ok(listing)
 }
 
 pub fn prepare_to_list_again(end: &End, log: &Path, report: &Path) -> Result<bool> {

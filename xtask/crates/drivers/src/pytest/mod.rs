@@ -11,9 +11,8 @@ mod xdist;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use serde_json::json;
 use xtask_base::files::Walk;
-use xtask_base::{Result, WorkDir};
+use xtask_base::{Result, WorkDir, json_string};
 use xtask_check::{CaseEnd, Status};
 use xtask_model::{
     Driver, DriverEntry, Fields, Isolation, Listing, NativeTest, Node, Process, Seat, Server, Session, Setup, Spread,
@@ -104,8 +103,15 @@ impl Pytest {
     fn plan_command(&self, setup: &Setup<'_>, process: &mut Process) -> Result<()> {
         command(interpreter(self.python.as_ref(), setup)?, setup, process);
 
-        let keys = json!({ "isolation": self.isolation, "spread": self.spread == Spread::Test, "serial": setup.is_serial, "coverage": self.coverage });
-        process.env.insert(KEYS_VARIABLE.to_owned(), keys.to_string());
+        let isolation = match self.isolation {
+            Isolation::Session => "session",
+            Isolation::Fork => "fork",
+            Isolation::Process => "process",
+        };
+        let (spread, serial, coverage) = (self.spread == Spread::Test, setup.is_serial, self.coverage);
+        let keys =
+            format!(r#"{{"isolation":"{isolation}","spread":{spread},"serial":{serial},"coverage":{coverage}}}"#);
+        process.env.insert(KEYS_VARIABLE.to_owned(), keys);
         Ok(())
     }
 }
@@ -150,9 +156,12 @@ impl Driver for Pytest {
 
     fn plan_test(&self, test: &NativeTest, setup: &Setup<'_>, process: &mut Process) -> Result<()> {
         self.plan_command(setup, process)?;
-        let file = Path::new(test.file.as_deref().unwrap_or_default());
-        let file = process.stage.as_ref().map_or(file.to_owned(), |stage| stage.mirror_of(file));
-        process.env.insert(TEST_VARIABLE.to_owned(), json!([test.id, file.to_string_lossy()]).to_string());
+        let mut file = test.file.clone().unwrap_or_default();
+        if let Some(stage) = &process.stage {
+            file = stage.mirror_of(file.as_ref()).display().to_string();
+        }
+        let test_and_file = format!("[{},{}]", json_string(&test.id), json_string(&file));
+        process.env.insert(TEST_VARIABLE.to_owned(), test_and_file);
         Ok(())
     }
 

@@ -16,6 +16,7 @@ const MODULES: &[(&str, &str)] = &[
     ("collection.py", include_str!("xtask_pytest/collection.py")),
     ("cover.py", include_str!("xtask_pytest/cover.py")),
     ("forker.py", include_str!("xtask_pytest/forker.py")),
+    ("garbage.py", include_str!("xtask_pytest/garbage.py")),
     ("grouping.py", include_str!("xtask_pytest/grouping.py")),
     ("import_path.py", include_str!("xtask_pytest/import_path.py")),
     ("inputs.py", include_str!("xtask_pytest/inputs.py")),

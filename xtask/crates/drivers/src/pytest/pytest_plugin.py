@@ -5,7 +5,7 @@ import sys
 
 # Python does this for a script, except under PYTHONSAFEPATH.
 sys.path.insert(0, os.path.dirname(__file__))
-from xtask_pytest import bytecode, import_path, inputs
+from xtask_pytest import bytecode, garbage, import_path, inputs
 
 del sys.path[0]
 
@@ -45,6 +45,7 @@ def preload(cache: bytecode.Cache, modules: str, lifeline: str, log: str) -> Non
 
 
 def start() -> int:
+    garbage.collect_seldom()
     preloads = sys.argv[1:2] == ["--xtask-preload"]
     if preloads or "XTASK_PYTEST_LISTING" in os.environ:
         inputs.watch()

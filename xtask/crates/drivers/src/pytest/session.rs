@@ -1,12 +1,10 @@
 //! One pytest process that has collected its tests, and the conversation with `xtask_pytest` in it.
 
-use std::collections::BTreeMap;
 use std::os::fd::AsFd;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use serde::Deserialize;
-use serde_json::json;
 use xtask_base::{IoContext, Result};
 use xtask_check::{CaseEnd, Status};
 use xtask_model::{Answer, Isolation, Process, Session, TestRequest};
@@ -65,7 +63,7 @@ impl PytestSession {
             cause: String::new(),
             timeout,
         };
-        session.conversation.send(&json!({ "files": files }), timeout);
+        session.conversation.send_files(files, timeout);
         let received = session.receive(supervisor, running_time() + timeout, timeout)?;
         Ok(received.map(|message| PytestSession { collected: message.collected, ..session }))
     }
@@ -92,11 +90,8 @@ impl Session for PytestSession {
     }
 
     fn run_test(&mut self, supervisor: &mut Supervisor<'_>, request: &TestRequest<'_>) -> Result<Answer> {
-        let TestRequest { test, next, env, cwd, timeout } = *request;
-        let env: BTreeMap<_, _> = env.iter().cloned().collect();
-        let cwd = cwd.map(|cwd| cwd.to_string_lossy());
-        self.conversation
-            .send(&json!({ "test": test, "next": next, "isolation": self.isolation, "env": env, "cwd": cwd }), timeout);
+        let timeout = request.timeout;
+        self.conversation.send(&request.to_line(), timeout);
         let deadline = running_time() + timeout;
         supervisor.asks_first = true;
         let (mut reported, mut was_called) = (None, false);

@@ -21,6 +21,9 @@ pub struct Listing {
     /// How many workers the suite's own settings ask for.
     #[serde(default)]
     pub workers: Option<usize>,
+    /// Why its runner could not list it whole.
+    #[serde(default)]
+    pub errors: Vec<String>,
 }
 
 /// One test, as its own runner knows it.
@@ -28,9 +31,11 @@ pub struct Listing {
 #[serde(default)]
 pub struct NativeTest {
     pub id: String,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub marks: Vec<String>,
     pub params: Vec<(String, String)>,
     /// Why its runner would not even start it.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub skip: Option<String>,
     /// It stands for a file whose tests could not be listed.
     #[serde(skip_serializing)]
@@ -40,8 +45,10 @@ pub struct NativeTest {
     /// Tests with the same name here run in order on one worker, whatever their files.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub group: Option<String>,
+    #[serde(skip_serializing_if = "Schedule::is_plain")]
     pub schedule: Schedule,
     /// What the driver needs to run and judge it.
+    #[serde(skip_serializing_if = "serde_json::Value::is_null")]
     pub detail: serde_json::Value,
 }
 
@@ -75,6 +82,14 @@ pub struct Schedule {
     pub threads: usize,
     /// Whether what it leaves running, such as a server, lives until the run ends.
     pub keeps_children: bool,
+}
+
+impl Schedule {
+    fn is_plain(&self) -> bool {
+        let Schedule { after, brings, requires, locks, resources, threads, keeps_children } = self;
+        let has_names = [after, brings, requires, locks].iter().any(|names| !names.is_empty());
+        !has_names && resources.is_empty() && *threads == 0 && !keeps_children
+    }
 }
 
 #[derive(Debug)]

@@ -3,14 +3,13 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use xtask_base::Result;
+use xtask_base::{Result, json_string};
 use xtask_check::CaseEnd;
 use xtask_process::{End, Supervisor, tree};
 
 use crate::process::Process;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Isolation {
     /// A file's tests run in order, in one process.
     Session,
@@ -109,6 +108,27 @@ pub struct TestRequest<'r> {
     /// Unless it is the server's own.
     pub cwd: Option<&'r Path>,
     pub timeout: Duration,
+    /// Whether [`Answer::was_called`] matters. Finding out costs a message.
+    pub asks_if_called: bool,
+}
+
+impl TestRequest<'_> {
+    /// What a server is sent: a line of JSON.
+    pub fn to_line(&self) -> String {
+        let TestRequest { test, next, env, cwd, timeout: _, asks_if_called } = *self;
+        let mut line = format!("{{\"test\":{},\"asks_if_called\":{asks_if_called}", json_string(test));
+        if let Some(next) = next {
+            line += &format!(",\"next\":{}", json_string(next));
+        }
+        if let Some(cwd) = cwd {
+            line += &format!(",\"cwd\":{}", json_string(&cwd.to_string_lossy()));
+        }
+        line += ",\"env\":{";
+        for (index, (name, value)) in env.iter().enumerate() {
+            line += &format!("{}{}:{}", if index > 0 { "," } else { "" }, json_string(name), json_string(value));
+        }
+        line + "}}\n"
+    }
 }
 
 pub struct Answer {

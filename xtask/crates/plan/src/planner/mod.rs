@@ -21,7 +21,7 @@ mod target;
 use std::collections::HashMap;
 use std::path::PathBuf;
 
-use xtask_base::{Result, WorkDir};
+use xtask_base::{Error, Result, WorkDir, workers};
 use xtask_compare::Blessed;
 use xtask_model::{Case, Facts, Job, Kind, Known, Manifest};
 
@@ -29,6 +29,11 @@ pub use self::devices::plan_devices;
 pub use self::exec::plan_command;
 pub use self::order::plan_tasks;
 use crate::select::{Selected, Selection};
+
+const LEAST_CASES_A_THREAD: usize = 250;
+const CASES_SEEN_AT_ONCE: usize = 32;
+
+type See<'s> = dyn Fn(&[(&Case<'_>, Job<'_>)]) + Sync + 's;
 
 /// The flags that reach cases.
 #[derive(Clone, Debug, Default)]
@@ -57,20 +62,29 @@ pub struct Planner<'p> {
 
 impl Planner<'_> {
     /// Plans every case and throws the plans away, so that a mistake in the last one is found before the first runs.
-    pub fn check(&self, selected: &Selected<'_>, see: &mut dyn FnMut(&Case<'_>, &Job<'_>)) -> Result<()> {
+    ///
+    /// `see` gets a few cases at a time, in no particular order, on up to `threads` threads.
+    pub fn check(&self, selected: &Selected<'_>, threads: usize, see: &See<'_>) -> Result<()> {
         let mut collate_owners: HashMap<PathBuf, &str> = HashMap::new();
-        let runs = |case: &&Case<'_>| case.skip.is_none() && !case.stands_for_suite();
         // Shards may collate into one base.
-        for case in selected.of_other_shards.iter().filter(runs) {
+        for case in selected.of_other_shards.iter().filter(|case| runs(case)) {
             if case.test.recipe.mentions.iter().any(|mention| mention.placeholder.kind == Kind::Collate) {
                 collate_owners.insert(self.collate_folder(case), case.id.as_str());
             }
         }
-        for case in selected.cases.iter().filter(runs) {
-            let slots = vec!["0"; case.devices(self.manifest).map_or(0, |(_, cards)| cards)];
-            let job = self.job(case, &slots).map_err(|error| error.help(format!("the case is {}", case.id)))?;
-            see(case, &job);
-            let Some(folder) = job.collate else { continue };
+        let mut collated = Vec::new();
+        let share = selected.cases.len().div_ceil(threads.max(1)).max(LEAST_CASES_A_THREAD);
+        std::thread::scope(|scope| {
+            let mut checks = Vec::new();
+            for cases in selected.cases.chunks(share) {
+                checks.push(workers::spawn(scope, move || self.check_each(cases, see))?);
+            }
+            for check in checks {
+                collated.extend(check.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?);
+            }
+            Ok::<(), Error>(())
+        })?;
+        for (case, folder) in collated {
             if let Some(other) = collate_owners.insert(folder.clone(), case.id.as_str()) {
                 let message = format!("`{other}` and `{}` would both collate into {}", case.id, folder.display());
                 return Err(case
@@ -83,4 +97,24 @@ impl Planner<'_> {
         }
         Ok(())
     }
+
+    /// Returns the cases that collate, with their folders.
+    fn check_each<'c>(&self, cases: &'c [Case<'c>], see: &See<'_>) -> Result<Vec<(&'c Case<'c>, PathBuf)>> {
+        let mut collated = Vec::new();
+        for some in cases.chunks(CASES_SEEN_AT_ONCE) {
+            let mut planned = Vec::new();
+            for case in some.iter().filter(|case| runs(case)) {
+                let slots = vec!["0"; case.devices(self.manifest).map_or(0, |(_, cards)| cards)];
+                let job = self.job(case, &slots).map_err(|error| error.help(format!("the case is {}", case.id)))?;
+                collated.extend(job.collate.clone().map(|folder| (case, folder)));
+                planned.push((case, job));
+            }
+            see(&planned);
+        }
+        Ok(collated)
+    }
+}
+
+fn runs(case: &Case<'_>) -> bool {
+    case.skip.is_none() && !case.stands_for_suite()
 }

@@ -51,7 +51,7 @@ fn a_target_has_the_same_marks_under_exec_as_in_a_case() {
 #[test]
 fn a_mistake_in_the_last_case_is_found_before_any_runs() {
     let world = World::new("[target.a]\nvars.v = 1\n[target.b]", "[[test]]\nname = 't'\nrun = 'x %{var.v}'");
-    let error = world.planner("/run").check(&world.select().unwrap(), &mut |_, _| {}).unwrap_err();
+    let error = world.planner("/run").check(&world.select().unwrap(), 2, &|_| {}).unwrap_err();
     assert_eq!(error.message, "the target `b` has no variable `v`");
 }
 

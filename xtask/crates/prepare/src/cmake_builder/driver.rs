@@ -58,7 +58,9 @@ pub fn drive_cmake(request: &str) -> Result<Exit> {
     std::panic::set_hook(Box::new(|panic| {
         let message = panic.payload().downcast_ref::<String>().map_or("", |message| message.trim());
         let _ = writeln!(std::io::stderr(), "{}", message.lines().next().unwrap_or_default());
+        // The crate fails by a panic, which the release profile would turn into an abort.
+        std::process::exit(Exit::Build.into());
     }));
-    let succeeded = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| config.build())).is_ok();
-    Ok(if succeeded { Exit::Success } else { Exit::Build })
+    config.build();
+    Ok(Exit::Success)
 }

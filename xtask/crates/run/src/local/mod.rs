@@ -20,10 +20,11 @@ mod summaries;
 use std::collections::{BTreeSet, HashMap};
 use std::sync::OnceLock;
 use std::sync::mpsc::{self, Receiver};
+use std::sync::{Mutex, PoisonError};
 use std::thread;
 use std::time::Duration;
 
-use xtask_base::{Error, Progress, Result, workers};
+use xtask_base::{Error, Progress, Result, locked, workers};
 use xtask_check::Status;
 use xtask_metrics::Readings;
 use xtask_model::{Case, Event, Executor, History, Origin, Results, Task};
@@ -42,6 +43,8 @@ use crate::listing::Listings;
 /// Events are handled in batches: waking this thread for each would slow short cases down.
 const TICK: Duration = Duration::from_millis(20);
 const MOST_PENDING_EVENTS: usize = 512;
+/// They take turns at noting for `--changed`, so more would only wait.
+const MOST_CHECKING_THREADS: usize = 4;
 
 #[derive(Clone, Debug)]
 pub struct RunSettings {
@@ -81,12 +84,15 @@ impl<'r, 'p> Local<'r, 'p> {
         progress: &'r dyn Progress,
     ) -> Result<Self> {
         let cases = &selected.cases;
-        let mut passes = Passes::load(planner)?;
-        let mut is_remote = false;
-        planner.check(selected, &mut |case, job| {
-            is_remote |= job.process.remote.is_some();
-            passes.note(case, job);
+        let seen = Mutex::new((Passes::load(planner)?, false));
+        planner.check(selected, settings.jobs.min(MOST_CHECKING_THREADS), &|planned| {
+            let (passes, is_remote) = &mut *locked(&seen);
+            for (case, job) in planned {
+                *is_remote |= job.process.remote.is_some();
+                passes.note(case, job);
+            }
         })?;
+        let (passes, is_remote) = seen.into_inner().unwrap_or_else(PoisonError::into_inner);
         if is_remote && settings.debug_wrapper.is_some() {
             let help = "put gdbserver, or the like, into the target's `launcher`, and pass --no-capture";
             return Err(Error::usage("--debug needs this machine's terminal, but the case runs on a device").help(help));

@@ -104,11 +104,18 @@ impl<'r> Sessions<'r> {
             supervisor.switch_log(&job.log, false)?;
         }
         let cwd = Some(job.process.cwd.as_path()).filter(|cwd| *cwd != wanted.template.cwd);
-        let request =
-            TestRequest { test: &wanted.test.id, next, env: &wanted.own_env, cwd, timeout: job.process.timeout };
+        let asks_if_called = job.expectation.failure.is_some();
+        let request = TestRequest {
+            test: &wanted.test.id,
+            next,
+            env: &wanted.own_env,
+            cwd,
+            timeout: job.process.timeout,
+            asks_if_called,
+        };
         let mut answer = session.run_test(supervisor, &request)?;
         let has_died = matches!(answer.end, CaseEnd::Process(End::Exited(_) | End::Crashed(_) | End::TimedOut(_)));
-        if has_died && !answer.was_called && job.expectation.failure.is_some() {
+        if has_died && asks_if_called && !answer.was_called {
             let why = format!("the test never started, so this is not its expected failure: {}", answer.end.describe());
             answer.end = CaseEnd::Process(End::NotStarted(why));
         }

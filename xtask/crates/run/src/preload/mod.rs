@@ -13,6 +13,7 @@ use std::os::fd::AsFd;
 use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use serde_json::json;
 use xtask_base::{IoContext, Result, files, fingerprint, locked};
@@ -34,6 +35,7 @@ pub struct Preloads {
     /// The folder of a `--watch`.
     given: Option<PathBuf>,
     own: Mutex<Option<PreloadFolder>>,
+    started: Mutex<Vec<Child>>,
     device_variables: Vec<String>,
     /// By key. Each is locked throughout its import, and a failed one is not tried again.
     imports: Mutex<HashMap<String, Arc<Mutex<Option<Failure>>>>>,
@@ -49,7 +51,13 @@ enum Reply {
 impl Preloads {
     pub fn new(given: Option<PathBuf>, manifest: &Manifest) -> Preloads {
         let device_variables = manifest.pools.iter().filter_map(|pool| pool.env.clone()).collect();
-        Preloads { given, own: Mutex::default(), device_variables, imports: Mutex::default() }
+        Preloads {
+            given,
+            own: Mutex::default(),
+            started: Mutex::default(),
+            device_variables,
+            imports: Mutex::default(),
+        }
     }
 
     /// Finds or starts the process of `command` that will fork for `process`. A failed import is told in `log`.
@@ -115,7 +123,10 @@ impl Preloads {
                 }
             };
             let end = match exchange(&connection, request, process) {
-                Reply::Agreed => return Ok(Ok(Forker(connection))),
+                Reply::Agreed => {
+                    locked(&self.started).extend(started);
+                    return Ok(Ok(Forker(connection)));
+                }
                 Reply::Refused => {
                     number += 1;
                     continue;
@@ -144,6 +155,21 @@ impl Preloads {
         let mut own = locked(&self.own);
         let folder = own.take().map_or_else(PreloadFolder::create, Ok)?;
         Ok(own.insert(folder).path().to_owned())
+    }
+}
+
+impl Drop for Preloads {
+    /// Waits for the processes that end with this run, so that their time and their forks' count as the run's.
+    fn drop(&mut self) {
+        const PATIENCE: Duration = Duration::from_secs(1);
+        let Some(folder) = locked(&self.own).take() else { return };
+        drop(folder);
+        for child in locked(&self.started).iter() {
+            if child.exit_watch().is_some() {
+                wait_readable([child.exit_watch()], PATIENCE);
+            }
+            let _ = child.try_wait();
+        }
     }
 }
 

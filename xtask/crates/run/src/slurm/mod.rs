@@ -32,7 +32,7 @@ pub struct Slurm<'r, 'p> {
 impl<'r, 'p> Slurm<'r, 'p> {
     /// Plans every case, so that a mistake in any is an error here, and not one on each node.
     pub fn new(planner: &'r Planner<'p>, selected: &'r Selected<'p>, settings: &'r SlurmSettings) -> Result<Self> {
-        planner.check(selected, &mut |_, _| {})?;
+        planner.check(selected, 1, &|_| {})?;
         plan_tasks(&selected.cases, planner.manifest, &History::default(), None, &BTreeSet::new())?;
         let array = Array { settings, run_dir: &planner.run_dir, queue: Queue(planner.facts.environment()) };
         Ok(Slurm { array, planner, cases: &selected.cases })

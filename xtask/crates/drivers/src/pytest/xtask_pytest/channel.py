@@ -24,8 +24,11 @@ class Channel:
     def receive(self) -> Any:
         """The next message, or None once xtask has hung up."""
         line = self.lines.readline()
-        return json.loads(line) if line else None
+        return json.loads(line.decode()) if line else None
 
     def send(self, **message: object) -> None:
+        self.send_line(dumps(message))
+
+    def send_line(self, line: bytes) -> None:
         flush()
-        self.socket.sendall(dumps(message))
+        self.socket.sendall(line)

@@ -49,13 +49,14 @@ def identify(items: list[pytest.Item]) -> dict[str, pytest.Item]:
 def describe(name: str, item: pytest.Item, group: str | None) -> dict[str, object]:
     params = getattr(getattr(item, "callspec", None), "params", {})
     marks = (mark.name for mark in item.iter_markers() if mark.name != "parametrize")
-    return {
+    test = {
         "id": name,
         "file": str(item.path),
         "group": group,
         "marks": list(dict.fromkeys(marks)),
         "params": [[key, text_of(value)] for key, value in params.items()],
     }
+    return {key: value for key, value in test.items() if value}
 
 
 class Collection:

@@ -12,6 +12,7 @@ import pytest
 from .channel import Channel
 from .collection import Collection, identify
 from .cover import Measure, Report
+from .garbage import CollectAsUsual
 from .keys import Keys
 from .options import Options
 from .output import Output
@@ -69,7 +70,7 @@ def main(warnings: list[str]) -> int:
     options.warnings += warnings
     if summary:
         return int(pytest.main(sys.argv[1:], plugins=[Report(summary), options]))
-    plugins: list[object] = [Stacks(), Seeding(), options, PyArgs(json.loads(names))]
+    plugins: list[object] = [Stacks(), Seeding(), CollectAsUsual(), options, PyArgs(json.loads(names))]
     if keys.spread:
         plugins.append(Worker(options))
     if coverage:
@@ -78,7 +79,7 @@ def main(warnings: list[str]) -> int:
     if descriptor:
         channel = Channel(int(descriptor))
         collection, output = Collection(channel.receive()["files"], listing, options), Output()
-        server = Server(channel, collection, output)
+        server = Server(channel, collection, output, keys.isolation)
         plugins += [collection, output, server, TakeLoop(server.loop)]
     elif listing:
         collection = Collection(None, listing, options)

@@ -24,8 +24,10 @@ LIBC = ctypes.CDLL(None)
 
 def flush() -> None:
     for stream in (sys.stdout, sys.stderr):
-        with contextlib.suppress(Exception):
+        try:
             stream.flush()
+        except Exception:  # noqa: BLE001, S110 - a test may have put anything in its place
+            pass
     LIBC.fflush(None)
 
 

@@ -6,19 +6,20 @@ import contextlib
 import gc
 import os
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import pytest
 
 from . import temporary
-from .channel import Channel
+from .channel import Channel, dumps
 from .collection import Collection, identify
 from .output import Output, flush
 from .teardown import keeping_session_fixtures, tear_down
 from .verdict import exception_of, verdict
 
 FRAMES_SHOWN = 15
+PASSED = dumps({"status": "passed"})
 
 
 @contextlib.contextmanager
@@ -36,16 +37,16 @@ def giving_up_on_error(session: pytest.Session) -> Iterator[None]:
             os._exit(1)
 
 
-@contextlib.contextmanager
-def variables_set(variables: dict[str, str]) -> Iterator[None]:
-    earlier = {name: os.environ.get(name) for name in variables}
-    os.environ.update(variables)
-    yield
-    for name, value in earlier.items():
+def set_variables(variables: Mapping[str, str | None]) -> dict[str, str | None]:
+    """None unsets one. Returns what they were."""
+    earlier = {}
+    for name, value in variables.items():
+        earlier[name] = os.environ.get(name)
         if value is None:
             os.environ.pop(name, None)
         else:
             os.environ[name] = value
+    return earlier
 
 
 class ReportedFailure(int):
@@ -53,7 +54,9 @@ class ReportedFailure(int):
 
 
 class Server:
-    def __init__(self, channel: Channel, collection: Collection, output: Output) -> None:
+    def __init__(self, channel: Channel, collection: Collection, output: Output, isolation: str) -> None:
+        self.isolation = isolation
+        self.tells_of_call = False
         self.channel = channel
         self.collection = collection
         self.output = output
@@ -67,7 +70,8 @@ class Server:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_call(self) -> None:
-        self.channel.send(is_calling=True)
+        if self.tells_of_call:
+            self.channel.send(is_calling=True)
 
     def loop(self, session: pytest.Session) -> None:
         self.collection.write_listing(session)
@@ -102,22 +106,25 @@ class Server:
             item = items.get(request["test"])
             if item is None:
                 self.channel.send(status="error", reason="pytest no longer collects this test")
-            elif request["isolation"] == "fork":
+            elif self.isolation == "fork":
                 self.run_forked(item, request)
             else:
-                self.run(item, items.get(request["next"]), request)
+                self.run(item, items.get(request.get("next")), request)
 
     def run(self, item: pytest.Item, nextitem: pytest.Item | None, request: dict[str, Any]) -> None:
-        if request["cwd"]:
+        if "cwd" in request:
             os.chdir(request["cwd"])
         self.reports.clear()
-        with contextlib.ExitStack() as stack:
-            stack.enter_context(variables_set(request["env"]))
-            # The test that was announced as the next one may not have come.
-            error = tear_down(item.session, keep=item.parent)
-            if nextitem is None and request["isolation"] == "session":
-                stack.enter_context(keeping_session_fixtures(item.session))
+        self.tells_of_call = request["asks_if_called"]
+        earlier = set_variables(request["env"])
+        # The test that was announced as the next one may not have come.
+        error = tear_down(item.session, keep=item.parent)
+        if nextitem is None and self.isolation == "session":
+            with keeping_session_fixtures(item.session):
+                item.config.hook.pytest_runtest_protocol(item=item, nextitem=None)
+        else:
             item.config.hook.pytest_runtest_protocol(item=item, nextitem=nextitem)
+        set_variables(earlier)
         # After a plugin's request to stop, pytest would tear everything down after each test.
         vars(item.session).update(_shouldfail=False, _shouldstop=False)
         if os.getpid() != self.pid:
@@ -125,8 +132,11 @@ class Server:
         status, reason = verdict(self.reports)
         if error:
             status, reason = "error", f"error in the teardown of earlier tests' fixtures: {error}"
+        if status == "passed" and not reason and self.isolation != "fork":
+            self.channel.send_line(PASSED)
+            return
         cause = exception_of(self.reports) if status == "xfailed" else ""
-        was_forked = request["isolation"] == "fork"
+        was_forked = self.isolation == "fork"
         self.channel.send(status=status, reason=reason, cause=cause, was_forked=was_forked)
 
     def run_forked(self, item: pytest.Item, request: dict[str, Any]) -> None:
