@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
+use clap::error::ErrorKind;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use xtask_base::{Environment, Error, Exit, Result};
 use xtask_drivers::{DESCRIBE_COMMAND, LIST_CTEST_COMMAND, describe_test_binary, list_ctest_tests};
@@ -15,19 +16,21 @@ use crate::commands;
 use crate::flags::{self, explain_usage};
 use crate::invocation::Invocation;
 
+const GLOBAL: &str = "For every command";
+
 /// Builds native ML backends through CMake, runs tests across them and asserts on their logs.
 #[derive(Parser)]
 #[command(name = "xtask", bin_name = "cargo xtask", version, args_override_self = true)]
 #[command(after_help = "Example:\n  cargo xtask test conv --target simd")]
 struct Cli {
     /// Start in DIR instead of the current folder
-    #[arg(short = 'C', value_name = "DIR", global = true)]
+    #[arg(short = 'C', value_name = "DIR", global = true, help_heading = GLOBAL)]
     directory: Option<PathBuf>,
     /// Print one JSON document on stdout, and nothing else there
-    #[arg(long, global = true)]
+    #[arg(long, global = true, help_heading = GLOBAL)]
     json: bool,
     /// Install nothing; say what is missing instead [env: XTASK_OFFLINE]
-    #[arg(long, global = true)]
+    #[arg(long, global = true, help_heading = GLOBAL)]
     offline: bool,
     #[command(subcommand)]
     command: Command,
@@ -122,7 +125,13 @@ fn dispatch(args: Vec<OsString>) -> Result<i32> {
     }
     let matches = match parsed {
         Ok(matches) => matches,
-        Err(usage) => return explain_usage(&usage, project.err()).map(i32::from),
+        Err(mut usage) => {
+            if matches!(usage.kind(), ErrorKind::DisplayHelp | ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand) {
+                let (command, _) = flags::project_options::add_to(Cli::command(), manifest);
+                usage = parse(&mut flags::help::arrange(command, &args), &args).err().unwrap_or(usage);
+            }
+            return explain_usage(&usage, project.err()).map(i32::from);
+        }
     };
     let cli = Cli::from_arg_matches(&matches).map_err(|error| Error::usage(error.to_string()))?;
     let invocation = Invocation {

@@ -1,6 +1,7 @@
 //! The flags that several commands share, and how each becomes a setting.
 
 mod build;
+pub mod help;
 pub mod profiles;
 pub mod project_options;
 mod reports;

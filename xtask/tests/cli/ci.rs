@@ -1,6 +1,8 @@
 //! `ci`, profiles and the command line as a whole.
 
-use crate::sandbox::Sandbox;
+use std::os::unix::process::CommandExt;
+
+use crate::sandbox::{Outcome, Sandbox};
 
 const MANIFEST: &str = "
     [option.fast]
@@ -74,13 +76,31 @@ fn on_github_failures_are_annotated_and_summarised() {
 fn every_command_has_an_example_and_completions_know_them() {
     let sandbox = Sandbox::empty();
     let help = sandbox.run("--help").stdout;
-    let listed = help.split_once("Commands:\n").unwrap().1.lines().take_while(|line| !line.is_empty());
-    let commands: Vec<&str> =
-        listed.filter_map(|line| line.split_whitespace().next()).filter(|name| *name != "help").collect();
-    assert!(commands.len() >= 17, "{commands:?}");
-    let script = sandbox.run("completions bash").stdout;
-    for command in commands {
+    let groups = help.split_once("Getting started:\n").unwrap().1.split_once("Options:").unwrap().0;
+    let listed = groups.lines().filter(|line| line.starts_with("  "));
+    let mut commands: Vec<&str> = listed.filter_map(|line| line.split_whitespace().next()).collect();
+    for command in &commands {
         sandbox.run(&format!("{command} --help")).exits(0).says("Example");
-        assert!(script.contains(command));
+    }
+
+    // clap's own list, so that no command is left out of the groups.
+    let script = sandbox.run("completions fish").stdout;
+    let offered = script.lines().filter_map(|line| line.split_once("needs_command\" -f -a \"")?.1.split_once('"'));
+    let mut known: Vec<&str> =
+        offered.map(|(name, _)| name).filter(|name| *name != "help" && !name.starts_with("__")).collect();
+    known.sort();
+    commands.sort();
+    assert_eq!(commands, known);
+}
+
+#[test]
+fn the_short_help_of_every_long_command_fits_a_screen() {
+    let sandbox = Sandbox::empty();
+    for command in ["test", "list", "ci", "dist"] {
+        let outcome = Outcome::of(sandbox.command(&format!("{command} -h")).arg0("xtask"));
+        outcome.exits(0).says("--target").says("--help` has all the flags").never_says("--problem-level");
+        let help = &outcome.stdout;
+        assert!(help.lines().count() <= 24 && help.lines().all(|line| line.len() <= 80), "{help}");
+        sandbox.run(&format!("{command} --help")).says("--problem-level").says("--offline");
     }
 }
