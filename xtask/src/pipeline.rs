@@ -276,10 +276,9 @@ fn report_untested_bundles(request: &TestRequest, recorder: &mut Recorder<'_, '_
     if request.selection.shard.is_some() || request.run.debug_wrapper.is_some() || interrupt::requested() {
         return Ok(());
     }
-    for backend in &request.selection.bundled {
-        if !recorder.has_used_bundle(backend) {
-            let message =
-                format!("the bundle of `{backend}` was NOT TESTED: no case loaded or executed any of its files");
+    for name in request.bundles.iter().map(|(_, bundle)| &bundle.manifest.name) {
+        if !recorder.has_used_bundle(name) {
+            let message = format!("the bundle of `{name}` was NOT TESTED: no case loaded or executed any of its files");
             let help = "have a case load it, as by %{plugin}; what is loaded on another machine cannot be seen";
             let diagnostic = Diagnostic { severity: request.untested_bundle, ..Diagnostic::error(message).help(help) };
             recorder.handle(Event::Diagnostic(diagnostic))?;

@@ -5,16 +5,11 @@ use std::cell::RefCell;
 use xtask_base::{Error, Result};
 use xtask_dist::{Bundle, native_platform};
 use xtask_model::{Facts, Target};
-use xtask_prepare::{Locator, Unpacked};
+use xtask_prepare::{Builds, Locator};
 
 /// The unpacked files last as long as this does.
 #[derive(Default)]
 pub struct Releases(RefCell<Vec<Bundle>>);
-
-pub fn unpacked(bundle: &Bundle) -> Unpacked {
-    let is_whole = bundle.manifest.unbundled_artifacts.is_empty();
-    Unpacked { folder: bundle.folder.clone(), artifacts: bundle.artifacts(), is_whole }
-}
 
 impl Releases {
     /// Does nothing for a target without a `bundle`, or the second time.
@@ -31,7 +26,7 @@ impl Releases {
         }
         // What lies in the work folder travels to a device.
         let bundle = Bundle::open_in_work(path, &locator.host.project.work).map_err(|error| error.at(&path.span))?;
-        let (name, platform) = (&bundle.manifest.name, &bundle.manifest.platform);
+        let (name, platform) = (bundle.manifest.backend(), &bundle.manifest.platform);
         let backend = target.backend_name().unwrap_or_default();
         if name != backend {
             return Err(path
@@ -42,7 +37,8 @@ impl Releases {
         if *platform != wanted {
             return Err(Error::missing(format!("this bundle is for {platform}, not for {wanted}")).at(&path.span));
         }
-        locator.add_release(target, unpacked(&bundle));
+        bundle.check_kind(path, locator.host.backend(backend)?)?;
+        Builds::new(locator).add_release(target, bundle.for_testing())?;
         self.0.borrow_mut().push(bundle);
         Ok(())
     }

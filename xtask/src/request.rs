@@ -12,7 +12,6 @@ use xtask_report::{CaseOutput, DumpFile, ReportFiles};
 use xtask_run::{RunSettings, SlurmSettings};
 
 use crate::invocation::Invocation;
-use crate::releases::unpacked;
 
 pub const DEFAULT_LEVEL: u32 = 2;
 pub const DEFAULT_LOG_MIB: u32 = 1024;
@@ -113,10 +112,10 @@ impl TestRequest {
     /// Unpacks a bundle, to be tested in place of its backend's build. One for a `[platform]` is tested as that.
     pub fn add_bundle(&mut self, path: &Path, project: &Project, environment: &Environment) -> Result<()> {
         let bundle = Bundle::open_to_run(&environment.path(path), &project.work)?;
-        let (name, platform) = (&bundle.manifest.name, &bundle.manifest.platform);
-        if let Err(unknown) = project.manifest.backends.find("backend", name) {
-            return Err(unknown.help(format!("{} is a bundle of it", path.display())));
-        }
+        let (name, platform) = (bundle.manifest.backend(), &bundle.manifest.platform);
+        let backend = project.manifest.backends.find("backend", name);
+        let backend = backend.map_err(|unknown| unknown.help(format!("{} is a bundle of it", path.display())))?;
+        bundle.check_kind(path, backend)?;
         let variant = &mut self.prepare.variant;
         if variant.platform.is_none() && project.manifest.platforms.get(platform).is_some() {
             variant.platform = Some(platform.clone());
@@ -125,8 +124,12 @@ impl TestRequest {
         if *platform != here {
             return Err(Error::missing(format!("{} is for {platform}, not for {here}", path.display())));
         }
-        self.prepare.bundles.insert(name.clone(), unpacked(&bundle));
-        self.selection.bundled.push(name.clone());
+        let mut unpacked = bundle.for_testing();
+        if let Some(earlier) = self.prepare.bundles.remove(name) {
+            unpacked.add_earlier(earlier);
+        }
+        self.prepare.bundles.insert(name.to_owned(), unpacked);
+        self.selection.bundled.push(name.to_owned());
         self.bundles.push((path.to_owned(), Arc::new(bundle)));
         Ok(())
     }

@@ -13,6 +13,7 @@ GUIDES = {
     "tutorial.md": "## Editors and CI",
     "cmake-projects.md": "## Next",
     "known-results.md": "## The files",
+    "python-packages.md": "## Keys",
     "releasing.md": "## What `dist` does",
 }
 # A block of commands, and the excerpt of its output if one comes straight after it.

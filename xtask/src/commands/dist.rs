@@ -14,10 +14,10 @@ use crate::invocation::Invocation;
 use crate::pipeline::{load_suites, run_tests};
 use crate::request::{Screen, TestRequest};
 
-/// Make audited, tested and reproducible release bundles of plugins
+/// Make audited, tested and reproducible release bundles of plugins, and wheels of Python packages
 #[derive(clap::Args)]
 #[command(
-    after_help = "Examples:\n  cargo xtask dist simd\n  cargo xtask dist --verify simd-0.1.0-x86_64-linux.tar.gz"
+    after_help = "Examples:\n  cargo xtask dist simd\n  cargo xtask dist ggml:ggml-cpu\n  cargo xtask dist --verify simd-0.1.0-x86_64-linux.tar.gz"
 )]
 pub struct Args {
     /// Check this bundle's files against its hashes, and do nothing else
@@ -33,7 +33,7 @@ pub struct Args {
 
 #[derive(clap::Args, Default)]
 struct Release {
-    /// Release these [default: all that are available and build a shared library]
+    /// Release these; BACKEND:CMAKE_TARGET is one plugin of a tree [default: all that are available and build a shared library]
     #[arg(value_name = "BACKEND")]
     backends: Vec<String>,
     /// Fail if users of this older bundle could not switch; repeatable
@@ -100,7 +100,7 @@ fn release(args: &Release, tests: TestRequest, project: &Project, invocation: &I
     let drafts = Drafts::make(host, &request)?;
     let mut is_sound = true;
     for draft in &drafts.bundles {
-        is_sound &= print_findings(&draft.backend, &draft.findings, false)? == Exit::Success;
+        is_sound &= print_findings(&draft.name, &draft.findings, false)? == Exit::Success;
     }
     let archives: Vec<PathBuf> = drafts.bundles.iter().map(|draft| draft.archive.clone()).collect();
     if !is_sound || !args.no_test && !test_bundles(&archives, tests, project, invocation)? {

@@ -7,10 +7,10 @@ use xtask_model::{Facts, Project};
 use xtask_report::console;
 
 use crate::flags::BuildArgs;
-use crate::init::{self, LIT_SDK, PYTEST_SDK, Survey};
+use crate::init::{self, LIT_SDK, Survey};
 use crate::invocation::Invocation;
 
-/// Write a manifest and a suite for the CMake projects and tests in this folder
+/// Write a manifest and a suite for the CMake projects, Python packages and tests in this folder
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  cargo xtask init")]
 pub struct Args {}
@@ -53,6 +53,12 @@ fn describe(survey: &Survey) {
         let file = project.folder.join("CMakeLists.txt");
         console::status("Found", format!("{}: the project {}, {tests} CTest tests", file.display(), project.name));
     }
+    for package in &survey.packages {
+        let Some(system) = &package.system else { continue };
+        let file = package.folder.join(if system.text.is_empty() { "setup.py" } else { "pyproject.toml" });
+        let backend = system.backend.split(['.', ':']).next().unwrap_or_default().replace('_', "-");
+        console::status("Found", format!("{}: the package {}, built by {backend}", file.display(), package.name));
+    }
     for path in survey.pytest.iter().flat_map(|group| &group.paths) {
         console::status("Found", format!("{}: pytest tests", path.display()));
     }
@@ -63,16 +69,24 @@ fn describe(survey: &Survey) {
 }
 
 fn next_commands(survey: &Survey, invocation: &Invocation) -> Vec<Vec<&'static str>> {
-    if !survey.has_tests() {
-        return vec![vec![if survey.projects.is_empty() { "doctor" } else { "build" }]];
-    }
     let mut setup = vec!["setup"];
-    for (sdk, is_used) in [(PYTEST_SDK, !survey.pytest.is_empty()), (LIT_SDK, !survey.lit.is_empty())] {
-        if is_used && !has_sdk(sdk, invocation) {
-            setup.push(sdk);
-        }
+    let (python, uses_python) = (survey.python_sdk(), !survey.pytest.is_empty() || !survey.packages.is_empty());
+    // That python3 has pytest says nothing of the project's other requirements.
+    let may_lack_more = survey.packages.is_empty() && survey.has_requirements;
+    if uses_python && (may_lack_more || !has_sdk(python, invocation)) {
+        setup.push(python);
     }
-    if setup.len() > 1 { vec![setup, vec!["test"]] } else { vec![vec!["test"]] }
+    if !survey.lit.is_empty() && !has_sdk(LIT_SDK, invocation) {
+        setup.push(LIT_SDK);
+    }
+    let last = if survey.has_tests() {
+        "test"
+    } else if survey.backends().next().is_some() {
+        "build"
+    } else {
+        "doctor"
+    };
+    if setup.len() > 1 { vec![setup, vec![last]] } else { vec![vec![last]] }
 }
 
 /// Asks as a run of the new project would.

@@ -1,6 +1,8 @@
 //! Looks at a repository, and writes its first manifest and suite.
 
 mod cmake;
+mod package;
+mod python;
 mod survey;
 mod text;
 
@@ -15,6 +17,9 @@ pub use self::survey::Survey;
 
 /// The SDK whose interpreter runs the pytest folders.
 pub const PYTEST_SDK: &str = "pytest";
+
+/// The one in its place where there are Python packages, which are installed into it.
+pub const PACKAGE_SDK: &str = "py";
 
 /// The same for lit's suites.
 pub const LIT_SDK: &str = "lit";

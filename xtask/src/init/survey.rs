@@ -1,4 +1,4 @@
-//! Walks a repository for its own CMake projects, pytest folders and lit suites.
+//! Walks a repository for its own CMake projects, Python packages, pytest folders and lit suites.
 
 use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
@@ -9,7 +9,9 @@ use xtask_drivers::lit;
 use xtask_drivers::pytest::{self, PytestConfig, TestFile};
 
 use super::cmake::CmakeFile;
-use super::{LIT_SDK, PYTEST_SDK};
+use super::package::PythonProject;
+use super::python::{self, Imports};
+use super::{LIT_SDK, PACKAGE_SDK, PYTEST_SDK};
 
 const FOREIGN_FOLDERS: [&str; 9] =
     ["third_party", "third-party", "thirdparty", "3rdparty", "vendor", "vendored", "extern", "external", "_deps"];
@@ -20,6 +22,13 @@ const LISTS: &str = "CMakeLists.txt";
 #[derive(Default)]
 pub struct Survey {
     pub projects: Vec<CmakeProject>,
+    pub packages: Vec<PythonProject>,
+    /// The arguments of `pip install` for the packages and for pytest.
+    pub pip: Vec<String>,
+    /// Whether some of them come from the repository's own lists.
+    pub has_requirements: bool,
+    /// Folders of tests that no package's build needs.
+    pub excluded: Vec<PathBuf>,
     pub pytest: Vec<PytestGroup>,
     pub lit: Vec<LitSuite>,
     /// What could not be looked at.
@@ -39,6 +48,7 @@ pub struct PytestGroup {
     pub name: String,
     pub paths: Vec<PathBuf>,
     pub uses_xdist: bool,
+    pub imports: Imports,
 }
 
 pub struct LitSuite {
@@ -77,19 +87,71 @@ impl Survey {
             }
         }
         // `uses` takes the names of backends and of SDKs alike.
-        let mut taken = HashSet::from([env_name(PYTEST_SDK)]);
+        let others = survey.sort_out_packages();
+        let mut taken = HashSet::from([env_name(survey.python_sdk())]);
         taken.extend((!survey.lit.is_empty()).then(|| env_name(LIT_SDK)));
         for project in &mut survey.projects {
             project.name = free_name(&project.name, &mut taken);
         }
+        let mut of_pytest = Vec::new();
         for (folder, paths) in pytest::groups(&test_files, &foreign) {
             let label = if folder == Path::new("") { "root".into() } else { folder.to_string_lossy() };
             let name = free_name(&format!("pytest_{label}"), &mut taken);
             let config = configs.iter().rfind(|config| root.join(&paths[0]).starts_with(&config.folder));
-            survey.pytest.push(PytestGroup { name, paths, uses_xdist: config.is_some_and(|config| config.uses_xdist) });
+            let config = config.unwrap_or(&configs[0]);
+            of_pytest.extend(["pytest".to_owned()].into_iter().chain(config.plugins.clone()));
+            let imports = python::imports(root, &paths, config, &survey.packages);
+            survey.pytest.push(PytestGroup { name, paths, uses_xdist: config.uses_xdist, imports });
         }
+        survey.finish_python(root, &others, &of_pytest, &mut taken);
         survey.name_lit_suites(&mut taken);
         survey
+    }
+
+    pub fn backends(&self) -> impl Iterator<Item = String> {
+        self.packages.iter().map(|package| package.name.clone()).chain(self.projects.iter().map(|it| it.name.clone()))
+    }
+
+    pub fn python_sdk(&self) -> &'static str {
+        if self.packages.is_empty() { PYTEST_SDK } else { PACKAGE_SDK }
+    }
+
+    /// Keeps the outermost packages, in place of the CMake projects that they build. Returns what is no package.
+    fn sort_out_packages(&mut self) -> Vec<PythonProject> {
+        let mut all = std::mem::take(&mut self.packages);
+        all.sort_by(|one, other| one.folder.cmp(&other.folder));
+        all.dedup_by(|inner, outer| {
+            outer.system.is_some() && inner.folder.starts_with(&outer.folder) || inner.folder == outer.folder
+        });
+        let others;
+        (self.packages, others) = all.into_iter().partition(|project| project.system.is_some());
+        let built = Vec::from_iter(self.packages.iter().filter_map(|package| package.cmake_folder.as_ref()));
+        self.projects.retain(|project| !built.iter().any(|folder| project.folder.starts_with(folder)));
+        others
+    }
+
+    fn finish_python(
+        &mut self,
+        root: &Path,
+        others: &[PythonProject],
+        of_pytest: &[String],
+        taken: &mut HashSet<String>,
+    ) {
+        let paths = Vec::from_iter(self.pytest.iter().flat_map(|group| &group.paths));
+        let tested = others.iter().filter(|project| paths.iter().any(|path| path.starts_with(&project.folder)));
+        let projects = Vec::from_iter(self.packages.iter().chain(tested));
+        self.has_requirements = projects.iter().any(|project| !project.pip.is_empty());
+        self.pip = python::pip_arguments(&projects, of_pytest);
+        for path in paths.into_iter().filter(|path| python::is_test_folder(path)) {
+            let folder = root.join(path);
+            let has_cmake_files = Walk::new(&folder).files().any(|entry| entry.file_name() == LISTS);
+            if !has_cmake_files && !folder.with_file_name("__init__.py").exists() {
+                self.excluded.push(path.clone());
+            }
+        }
+        for package in &mut self.packages {
+            package.name = free_name(&package.name, taken);
+        }
     }
 
     /// lit finds the suites inside another by itself.
@@ -119,6 +181,15 @@ impl Survey {
         if path.ends_with(LISTS) || extension == "cmake" {
             if let Some(text) = self.read_text(file, path) {
                 self.read_cmake(root, path, &CmakeFile::parse(&text));
+            }
+        } else if path.ends_with("pyproject.toml")
+            || path.ends_with("setup.py") && !file.with_file_name("pyproject.toml").exists()
+        {
+            if self.read_text(file, path).is_some() && !file.with_file_name("__init__.py").exists() {
+                match PythonProject::read(root, path.parent().unwrap_or(path)) {
+                    Ok(project) => self.packages.push(project),
+                    Err(error) => self.warnings.push(error.help("so it is not taken for a package").into_warning()),
+                }
             }
         } else if lit::SUITE_FILES.iter().any(|name| path.ends_with(name)) {
             if self.read_text(file, path).is_some() {

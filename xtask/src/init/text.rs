@@ -2,8 +2,9 @@
 
 use std::path::Path;
 
+use super::package::PythonProject;
 use super::survey::{CmakeProject, LitSuite, PytestGroup, Survey};
-use super::{LIT_SDK, PYTEST_SDK};
+use super::{LIT_SDK, PACKAGE_SDK, PYTEST_SDK};
 
 const MANIFEST_HEAD: &str = "\
 # What this repository builds, and where its tests can run. The tests are in tests/**/*.test.toml.
@@ -22,6 +23,14 @@ const BACKEND_EXAMPLE: &str = "
 const SDK_HEAD: &str = "
 # The Python that runs pytest: $XTASK_PYTHON_PYTEST, else the venv that `xtask setup` makes
 # from `pip`, else python3. Add what the tests import to `pip`, such as \"-r\", \"requirements.txt\".
+# A package of this repository is a backend with `install_into = \"pytest\"` instead.
+";
+
+const PACKAGE_HEAD: &str = "
+# A Python package. Its own build backend builds it after each edit, and `xtask dist` gives its wheel.";
+
+const PACKAGE_SDK_HEAD: &str = "
+# The Python that builds and tests it: $XTASK_PYTHON_PY, else the venv that `xtask setup` makes from `pip`.
 ";
 
 const LIT_SDK_HEAD: &str = "
@@ -52,26 +61,48 @@ const CASE_EXAMPLE: &str = "
 
 pub fn manifest(survey: &Survey) -> String {
     let mut text = MANIFEST_HEAD.to_owned();
-    text += if survey.projects.is_empty() { BACKEND_EXAMPLE } else { BACKEND_HEAD };
+    if !survey.projects.is_empty() {
+        text += BACKEND_HEAD;
+    } else if survey.packages.is_empty() {
+        text += BACKEND_EXAMPLE;
+    }
     text.extend(survey.projects.iter().map(backend));
-    if !survey.pytest.is_empty() {
-        // Without the plugin, pytest refuses the flags in `addopts`.
-        let xdist = if survey.pytest.iter().any(|group| group.uses_xdist) { ", \"pytest-xdist\"" } else { "" };
-        text += &format!("{SDK_HEAD}[sdk.{PYTEST_SDK}]\npython = \"pytest\"\npip = [\"pytest\"{xdist}]\n");
+    let pip = list(survey.pip.iter().map(|argument| argument.replace("%{", "%%{")));
+    if !survey.packages.is_empty() {
+        text += PACKAGE_HEAD;
+        text.extend(survey.packages.iter().map(|it| package(it, survey)));
+        // Without `pip`, nothing would say where the SDK is.
+        let pip = if survey.pip.is_empty() { "[\"pip\"]" } else { &pip };
+        text += &format!("{PACKAGE_SDK_HEAD}[sdk.{PACKAGE_SDK}]\npip = {pip}\n");
+    } else if !survey.pytest.is_empty() {
+        text += &format!("{SDK_HEAD}[sdk.{PYTEST_SDK}]\npython = \"pytest\"\npip = {pip}\n");
     }
     if !survey.lit.is_empty() {
         text += &format!("{LIT_SDK_HEAD}[sdk.{LIT_SDK}]\npython = \"lit\"\npip = [\"lit\", \"psutil\"]\n");
     }
-    let backend = survey.projects.first().map_or("my_backend", |project| &project.name);
+    let backend = survey.backends().next().unwrap_or_else(|| "my_backend".to_owned());
     text + &format!(
         "\n# A test with `targets = [\"cpu\"]` runs once on each target of that name or kind.\n\
          # [target.cpu]\n# backend = \"{backend}\"\n# env = {{ DEVICE = \"cpu\" }}\n"
     )
 }
 
+fn backend_head(name: &str, folder: &Path) -> String {
+    let source = folder.to_str().filter(|folder| !folder.is_empty()).unwrap_or(".");
+    format!("\n[backend.{name}]\nsource = {}\n", quoted(source))
+}
+
+fn package(package: &PythonProject, survey: &Survey) -> String {
+    let mut text = backend_head(&package.name, &package.folder) + &format!("install_into = \"{PACKAGE_SDK}\"\n");
+    if package.system.as_ref().is_some_and(|system| !system.is_scikit_build_core()) && !survey.excluded.is_empty() {
+        let folders = list(survey.excluded.iter().map(|folder| folder.display().to_string()));
+        text += &format!("exclude = {folders} # an edit to any other file builds it anew\n");
+    }
+    text
+}
+
 fn backend(project: &CmakeProject) -> String {
-    let source = project.folder.to_str().filter(|folder| !folder.is_empty()).unwrap_or(".");
-    let mut text = format!("\n[backend.{}]\nsource = {}\n", project.name, quoted(source));
+    let mut text = backend_head(&project.name, &project.folder);
     if project.uses_ctest() && !project.test_switches.is_empty() {
         let switches: Vec<String> = project.test_switches.iter().map(|it| format!("{} = true", quoted(it))).collect();
         text += &format!("defines = {{ {} }} # so that its tests are built\n", switches.join(", "));
@@ -97,17 +128,25 @@ pub fn suite(survey: &Survey) -> String {
 }
 
 fn pytest(group: &PytestGroup, survey: &Survey) -> String {
-    let paths = list(group.paths.iter().map(|path| from_suite(path)));
+    let (imports, sdk) = (&group.imports, survey.python_sdk());
+    let mut paths = list(group.paths.iter().map(|path| from_suite(path)));
+    if !imports.modules.is_empty() {
+        paths = list(imports.modules.iter().cloned());
+    }
     let mut text = format!(
         "\n# Each pytest test is a case.\n[[test]]\nname = \"{}\"\npytest = {paths}\n\
-         python = \"%{{python.{PYTEST_SDK}}}\"\ncwd = \"%{{root}}\"\n",
+         python = \"%{{python.{sdk}}}\"\ncwd = \"%{{root}}\"\n",
         group.name
     );
     if group.uses_xdist {
         text += "spread = \"test\" # as under pytest-xdist, a file's tests may go to several workers\n";
     }
-    if !survey.projects.is_empty() {
-        let backends = list(survey.projects.iter().map(|project| project.name.clone()));
+    if !imports.args.is_empty() {
+        let args = list(imports.args.iter().map(|arg| arg.replace("%{", "%%{")).chain(["%{args}".to_owned()]));
+        text += &format!("args = {args} # so that the built package is imported, and not its sources\n");
+    }
+    if survey.backends().next().is_some() {
+        let backends = list(survey.backends());
         text += &format!("uses = {backends} # built first; see $XTASK_LIB_<NAME> and $XTASK_EXE_<NAME>\n");
     }
     text
@@ -119,8 +158,8 @@ fn lit(suite: &LitSuite, survey: &Survey) -> String {
         suite.name,
         quoted(&from_suite(&suite.folder))
     );
-    if !survey.projects.is_empty() {
-        let backends = list(survey.projects.iter().map(|project| project.name.clone()));
+    if survey.backends().next().is_some() {
+        let backends = list(survey.backends());
         text += &format!("uses = {backends} # built first; their programs are on PATH\n");
     }
     text

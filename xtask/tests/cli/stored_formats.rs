@@ -59,3 +59,22 @@ fn known_files_of_format_1_give_the_stored_verdicts_and_update_as_they_did() {
     sandbox.run("report results.jsonl --update-known").exits(0);
     assert_eq!(sandbox.read("known/npu.toml"), sandbox.read("npu.updated.toml"));
 }
+
+const WHEEL: &str = "ops-1.0-py3-none-manylinux1_x86_64.manylinux_2_5_x86_64.whl";
+const PLUGIN: &str = "answer-1.0-x86_64-linux.tar.gz";
+
+#[test]
+fn a_wheel_and_a_plugins_bundle_of_format_1_verify() {
+    let sandbox = copy_of("format_1_wheel");
+    let wheel = sandbox.run(&format!("dist --json --verify {WHEEL}")).exits(0).json();
+    assert_eq!([&wheel["backend"], &wheel["wheel"], &wheel["libraries"][0]["exports"][0]], ["ops", WHEEL, "answer"]);
+    let plugin = sandbox.run(&format!("dist --json --verify {PLUGIN}")).exits(0).json();
+    assert_eq!([&plugin["name"], &plugin["backend"], &plugin["cmake_target"]], ["answer", "tree", "answer"]);
+}
+
+#[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "their libraries are for x86-64")]
+fn a_wheel_and_a_plugins_bundle_of_format_1_pass_their_tests() {
+    let line = format!("test --bundle {WHEEL} --bundle {PLUGIN}");
+    crate::packages::run(&copy_of("format_1_wheel"), &line).exits(0).says("2 passed");
+}

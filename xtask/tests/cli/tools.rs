@@ -103,6 +103,14 @@ pub fn python_with_tensors() -> &'static str {
     PYTHON.get_or_init(|| venv("tensors", "'numpy==2.4.6', 'ml_dtypes==0.7.0', 'safetensors==0.8.0'"))
 }
 
+/// An interpreter that can build Python packages and release their wheels.
+pub fn python_with_build_backends() -> &'static str {
+    static PYTHON: OnceLock<String> = OnceLock::new();
+    let packages =
+        "'scikit-build-core==1.2.1', 'setuptools==80.9.0', 'auditwheel==6.8.2', 'patchelf==0.19.3.0', 'pytest==9.2.0'";
+    PYTHON.get_or_init(|| venv("build-backends", packages))
+}
+
 /// The interpreter of a venv that `setup` makes once.
 fn venv(name: &str, packages: &str) -> String {
     let work = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);

@@ -7,6 +7,7 @@ use xtask_base::{Error, Result, Spanned};
 
 use crate::artifact::Artifact;
 use crate::manifest::Backend;
+use crate::package::Package;
 
 /// Turns a backend's sources into artifacts. Several builds may call it at once.
 pub trait Builder: Sync {
@@ -93,6 +94,9 @@ pub struct BuildOutcome {
     /// Why it was skipped or failed.
     pub reason: Option<String>,
     pub artifacts: Vec<Artifact>,
+    /// For a Python package, where it is installed.
+    #[serde(skip)]
+    pub package: Option<Package>,
     /// For a failure: the compiler's first error and the log's path.
     #[serde(skip)]
     pub error: Option<Error>,
@@ -100,7 +104,7 @@ pub struct BuildOutcome {
 
 impl BuildOutcome {
     pub fn new(name: &str, status: BuildStatus, artifacts: Vec<Artifact>) -> BuildOutcome {
-        BuildOutcome { name: name.to_owned(), status, reason: None, artifacts, error: None }
+        BuildOutcome { name: name.to_owned(), status, reason: None, artifacts, package: None, error: None }
     }
 
     pub fn failed(name: &str, error: Error) -> BuildOutcome {

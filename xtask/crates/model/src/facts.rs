@@ -7,6 +7,7 @@ use xtask_base::{Environment, Result, Span};
 use crate::artifact::Artifact;
 use crate::builder::Variant;
 use crate::manifest::{OptionValue, Pool, Target};
+use crate::package::Package;
 use crate::syntax::{Atom, Condition, Placeholder, Truth};
 
 /// The backends among which a bare `%{exe.N}`, `%{lib.N}` or `lib(N)` is looked for.
@@ -66,6 +67,11 @@ pub trait Facts: Sync {
     /// What a backend has built. None if it has not been built, or was skipped.
     fn artifacts(&self, backend: &str) -> Option<&[Artifact]>;
 
+    /// Where a backend that is a Python package has been installed.
+    fn package(&self, _backend: &str) -> Option<&Package> {
+        None
+    }
+
     /// The value of `root`, `here`, `datasets`, `env.*`, `option.*`, `sdk.*`, `python.*`, `build.*`, `lib.*` or `exe.*`.
     fn value(&self, placeholder: &Placeholder, span: &Span, lookup: BackendScope<'_>) -> Result<String>;
 
@@ -75,7 +81,7 @@ pub trait Facts: Sync {
     /// `XTASK_LIB_*` and `XTASK_EXE_*` for all that the named backends have built.
     fn artifact_variables(&self, lookup: BackendScope<'_>) -> Result<Vec<(String, String)>>;
 
-    /// Each `--bundle`'s backend, and the folder that it was unpacked into.
+    /// Each `--bundle`'s name, and the folder or the file of which a case must load something to test it.
     fn bundles(&self) -> Vec<(&str, &Path)>;
 
     /// Where `--bundle`s have libraries that programs of the build may be linked to.

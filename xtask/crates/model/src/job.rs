@@ -10,6 +10,7 @@ use xtask_check::Expectation;
 
 use crate::device::DevicePlan;
 use crate::driver::{Driver, NativeTest, ResourceNeed, Server};
+use crate::package::Package;
 use crate::process::Process;
 
 pub struct Job<'p> {
@@ -24,6 +25,8 @@ pub struct Job<'p> {
     pub artifacts: Vec<PathBuf>,
     /// The built or bundled libraries that it may be meant to load.
     pub libraries: Vec<PathBuf>,
+    /// The Python packages that some of those are in.
+    pub packages: Vec<Package>,
     pub native: Option<NativeJob<'p>>,
 }
 

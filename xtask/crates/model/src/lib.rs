@@ -11,6 +11,7 @@ mod facts;
 mod job;
 mod known;
 mod manifest;
+mod package;
 mod process;
 mod project;
 mod results;
@@ -39,6 +40,7 @@ pub use self::manifest::{
     Backend, CollateProfiles, EXTENDED, FULL_ONLY, HARDWARE, Library, Manifest, OptionType, OptionValue, Platform,
     Pool, ProjectOption, Sdk, Slots, Target,
 };
+pub use self::package::Package;
 pub use self::process::{Process, REDUCED_VARIABLE, Stage, case_launcher, is_case_variable, scaled_timeout};
 pub use self::project::{MANIFEST_NAME, Project, Suites};
 pub use self::results::{

@@ -8,15 +8,16 @@ use std::time::Duration;
 use xtask_base::{Error, Exit, Result, Spanned, files, workers};
 use xtask_model::{
     Backend, BackendScope, BuildJob, BuildOutcome, BuildStatus, Builder, Condition, Facts, Holds, Library,
-    ProjectOption,
+    ProjectOption, Target,
 };
 use xtask_plan::{Evaluator, ManifestScope};
 use xtask_process::interrupt;
 
 use crate::cmake_builder::CmakeBuilder;
-use crate::host::Host;
+use crate::host::{Host, Unpacked};
 use crate::installer::Installer;
 use crate::locate::{LibraryAnswer, Locator, Lookup};
+use crate::package_builder::PackageBuilder;
 
 /// How long a build waits for the jobs of backends that probably have nothing to do. It keeps its share to its end.
 const PATIENCE: Duration = Duration::from_millis(500);
@@ -24,7 +25,10 @@ const PATIENCE: Duration = Duration::from_millis(500);
 pub struct Builds<'a, 'p> {
     host: &'a Host<'p>,
     locator: &'a Locator<'p>,
-    builder: Box<dyn Builder + 'a>,
+    cmake: CmakeBuilder<'a, 'p>,
+    packages: PackageBuilder<'a, 'p>,
+    /// Backends, each with a CMake target to build in place of its own.
+    only: Vec<(&'a str, &'a Spanned<String>)>,
 }
 
 /// What becomes of a backend once its dependencies are done.
@@ -36,8 +40,18 @@ enum Next<'a> {
 impl<'a, 'p> Builds<'a, 'p> {
     /// What is built becomes known to `locator`.
     pub fn new(locator: &'a Locator<'p>) -> Self {
-        let builder = Box::new(CmakeBuilder { host: &locator.host, installer: Installer::new(locator) });
-        Builds { host: &locator.host, locator, builder }
+        let host = &locator.host;
+        let cmake = CmakeBuilder { host, installer: Installer::new(locator) };
+        Builds { host, locator, cmake, packages: PackageBuilder { host, locator }, only: Vec::new() }
+    }
+
+    /// Has no more of these backends built than these CMake targets.
+    pub fn only(self, only: Vec<(&'a str, &'a Spanned<String>)>) -> Self {
+        Builds { only, ..self }
+    }
+
+    fn builder(&self, job: &BuildJob<'_>) -> &dyn Builder {
+        if job.backend.packaging.is_some() { &self.packages } else { &self.cmake }
     }
 
     /// Builds `backends` and all that they need. The outcomes come dependencies first.
@@ -115,6 +129,44 @@ impl<'a, 'p> Builds<'a, 'p> {
         }
     }
 
+    /// From now on the target's cases get these files. The locator must be that of the target's platform.
+    pub fn add_release(&self, target: &Target, bundle: Unpacked) -> Result<()> {
+        let Some(release) = self.locator.add_release(target, bundle) else { return Ok(()) };
+        for outcome in self.host.manifest().backends.iter().filter_map(|it| self.locator.outcomes.get(&it.name)) {
+            Builds::new(release).conclude(outcome.clone())?;
+        }
+        Ok(())
+    }
+
+    /// Notes what a backend has built, or what a bundle has instead.
+    fn conclude(&self, mut outcome: BuildOutcome) -> Result<()> {
+        if outcome.reason.is_none() {
+            self.put_in_place(&mut outcome)?;
+        }
+        for release in self.locator.open_releases() {
+            Builds::new(release).conclude(outcome.clone())?;
+        }
+        self.locator.outcomes.set(outcome);
+        Ok(())
+    }
+
+    fn put_in_place(&self, outcome: &mut BuildOutcome) -> Result<()> {
+        let backend = self.host.backend(&outcome.name)?;
+        let Some(bundle) = self.host.settings.bundles.get(&outcome.name) else {
+            return match backend.install_into() {
+                Some(sdk) if outcome.package.is_none() => self.packages.describe(sdk, outcome),
+                _ => Ok(()),
+            };
+        };
+        let is_replaced = |name: &str| bundle.is_whole || bundle.artifacts.iter().any(|it| it.name == name);
+        outcome.artifacts.retain(|built| !is_replaced(&built.name));
+        outcome.artifacts.extend_from_slice(&bundle.artifacts);
+        match &bundle.wheel {
+            Some(wheel) => self.packages.install_released(backend, wheel, outcome),
+            None => Ok(()),
+        }
+    }
+
     /// As for `cmake --build`, the flag wins over the variable.
     fn jobs(&self) -> Result<usize> {
         const VARIABLE: &str = "CMAKE_BUILD_PARALLEL_LEVEL";
@@ -141,7 +193,11 @@ impl<'a, 'p> Builds<'a, 'p> {
         std::thread::scope(|threads| {
             loop {
                 for job in self.take_ready(&mut waiting)? {
-                    if self.builder.expects_work(&job)? { changed.push_back(job) } else { unchanged.push_back(job) }
+                    if self.builder(&job).expects_work(&job)? {
+                        changed.push_back(job)
+                    } else {
+                        unchanged.push_back(job)
+                    }
                 }
                 while free > 0 {
                     let is_check = !unchanged.is_empty();
@@ -167,7 +223,7 @@ impl<'a, 'p> Builds<'a, 'p> {
                 if let Ok((share, is_check, outcome)) = result {
                     free += share;
                     checking -= usize::from(is_check);
-                    self.locator.conclude(outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic))?);
+                    self.conclude(outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic))?)?;
                 }
             }
         })
@@ -180,7 +236,7 @@ impl<'a, 'p> Builds<'a, 'p> {
 
     /// A Slurm shard gets here only for a backend that the submitting machine could not build. One builds it for all.
     fn update(&self, job: &BuildJob<'_>, threads: usize) -> Result<BuildOutcome> {
-        let Some(shared) = &self.host.settings.shared_builds else { return self.builder.build(job, threads) };
+        let Some(shared) = &self.host.settings.shared_builds else { return self.builder(job).build(job, threads) };
         let name = job.backend.name.as_str();
         files::create_dir(&shared.0)?;
         let _lock = files::Lock::wait(&shared.lock_path(name))?;
@@ -189,7 +245,7 @@ impl<'a, 'p> Builds<'a, 'p> {
         if let Some(outcome) = self.shared_outcome(name) {
             return Ok(outcome);
         }
-        let outcome = self.builder.build(job, threads)?;
+        let outcome = self.builder(job).build(job, threads)?;
         if outcome.status != BuildStatus::Failed {
             shared.add(name, &outcome.artifacts)?;
         }
@@ -203,7 +259,7 @@ impl<'a, 'p> Builds<'a, 'p> {
             interrupt::check()?;
             match self.next_step(backend)? {
                 None => waiting.push(backend),
-                Some(Next::Done(outcome)) => self.locator.conclude(outcome),
+                Some(Next::Done(outcome)) => self.conclude(outcome)?,
                 Some(Next::Build(job)) => ready.push(job),
             }
         }
@@ -251,6 +307,8 @@ impl<'a, 'p> Builds<'a, 'p> {
             let value = files::resolve(path.span.folder(), path.fill(&scope)?);
             toolchain = Some(Spanned { value, span: path.span.clone() });
         }
+        let only =
+            Vec::from_iter(self.only.iter().filter(|(name, _)| *name == backend.name.as_str()).map(|(_, it)| *it));
         Ok(BuildJob {
             backend,
             folder: self.host.backend_folder(&backend.name),
@@ -258,7 +316,7 @@ impl<'a, 'p> Builds<'a, 'p> {
             toolchain,
             emulator: self.locator.emulator().words()?,
             defines,
-            targets: backend.cmake_targets.active(&scope)?,
+            targets: if only.is_empty() { backend.cmake_targets.active(&scope)? } else { only },
             dependencies: dependencies.iter().flat_map(|name| self.locator.outcomes.artifacts(name)).cloned().collect(),
         })
     }

@@ -16,6 +16,7 @@ use crate::locate::{
     INSTALL_BY_HAND, Locator, Lookup, Presence, Tools, interpreter_variable, not_found, python_on_path, remedy,
     wheels_folder,
 };
+use crate::package_builder::BuildSystem;
 
 const VERSION_TIMEOUT: Duration = Duration::from_secs(30);
 const IMPORT_TIMEOUT: Duration = Duration::from_secs(300);
@@ -167,9 +168,13 @@ impl Doctor<'_, '_> {
     }
 
     fn examine_backend(&self, name: &str) -> Result<Diagnosis> {
+        let backend = self.host.backend(name)?;
         Ok(match self.locator.backend_absence(name)? {
             Some(reason) => Diagnosis(Health::Missing, reason, None),
-            None => fine(cmake_source(self.host.backend(name)?)?.display()),
+            None if backend.packaging.is_some() => {
+                fine(format!("{} ({})", backend.source.display(), BuildSystem::of(backend)?.backend))
+            }
+            None => fine(cmake_source(backend)?.display()),
         })
     }
 

@@ -26,13 +26,41 @@ pub struct PrepareSettings {
     pub shared_builds: Option<SharedBuilds>,
 }
 
-/// A release bundle whose files take the place of a backend's.
+/// The release bundles whose files take the place of a backend's.
 #[derive(Clone, Debug)]
 pub struct Unpacked {
     pub folder: PathBuf,
+    /// Each one's name, and its folder or, if it is of one plugin, that plugin.
+    pub subjects: Vec<(String, PathBuf)>,
     pub artifacts: Vec<Artifact>,
     /// Whether it has all that the backend builds, so that no build is needed.
     pub is_whole: bool,
+    /// For a Python package, whose `artifacts` are known only once this is installed.
+    pub wheel: Option<Wheel>,
+}
+
+impl Unpacked {
+    /// Keeps what an earlier bundle of the same backend has besides.
+    pub fn add_earlier(&mut self, mut earlier: Unpacked) {
+        earlier.subjects.retain(|(name, _)| self.subjects.iter().all(|(own, _)| own != name));
+        if earlier.subjects.is_empty() {
+            return;
+        }
+        earlier.artifacts.retain(|artifact| self.artifacts.iter().all(|own| own.name != artifact.name));
+        self.subjects.extend(earlier.subjects);
+        self.artifacts.extend(earlier.artifacts);
+        if earlier.is_whole {
+            (self.is_whole, self.folder) = (true, earlier.folder);
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Wheel {
+    /// In a temporary folder, which also takes the environment that it is installed into.
+    pub file: PathBuf,
+    /// With their paths in the archive.
+    pub artifacts: Vec<Artifact>,
 }
 
 pub struct Host<'p> {
@@ -71,6 +99,10 @@ impl<'p> Host<'p> {
         let mut settings = PrepareSettings { bundles: HashMap::new(), shared_builds, ..self.settings.clone() };
         settings.variant.platform = Some(platform.to_owned());
         Host { settings, ..*self }
+    }
+
+    pub fn datasets(&self) -> PathBuf {
+        self.settings.datasets.clone().unwrap_or_else(|| self.project.root.join(".datasets"))
     }
 
     pub fn backend_folder(&self, backend: &str) -> PathBuf {

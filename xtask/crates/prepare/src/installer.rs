@@ -1,19 +1,25 @@
 //! Installs what pip can: a venv for each SDK, and CMake on a machine that has none.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::Serialize;
+use xtask_base::stamps::Moment;
 use xtask_base::{Area, Diagnostic, Error, IoContext, Result, files, stamps};
 use xtask_model::Sdk;
 use xtask_process::Helper;
 
+use crate::contents::Contents;
 use crate::host::Host;
 use crate::locate::{
-    COMPLETE, INSTALL_BY_HAND, Locator, RECEIPT, Receipt, Tools, WHEELS, ask_python, interpreter_variable, is_complete,
-    named_python, python_on_path, remedy, wheels_folder,
+    COMPLETE, INSTALL_BY_HAND, LOCAL_SOURCES, LocalSources, Locator, RECEIPT, Receipt, Tools, WHEELS, ask_python,
+    interpreter_variable, is_complete, named_python, python_on_path, remedy, wheels_folder,
 };
 use crate::work_log::WorkLog;
+
+const AUDITWHEEL: [&str; 2] = ["auditwheel==6.8.2", "patchelf==0.19.3.0"];
+const LIST_LOCAL_SOURCES: &str = include_str!("local_sources.py");
 
 #[derive(Debug, Serialize)]
 pub struct Installed {
@@ -86,6 +92,44 @@ impl<'a, 'p> Installer<'a, 'p> {
         files::write_atomically(&folder.join(COMPLETE), wheels)
     }
 
+    /// The SDK's own, else a pinned one that is installed if need be. patchelf is beside either.
+    pub fn auditwheel(&self, sdk: &str) -> Result<Helper> {
+        let mut program = self.locator.sdks().python(sdk)?.with_file_name("auditwheel");
+        if !files::is_executable(&program) {
+            program = self.install_auditwheel(sdk)?.join("bin/auditwheel");
+        }
+        let path = std::env::split_paths(self.host.environment.raw("PATH").unwrap_or_default());
+        let path = std::env::join_paths(program.parent().map(Path::to_owned).into_iter().chain(path));
+        Ok(self.host.helper(&program).env("PATH", path.unwrap_or_default()).without_env("PYTHONPATH"))
+    }
+
+    /// Returns its venv. The caller holds the lock of releases.
+    fn install_auditwheel(&self, sdk: &str) -> Result<PathBuf> {
+        let (folder, wheels) = (self.host.project.work.path(Area::Tools).join("auditwheel"), AUDITWHEEL.join(" "));
+        // Its scripts have its path written into them.
+        let receipt = format!("{wheels} {}", folder.display());
+        if std::fs::read_to_string(folder.join(COMPLETE)).is_ok_and(|text| text == receipt)
+            && files::is_executable(&folder.join("bin/python"))
+        {
+            return Ok(folder);
+        }
+        let by_hand = format!("or add \"auditwheel\" and \"patchelf\" to `pip` in [sdk.{sdk}]");
+        if self.host.settings.offline {
+            let message = format!("a wheel is tagged by auditwheel, and --offline forbids installing {wheels}");
+            return Err(Error::missing(message).help(format!("leave it out, {by_hand}")));
+        }
+        let log = WorkLog::lock(&folder.with_extension("log"), "auditwheel", self.host.progress)?;
+        self.host.progress.status("Setup", &format!("installing {wheels} into {}", folder.display()));
+        log.clear()?;
+        files::remove(&folder)?;
+        let python = self.create_venv(&self.locator.sdks().python(sdk)?, &folder, &log)?;
+        let pip = pip_install(self.host.helper(&python)).without_env("PYTHONPATH").args(AUDITWHEEL);
+        log.install(&pip, "cannot install auditwheel")
+            .map_err(|error| error.help(format!("repair that, {by_hand}")))?;
+        files::write_atomically(&folder.join(COMPLETE), receipt)?;
+        Ok(folder)
+    }
+
     /// Makes an SDK's venv, unless it is current. Without a `base`, a venv that had one keeps it.
     pub fn set_up(&self, name: &str, base: Option<&str>) -> Result<Installed> {
         let sdk = self.host.sdk(name)?;
@@ -103,8 +147,12 @@ impl<'a, 'p> Installer<'a, 'p> {
                 .report(&Diagnostic::warning(format!("{variable} is set, and wins over the venv of `{name}`")));
         }
         let python = wanted.folder.join("bin/python");
-        let is_current =
-            || self.locator.venvs().receipt(sdk).as_ref() == Some(&wanted) && files::is_executable(&python);
+        let venvs = self.locator.venvs();
+        let is_current = || {
+            venvs.receipt(sdk).as_ref() == Some(&wanted)
+                && files::is_executable(&python)
+                && venvs.edited_source(sdk).is_none()
+        };
         let done = |verb, status| {
             self.host.progress.status(verb, &format!("{name} in {}", wanted.folder.display()));
             Ok(Installed { name: name.to_owned(), status, python: python.clone() })
@@ -164,7 +212,20 @@ impl<'a, 'p> Installer<'a, 'p> {
             let error = Error::missing(format!("pip succeeded, but {why}")).at(&name.span);
             return Err(error.help("correct `pip`, `python` or `contains`"));
         }
+        self.note_local_sources(&python, folder, log)?;
         stamps::save(&folder.join(RECEIPT), wanted)
+    }
+
+    /// Tests of what `pip = ["."]` has installed would otherwise go on passing, whatever became of its sources.
+    fn note_local_sources(&self, python: &Path, venv: &Path, log: &WorkLog) -> Result<()> {
+        let (path, start) = (venv.join(LOCAL_SOURCES), Moment::next(venv)?);
+        let list = self.host.helper(python).args(["-B", "-c", LIST_LOCAL_SOURCES]).args([&path]);
+        log.install(&list, "cannot list the sources of what pip has installed")?;
+        let mut sources = LocalSources::new();
+        for (folder, paths) in stamps::load::<BTreeMap<PathBuf, Vec<PathBuf>>>(&path).unwrap_or_default() {
+            sources.insert(folder, Contents::default().retake(&paths, start));
+        }
+        stamps::save(&path, &sources)
     }
 
     /// Returns the new venv's interpreter.
@@ -176,9 +237,13 @@ impl<'a, 'p> Installer<'a, 'p> {
 }
 
 /// Lets a venv see another environment's packages. `--system-site-packages` cannot, when that one is a venv too.
-fn lend(base_sites: &[PathBuf], own_sites: &[PathBuf]) -> Result<()> {
+///
+/// Returns the venv's own folder of packages.
+pub fn lend(base_sites: &[PathBuf], own_sites: &[PathBuf]) -> Result<PathBuf> {
     let own = own_sites.iter().find(|site| site.is_dir());
-    let path = own.ok_or_else(|| Error::missing("the new venv has no site-packages folder"))?.join("xtask-base.pth");
+    let own = own.ok_or_else(|| Error::missing("the new venv has no site-packages folder"))?;
+    let path = own.join("xtask-base.pth");
     let list = serde_json::to_string(base_sites).cannot("write", &path)?;
-    files::write_atomically(&path, format!("import site; list(map(site.addsitedir, {list}))\n"))
+    files::write_atomically(&path, format!("import site; list(map(site.addsitedir, {list}))\n"))?;
+    Ok(own.clone())
 }

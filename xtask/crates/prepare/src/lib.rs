@@ -4,16 +4,19 @@
 
 mod builds;
 mod cmake_builder;
+mod contents;
 mod doctor;
 mod host;
 mod installer;
 mod locate;
+mod package_builder;
 mod work_log;
 
 pub use self::builds::Builds;
 pub use self::cmake_builder::{build_inputs, describe_build, drive_cmake};
 pub use self::doctor::{Checkup, Health, examine_project, examine_tools};
-pub use self::host::{Host, PrepareSettings, Unpacked};
+pub use self::host::{Host, PrepareSettings, Unpacked, Wheel};
 pub use self::installer::Installer;
 pub use self::locate::{Locator, Places};
+pub use self::package_builder::{BuildSystem, binaries_in, built_wheel, only_entry, packaged_inputs};
 pub use self::work_log::WorkLog;

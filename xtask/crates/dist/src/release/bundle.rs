@@ -1,4 +1,6 @@
 //! The bundle format: one folder with the files, `manifest.json` and `SHA256SUMS`. Fields are never renamed or dropped.
+//!
+//! A wheel is a bundle too. Its `manifest.json` is in `.dist-info`, and its `RECORD` stands for `SHA256SUMS`.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
@@ -8,9 +10,11 @@ use serde::{Deserialize, Serialize};
 use xtask_base::files::TempFolder;
 use xtask_base::files::{self, Walk};
 use xtask_base::{Area, Error, Exit, Finding, IoContext, Result, WorkDir};
-use xtask_model::Artifact;
+use xtask_model::{Artifact, Backend};
+use xtask_prepare::{Unpacked, Wheel};
 use xtask_process::allows_programs;
 
+use super::wheel::format::{self as wheel, RECORD_NAME};
 use crate::archive::{self, ArchiveEntry};
 
 pub const FORMAT: u32 = 1;
@@ -22,8 +26,16 @@ const BUNDLE_MANIFEST: &str = "manifest.json";
 #[derive(Debug, Serialize, Deserialize)]
 pub struct BundleManifest {
     pub format: u32,
-    /// The backend's.
+    /// The backend's, or that of its one CMake target.
     pub name: String,
+    /// Before it was recorded, this was always `name`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub backend: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cmake_target: Option<String>,
+    /// A wheel's file name, without which pip does not take it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub wheel: Option<String>,
     pub version: String,
     pub platform: String,
     pub commit: Option<String>,
@@ -38,6 +50,12 @@ pub struct BundleManifest {
     pub unbundled_artifacts: Vec<String>,
     pub libraries: Vec<BundledLibrary>,
     pub files: Vec<BundledFile>,
+}
+
+impl BundleManifest {
+    pub fn backend(&self) -> &str {
+        self.backend.as_deref().unwrap_or(&self.name)
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -91,25 +109,36 @@ fn sums_of(listed: &[BundledFile]) -> String {
         .collect()
 }
 
-pub fn pack(mut manifest: BundleManifest, folder: &Path, archive: &Path) -> Result<()> {
-    if let Some(name) = [BUNDLE_MANIFEST, SUMS_NAME].iter().find(|name| folder.join(name).exists()) {
-        return Err(Error::usage(format!(
-            "`{}` ships a file named {name}, which every bundle has already",
-            manifest.name
-        ))
-        .help("rename it"));
+fn name_is_taken(manifest: &BundleManifest, name: &str) -> Error {
+    Error::usage(format!("`{}` ships a file named {name}, which every bundle has already", manifest.name))
+        .help("rename it")
+}
+
+/// Lists the files of `folder` in the manifest, and writes that into `place`.
+pub fn add_manifest(mut manifest: BundleManifest, folder: &Path, place: &Path) -> Result<()> {
+    let path = place.join(BUNDLE_MANIFEST);
+    if path.exists() {
+        return Err(name_is_taken(&manifest, BUNDLE_MANIFEST));
     }
     manifest.files = list_files(folder)?;
-    files::write_atomically(
-        &folder.join(BUNDLE_MANIFEST),
-        serde_json::to_string_pretty(&manifest).cannot("describe", folder)? + "\n",
-    )?;
+    if manifest.wheel.is_some() {
+        manifest.files.retain(|file| folder.join(&file.path) != place.join(RECORD_NAME));
+    }
+    files::write_atomically(&path, serde_json::to_string_pretty(&manifest).cannot("describe", folder)? + "\n")
+}
+
+pub fn pack(manifest: BundleManifest, folder: &Path, archive: &Path) -> Result<()> {
+    if folder.join(SUMS_NAME).exists() {
+        return Err(name_is_taken(&manifest, SUMS_NAME));
+    }
+    let seconds = manifest.source_date_epoch;
+    add_manifest(manifest, folder, folder)?;
     files::write_atomically(&folder.join(SUMS_NAME), sums_of(&list_files(folder)?))?;
     let top = Path::new(folder.file_name().unwrap_or_default());
     let entries = list_files(folder)?.into_iter().map(|file| {
         (top.join(&file.path), file.link.map_or(ArchiveEntry::File(folder.join(&file.path)), ArchiveEntry::Link))
     });
-    archive::write(archive, &entries.collect(), manifest.source_date_epoch)
+    archive::write(archive, &entries.collect(), seconds)
 }
 
 /// An unpacked bundle, in a temporary folder far from any build.
@@ -141,15 +170,23 @@ impl Bundle {
     }
 
     fn open_in(path: &Path, temporary: TempFolder) -> Result<Bundle> {
-        let folder = unpack(path, temporary.path())?;
+        let is_wheel = wheel::is_wheel(path);
+        let mut folder = if is_wheel { unpack_wheel(path, temporary.path())? } else { unpack(path, temporary.path())? };
         let listed = list_files(&folder)?;
+        let (mut manifest_path, mut sums_path, mut sums) = (BUNDLE_MANIFEST.into(), SUMS_NAME.into(), sums_of(&listed));
+        if is_wheel {
+            let info = wheel::dist_info(&folder).map_err(|_| damaged(path, "it must hold one .dist-info folder"))?;
+            let info = Path::new(info.file_name().unwrap_or_default());
+            (manifest_path, sums_path, sums) =
+                (info.join(BUNDLE_MANIFEST), info.join(RECORD_NAME), wheel::record_of(&folder)?);
+        }
         // A link could lead out of the bundle.
-        let read = |name: &str| {
-            let is_file = listed.iter().any(|file| file.path == Path::new(name) && file.sha256.is_some());
+        let read = |name: &Path| {
+            let is_file = listed.iter().any(|file| file.path == name && file.sha256.is_some());
             if is_file { std::fs::read(folder.join(name)).ok() } else { None }
         };
         let document: serde_json::Value =
-            serde_json::from_slice(&read(BUNDLE_MANIFEST).unwrap_or_default()).unwrap_or_default();
+            serde_json::from_slice(&read(&manifest_path).unwrap_or_default()).unwrap_or_default();
         if let Some(format) = document["format"].as_u64()
             && format > FORMAT.into()
         {
@@ -158,18 +195,54 @@ impl Bundle {
         }
         let manifest = BundleManifest::deserialize(document)
             .map_err(|error| damaged(path, &format!("its {BUNDLE_MANIFEST} is missing or invalid: {error}")))?;
-        let mut problems = differences(&manifest, &listed);
-        if read(SUMS_NAME) != Some(sums_of(&listed).into()) {
-            problems.push(format!("{SUMS_NAME} does not match the files"));
+        let mut problems = differences(&manifest, &listed, [&manifest_path, &sums_path]);
+        if read(&sums_path) != Some(sums.into()) {
+            problems.push(format!("{} does not match the files", sums_path.display()));
+        }
+        let is_wheel_name =
+            |name: &String| name.ends_with(".whl") && !(name.clone() + &manifest.platform).contains('/');
+        if manifest.wheel.as_ref().map_or(is_wheel, |name| !is_wheel || !is_wheel_name(name)) {
+            problems.push(format!("its {BUNDLE_MANIFEST} has no fitting `wheel`"));
         }
         if !problems.is_empty() {
             return Err(damaged(path, &problems.join("\n")));
         }
+        if let Some(name) = &manifest.wheel {
+            // Debug files are found by the folder's name.
+            let named = folder.with_file_name(wheel::stem(name, &manifest.platform));
+            std::fs::rename(&folder, &named).cannot("rename", &folder)?;
+            folder = named;
+            std::fs::copy(path, folder.with_file_name(name)).cannot("copy", path)?;
+        }
         Ok(Bundle { manifest, folder, _temporary: temporary })
     }
 
+    /// Only a wheel can stand for a Python package, and it for nothing else.
+    pub fn check_kind(&self, path: &Path, backend: &Backend) -> Result<()> {
+        let what = match (&self.manifest.wheel, &backend.packaging) {
+            (None, Some(_)) => "is no wheel, but `install_into` is set",
+            (Some(_), None) => "is a wheel, but `install_into` is not set",
+            _ => return Ok(()),
+        };
+        Err(backend.name.span.error(format!("{} {what} for `{}`", path.display(), backend.name)))
+    }
+
+    /// What a run needs to test it in place of its backend's build.
+    pub fn for_testing(&self) -> Unpacked {
+        let (manifest, folder) = (&self.manifest, self.folder.clone());
+        let wheel = manifest
+            .wheel
+            .as_ref()
+            .map(|name| Wheel { file: folder.with_file_name(name), artifacts: manifest.artifacts.clone() });
+        let artifacts = if wheel.is_some() { Vec::new() } else { self.artifacts() };
+        // The plugins of one tree share their other libraries, so loading one of those shows nothing.
+        let plugin = artifacts.iter().find(|artifact| Some(&artifact.name) == manifest.cmake_target.as_ref());
+        let subjects = vec![(manifest.name.clone(), plugin.map_or(&folder, |plugin| &plugin.path).clone())];
+        Unpacked { folder, subjects, artifacts, is_whole: manifest.unbundled_artifacts.is_empty(), wheel }
+    }
+
     /// Its CMake targets, where they now lie.
-    pub fn artifacts(&self) -> Vec<Artifact> {
+    fn artifacts(&self) -> Vec<Artifact> {
         self.manifest
             .artifacts
             .iter()
@@ -195,10 +268,16 @@ fn unpack(path: &Path, into: &Path) -> Result<PathBuf> {
     }
 }
 
-/// Where the files are not as the manifest says.
-fn differences(manifest: &BundleManifest, listed: &[BundledFile]) -> Vec<String> {
+fn unpack_wheel(path: &Path, into: &Path) -> Result<PathBuf> {
+    let (file, folder) = (File::open(path).cannot("read", path)?, into.join("wheel"));
+    wheel::unpack(file, &folder).map_err(|error| damaged(path, &format!("it cannot be unpacked: {error}")))?;
+    Ok(folder)
+}
+
+/// Where the files are not as the manifest says. It cannot list the two that describe it all.
+fn differences(manifest: &BundleManifest, listed: &[BundledFile], unlisted: [&Path; 2]) -> Vec<String> {
     let present: BTreeMap<&Path, &BundledFile> = listed.iter().map(|file| (file.path.as_path(), file)).collect();
-    let mut promised = BTreeSet::from([BUNDLE_MANIFEST, SUMS_NAME].map(Path::new));
+    let mut promised = BTreeSet::from(unlisted);
     let mut problems = Vec::new();
     for file in &manifest.files {
         promised.insert(&file.path);

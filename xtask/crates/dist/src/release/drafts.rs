@@ -4,18 +4,18 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 use xtask_base::stamps::Moment;
-use xtask_base::{Area, Diagnostic, Error, Exit, IoContext, Result, files};
-use xtask_model::{Backend, BuildStatus};
+use xtask_base::{Area, Diagnostic, Error, Exit, IoContext, Result, Span, Spanned, files};
+use xtask_model::BuildStatus;
 use xtask_prepare::{Builds, Host, Locator, WorkLog};
 
 use super::baseline::compare_with_baseline;
 use super::bundle::{Bundle, SUMS_NAME, sums_line};
-use super::packer::{Draft, Packer};
+use super::packer::{Draft, Packer, Unit};
 use super::revision::Revision;
 
 #[derive(Default)]
 pub struct ReleaseRequest {
-    /// Empty for all that are available and build a shared library.
+    /// Each `BACKEND` or `BACKEND:CMAKE_TARGET`. Empty for all that are available and build a shared library.
     pub backends: Vec<String>,
     pub baselines: Vec<PathBuf>,
     pub version: Option<String>,
@@ -62,9 +62,9 @@ impl Drafts {
         let turn = WorkLog::lock(&project.work.path(Area::StagingLock), "a release", progress)?;
         let start = Moment::next(project.work.root())?;
         let locator = Locator::new(Host { project, environment, settings, progress });
-        let backends = build(&request.backends, &locator)?;
+        let units = build(&request.backends, &locator)?;
         for name in baselines.iter().map(|baseline| &baseline.bundle.manifest.name) {
-            if backends.iter().all(|backend| backend.name.value != *name) {
+            if units.iter().all(|unit| unit.name() != name) {
                 return Err(Error::usage(format!("a baseline is a bundle of `{name}`, which is not being released")));
             }
         }
@@ -74,10 +74,10 @@ impl Drafts {
         let packer =
             Packer { project, environment, locator: &locator, revision: &revision, start, version, scratch: &folder };
         let mut bundles = Vec::new();
-        for backend in backends {
-            progress.status("Packing", &backend.name);
+        for unit in &units {
+            progress.status("Packing", unit.name());
             let mut warnings = Vec::new();
-            bundles.push(pack(&packer, backend, &baselines, &mut warnings)?);
+            bundles.push(pack(&packer, unit, &baselines, &mut warnings)?);
             for warning in &warnings {
                 progress.report(warning);
             }
@@ -96,7 +96,7 @@ impl Drafts {
             for file in &draft.debug_files {
                 debug_files.push(copy_into(folder, file, file, &mut sums)?);
             }
-            let path = copy_into(folder, &draft.archive, &draft.archive.with_extension("tar.gz"), &mut sums)?;
+            let path = copy_into(folder, &draft.archive, draft.file_name.as_ref(), &mut sums)?;
             files::write_atomically(&sums_path, &sums)?;
             published.push(Published { path, debug_files });
         }
@@ -105,29 +105,81 @@ impl Drafts {
     }
 }
 
-/// Builds what is `named`, or all, and returns the backends to release.
-fn build<'p>(named: &[String], locator: &Locator<'p>) -> Result<Vec<&'p Backend>> {
+/// `BACKEND` or `BACKEND:CMAKE_TARGET`, each once.
+fn units_named<'p>(named: &[String], host: &Host<'p>) -> Result<Vec<Unit<'p>>> {
+    let mut units: Vec<Unit<'p>> = Vec::new();
+    for word in named {
+        let (name, target) = word.split_once(':').map_or((word.as_str(), None), |(name, target)| (name, Some(target)));
+        let backend = host.backend(name)?;
+        let span = Span::of("the command line", word.as_str());
+        if target.is_some() && backend.packaging.is_some() {
+            return Err(span
+                .error(format!("`{name}` is a Python package, whose wheel cannot be split"))
+                .help(format!("name only `{name}`")));
+        }
+        if target.is_some_and(|target| target.is_empty() || target.starts_with('-') || target.contains('/')) {
+            return Err(span.error("expected the name of a CMake target after the colon"));
+        }
+        let unit = Unit {
+            backend,
+            target: target.map(|it| Spanned { value: it.to_owned(), span: span.slice(name.len() + 1..word.len()) }),
+        };
+        match units.iter().find(|other| other.name() == unit.name()) {
+            None => units.push(unit),
+            Some(other) if other.backend.name.value == name && other.target() == target => {}
+            Some(_) => {
+                let error = span.error(format!("two bundles would be named `{}`", unit.name()));
+                return Err(error.help("release them one at a time, each with an --output of its own"));
+            }
+        }
+    }
+    Ok(units)
+}
+
+/// The plugins for which no more of their trees has to be built.
+fn lone_plugins<'u>(units: &'u [Unit<'_>], locator: &Locator<'_>) -> Result<Vec<(&'u str, &'u Spanned<String>)>> {
+    let mut whole = Vec::new();
+    for unit in units {
+        let name = unit.backend.name.as_str();
+        whole.extend(locator.graph().with_dependencies(&[name])?.into_iter().filter(|other| *other != name));
+        // A host may be any of the tree's targets.
+        if unit.target.is_none() || !unit.backend.release.hosts.is_empty() {
+            whole.push(name);
+        }
+    }
+    let plugins = units.iter().filter_map(|unit| Some((unit.backend.name.as_str(), unit.target.as_ref()?)));
+    Ok(plugins.filter(|(name, _)| !whole.contains(name)).collect())
+}
+
+/// Builds what is `named`, or all, and returns what to release.
+fn build<'p>(named: &[String], locator: &Locator<'p>) -> Result<Vec<Unit<'p>>> {
     let host = &locator.host;
-    let mut asked: Vec<&str> = named.iter().map(String::as_str).collect();
+    let mut units = units_named(named, host)?;
     if named.is_empty() {
-        asked = host.manifest().backends.iter().map(|backend| backend.name.as_str()).collect();
+        units = host.manifest().backends.iter().map(|backend| Unit { backend, target: None }).collect();
     }
-    for name in &asked {
-        host.backend(name)?;
-    }
-    let builds = Builds::new(locator);
+    let asked = Vec::from_iter(units.iter().map(|unit| unit.backend.name.as_str()));
+    let builds = Builds::new(locator).only(lone_plugins(&units, locator)?);
     builds.check_options()?;
     builds.build_or_fail(&asked)?;
     let mut released = Vec::new();
-    for outcome in builds.build(&asked)?.iter().filter(|outcome| asked.contains(&outcome.name.as_str())) {
-        let backend = host.backend(&outcome.name)?;
-        let (name, reason) = (&backend.name, outcome.reason.as_deref().unwrap_or_default());
-        match outcome.status {
-            BuildStatus::Skipped if named.is_empty() => host.progress.status("Skipped", &format!("{name}: {reason}")),
-            BuildStatus::Skipped => return Err(Error::missing(format!("cannot release `{name}`: {reason}"))),
-            _ if outcome.artifacts.iter().any(|artifact| artifact.kind.is_loadable()) => released.push(backend),
-            _ if named.is_empty() => {}
-            _ => return Err(name.span.error(format!("`{name}` builds no shared or module library to release"))),
+    for outcome in builds.build(&asked)? {
+        for unit in units.iter().filter(|unit| unit.backend.name.value == outcome.name) {
+            let (name, reason) = (&unit.backend.name, outcome.reason.as_deref().unwrap_or_default());
+            let libraries =
+                Vec::from_iter(outcome.artifacts.iter().filter(|it| it.kind.is_loadable()).map(|it| it.name.as_str()));
+            match (outcome.status, &unit.target) {
+                (BuildStatus::Skipped, _) if named.is_empty() => {
+                    host.progress.status("Skipped", &format!("{name}: {reason}"))
+                }
+                (BuildStatus::Skipped, _) => return Err(Error::missing(format!("cannot release `{name}`: {reason}"))),
+                (_, Some(target)) if !libraries.contains(&target.as_str()) => {
+                    return Err(Error::unknown("shared or module library", target, libraries).at(&target.span));
+                }
+                _ if !libraries.is_empty() => released.push(unit.clone()),
+                _ if named.is_empty() => {}
+                _ => return Err(name.span.error(format!("`{name}` builds no shared or module library to release"))),
+            }
         }
     }
     if released.is_empty() {
@@ -138,13 +190,13 @@ fn build<'p>(named: &[String], locator: &Locator<'p>) -> Result<Vec<&'p Backend>
 
 fn pack(
     packer: &Packer<'_>,
-    backend: &Backend,
+    unit: &Unit<'_>,
     baselines: &[Baseline<'_>],
     warnings: &mut Vec<Diagnostic>,
 ) -> Result<Draft> {
-    let mut draft = packer.draft(backend, warnings)?;
+    let mut draft = packer.draft(unit, warnings)?;
     for old in baselines {
-        if old.bundle.manifest.name == draft.backend && draft.findings.is_empty() {
+        if old.bundle.manifest.name == draft.name && draft.findings.is_empty() {
             let new = Bundle::open(&draft.archive)?;
             draft.findings =
                 compare_with_baseline((&old.bundle, old.folder), (&new, packer.scratch), packer.environment, warnings)?;

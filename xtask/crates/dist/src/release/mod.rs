@@ -8,6 +8,7 @@ mod policy;
 mod provenance;
 mod revision;
 mod staging;
+mod wheel;
 
 pub use self::bundle::Bundle;
 pub use self::drafts::{Drafts, Published, ReleaseRequest};

@@ -3,15 +3,15 @@
 use std::path::{Path, PathBuf};
 
 use xtask_base::stamps::Moment;
-use xtask_base::{Diagnostic, Environment, Error, Finding, Result, files};
+use xtask_base::{Diagnostic, Environment, Error, Finding, Result, Spanned, files};
 use xtask_model::{Backend, Project};
-use xtask_prepare::{Locator, build_inputs};
+use xtask_prepare::{Locator, build_inputs, packaged_inputs};
 
 use super::bundle::{self, BundleManifest};
 use super::provenance::Build;
 use super::revision::Revision;
 use super::staging::Staging;
-use super::{native_platform, policy};
+use super::{native_platform, policy, wheel};
 
 /// What all bundles of one `dist` share.
 pub struct Packer<'p> {
@@ -27,9 +27,29 @@ pub struct Packer<'p> {
     pub scratch: &'p Path,
 }
 
+/// What one bundle is made of.
+#[derive(Clone)]
+pub struct Unit<'p> {
+    pub backend: &'p Backend,
+    /// For one plugin of the backend's tree, its CMake target.
+    pub target: Option<Spanned<String>>,
+}
+
+impl Unit<'_> {
+    pub fn target(&self) -> Option<&str> {
+        self.target.as_ref().map(|target| target.as_str())
+    }
+
+    pub fn name(&self) -> &str {
+        self.target().unwrap_or(&self.backend.name)
+    }
+}
+
 /// A bundle that has not been published yet.
 pub struct Draft {
-    pub backend: String,
+    pub name: String,
+    /// The one that it is published under.
+    pub file_name: String,
     /// Not named as a bundle, so that nobody takes it for one.
     pub archive: PathBuf,
     pub debug_files: Vec<PathBuf>,
@@ -39,38 +59,53 @@ pub struct Draft {
 
 impl Packer<'_> {
     /// With any finding, there is no archive.
-    pub fn draft(&self, backend: &Backend, warnings: &mut Vec<Diagnostic>) -> Result<Draft> {
+    pub fn draft(&self, unit: &Unit<'_>, warnings: &mut Vec<Diagnostic>) -> Result<Draft> {
+        let backend = unit.backend;
+        self.warn_of_untracked_input(backend, warnings);
+        if backend.packaging.is_some() {
+            return wheel::draft(self, unit, warnings);
+        }
         let build = Build::read(self, backend)?;
         let version = self.version_of(backend, &build, warnings)?;
-        self.warn_of_untracked_input(backend, warnings);
-        let platform =
-            self.locator.host.platform().map_or_else(native_platform, |platform| platform.name.value.clone());
-        let stem = format!("{}-{version}-{platform}", backend.name);
+        let stem = format!("{}-{version}-{}", unit.name(), self.platform());
 
-        let staging = Staging::assemble(self, backend, &self.scratch.join(&stem), warnings)?;
+        let folder = self.scratch.join(&stem);
+        let staging = Staging::assemble(self, unit, &folder, warnings)?;
         let debug_files = staging.split_debug_symbols(self, &build.objcopy, &stem)?;
-        let (libraries, findings) = policy::enforce(self, backend, &staging, warnings)?;
+        let (libraries, findings) = policy::enforce(self, unit, &staging, &[], warnings)?;
         let archive = self.scratch.join(format!("{stem}.untested"));
         if findings.is_empty() {
-            let manifest = BundleManifest {
-                format: bundle::FORMAT,
-                name: backend.name.value.clone(),
-                version,
-                platform,
-                commit: self.revision.commit.clone(),
-                dirty: self.revision.is_dirty,
-                source_date_epoch: self.revision.seconds,
-                compilers: build.compilers,
-                flags: build.flags,
-                sdks: build.sdks,
-                artifacts: staging.artifacts,
-                unbundled_artifacts: staging.unbundled,
-                libraries,
-                files: Vec::new(),
-            };
-            bundle::pack(manifest, &staging.folder, &archive)?;
+            let manifest = BundleManifest { libraries, ..self.manifest(unit, version, build, staging) };
+            bundle::pack(manifest, &folder, &archive)?;
         }
-        Ok(Draft { backend: backend.name.value.clone(), archive, debug_files, findings })
+        Ok(Draft { name: unit.name().to_owned(), file_name: format!("{stem}.tar.gz"), archive, debug_files, findings })
+    }
+
+    pub fn platform(&self) -> String {
+        self.locator.host.platform().map_or_else(native_platform, |platform| platform.name.value.clone())
+    }
+
+    /// Without its libraries and files.
+    pub fn manifest(&self, unit: &Unit<'_>, version: String, build: Build, staging: Staging) -> BundleManifest {
+        BundleManifest {
+            format: bundle::FORMAT,
+            name: unit.name().to_owned(),
+            backend: Some(unit.backend.name.value.clone()),
+            cmake_target: unit.target().map(str::to_owned),
+            wheel: None,
+            version,
+            platform: self.platform(),
+            commit: self.revision.commit.clone(),
+            dirty: self.revision.is_dirty,
+            source_date_epoch: self.revision.seconds,
+            compilers: build.compilers,
+            flags: build.flags,
+            sdks: build.sdks,
+            artifacts: staging.artifacts,
+            unbundled_artifacts: staging.unbundled,
+            libraries: Vec::new(),
+            files: Vec::new(),
+        }
     }
 
     /// Starting from nothing does not undo what an earlier build, or anybody else, left among the sources.
@@ -84,8 +119,9 @@ impl Packer<'_> {
                 && !self.start.precedes_change_of(file)
                 && !folders.any(|path| self.revision.tracked.contains(path) || files::is_generated_folder(path))
         };
+        let inputs = [build_inputs(&self.locator.host, backend), packaged_inputs(&self.locator.host, backend)].concat();
         if self.revision.commit.is_some()
-            && let Some(file) = build_inputs(&self.locator.host, backend).iter().find(is_stray)
+            && let Some(file) = inputs.iter().find(is_stray)
         {
             let message = format!("`{}` was built from {}, which git does not track", backend.name, file.display());
             warnings.push(Diagnostic::warning(message).help("a clean checkout may give another bundle"));

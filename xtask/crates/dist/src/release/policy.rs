@@ -9,6 +9,7 @@ use xtask_plan::ManifestScope;
 
 use super::Packer;
 use super::bundle::{BundledLibrary, about};
+use super::packer::Unit;
 use super::staging::Staging;
 
 /// Some linkers export these from every library.
@@ -17,14 +18,22 @@ const LINKER_SYMBOLS: [&str; 9] =
 const ALWAYS_ALLOWED: [&str; 2] = ["libc.so*", "ld-linux*"];
 const MOST_NAMED: usize = 10;
 
+/// Where the libraries of the SDKs that a backend names may be. Whoever loads its plugin has those.
+pub fn sdk_folders(packer: &Packer<'_>, backend: &Backend) -> Vec<PathBuf> {
+    let named = backend.mentions.iter().filter(|mention| mention.placeholder.kind == Kind::Sdk);
+    let sdks = named.filter_map(|it| packer.locator.sdks().folder(&it.placeholder.name).ok());
+    sdks.flat_map(|sdk| [sdk.join("lib"), sdk.join("lib64"), sdk]).collect()
+}
+
 /// Describes the staged libraries, and lists what the policy forbids.
 pub fn enforce(
     packer: &Packer<'_>,
-    backend: &Backend,
+    unit: &Unit<'_>,
     staging: &Staging,
+    framework_folders: &[PathBuf],
     warnings: &mut Vec<Diagnostic>,
 ) -> Result<(Vec<BundledLibrary>, Vec<Finding>)> {
-    let (locator, release) = (packer.locator, &backend.release);
+    let (locator, backend, release) = (packer.locator, unit.backend, &unit.backend.release);
     let dependencies = locator.graph().with_dependencies(&[&backend.name])?;
     let scope = ManifestScope::new(locator, &dependencies);
     let hosts = release
@@ -33,18 +42,13 @@ pub fn enforce(
         .into_iter()
         .map(|host| Ok(files::resolve(host.span.folder(), host.fill(&scope)?)));
     let hosts: Vec<PathBuf> = hosts.collect::<Result<_>>()?;
-    // Whoever loads the plugin has its SDK.
-    let sdks = backend
-        .mentions
-        .iter()
-        .filter(|mention| mention.placeholder.kind == Kind::Sdk)
-        .filter_map(|it| locator.sdks().folder(&it.placeholder.name).ok());
-    let sdk_folders: Vec<PathBuf> = sdks.flat_map(|sdk| [sdk.join("lib"), sdk.join("lib64"), sdk]).collect();
+    let sdk_folders = [&sdk_folders(packer, backend), framework_folders].concat();
     let allowed = release.allowed_dependencies.as_ref().map(|allowed| allowed.active(&scope)).transpose()?;
     let is_listed = |name: &str| allowed.iter().flatten().any(|glob| wildcard_matches(glob, name));
     let exports = release.exports.active(&scope)?;
-    let plugin =
-        (!exports.is_empty() || release.strict_exports).then(|| locator.plugin(&backend.name, None)).transpose()?;
+    let plugin = (!exports.is_empty() || release.strict_exports)
+        .then(|| locator.plugin(&backend.name, unit.target()))
+        .transpose()?;
 
     let architecture = locator.host.platform().map_or(std::env::consts::ARCH, |platform| &platform.arch);
     let is_staged = |name: &String| staging.binaries().into_iter().any(|binary| binary.soname.as_ref() == Some(name));
@@ -106,6 +110,9 @@ pub fn enforce(
             match problem.cause {
                 // The customer's machine has it, says the policy.
                 Cause::MissingDependency if is_listed(&problem.name) => {}
+                // The interpreter has these.
+                Cause::UndefinedSymbol
+                    if backend.packaging.is_some() && problem.name.trim_start_matches('_').starts_with("Py") => {}
                 Cause::UndefinedSymbol if hosts.is_empty() => unknown.push(demangle(&problem.name)),
                 // It may be meant for a program that is linked to it, or for a device.
                 Cause::Dlopen | Cause::NotALibrary if hosts.is_empty() || artifact.is_none() => {

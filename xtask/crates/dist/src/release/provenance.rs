@@ -21,7 +21,9 @@ pub struct Build {
 impl Build {
     pub fn read(packer: &Packer<'_>, backend: &Backend) -> Result<Build> {
         let (locator, project) = (packer.locator, packer.project);
+        // Only scikit-build-core shows us a package's tree.
         let model = describe_build(&locator.host, backend)
+            .or_else(|| backend.packaging.is_some().then(Default::default))
             .ok_or_else(|| Error::missing(format!("the build tree of `{}` has gone", backend.name)))?;
         let objcopy = model.cache.get("CMAKE_OBJCOPY").map(PathBuf::from);
         let objcopy = objcopy.or_else(|| packer.environment.which("objcopy")).ok_or_else(|| {

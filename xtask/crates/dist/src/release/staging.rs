@@ -10,10 +10,10 @@ use xtask_base::files::{self, DirEntry, Walk};
 use xtask_base::{Diagnostic, Error, Exit, IoContext, Result, Spanned};
 use xtask_model::{Artifact, Backend, Facts};
 use xtask_plan::ManifestScope;
-use xtask_prepare::Installer;
+use xtask_prepare::{Installer, describe_build};
 use xtask_process::Helper;
 
-use super::Packer;
+use super::packer::{Packer, Unit};
 
 pub const TOOL_TIMEOUT: Duration = Duration::from_secs(1800);
 
@@ -27,20 +27,21 @@ pub struct Staging {
 impl Staging {
     pub fn assemble(
         packer: &Packer<'_>,
-        backend: &Backend,
+        unit: &Unit<'_>,
         folder: &Path,
         warnings: &mut Vec<Diagnostic>,
     ) -> Result<Staging> {
-        let locator = packer.locator;
+        let (locator, backend) = (packer.locator, unit.backend);
         let mut staging = Staging { folder: folder.to_owned(), artifacts: Vec::new(), unbundled: Vec::new() };
-        staging.install(packer, backend, warnings)?;
-        staging.make_writable()?;
-        let built = locator.artifacts(&backend.name).unwrap_or_default();
-        let loadable: Vec<&Artifact> = built.iter().filter(|artifact| artifact.kind.is_loadable()).collect();
-        let installs_libraries = loadable.iter().any(|library| staging.place_of(&library.path).is_some());
-        let plugin = locator.plugin(&backend.name, None).ok();
-        for library in loadable.iter().filter(|library| !installs_libraries || plugin.as_ref() == Some(&library.path)) {
-            staging.add_library(&library.path)?;
+        let mut built = locator.artifacts(&backend.name).unwrap_or_default().to_vec();
+        if unit.target.is_some() {
+            staging.add_library(&locator.plugin(&backend.name, unit.target())?)?;
+            // The others have not all been built, but its tests may need them.
+            built = describe_build(&locator.host, backend).map_or(built, |model| model.artifacts);
+        } else {
+            staging.install(packer, backend, warnings)?;
+            staging.make_writable()?;
+            staging.add_uninstalled(&built, locator.plugin(&backend.name, None).ok())?;
         }
         let ours = locator
             .graph()
@@ -48,7 +49,7 @@ impl Staging {
             .into_iter()
             .flat_map(|name| locator.artifacts(name).unwrap_or_default());
         staging.add_needed(&ours.filter(|artifact| artifact.kind.is_loadable()).cloned().collect::<Vec<_>>())?;
-        for artifact in built {
+        for artifact in &built {
             match staging.place_of(&artifact.path) {
                 Some(path) => staging.artifacts.push(Artifact { path, ..artifact.clone() }),
                 None => staging.unbundled.push(artifact.name.clone()),
@@ -57,6 +58,16 @@ impl Staging {
         staging.add_documents(packer, backend)?;
         staging.make_writable()?;
         Ok(staging)
+    }
+
+    /// Adds the plugin, and all other libraries too where CMake has installed none.
+    fn add_uninstalled(&self, built: &[Artifact], plugin: Option<PathBuf>) -> Result<()> {
+        let loadable: Vec<&Artifact> = built.iter().filter(|artifact| artifact.kind.is_loadable()).collect();
+        let installs_libraries = loadable.iter().any(|library| self.place_of(&library.path).is_some());
+        for library in loadable.iter().filter(|library| !installs_libraries || plugin.as_ref() == Some(&library.path)) {
+            self.add_library(&library.path)?;
+        }
+        Ok(())
     }
 
     fn install(&self, packer: &Packer<'_>, backend: &Backend, warnings: &mut Vec<Diagnostic>) -> Result<()> {

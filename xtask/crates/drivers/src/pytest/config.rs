@@ -35,6 +35,12 @@ pub struct PytestConfig {
     ignored: Vec<String>,
     /// Whether `addopts` turns pytest-xdist on.
     pub uses_xdist: bool,
+    /// What `pythonpath` puts first on `sys.path`.
+    pub python_path: Vec<PathBuf>,
+    /// Whether `addopts` chooses how tests are imported.
+    pub has_own_import_mode: bool,
+    /// The plugins without which pytest refuses these settings, as pip names them.
+    pub plugins: Vec<String>,
 }
 
 impl PytestConfig {
@@ -79,6 +85,9 @@ impl PytestConfig {
             not_entered: words("norecursedirs", NOT_ENTERED),
             ignored: ignored_by(&words("addopts", ""), folder),
             uses_xdist: asks_for_workers(&words("addopts", "")),
+            python_path: words("pythonpath", "").iter().map(|path| files::resolve(folder, path)).collect(),
+            has_own_import_mode: words("addopts", "").iter().any(|word| word.starts_with("--import-mode")),
+            plugins: [words("required_plugins", ""), plugins_for(&words("addopts", ""))].concat(),
         }
     }
 
@@ -142,6 +151,13 @@ fn ignored_by(flags: &[String], folder: &Path) -> Vec<String> {
         globs.push(files::resolve(&base, glob).to_string_lossy().into_owned());
     }
     globs
+}
+
+fn plugins_for(flags: &[String]) -> Vec<String> {
+    let known = [("--cov", "pytest-cov"), ("--timeout", "pytest-timeout"), ("--forked", "pytest-forked")];
+    let used = known.into_iter().filter(|(start, _)| flags.iter().any(|flag| flag.starts_with(start)));
+    let xdist = asks_for_workers(flags).then_some("pytest-xdist");
+    xdist.into_iter().chain(used.map(|(_, plugin)| plugin)).map(str::to_owned).collect()
 }
 
 fn asks_for_workers(flags: &[String]) -> bool {

@@ -2,6 +2,7 @@
 
 mod collate;
 mod options;
+mod packaging;
 mod pool;
 mod profile;
 mod release;
@@ -12,6 +13,7 @@ use xtask_base::{Diagnostic, Result, Span, Spanned, files};
 
 pub use self::collate::CollateProfiles;
 pub use self::options::{OptionType, OptionValue, ProjectOption};
+use self::packaging::Packaging;
 pub use self::pool::{Pool, Slots};
 use self::profile::Profile;
 pub use self::release::Platform;
@@ -30,6 +32,8 @@ pub struct Manifest {
     pub known: Option<Spanned<PathBuf>>,
     pub sdks: Named<Sdk>,
     pub backends: Named<Backend>,
+    /// Whether any of them is a Python package.
+    pub has_packages: bool,
     pub libraries: Named<Library>,
     pub targets: Named<Target>,
     pub pools: Named<Pool>,
@@ -54,7 +58,7 @@ pub struct Sdk {
     pub pip: List<Template>,
 }
 
-/// One CMake build tree.
+/// One CMake build tree, or one Python package.
 #[derive(Debug)]
 pub struct Backend {
     pub name: Spanned<String>,
@@ -66,8 +70,16 @@ pub struct Backend {
     pub plugin: Option<Spanned<String>>,
     /// A configure preset of the source's CMakePresets.json.
     pub preset: Option<String>,
+    pub packaging: Option<Packaging>,
     pub release: Release,
     pub mentions: Vec<Mention>,
+}
+
+impl Backend {
+    /// For a Python package, its SDK.
+    pub fn install_into(&self) -> Option<&str> {
+        self.packaging.as_ref().map(|packaging| packaging.install_into.as_str())
+    }
 }
 
 /// A CMake cache value: booleans are `ON` and `OFF`, and a list is joined by `;`.
@@ -145,11 +157,12 @@ impl Manifest {
         ]);
         // A misspelt table is the cause of any unknown name, so it is reported first.
         fields.finish()?;
-        let manifest = Manifest {
+        let mut manifest = Manifest {
             suites: fields.optional("suites")?,
             known: fields.optional("known")?.map(resolved),
             sdks: Named::read(&document, "sdk", fields.context, read_sdk)?,
             backends: Named::read(&document, "backend", fields.context, read_backend)?,
+            has_packages: false,
             libraries: Named::read(&document, "library", fields.context, read_library)?,
             targets: Named::read(&document, "target", fields.context, read_target)?,
             pools: Named::read(&document, "pool", fields.context, Pool::read)?,
@@ -165,6 +178,7 @@ impl Manifest {
             collate: fields.or_default("collate")?,
             names: names.clone(),
         };
+        manifest.has_packages = manifest.backends.iter().any(|backend| backend.packaging.is_some());
         manifest.refuse_dependency_cycles()?;
         for target in manifest.targets.iter() {
             manifest.check_machine_of(target)?;
@@ -291,11 +305,24 @@ fn read_backend(name: Spanned<String>, fields: &mut Fields<'_, '_>) -> Result<Ba
     let (depends, requires): (List<_>, _) = (fields.or_default("depends")?, fields.optional("requires")?);
     let (plugin, preset, release) =
         (fields.optional("plugin")?, fields.optional("preset")?, Release::from_fields(fields)?);
+    let packaging = Packaging::from_fields(fields)?;
     fields.finish()?;
     check_names("backend", depends.all(), &fields.context.names.backends)?;
     let source = resolved(fields.require("source", source)?);
     let mentions = project_mentions(fields.context, &[Kind::Sdk, Kind::Python, Kind::Build, Kind::Lib, Kind::Exe])?;
-    Ok(Backend { name, source, defines, cmake_targets, depends, requires, plugin, preset, release, mentions })
+    Ok(Backend {
+        name,
+        source,
+        defines,
+        cmake_targets,
+        depends,
+        requires,
+        plugin,
+        preset,
+        packaging,
+        release,
+        mentions,
+    })
 }
 
 impl Read for Define {

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use xtask_base::{Result, Span};
-use xtask_model::{BASE_VARIABLE, Kind, Manifest, Map, Placeholder, Process, Target, Template, Values};
+use xtask_model::{BASE_VARIABLE, Kind, Manifest, Map, Package, Placeholder, Process, Target, Template, Values};
 
 use crate::conditions::Evaluator;
 
@@ -72,6 +72,20 @@ impl EnvBuilder<'_> {
             self.set(&entry.key, entry.value.fill(self.values)?);
         }
         Ok(())
+    }
+
+    /// Puts Python packages, and their scripts, ahead of all others.
+    pub fn add_packages(&mut self, packages: &[&Package]) {
+        for package in packages.iter().rev() {
+            self.prepend("PYTHONPATH", std::slice::from_ref(&package.folder));
+            self.prepend("PATH", std::slice::from_ref(&package.programs));
+            self.prepend("LD_PRELOAD", &package.preload);
+        }
+        if packages.iter().any(|package| !package.preload.is_empty()) {
+            // Python, and every other program of the case, leaves memory for the system to free. A later option wins.
+            let given = self.process.variable("ASAN_OPTIONS", self.judge.facts.environment()).unwrap_or_default();
+            self.set("ASAN_OPTIONS", format!("detect_leaks=0:{given}"));
+        }
     }
 
     /// See [`Process::prepend_to`].

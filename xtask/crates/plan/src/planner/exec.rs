@@ -10,6 +10,7 @@ use xtask_model::{
 use super::environment::EnvBuilder;
 use super::target::{target_value, target_var};
 use crate::conditions::{Evaluator, add_marks};
+use crate::select::packages_of;
 
 const LOADER_PATH: &str = if cfg!(target_os = "macos") { "DYLD_LIBRARY_PATH" } else { "LD_LIBRARY_PATH" };
 
@@ -50,6 +51,7 @@ pub fn plan_command(
             warnings.push(Diagnostic::warning(format!("{folder} has a `:`, so {variable} cannot hold it")));
         }
     }
+    env.add_packages(&packages_of(&backends, manifest, facts));
     Ok(process)
 }
 
@@ -64,7 +66,8 @@ fn add_backends(env: &mut EnvBuilder<'_>, backends: &[&str]) -> Vec<PathBuf> {
             env.set_path(&Placeholder::new(kind, format!("{backend}:{}", artifact.name)).variable(), &artifact.path);
             // A name that several backends build means none of them, unless one is the target's own.
             env.offer(kind, &artifact.name);
-            if artifact.kind.is_loadable() {
+            // A package's libraries have to find each other as they do once it is installed.
+            if artifact.kind.is_loadable() && env.judge.facts.package(backend).is_none() {
                 folders.extend(artifact.path.parent().map(Path::to_owned));
             }
         }

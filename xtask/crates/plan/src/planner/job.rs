@@ -102,12 +102,15 @@ impl<'p> Planner<'p> {
         let mut mentions =
             recipes.flat_map(|recipe| &recipe.mentions).chain(case.target.iter().flat_map(|target| &target.mentions));
         let process = plan_process(&case.test.recipe, Role::Test, &scope)?;
+        let packages = Vec::from_iter(scope.packages().into_iter().cloned());
+        let records = packages.iter().map(|package| package.record.clone());
         Ok(Job {
             fixtures,
             native: native_job(&process, &scope),
             process,
-            artifacts: artifacts.into_iter().map(|(_, path)| path.into()).collect(),
+            artifacts: artifacts.into_iter().map(|(_, path)| path.into()).chain(records).collect(),
             libraries,
+            packages,
             expectation: expectation::plan(&scope)?,
             log: self.readable_path(case).with_added_extension("log"),
             collate: mentions.any(|mention| mention.placeholder.kind == Kind::Collate).then(|| collate.clone()),

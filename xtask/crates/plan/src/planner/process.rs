@@ -145,6 +145,7 @@ impl ProcessPlanner<'_, '_> {
         }
         if !scope.is_on_device() {
             env.prepend("PATH", &self.sdk_programs()?);
+            env.add_packages(&scope.packages());
         }
         Ok(())
     }

@@ -85,6 +85,7 @@ fn plan_command(command: &Words, scope: &CaseScope<'_, '_>) -> Result<Process> {
         programs.extend(facts.sdk_bin(&sdk.name)?);
     }
     env.prepend("PATH", &programs);
+    env.add_packages(&scope.packages());
     env.prepend("LD_LIBRARY_PATH", &facts.bundled_library_folders());
     Ok(process)
 }

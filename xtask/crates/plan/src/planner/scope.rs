@@ -3,12 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use xtask_base::{Error, Result, Span, env_name, files};
-use xtask_model::{Case, Kind, Placeholder, Recipe, Remote, Sdk, Target, Template, Values, Words};
+use xtask_model::{Case, Kind, Package, Placeholder, Recipe, Remote, Sdk, Target, Template, Values, Words};
 
 use super::Planner;
 use super::remote::OnDevice;
 use super::target::target_value;
 use crate::conditions::Evaluator;
+use crate::select::packages_of;
 
 #[derive(Clone, Copy)]
 pub struct CaseScope<'s, 'p> {
@@ -73,7 +74,20 @@ impl<'p> CaseScope<'_, 'p> {
 
     pub fn sdks_used_by(&self, recipe: &Recipe) -> Result<Vec<&'p Sdk>> {
         let used = recipe.uses.active(&self.judge)?;
-        Ok(used.into_iter().filter_map(|name| self.planner.manifest.sdks.get(name)).collect())
+        let names =
+            used.into_iter().map(|name| name.as_str()).chain(self.packages().into_iter().map(|it| it.sdk.as_str()));
+        Ok(names.filter_map(|name| self.planner.manifest.sdks.get(name)).collect())
+    }
+
+    /// The case's Python packages. They stay on this machine.
+    pub fn packages(&self) -> Vec<&Package> {
+        let backends = if self.is_on_device() { &[] } else { self.judge.lookup.named };
+        packages_of(backends, self.planner.manifest, self.judge.facts)
+    }
+
+    /// The interpreter of the environment that a released wheel has been installed into.
+    fn fresh_python(&self, sdk: &str) -> Option<&Path> {
+        self.packages().into_iter().filter(|package| package.sdk == sdk).find_map(|package| package.python.as_deref())
     }
 
     /// The case's devices, as a list for `CUDA_VISIBLE_DEVICES` and its like.
@@ -117,13 +131,16 @@ impl Values for CaseScope<'_, '_> {
             Kind::TestLevel => planner.selection.test_level.to_string(),
             Kind::ProblemLevel => planner.selection.problem_level.to_string(),
             Kind::Args => planner.settings.args.join(" "),
+            Kind::Python => match self.fresh_python(name) {
+                Some(python) => text(python),
+                None => self.judge.facts.value(placeholder, span, self.judge.lookup)?,
+            },
             Kind::Root
             | Kind::Here
             | Kind::Datasets
             | Kind::Env
             | Kind::Option
             | Kind::Sdk
-            | Kind::Python
             | Kind::Build
             | Kind::Lib
             | Kind::Exe => self.judge.facts.value(placeholder, span, self.judge.lookup)?,

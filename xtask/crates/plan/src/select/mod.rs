@@ -17,6 +17,7 @@ use xtask_model::{Case, Discoveries, Facts, Known, KnownEntry, Manifest, Origin,
 
 pub use self::expand::{is_wanted_itself, names_target};
 use self::known::KnownLookup;
+pub(crate) use self::needs::packages_of;
 pub use self::needs::{Build, Needs};
 use self::rules::{Collected, Rule};
 pub use self::rules::{Selection, Tiers};

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use xtask_base::Result;
-use xtask_model::{Case, Condition, Facts, Fixture, Kind, Manifest, Mention, Recipe, Suite};
+use xtask_model::{Backend, Case, Condition, Facts, Fixture, Kind, Manifest, Mention, Package, Recipe, Suite};
 
 use crate::conditions::{Evaluator, add_once};
 
@@ -38,12 +38,44 @@ impl<'p> Needs<'p> {
             needs.judged_libraries.extend(target.judged_libraries.iter().map(String::as_str));
         }
         needs.add_recipe(&case.test.recipe, case.suite, &judge, manifest)?;
+        if manifest.has_packages {
+            needs.add_packages(case, manifest, judge.facts)?;
+        }
         if platform.is_some() && !needs.fixtures.is_empty() {
             let native = needs.of_native_fixtures(case, &judge.for_fixtures(facts, &[]), manifest)?;
             needs.fixtures.clone_from(&native.fixtures);
             needs.of_fixtures = Some(Box::new(native));
         }
         Ok(needs)
+    }
+
+    /// An SDK comes with the packages that are installed into it, unless the case has chosen among them.
+    fn add_packages(&mut self, case: &Case<'_>, manifest: &'p Manifest, facts: &dyn Facts) -> Result<()> {
+        for sdk in &self.sdks {
+            let packages = || manifest.backends.iter().filter(|backend| backend.install_into() == Some(sdk));
+            if packages().any(|package| self.backends.contains(&package.name.as_str())) {
+                continue;
+            }
+            let mut added: Vec<&Backend> = Vec::new();
+            for package in packages() {
+                if facts.backend_absence(&package.name)?.is_some() {
+                    continue;
+                }
+                if let Some(twin) = added.iter().find(|other| other.source.value == package.source.value) {
+                    let message =
+                        format!("the SDK `{sdk}` has this package twice: as `{}` and as `{}`", twin.name, package.name);
+                    return Err(case
+                        .test
+                        .name
+                        .span
+                        .error(message)
+                        .help("name one of them in `uses`, or give the test `targets`"));
+                }
+                added.push(package);
+            }
+            self.backends.extend(added.iter().map(|package| package.name.as_str()));
+        }
+        Ok(())
     }
 
     /// No more is built natively than the fixtures name, since the target's backend may build only for its platform.
@@ -165,6 +197,17 @@ impl<'p> Needs<'p> {
             native.add_builds(None, manifest, all);
         }
     }
+}
+
+/// The Python packages among `backends` and their dependencies, once those are built. The named ones come first.
+pub fn packages_of<'f>(backends: &[&str], manifest: &Manifest, facts: &'f dyn Facts) -> Vec<&'f Package> {
+    if !manifest.has_packages {
+        return Vec::new();
+    }
+    let mut used = BTreeSet::from_iter(backends.iter().copied());
+    add_dependencies(&mut used, manifest);
+    let dependencies = used.into_iter().filter(|name| !backends.contains(name));
+    backends.iter().copied().chain(dependencies).filter_map(|backend| facts.package(backend)).collect()
 }
 
 fn is_bare_artifact(kind: Kind, name: &str, manifest: &Manifest) -> bool {

@@ -7,11 +7,11 @@ use serde::{Deserialize, Serialize};
 use xtask_base::stamps::{Moment, Stamps};
 use xtask_base::{files, fingerprint};
 
-use super::contents::Contents;
 use super::file_api::Model;
 use super::globs::Glob;
 use super::inputs::CmakeBuild;
 use super::trace::Trace;
+use crate::contents::Contents;
 
 /// Activating an environment changes what searches find, also where no file of the project names these.
 const ENVIRONMENT_PREFIXES: [&str; 2] = ["VIRTUAL_ENV", "CONDA_PREFIX"];

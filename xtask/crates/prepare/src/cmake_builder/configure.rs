@@ -1,6 +1,6 @@
 //! Runs CMake on a tree, and notes what it read.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
@@ -46,22 +46,9 @@ impl CmakeBuild<'_> {
         if !self.run_cmake(*work == Work::Reconfigure, state, log)? {
             return Ok(false);
         }
-        let trace = &state.configuration.trace;
-        let tree = self.tree();
-        let is_left_over = |file: &&PathBuf| file.starts_with(&tree) && file.exists();
-        let left_over: Vec<PathBuf> = written_before.difference(&trace.written).filter(is_left_over).cloned().collect();
-        // A project that asks what its tree holds may have skipped writing them for that reason.
-        let looks_at_tree = trace.probed.iter().any(|path| path.starts_with(&tree) && path.exists());
-        if looks_at_tree {
-            state.configuration.trace.written.extend(left_over);
-        } else if !left_over.is_empty() {
-            for file in &left_over {
-                self.remove(file)?;
-            }
-            // It may have read one, or write one in a way that the trace does not show.
-            if !self.run_cmake(false, state, log)? {
-                return Ok(false);
-            }
+        // It may have read one, or write one in a way that the trace does not show.
+        if self.remove_left_overs(&written_before, state)? && !self.run_cmake(false, state, log)? {
+            return Ok(false);
         }
         state.note_build_files(self);
         state.has_succeeded = false;
@@ -69,8 +56,24 @@ impl CmakeBuild<'_> {
         Ok(true)
     }
 
+    /// Removes the files of the tree that configuring has stopped writing. Says whether there were any.
+    pub fn remove_left_overs(&self, written_before: &BTreeSet<PathBuf>, state: &mut BuildState) -> Result<bool> {
+        let (trace, tree) = (&mut state.configuration.trace, self.tree());
+        let is_left_over = |file: &&PathBuf| file.starts_with(&tree) && file.exists();
+        let left_over: Vec<PathBuf> = written_before.difference(&trace.written).filter(is_left_over).cloned().collect();
+        // A project that asks what its tree holds may have skipped writing them for that reason.
+        if trace.probed.iter().any(|path| path.starts_with(&tree) && path.exists()) {
+            trace.written.extend(left_over);
+            return Ok(false);
+        }
+        for file in &left_over {
+            self.remove(file)?;
+        }
+        Ok(!left_over.is_empty())
+    }
+
     /// `file(COPY)` skips a file whose copy has the same date, to the second.
-    fn outdate_copies(&self, state: &BuildState) {
+    pub fn outdate_copies(&self, state: &BuildState) {
         let long_ago = SystemTime::UNIX_EPOCH + Duration::from_secs(86_400);
         for (copy, original) in &state.configuration.trace.copies {
             if copy.starts_with(self.tree())
@@ -83,17 +86,20 @@ impl CmakeBuild<'_> {
         }
     }
 
-    fn run_cmake(&self, keeps_cache: bool, state: &mut BuildState, log: &WorkLog) -> Result<bool> {
-        let tree = self.tree();
-        if !keeps_cache {
-            // What the new configuration does not build must not be taken for its artifact.
-            let described = file_api::read(self.source, &tree).unwrap_or_default().artifacts;
-            for artifact in described.iter().chain(&state.artifacts) {
-                self.remove(&artifact.path)?;
-            }
-            self.remove(&tree.join("CMakeCache.txt"))?;
+    pub fn drop_cache(&self, state: &BuildState) -> Result<()> {
+        // What the new configuration does not build must not be taken for its artifact.
+        let described = file_api::read(self.source, &self.tree()).unwrap_or_default().artifacts;
+        for artifact in described.iter().chain(&state.artifacts) {
+            self.remove(&artifact.path)?;
         }
-        file_api::ask(&tree)?;
+        self.remove(&self.tree().join("CMakeCache.txt"))
+    }
+
+    fn run_cmake(&self, keeps_cache: bool, state: &mut BuildState, log: &WorkLog) -> Result<bool> {
+        if !keeps_cache {
+            self.drop_cache(state)?;
+        }
+        file_api::ask(&self.tree())?;
         files::remove(&self.trace_path())?;
         let start = Moment::next(&self.folder)?;
         let succeeded = log.run(&self.cmake_command(keeps_cache)?);
@@ -101,14 +107,25 @@ impl CmakeBuild<'_> {
         if !succeeded? {
             return Ok(false);
         }
-        let model = self.model()?;
-        // With its cache, a project may skip what it read the first time.
-        let mut trace = if keeps_cache { state.configuration.trace.clone() } else { Trace::default() };
-        trace.add(&self.trace_path(), &model, self.source, &tree)?;
-        files::remove(&self.trace_path())?;
-        state.configuration = state.configuration.retake(self, &model, trace, start);
+        self.note_configure(keeps_cache, state, &self.model()?, start)?;
         state.configuration.preset_variables = preset_variables;
         Ok(true)
+    }
+
+    /// Describes a run of CMake that began at `start` and has succeeded.
+    pub fn note_configure(
+        &self,
+        keeps_cache: bool,
+        state: &mut BuildState,
+        model: &file_api::Model,
+        start: Moment,
+    ) -> Result<()> {
+        // With its cache, a project may skip what it read the first time.
+        let mut trace = if keeps_cache { state.configuration.trace.clone() } else { Trace::default() };
+        trace.add(&self.trace_path(), model, self.source, &self.tree())?;
+        files::remove(&self.trace_path())?;
+        state.configuration = state.configuration.retake(self, model, trace, start);
+        Ok(())
     }
 
     pub fn trace_path(&self) -> PathBuf {
@@ -121,14 +138,22 @@ impl CmakeBuild<'_> {
         })
     }
 
-    fn cmake_command(&self, keeps_cache: bool) -> Result<Helper> {
+    pub fn initial_cache_argument(&self) -> Result<String> {
         let script = self.folder.join("initial.cmake");
         let save_variables = if self.preset.is_some() { SAVE_VARIABLES_SCRIPT } else { "" };
         files::write_if_changed(&script, &format!("{QUIET_POLICIES_SCRIPT}{save_variables}"))?;
+        Ok(format!("-C{}", script.display()))
+    }
+
+    pub fn tracing_arguments(&self) -> Vec<String> {
         let redirect = format!("--trace-redirect={}", self.trace_path().display());
         let tracing = ["--no-warn-unused-cli", "--trace-expand", "--trace-format=json-v1", &redirect];
-        let mut arguments = Vec::from(tracing.map(str::to_owned));
-        arguments.push(format!("-C{}", script.display()));
+        Vec::from(tracing.map(str::to_owned))
+    }
+
+    fn cmake_command(&self, keeps_cache: bool) -> Result<Helper> {
+        let mut arguments = self.tracing_arguments();
+        arguments.push(self.initial_cache_argument()?);
         arguments.push(format!("-DCMAKE_MAKE_PROGRAM={}", self.tools.builder.display()));
         arguments.extend(self.defines.iter().map(|define| format!("-D{define}")));
         let (cmake, generator, tree) = (self.helper(&self.tools.cmake), self.tools.generator.name(), self.tree());
@@ -140,7 +165,7 @@ impl CmakeBuild<'_> {
         }
         // And it would wipe a tree that has a cache, whenever the source's path has a `=`.
         if keeps_cache {
-            return Ok(cmake.args(tracing).args([tree]));
+            return Ok(cmake.args(self.tracing_arguments()).args([tree]));
         }
         let request = Request {
             source: self.source.to_owned(),

@@ -18,6 +18,10 @@ pub struct Model {
     pub targets: Vec<String>,
     pub artifacts: Vec<Artifact>,
     pub has_custom_targets: bool,
+    /// The files and folders that the install step copies.
+    pub installed: Vec<PathBuf>,
+    /// Whether it may read others too.
+    pub has_install_script: bool,
     /// The sources that CMake compiles itself, and their languages.
     pub compiled: BTreeMap<PathBuf, String>,
     /// The build folder of each source folder.
@@ -74,6 +78,9 @@ pub fn read(source: &Path, tree: &Path) -> Option<Model> {
     }
     for folder in items(&configuration["directories"]) {
         model.build_folders.insert(path_in(source, &folder["source"])?, path_in(tree, &folder["build"])?);
+        if folder["hasInstallRule"] == true {
+            model.add_install_rules(follow(folder), source);
+        }
     }
     for input in items(&cmake_files?["inputs"]) {
         let path = path_in(source, &input["path"])?;
@@ -97,6 +104,18 @@ pub fn read(source: &Path, tree: &Path) -> Option<Model> {
 }
 
 impl Model {
+    /// CMake describes a folder's rules since 3.21.
+    fn add_install_rules(&mut self, folder: Option<Value>, source: &Path) {
+        self.has_install_script |= folder.is_none();
+        for rule in items(&folder.unwrap_or_default()["installers"]) {
+            self.has_install_script |= rule["type"] == "script" || rule["type"] == "code";
+            if rule["type"] != "target" && rule["type"] != "export" {
+                let paths = items(&rule["paths"]).iter().map(|path| path.get("from").unwrap_or(path));
+                self.installed.extend(paths.filter_map(|path| path_in(source, path)));
+            }
+        }
+    }
+
     fn add_target(&mut self, target: &Value, source: &Path, tree: &Path) -> Option<()> {
         let name = target["name"].as_str()?.to_owned();
         if let Ok(kind) = serde_json::from_value::<ArtifactKind>(target["type"].as_str()?.to_lowercase().into())
@@ -126,7 +145,7 @@ fn path_in(base: &Path, path: &Value) -> Option<PathBuf> {
     Some(files::resolve(base, path.as_str()?))
 }
 
-fn read_cache(tree: &Path) -> BTreeMap<String, String> {
+pub fn read_cache(tree: &Path) -> BTreeMap<String, String> {
     let text = fs::read(tree.join("CMakeCache.txt")).unwrap_or_default();
     let mut cache = BTreeMap::new();
     for line in String::from_utf8_lossy(&text).lines().filter(|line| !line.starts_with(['/', '#'])) {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use xtask_base::{Environment, Progress, Spanned, fingerprint, stamps};
+use xtask_base::{Environment, Progress, Spanned, WorkDir, fingerprint, stamps};
 use xtask_model::{Project, tree_in};
 use xtask_process::Helper;
 
@@ -26,6 +26,7 @@ const VARIABLES: &str = "CFLAGS CXXFLAGS CPPFLAGS ASMFLAGS FFLAGS CUDAFLAGS CUDA
     C_INCLUDE_PATH CPLUS_INCLUDE_PATH LIBRARY_PATH LD_RUN_PATH COMPILER_PATH GCC_EXEC_PREFIX PKG_CONFIG_PATH \
     PKG_CONFIG_LIBDIR PKG_CONFIG_SYSROOT_DIR SDKROOT MACOSX_DEPLOYMENT_TARGET SOURCE_DATE_EPOCH";
 
+#[derive(Clone)]
 pub struct CmakeBuild<'m> {
     pub name: &'m str,
     /// The name with its platform, since one run may build for several.
@@ -62,15 +63,7 @@ impl CmakeBuild<'_> {
             ("CMake".to_owned(), stamps::identity(&self.tools.cmake)),
             ("the build program".to_owned(), stamps::identity(&self.tools.builder)),
         ]);
-        for (variable, usual) in COMPILERS {
-            let programs: Vec<PathBuf> = match self.environment.get(variable) {
-                // The words may be a launcher, a compiler and flags.
-                Some(given) => given.split(' ').filter_map(|word| self.environment.which(word)).collect(),
-                None => usual.iter().find_map(|name| self.environment.which(name)).into_iter().collect(),
-            };
-            let programs: Vec<String> = programs.into_iter().map(stamps::identity).collect();
-            parts.insert(format!("the compiler ({variable})"), fingerprint(&[&programs]));
-        }
+        parts.extend(compiler_identities(self.environment));
         for (name, value) in &self.environment.variables {
             let name = name.to_string_lossy();
             if affects_every_file(&name) {
@@ -117,26 +110,46 @@ impl CmakeBuild<'_> {
 
     /// The environment of CMake and of the build.
     pub fn variables(&self) -> Environment {
-        let (mut environment, tools) = (self.environment.clone(), &self.tools);
-        let variables = &mut environment.variables;
-        variables.insert("CMAKE".into(), tools.cmake.clone().into());
-        variables.retain(|name, _| name != "NUM_JOBS" && name != "CARGO_MAKEFLAGS");
-        // A nested project looks for the tools itself, and installed wheels are not on PATH.
-        let path = std::env::split_paths(self.environment.raw("PATH").unwrap_or_default());
-        let ours = [&tools.cmake, &tools.builder].into_iter().filter(|tool| self.project.work.contains(tool));
-        if let Ok(path) = std::env::join_paths(path.chain(ours.filter_map(|tool| Some(tool.parent()?.to_owned())))) {
-            variables.insert("PATH".into(), path);
-        }
-        // The user did not choose CMake 4, which refuses projects that ask for less than this.
-        if tools.cmake_is_ours && self.environment.get("CMAKE_POLICY_VERSION_MINIMUM").is_none() {
-            variables.insert("CMAKE_POLICY_VERSION_MINIMUM".into(), "3.5".into());
-        }
-        environment
+        with_tools(self.environment, &self.tools, &self.project.work)
     }
 
     pub fn helper(&self, program: &Path) -> Helper {
         Helper::new(program, &self.variables(), &self.folder)
     }
+}
+
+/// A hash for each compiler that a build could find, by its name in messages.
+pub fn compiler_identities(environment: &Environment) -> BTreeMap<String, String> {
+    let mut parts = BTreeMap::new();
+    for (variable, usual) in COMPILERS {
+        let programs: Vec<PathBuf> = match environment.get(variable) {
+            // The words may be a launcher, a compiler and flags.
+            Some(given) => given.split(' ').filter_map(|word| environment.which(word)).collect(),
+            None => usual.iter().find_map(|name| environment.which(name)).into_iter().collect(),
+        };
+        let programs: Vec<String> = programs.into_iter().map(stamps::identity).collect();
+        parts.insert(format!("the compiler ({variable})"), fingerprint(&[&programs]));
+    }
+    parts
+}
+
+/// An environment in which a build finds `tools`.
+pub fn with_tools(given: &Environment, tools: &Tools, work: &WorkDir) -> Environment {
+    let mut environment = given.clone();
+    let variables = &mut environment.variables;
+    variables.insert("CMAKE".into(), tools.cmake.clone().into());
+    variables.retain(|name, _| name != "NUM_JOBS" && name != "CARGO_MAKEFLAGS");
+    // A nested project looks for the tools itself, and installed wheels are not on PATH.
+    let path = std::env::split_paths(given.raw("PATH").unwrap_or_default());
+    let ours = [&tools.cmake, &tools.builder].into_iter().filter(|tool| work.contains(tool));
+    if let Ok(path) = std::env::join_paths(path.chain(ours.filter_map(|tool| Some(tool.parent()?.to_owned())))) {
+        variables.insert("PATH".into(), path);
+    }
+    // The user did not choose CMake 4, which refuses projects that ask for less than this.
+    if tools.cmake_is_ours && given.get("CMAKE_POLICY_VERSION_MINIMUM").is_none() {
+        variables.insert("CMAKE_POLICY_VERSION_MINIMUM".into(), "3.5".into());
+    }
+    environment
 }
 
 fn affects_every_file(variable: &str) -> bool {

@@ -2,7 +2,7 @@
 
 mod configuration;
 mod configure;
-mod contents;
+mod delegated;
 mod driver;
 mod failure;
 mod file_api;
@@ -21,9 +21,13 @@ use std::path::{Path, PathBuf};
 use xtask_base::{Diagnostic, Result, files};
 use xtask_model::{Backend, BuildJob, BuildOutcome, BuildStatus, Builder, MANIFEST_NAME};
 
+pub use self::delegated::{BuildCommand, DelegatedTree};
 pub use self::driver::drive_cmake;
+pub use self::failure::first_error;
 use self::inputs::CmakeBuild;
+pub use self::inputs::{compiler_identities, with_tools};
 use self::state::BuildState;
+pub use self::variant::{compile_options, link_options, toolchain_defines};
 use self::variant::{name_for_define, variant_defines};
 use crate::host::Host;
 use crate::installer::Installer;
@@ -74,6 +78,17 @@ impl CmakeBuilder<'_, '_> {
     }
 
     fn inputs<'j>(&'j self, job: &BuildJob<'j>) -> Result<CmakeBuild<'j>> {
+        self.inputs_for(job, cmake_source(job.backend)?)
+    }
+}
+
+impl<'a> CmakeBuilder<'a, '_> {
+    /// The tree of a Python package.
+    pub fn delegated(&self, job: &BuildJob<'a>) -> Result<DelegatedTree<'a>> {
+        Ok(DelegatedTree { suggested: self.inputs_for(job, &job.backend.source)? })
+    }
+
+    fn inputs_for(&self, job: &BuildJob<'a>, source: &'a Path) -> Result<CmakeBuild<'a>> {
         let mut defines = vec!["CMAKE_EXPORT_COMPILE_COMMANDS=ON".to_owned()];
         defines.extend(variant_defines(job, self.host.project)?);
         for (name, value) in &job.defines {
@@ -88,7 +103,7 @@ impl CmakeBuilder<'_, '_> {
             project: self.host.project,
             environment: self.host.environment,
             progress: self.host.progress,
-            source: cmake_source(job.backend)?,
+            source,
             targets: job.targets.clone(),
             tools: self.installer.tools_for(&job.backend.name)?,
             folder: job.folder.clone(),
@@ -111,7 +126,11 @@ pub fn cmake_source(backend: &Backend) -> Result<&Path> {
 
 /// What CMake says about a backend that has been built.
 pub fn describe_build(host: &Host<'_>, backend: &Backend) -> Option<file_api::Model> {
-    file_api::read(&backend.source, &host.build_dir(&backend.name))
+    let source = match backend.packaging {
+        Some(_) => &delegated::chosen_source(&host.backend_folder(&backend.name))?,
+        None => &backend.source.value,
+    };
+    file_api::read(source, &host.build_dir(&backend.name))
 }
 
 /// The sources, headers and libraries that the last build of a backend read.

@@ -1,6 +1,6 @@
 //! What the last build of a backend was made from, for the changes that Ninja and Make cannot see.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -9,10 +9,10 @@ use xtask_base::{Result, files};
 use xtask_model::Artifact;
 
 use super::configuration::Configuration;
-use super::contents::Contents;
 use super::file_api::{self, Model};
 use super::graph::Graph;
 use super::inputs::CmakeBuild;
+use crate::contents::Contents;
 
 /// Each includes those before it.
 #[derive(Debug, PartialEq)]
@@ -43,6 +43,9 @@ pub struct BuildState {
     pub artifacts: Vec<Artifact>,
     /// The artifacts and generated files.
     pub products: Stamps,
+    /// What is generated outside the tree.
+    #[serde(default)]
+    pub generated_sources: BTreeSet<PathBuf>,
     pub has_custom_targets: bool,
     /// A source that is compiled without a variant's options.
     pub foreign_source: Option<PathBuf>,
@@ -136,6 +139,7 @@ impl BuildState {
         for artifact in &self.artifacts {
             self.products.note_written(&artifact.path);
         }
+        self.generated_sources = generated.iter().filter(|file| !file.starts_with(&tree)).map(PathBuf::from).collect();
         for file in generated.into_iter().filter(|file| is_product(file, &tree)) {
             self.products.note_written(file);
         }

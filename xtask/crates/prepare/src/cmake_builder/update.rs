@@ -71,6 +71,12 @@ impl CmakeBuild<'_> {
             return self.conclude(state, succeeded, start, log);
         }
         log.truncate(earlier_output)?;
+        self.note_check(state, start)?;
+        Ok(BuildOutcome::new(self.name, BuildStatus::Fresh, state.artifacts.clone()))
+    }
+
+    /// After a run of Ninja or Make that has made nothing new.
+    pub fn note_check(&self, state: &mut BuildState, start: Moment) -> Result<()> {
         let rewritten: Vec<_> = state.named.changed().map(Path::to_owned).collect();
         for file in &rewritten {
             state.named.note_written(file);
@@ -79,12 +85,11 @@ impl CmakeBuild<'_> {
         if !rewritten.is_empty() || touched.contains(&true) {
             state.save(self)?;
         }
-        Attempt::forget(self)?;
-        Ok(BuildOutcome::new(self.name, BuildStatus::Fresh, state.artifacts.clone()))
+        Attempt::forget(self)
     }
 
     /// An always-run target may work for minutes, and silence would look like a hang.
-    fn announce_if_slow<T>(&self, log: &WorkLog, work: impl FnOnce() -> T) -> T {
+    pub fn announce_if_slow<T>(&self, log: &WorkLog, work: impl FnOnce() -> T) -> T {
         let (done, wait) = mpsc::channel::<()>();
         let (progress, subject) = (self.progress, format!("{} (log: {})", self.name, log.path.display()));
         std::thread::scope(|threads| {
@@ -99,7 +104,7 @@ impl CmakeBuild<'_> {
         })
     }
 
-    fn has_new_products(&self, state: &BuildState, start: Moment) -> bool {
+    pub fn has_new_products(&self, state: &BuildState, start: Moment) -> bool {
         if !state.products.are_current() || !state.build_files.are_current() {
             return true;
         }
@@ -111,7 +116,7 @@ impl CmakeBuild<'_> {
     }
 
     /// Ninja and Make compare only times. They would miss a back-dated file, and one edited while it was compiled.
-    fn remove_outdated(&self, state: &BuildState) -> Result<()> {
+    pub fn remove_outdated(&self, state: &BuildState) -> Result<()> {
         let (graph, tree, attempt) = (Graph::read(self)?, self.tree(), Attempt::load(self));
         let is_recent = |path: &Path| attempt.is_some_and(|attempt| attempt.since.precedes_change_of(path));
         let has_changed = |input: &Path| state.inputs.has_changed(input).unwrap_or_else(|| is_recent(input));

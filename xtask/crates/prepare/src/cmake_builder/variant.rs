@@ -34,9 +34,9 @@ pub fn name_for_define<'n>(name: &'n str, earlier: &[String]) -> &'n str {
     if is_taken { "XTASK_PROJECT_INCLUDE_BEFORE" } else { name }
 }
 
-/// What a variant adds to a backend's own defines, which come later and so win.
-pub fn variant_defines(job: &BuildJob<'_>, project: &Project) -> Result<Vec<String>> {
-    let (variant, backend) = (job.variant, job.backend);
+/// Those that say which programs compile and run the code.
+pub fn toolchain_defines(job: &BuildJob<'_>) -> Result<Vec<String>> {
+    let variant = job.variant;
     let mut defines = Vec::new();
     if let Some(toolchain) = &job.toolchain {
         toolchain.metadata().cannot("read", toolchain).map_err(|error| error.at(&toolchain.span))?;
@@ -51,25 +51,27 @@ pub fn variant_defines(job: &BuildJob<'_>, project: &Project) -> Result<Vec<Stri
             ["C", "CXX", "CUDA"].map(|language| format!("CMAKE_{language}_COMPILER_LAUNCHER={}", cache.display())),
         );
     }
+    Ok(defines)
+}
+
+/// What a variant adds to a backend's own defines, which come later and so win.
+pub fn variant_defines(job: &BuildJob<'_>, project: &Project) -> Result<Vec<String>> {
+    let (variant, backend) = (job.variant, job.backend);
+    let mut defines = toolchain_defines(job)?;
     if variant.is_dist {
         // A build path in the RPATH would change the build id, even if installing removed it again.
         defines.push("CMAKE_BUILD_WITH_INSTALL_RPATH=ON".to_owned());
-        defines.push("CMAKE_INSTALL_RPATH=$ORIGIN;$ORIGIN/../lib".to_owned());
+        // A package lays out its own files.
+        if backend.packaging.is_none() {
+            defines.push("CMAKE_INSTALL_RPATH=$ORIGIN;$ORIGIN/../lib".to_owned());
+        }
     }
-    let link: Vec<String> = variant.compiled_sanitizers().map(|sanitizer| format!("-fsanitize={sanitizer}")).collect();
-    let mut sanitizing = link.clone();
-    if !link.is_empty() {
-        // A program that went on after a report could pass, where its output goes elsewhere than the case's log.
-        sanitizing.extend(["-g", "-fno-omit-frame-pointer", "-fno-sanitize-recover=undefined"].map(str::to_owned));
-    }
-    let mut compile = sanitizing.clone();
+    let (link, sanitizing, compile) = (link_options(job), sanitizing_options(job), compile_options(job, project));
     let mut nvcc = Vec::from_iter(variant.sanitizes_cuda().then(|| "-lineinfo".to_owned()));
     if variant.is_dist {
-        let options = release_options(&backend.source, project);
         // nvcc would split an option at its commas and spaces, and put its own pid into the names of symbols.
-        nvcc.extend(options.iter().map(|option| format!("-Xcompiler=\"{option}\"")));
+        nvcc.extend(release_options(&backend.source, project).iter().map(|option| format!("-Xcompiler=\"{option}\"")));
         nvcc.push("--objdir-as-tempdir".to_owned());
-        compile.extend(options);
     }
     if !compile.is_empty() || !nvcc.is_empty() {
         let script = project.work.path(Area::Backends).join("extra-flags.cmake");
@@ -82,6 +84,27 @@ pub fn variant_defines(job: &BuildJob<'_>, project: &Project) -> Result<Vec<Stri
         defines.push(format!("XTASK_LINK_OPTIONS={}", link.join(";")));
     }
     Ok(defines)
+}
+
+pub fn link_options(job: &BuildJob<'_>) -> Vec<String> {
+    job.variant.compiled_sanitizers().map(|sanitizer| format!("-fsanitize={sanitizer}")).collect()
+}
+
+fn sanitizing_options(job: &BuildJob<'_>) -> Vec<String> {
+    let mut options = link_options(job);
+    if !options.is_empty() {
+        // A program that went on after a report could pass, where its output goes elsewhere than the case's log.
+        options.extend(["-g", "-fno-omit-frame-pointer", "-fno-sanitize-recover=undefined"].map(str::to_owned));
+    }
+    options
+}
+
+pub fn compile_options(job: &BuildJob<'_>, project: &Project) -> Vec<String> {
+    let mut options = sanitizing_options(job);
+    if job.variant.is_dist {
+        options.extend(release_options(&job.backend.source, project));
+    }
+    options
 }
 
 /// Debug symbols, without any path of this machine.

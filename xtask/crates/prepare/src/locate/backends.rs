@@ -100,6 +100,12 @@ impl<'p> BackendGraph<'_, 'p> {
         if let (Some(false), Some(condition)) = (judge(&backend.requires)?, &backend.requires) {
             return Ok(Availability::Absent(format!("the backend `{name}` {}", self.facts.explain_unmet(condition))));
         }
+        if let Some(platform) = self.host.platform().filter(|it| it.arch != std::env::consts::ARCH)
+            && backend.packaging.is_some()
+        {
+            let reason = format!("`{name}` is built for its SDK's interpreter, which is not one of {}", platform.name);
+            return Ok(Availability::Absent(reason));
+        }
         let mut needed = Vec::new();
         for item in &backend.depends.0 {
             if judge(&item.condition)? == Some(true) {

@@ -39,6 +39,7 @@ answer = {
     "folders": list(dict.fromkeys(filter(os.path.isdir, candidates))),
     "prefix": sys.prefix,
     "sites": site.getsitepackages(),
+    "all_sites": [path for path in sys.path if path.endswith(("/site-packages", "/dist-packages"))],
     "watched": [os.path.abspath(path) for path in watched if path],
 }
 print("\nxtask-answer " + json.dumps(answer))

@@ -22,8 +22,8 @@ use std::sync::{Arc, OnceLock};
 
 use xtask_base::{Environment, Error, Result, Span, which};
 use xtask_model::{
-    Artifact, ArtifactKind, Atom, BackendScope, BuildStatus, Condition, Facts, Kind, OptionValue, Placeholder, Pool,
-    Predicate, Truth, Variant,
+    Artifact, ArtifactKind, Atom, BackendScope, BuildStatus, Condition, Facts, Kind, OptionValue, Package, Placeholder,
+    Pool, Predicate, Truth, Variant,
 };
 use xtask_plan::not_about_a_case;
 
@@ -44,7 +44,7 @@ pub use self::tools::{
     COMPLETE, Generator, INSTALL_BY_HAND, PINNED_CMAKE, TooOld, Tools, WHEELS, is_complete, wheels_folder,
 };
 use self::venv::Venvs;
-pub use self::venv::{RECEIPT, Receipt};
+pub use self::venv::{LOCAL_SOURCES, LocalSources, RECEIPT, Receipt};
 use crate::host::Host;
 
 /// The [`Facts`] of this machine. It looks for nothing until it is asked, and remembers each answer.
@@ -210,20 +210,13 @@ impl<'p> Locator<'p> {
         match (kind, self.host.library(name).filter(|_| *kind == Kind::Lib)) {
             (Kind::Root, _) => Ok(self.host.project.root.clone()),
             (Kind::Here, _) => Ok(span.folder().to_owned()),
-            (Kind::Datasets, _) => {
-                Ok(self.host.settings.datasets.clone().unwrap_or_else(|| self.host.project.root.join(".datasets")))
-            }
+            (Kind::Datasets, _) => Ok(self.host.datasets()),
             (Kind::Build, _) => match self.host.settings.bundles.get(name).filter(|bundle| bundle.is_whole) {
                 Some(bundle) => Ok(bundle.folder.clone()),
                 None => self.host.backend(name).map(|_| self.host.build_dir(name)),
             },
             (Kind::Sdk, _) => self.sdks().folder(name),
-            (Kind::Python, _) => {
-                let sdk = self.host.sdk(name)?;
-                self.sdks().interpreter(sdk)?.path().map(PathBuf::from).map_err(|reason| {
-                    Error::missing(format!("the SDK `{name}` has no interpreter: {reason}")).help(sdk::remedy(sdk))
-                })
-            }
+            (Kind::Python, _) => self.sdks().python(name),
             (_, Some(library)) => match self.libraries().lookup(library)? {
                 Lookup::Found(path) => Ok(path),
                 Lookup::Absent(error) => Err(error),
@@ -307,6 +300,10 @@ impl Facts for Locator<'_> {
         Some(&outcome.artifacts)
     }
 
+    fn package(&self, backend: &str) -> Option<&Package> {
+        self.outcomes.get(backend)?.package.as_ref()
+    }
+
     fn value(&self, placeholder: &Placeholder, span: &Span, lookup: BackendScope<'_>) -> Result<String> {
         let name = &placeholder.name;
         let unset = |fix: String| Error::usage(format!("`{placeholder}` has no value")).help(fix);
@@ -336,13 +333,26 @@ impl Facts for Locator<'_> {
     }
 
     fn bundles(&self) -> Vec<(&str, &Path)> {
-        self.host.settings.bundles.iter().map(|(name, bundle)| (name.as_str(), bundle.folder.as_path())).collect()
+        let mut bundles = Vec::new();
+        for (name, bundle) in &self.host.settings.bundles {
+            match self.package(name) {
+                Some(package) => bundles.push((name.as_str(), package.folder.as_path())),
+                None => bundles.extend(bundle.subjects.iter().map(|(name, path)| (name.as_str(), path.as_path()))),
+            }
+        }
+        bundles
     }
 
     fn bundled_library_folders(&self) -> Vec<PathBuf> {
-        let artifacts =
-            self.host.settings.bundles.values().filter(|bundle| !bundle.is_whole).flat_map(|it| &it.artifacts);
-        let libraries = artifacts.filter(|artifact| artifact.kind != ArtifactKind::Executable);
+        let mut artifacts = Vec::new();
+        for (name, bundle) in self.host.settings.bundles.iter().filter(|(_, bundle)| !bundle.is_whole) {
+            artifacts.extend(&bundle.artifacts);
+            if let Some(package) = self.package(name) {
+                artifacts
+                    .extend(self.outcomes.artifacts(name).iter().filter(|it| it.path.starts_with(&package.folder)));
+            }
+        }
+        let libraries = artifacts.into_iter().filter(|artifact| artifact.kind != ArtifactKind::Executable);
         let folders = BTreeSet::from_iter(libraries.filter_map(|library| library.path.parent()));
         folders.into_iter().map(Path::to_owned).collect()
     }

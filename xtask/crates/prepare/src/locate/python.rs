@@ -26,6 +26,8 @@ pub struct Package {
     pub prefix: PathBuf,
     /// The interpreter's `site-packages` folders.
     pub sites: Vec<PathBuf>,
+    /// The same with the user's own, and those that a `.pth` file adds.
+    pub all_sites: Vec<PathBuf>,
     #[serde(default, skip_serializing)]
     watched: Vec<PathBuf>,
 }

@@ -98,6 +98,19 @@ impl SdkLocator<'_, '_> {
         }
     }
 
+    /// `%{python.NAME}`.
+    pub fn python(&self, name: &str) -> Result<PathBuf> {
+        let sdk = self.host.sdk(name)?;
+        self.interpreter(sdk)?.path().map(PathBuf::from).map_err(|reason| {
+            Error::missing(format!("the SDK `{name}` has no interpreter: {reason}")).help(remedy(sdk))
+        })
+    }
+
+    /// The folders of packages that its interpreter has, with those that it borrows from a base.
+    pub fn package_folders(&self, name: &str) -> Result<Vec<PathBuf>> {
+        Ok(self.packages.find(self.host, &self.python(name)?, "")?.all_sites)
+    }
+
     fn venvs(&self) -> Venvs<'_, '_> {
         Venvs { host: self.host, facts: self.facts }
     }
@@ -179,18 +192,21 @@ impl SdkLocator<'_, '_> {
             Ok(match self.venvs().state(sdk)? {
                 VenvState::Current => Interpreter::Own(self.venvs().folder(sdk).join("bin/python")),
                 // Whoever set it up wants its cases run, so neither a skip nor another Python will do.
-                VenvState::Outdated => {
-                    let folder = self.venvs().folder(sdk);
-                    let message = format!(
-                        "the SDK `{}` is out of date: {} was made from something else",
-                        sdk.name,
-                        folder.display()
-                    );
-                    return Err(Error::missing(message).at(&sdk.name.span).help(remedy(sdk)));
-                }
+                VenvState::Outdated => return Err(self.outdated(sdk)),
                 VenvState::Absent => self.default_interpreter(),
             })
         })
+    }
+
+    fn outdated(&self, sdk: &Sdk) -> Error {
+        let name = &sdk.name;
+        let error =
+            |why| Error::missing(format!("the SDK `{name}` is out of date: {why}")).at(&name.span).help(remedy(sdk));
+        match self.venvs().edited_source(sdk) {
+            Some(file) => error(format!("{} has changed since pip installed it", file.display()))
+                .help(format!("to have every edit built, make the package a backend with `install_into = \"{name}\"`")),
+            None => error(format!("{} was made from something else", self.venvs().folder(sdk).display())),
+        }
     }
 
     pub fn default_interpreter(&self) -> Interpreter {

@@ -1,5 +1,6 @@
 //! The venvs that `setup` makes, one for each SDK: where each is, and whether it is current.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::PathBuf;
 
@@ -8,6 +9,7 @@ use xtask_base::{Area, Result, files, stamps};
 use xtask_model::{Facts, Sdk};
 use xtask_plan::ManifestScope;
 
+use crate::contents::Contents;
 use crate::host::Host;
 
 /// Written last, so that an interrupted installation is never taken for a whole one.
@@ -33,6 +35,10 @@ pub struct Receipt {
     pub base: Option<PathBuf>,
 }
 
+/// The sources of the packages that pip installed from folders, by folder.
+pub type LocalSources = BTreeMap<PathBuf, Contents>;
+pub const LOCAL_SOURCES: &str = "xtask-sources.json";
+
 pub struct Venvs<'a, 'p> {
     pub host: &'a Host<'p>,
     pub facts: &'a dyn Facts,
@@ -57,8 +63,18 @@ impl Venvs<'_, '_> {
     pub fn state(&self, sdk: &Sdk) -> Result<VenvState> {
         let Some(receipt) = self.receipt(sdk).filter(|_| !sdk.pip.is_empty()) else { return Ok(VenvState::Absent) };
         let is_current = receipt == self.wanted_receipt(sdk, receipt.base.clone())?
-            && files::is_executable(&receipt.folder.join("bin/python"));
+            && files::is_executable(&receipt.folder.join("bin/python"))
+            && self.edited_source(sdk).is_none();
         Ok(if is_current { VenvState::Current } else { VenvState::Outdated })
+    }
+
+    /// A source that has changed since pip installed it. A backend's own copy comes first, so its sources do not count.
+    pub fn edited_source(&self, sdk: &Sdk) -> Option<PathBuf> {
+        let sources: LocalSources = stamps::load(&self.folder(sdk).join(LOCAL_SOURCES))?;
+        let packages = self.host.manifest().backends.iter().filter(|it| it.install_into() == Some(&sdk.name));
+        let built = Vec::from_iter(packages.map(|backend| backend.source.canonicalize().ok()));
+        let mut others = sources.iter().filter(|(folder, _)| !built.contains(&folder.canonicalize().ok()));
+        others.find_map(|(_, contents)| contents.first_changed()).map(PathBuf::from)
     }
 }
 

@@ -1,5 +1,6 @@
 //! Proof of load: whether a case loaded the libraries that were built or bundled for it, or other copies of them.
 
+mod packages;
 mod trace;
 
 use std::collections::{BTreeSet, HashMap};
@@ -39,7 +40,21 @@ impl LoadJudge {
         let mut used: Vec<PathBuf> = loaded.iter().map(|path| files::resolve(&job.process.cwd, path)).collect();
         let (mut proven, mut strangers) = (Vec::new(), Vec::new());
         for path in used.iter().filter(|path| path.is_file()) {
-            let ours = self.libraries_named_like(path, &job.libraries);
+            let places = job.libraries.iter().filter_map(|it| Some((it, packages::place_of(it, &job.packages)?)));
+            let in_place =
+                Vec::from_iter(places.filter(|(_, place)| packages::has_place(path, place)).map(|(it, _)| it));
+            if let Some(first) = in_place.first() {
+                // With the same bytes, another copy may still have other Python files around it.
+                match in_place.iter().find(|library| Stat::of(library) == Stat::of(path)) {
+                    Some(library) => proven.push(*library),
+                    None => strangers.push((path.clone(), *first)),
+                }
+                continue;
+            }
+            let mut ours = self.libraries_named_like(path, &job.libraries);
+            ours.retain(|library| {
+                packages::is_linkable(library) || packages::place_of(library, &job.packages).is_none()
+            });
             match ours.iter().find(|library| self.have_same_contents(path, library)) {
                 Some(library) => proven.push(*library),
                 None => strangers.extend(ours.first().map(|library| (path.clone(), *library))),
@@ -119,6 +134,15 @@ fn names_of(library: &Path) -> Vec<OsString> {
 fn is_meant(path: &Path, job: &Job<'_>, planner: &Planner<'_>) -> bool {
     let real = path.canonicalize().unwrap_or_default();
     if real.starts_with(planner.run_dir.canonicalize().unwrap_or_else(|_| planner.run_dir.clone())) {
+        return true;
+    }
+    // A package's C++ tests are linked to its libraries as they were before they were installed.
+    if job
+        .packages
+        .iter()
+        .filter_map(|package| package.tree.as_ref()?.canonicalize().ok())
+        .any(|it| real.starts_with(it))
+    {
         return true;
     }
     let mut finder = FileFinder::default();

@@ -56,7 +56,11 @@ impl Contents {
     }
 
     pub fn are_current(&self) -> bool {
-        !self.0.keys().any(|path| self.has_changed(path))
+        self.first_changed().is_none()
+    }
+
+    pub fn first_changed(&self) -> Option<&Path> {
+        self.0.keys().map(PathBuf::as_path).find(|path| self.has_changed(path))
     }
 
     /// Notes the new times of files that were only touched, so that they are not read again. Says whether any was.

@@ -1,0 +1,90 @@
+//! Turns the wheel that a package's build backend made into one that can be released.
+
+pub mod format;
+mod repair;
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use xtask_base::{Diagnostic, Error, IoContext, Result, files};
+use xtask_model::{Artifact, Backend, Facts};
+use xtask_prepare::{binaries_in, built_wheel};
+use xtask_process::Helper;
+
+use super::bundle::{self, BundleManifest};
+use super::packer::{Draft, Packer, Unit};
+use super::policy;
+use super::provenance::Build;
+use super::staging::Staging;
+
+/// With any finding, there is no archive.
+pub fn draft(packer: &Packer<'_>, unit: &Unit<'_>, warnings: &mut Vec<Diagnostic>) -> Result<Draft> {
+    let (backend, seconds) = (unit.backend, packer.revision.seconds);
+    let (build, built) = (Build::read(packer, backend)?, built_wheel(&packer.locator.host, backend)?);
+    let stem = format::stem(&name_of(&built), &packer.platform());
+    let scratch = packer.scratch.join(format!("{stem}.steps"));
+    if scratch.exists() {
+        let error = backend.name.span.error(format!("another backend of this release gives {} too", name_of(&built)));
+        return Err(error.help("release them one at a time, each with an --output of its own"));
+    }
+    let staging = stage(packer, backend, &built, &packer.scratch.join(&stem))?;
+    let version = format::version(&staging.folder)?;
+    if packer.version.is_some_and(|given| given != version) {
+        let error =
+            Error::usage(format!("--version cannot change the version of `{}`, which is {version}", backend.name));
+        return Err(error.help("a wheel has the one that its build backend gives it"));
+    }
+
+    // Stripping a file that patchelf has rewritten can break it, so this comes first.
+    let debug_files = staging.split_debug_symbols(packer, &build.objcopy, &stem)?;
+    let stripped = scratch.join(name_of(&built));
+    format::pack(&staging.folder, &stripped, seconds, python(packer, backend)?)?;
+    let framework = repair::framework_libraries(packer, backend, &staging)?;
+    let own_files = Vec::from_iter(staging.binaries().into_iter().map(|binary| binary.path));
+    let repaired = repair::repair(packer, backend, &stripped, &framework, &scratch.join("repaired"))?;
+    unpack(&repaired, &staging.folder)?;
+
+    let framework_folders = Vec::from_iter(framework.iter().filter_map(|library| library.parent().map(Path::to_owned)));
+    let (mut libraries, findings) = policy::enforce(packer, unit, &staging, &framework_folders, warnings)?;
+    // A copy's name has its hash, and nobody outside the wheel uses it: it is no part of what a baseline compares.
+    for copied in libraries.extract_if(.., |library| !own_files.contains(&staging.folder.join(&library.path))) {
+        packer.locator.host.progress.status("Including", &copied.path.to_string_lossy());
+    }
+    let (archive, file_name) = (packer.scratch.join(format!("{stem}.untested")), name_of(&repaired));
+    if findings.is_empty() {
+        let folder = staging.folder.clone();
+        let manifest = BundleManifest {
+            wheel: Some(file_name.clone()),
+            libraries,
+            ..packer.manifest(unit, version, build, staging)
+        };
+        bundle::add_manifest(manifest, &folder, &format::dist_info(&folder)?)?;
+        format::pack(&folder, &archive, seconds, python(packer, backend)?)?;
+    }
+    Ok(Draft { name: unit.name().to_owned(), file_name, archive, debug_files, findings })
+}
+
+fn name_of(wheel: &Path) -> String {
+    wheel.file_name().unwrap_or_default().to_string_lossy().into_owned()
+}
+
+fn python(packer: &Packer<'_>, backend: &Backend) -> Result<Helper> {
+    let program = packer.locator.sdks().python(backend.install_into().unwrap_or_default())?;
+    Ok(Helper::new(&program, packer.environment, packer.scratch))
+}
+
+fn unpack(wheel: &Path, folder: &Path) -> Result<()> {
+    files::remove(folder)?;
+    File::open(wheel).and_then(|file| format::unpack(file, folder)).cannot("unpack", wheel)
+}
+
+fn stage(packer: &Packer<'_>, backend: &Backend, wheel: &Path, folder: &Path) -> Result<Staging> {
+    unpack(wheel, folder)?;
+    let built = packer.locator.artifacts(&backend.name).unwrap_or_default();
+    let inside =
+        |it: Artifact| Artifact { path: it.path.strip_prefix(folder).map(PathBuf::from).unwrap_or_default(), ..it };
+    let artifacts = Vec::from_iter(binaries_in(folder, built).into_iter().map(inside));
+    let installed = packer.locator.package(&backend.name).map(|package| package.folder.clone()).unwrap_or_default();
+    let unbundled = built.iter().filter(|artifact| !artifact.path.starts_with(&installed)).map(|it| it.name.clone());
+    Ok(Staging { folder: folder.to_owned(), artifacts, unbundled: unbundled.collect() })
+}

@@ -1,0 +1,88 @@
+//! Has auditwheel tag a wheel, and copy into it the libraries that neither the system nor the host framework has.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use xtask_audit::Audit;
+use xtask_base::files::Walk;
+use xtask_base::{Error, Exit, Result};
+use xtask_model::{Backend, Facts};
+use xtask_plan::ManifestScope;
+use xtask_prepare::{Installer, only_entry};
+
+use super::super::staging::{Staging, TOOL_TIMEOUT};
+use super::super::{Packer, policy};
+use super::format;
+
+/// The libraries that a wheel needs of the packages and SDKs around it. Whoever installs it has those.
+pub fn framework_libraries(packer: &Packer<'_>, backend: &Backend, staging: &Staging) -> Result<Vec<PathBuf>> {
+    let (locator, sdk_folders) = (packer.locator, policy::sdk_folders(packer, backend));
+    let mut sites = locator.sdks().package_folders(backend.install_into().unwrap_or_default())?;
+    for name in
+        locator.graph().with_dependencies(&[&backend.name])?.into_iter().filter(|it| *it != backend.name.as_str())
+    {
+        sites.extend(locator.package(name).map(|package| package.folder.clone()));
+    }
+    let (mut found, mut unresolved) = (Vec::new(), BTreeSet::new());
+    let binaries = staging.binaries();
+    for binary in &binaries {
+        for (name, place) in Audit::of(&binary.path, &[], &sdk_folders)?.resolved {
+            match place {
+                Some(place) if sites.iter().chain(&sdk_folders).any(|it| place.starts_with(it)) => found.push(place),
+                None if binaries.iter().all(|own| !own.path.ends_with(&name)) => _ = unresolved.insert(name),
+                _ => {}
+            }
+        }
+    }
+    // A framework loads its libraries as it is imported, so no RPATH need lead to them.
+    for site in &sites {
+        if unresolved.is_empty() {
+            break;
+        }
+        let files = Walk::new(site).without_folders(|folder| folder.ends_with("__pycache__")).files();
+        found.extend(
+            files.filter(|entry| unresolved.remove(&*entry.file_name().to_string_lossy())).map(|it| it.into_path()),
+        );
+    }
+    Ok(found)
+}
+
+/// Returns the new wheel, which is in `folder`.
+pub fn repair(
+    packer: &Packer<'_>,
+    backend: &Backend,
+    wheel: &Path,
+    framework: &[PathBuf],
+    folder: &Path,
+) -> Result<PathBuf> {
+    let locator = packer.locator;
+    let dependencies = locator.graph().with_dependencies(&[&backend.name])?;
+    let mut left_out = Vec::from_iter(framework.iter().filter_map(|path| Some(path.file_name()?.to_str()?.to_owned())));
+    if let Some(allowed) = &backend.release.allowed_dependencies {
+        left_out.extend(allowed.active(&ManifestScope::new(locator, &dependencies))?.into_iter().cloned());
+    }
+    // Nobody else could provide the libraries of the project's other backends.
+    let others = dependencies.iter().filter(|name| locator.package(name).is_none());
+    let built = others.flat_map(|name| locator.artifacts(name).unwrap_or_default()).filter_map(|it| it.path.parent());
+    let given = packer.environment.raw("LD_LIBRARY_PATH").into_iter().flat_map(std::env::split_paths);
+    let search = std::env::join_paths(built.map(Path::to_owned).chain(given)).unwrap_or_default();
+
+    let auditwheel = Installer::new(locator)
+        .auditwheel(backend.install_into().unwrap_or_default())?
+        .args(["repair", "--wheel-dir"])
+        .args([folder, wheel]);
+    let auditwheel = auditwheel.args(left_out.iter().map(|name| format!("--exclude={name}")));
+    let date = format::zip_date(packer.revision.seconds);
+    let ran = auditwheel.env("SOURCE_DATE_EPOCH", date).env("LD_LIBRARY_PATH", search).capture(TOOL_TIMEOUT)?;
+    if ran.succeeded() {
+        return only_entry(folder, "whl");
+    }
+    let why = ran.text.lines().rfind(|line| !line.trim().is_empty()).map_or(ran.last_words(), str::to_owned);
+    let error = Error::new(Exit::Failed, format!("auditwheel refuses the wheel of `{}`\n{why}", backend.name));
+    if why.contains("could not be located") {
+        let help = "if its users have that library, list it in `allowed_dependencies`; \
+                    else give the wheel's files an RPATH from $ORIGIN, or put its folder on LD_LIBRARY_PATH";
+        return Err(error.help(help));
+    }
+    Err(error)
+}

@@ -1,0 +1,242 @@
+//! Brings one installed package up to date. Without a change, neither its build backend nor pip starts.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+use xtask_base::files::{self, DirEntry, Walk};
+use xtask_base::stamps::{self, Moment};
+use xtask_base::{Environment, Error, Exit, Result, fingerprint};
+use xtask_model::{ArtifactKind, BuildJob, BuildOutcome, BuildStatus, tree_in};
+use xtask_process::Helper;
+
+use super::pyproject::BuildSystem;
+use super::state::{PackageState, Reads};
+use super::{install, installed_folder, scikit_build, sources, unmet_requirements, wheel_folder};
+use crate::cmake_builder::{BuildCommand, DelegatedTree, first_error};
+use crate::host::Host;
+use crate::work_log::WorkLog;
+
+const BUILD_WHEEL: &str = include_str!("build_wheel.py");
+
+pub struct PackageBuild<'j> {
+    pub host: &'j Host<'j>,
+    pub job: &'j BuildJob<'j>,
+    pub sdk: &'j str,
+    pub python: PathBuf,
+    pub system: BuildSystem,
+    pub environment: Environment,
+    /// A hash of the variables that reach the build backend.
+    pub variables: String,
+    /// The folder that `sources` are in.
+    pub top: &'j Path,
+    pub sources: Vec<PathBuf>,
+    /// What else it is made from: its dependencies' files, and the SDK's folders of packages.
+    pub other_inputs: Vec<PathBuf>,
+    /// scikit-build-core's. Any other build backend gets a copy of `sources` in that place.
+    pub tree: Option<DelegatedTree<'j>>,
+}
+
+/// What `build_wheel.py` says.
+#[derive(Deserialize)]
+struct Answer {
+    read: Vec<PathBuf>,
+    written: BTreeSet<PathBuf>,
+    build_command: Option<BuildCommand>,
+}
+
+impl PackageBuild<'_> {
+    fn foundation(&self) -> String {
+        let tools = self.tree.iter().flat_map(|tree| [&tree.tools().cmake, &tree.tools().builder]);
+        let programs = Vec::from_iter(tools.chain([&self.python]).map(stamps::identity));
+        fingerprint(&[&env!("CARGO_PKG_VERSION"), &programs, &self.system.backend, &self.job.folder])
+    }
+
+    fn settings(&self) -> String {
+        let source = &self.job.backend.source.value;
+        fingerprint(&[&self.system.text, &self.variables, &self.other_inputs, source, &self.config_settings()])
+    }
+
+    fn config_settings(&self) -> BTreeMap<String, String> {
+        self.tree.as_ref().map(|tree| scikit_build::config_settings(self.job, tree)).unwrap_or_default()
+    }
+
+    fn has_same_inputs(&self, state: &PackageState) -> bool {
+        !self.job.variant.is_dist
+            && state.foundation == self.foundation()
+            && state.settings == self.settings()
+            && state.has_same_files(&self.sources)
+    }
+
+    pub fn expects_work(&self) -> bool {
+        let state = PackageState::load(&self.job.folder);
+        let has_tree_work = |tree: &DelegatedTree<'_>| state.build_command.is_some() && tree.expects_work();
+        !self.has_same_inputs(&state) || self.tree.as_ref().is_some_and(has_tree_work)
+    }
+
+    /// Whether the last wheel is the one that a build would give now.
+    fn is_current(&self, state: &PackageState, log: &WorkLog) -> Result<bool> {
+        match (&self.tree, &state.build_command) {
+            _ if !self.has_same_inputs(state) => Ok(false),
+            (Some(tree), Some(command)) => tree.is_current(command, &self.environment, log),
+            // A package may do without CMake.
+            (Some(tree), None) => Ok(!tree.folder().join("CMakeCache.txt").exists()),
+            (None, _) => Ok(true),
+        }
+    }
+
+    pub fn update(&self, log: &WorkLog) -> Result<BuildOutcome> {
+        let (name, folder) = (self.job.backend.name.as_str(), &self.job.folder);
+        let mut state = PackageState::load(folder);
+        let mut status = BuildStatus::Fresh;
+        if !self.is_current(&state, log)? {
+            self.host.progress.status("Building", name);
+            log.clear()?;
+            if !self.build(&mut state, log)? {
+                return Ok(BuildOutcome::failed(name, self.failure(log)?));
+            }
+            status = BuildStatus::Built;
+        } else if state.copied.note_touched(Moment::now(folder)?) {
+            state.save(folder)?;
+        }
+        if !state.unmet.is_empty() {
+            self.host.progress.report(&unmet_requirements(name, self.sdk, &state.unmet).into_warning());
+        }
+        Ok(BuildOutcome::new(name, status, state.artifacts))
+    }
+
+    /// Says whether it succeeded. The state is written first, so that it is true wherever this run is killed.
+    fn build(&self, state: &mut PackageState, log: &WorkLog) -> Result<bool> {
+        let (folder, source) = (&self.job.folder, &self.job.backend.source);
+        let (has_new_foundation, has_new_settings) =
+            (state.foundation != self.foundation(), state.settings != self.settings());
+        (state.is_complete, state.settings) = (false, String::new());
+        if let Some(tree) = self.tree.as_ref().filter(|_| has_new_foundation || self.job.variant.is_dist) {
+            tree.discard()?;
+        }
+        state.foundation = self.foundation();
+        state.save(folder)?;
+        let (start, mut is_settled) = (Moment::next(folder)?, true);
+        let is_built = if let Some(tree) = &self.tree {
+            state.copied = Default::default();
+            tree.update(has_new_settings, &|| self.run_backend(source, log))?
+        } else {
+            state.copied = state.copied.retake(&self.sources, start);
+            sources::copy(&self.sources, self.top, &tree_in(folder))?;
+            is_settled = !self.sources.iter().any(|path| start.precedes_change_of(path));
+            self.run_backend(&sources::moved(source, self.top, &tree_in(folder)), log)?
+        };
+        state.settings = self.settings();
+        let is_installed = is_built && self.install(log)?;
+        if is_installed {
+            self.note_inputs(state, start)?;
+            self.note_installed(state)?;
+            state.is_complete = is_settled;
+        }
+        state.save(folder)?;
+        Ok(is_installed)
+    }
+
+    fn answer_path(&self) -> PathBuf {
+        self.job.folder.join("answer.json")
+    }
+
+    fn run_backend(&self, source: &Path, log: &WorkLog) -> Result<bool> {
+        let (script, wheels) = (self.job.folder.join("build_wheel.py"), wheel_folder(&self.job.folder));
+        files::write_if_changed(&script, BUILD_WHEEL)?;
+        files::remove(&self.answer_path())?;
+        files::remove(&wheels)?;
+        files::create_dir(&wheels)?;
+        let text = |path: &Path| path.to_string_lossy().into_owned();
+        let request = serde_json::json!({
+            "backend": self.system.backend,
+            "backend_path": Vec::from_iter(self.system.backend_folders(source).iter().map(|path| text(path))),
+            "settings": self.config_settings(),
+            "wheel_folder": text(&wheels),
+            "answer": text(&self.answer_path()),
+        });
+        let mut environment = self.environment.clone();
+        if let Some(tree) = &self.tree {
+            scikit_build::set_variables(&mut environment, &tree.arguments()?);
+        }
+        log.run(&Helper::new(&self.python, &environment, source).args([script]).args([request.to_string()]))
+    }
+
+    fn install(&self, log: &WorkLog) -> Result<bool> {
+        let wheel = install::only_entry(&wheel_folder(&self.job.folder), "whl")?;
+        let folder = installed_folder(&self.job.folder);
+        files::remove(&folder)?;
+        let pip = install::pip_for_wheel(Helper::new(&self.python, &self.environment, &wheel_folder(&self.job.folder)));
+        log.run(&pip.args(["--target"]).args([folder, wheel]))
+    }
+
+    fn note_inputs(&self, state: &mut PackageState, start: Moment) -> Result<()> {
+        let (folder, path) = (&self.job.folder, self.answer_path());
+        let lost = || Error::new(Exit::Build, format!("the build backend `{}` ended Python", self.system.backend));
+        let Answer { mut read, mut written, build_command } = stamps::load(&path).ok_or_else(lost)?;
+        files::remove(&path)?;
+        if let Some(tree) = &self.tree {
+            read.extend(scikit_build::installed_from(tree, &self.sources));
+            written.extend(tree.written());
+        }
+        state.opened = read.iter().map(|path| sources::moved(path, &tree_in(folder), self.top)).collect();
+        state.opened.retain(|path| self.sources.binary_search(path).is_ok());
+        written.retain(|path| !path.starts_with(folder) && path.exists());
+        let (real_folder, temporary) = (folder.canonicalize().unwrap_or_default(), std::env::temp_dir());
+        let is_input = |path: &&PathBuf| {
+            ![folder, &real_folder, Path::new("/proc"), Path::new("/sys"), Path::new("/dev")]
+                .iter()
+                .any(|it| path.starts_with(it))
+                && !path.iter().any(|part| part == "__pycache__")
+                && **path != temporary
+                && !written.contains(*path)
+        };
+        state.read = Reads::default();
+        for path in read.iter().chain(&self.other_inputs).filter(is_input) {
+            state.read.note(path, start);
+        }
+        (state.written, state.build_command) = (written, build_command);
+        state.names = state.hash_of_names(&self.sources);
+        Ok(())
+    }
+
+    fn note_installed(&self, state: &mut PackageState) -> Result<()> {
+        let folder = installed_folder(&self.job.folder);
+        let built = self.tree.as_ref().and_then(DelegatedTree::model).unwrap_or_default().artifacts;
+        state.artifacts = install::binaries_in(&folder, &built);
+        // Such as the programs of its C++ tests.
+        for target in built.into_iter().filter(|it| it.kind != ArtifactKind::StaticLibrary && it.path.exists()) {
+            if state.artifacts.iter().all(|installed| installed.name != target.name) {
+                state.artifacts.push(target);
+            }
+        }
+        let end = Moment::next(&self.job.folder)?;
+        state.installed = Reads::default();
+        for path in Walk::new(&folder).entries().flatten().map(DirEntry::into_path) {
+            state.installed.note(&path, end);
+        }
+        state.unmet = install::unmet(&self.python, &self.environment, &folder, &self.system.requires)?;
+        Ok(())
+    }
+
+    fn failure(&self, log: &WorkLog) -> Result<Error> {
+        let (name, folder) = (&self.job.backend.name, &self.job.folder);
+        let mut excerpt = first_error(log.lines());
+        // The user edits the originals.
+        if self.tree.is_none() {
+            excerpt = excerpt.replace(&*tree_in(folder).to_string_lossy(), &self.top.to_string_lossy());
+        }
+        let mut error = Error::new(Exit::Build, format!("the backend `{name}` failed to build\n{excerpt}"));
+        let mut unmet = install::unmet(&self.python, &self.environment, &wheel_folder(folder), &self.system.requires)?;
+        // setuptools before 70.1 asks for it only as it builds.
+        if excerpt.contains("invalid command 'bdist_wheel'") {
+            unmet.push("`wheel`".to_owned());
+        }
+        if !unmet.is_empty() {
+            let cause = unmet_requirements(name, self.sdk, &unmet);
+            error = error.help(cause.message.clone());
+            error.help.extend(cause.help.iter().cloned());
+        }
+        Ok(error.help(log.pointer()))
+    }
+}

@@ -1,0 +1,49 @@
+//! Any other build backend. What its programs read cannot be known, so it builds from nothing, in a copy of the sources.
+
+use xtask_base::{Environment, Result, shell_line};
+use xtask_model::{BuildJob, Project};
+
+use crate::cmake_builder::{compile_options, link_options, toolchain_defines};
+
+/// How the names of variables begin that are for tests or a terminal, and not for a build.
+const IDLE_VARIABLES: &str = "XTASK_ PYTEST_ TERM COLORTERM NO_COLOR CLICOLOR SSH_ TMUX WINDOWID COLUMNS LINES VSCODE_";
+
+/// Its `setup.py` may read any other.
+pub fn reads_variable(name: &str) -> bool {
+    !IDLE_VARIABLES.split(' ').any(|start| name.starts_with(start))
+}
+
+/// Adds what carries the defines and the variant into the build, after the caller's own values.
+pub fn set_variables(
+    environment: &mut Environment,
+    job: &BuildJob<'_>,
+    project: &Project,
+    uses_cmake: bool,
+) -> Result<()> {
+    let mut defines = vec![format!("CMAKE_BUILD_TYPE={}", job.variant.build_type())];
+    defines.extend(toolchain_defines(job)?);
+    defines.extend(job.defines.iter().map(|(name, value)| format!("{name}={value}")));
+    append(environment, "CMAKE_ARGS", &Vec::from_iter(defines.iter().map(|define| format!("-D{define}"))));
+    append(environment, "LDFLAGS", &link_options(job));
+    let options = compile_options(job, project);
+    append(environment, "CPPFLAGS", &options);
+    // Not every `setup.py` passes CMAKE_ARGS on. CMake ignores CPPFLAGS, and setuptools takes CFLAGS in place of its own.
+    if uses_cmake {
+        append(environment, "CFLAGS", &options);
+        append(environment, "CXXFLAGS", &options);
+    }
+    Ok(())
+}
+
+/// Many a `setup.py` splits at spaces and knows no quotes, so only a word that cannot do without them gets any.
+fn append(environment: &mut Environment, variable: &str, words: &[String]) {
+    if words.is_empty() {
+        return;
+    }
+    let mut all = Vec::from_iter(environment.get(variable).map(str::to_owned));
+    for word in words {
+        let needs_quotes = word.contains(|c: char| c.is_whitespace() || "'\"\\".contains(c));
+        all.push(if needs_quotes { shell_line(&[word]) } else { word.clone() });
+    }
+    environment.variables.insert(variable.into(), all.join(" ").into());
+}
