@@ -16,6 +16,9 @@ const TEST_REQUIREMENTS: [&str; 5] = [
     "tests/requirements.txt",
     "test/requirements.txt",
 ];
+/// What build backends ask for only as they run. Before Python 3.12, a new venv has a setuptools that needs `wheel`.
+const FURTHER_REQUIREMENTS: [(&str, &str); 3] =
+    [("setuptools", "wheel"), ("meson-python", "ninja"), ("meson-python", "patchelf")];
 /// Build backends that drive a compiler by themselves.
 const NATIVE_BACKENDS: [&str; 4] = ["scikit_build_core", "py_build_cmake", "mesonpy", "cmeel"];
 
@@ -45,9 +48,10 @@ impl PythonProject {
         let mut list =
             Requirements { document: &document, own: normal_name(&name), seen: HashSet::new(), found: Vec::new() };
         list.found.extend(system.iter().flat_map(|system| system.requires.clone()));
-        // Before Python 3.12, a new venv has a setuptools that meets most requirements but cannot make a wheel alone.
-        if list.found.iter().any(|requirement| normal_name(requirement) == "setuptools") {
-            list.found.push("wheel".to_owned());
+        for (tool, further) in FURTHER_REQUIREMENTS {
+            if list.found.iter().any(|requirement| normal_name(requirement) == tool) {
+                list.found.push(further.to_owned());
+            }
         }
         list.add_all(strings(&document, "project.dependencies"));
         let mut lists = strings(&document, "tool.setuptools.dynamic.dependencies.file");

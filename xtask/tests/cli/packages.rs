@@ -222,6 +222,11 @@ fn mistakes_are_named() {
     sandbox
         .write("pyproject.toml", "[build-system]\nrequires = ['no-such-backend']\nbuild-backend = 'no_such_backend'");
     run(&sandbox, "build").exits(3).says("No module named 'no_such_backend'").says("add that to `pip` in [sdk.py]");
+    // A build backend may name a requirement only when it is asked.
+    let backend = "def get_requires_for_build_wheel(settings): return ['codegen']\ndef build_wheel(*_): import codegen";
+    sandbox.write("own.py", backend);
+    sandbox.write("pyproject.toml", "[build-system]\nrequires = []\nbuild-backend = 'own'\nbackend-path = ['.']");
+    run(&sandbox, "build").exits(3).says("`ops` requires `codegen`, which the SDK `py` lacks");
     sandbox.run("build ops").exits(4).says("setup py");
 }
 

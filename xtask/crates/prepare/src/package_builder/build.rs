@@ -142,24 +142,43 @@ impl PackageBuild<'_> {
     }
 
     fn run_backend(&self, source: &Path, log: &WorkLog) -> Result<bool> {
-        let (script, wheels) = (self.job.folder.join("build_wheel.py"), wheel_folder(&self.job.folder));
-        files::write_if_changed(&script, BUILD_WHEEL)?;
-        files::remove(&self.answer_path())?;
+        let wheels = wheel_folder(&self.job.folder);
         files::remove(&wheels)?;
         files::create_dir(&wheels)?;
+        log.run(&self.hook("build_wheel", source)?)
+    }
+
+    /// What the build backend wants besides `requires`, such as `wheel` for an old setuptools or `ninja` for Meson.
+    fn further_requirements(&self) -> Result<Vec<String>> {
+        // scikit-build-core would ask for the CMake that we provide.
+        if self.tree.is_some() {
+            return Ok(Vec::new());
+        }
+        let source = sources::moved(&self.job.backend.source, self.top, &tree_in(&self.job.folder));
+        // This only adds to a failure's help, so its own failure is left unsaid.
+        let _ = self.hook("get_requires_for_build_wheel", &source)?.capture(install::TIMEOUT);
+        Ok(stamps::load(&self.answer_path()).unwrap_or_default())
+    }
+
+    /// The command that calls one of the build backend's hooks.
+    fn hook(&self, name: &str, source: &Path) -> Result<Helper> {
+        let script = self.job.folder.join("build_wheel.py");
+        files::write_if_changed(&script, BUILD_WHEEL)?;
+        files::remove(&self.answer_path())?;
         let text = |path: &Path| path.to_string_lossy().into_owned();
         let request = serde_json::json!({
+            "hook": name,
             "backend": self.system.backend,
             "backend_path": Vec::from_iter(self.system.backend_folders(source).iter().map(|path| text(path))),
             "settings": self.config_settings(),
-            "wheel_folder": text(&wheels),
+            "wheel_folder": text(&wheel_folder(&self.job.folder)),
             "answer": text(&self.answer_path()),
         });
         let mut environment = self.environment.clone();
         if let Some(tree) = &self.tree {
             scikit_build::set_variables(&mut environment, &tree.arguments()?);
         }
-        log.run(&Helper::new(&self.python, &environment, source).args([script]).args([request.to_string()]))
+        Ok(Helper::new(&self.python, &environment, source).args([script]).args([request.to_string()]))
     }
 
     fn install(&self, log: &WorkLog) -> Result<bool> {
@@ -227,11 +246,8 @@ impl PackageBuild<'_> {
             excerpt = excerpt.replace(&*tree_in(folder).to_string_lossy(), &self.top.to_string_lossy());
         }
         let mut error = Error::new(Exit::Build, format!("the backend `{name}` failed to build\n{excerpt}"));
-        let mut unmet = install::unmet(&self.python, &self.environment, &wheel_folder(folder), &self.system.requires)?;
-        // setuptools before 70.1 asks for it only as it builds.
-        if excerpt.contains("invalid command 'bdist_wheel'") {
-            unmet.push("`wheel`".to_owned());
-        }
+        let requires = [self.system.requires.clone(), self.further_requirements()?].concat();
+        let unmet = install::unmet(&self.python, &self.environment, &wheel_folder(folder), &requires)?;
         if !unmet.is_empty() {
             let cause = unmet_requirements(name, self.sdk, &unmet);
             error = error.help(cause.message.clone());

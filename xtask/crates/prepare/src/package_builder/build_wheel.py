@@ -1,7 +1,7 @@
 """Has the package in the working folder built into a wheel, and says what its build backend read.
 
 argv[1] is a request in JSON. Calling the hook directly saves pip's start, and a second run of the
-backend for metadata.
+backend for metadata. After a failure, the request is for the hook that lists requirements.
 """
 
 from __future__ import annotations
@@ -36,6 +36,20 @@ def is_text(path: str) -> bool:
     return not any("\ud800" <= character <= "\udfff" for character in path)
 
 
+def build(backend: Any, request: dict[str, Any]) -> dict[str, Any]:
+    backend.build_wheel(request["wheel_folder"], request["settings"] or None)
+    # The source of cached bytecode is never opened.
+    for loaded in list(sys.modules.values()):
+        source = getattr(loaded, "__dict__", {}).get("__file__")
+        if isinstance(source, str):
+            read.add(os.path.abspath(source))
+    return {
+        "read": sorted(path for path in read - written if is_text(path)),
+        "written": sorted(path for path in written if is_text(path)),
+        "build_command": build_command or None,
+    }
+
+
 def main() -> None:
     request = json.loads(sys.argv[1])
     # Only what the package itself puts there may come before the interpreter's own folders.
@@ -49,18 +63,10 @@ def main() -> None:
     backend: Any = importlib.import_module(module)
     for attribute in filter(None, attributes.split(".")):
         backend = getattr(backend, attribute)
-    backend.build_wheel(request["wheel_folder"], request["settings"] or None)
-
-    # The source of cached bytecode is never opened.
-    for loaded in list(sys.modules.values()):
-        source = getattr(loaded, "__dict__", {}).get("__file__")
-        if isinstance(source, str):
-            read.add(os.path.abspath(source))
-    answer = {
-        "read": sorted(path for path in read - written if is_text(path)),
-        "written": sorted(path for path in written if is_text(path)),
-        "build_command": build_command or None,
-    }
+    if request["hook"] == "build_wheel":
+        answer = build(backend, request)
+    else:
+        answer = getattr(backend, request["hook"])(request["settings"] or None)
     with open(request["answer"], "w", encoding="utf-8") as file:
         json.dump(answer, file)
 

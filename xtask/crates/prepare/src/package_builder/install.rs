@@ -12,7 +12,7 @@ use xtask_process::Helper;
 use crate::installer::pip_install;
 
 const UNMET: &str = include_str!("unmet.py");
-const TIMEOUT: Duration = Duration::from_secs(120);
+pub const TIMEOUT: Duration = Duration::from_secs(120);
 /// They work only if they are loaded before all else.
 const SANITIZER_LIBRARIES: [&str; 4] = ["libasan.so", "libtsan.so", "liblsan.so", "libclang_rt."];
 

@@ -12,6 +12,7 @@ sys.path[:] = [entry for entry in sys.path if entry]
 
 import importlib
 import json
+import shutil
 from importlib import metadata
 
 # pip is there, since it installs the package. `packaging` itself may not be.
@@ -36,7 +37,7 @@ for text in dict.fromkeys(wanted):
     try:
         version = metadata.version(requirement.name)
     except metadata.PackageNotFoundError:
-        if requirement.name.lower() not in PROGRAMS:
+        if requirement.name.lower() not in PROGRAMS or not shutil.which(requirement.name):
             unmet.append(f"`{text}`")
         continue
     if not requirement.specifier.contains(version, prereleases=True):
