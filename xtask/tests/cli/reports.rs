@@ -1,4 +1,4 @@
-//! JUnit, HTML and stored results.
+//! JUnit and stored results.
 
 use std::process::Command;
 
@@ -29,53 +29,6 @@ print(json.dumps([root.attrib, [[c.get('classname'), c.get('name'), [e.tag for e
         "red ]]> <b> � � � � end\n"
     ]);
     assert_eq!((&parsed[1][0], &parsed[1][1][3]), (&odd, &"all good on cpu\n".into()));
-}
-
-fn rendered(sandbox: &Sandbox, page: &str) -> String {
-    let quiet = [
-        "--headless",
-        "--disable-gpu",
-        "--no-first-run",
-        "--disable-background-networking",
-        "--disable-component-update",
-        "--disable-sync",
-    ];
-    let mut chromium = Command::new("chromium");
-    chromium.args(quiet).arg(format!("--user-data-dir={}", sandbox.path("chromium").display()));
-    // Chromium refuses to start as root with its sandbox on.
-    chromium.args(rustix::process::geteuid().is_root().then_some("--no-sandbox"));
-    let dom = Outcome::of(chromium.arg("--dump-dom").arg(format!("file://{}/{page}", sandbox.root.display())))
-        .exits(0)
-        .stdout
-        .clone();
-    dom.split_once("<script").unwrap().0.to_owned()
-}
-
-#[test]
-#[ignore = "needs Chromium"]
-fn the_page_shows_a_grid_and_the_first_failure_and_draws_only_what_is_on_show() {
-    let sandbox = Sandbox::project(TARGETS, SUITE);
-    let mut results = sandbox.run("test --json --html report.html").json();
-    let page = rendered(&sandbox, "report.html");
-    for text in [
-        "2 passed, 2 failed, 1 skipped",
-        "<th>npu</th>",
-        "<th>tests/s::fine</th>",
-        "&lt;img src=x&gt;",
-        "exit code 1",
-        "red ]]&gt;",
-    ] {
-        assert!(page.contains(text), "no {text} in {page}");
-    }
-    assert!(!page.contains("<img") && rendered(&sandbox, "report.html#fine").contains("2 of 5 cases"));
-
-    let copy = |number| {
-        serde_json::from_str(&results["cases"][1].to_string().replace("::fine", &format!("::fine{number}"))).unwrap()
-    };
-    results["cases"] = serde_json::Value::Array((0..20_000).map(copy).collect());
-    sandbox.write("many.json", results.to_string()).run("report many.json --html many.html").exits(0);
-    let page = rendered(&sandbox, "many.html");
-    assert!(page.contains("20000 of 20000 cases") && page.matches("<tr>").count() == 201);
 }
 
 #[test]

@@ -73,6 +73,18 @@ pub struct Finished {
     pub devices: Vec<String>,
     pub dir: Option<PathBuf>,
     pub commands: Vec<Vec<String>>,
+    pub recoveries: Vec<Recovery>,
+}
+
+/// An attempt to bring a failed device back, which a case waited for.
+#[derive(Clone, Debug)]
+pub struct Recovery {
+    pub device: String,
+    pub why: String,
+    pub was_reset: bool,
+    pub is_back: bool,
+    pub started: Instant,
+    pub duration: Duration,
 }
 
 /// What became of a case.

@@ -30,7 +30,7 @@ pub use self::driver::{
     Seat, Server, Session, Setup, Spread, TestRequest, Traces,
 };
 pub use self::driver::{Batch, BatchEnd, BatchTest, BatchWatcher, Batcher, Fate, Ran, ResourceNeed};
-pub use self::executor::{Event, Executor, Finished, Outcome};
+pub use self::executor::{Event, Executor, Finished, Outcome, Recovery};
 pub use self::facts::{BackendScope, Facts, facts_for};
 pub use self::job::{
     FixtureJob, Job, ListingJob, ListingServer, NativeJob, Piece, RowsJob, RowsSource, SessionJob, Task, report_path,
@@ -44,8 +44,8 @@ pub use self::package::Package;
 pub use self::process::{Process, REDUCED_VARIABLE, Stage, case_launcher, is_case_variable, scaled_timeout};
 pub use self::project::{MANIFEST_NAME, Project, Suites};
 pub use self::results::{
-    DONE_NAME, Difference, Document, History, INCOMPLETE, Placement, RESULTS_FORMAT, RESULTS_NAME, Record, Repeat,
-    Results, RunStore, Shard, Share, Summary, Versioned,
+    DONE_NAME, Difference, Document, History, INCOMPLETE, Outage, Placement, RESULTS_FORMAT, RESULTS_NAME, Record,
+    Repeat, Results, RunStore, Shard, Share, Summary, Versioned,
 };
 pub use self::shared_builds::SharedBuilds;
 pub use self::suite::{

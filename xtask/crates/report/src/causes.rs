@@ -15,6 +15,8 @@ const BARE_ENDS: [&str; 2] = ["exit code ", "exited with "];
 const COMPLAINTS: [&str; 8] = ["error", "exception", "fatal", "assert", "panic", "abort", "fail", "unsupported"];
 
 pub struct Cause {
+    /// How many others came up before it.
+    pub number: usize,
     pub status: Status,
     /// In the words of its example.
     pub text: String,
@@ -37,7 +39,13 @@ impl Causes {
         let text = parts.join("; ");
         let place = *self.places.entry((failure.status, gist(&text))).or_insert(self.causes.len());
         if place == self.causes.len() {
-            self.causes.push(Cause { status: failure.status, text, example: failure.id.clone(), count: 0 });
+            self.causes.push(Cause {
+                number: place,
+                status: failure.status,
+                text,
+                example: failure.id.clone(),
+                count: 0,
+            });
         }
         self.causes[place].count += 1;
         &self.causes[place]
@@ -51,15 +59,25 @@ impl Causes {
 }
 
 fn describe(failure: &Record) -> Vec<String> {
-    let mut parts: Vec<String> = failure.findings.iter().take(MOST_FINDINGS).map(|it| opening(&it.summary)).collect();
+    // Later tensors mostly fail because the first did.
+    let most = if failure.tensors.iter().any(|tensor| !tensor.passed) { 1 } else { MOST_FINDINGS };
+    let mut parts: Vec<String> = failure.findings.iter().take(most).map(|it| opening(&it.summary)).collect();
     if parts.is_empty() {
-        parts.extend(failure.reason.as_deref().map(opening));
+        let reason = failure.reason.as_deref().unwrap_or_default();
+        // A known failure's reason starts with its entry's file, which is no part of the cause.
+        let own = reason.split_once(".toml: ").filter(|_| failure.ended.is_some()).map_or(reason, |(_, own)| own);
+        parts.push(opening(own));
     }
     let is_bare = |part: &String| BARE_ENDS.iter().any(|end| part.contains(end));
-    if failure.status == Status::Crashed || failure.status == Status::Failed && parts.first().is_some_and(is_bare) {
-        let complaint = complaint_in(&failure.log_tail).map(|line| abridged(line, LONGEST_LINE));
-        parts.splice(parts.len().min(1)..parts.len().min(1), complaint);
-    }
+    let last_words = match failure.ended.unwrap_or(failure.status) {
+        // A crash comes unannounced, so its last line is about something else.
+        Status::Crashed => complaint_in(&failure.log_tail),
+        Status::Failed if parts.first().is_some_and(is_bare) => {
+            complaint_in(&failure.log_tail).or_else(|| last_first(&failure.log_tail).next())
+        }
+        _ => None,
+    };
+    parts.splice(1..1, last_words.map(|line| abridged(line, LONGEST_LINE)));
     parts
 }
 
@@ -76,9 +94,12 @@ fn opening(message: &str) -> String {
     lines.join(" ")
 }
 
-/// The last line that reads like an error, else the last of all.
+fn last_first(log_tail: &[String]) -> impl Iterator<Item = &str> {
+    log_tail.iter().rev().map(|line| line.trim()).filter(|line| !line.is_empty())
+}
+
+/// The last line that reads like an error.
 fn complaint_in(log_tail: &[String]) -> Option<&str> {
-    let lines = || log_tail.iter().rev().map(|line| line.trim()).filter(|line| !line.is_empty());
     // Closing lines such as `1 failed` and `error: command failed with exit status: 1` follow any cause.
     let is_closing =
         |line: &str| line.contains("exit status") || line.split_whitespace().count() < 3 && !line.contains(':');
@@ -86,5 +107,5 @@ fn complaint_in(log_tail: &[String]) -> Option<&str> {
         let line = line.to_lowercase();
         COMPLAINTS.iter().any(|word| line.contains(word)) && !is_closing(&line)
     };
-    lines().find(is_complaint).or_else(|| lines().next())
+    last_first(log_tail).find(is_complaint)
 }

@@ -5,8 +5,8 @@ use std::time::Instant;
 use xtask_base::{Diagnostic, Result, Severity, shell_line};
 use xtask_check::{Status, Verdict};
 use xtask_model::{
-    Case, Document, Event, Finished, INCOMPLETE, Placement, RESULTS_FORMAT, Record, Repeat, Results, RunStore,
-    SetAside, Summary,
+    Case, Document, Event, Finished, INCOMPLETE, Outage, Placement, RESULTS_FORMAT, Record, Recovery, Repeat, Results,
+    RunStore, SetAside, Summary,
 };
 use xtask_plan::Selected;
 use xtask_process::{interrupt, running_time};
@@ -20,6 +20,7 @@ use crate::terminal::{Terminal, last_line};
 pub const NOTHING_RAN: &str = "NOTHING WAS TESTED: every selected case was skipped";
 /// Of a failed case's log.
 const LINES_KEPT: usize = 50;
+const LINES_KEPT_IF_EXPECTED: usize = 10;
 
 pub struct Recorder<'r, 'p> {
     selected: &'r Selected<'p>,
@@ -110,17 +111,21 @@ impl<'r, 'p> Recorder<'r, 'p> {
     }
 
     fn record_finished(&mut self, finished: Finished) -> Result<()> {
-        let Finished { case, outcome, started, duration, worker, devices, dir, commands } = finished;
+        let Finished { case, outcome, started, duration, worker, devices, dir, commands, recoveries } = finished;
         let microseconds = |duration: std::time::Duration| duration.as_micros() as f64 / 1e6;
+        let outage = |Recovery { device, why, was_reset, is_back, started, duration }| {
+            let start = microseconds(started.duration_since(self.start));
+            Outage { device, why, was_reset, is_back, start, seconds: microseconds(duration) }
+        };
+        let log_tail = match (&outcome.log, outcome.verdict.status) {
+            (Some(log), status) if status.is_failure() => log_tail(log, LINES_KEPT),
+            (Some(log), Status::Xfailed) => log_tail(log, LINES_KEPT_IF_EXPECTED),
+            _ => Vec::new(),
+        };
         let record = Record {
             seconds: microseconds(duration),
             attempts: outcome.attempts,
-            log_tail: outcome
-                .log
-                .iter()
-                .filter(|_| outcome.verdict.status.is_failure())
-                .flat_map(|log| log_tail(log, LINES_KEPT))
-                .collect(),
+            log_tail,
             log: outcome.log,
             dir,
             notes: outcome.notes,
@@ -132,6 +137,7 @@ impl<'r, 'p> Recorder<'r, 'p> {
                 shard: self.selected.share.as_ref().map(|share| share.shard.index),
                 worker,
                 devices,
+                outages: recoveries.into_iter().map(outage).collect(),
             }),
             ..self.judged(&self.selected.cases[case], outcome.verdict, &commands)
         };
@@ -140,7 +146,7 @@ impl<'r, 'p> Recorder<'r, 'p> {
 
     fn judged(&self, case: &Case<'_>, verdict: Verdict, commands: &[Vec<String>]) -> Record {
         let place = &case.test.name.span;
-        let repeat = verdict.status.is_failure().then(|| Repeat {
+        let repeat = (verdict.status.is_failure() || verdict.status == Status::Xfailed).then(|| Repeat {
             file: place.source.path.clone(),
             line: place.line(),
             steps: commands.iter().map(|words| shell_line(words)).collect(),

@@ -16,7 +16,7 @@ use xtask_check::{Status, Verdict};
 
 pub use self::history::History;
 use self::record::Footer;
-pub use self::record::{Document, Placement, RESULTS_FORMAT, Record, Repeat, Summary, Versioned};
+pub use self::record::{Document, Outage, Placement, RESULTS_FORMAT, Record, Repeat, Summary, Versioned};
 pub use self::shard::{Shard, Share};
 pub use self::store::{DONE_NAME, RESULTS_NAME, RunStore};
 use crate::device::SetAside;

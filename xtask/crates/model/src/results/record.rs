@@ -86,6 +86,20 @@ pub struct Placement {
     pub shard: Option<usize>,
     pub worker: usize,
     pub devices: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub outages: Vec<Outage>,
+}
+
+/// A device that failed before or under a case, until it was back or given up.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Outage {
+    pub device: String,
+    pub why: String,
+    pub was_reset: bool,
+    pub is_back: bool,
+    /// Seconds from the start of the run.
+    pub start: f64,
+    pub seconds: f64,
 }
 
 /// How to get back to a failed case.

@@ -5,7 +5,7 @@ use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 
 use xtask_base::{Diagnostic, locked, shell_line};
-use xtask_model::{DevicePlan, Event, SetAside, scaled_timeout};
+use xtask_model::{DevicePlan, Event, Recovery, SetAside, scaled_timeout};
 use xtask_process::{Helper, interrupt, running_time, wait_readable};
 
 use crate::context::RunContext;
@@ -28,6 +28,7 @@ pub struct Device {
     false_starts: AtomicU32,
     set_aside: OnceLock<String>,
     news: Mutex<Vec<Event>>,
+    recoveries: Mutex<Vec<Recovery>>,
 }
 
 #[derive(Default)]
@@ -54,6 +55,7 @@ impl Device {
             false_starts: AtomicU32::new(0),
             set_aside: OnceLock::new(),
             news: Mutex::default(),
+            recoveries: Mutex::default(),
         }
     }
 
@@ -68,6 +70,11 @@ impl Device {
 
     pub fn news(&self) -> Vec<Event> {
         std::mem::take(&mut locked(&self.news))
+    }
+
+    /// Those since the last call.
+    pub fn recoveries(&self) -> Vec<Recovery> {
+        std::mem::take(&mut locked(&self.recoveries))
     }
 
     /// Before a case. Returns how often it has failed so far, or None if it is set aside.
@@ -130,7 +137,7 @@ impl Device {
         if self.set_aside().is_some() {
             return;
         }
-        let (slot, pool) = (&self.plan.slot, &self.plan.pool);
+        let (slot, pool, started) = (&self.plan.slot, &self.plan.pool, running_time());
         let reset = self.plan.reset.as_ref().map(|words| {
             locked(&self.news).push(Event::Status { verb: "Resetting", subject: format!("{slot}: {why}") });
             self.run("reset", words, RESET_SECONDS, context)
@@ -144,6 +151,14 @@ impl Device {
             wait_readable([interrupt::wake()], RECOVERY_POLL);
             found = self.examine(context);
         }
+        locked(&self.recoveries).push(Recovery {
+            device: slot.clone(),
+            why: why.clone(),
+            was_reset: reset.is_some(),
+            is_back: found.is_ok(),
+            started,
+            duration: running_time().duration_since(started),
+        });
         match (found, reset) {
             (Ok(()), _) => {
                 let message = format!("the device {slot} of the pool {pool} failed, and is back: {why}");

@@ -69,6 +69,7 @@ impl<'p> WorkerPool<'_, 'p> {
                 devices: devices.clone(),
                 dir: job.process.tmp.or(job.collate).filter(|dir| dir.is_dir()),
                 commands: job.process.steps,
+                recoveries: held.recoveries.take(),
             })
         };
         let is_over = || self.is_over();

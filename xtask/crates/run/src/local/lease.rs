@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::sync::Arc;
 
 use xtask_base::Result;
+use xtask_model::Recovery;
 
 use super::resources::Grant;
 use super::sessions::Sessions;
@@ -19,12 +20,14 @@ pub struct Lease<'s> {
     held: RefCell<Held>,
     /// Of its suite's own resources. The scheduler counts those.
     pub granted: Grant,
+    /// Those since the last case was finished.
+    pub recoveries: RefCell<Vec<Recovery>>,
 }
 
 impl<'s> Lease<'s> {
     /// None while the slots are taken.
     pub fn try_take(pool: &'s Devices, cards: usize) -> Result<Option<Lease<'s>>> {
-        let lease = |held| Lease { pool: Some((pool, cards)), held: RefCell::new(held), granted: Grant::default() };
+        let lease = |held| Lease { pool: Some((pool, cards)), held: RefCell::new(held), ..Lease::default() };
         Ok(pool.try_take(cards)?.map(lease))
     }
 
@@ -52,7 +55,9 @@ impl<'s> Lease<'s> {
                 return Ok(Err(pool.why_none()));
             }
             // A case under suspicion must not be blamed for a device that was down before it came.
-            match devices.iter().map(|device| device.make_ready(wish.is_alone, context)).collect() {
+            let failures = devices.iter().map(|device| device.make_ready(wish.is_alone, context)).collect();
+            self.recoveries.borrow_mut().extend(devices.iter().flat_map(|device| device.recoveries()));
+            match failures {
                 Some(failures) => return Ok(Ok(failures)),
                 None => self.move_on(wish, sessions)?,
             }
@@ -71,6 +76,7 @@ impl<'s> Lease<'s> {
         for (device, failures) in self.held.borrow().devices.iter().zip(failures).filter(|(it, _)| it.is_watched()) {
             let fault = device.find_fault(*failures, loss, &mut || released = sessions.release_devices(), context);
             first = first.or(fault);
+            self.recoveries.borrow_mut().extend(device.recoveries());
         }
         released.map(|()| first)
     }

@@ -202,7 +202,8 @@ impl WorkerPool<'_, '_> {
             }
         };
         let duration = running_time().duration_since(started);
-        self.finish_case(Finished { case, outcome, started, duration, worker, devices, dir, commands })?;
+        let recoveries = held.recoveries.take();
+        self.finish_case(Finished { case, outcome, started, duration, worker, devices, dir, commands, recoveries })?;
         Ok(duration)
     }
 

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use xtask_base::Result;
 use xtask_check::Status;
-use xtask_model::{Event, Finished, Outcome};
+use xtask_model::{Event, Finished, Outcome, Recovery};
 use xtask_process::running_time;
 
 use super::attempts::CaseRunner;
@@ -14,6 +14,7 @@ use super::pool::WorkerPool;
 use super::sessions::Sessions;
 
 /// A case's rounds so far.
+#[derive(Default)]
 struct Series {
     case: usize,
     rounds: u32,
@@ -23,6 +24,7 @@ struct Series {
     notes: Vec<String>,
     /// The reason of a round that passed only on a retry.
     flaky: Option<String>,
+    recoveries: Vec<Recovery>,
 }
 
 impl Series {
@@ -57,8 +59,7 @@ impl<'c> WorkerPool<'c, '_> {
         let mut holding = task.devices;
         let mut waiting = std::collections::VecDeque::new();
         for &case in &task.cases {
-            let (duration, notes) = (Duration::ZERO, Vec::new());
-            waiting.push_back(Series { case, rounds: 0, started: None, duration, attempts: 0, notes, flaky: None });
+            waiting.push_back(Series { case, ..Series::default() });
         }
         while let Some(mut series) = waiting.pop_front().filter(|_| !self.is_over()) {
             let case = &self.cases[series.case];
@@ -111,6 +112,8 @@ impl<'c> WorkerPool<'c, '_> {
         series.add(&mut outcome);
         series.duration += running_time().duration_since(now);
         let (started, duration) = (*series.started.get_or_insert(now), series.duration);
-        Ok(Finished { case, outcome, started, duration, worker, devices, dir, commands })
+        series.recoveries.extend(lease.recoveries.take());
+        let recoveries = series.recoveries.clone();
+        Ok(Finished { case, outcome, started, duration, worker, devices, dir, commands, recoveries })
     }
 }

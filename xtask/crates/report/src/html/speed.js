@@ -1,0 +1,84 @@
+// How fast? Each metric as a bar beside its reference's, with a dot for each round and a line at each limit.
+
+const MOST_DOTS = 50;
+
+const hasMetrics = one => Object.keys(one.more.metrics).length > 0;
+const readingsOf = one => Object.entries(one.more.metrics).map(([name, metric]) => ({ one, name, metric }));
+const times = ratio => `${ratio < 100 ? ratio.toFixed(3) : figure(ratio)}×`;
+
+// Failures come first, and then what has a reference.
+function rankOf({ metric }) {
+  if (!metric.passed) return 0;
+  return metric.reference != null ? 1 : 2;
+}
+
+function speedView(kept) {
+  const readings = kept.flatMap(readingsOf).sort((a, b) => rankOf(a) - rankOf(b));
+  if (readings.length === 0) return nothing("None of these cases has a metric.");
+  const keys = [
+    legendKey("own", "Median"),
+    legendKey("theirs", "Reference"),
+    legendKey("round", "One round"),
+    legendKey("limit", "Limit"),
+  ];
+  const groups = [...groupBy(readings, reading => reading.name).values()];
+  return [box("div.tools", box("span.legend", keys)), paged(box("div"), groups, 20, metricCard)];
+}
+
+function metricCard(readings) {
+  const failed = readings.filter(({ metric }) => !metric.passed).length;
+  const remarks = [counted(readings.length, "case"), failed > 0 && `${whole(failed)} not within the limits`];
+  const rows = paged(box("div"), readings, 10, ({ one, metric }) => metricRow(caseLink(one), one, metric));
+  return card(box("b.id", readings[0].name), joined(remarks, ", "), rows);
+}
+
+function metricRow(title, one, metric) {
+  const { ratio, interval, rounds, limits } = metric;
+  const kind = metric.passed ? "passed" : "failed";
+  const spread = [interval?.map(times).join(" to "), rounds.length > 1 && counted(rounds.length, "round")];
+  const lines = [joined(spread, ", "), describeLimits(limits)].filter(Boolean).map(line => quiet(line));
+  const figures = box("div.ratio", ratio != null && box("b", times(ratio)), lines);
+  return box(`div.metric.${kind}`, box("div.named", kindSign(kind), title), metricBars(one, metric), figures);
+}
+
+// In the metric's own unit.
+function limitValues({ limits, reference }) {
+  const values = [limits.min, limits.max];
+  for (const ratio of [limits.min_ratio, limits.max_ratio]) {
+    if (ratio != null && reference != null) values.push(ratio * reference);
+  }
+  return values.filter(value => value != null);
+}
+
+function metricBars(one, metric) {
+  const name = one.target === NO_TARGET ? "this run" : one.target;
+  const bars = [{ style: "own", name, median: metric.value, rounds: metric.rounds, limits: limitValues(metric) }];
+  if (metric.reference != null) {
+    const name = metric.against ?? "known value";
+    bars.push({ style: "theirs", name, median: metric.reference, rounds: metric.reference_rounds, limits: [] });
+  }
+  const values = bars.flatMap(bar => [0, bar.median, ...bar.rounds, ...bar.limits]);
+  const least = leastOf(values);
+  const scale = { least, span: 1.03 * (mostOf(values) - least) || 1 };
+  const drawn = bars.map(bar => metricBar(bar, scale));
+  return box("div.bars", drawn);
+}
+
+function metricBar({ style, name, median, rounds, limits }, { least, span }) {
+  const at = value => `left:${(100 * (value - least)) / span}%`;
+  const width = `width:${(100 * Math.abs(median)) / span}%`;
+  const sorted = [...rounds].sort((a, b) => a - b);
+  const track = make("div.track", { "aria-hidden": true });
+  track.append(make(`i.${style}`, { style: `${at(Math.min(0, median))}; ${width}` }));
+  for (const round of dotsOf(sorted)) track.append(make("i.round", { style: at(round) }));
+  for (const limit of limits) track.append(make("i.limit", { style: at(limit) }));
+  const range = sorted[0] !== sorted.at(-1) && quiet(`${figure(sorted[0])} to ${figure(sorted.at(-1))}`);
+  return [make("span.whose", { title: name }, name), track, box("span.value", figure(median, 6), range)];
+}
+
+// Evenly chosen, with the least and the most.
+function dotsOf(sorted) {
+  if (sorted.length < 2) return [];
+  const every = Math.ceil(sorted.length / MOST_DOTS);
+  return sorted.filter((_, index) => index % every === 0 || index === sorted.length - 1);
+}
