@@ -9,7 +9,17 @@ from pathlib import Path
 from typing import IO
 
 import frameworks
-from measure import Bench, BenchError, Command, Figures, Row, environment, measure, summary, time_once
+from measure import (
+    Bench,
+    BenchError,
+    Command,
+    Figures,
+    Row,
+    environment,
+    measure,
+    summary,
+    time_once,
+)
 from real_suites import PIPELINES
 
 TESTS = 32
