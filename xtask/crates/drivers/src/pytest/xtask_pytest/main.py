@@ -70,7 +70,13 @@ def main(warnings: list[str]) -> int:
     options.warnings += warnings
     if summary:
         return int(pytest.main(sys.argv[1:], plugins=[Report(summary), options]))
-    plugins: list[object] = [Stacks(), Seeding(), CollectAsUsual(), options, PyArgs(json.loads(names))]
+    plugins: list[object] = [
+        Stacks(),
+        Seeding(),
+        CollectAsUsual(),
+        options,
+        PyArgs(json.loads(names)),
+    ]
     if keys.spread:
         plugins.append(Worker(options))
     if coverage:

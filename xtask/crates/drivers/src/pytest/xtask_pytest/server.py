@@ -54,7 +54,9 @@ class ReportedFailure(int):
 
 
 class Server:
-    def __init__(self, channel: Channel, collection: Collection, output: Output, isolation: str) -> None:
+    def __init__(
+        self, channel: Channel, collection: Collection, output: Output, isolation: str
+    ) -> None:
         self.isolation = isolation
         self.tells_of_call = False
         self.channel = channel
