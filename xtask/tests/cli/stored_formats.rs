@@ -60,6 +60,19 @@ fn known_files_of_format_1_give_the_stored_verdicts_and_update_as_they_did() {
     assert_eq!(sandbox.read("known/npu.toml"), sandbox.read("npu.updated.toml"));
 }
 
+#[test]
+fn golden_files_known_values_and_measured_results_of_format_1_give_the_stored_figures() {
+    let sandbox = copy_of("format_1_numbers");
+    for line in ["test --json", "report --json results.jsonl"] {
+        let outcome = sandbox.run(line);
+        outcome.exits(1).says("5 passed, 1 failed").never_says("warning");
+        assert_eq!(outcome.case("layers[npu]")["first_divergence"], "b.bin");
+        assert_eq!(outcome.case("golden")["tensors"][0]["max_abs"], 0.0);
+        assert_eq!(outcome.case("size[npu]")["metrics"]["sram_kib"]["reference"], 4.45);
+        assert_eq!(outcome.case("latency[npu]")["metrics"]["ms"]["interval"], serde_json::json!([0.8, 0.8]));
+    }
+}
+
 const WHEEL: &str = "ops-1.0-py3-none-manylinux1_x86_64.manylinux_2_5_x86_64.whl";
 const PLUGIN: &str = "answer-1.0-x86_64-linux.tar.gz";
 
