@@ -60,6 +60,11 @@ fn several_plugins_are_released_from_one_tree_and_wrong_names_are_refused() {
         shell(&sandbox, "ls target/xtask/backends/dist; ls target/xtask/dist/*.tar.gz | wc -l").stdout,
         "tree\n2\n"
     );
+    // Both have libbase.so, and the one that counts must be found first, whatever the temporary folders are called.
+    let bundles = shell(&sandbox, r#"printf -- "--bundle %s " target/xtask/dist/*.tar.gz"#).stdout;
+    for _ in 0..8 {
+        run(&sandbox, &format!("test {bundles}")).exits(0);
+    }
     run(&sandbox, "dist tree:cpo").exits(3).says("unknown CMake target `cpo`").says("`cpu`");
     run(&sandbox, "dist tree:host").exits(2).says("unknown shared or module library `host`");
     run(&sandbox, "dist tree:").exits(2).says("expected the name of a CMake target");

@@ -15,7 +15,7 @@ mod slots;
 mod tools;
 mod venv;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
 use std::env::consts::{ARCH, FAMILY, OS};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
@@ -345,16 +345,23 @@ impl Facts for Locator<'_> {
 
     fn bundled_library_folders(&self) -> Vec<PathBuf> {
         let mut artifacts = Vec::new();
-        for (name, bundle) in self.host.settings.bundles.iter().filter(|(_, bundle)| !bundle.is_whole) {
+        let bundles = BTreeMap::from_iter(&self.host.settings.bundles);
+        for (name, bundle) in bundles.into_iter().filter(|(_, bundle)| !bundle.is_whole) {
             artifacts.extend(&bundle.artifacts);
             if let Some(package) = self.package(name) {
                 artifacts
                     .extend(self.outcomes.artifacts(name).iter().filter(|it| it.path.starts_with(&package.folder)));
             }
         }
-        let libraries = artifacts.into_iter().filter(|artifact| artifact.kind != ArtifactKind::Executable);
-        let folders = BTreeSet::from_iter(libraries.filter_map(|library| library.path.parent()));
-        folders.into_iter().map(Path::to_owned).collect()
+        // In this order, since several plugins' bundles may have the same library, and the first is the artifact.
+        let mut folders = Vec::new();
+        for library in artifacts.into_iter().filter(|artifact| artifact.kind != ArtifactKind::Executable) {
+            let folder = library.path.parent().unwrap_or(&library.path).to_owned();
+            if !folders.contains(&folder) {
+                folders.push(folder);
+            }
+        }
+        folders
     }
 
     fn ctest(&self, backend: &str) -> Result<(PathBuf, PathBuf, String)> {
