@@ -18,13 +18,26 @@ def test_thread():
     thread.join()
 "#;
     for keys in ["", "isolation = 'fork'\nargs = '-p no:faulthandler'"] {
-        let outcome = project("", keys, source).run("test");
-        outcome.exits(1).says("last words").says("in test_shallow").never_says("pluggy");
-        assert_eq!(
-            outcome.stderr.matches("in launch_kernel").count() + outcome.stdout.matches("in launch_kernel").count(),
-            3
-        );
+        let sandbox = project("", keys, source);
+        // One at a time, since a run shows only the first failure of a cause in full.
+        for name in ["test_deep", "test_thread"] {
+            sandbox.run(&format!("test {name}")).exits(1).says("in launch_kernel").never_says("pluggy");
+        }
+        let shallow = sandbox.run("test test_shallow");
+        shallow.exits(1).says("last words").says("in launch_kernel").says("in test_shallow").never_says("pluggy");
     }
+}
+
+#[test]
+fn crashes_in_different_functions_have_different_causes() {
+    let source = "
+def conv(): os.abort()
+def pool(): os.abort()
+def test_a(): conv()
+def test_b(): conv()
+def test_c(): pool()";
+    let outcome = project("", "", source).run("test");
+    outcome.exits(1).says("2 × killed by SIGABRT; Fatal Python error: Aborted; in conv").says("Aborted; in pool");
 }
 
 #[test]

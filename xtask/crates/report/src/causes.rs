@@ -6,6 +6,8 @@ use xtask_base::{abridged, gist};
 use xtask_check::Status;
 use xtask_model::Record;
 
+use crate::python_stack::crashed_function;
+
 const MOST_FINDINGS: usize = 5;
 const MOST_LINES: usize = 3;
 /// In characters, of one line.
@@ -78,6 +80,9 @@ fn describe(failure: &Record) -> Vec<String> {
         _ => None,
     };
     parts.splice(1..1, last_words.map(|line| abridged(line, LONGEST_LINE)));
+    if failure.ended.unwrap_or(failure.status) == Status::Crashed {
+        parts.extend(crashed_function(&failure.log_tail).map(|name| format!("in {name}")));
+    }
     parts
 }
 

@@ -20,6 +20,13 @@ pub fn log_tail(log: &Path, count: usize) -> Vec<String> {
     lines.split_off(lines.len().saturating_sub(count))
 }
 
+/// The function that was running, from a tail that [`log_tail`] has shortened.
+pub fn crashed_function(log_tail: &[String]) -> Option<&str> {
+    let heading = log_tail.iter().rposition(|line| is_heading(line))?;
+    let frame = log_tail.get(heading + 1).filter(|line| line.starts_with("  File \""))?;
+    Some(frame.rsplit_once(" in ")?.1)
+}
+
 fn is_frame(line: &str) -> bool {
     line.starts_with("  File \"") || line.starts_with("  Binary file \"")
 }
