@@ -92,6 +92,15 @@ fn a_ratio_is_to_the_known_value_which_only_its_own_command_stores() {
 }
 
 #[test]
+fn what_a_reference_measured_is_not_stored() {
+    let suite = "[[test]]\nname = 'op'\ntargets = ['new']\nrun = 'echo took 1'
+        metrics.ms = { regex = 'took (.*)', against = 'old', max_ratio = 2 }";
+    let sandbox = Sandbox::project("known = 'known'\ntarget.new = {}\ntarget.old = {}", suite);
+    sandbox.run("test").exits(0);
+    sandbox.run("report --update-known=metrics").exits(2).says("no metric to store");
+}
+
+#[test]
 fn a_case_that_went_wrong_has_no_metrics_to_store() {
     let suite = "[[test]]\nname = 'op'\nscript = 'echo took 1; exit 3'\nmetrics.ms.regex = 'took (.*)'";
     let sandbox = Sandbox::project("known = 'known'", suite);

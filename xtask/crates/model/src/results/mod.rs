@@ -203,6 +203,7 @@ pub struct Difference<'r> {
     pub newly_skipped: Vec<&'r str>,
     pub gone: Vec<&'r str>,
     /// Those that both runs have, with different values.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub metrics: Vec<MetricChange<'r>>,
 }
 

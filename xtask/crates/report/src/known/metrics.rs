@@ -1,6 +1,6 @@
 //! `report --update-known=metrics`: writes what cases measured into the known files.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
@@ -87,12 +87,21 @@ impl<'r> MetricsUpdate<'r> {
 fn values_to_store<'r>(parts: &'r [Results], manifest: &Manifest) -> Result<BTreeMap<Option<&'r str>, Values<'r>>> {
     require_whole_runs(parts)?;
     let mut by_target: BTreeMap<_, Values<'r>> = BTreeMap::new();
-    for record in parts.iter().flat_map(|part| &part.records).filter(|record| record.status != Status::Error) {
+    let records = || parts.iter().flat_map(|part| &part.records);
+    // These are measured anew in each run, and a stored time would only change the file at every update.
+    let mut references = HashSet::new();
+    for (name, metric) in records().flat_map(|record| &record.metrics) {
+        references.extend(metric.against.as_deref().map(|target| (Some(target), name)));
+    }
+    for record in records().filter(|record| record.status != Status::Error) {
         let Some(variant) = &record.variant else { continue };
         if let Some(target) = &record.target {
             manifest.targets.find("target", target)?;
         }
         for (name, metric) in record.metrics.iter().filter(|(_, metric)| metric.against.is_none()) {
+            if references.contains(&(record.target.as_deref(), name)) && !metric.limits.has_ratio() {
+                continue;
+            }
             let of_variant = by_target.entry(record.target.as_deref()).or_default().entry(variant).or_default();
             of_variant.entry(&record.id).or_default().insert(name, metric.value);
         }
