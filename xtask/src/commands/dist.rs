@@ -14,7 +14,7 @@ use crate::invocation::Invocation;
 use crate::pipeline::{load_suites, run_tests};
 use crate::request::{Screen, TestRequest};
 
-/// Make audited, tested and reproducible release bundles of plugins, and wheels of Python packages
+/// Make audited, tested and reproducible bundles of plugins, and wheels
 #[derive(clap::Args)]
 #[command(
     after_help = "Examples:\n  cargo xtask dist simd\n  cargo xtask dist ggml:ggml-cpu\n  cargo xtask dist --verify simd-0.1.0-x86_64-linux.tar.gz"

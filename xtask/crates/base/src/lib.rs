@@ -5,6 +5,7 @@ mod environment;
 pub mod files;
 mod fingerprint;
 mod gist;
+mod meanings;
 pub mod stamps;
 mod sync;
 mod text;
@@ -20,6 +21,7 @@ pub use self::diagnostics::{
 pub use self::environment::{Environment, parse_switch, which};
 pub use self::fingerprint::{Fingerprint, Key, fingerprint};
 pub use self::gist::gist;
+pub use self::meanings::{Meanings, Named};
 pub use self::sync::locked;
 pub use self::text::{
     abridged, count_lines, env_name, json_string, line_around, prefixed_env_name, printable, quoted_list,

@@ -4,8 +4,8 @@ use std::collections::{HashMap, HashSet};
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
-use super::resolve;
 use crate::environment::which;
+use crate::files::resolve;
 
 #[derive(Default)]
 pub struct Named {

@@ -1,6 +1,6 @@
 //! For `--changed`: the files that a process's commands and variables name.
 
-use xtask_base::files::{Meanings, Named};
+use xtask_base::{Meanings, Named};
 use xtask_model::Process;
 use xtask_plan::Planner;
 
