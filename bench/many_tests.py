@@ -28,7 +28,7 @@ def run(bench: Bench) -> list[Row]:
     python = VENV / "bin" / "python"
     bench.write("tests/s.test.toml", f'[[test]]\nname = "s"\npytest = "."\npython = "{python}"\n')
     forget = ["sh", "-c", 'rm -rf target/xtask/listings && exec "$@"', "sh"]
-    commands = [Command("pytest", ["pytest", "-q"], bench.folder, f"{TESTS} passed")]
+    commands = [Command("pytest", ["pytest", "-q", "tests"], bench.folder, f"{TESTS} passed")]
     for jobs in "-j1", "-j2":
         words = [*forget, bench.xtask, "test", jobs]
         commands.append(Command(f"xtask {jobs}", words, bench.folder, "PASS [", TESTS))

@@ -1,6 +1,6 @@
 //! The workers of a run. Each takes a task, runs its cases and tells the reporting thread.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::ops::Range;
 use std::panic::AssertUnwindSafe;
 use std::sync::OnceLock;
@@ -30,6 +30,9 @@ use crate::changed::Memory;
 use crate::context::RunContext;
 use crate::device::Fleet;
 use crate::loads::LoadJudge;
+
+/// Between two quick tests their process has pushed the planner out of the CPU's caches, which triples its time.
+const MOST_PLANNED_AHEAD: usize = 64;
 
 pub struct WorkerPool<'c, 'p> {
     pub planner: &'c Planner<'p>,
@@ -160,17 +163,26 @@ impl WorkerPool<'_, '_> {
         sessions: &mut Sessions<'_>,
     ) -> Result<()> {
         let task = &self.tasks[turn.index];
+        // A case's devices are known only as it starts.
+        let at_once = if task.devices.is_none() { MOST_PLANNED_AHEAD } else { 1 };
+        let mut planned = VecDeque::new();
         for place in places.clone() {
             if place > places.start && self.is_over() {
                 break;
             }
+            if planned.is_empty() {
+                for &case in task.cases[place..places.end].iter().take(at_once) {
+                    planned.push_back(Placed::plan(runner.planner, &self.cases[case], turn.held));
+                }
+            }
+            let Some(placed) = planned.pop_front() else { break };
             let next = if place + 1 < places.end { Some(task.cases[place + 1]) } else { self.next_in_process(turn) };
             let case = task.cases[place];
             let keeps_job_idle = place > 0
                 && task.devices.is_none()
                 && IdleTime::would_gain_by_spreading(&self.cases[case])
                 && self.scheduler.has_idle_job();
-            let duration = self.run_case(turn, case, next, runner, sessions)?;
+            let duration = self.run_case(turn, case, placed, next, runner, sessions)?;
             if keeps_job_idle {
                 self.idle.add(task.cases[0], duration);
             }
@@ -179,10 +191,13 @@ impl WorkerPool<'_, '_> {
     }
 
     /// `next` is the case that is likely to follow it in its process. Returns how long it took.
+    ///
+    /// A case that cannot run at all needs no plan, so `placed` may then be an error.
     fn run_case<'r>(
         &'r self,
         turn: &Turn<'_>,
         case: usize,
+        placed: Result<Placed<'_, 'r>>,
         next: Option<usize>,
         runner: &CaseRunner<'r, '_>,
         sessions: &mut Sessions<'_>,
@@ -194,7 +209,7 @@ impl WorkerPool<'_, '_> {
         let (outcome, devices, dir, commands) = match self.obstacle(case, task) {
             Some(outcome) => (outcome, held.slots(), None, Vec::new()),
             None => {
-                let mut placed = Placed::plan(runner.planner, &self.cases[case], held)?;
+                let mut placed = placed?;
                 let next = next.and_then(|next| self.cases[next].native());
                 let outcome = runner.run(None, &mut placed, sessions, next.map(|test| test.id.as_str()))?;
                 let Placed { job, slots, .. } = placed;
