@@ -23,6 +23,8 @@ pub struct Place {
     path: String,
     /// Most words are no file, and listing the folders once is cheaper than asking for each.
     present: HashSet<OsString>,
+    /// The same for words that start with `/`.
+    in_root: HashSet<OsString>,
     words: HashMap<String, Named>,
 }
 
@@ -34,18 +36,16 @@ impl Meanings {
 
 impl Place {
     fn of(cwd: &Path, path: &str) -> Place {
-        let mut present = HashSet::new();
-        for folder in std::env::split_paths(path).map(|folder| cwd.join(folder)).chain([cwd.to_owned()]) {
-            for entry in folder.read_dir().into_iter().flatten().flatten() {
-                present.insert(entry.file_name());
-            }
-        }
-        Place { cwd: cwd.to_owned(), path: path.to_owned(), present, words: HashMap::new() }
+        let present = names_in(std::env::split_paths(path).map(|folder| cwd.join(folder)).chain([cwd.to_owned()]));
+        let in_root = names_in([PathBuf::from("/")]);
+        Place { cwd: cwd.to_owned(), path: path.to_owned(), present, in_root, words: HashMap::new() }
     }
 
     /// A folder inside `work_dir` does not count as one.
     pub fn meaning(&mut self, word: &str, work_dir: &Path) -> Option<&Named> {
-        if !word.contains('/') && ![".", ".."].contains(&word) && !self.present.contains(OsStr::new(word)) {
+        let names = if word.starts_with('/') { &self.in_root } else { &self.present };
+        let first = word.split('/').find(|name| !name.is_empty()).unwrap_or(".");
+        if first != "." && !word.contains("..") && !names.contains(OsStr::new(first)) {
             return None;
         }
         Some(self.words.entry(word.to_owned()).or_insert_with(|| {
@@ -55,4 +55,14 @@ impl Place {
             Named { files: files.filter(|file| file.is_file()).collect(), has_folder }
         }))
     }
+}
+
+fn names_in(folders: impl IntoIterator<Item = PathBuf>) -> HashSet<OsString> {
+    let mut names = HashSet::new();
+    for folder in folders {
+        for entry in folder.read_dir().into_iter().flatten().flatten() {
+            names.insert(entry.file_name());
+        }
+    }
+    names
 }

@@ -16,7 +16,7 @@ pub struct Batches;
 
 impl Batcher for Batches {
     fn template(&self, test: &NativeTest, process: &Process) -> Option<Process> {
-        if test.id.contains(flags::SPECIAL_IN_FILTER) || test.id.contains(['?', '\n']) || flags::repeats(process) {
+        if flags::is_special(&test.id) || test.id.contains('?') || test.id.contains('\n') || flags::repeats(process) {
             return None;
         }
         let mut template = process.clone();

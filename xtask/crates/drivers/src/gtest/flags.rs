@@ -12,6 +12,10 @@ pub const DROPPED_VARIABLES: [&str; 5] =
 /// A filter has no way to quote these.
 pub const SPECIAL_IN_FILTER: [char; 3] = ['-', ':', '*'];
 
+pub fn is_special(id: &str) -> bool {
+    SPECIAL_IN_FILTER.iter().any(|special| id.as_bytes().contains(&(*special as u8)))
+}
+
 /// Each flag, its variables, and the flag of ours that does its job.
 const NOT_HONOURED: [(&str, &[&str], &str); 3] = [
     ("--gtest_output", &["GTEST_OUTPUT", "XML_OUTPUT_FILE"], "--junit"),

@@ -63,7 +63,9 @@ impl Driver for GoogleTest {
     }
 
     fn plan_test(&self, test: &NativeTest, setup: &Setup<'_>, process: &mut Process) -> Result<()> {
-        set_command(setup, format!("--gtest_filter={}", test.id.replace(flags::SPECIAL_IN_FILTER, "?")), process);
+        let filter =
+            if flags::is_special(&test.id) { &test.id.replace(flags::SPECIAL_IN_FILTER, "?") } else { &test.id };
+        set_command(setup, format!("--gtest_filter={filter}"), process);
         flags::remove_sharding(process);
         Ok(())
     }

@@ -6,8 +6,7 @@
 use std::fmt;
 
 use serde::Deserialize;
-use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
-use serde_json::value::RawValue;
+use serde::de::{Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use xtask_base::Result;
 
 pub struct ReportedTest {
@@ -41,13 +40,16 @@ pub fn parse(text: &str) -> Result<Vec<ReportedTest>, String> {
 }
 
 fn read_tests(text: &str) -> serde_json::Result<Vec<ReportedTest>> {
-    let run: Object<'_> = serde_json::from_str(text)?;
+    let Value::Object(mut run) = serde_json::from_str(text)? else {
+        return Err(serde::de::Error::custom("it is not an object"));
+    };
     let run_start = run.string("timestamp");
     let mut tests = Vec::new();
-    for suite in run.objects("testsuites")? {
+    for mut suite in run.take_objects("testsuites") {
         let suite_name = suite.string("name").unwrap_or_default();
-        for mut test in suite.objects("testsuite")? {
-            let failure = test.objects("failures")?.first().map(|first| first.string("failure").unwrap_or_default());
+        for mut test in suite.take_objects("testsuite") {
+            let failure =
+                test.take_objects("failures").first().map(|first| first.string("failure").unwrap_or_default());
             test.remove_properties();
             tests.push(ReportedTest {
                 suite: suite_name.clone(),
@@ -63,7 +65,7 @@ fn read_tests(text: &str) -> serde_json::Result<Vec<ReportedTest>> {
 }
 
 /// Version 1.8.1 has only `status`.
-fn outcome(test: &Object<'_>, run_start: Option<&str>) -> Outcome {
+fn outcome(test: &Object, run_start: Option<&str>) -> Outcome {
     match (test.string("status").as_deref(), test.string("result").as_deref()) {
         (Some("NOTRUN"), _) | (_, Some("SUPPRESSED")) => Outcome::Disabled,
         (_, Some("SKIPPED")) => Outcome::Skipped,
@@ -75,7 +77,7 @@ fn outcome(test: &Object<'_>, run_start: Option<&str>) -> Outcome {
 
 /// After `GTEST_SKIP` in a global environment every test is reported as completed, but its start time is still zero.
 /// That is printed in local time, and a board's clock may really say 1970, hence the comparison with the run's start.
-fn never_began(test: &Object<'_>, run_start: Option<&str>) -> bool {
+fn never_began(test: &Object, run_start: Option<&str>) -> bool {
     let (Some(start), Some(run_start)) = (test.string("timestamp"), run_start) else { return false };
     start.as_str() < "1970-01-02" && start.as_str() < run_start
 }
@@ -97,19 +99,33 @@ fn without_broken_properties(text: &str) -> String {
 }
 
 /// A JSON object in written order, with its repeated keys.
-struct Object<'t>(Vec<(String, &'t RawValue)>);
+struct Object(Vec<(String, Value)>);
 
-impl<'t> Object<'t> {
+enum Value {
+    Text(String),
+    Object(Object),
+    /// Those of an array.
+    Objects(Vec<Object>),
+    Other,
+}
+
+impl Object {
     fn string(&self, key: &str) -> Option<String> {
-        let (_, value) = self.0.iter().find(|(name, _)| name == key)?;
-        serde_json::from_str(value.get()).ok().map(restore_utf8)
+        match self.0.iter().find(|(name, _)| name == key)? {
+            (_, Value::Text(text)) => Some(restore_utf8(text.clone())),
+            _ => None,
+        }
     }
 
-    fn objects(&self, key: &str) -> serde_json::Result<Vec<Object<'t>>> {
-        match self.0.iter().find(|(name, value)| name == key && value.get().starts_with('[')) {
-            Some((_, value)) => serde_json::from_str(value.get()),
-            None => Ok(Vec::new()),
+    fn take_objects(&mut self, key: &str) -> Vec<Object> {
+        for (name, value) in &mut self.0 {
+            if let Value::Objects(objects) = value
+                && name == key
+            {
+                return std::mem::take(objects);
+            }
         }
+        Vec::new()
     }
 
     /// `classname` is the last of a test's own strings.
@@ -122,28 +138,68 @@ impl<'t> Object<'t> {
 
 /// Where `char` is signed, GoogleTest escapes each byte of UTF-8 as if it were a character.
 fn restore_utf8(text: String) -> String {
+    if text.is_ascii() {
+        return text;
+    }
     let bytes: Option<Vec<u8>> = text.chars().map(|c| u8::try_from(c).ok()).collect();
     bytes.and_then(|bytes| String::from_utf8(bytes).ok()).unwrap_or(text)
 }
 
-impl<'t> Deserialize<'t> for Object<'t> {
+impl<'t> Deserialize<'t> for Value {
     fn deserialize<D: Deserializer<'t>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(Object(Vec::new()))
+        deserializer.deserialize_any(ValueVisitor)
     }
 }
 
-impl<'t> Visitor<'t> for Object<'t> {
-    type Value = Self;
+struct ValueVisitor;
+
+impl<'t> Visitor<'t> for ValueVisitor {
+    type Value = Value;
 
     fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str("an object")
+        formatter.write_str("JSON")
     }
 
-    fn visit_map<M: MapAccess<'t>>(mut self, mut map: M) -> Result<Self, M::Error> {
-        while let Some(entry) = map.next_entry()? {
-            self.0.push(entry);
+    fn visit_str<E>(self, text: &str) -> Result<Value, E> {
+        Ok(Value::Text(text.to_owned()))
+    }
+
+    fn visit_u64<E>(self, _: u64) -> Result<Value, E> {
+        Ok(Value::Other)
+    }
+
+    fn visit_i64<E>(self, _: i64) -> Result<Value, E> {
+        Ok(Value::Other)
+    }
+
+    fn visit_f64<E>(self, _: f64) -> Result<Value, E> {
+        Ok(Value::Other)
+    }
+
+    fn visit_bool<E>(self, _: bool) -> Result<Value, E> {
+        Ok(Value::Other)
+    }
+
+    fn visit_unit<E>(self) -> Result<Value, E> {
+        Ok(Value::Other)
+    }
+
+    fn visit_seq<S: SeqAccess<'t>>(self, mut array: S) -> Result<Value, S::Error> {
+        let mut objects = Vec::new();
+        while let Some(value) = array.next_element()? {
+            if let Value::Object(object) = value {
+                objects.push(object);
+            }
         }
-        Ok(self)
+        Ok(Value::Objects(objects))
+    }
+
+    fn visit_map<M: MapAccess<'t>>(self, mut map: M) -> Result<Value, M::Error> {
+        let mut entries = Vec::new();
+        while let Some(entry) = map.next_entry()? {
+            entries.push(entry);
+        }
+        Ok(Value::Object(Object(entries)))
     }
 }
 

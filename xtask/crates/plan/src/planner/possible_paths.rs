@@ -45,19 +45,30 @@ fn is_separator(c: char) -> bool {
     c.is_ascii_whitespace() || matches!(c, '`' | ';' | '|' | '&' | '<' | '>' | '(' | ')' | '[' | ']' | '=' | ':' | ',')
 }
 
+fn is_in_list(c: char) -> bool {
+    matches!(c, '=' | ':' | ',' | ';')
+}
+
 /// Every part of `text` that some program might take for a path.
 fn paths_in<'t>(text: &'t str, process: &Process, planner: &Planner<'_>) -> Vec<Cow<'t, str>> {
     let mut parts = vec![Cow::Borrowed(text)];
-    if text.contains(|c| is_separator(c) || matches!(c, '"' | '\'' | '$')) {
+    let is_shell_text = |byte: u8| byte.is_ascii_whitespace() || matches!(byte, b'"' | b'\'' | b'$' | b'\\');
+    if text.bytes().any(is_shell_text) || !text.is_ascii() {
         // A path may hold spaces, with or without quotes around it.
         let quoted = shlex::split(text).unwrap_or_default();
-        let with_spaces =
-            quoted.iter().map(String::as_str).chain(text.lines()).flat_map(|it| it.split(['=', ':', ',', ';']));
+        let with_spaces = quoted.iter().map(String::as_str).chain(text.lines()).flat_map(|it| it.split(is_in_list));
         for part in text.split(is_separator).chain(with_spaces).chain(text.split(['"', '\''])) {
             let expanded = expand(&part.trim().replace(['"', '\''], ""), process, planner);
             parts.push(expanded.trim_matches(['{', '}']).to_owned().into());
         }
+    } else if text.contains(is_separator) {
+        // The same without copies, for words such as `--flag=value`, of which every case may have its own.
+        for part in text.split(is_separator).chain(text.split(is_in_list)).chain([text]) {
+            parts.push(part.trim_matches(['{', '}']).into());
+        }
     }
+    parts.sort_unstable();
+    parts.dedup();
     // `@FILE`, and a flag with its value attached, such as `-fFILE` or `-include/FILE`.
     for index in 0..parts.len() {
         if parts[index].starts_with(['@', '-']) {
