@@ -76,7 +76,7 @@ fn next_commands(survey: &Survey, invocation: &Invocation) -> Vec<Vec<&'static s
     if uses_python && (may_lack_more || !has_sdk(python, invocation)) {
         setup.push(python);
     }
-    if !survey.lit.is_empty() && !has_sdk(LIT_SDK, invocation) {
+    if !survey.lit.is_empty() && survey.lit_sdk() == LIT_SDK && !has_sdk(LIT_SDK, invocation) {
         setup.push(LIT_SDK);
     }
     let last = if survey.has_tests() {

@@ -58,7 +58,7 @@ impl PythonProject {
         if !list.add_those_of_tests() {
             lists.extend(TEST_REQUIREMENTS.into_iter().find(|name| whole.join(name).is_file()).map(str::to_owned));
         }
-        let mut pip = list.found;
+        let mut pip = Vec::from_iter(list.found.into_iter().filter_map(|it| at_its_source(it, &document, folder)));
         pip.extend(lists.iter().map(|file| format!("--requirement={}", folder.join(file).display())));
 
         let drives_cmake = |system: &BuildSystem| {
@@ -71,6 +71,21 @@ impl PythonProject {
         let cmake_folder = cmake_folder.filter(|_| system.as_ref().is_some_and(drives_cmake));
         Ok(PythonProject { name, folder: folder.to_owned(), system, cmake_folder, pip })
     }
+}
+
+/// What uv takes from a folder or from git may be a stranger's package of the same name on the index.
+fn at_its_source(requirement: String, document: &Node, folder: &Path) -> Option<String> {
+    let sources = find(document, "tool.uv.sources").and_then(|it| it.entries().ok()).unwrap_or_default();
+    let Some((_, source)) = sources.iter().find(|(name, _)| normal_name(name) == normal_name(&requirement)) else {
+        return Some(requirement);
+    };
+    // A list has one source for each platform.
+    let source = source.items().first()?;
+    if source.get("index").is_some() {
+        return Some(requirement);
+    }
+    let path = folder.join(strings(source, "path").pop()?);
+    Some(Path::new(".").join(path).display().to_string())
 }
 
 /// The requirement's project, as PyPI compares names.

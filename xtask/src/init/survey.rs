@@ -116,6 +116,11 @@ impl Survey {
         if self.packages.is_empty() { PYTEST_SDK } else { PACKAGE_SDK }
     }
 
+    /// A package's lit tests start its programs, and those that it requires.
+    pub fn lit_sdk(&self) -> &'static str {
+        if self.packages.is_empty() { LIT_SDK } else { PACKAGE_SDK }
+    }
+
     /// Keeps the outermost packages, in place of the CMake projects that they build. Returns what is no package.
     fn sort_out_packages(&mut self) -> Vec<PythonProject> {
         let mut all = std::mem::take(&mut self.packages);
@@ -141,7 +146,11 @@ impl Survey {
         let tested = others.iter().filter(|project| paths.iter().any(|path| path.starts_with(&project.folder)));
         let projects = Vec::from_iter(self.packages.iter().chain(tested));
         self.has_requirements = projects.iter().any(|project| !project.pip.is_empty());
-        self.pip = python::pip_arguments(&projects, of_pytest);
+        let mut of_runners = of_pytest.to_vec();
+        if !self.lit.is_empty() && self.lit_sdk() == PACKAGE_SDK {
+            of_runners.extend(["lit", "psutil"].map(str::to_owned));
+        }
+        self.pip = python::pip_arguments(&projects, &of_runners);
         for path in paths.into_iter().filter(|path| python::is_test_folder(path)) {
             let folder = root.join(path);
             let has_cmake_files = Walk::new(&folder).files().any(|entry| entry.file_name() == LISTS);

@@ -77,7 +77,7 @@ pub fn manifest(survey: &Survey) -> String {
     } else if !survey.pytest.is_empty() {
         text += &format!("{SDK_HEAD}[sdk.{PYTEST_SDK}]\npython = \"pytest\"\npip = {pip}\n");
     }
-    if !survey.lit.is_empty() {
+    if !survey.lit.is_empty() && survey.lit_sdk() == LIT_SDK {
         text += &format!("{LIT_SDK_HEAD}[sdk.{LIT_SDK}]\npython = \"lit\"\npip = [\"lit\", \"psutil\"]\n");
     }
     let backend = survey.backends().next().unwrap_or_else(|| "my_backend".to_owned());
@@ -154,9 +154,10 @@ fn pytest(group: &PytestGroup, survey: &Survey) -> String {
 
 fn lit(suite: &LitSuite, survey: &Survey) -> String {
     let mut text = format!(
-        "\n# Each lit test is a case.\n[[test]]\nname = \"{}\"\nlit = {}\npython = \"%{{python.{LIT_SDK}}}\"\n",
+        "\n# Each lit test is a case.\n[[test]]\nname = \"{}\"\nlit = {}\npython = \"%{{python.{}}}\"\n",
         suite.name,
-        quoted(&from_suite(&suite.folder))
+        quoted(&from_suite(&suite.folder)),
+        survey.lit_sdk()
     );
     if survey.backends().next().is_some() {
         let backends = list(survey.backends());

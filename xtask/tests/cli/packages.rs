@@ -255,6 +255,20 @@ fn init_takes_requirements_from_pyproject_and_keeps_unbuilt_sources_off_the_path
 }
 
 #[test]
+fn init_takes_nothing_from_the_index_that_uv_takes_from_elsewhere_and_runs_lit_beside_the_package() {
+    let sandbox = sources(SETUPTOOLS);
+    let lists = "dependencies = ['My-Plugin', 'forked', 'member', 'torch>=2']
+        [tool.uv.sources]\nmy_plugin = { path = 'plugins/mine' }\nforked = { git = 'https://example.invalid/forked' }
+        member = { workspace = true }\ntorch = [{ index = 'cpu' }]\n";
+    sandbox.write("pyproject.toml", format!("{SETUPTOOLS}{PROJECT}{lists}")).write("check/lit.cfg", "");
+    sandbox.run("init").exits(0).says("xtask setup py\n");
+    let manifest = sandbox.read("xtask.toml");
+    assert!(manifest.contains(r#""wheel", "./plugins/mine", "torch>=2", "#), "{manifest}");
+    assert!(manifest.contains(r#""lit", "psutil"]"#) && !manifest.contains("sdk.lit"), "{manifest}");
+    assert!(sandbox.read("tests/main.test.toml").contains("lit = \"../check\"\npython = \"%{python.py}\""));
+}
+
+#[test]
 fn init_runs_the_tests_of_a_flat_layout_and_those_inside_the_package_on_what_was_built() {
     let sandbox = sources(SETUPTOOLS);
     shell(

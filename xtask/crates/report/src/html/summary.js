@@ -20,7 +20,7 @@ function topCauses(kept, kind, most) {
   const some = ofKind(kept, kind);
   if (some.length === 0) return null;
   const groups = byCause(some);
-  const text = groups.length > 1 ? `All ${countedCauses(kind, groups)}` : "Details";
+  const text = groups.length > 2 ? `All ${countedCauses(kind, groups)}` : "Details";
   const all = box("div.more", link("a", { view: "failures", kind }, text));
   return card(kindTitle(kind), counted(some.length, "case"), groups.slice(0, most).map(causeLink), all);
 }

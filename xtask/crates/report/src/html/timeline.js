@@ -71,7 +71,9 @@ function laneCard(chosen) {
 function laneRow(lane) {
   const name = make("span.name", { title: lane.name }, lane.isDevice && quiet("device "), lane.name);
   lane.canvas.ariaLabel = `${lane.name}: ${counted(lane.bars.length, "case")}`;
-  return [name, lane.canvas, box("span.number.quiet", `${Math.round(100 * idleShare(lane))}% idle`)];
+  const isSetAside = lane.isDevice && lane.outages.some(({ outage }) => !outage.is_back);
+  const remark = isSetAside ? "set aside" : `${Math.round(100 * idleShare(lane))}% idle`;
+  return [name, lane.canvas, box("span.number.quiet", remark)];
 }
 
 function laneLegend(lanes) {
