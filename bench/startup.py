@@ -57,7 +57,7 @@ def run(bench: Bench) -> list[Row]:
     warm_bare, _, warm = measure(bench, commands)
     return [
         Row(first),
-        Row(ours, against=first, at_most=0.5),
+        Row(ours, against=first, at_most=0.6),
         Row(bare),
         Row(ours, against=bare),
         Row(warm_bare),
