@@ -113,7 +113,7 @@ class Count:
 
 def environment() -> dict[str, str]:
     """The caller's, less whatever would change what xtask or a peer does."""
-    settings = ("XTASK_", "CMAKE", "CTEST_", "PYTEST_", "LIT_", "FILECHECK_", "TOSA_")
+    settings = ("XTASK_", "CMAKE", "CTEST_", "PYTEST_", "LIT_", "FILECHECK_", "TOSA_", "PYTHON")
     kept = {name: value for name, value in os.environ.items() if not name.startswith(settings)}
     # The cmake wheel's `bin` holds Python wrappers, whose start would count against CMake.
     native = VENV.glob("lib/python*/site-packages/cmake/data/bin")

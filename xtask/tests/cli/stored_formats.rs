@@ -66,10 +66,13 @@ fn golden_files_known_values_and_measured_results_of_format_1_give_the_stored_fi
     for line in ["test --json", "report --json results.jsonl"] {
         let outcome = sandbox.run(line);
         outcome.exits(1).says("5 passed, 1 failed").never_says("warning");
-        assert_eq!(outcome.case("layers[npu]")["first_divergence"], "b.bin");
-        assert_eq!(outcome.case("golden")["tensors"][0]["max_abs"], 0.0);
-        assert_eq!(outcome.case("size[npu]")["metrics"]["sram_kib"]["reference"], 4.45);
-        assert_eq!(outcome.case("latency[npu]")["metrics"]["ms"]["interval"], serde_json::json!([0.8, 0.8]));
+        assert_eq!(outcome.case("tests/numbers::layers[npu]")["first_divergence"], "b.bin");
+        assert_eq!(outcome.case("tests/numbers::golden")["tensors"][0]["max_abs"], 0.0);
+        assert_eq!(outcome.case("tests/numbers::size[npu]")["metrics"]["sram_kib"]["reference"], 4.45);
+        assert_eq!(
+            outcome.case("tests/numbers::latency[npu]")["metrics"]["ms"]["interval"],
+            serde_json::json!([0.8, 0.8])
+        );
     }
 }
 
