@@ -32,6 +32,8 @@ impl Sources {
         let is_output =
             |entry: &DirEntry| entry.path() == project.work.root() || outputs.iter().any(|it| entry.path() == it);
         let walk = Walk::new(&project.root).follow_links().without_hidden().without(is_output).without_generated();
+        // Python writes there whenever anybody imports a module.
+        let walk = walk.without(|entry| entry.file_name() == "__pycache__");
         let (mut files, mut watched) = (Vec::new(), Vec::new());
         for entry in walk.entries().flatten() {
             if entry.file_type().is_dir() || entry.path_is_symlink() {
