@@ -10,7 +10,7 @@ from measure import VENV, WORK, Bench, BenchError, Command, Row, measure, prepar
 TESTS = 2_000
 XDSL = "xdsl==0.75.0"
 # What xDSL's tests start, kept apart from the other peers.
-XDSL_PACKAGES = [XDSL, "filecheck==1.0.6", "lit==23.1.8", "psutil==7.2.2", "ruff"]
+XDSL_PACKAGES = [XDSL, "filecheck==1.0.6", "lit==23.1.8", "psutil==7.2.2", "pytest", "ruff"]
 
 CONFIG = """\
 import lit.formats
