@@ -149,9 +149,9 @@ fn watch_runs_again_after_an_edit() {
 fn watch_does_not_follow_pythons_bytecode() {
     let script = "mkdir -p __pycache__; echo >> __pycache__/runs; false";
     let sandbox = Sandbox::project("", &format!("[[test]]\nname = 'a'\nscript = '{script}'"));
-    let stderr = std::fs::File::create(sandbox.path("stderr")).unwrap();
+    let stderr = std::fs::File::create(sandbox.path(".stderr")).unwrap();
     let watching = sandbox.command("test --watch").stdout(std::process::Stdio::null()).stderr(stderr).spawn().unwrap();
-    wait_until("it waits for edits", || sandbox.read("stderr").contains("Watching"));
+    wait_until("it waits for edits", || sandbox.read(".stderr").contains("Watching"));
     send_signal(&watching, "TERM");
     Outcome::of_child(watching).exits(130);
     assert_eq!(sandbox.read("tests/__pycache__/runs").len(), 1);
