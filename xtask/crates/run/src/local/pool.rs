@@ -31,7 +31,7 @@ use crate::context::RunContext;
 use crate::device::Fleet;
 use crate::loads::LoadJudge;
 
-/// Between two quick tests their process has pushed the planner out of the CPU's caches, which triples its time.
+/// Between two quick tests their process has pushed the planner out of the CPU's caches, so it plans several at once.
 const MOST_PLANNED_AHEAD: usize = 64;
 
 pub struct WorkerPool<'c, 'p> {
