@@ -47,6 +47,15 @@ fn state_of(pid: &str) -> char {
 }
 
 #[test]
+#[ignore = "needs root, for a PID namespace"]
+fn ctrl_z_works_in_a_container_whose_session_began_outside() {
+    let mut tests = Command::new("unshare");
+    tests.args(["--pid", "--fork", "--mount-proc", "sh", "-c", "\"$@\"; exit", "sh"]);
+    tests.arg(std::env::current_exe().unwrap()).arg("ctrl_z_stops_the_cases_and_their_clocks");
+    Outcome::of(&mut tests).exits(0).says("1 passed");
+}
+
+#[test]
 fn ctrl_z_stops_the_cases_and_their_clocks() {
     let suite = "[[test]]\nname = 't'\ntimeout = 5\nscript = 'mkfifo ../go; echo $$ >../pid; read <../go'";
     let sandbox = Sandbox::project("", suite);

@@ -58,8 +58,12 @@ pub fn variable_of(pid: Pid, variable: &str) -> Option<String> {
     Some(String::from_utf8_lossy(value).into_owned())
 }
 
+/// `None` too for a session whose leader is outside this PID namespace, as in some containers.
+#[allow(unsafe_code)]
 pub fn session_of(pid: Pid) -> Option<Pid> {
-    rustix::process::getsid(Some(pid)).ok()
+    // SAFETY: the call only takes a number. rustix's takes for granted that the answer is never 0.
+    let session = unsafe { libc::getsid(pid.as_raw_pid()) };
+    Pid::from_raw(session.max(0))
 }
 
 pub fn name_of(pid: Pid) -> Option<String> {
