@@ -108,28 +108,38 @@ impl<'p> Pipeline<'p> {
             return Ok(());
         }
         loop {
-            let unbuilt = self.build_for_listing()?;
+            let selected = self.select()?;
+            if !selected.cases.iter().any(is_pending) {
+                return Ok(());
+            }
+            let unbuilt = self.build_for_listing(&selected)?;
             self.listings.discoveries.extend(unbuilt);
             let planner = self.planner(self.project.work.path(Area::Listings));
             let (mut jobs, mut rows_jobs) = (Vec::new(), Vec::new());
-            for case in self.select()?.cases.iter().filter(|case| is_pending(case)) {
+            let selected = self.select()?;
+            for case in selected.cases.iter().filter(|case| is_pending(case)) {
                 jobs.extend(planner.listing(case)?);
                 rows_jobs.extend(planner.rows_job(case)?);
             }
+            // What is listed can ask for a suite that was left out, and a row can be a suite.
+            let is_last_round = selected.deselected.is_empty() && rows_jobs.is_empty();
             if jobs.is_empty() && rows_jobs.is_empty() {
                 return Ok(());
             }
             self.project.work.create()?;
             self.listings.discover_rows(&rows_jobs, &self.project.manifest.names)?;
             self.listings.discover(&jobs)?;
+            if is_last_round {
+                return Ok(());
+            }
         }
     }
 
     /// Builds what the unlisted suites need. Returns those whose build failed, which must not stop the others.
-    fn build_for_listing(&self) -> Result<Discoveries> {
+    fn build_for_listing(&self, selected: &Selected<'_>) -> Result<Discoveries> {
         let manifest = &self.project.manifest;
         let mut suites = Vec::new();
-        for case in self.select()?.cases.iter().filter(|case| is_pending(case)) {
+        for case in selected.cases.iter().filter(|case| is_pending(case)) {
             self.releases.open(case.target, &self.locator)?;
             if case.awaited_rows().is_some_and(|rows| !rows.needs_builds()) {
                 continue;

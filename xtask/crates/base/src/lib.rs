@@ -24,7 +24,7 @@ pub use self::gist::gist;
 pub use self::meanings::{Meanings, Named};
 pub use self::sync::locked;
 pub use self::text::{
-    abridged, count_lines, env_name, json_string, line_around, prefixed_env_name, printable, quoted_list,
+    abridged, count_lines, env_name, has_part, json_string, line_around, prefixed_env_name, printable, quoted_list,
     without_styles,
 };
 pub use self::wildcard::{Wildcard, wildcard_matches};

@@ -6,18 +6,30 @@ use memchr::{memchr, memrchr};
 
 /// Text that cannot move the cursor, change colours or ring the bell.
 pub fn printable(bytes: impl AsRef<[u8]>) -> String {
+    printable_bytes(bytes.as_ref())
+}
+
+/// Not generic, so that it is compiled here, with optimisation.
+fn printable_bytes(bytes: &[u8]) -> String {
     let visible = |c: char| match c {
         '\t' => ' ',
         '\0'..='\x1f' => char::from_u32(0x2400 + c as u32).unwrap_or(char::REPLACEMENT_CHARACTER),
         _ if c.is_control() => char::REPLACEMENT_CHARACTER,
         _ => c,
     };
-    String::from_utf8_lossy(bytes.as_ref()).chars().map(visible).collect()
+    String::from_utf8_lossy(bytes).chars().map(visible).collect()
 }
 
 pub fn line_around(text: &[u8], offset: usize) -> Range<usize> {
     let start = memrchr(b'\n', &text[..offset]).map_or(0, |newline| newline + 1);
     start..memchr(b'\n', &text[offset..]).map_or(text.len(), |newline| offset + newline)
+}
+
+/// Like `contains`, which takes longer to prepare its search than this takes to go through a word or a variable.
+pub fn has_part(text: &[u8], part: &str) -> bool {
+    let Some(last) = part.bytes().last() else { return true };
+    let ends = text.get(part.len() - 1..).unwrap_or_default();
+    memchr::memchr_iter(last, ends).any(|start| text[start..].starts_with(part.as_bytes()))
 }
 
 pub fn count_lines(text: &[u8]) -> u64 {

@@ -10,7 +10,7 @@ pub fn interpreter(python: Option<&Template>, setup: &Setup<'_>) -> Result<Strin
         if !program.contains('/') {
             return Ok(program);
         }
-        return Ok(files::resolve(python.span.folder(), program).display().to_string());
+        return Ok(files::path_text(&files::resolve(python.span.folder(), program)));
     }
     match setup.sdks.iter().find(|sdk| sdk.python.is_some() || !sdk.pip.is_empty()) {
         Some(sdk) => setup.values.value(&Placeholder::new(Kind::Python, sdk.name.as_str()), &sdk.name.span),

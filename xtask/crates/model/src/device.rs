@@ -26,7 +26,7 @@ pub struct DevicePlan {
 }
 
 /// What a process that runs on a device takes along. Its own paths stay this machine's until it starts.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Remote {
     /// What reaches the pool's devices.
     pub connections: Vec<String>,

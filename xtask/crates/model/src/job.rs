@@ -30,6 +30,19 @@ pub struct Job<'p> {
     pub native: Option<NativeJob<'p>>,
 }
 
+impl Job<'_> {
+    /// Lets it hold `earlier`'s template if the two are equal, so that the next comparison is one of addresses.
+    pub fn share_template_with(&mut self, earlier: &Job<'_>) {
+        let own = self.native.as_mut().and_then(|native| native.session.as_mut());
+        let other = earlier.native.as_ref().and_then(|native| native.session.as_ref());
+        if let (Some(own), Some(other)) = (own, other)
+            && own.template == other.template
+        {
+            own.template = other.template.clone();
+        }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct FixtureJob {
     pub name: String,
@@ -68,7 +81,7 @@ pub struct SessionJob<'p> {
     pub test: &'p NativeTest,
     pub server: &'p dyn Server,
     /// The process to start, with [`SessionJob::OWN_FOLDER`] for the case's folder. Equal ones serve each other's cases.
-    pub template: Process,
+    pub template: Arc<Process>,
     /// For starting and ending it. A test with a `timeout` of its own is no reason for another process.
     pub patience: Duration,
     /// The variables that differ from case to case, which are set just before each.

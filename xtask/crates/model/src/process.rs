@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use memchr::memmem::Finder;
-use xtask_base::{Environment, Fingerprint, Key, files};
+use xtask_base::{Environment, Fingerprint, Key, files, has_part};
 use xtask_process::{Launch, Launcher};
 
 use crate::device::Remote;
@@ -15,7 +14,7 @@ const LONGEST_TIMEOUT: Duration = Duration::from_secs(365 * 24 * 3600);
 
 pub const REDUCED_VARIABLE: &str = "XTASK_REDUCED";
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Process {
     pub steps: Vec<Vec<String>>,
     /// A shell reports a child's signal as an exit code.
@@ -59,6 +58,11 @@ impl Process {
         self.env.get(name).map(String::as_str).or_else(|| inherited.get(name))
     }
 
+    /// Sets a variable, unless it has been set.
+    pub fn set_default(&mut self, name: &str, value: &str) {
+        self.env.entry(name.to_owned()).or_insert_with(|| value.to_owned());
+    }
+
     /// Why it cannot start now.
     pub fn why_not_started(&self) -> Option<String> {
         let missing = self.required_files.iter().find(|file| !file.exists());
@@ -67,14 +71,12 @@ impl Process {
 
     /// Replaces a folder's path wherever it stands in the command, the environment or the working folder.
     pub fn move_folder(&mut self, from: &str, to: &str) {
-        // Few texts have it, and `replace` would prepare its search anew for each.
-        let finder = Finder::new(from);
         for text in self.steps.iter_mut().flatten().chain(self.env.values_mut()) {
-            if finder.find(text.as_bytes()).is_some() {
+            if has_part(text.as_bytes(), from) {
                 *text = text.replace(from, to);
             }
         }
-        if finder.find(self.cwd.as_os_str().as_encoded_bytes()).is_some() {
+        if has_part(self.cwd.as_os_str().as_encoded_bytes(), from) {
             self.cwd = self.cwd.to_string_lossy().replace(from, to).into();
         }
     }
@@ -84,7 +86,7 @@ impl Process {
     /// It adds no empty entry, which would mean "here".
     pub fn prepend_to(&mut self, variable: &str, folders: &[PathBuf], inherited: &Environment) -> Vec<String> {
         let (mut entries, mut refused) = (Vec::new(), Vec::new());
-        for folder in folders.iter().map(|folder| folder.display().to_string()) {
+        for folder in folders.iter().map(|folder| files::path_text(folder)) {
             if folder.contains(':') {
                 refused.push(folder);
             } else if !entries.contains(&folder) {
@@ -126,7 +128,7 @@ impl Fingerprint for Process {
 }
 
 /// A copy of a suite's folder, at its own place below a mirror of the root, with links added.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Stage {
     pub root: PathBuf,
     pub folder: PathBuf,

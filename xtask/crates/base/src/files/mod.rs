@@ -14,7 +14,7 @@ pub use self::access::{is_executable, make_executable, map_file, symlink};
 pub use self::globs::{glob, glob_with_hidden, is_glob};
 pub use self::hash::{hex, sha256, short_hash};
 pub use self::lock::{Lock, open_shared_lock};
-pub use self::names::{brief_name, escaped_name, is_generated_name, resolve, safe_name, stays_inside};
+pub use self::names::{brief_name, escaped_name, is_generated_name, path_text, resolve, safe_name, stays_inside};
 pub use self::remove::{TempFolder, remove};
 pub use self::stat::Stat;
 pub use self::walk::{DirEntry, Walk, is_cmake_project, is_generated_folder};

@@ -62,6 +62,14 @@ fn resolve_path(base: &Path, path: &Path) -> PathBuf {
     resolved
 }
 
+/// The same as `path.display().to_string()`, and several times as fast, for what is planned for every case.
+pub fn path_text(path: &Path) -> String {
+    match path.to_str() {
+        Some(text) => text.to_owned(),
+        None => path.display().to_string(),
+    }
+}
+
 /// Whether `path` is relative and cannot leave the folder that it is joined to.
 pub fn stays_inside(path: &Path) -> bool {
     path.file_name().is_some() && path.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir))

@@ -70,5 +70,5 @@ pub fn remove_what_a_batch_sets(process: &mut Process) {
 }
 
 fn is_flag(word: &str, flag: &str) -> bool {
-    word.split('=').next() == Some(flag)
+    word.starts_with(flag) && matches!(word.as_bytes().get(flag.len()), None | Some(b'='))
 }

@@ -99,11 +99,11 @@ fn set_command(setup: &Setup<'_>, flag: String, process: &mut Process) {
     if let Some(program) = words.first_mut()
         && (program.contains('/') || setup.folder.join(&program).is_file())
     {
-        *program = files::resolve(setup.folder, &program).display().to_string();
+        *program = files::path_text(&files::resolve(setup.folder, &program));
     }
     words.extend_from_slice(&setup.args);
     words.push(flag);
-    words.push(format!("--gtest_output=json:{}", setup.report.display()));
+    words.push("--gtest_output=json:".to_owned() + &files::path_text(setup.report));
     process.steps = vec![words];
     process.unset.extend(flags::DROPPED_VARIABLES.map(str::to_owned));
 }

@@ -3,6 +3,7 @@
 //! `RecordProperty` writes a test's own keys among GoogleTest's, unescaped, and most names are allowed. What tells them
 //! apart is that a property is always a string, and always follows the strings that GoogleTest wrote.
 
+use std::borrow::Cow;
 use std::fmt;
 
 use serde::Deserialize;
@@ -30,7 +31,7 @@ pub enum Outcome {
 
 impl ReportedTest {
     pub fn id(&self) -> String {
-        format!("{}.{}", self.suite, self.name)
+        [self.suite.as_str(), &self.name].join(".")
     }
 }
 
@@ -65,8 +66,8 @@ fn read_tests(text: &str) -> serde_json::Result<Vec<ReportedTest>> {
 }
 
 /// Version 1.8.1 has only `status`.
-fn outcome(test: &Object, run_start: Option<&str>) -> Outcome {
-    match (test.string("status").as_deref(), test.string("result").as_deref()) {
+fn outcome(test: &Object<'_>, run_start: Option<&str>) -> Outcome {
+    match (test.text("status"), test.text("result")) {
         (Some("NOTRUN"), _) | (_, Some("SUPPRESSED")) => Outcome::Disabled,
         (_, Some("SKIPPED")) => Outcome::Skipped,
         _ if never_began(test, run_start) => Outcome::Skipped,
@@ -77,9 +78,9 @@ fn outcome(test: &Object, run_start: Option<&str>) -> Outcome {
 
 /// After `GTEST_SKIP` in a global environment every test is reported as completed, but its start time is still zero.
 /// That is printed in local time, and a board's clock may really say 1970, hence the comparison with the run's start.
-fn never_began(test: &Object, run_start: Option<&str>) -> bool {
-    let (Some(start), Some(run_start)) = (test.string("timestamp"), run_start) else { return false };
-    start.as_str() < "1970-01-02" && start.as_str() < run_start
+fn never_began(test: &Object<'_>, run_start: Option<&str>) -> bool {
+    let (Some(start), Some(run_start)) = (test.text("timestamp"), run_start) else { return false };
+    start < "1970-01-02" && start < run_start
 }
 
 /// A property whose key holds a quote, a backslash or a newline is not JSON. Its line is blanked.
@@ -99,25 +100,31 @@ fn without_broken_properties(text: &str) -> String {
 }
 
 /// A JSON object in written order, with its repeated keys.
-struct Object(Vec<(String, Value)>);
+struct Object<'t>(Vec<(Cow<'t, str>, Value<'t>)>);
 
-enum Value {
-    Text(String),
-    Object(Object),
+enum Value<'t> {
+    Text(Cow<'t, str>),
+    Object(Object<'t>),
     /// Those of an array.
-    Objects(Vec<Object>),
+    Objects(Vec<Object<'t>>),
     Other,
 }
 
-impl Object {
-    fn string(&self, key: &str) -> Option<String> {
-        match self.0.iter().find(|(name, _)| name == key)? {
-            (_, Value::Text(text)) => Some(restore_utf8(text.clone())),
-            _ => None,
+impl<'t> Object<'t> {
+    fn text(&self, key: &str) -> Option<&str> {
+        for (name, value) in &self.0 {
+            if name == key {
+                return if let Value::Text(text) = value { Some(text) } else { None };
+            }
         }
+        None
     }
 
-    fn take_objects(&mut self, key: &str) -> Vec<Object> {
+    fn string(&self, key: &str) -> Option<String> {
+        self.text(key).map(|text| restore_utf8(text.to_owned()))
+    }
+
+    fn take_objects(&mut self, key: &str) -> Vec<Object<'t>> {
         for (name, value) in &mut self.0 {
             if let Value::Objects(objects) = value
                 && name == key
@@ -145,7 +152,7 @@ fn restore_utf8(text: String) -> String {
     bytes.and_then(|bytes| String::from_utf8(bytes).ok()).unwrap_or(text)
 }
 
-impl<'t> Deserialize<'t> for Value {
+impl<'t> Deserialize<'t> for Value<'t> {
     fn deserialize<D: Deserializer<'t>>(deserializer: D) -> Result<Self, D::Error> {
         deserializer.deserialize_any(ValueVisitor)
     }
@@ -154,37 +161,41 @@ impl<'t> Deserialize<'t> for Value {
 struct ValueVisitor;
 
 impl<'t> Visitor<'t> for ValueVisitor {
-    type Value = Value;
+    type Value = Value<'t>;
 
     fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str("JSON")
     }
 
-    fn visit_str<E>(self, text: &str) -> Result<Value, E> {
-        Ok(Value::Text(text.to_owned()))
+    fn visit_str<E>(self, text: &str) -> Result<Value<'t>, E> {
+        Ok(Value::Text(Cow::Owned(text.to_owned())))
     }
 
-    fn visit_u64<E>(self, _: u64) -> Result<Value, E> {
+    fn visit_borrowed_str<E>(self, text: &'t str) -> Result<Value<'t>, E> {
+        Ok(Value::Text(Cow::Borrowed(text)))
+    }
+
+    fn visit_u64<E>(self, _: u64) -> Result<Value<'t>, E> {
         Ok(Value::Other)
     }
 
-    fn visit_i64<E>(self, _: i64) -> Result<Value, E> {
+    fn visit_i64<E>(self, _: i64) -> Result<Value<'t>, E> {
         Ok(Value::Other)
     }
 
-    fn visit_f64<E>(self, _: f64) -> Result<Value, E> {
+    fn visit_f64<E>(self, _: f64) -> Result<Value<'t>, E> {
         Ok(Value::Other)
     }
 
-    fn visit_bool<E>(self, _: bool) -> Result<Value, E> {
+    fn visit_bool<E>(self, _: bool) -> Result<Value<'t>, E> {
         Ok(Value::Other)
     }
 
-    fn visit_unit<E>(self) -> Result<Value, E> {
+    fn visit_unit<E>(self) -> Result<Value<'t>, E> {
         Ok(Value::Other)
     }
 
-    fn visit_seq<S: SeqAccess<'t>>(self, mut array: S) -> Result<Value, S::Error> {
+    fn visit_seq<S: SeqAccess<'t>>(self, mut array: S) -> Result<Value<'t>, S::Error> {
         let mut objects = Vec::new();
         while let Some(value) = array.next_element()? {
             if let Value::Object(object) = value {
@@ -194,10 +205,11 @@ impl<'t> Visitor<'t> for ValueVisitor {
         Ok(Value::Objects(objects))
     }
 
-    fn visit_map<M: MapAccess<'t>>(self, mut map: M) -> Result<Value, M::Error> {
-        let mut entries = Vec::new();
-        while let Some(entry) = map.next_entry()? {
-            entries.push(entry);
+    fn visit_map<M: MapAccess<'t>>(self, mut map: M) -> Result<Value<'t>, M::Error> {
+        const KEYS_OF_A_TEST: usize = 10;
+        let mut entries = Vec::with_capacity(KEYS_OF_A_TEST);
+        while let Some((Value::Text(name), value)) = map.next_entry()? {
+            entries.push((name, value));
         }
         Ok(Value::Object(Object(entries)))
     }

@@ -9,7 +9,7 @@ mod survey;
 mod xdist;
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use xtask_base::files::Walk;
 use xtask_base::{Result, WorkDir, json_string};
@@ -20,7 +20,7 @@ use xtask_model::{
 };
 use xtask_process::{End, Supervisor};
 
-pub use self::command::command;
+use self::command::{OwnFiles, command};
 pub use self::config::PytestConfig;
 use self::plugin::{SCRIPT_NAME, install_plugin};
 use self::session::PytestSession;
@@ -63,6 +63,7 @@ struct Pytest {
     /// Names of modules.
     preload: Vec<String>,
     coverage: bool,
+    own_files: OnceLock<OwnFiles>,
 }
 
 fn read(_: &Node, fields: &mut Fields<'_, '_>) -> Result<Arc<dyn Driver>> {
@@ -74,6 +75,7 @@ fn read(_: &Node, fields: &mut Fields<'_, '_>) -> Result<Arc<dyn Driver>> {
         spread: fields.choice("spread", &[("file", Spread::File), ("test", Spread::Test)])?.unwrap_or(Spread::File),
         preload: read_preload(fields, isolation)?,
         coverage: fields.or_default("coverage")?,
+        own_files: OnceLock::new(),
     }))
 }
 
@@ -101,7 +103,8 @@ fn has_test_name(file_name: &str) -> bool {
 
 impl Pytest {
     fn plan_command(&self, setup: &Setup<'_>, process: &mut Process) -> Result<()> {
-        command(interpreter(self.python.as_ref(), setup)?, setup, process);
+        let own_files = self.own_files.get_or_init(|| OwnFiles::of(setup.work));
+        command(interpreter(self.python.as_ref(), setup)?, own_files, setup, process);
 
         let isolation = match self.isolation {
             Isolation::Session => "session",

@@ -30,6 +30,16 @@ struct Message {
     wait_status: i32,
 }
 
+impl Message {
+    fn read(line: &[u8]) -> Message {
+        // Nearly every message is this one.
+        if line == b"{\"status\": \"passed\"}\n" {
+            return Message { status: Some(Status::Passed), ..Message::default() };
+        }
+        serde_json::from_slice(line).unwrap_or_default()
+    }
+}
+
 pub struct PytestSession {
     isolation: Isolation,
     collected: Vec<String>,
@@ -76,7 +86,7 @@ impl PytestSession {
         timeout: Duration,
     ) -> Result<Result<Message, End>> {
         let line = self.conversation.receive(supervisor, &self.child, deadline, timeout)?;
-        Ok(line.map(|line| serde_json::from_slice(&line).unwrap_or_default()))
+        Ok(line.map(|line| Message::read(&line)))
     }
 }
 

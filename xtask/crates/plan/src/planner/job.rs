@@ -8,7 +8,7 @@ use xtask_model::{BASE_VARIABLE, Case, Fixture, FixtureJob, Job, Kind, NativeTes
 use super::native::native_job;
 use super::process::{Role, plan_process};
 use super::scope::CaseScope;
-use super::{Planner, expectation};
+use super::{Planner, Purpose, expectation};
 use crate::conditions::Evaluator;
 use crate::select::Needs;
 
@@ -46,11 +46,21 @@ impl<'p> Planner<'p> {
 
     /// `slots` are the devices that the case holds.
     pub fn job(&self, case: &Case<'p>, slots: &[&str]) -> Result<Job<'p>> {
-        self.job_at(case, slots, None)
+        self.job_for(Purpose::Run, case, slots, None)
     }
 
     /// The same, with assertions for a case that has run on a device, where its roots lay below a folder.
     pub fn job_at(&self, case: &Case<'p>, slots: &[&str], place: Option<(&Remote, &str)>) -> Result<Job<'p>> {
+        self.job_for(Purpose::Run, case, slots, place)
+    }
+
+    pub(super) fn job_for(
+        &self,
+        purpose: Purpose,
+        case: &Case<'p>,
+        slots: &[&str],
+        place: Option<(&Remote, &str)>,
+    ) -> Result<Job<'p>> {
         let needs = Needs::of(case, self.manifest, self.facts)?;
         let tmp = self.folder_of(case);
         let collate = self.collate_folder(case);
@@ -106,7 +116,7 @@ impl<'p> Planner<'p> {
         let records = packages.iter().map(|package| package.record.clone());
         Ok(Job {
             fixtures,
-            native: native_job(&process, &scope),
+            native: native_job(&process, &scope, purpose),
             process,
             artifacts: artifacts.into_iter().map(|(_, path)| path.into()).chain(records).collect(),
             libraries,

@@ -49,6 +49,13 @@ pub struct PlanSettings {
     pub bless: Option<Blessed>,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Purpose {
+    /// The plan leaves out the case's server, in which there can be no further mistake.
+    Check,
+    Run,
+}
+
 pub struct Planner<'p> {
     pub manifest: &'p Manifest,
     pub facts: &'p dyn Facts,
@@ -105,7 +112,8 @@ impl Planner<'_> {
             let mut planned = Vec::new();
             for case in some.iter().filter(|case| runs(case)) {
                 let slots = vec!["0"; case.devices(self.manifest).map_or(0, |(_, cards)| cards)];
-                let job = self.job(case, &slots).map_err(|error| error.help(format!("the case is {}", case.id)))?;
+                let job = self.job_for(Purpose::Check, case, &slots, None);
+                let job = job.map_err(|error| error.help(format!("the case is {}", case.id)))?;
                 collated.extend(job.collate.clone().map(|folder| (case, folder)));
                 planned.push((case, job));
             }

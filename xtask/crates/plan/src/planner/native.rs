@@ -1,17 +1,18 @@
 //! The processes that list and run the tests of a suite that exists already.
 
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
-use xtask_base::{Result, files};
+use xtask_base::{Result, files, has_part};
 use xtask_model::{
     Case, Isolation, Kind, ListingJob, ListingServer, Native, NativeJob, Origin, Placeholder, Process, Server,
     SessionJob, Setup, Stage, report_path, scaled_timeout,
 };
 
-use super::Planner;
 use super::process::{Role, plan_process};
 use super::scope::CaseScope;
+use super::{Planner, Purpose};
 use crate::conditions::Evaluator;
 use crate::select::Needs;
 
@@ -149,23 +150,24 @@ fn subjects(native: &Native, scope: &CaseScope<'_, '_>, stage: Option<&Stage>) -
     Ok(subjects)
 }
 
-pub fn native_job<'p>(process: &Process, scope: &CaseScope<'_, 'p>) -> Option<NativeJob<'p>> {
+pub fn native_job<'p>(process: &Process, scope: &CaseScope<'_, 'p>, purpose: Purpose) -> Option<NativeJob<'p>> {
     let case = scope.case;
     let (native, Origin::Native { suite, test }) = (case.test.recipe.native()?, case.origin) else { return None };
-    let session = native.driver.server().map(|server| {
+    let server = native.driver.server().filter(|_| purpose == Purpose::Run);
+    let session = server.map(|server| {
         let own_paths = own_paths(scope);
         let is_own = |(name, value): &(&String, &String)| {
-            own_paths.iter().any(|path| value.contains(path)) || name.starts_with("XTASK_PARAM_")
+            own_paths.iter().any(|path| has_part(value.as_bytes(), path)) || name.starts_with("XTASK_PARAM_")
         };
         let own_env = process.env.iter().filter(is_own).map(|(name, value)| (name.clone(), value.clone())).collect();
-        let (template, patience) = (session_template(process, server, scope), startup_timeout(scope));
+        let (template, patience) = (Arc::new(session_template(process, server, scope)), startup_timeout(scope));
         SessionJob { suite, test, server, template, patience, own_env }
     });
     Some(NativeJob { driver: &*native.driver, test, report: report_path(scope.tmp), session })
 }
 
 fn own_paths(scope: &CaseScope<'_, '_>) -> [String; 2] {
-    [scope.collate, scope.tmp].map(|path| path.display().to_string())
+    [scope.collate, scope.tmp].map(files::path_text)
 }
 
 /// `process` less all that belongs to one of its suite's tests.

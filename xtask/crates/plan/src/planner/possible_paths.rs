@@ -17,9 +17,11 @@ impl Planner<'_> {
     /// Those in the run's own folder are left out.
     pub fn possible_paths<'a>(&self, process: &'a Process) -> Vec<PossiblePath<'a>> {
         let mut found = Vec::new();
+        let is_in_run_dir =
+            |path: &str| path.len() >= self.run_dir.as_os_str().len() && Path::new(path).starts_with(&self.run_dir);
         let mut search = |text: &'a str, is_in_command: bool| {
             for path in paths_in(text, process, self) {
-                if !Path::new(path.as_ref()).starts_with(&self.run_dir) {
+                if !is_in_run_dir(&path) {
                     found.push(PossiblePath { path, is_in_command });
                 }
             }
@@ -52,8 +54,12 @@ fn is_in_list(c: char) -> bool {
 /// Every part of `text` that some program might take for a path.
 fn paths_in<'t>(text: &'t str, process: &Process, planner: &Planner<'_>) -> Vec<Cow<'t, str>> {
     let mut parts = vec![Cow::Borrowed(text)];
-    let is_shell_text = |byte: u8| byte.is_ascii_whitespace() || matches!(byte, b'"' | b'\'' | b'$' | b'\\');
-    if text.bytes().any(is_shell_text) || !text.is_ascii() {
+    let (mut is_shell_text, mut has_separator) = (false, false);
+    for byte in text.as_bytes() {
+        is_shell_text |= byte.is_ascii_whitespace() || matches!(byte, b'"' | b'\'' | b'$' | b'\\' | 0x80..);
+        has_separator |= is_separator(*byte as char);
+    }
+    if is_shell_text {
         // A path may hold spaces, with or without quotes around it.
         let quoted = shlex::split(text).unwrap_or_default();
         let with_spaces = quoted.iter().map(String::as_str).chain(text.lines()).flat_map(|it| it.split(is_in_list));
@@ -61,7 +67,7 @@ fn paths_in<'t>(text: &'t str, process: &Process, planner: &Planner<'_>) -> Vec<
             let expanded = expand(&part.trim().replace(['"', '\''], ""), process, planner);
             parts.push(expanded.trim_matches(['{', '}']).to_owned().into());
         }
-    } else if text.contains(is_separator) {
+    } else if has_separator {
         // The same without copies, for words such as `--flag=value`, of which every case may have its own.
         for part in text.split(is_separator).chain(text.split(is_in_list)).chain([text]) {
             parts.push(part.trim_matches(['{', '}']).into());

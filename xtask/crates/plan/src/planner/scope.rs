@@ -105,7 +105,7 @@ impl Values for CaseScope<'_, '_> {
     fn value(&self, placeholder: &Placeholder, span: &Span) -> Result<String> {
         let (case, planner, name) = (self.case, self.planner, placeholder.name.as_str());
         let unset = |why: &str| Error::usage(format!("`{placeholder}` has no value: {why}"));
-        let text = |path: &Path| path.display().to_string();
+        let text = files::path_text;
         Ok(match placeholder.kind {
             Kind::Target | Kind::TargetKind | Kind::Var | Kind::Plugin => {
                 target_value(self.target(placeholder)?, placeholder, &self.judge, self)?

@@ -20,7 +20,7 @@ use std::env::consts::{ARCH, FAMILY, OS};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use xtask_base::{Environment, Error, Result, Span, which};
+use xtask_base::{Environment, Error, Result, Span, files, which};
 use xtask_model::{
     Artifact, ArtifactKind, Atom, BackendScope, BuildStatus, Condition, Facts, Kind, OptionValue, Package, Placeholder,
     Pool, Predicate, Truth, Variant,
@@ -312,7 +312,7 @@ impl Facts for Locator<'_> {
                 .ok_or_else(|| unset(format!("set {name}, or guard its use with `env({name})`"))),
             Kind::Option => (self.option(name).text.clone())
                 .ok_or_else(|| unset(format!("pass --{name}, or give the option a `default`"))),
-            _ => Ok(self.path_value(placeholder, span, lookup)?.display().to_string()),
+            _ => Ok(files::path_text(&self.path_value(placeholder, span, lookup)?)),
         }
     }
 
@@ -321,6 +321,9 @@ impl Facts for Locator<'_> {
     }
 
     fn artifact_variables(&self, lookup: BackendScope<'_>) -> Result<Vec<(String, String)>> {
+        if lookup.own.is_none() && lookup.named.is_empty() {
+            return Ok(Vec::new());
+        }
         let named: Vec<&str> = lookup.own.iter().chain(lookup.named).copied().collect();
         // The first of a name wins, and the target's own backend comes first.
         let backends = named.iter().copied().chain(self.graph().with_dependencies(&named)?);
@@ -344,6 +347,9 @@ impl Facts for Locator<'_> {
     }
 
     fn bundled_library_folders(&self) -> Vec<PathBuf> {
+        if self.host.settings.bundles.is_empty() {
+            return Vec::new();
+        }
         let mut artifacts = Vec::new();
         let bundles = BTreeMap::from_iter(&self.host.settings.bundles);
         for (name, bundle) in bundles.into_iter().filter(|(_, bundle)| !bundle.is_whole) {

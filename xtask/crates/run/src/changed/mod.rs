@@ -25,6 +25,7 @@ struct Contents {
 pub struct Passes<'p> {
     planner: &'p Planner<'p>,
     memory: Memory,
+    has_new_hashes: bool,
     start: Moment,
     inherited: String,
     key: Key,
@@ -44,6 +45,7 @@ impl<'p> Passes<'p> {
         Ok(Passes {
             planner,
             memory: Memory::load(planner.work),
+            has_new_hashes: false,
             start: Moment::now(planner.work.root())?,
             inherited: fingerprint(&[&env!("CARGO_PKG_VERSION"), &inherited]),
             key: Key::ignoring(&planner.run_dir),
@@ -147,6 +149,7 @@ impl<'p> Passes<'p> {
         // A file could change again within the same tick of the clock, and keep its times.
         if !self.start.precedes_change_of(path) {
             self.memory.hashes.insert(path.to_owned(), (stat, hash.clone()));
+            self.has_new_hashes = true;
         }
         hash
     }
@@ -197,7 +200,9 @@ impl<'p> Passes<'p> {
             (case.id.as_str(), self.key_of(case).filter(|_| has_passed && is_sure))
         }))
         .collect();
-        if updates.is_empty() {
+        // A failure is always stored, since another run may have stored a pass of that case meanwhile.
+        let is_stored = |(id, key): &(&str, Option<String>)| key.is_some() && key.as_ref() == self.memory.keys.get(*id);
+        if updates.is_empty() || !self.has_new_hashes && updates.iter().all(is_stored) {
             return Ok(());
         }
         Memory::update(self.planner.work, progress, |stored| {

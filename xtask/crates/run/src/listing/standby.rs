@@ -121,7 +121,7 @@ impl<'e> Standbys<'e> {
                 Some(Spread::Test) => (standby.worker, standby.workers) == (seat.worker, seat.workers),
                 _ => !standby.is_left_over,
             };
-            may_have_it && standby.suite == wanted.suite && standby.template == wanted.template
+            may_have_it && standby.suite == wanted.suite && standby.template == *wanted.template
         };
         let Some(standby) = self.waiting().extract_if(.., is_fit).next() else { return Ok(None) };
         let mut server = standby.server.attach(context);

@@ -48,7 +48,7 @@ impl<'p> WorkerPool<'_, 'p> {
         let devices = held.slots();
         let slots = Vec::from_iter(devices.iter().map(String::as_str));
         for case in cases {
-            members.push(Member { case, job: self.planner.job(&self.cases[case], &slots)? });
+            members.push(Member { case, job: Box::new(self.planner.job(&self.cases[case], &slots)?) });
         }
         let mut conclude = |Member { case, job }: Member<'p>, batched: Option<Batched>| {
             let now = running_time();
@@ -56,7 +56,7 @@ impl<'p> WorkerPool<'_, 'p> {
             if batched.is_none() {
                 self.send(Event::Started { case });
             }
-            let mut placed = Placed::new(&self.cases[case], held, job);
+            let mut placed = Placed::new(&self.cases[case], held, *job);
             placed.is_pinned = true;
             let outcome = runner.run(batched.map(|batched| batched.ended), &mut placed, sessions, None)?;
             let job = placed.job;

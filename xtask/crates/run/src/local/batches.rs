@@ -1,7 +1,6 @@
 //! Cases whose driver runs many in one process: which go together, and which must run again when that process fails.
 
 use std::collections::HashMap;
-use std::sync::mpsc::SyncSender;
 use std::time::{Duration, Instant};
 
 use xtask_base::{Diagnostic, Key, Result, files};
@@ -12,6 +11,7 @@ use xtask_process::{End, running_time};
 use super::attempts::CaseRunner;
 use super::batch_sizes::BatchSizes;
 use super::ended::Ended;
+use super::events::Events;
 use crate::loads::{read_traces, trace_folder, with_tracing};
 
 /// After a batch of no more tests has failed as a whole, each runs alone.
@@ -19,7 +19,8 @@ const FEW: usize = 16;
 
 pub struct Member<'p> {
     pub case: usize,
-    pub job: Job<'p>,
+    /// Boxed, since members go from list to list.
+    pub job: Box<Job<'p>>,
 }
 
 /// A case's first attempt, made in a batch.
@@ -33,7 +34,7 @@ pub struct BatchRunner<'b, 'p, 'r, 'e> {
     pub cases: &'b [Case<'p>],
     pub runner: &'b CaseRunner<'r, 'e>,
     pub sizes: &'b BatchSizes<'p>,
-    pub events: &'b SyncSender<Event>,
+    pub events: &'b Events,
     /// Whether no more cases should start.
     pub is_over: &'b dyn Fn() -> bool,
     /// Judges a case and reports it. Without an attempt, it runs the case in a process of its own.
@@ -190,7 +191,7 @@ impl<'p> BatchRunner<'_, 'p, '_, '_> {
     fn warn(&self, member: &Member<'_>, message: &str, help: Option<String>) {
         if let Some(suite) = self.sizes.first_warning(&self.cases[member.case], message) {
             let warning = Diagnostic::warning(format!("{suite}: {message}"));
-            let _ = self.events.send(Event::Diagnostic(help.into_iter().fold(warning, Diagnostic::help)));
+            self.events.send(Event::Diagnostic(help.into_iter().fold(warning, Diagnostic::help)));
         }
     }
 }
@@ -228,17 +229,17 @@ fn smaller_than<T>(size: usize, again: Vec<T>) -> Vec<Vec<T>> {
 struct Watcher<'w, 'p, 'r, 'e> {
     group: &'w [Member<'p>],
     runner: &'w CaseRunner<'r, 'e>,
-    events: &'w SyncSender<Event>,
+    events: &'w Events,
 }
 
 impl BatchWatcher for Watcher<'_, '_, '_, '_> {
     fn started(&mut self, place: usize) {
-        let _ = self.events.send(Event::Started { case: self.group[place].case });
+        self.events.send(Event::Started { case: self.group[place].case });
     }
 
     fn ended(&mut self, place: usize, has_failed: bool) -> bool {
         let Member { case, job } = &self.group[place];
-        let _ = self.events.send(Event::Paused { case: *case });
+        self.events.send(Event::Paused { case: *case });
         // Only a verdict counts towards `--max-fail`, and that waits for the end of the process.
         let may_end_run = self.runner.settings.max_fail.is_some() && job.expectation.failure.is_none();
         // A log that cannot be read will fail its case.

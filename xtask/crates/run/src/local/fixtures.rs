@@ -147,6 +147,9 @@ impl<'r, 'e> Fixtures<'r, 'e> {
 
 /// Every one gets its teardown, whatever became of the others'.
 pub fn tear_down_all(live: Vec<Live<'_>>) -> Result<Vec<Broken>> {
+    if live.is_empty() {
+        return Ok(Vec::new());
+    }
     let outcomes: Vec<_> = live.into_iter().rev().map(Live::tear_down).collect();
     outcomes.into_iter().filter_map(Result::transpose).collect()
 }

@@ -5,6 +5,7 @@ mod batch_sizes;
 mod batch_tasks;
 mod batches;
 mod ended;
+mod events;
 mod fixtures;
 mod idle;
 mod lease;
@@ -31,6 +32,7 @@ use xtask_model::{Case, Event, Executor, History, Origin, Results, Task};
 use xtask_plan::{Planner, Selected, plan_tasks};
 
 use self::batch_sizes::BatchSizes;
+use self::events::{Events, MOST_PENDING};
 use self::idle::IdleTime;
 use self::pool::WorkerPool;
 use self::scheduler::Scheduler;
@@ -40,9 +42,8 @@ use crate::context::RunContext;
 use crate::device::Devices;
 use crate::listing::Listings;
 
-/// Events are handled in batches: waking this thread for each would slow short cases down.
-const TICK: Duration = Duration::from_millis(20);
-const MOST_PENDING_EVENTS: usize = 512;
+/// The longest that an event waits to be reported.
+const TICK: Duration = Duration::from_millis(50);
 /// They take turns at noting for `--changed`, so more would only wait.
 const MOST_CHECKING_THREADS: usize = 4;
 
@@ -140,11 +141,10 @@ impl<'r, 'p> Local<'r, 'p> {
     fn run_tasks(&self, report: &mut dyn FnMut(Event) -> Result<()>) -> Result<()> {
         let Local { planner, cases, listings, settings, .. } = *self;
         let scheduler = self.scheduler()?;
-        let (events, received) = mpsc::sync_channel(MOST_PENDING_EVENTS);
-        let reporting_thread = thread::current();
+        let (events, received) = Events::open();
         let echo = |output: &[u8]| {
-            let _ = events.send(Event::Output(output.to_owned()));
-            reporting_thread.unpark();
+            events.send(Event::Output(output.to_owned()));
+            events.wake_reporter();
         };
         let environment = planner.facts.environment();
         let context = RunContext::new(environment, settings.log_limit, settings.echoes_output.then_some(&echo));
@@ -173,21 +173,17 @@ impl<'r, 'p> Local<'r, 'p> {
         thread::scope(|threads| {
             let working = workers::spawn(threads, || {
                 let _ = done.send(pool.work(&context));
-                reporting_thread.unpark();
+                events.wake_reporter();
             })?;
-            let (mut reported, mut pause) = (Ok(()), TICK);
+            let mut reported = Ok(());
             loop {
-                thread::park_timeout(pause);
+                thread::park_timeout(TICK);
                 // A thread that has panicked sends nothing. The scope passes its panic on.
                 let has_ended = working.is_finished();
                 let worked = is_done.try_recv().ok();
                 // A test may be waiting for its daemon to vanish, which a zombie never does.
                 context.supervision.orphans.living();
-                let batch = next_batch(&received, &scheduler);
-                // The channel was full, so workers are waiting, and more may be in it by now.
-                let is_behind = batch.len() > MOST_PENDING_EVENTS;
-                pause = if is_behind { Duration::ZERO } else { TICK };
-                for event in batch.into_iter().chain(listings.fleet.news()) {
+                for event in next_batch(&received, &scheduler).into_iter().chain(listings.fleet.news()) {
                     reported = reported.and(report(event));
                 }
                 if reported.is_err() {
@@ -230,7 +226,7 @@ impl Executor for Local<'_, '_> {
 }
 
 fn next_batch(received: &Receiver<Event>, scheduler: &Scheduler<'_, '_>) -> Vec<Event> {
-    let mut batch: Vec<Event> = received.try_iter().take(MOST_PENDING_EVENTS).collect();
+    let mut batch: Vec<Event> = received.try_iter().take(MOST_PENDING).collect();
     if let Some(pool) = scheduler.stalled_on() {
         batch.push(Event::Stalled { pool: pool.to_owned() });
     }

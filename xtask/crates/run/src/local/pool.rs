@@ -5,7 +5,6 @@ use std::ops::Range;
 use std::panic::AssertUnwindSafe;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::mpsc::SyncSender;
 use std::thread;
 use std::time::Duration;
 
@@ -19,6 +18,7 @@ use xtask_process::{interrupt, running_time};
 use super::RunSettings;
 use super::attempts::{CaseRunner, leftover_note};
 use super::batch_sizes::BatchSizes;
+use super::events::Events;
 use super::fixtures::Fixtures;
 use super::idle::IdleTime;
 use super::lease::Lease;
@@ -42,7 +42,7 @@ pub struct WorkerPool<'c, 'p> {
     pub settings: &'c RunSettings,
     pub fleet: &'c Fleet,
     pub scheduler: &'c Scheduler<'c, 'p>,
-    pub events: &'c SyncSender<Event>,
+    pub events: &'c Events,
     pub sessions: sessions::Shared<'c>,
     /// By task, for those that several workers share.
     pub pieces: HashMap<usize, SharedPieces<'c>>,
@@ -172,7 +172,11 @@ impl WorkerPool<'_, '_> {
             }
             if planned.is_empty() {
                 for &case in task.cases[place..places.end].iter().take(at_once) {
-                    planned.push_back(Placed::plan(runner.planner, &self.cases[case], turn.held));
+                    let mut placed = Placed::plan(runner.planner, &self.cases[case], turn.held);
+                    if let (Ok(placed), Some(Ok(Placed { job: earlier, .. }))) = (&mut placed, planned.back()) {
+                        placed.job.share_template_with(earlier);
+                    }
+                    planned.push_back(placed);
                 }
             }
             let Some(placed) = planned.pop_front() else { break };
@@ -291,7 +295,6 @@ impl WorkerPool<'_, '_> {
     }
 
     pub(super) fn send(&self, event: Event) {
-        // The receiver lives as long as the workers do.
-        let _ = self.events.send(event);
+        self.events.send(event);
     }
 }

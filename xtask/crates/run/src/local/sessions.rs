@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use xtask_base::{Diagnostic, IoContext, Result};
@@ -54,7 +55,7 @@ impl<'r> Shared<'r> {
 
 struct Open<'r> {
     suite: String,
-    template: Process,
+    template: Arc<Process>,
     isolation: Isolation,
     server: ServerProcess<Supervisor<'r>>,
     /// For what it prints between tests.
@@ -99,6 +100,8 @@ impl<'r> Sessions<'r> {
                 }
             },
         };
+        // Those that were planned with this one hold the same.
+        open.template = wanted.template.clone();
         let ServerProcess { supervisor, session, .. } = &mut open.server;
         if isolation != Isolation::Process {
             supervisor.switch_log(&job.log, false)?;
@@ -149,7 +152,7 @@ impl<'r> Sessions<'r> {
             Some(server) => server,
             None => {
                 let mut process =
-                    Process { tmp: Some(folder.clone()), timeout: wanted.patience, ..wanted.template.clone() };
+                    Process { tmp: Some(folder.clone()), timeout: wanted.patience, ..(*wanted.template).clone() };
                 process.move_folder(SessionJob::OWN_FOLDER, &folder.display().to_string());
                 let staged =
                     |file: &&str| process.stage.as_ref().map_or(file.into(), |stage| stage.mirror_of(file.as_ref()));

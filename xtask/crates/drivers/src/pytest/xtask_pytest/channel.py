@@ -19,7 +19,7 @@ class Channel:
         os.set_inheritable(descriptor, False)
         self.socket = socket.socket(fileno=descriptor)
         self.socket.setblocking(True)
-        self.lines = self.socket.makefile("rb")
+        self.lines = os.fdopen(descriptor, "rb", closefd=False)
 
     def receive(self) -> Any:
         """The next message, or None once xtask has hung up."""

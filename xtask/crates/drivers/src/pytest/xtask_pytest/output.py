@@ -71,11 +71,10 @@ class ForkedOutput:
         self.pid = os.getpid()
         self.streams = sys.stdout, sys.stderr
 
-    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
-    def pytest_runtest_protocol(self) -> Iterator[None]:
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_protocol(self) -> None:
         self.pid = os.getpid()
         self.streams = sys.stdout, sys.stderr
-        yield
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_setup(self) -> Iterator[None]:
