@@ -32,7 +32,7 @@ struct Message {
 
 impl Message {
     fn read(line: &[u8]) -> Message {
-        // Nearly every message is this one.
+        // Nearly every message is this one, `PASSED` of `server.py`.
         if line == b"{\"status\": \"passed\"}\n" {
             return Message { status: Some(Status::Passed), ..Message::default() };
         }

@@ -9,6 +9,8 @@ from typing import Any
 
 from .output import flush
 
+DECODER = json.JSONDecoder()
+
 
 def dumps(message: object) -> bytes:
     return json.dumps(message, ensure_ascii=False).encode(errors="replace") + b"\n"
@@ -24,7 +26,7 @@ class Channel:
     def receive(self) -> Any:
         """The next message, or None once xtask has hung up."""
         line = self.lines.readline()
-        return json.loads(line.decode()) if line else None
+        return DECODER.raw_decode(line.decode())[0] if line else None
 
     def send(self, **message: object) -> None:
         self.send_line(dumps(message))

@@ -68,13 +68,16 @@ def limits_warnings(config: pytest.Config) -> bool:
     return any(limit not in (None, "") for limit in limits)
 
 
+def is_wrapper(implementation: Any) -> bool:
+    return bool(implementation.hookwrapper or getattr(implementation, "wrapper", False))
+
+
 def foreign_hooks(hook: Any) -> list[str]:
     """The modules that would take the place of pytest's own implementation of a hook."""
     modules = []
     for found in hook.get_hookimpls():
-        is_wrapper = found.hookwrapper or getattr(found, "wrapper", False)
         module = found.function.__module__
-        if not is_wrapper and module.partition(".")[0] not in ("_pytest", "xtask_pytest"):
+        if not is_wrapper(found) and module.partition(".")[0] not in ("_pytest", "xtask_pytest"):
             modules.append(module)
     return modules
 

@@ -16,7 +16,7 @@ from .channel import Channel, dumps
 from .collection import Collection, identify
 from .output import Output, flush
 from .teardown import keeping_session_fixtures, tear_down
-from .verdict import exception_of, verdict
+from .verdict import exception_of, is_plain_pass, verdict
 
 FRAMES_SHOWN = 15
 PASSED = dumps({"status": "passed"})
@@ -37,16 +37,23 @@ def giving_up_on_error(session: pytest.Session) -> Iterator[None]:
             os._exit(1)
 
 
-def set_variables(variables: Mapping[str, str | None]) -> dict[str, str | None]:
-    """None unsets one. Returns what they were."""
-    earlier = {}
-    for name, value in variables.items():
-        earlier[name] = os.environ.get(name)
-        if value is None:
-            os.environ.pop(name, None)
-        else:
+class OwnVariables:
+    """Those of one test. Neighbours mostly have the same, so they stay until the next has none."""
+
+    def __init__(self) -> None:
+        self.originals: dict[str, str | None] = {}
+
+    def replace_with(self, variables: Mapping[str, str]) -> None:
+        for name in self.originals.keys() - variables.keys():
+            original = self.originals.pop(name)
+            if original is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = original
+        for name, value in variables.items():
+            if name not in self.originals:
+                self.originals[name] = os.environ.get(name)
             os.environ[name] = value
-    return earlier
 
 
 class ReportedFailure(int):
@@ -63,6 +70,7 @@ class Server:
         self.collection = collection
         self.output = output
         self.reports: list[pytest.TestReport] = []
+        self.variables = OwnVariables()
         self.pid = os.getpid()
         self.forks = 0
         self.session: pytest.Session | None = None
@@ -86,6 +94,7 @@ class Server:
         )
         with giving_up_on_error(session):
             self.serve(items)
+        self.variables.replace_with({})
         if error := tear_down(session, keep=None):
             self.channel.send(
                 status="error", reason=f"error in the teardown of the session: {error}"
@@ -118,7 +127,7 @@ class Server:
             os.chdir(request["cwd"])
         self.reports.clear()
         self.tells_of_call = request["asks_if_called"]
-        earlier = set_variables(request["env"])
+        self.variables.replace_with(request["env"])
         # The test that was announced as the next one may not have come.
         error = tear_down(item.session, keep=item.parent)
         if nextitem is None and self.isolation == "session":
@@ -126,17 +135,16 @@ class Server:
                 item.config.hook.pytest_runtest_protocol(item=item, nextitem=None)
         else:
             item.config.hook.pytest_runtest_protocol(item=item, nextitem=nextitem)
-        set_variables(earlier)
         # After a plugin's request to stop, pytest would tear everything down after each test.
         vars(item.session).update(_shouldfail=False, _shouldstop=False)
         if os.getpid() != self.pid:
             os._exit(0)  # a child that the test forked and did not end
+        if not error and self.isolation != "fork" and is_plain_pass(self.reports):
+            self.channel.send_line(PASSED)
+            return
         status, reason = verdict(self.reports)
         if error:
             status, reason = "error", f"error in the teardown of earlier tests' fixtures: {error}"
-        if status == "passed" and not reason and self.isolation != "fork":
-            self.channel.send_line(PASSED)
-            return
         cause = exception_of(self.reports) if status == "xfailed" else ""
         was_forked = self.isolation == "fork"
         self.channel.send(status=status, reason=reason, cause=cause, was_forked=was_forked)
