@@ -116,16 +116,18 @@ impl TestRequest<'_> {
     /// What a server is sent: a line of JSON.
     pub fn to_line(&self) -> String {
         let TestRequest { test, next, env, cwd, timeout: _, asks_if_called } = *self;
-        let mut line = format!("{{\"test\":{},\"asks_if_called\":{asks_if_called}", json_string(test));
+        let mut line = String::with_capacity(256);
+        line.extend(["{\"test\":", &json_string(test)]);
+        line.extend([",\"asks_if_called\":", if asks_if_called { "true" } else { "false" }]);
         if let Some(next) = next {
-            line += &format!(",\"next\":{}", json_string(next));
+            line.extend([",\"next\":", &json_string(next)]);
         }
         if let Some(cwd) = cwd {
-            line += &format!(",\"cwd\":{}", json_string(&cwd.to_string_lossy()));
+            line.extend([",\"cwd\":", &json_string(&cwd.to_string_lossy())]);
         }
         line += ",\"env\":{";
         for (index, (name, value)) in env.iter().enumerate() {
-            line += &format!("{}{}:{}", if index > 0 { "," } else { "" }, json_string(name), json_string(value));
+            line.extend([if index > 0 { "," } else { "" }, &json_string(name), ":", &json_string(value)]);
         }
         line + "}}\n"
     }

@@ -1,6 +1,7 @@
 //! The workers of a run. Each takes a task, runs its cases and tells the reporting thread.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::HashMap;
+use std::mem;
 use std::ops::Range;
 use std::panic::AssertUnwindSafe;
 use std::sync::OnceLock;
@@ -31,7 +32,8 @@ use crate::context::RunContext;
 use crate::device::Fleet;
 use crate::loads::LoadJudge;
 
-/// Between two quick tests their process has pushed the planner out of the CPU's caches, so it plans several at once.
+/// Between two quick tests their process has pushed the planner out of the CPU's caches, so several plans are
+/// made at once, and freed at once.
 const MOST_PLANNED_AHEAD: usize = 64;
 
 pub struct WorkerPool<'c, 'p> {
@@ -165,33 +167,47 @@ impl WorkerPool<'_, '_> {
         let task = &self.tasks[turn.index];
         // A case's devices are known only as it starts.
         let at_once = if task.devices.is_none() { MOST_PLANNED_AHEAD } else { 1 };
-        let mut planned = VecDeque::new();
+        let mut planned = Vec::new();
         for place in places.clone() {
             if place > places.start && self.is_over() {
                 break;
             }
-            if planned.is_empty() {
-                for &case in task.cases[place..places.end].iter().take(at_once) {
-                    let mut placed = Placed::plan(runner.planner, &self.cases[case], turn.held);
-                    if let (Ok(placed), Some(Ok(Placed { job: earlier, .. }))) = (&mut placed, planned.back()) {
-                        placed.job.share_template_with(earlier);
-                    }
-                    planned.push_back(placed);
-                }
+            let offset = (place - places.start) % at_once;
+            if offset == 0 {
+                planned = self.plan_ahead(&task.cases[place..places.end.min(place + at_once)], turn.held, runner);
             }
-            let Some(placed) = planned.pop_front() else { break };
             let next = if place + 1 < places.end { Some(task.cases[place + 1]) } else { self.next_in_process(turn) };
             let case = task.cases[place];
             let keeps_job_idle = place > 0
                 && task.devices.is_none()
                 && IdleTime::would_gain_by_spreading(&self.cases[case])
                 && self.scheduler.has_idle_job();
-            let duration = self.run_case(turn, case, placed, next, runner, sessions)?;
+            let duration = self.run_case(turn, case, &mut planned[offset], next, runner, sessions)?;
             if keeps_job_idle {
                 self.idle.add(task.cases[0], duration);
             }
         }
         Ok(())
+    }
+
+    fn plan_ahead<'t, 'r>(
+        &'r self,
+        cases: &[usize],
+        held: &'t Lease<'t>,
+        runner: &CaseRunner<'r, '_>,
+    ) -> Vec<Result<Placed<'t, 'r>>>
+    where
+        'r: 't,
+    {
+        let mut planned: Vec<Result<Placed<'t, 'r>>> = Vec::with_capacity(cases.len());
+        for &case in cases {
+            let mut placed = Placed::plan(runner.planner, &self.cases[case], held);
+            if let (Ok(placed), Some(Ok(earlier))) = (&mut placed, planned.last()) {
+                placed.job.share_template_with(&earlier.job);
+            }
+            planned.push(placed);
+        }
+        planned
     }
 
     /// `next` is the case that is likely to follow it in its process. Returns how long it took.
@@ -201,7 +217,7 @@ impl WorkerPool<'_, '_> {
         &'r self,
         turn: &Turn<'_>,
         case: usize,
-        placed: Result<Placed<'_, 'r>>,
+        placed: &mut Result<Placed<'_, 'r>>,
         next: Option<usize>,
         runner: &CaseRunner<'r, '_>,
         sessions: &mut Sessions<'_>,
@@ -213,11 +229,12 @@ impl WorkerPool<'_, '_> {
         let (outcome, devices, dir, commands) = match self.obstacle(case, task) {
             Some(outcome) => (outcome, held.slots(), None, Vec::new()),
             None => {
-                let mut placed = placed?;
+                let placed = placed.as_mut().map_err(|error| error.clone())?;
                 let next = next.and_then(|next| self.cases[next].native());
-                let outcome = runner.run(None, &mut placed, sessions, next.map(|test| test.id.as_str()))?;
+                let outcome = runner.run(None, placed, sessions, next.map(|test| test.id.as_str()))?;
                 let Placed { job, slots, .. } = placed;
-                (outcome, slots, job.process.tmp.or(job.collate).filter(|dir| dir.is_dir()), job.process.steps)
+                let dir = job.process.tmp.take().or(job.collate.take()).filter(|dir| dir.is_dir());
+                (outcome, mem::take(slots), dir, mem::take(&mut job.process.steps))
             }
         };
         let duration = running_time().duration_since(started);

@@ -72,14 +72,14 @@ def is_wrapper(implementation: Any) -> bool:
     return bool(implementation.hookwrapper or getattr(implementation, "wrapper", False))
 
 
+def is_pytests_or_ours(implementation: Any) -> bool:
+    return implementation.function.__module__.partition(".")[0] in ("_pytest", "xtask_pytest")
+
+
 def foreign_hooks(hook: Any) -> list[str]:
     """The modules that would take the place of pytest's own implementation of a hook."""
-    modules = []
-    for found in hook.get_hookimpls():
-        module = found.function.__module__
-        if not is_wrapper(found) and module.partition(".")[0] not in ("_pytest", "xtask_pytest"):
-            modules.append(module)
-    return modules
+    foreign = (found for found in hook.get_hookimpls() if not is_pytests_or_ours(found))
+    return [found.function.__module__ for found in foreign if not is_wrapper(found)]
 
 
 class Options:

@@ -12,12 +12,12 @@ import logging
 import os
 import sys
 import warnings
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Iterator
 
 import pytest
 
-from .options import foreign_hooks, is_wrapper
+from .options import foreign_hooks
+from .reporter import quiet_reporter
 
 LIBC = ctypes.CDLL(None)
 
@@ -93,14 +93,6 @@ class ForkedOutput:
             flush()
 
 
-def without_progress(find_status: Callable[..., Any]) -> Callable[..., Any]:
-    def call(*args: object) -> Any:
-        status = find_status(*args)
-        return status and (status[0], "", "")
-
-    return call
-
-
 class Output:
     def start(self, config: pytest.Config) -> None:
         """Called between collecting and the first test."""
@@ -108,10 +100,7 @@ class Output:
             config.pluginmanager.register(ForkedOutput())
         if not logs_live(config):
             logging.root.addHandler(Unheard())
-        # Dots and names in a log could satisfy an assertion on it. A wrapper hook would be slower.
-        for found in config.hook.pytest_report_teststatus.get_hookimpls():
-            if not is_wrapper(found):
-                found.function = without_progress(found.function)  # type: ignore[misc]
+        quiet_reporter(config)
         # The long style quotes lines that never ran, in which an assertion on the log would find text.
         if getattr(config.option, "tbstyle", "") == "auto":
             config.option.tbstyle = "short"
