@@ -30,6 +30,8 @@ pub struct Capture {
     is_drained: bool,
     /// One that is appended to is opened only when there is something to write.
     log: Option<File>,
+    /// Whether the log is a new one that is yet to be created.
+    is_log_due: bool,
     pub log_path: PathBuf,
     /// With what was thrown away.
     pub length: u64,
@@ -45,6 +47,7 @@ impl Capture {
             writer: Some(writer),
             is_drained: false,
             log: Some(log),
+            is_log_due: false,
             log_path: log_path.to_owned(),
             length: 0,
         })
@@ -58,9 +61,18 @@ impl Capture {
         self.writer.as_ref().map(AsFd::as_fd)
     }
 
+    /// A new log is created later, while the process works, since that takes longer than all else between two tests.
     pub fn switch_log(&mut self, path: &Path, appends: bool) -> Result<()> {
-        self.log = if appends { None } else { Some(File::create(path).cannot("create the log", path)?) };
+        self.create_due_log()?;
+        (self.log, self.is_log_due) = (None, !appends);
         (self.log_path, self.length) = (path.to_owned(), 0);
+        Ok(())
+    }
+
+    pub fn create_due_log(&mut self) -> Result<()> {
+        if std::mem::take(&mut self.is_log_due) {
+            self.log = Some(File::create(&self.log_path).cannot("create the log", &self.log_path)?);
+        }
         Ok(())
     }
 
@@ -80,6 +92,7 @@ impl Capture {
     }
 
     pub fn store(&mut self, output: &[u8], logging: Logging<'_>) -> Result<()> {
+        self.create_due_log()?;
         let room = logging.limit.saturating_sub(self.length);
         let kept = &output[..output.len().min(usize::try_from(room).unwrap_or(usize::MAX))];
         self.length += output.len() as u64;

@@ -115,6 +115,7 @@ impl<'r> Supervisor<'r> {
         timeout: Duration,
         channel: Option<BorrowedFd<'_>>,
     ) -> Result<Waited> {
+        self.capture.create_due_log().inspect_err(|_| self.terminate(child))?;
         let end = loop {
             let remaining = deadline.saturating_duration_since(running_time());
             let patience =
