@@ -1,8 +1,11 @@
-"""lit suites at `-j2`: 2,000 tests of one `RUN:` line, and xDSL's own suite, which runs once."""
+"""lit suites: 2,000 tests of one `RUN:` line at `-j2`, and xDSL's own suite.
+That takes minutes, so both runners run it once and at the same time, with one job each."""
 
 import json
+import shutil
 import sys
 import tarfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from measure import VENV, WORK, Bench, BenchError, Command, Row, measure, prepare, time_once
@@ -57,16 +60,20 @@ def install_xdsl(bench: Bench) -> tuple[Path, Path]:
 
 def xdsl(bench: Bench) -> list[Row]:
     programs, suite = install_xdsl(bench)
-    project = write_project(bench, "xdsl", suite, programs / "python")
+    # Tests write beside themselves, so each runner has a copy.
+    copy = shutil.copytree(suite.parents[1], bench.folder / "copy") / "tests" / "filecheck"
+    project = write_project(bench, "xdsl", copy, programs / "python")
     print("  xDSL's suite, once", file=sys.stderr)
     on_path = ["sh", "-c", 'PATH="$0:$PATH" exec "$@"', str(programs)]
     # The suite's own limit is 20 seconds, which a busy machine would turn into a verdict.
     patience = "--timeout=300"
-    words = [*on_path, "lit", "-j2", str(suite), "-o", "lit.json", patience]
-    theirs = time_once(Command("lit, xDSL", words, project, "Testing Time"), project / "lit.log")
-    words = ["sh", "-c", 'exec "$@" >xtask.json', "sh", str(bench.xtask), "test", "-j2", "--json"]
-    words += ["--", patience]
-    ours = time_once(Command("xtask lit, xDSL", words, project, "Starting"), project / "xtask.log")
+    words = [*on_path, "lit", "-j1", str(suite), "-o", "lit.json", patience]
+    commands = [Command("lit, xDSL", words, project, "Testing Time")]
+    words = ["sh", "-c", 'exec "$@" >xtask.json', "sh", str(bench.xtask), "test", "-j1", "--json"]
+    commands.append(Command("xtask lit, xDSL", [*words, "--", patience], project, "Starting"))
+    with ThreadPoolExecutor() as threads:
+        logs = project / "lit.log", project / "xtask.log"
+        theirs, ours = threads.map(time_once, commands, logs)
 
     tests = json.loads((project / "lit.json").read_text())["tests"]
     wanted = {test["name"].split(" :: ")[1]: STATUSES.get(test["code"]) for test in tests}

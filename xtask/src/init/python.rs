@@ -65,7 +65,7 @@ pub fn imports(root: &Path, paths: &[PathBuf], config: &PytestConfig, packages: 
 }
 
 /// The arguments of `pip install` for these projects and for pytest's own settings. Each is there once.
-pub fn pip_arguments(projects: &[&PythonProject], of_pytest: &[String]) -> Vec<String> {
+pub fn pip_arguments(projects: &[&PythonProject], of_runners: &[String]) -> Vec<String> {
     let built = Vec::from_iter(projects.iter().filter(|it| it.system.is_some()).map(|it| normal_name(&it.name)));
     let mut all: Vec<String> = Vec::new();
     for argument in projects.iter().flat_map(|project| &project.pip) {
@@ -73,7 +73,7 @@ pub fn pip_arguments(projects: &[&PythonProject], of_pytest: &[String]) -> Vec<S
             all.push(argument.clone());
         }
     }
-    for requirement in of_pytest {
+    for requirement in of_runners {
         if all.iter().all(|known| normal_name(known) != normal_name(requirement) || known.contains(';')) {
             all.push(requirement.clone());
         }

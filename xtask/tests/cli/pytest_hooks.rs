@@ -48,6 +48,34 @@ fn a_closing_hook_sees_that_tests_failed_and_can_fail_the_run_itself() {
 }
 
 #[test]
+fn a_summary_hook_sees_the_reports_of_set_ups_and_teardowns_too() {
+    let hook = r#"
+def pytest_terminal_summary(terminalreporter):
+    print(sorted(report.when for kind in ("", "passed") for report in terminalreporter.stats[kind]), file=open("seen", "w"))
+"#;
+    let sandbox = project("", "", "def test_a(): pass");
+    sandbox.write("tests/conftest.py", hook).run("test").exits(0);
+    assert_eq!(sandbox.read("tests/seen"), "['call', 'setup', 'teardown']\n");
+}
+
+#[test]
+fn a_tests_variables_reach_neither_the_next_test_nor_the_sessions_teardown() {
+    let source = r#"
+def own(): return {name: value for name, value in os.environ.items() if name.startswith("XTASK_PARAM_")}
+@pytest.fixture(scope="session", autouse=True)
+def device(): yield; assert own() == {}
+@pytest.mark.parametrize("n", [1, 2])
+def test_a(n): assert own() == {"XTASK_PARAM_N": str(n)}; del os.environ["XTASK_PARAM_N"]
+@pytest.mark.parametrize("m", [3])
+def test_b(m): assert own() == {"XTASK_PARAM_M": "3"}
+def test_c(): assert own() == {}
+@pytest.mark.parametrize("k", [4])
+def test_d(k): assert own() == {"XTASK_PARAM_K": "4"}
+"#;
+    project("", "", source).run("test -j1").exits(0).says("5 passed");
+}
+
+#[test]
 fn a_tests_child_lives_as_long_as_the_tests_process() {
     let source = r#"
 def test_starts(): open("pid", "w").write(str(subprocess.Popen(["sleep", "600"]).pid))

@@ -80,3 +80,20 @@ pub fn abridged(text: &str, most: usize) -> String {
         _ => text.to_owned(),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn has_part_agrees_with_contains() {
+        let mut random = fastrand::Rng::with_seed(2);
+        let mut word = |most: usize| -> String {
+            (0..random.usize(..=most)).map(|_| ['a', '/', 'é'][random.usize(..3)]).collect()
+        };
+        for _ in 0..5000 {
+            let (text, part) = (word(8), word(3));
+            assert_eq!(has_part(text.as_bytes(), &part), text.contains(&part), "{part} in {text}");
+        }
+    }
+}

@@ -71,7 +71,8 @@ fn describe(failure: &Record) -> Vec<String> {
         parts.push(opening(own));
     }
     let is_bare = |part: &String| BARE_ENDS.iter().any(|end| part.contains(end));
-    let last_words = match failure.ended.unwrap_or(failure.status) {
+    let ended = failure.ended.unwrap_or(failure.status);
+    let last_words = match ended {
         // A crash comes unannounced, so its last line is about something else.
         Status::Crashed => complaint_in(&failure.log_tail),
         Status::Failed if parts.first().is_some_and(is_bare) => {
@@ -80,7 +81,7 @@ fn describe(failure: &Record) -> Vec<String> {
         _ => None,
     };
     parts.splice(1..1, last_words.map(|line| abridged(line, LONGEST_LINE)));
-    if failure.ended.unwrap_or(failure.status) == Status::Crashed {
+    if ended == Status::Crashed {
         parts.extend(crashed_function(&failure.log_tail).map(|name| format!("in {name}")));
     }
     parts
