@@ -64,7 +64,7 @@ pub fn imports(root: &Path, paths: &[PathBuf], config: &PytestConfig, packages: 
     imports
 }
 
-/// The arguments of `pip install` for these projects and for pytest's own settings. Each is there once.
+/// The arguments of `pip install` for these projects and for their test runners. Each is there once.
 pub fn pip_arguments(projects: &[&PythonProject], of_runners: &[String]) -> Vec<String> {
     let built = Vec::from_iter(projects.iter().filter(|it| it.system.is_some()).map(|it| normal_name(&it.name)));
     let mut all: Vec<String> = Vec::new();
