@@ -62,6 +62,7 @@ mod pytest_imports;
 mod pytest_preload;
 mod pytest_restart;
 mod pytest_spread;
+mod pytest_streaks;
 mod rebuild;
 mod released;
 mod reporting;

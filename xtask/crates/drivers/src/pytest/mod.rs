@@ -5,6 +5,7 @@ mod config;
 mod listing;
 mod plugin;
 mod session;
+mod streak;
 mod survey;
 mod xdist;
 

@@ -30,6 +30,7 @@ const MODULES: &[(&str, &str)] = &[
     ("seeding.py", include_str!("xtask_pytest/seeding.py")),
     ("server.py", include_str!("xtask_pytest/server.py")),
     ("stacks.py", include_str!("xtask_pytest/stacks.py")),
+    ("streak.py", include_str!("xtask_pytest/streak.py")),
     ("teardown.py", include_str!("xtask_pytest/teardown.py")),
     ("temporary.py", include_str!("xtask_pytest/temporary.py")),
     ("verdict.py", include_str!("xtask_pytest/verdict.py")),

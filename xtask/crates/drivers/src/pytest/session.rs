@@ -7,9 +7,10 @@ use std::time::{Duration, Instant};
 use serde::Deserialize;
 use xtask_base::{IoContext, Result};
 use xtask_check::{CaseEnd, Status};
-use xtask_model::{Answer, Isolation, Process, Session, TestRequest};
+use xtask_model::{Answer, Isolation, Process, Session, Streak, StreakEnd, TestRequest};
 use xtask_process::{CHANNEL_DESCRIPTOR, Channel, Child, End, Supervisor, exit_status, running_time, tree};
 
+use super::streak::StreakNotes;
 use crate::conversation::Conversation;
 
 const CHANNEL_VARIABLE: &str = "XTASK_PYTEST_CHANNEL";
@@ -46,6 +47,8 @@ pub struct PytestSession {
     child: Child,
     conversation: Conversation,
     cause: String,
+    /// Whether a streak has led to a test whose verdict is yet to be read.
+    has_begun: bool,
     /// For starting and for ending.
     timeout: Duration,
 }
@@ -71,6 +74,7 @@ impl PytestSession {
             child,
             conversation: Conversation::new(channel),
             cause: String::new(),
+            has_begun: false,
             timeout,
         };
         session.conversation.send_files(files, timeout);
@@ -99,9 +103,19 @@ impl Session for PytestSession {
         &self.collected
     }
 
+    fn run_streak(&mut self, supervisor: &Supervisor<'_>, streak: &Streak<'_>) -> Result<Option<StreakEnd>> {
+        let notes = StreakNotes::new_in(streak.folder)?;
+        self.conversation.send(&notes.request(streak.tests), streak.tests[0].timeout);
+        self.has_begun = true;
+        let has_verdict = supervisor.wait_for_news(&self.child, self.conversation.socket(), streak.longest);
+        Ok(Some(StreakEnd { passes: notes.close(streak.tests.len())?, has_verdict }))
+    }
+
     fn run_test(&mut self, supervisor: &mut Supervisor<'_>, request: &TestRequest<'_>) -> Result<Answer> {
         let timeout = request.timeout;
-        self.conversation.send(&request.to_line(), timeout);
+        if !std::mem::take(&mut self.has_begun) {
+            self.conversation.send(&request.to_line(), timeout);
+        }
         let deadline = running_time() + timeout;
         supervisor.asks_first = true;
         let (mut reported, mut was_called) = (None, false);
@@ -151,6 +165,8 @@ impl Session for PytestSession {
         let mut problems = Vec::new();
         let end = loop {
             match self.receive(supervisor, deadline, self.timeout)? {
+                // The run has ended with an error before it could ask for this verdict.
+                Ok(_) if std::mem::take(&mut self.has_begun) => {}
                 Ok(message) => problems.push(message.reason),
                 Err(end) => break end,
             }

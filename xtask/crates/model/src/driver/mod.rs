@@ -16,7 +16,7 @@ use xtask_process::End;
 pub use self::batch::{Batch, BatchEnd, BatchTest, BatchWatcher, Batcher, Fate, Ran};
 pub use self::listing::{Breakage, Discoveries, Discovery, Listing, NativeTest, Schedule};
 pub use self::resources::ResourceNeed;
-pub use self::server::{Answer, Isolation, Seat, Server, Session, Spread, TestRequest};
+pub use self::server::{Answer, Isolation, Seat, Server, Session, Spread, Streak, StreakEnd, TestRequest};
 use crate::facts::{BackendScope, Facts};
 use crate::manifest::Sdk;
 use crate::process::Process;

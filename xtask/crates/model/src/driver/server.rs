@@ -85,6 +85,14 @@ pub trait Session: Send {
     /// The ids of the tests that it can run.
     fn collected(&self) -> &[String];
 
+    /// Lets it go from one test to the next for as long as they pass without output. The test after those has then
+    /// begun: `run_test` must follow for it, and its output is in the pipe.
+    ///
+    /// None if it has no streaks, and so has begun nothing.
+    fn run_streak(&mut self, _supervisor: &Supervisor<'_>, _streak: &Streak<'_>) -> Result<Option<StreakEnd>> {
+        Ok(None)
+    }
+
     fn run_test(&mut self, supervisor: &mut Supervisor<'_>, request: &TestRequest<'_>) -> Result<Answer>;
 
     /// What the last test ended with, where its log does not show that.
@@ -97,6 +105,24 @@ pub trait Session: Send {
 
     /// Lets it end by itself, and returns what went wrong as it did.
     fn close(&mut self, supervisor: &mut Supervisor<'_>) -> Result<Vec<String>>;
+}
+
+/// Tests that a server is told of all at once. Waking both sides for each would cost as much as a quick test does.
+pub struct Streak<'s> {
+    /// At least two.
+    pub tests: &'s [TestRequest<'s>],
+    /// No further test begins after this long.
+    pub longest: Duration,
+    /// For a temporary file.
+    pub folder: &'s Path,
+}
+
+#[derive(Default)]
+pub struct StreakEnd {
+    /// How long each took.
+    pub passes: Vec<Duration>,
+    /// Whether the test after them has ended too.
+    pub has_verdict: bool,
 }
 
 pub struct TestRequest<'r> {
@@ -115,8 +141,13 @@ pub struct TestRequest<'r> {
 impl TestRequest<'_> {
     /// What a server is sent: a line of JSON.
     pub fn to_line(&self) -> String {
-        let TestRequest { test, next, env, cwd, timeout: _, asks_if_called } = *self;
         let mut line = String::with_capacity(256);
+        self.write_json(&mut line);
+        line + "\n"
+    }
+
+    pub fn write_json(&self, line: &mut String) {
+        let TestRequest { test, next, env, cwd, timeout: _, asks_if_called } = *self;
         line.extend(["{\"test\":", &json_string(test)]);
         line.extend([",\"asks_if_called\":", if asks_if_called { "true" } else { "false" }]);
         if let Some(next) = next {
@@ -125,11 +156,11 @@ impl TestRequest<'_> {
         if let Some(cwd) = cwd {
             line.extend([",\"cwd\":", &json_string(&cwd.to_string_lossy())]);
         }
-        line += ",\"env\":{";
+        line.push_str(",\"env\":{");
         for (index, (name, value)) in env.iter().enumerate() {
             line.extend([if index > 0 { "," } else { "" }, &json_string(name), ":", &json_string(value)]);
         }
-        line + "}}\n"
+        line.push_str("}}");
     }
 }
 

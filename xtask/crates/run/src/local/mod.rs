@@ -17,6 +17,7 @@ mod scheduler;
 mod sessions;
 mod spread;
 mod summaries;
+mod turns;
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::OnceLock;

@@ -1,13 +1,10 @@
 //! The workers of a run. Each takes a task, runs its cases and tells the reporting thread.
 
 use std::collections::HashMap;
-use std::mem;
-use std::ops::Range;
 use std::panic::AssertUnwindSafe;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
-use std::time::Duration;
 
 use xtask_base::{Diagnostic, Error, Result, workers};
 use xtask_check::{Status, Verdict};
@@ -22,19 +19,14 @@ use super::batch_sizes::BatchSizes;
 use super::events::Events;
 use super::fixtures::Fixtures;
 use super::idle::IdleTime;
-use super::lease::Lease;
-use super::moves::Placed;
 use super::scheduler::Scheduler;
 use super::sessions::{self, Sessions};
 use super::spread::SharedPieces;
+use super::turns::Turn;
 use crate::changed::Memory;
 use crate::context::RunContext;
 use crate::device::Fleet;
 use crate::loads::LoadJudge;
-
-/// Between two quick tests their process has pushed the planner out of the CPU's caches, so several plans are
-/// made at once, and freed at once.
-const MOST_PLANNED_AHEAD: usize = 64;
 
 pub struct WorkerPool<'c, 'p> {
     pub planner: &'c Planner<'p>,
@@ -53,15 +45,6 @@ pub struct WorkerPool<'c, 'p> {
     pub failures: AtomicUsize,
     /// For each case that has failed: its status, which is `Xfailed` if it failed as known.
     pub failed_as: Vec<OnceLock<Status>>,
-}
-
-/// One worker on one task.
-#[derive(Clone, Copy)]
-struct Turn<'t> {
-    worker: usize,
-    /// The task's.
-    index: usize,
-    held: &'t Lease<'t>,
 }
 
 impl WorkerPool<'_, '_> {
@@ -157,92 +140,6 @@ impl WorkerPool<'_, '_> {
         Ok(())
     }
 
-    fn run_cases<'r>(
-        &'r self,
-        turn: &Turn<'_>,
-        places: Range<usize>,
-        runner: &CaseRunner<'r, '_>,
-        sessions: &mut Sessions<'_>,
-    ) -> Result<()> {
-        let task = &self.tasks[turn.index];
-        // A case's devices are known only as it starts.
-        let at_once = if task.devices.is_none() { MOST_PLANNED_AHEAD } else { 1 };
-        let mut planned = Vec::new();
-        for place in places.clone() {
-            if place > places.start && self.is_over() {
-                break;
-            }
-            let offset = (place - places.start) % at_once;
-            if offset == 0 {
-                planned = self.plan_ahead(&task.cases[place..places.end.min(place + at_once)], turn.held, runner);
-            }
-            let next = if place + 1 < places.end { Some(task.cases[place + 1]) } else { self.next_in_process(turn) };
-            let case = task.cases[place];
-            let keeps_job_idle = place > 0
-                && task.devices.is_none()
-                && IdleTime::would_gain_by_spreading(&self.cases[case])
-                && self.scheduler.has_idle_job();
-            let duration = self.run_case(turn, case, &mut planned[offset], next, runner, sessions)?;
-            if keeps_job_idle {
-                self.idle.add(task.cases[0], duration);
-            }
-        }
-        Ok(())
-    }
-
-    fn plan_ahead<'t, 'r>(
-        &'r self,
-        cases: &[usize],
-        held: &'t Lease<'t>,
-        runner: &CaseRunner<'r, '_>,
-    ) -> Vec<Result<Placed<'t, 'r>>>
-    where
-        'r: 't,
-    {
-        let mut planned: Vec<Result<Placed<'t, 'r>>> = Vec::with_capacity(cases.len());
-        for &case in cases {
-            let mut placed = Placed::plan(runner.planner, &self.cases[case], held);
-            if let (Ok(placed), Some(Ok(earlier))) = (&mut placed, planned.last()) {
-                placed.job.share_template_with(&earlier.job);
-            }
-            planned.push(placed);
-        }
-        planned
-    }
-
-    /// `next` is the case that is likely to follow it in its process. Returns how long it took.
-    ///
-    /// A case that cannot run at all needs no plan, so `placed` may then be an error.
-    fn run_case<'r>(
-        &'r self,
-        turn: &Turn<'_>,
-        case: usize,
-        placed: &mut Result<Placed<'_, 'r>>,
-        next: Option<usize>,
-        runner: &CaseRunner<'r, '_>,
-        sessions: &mut Sessions<'_>,
-    ) -> Result<Duration> {
-        let Turn { worker, index, held } = *turn;
-        let task = &self.tasks[index];
-        self.send(Event::Started { case });
-        let started = running_time();
-        let (outcome, devices, dir, commands) = match self.obstacle(case, task) {
-            Some(outcome) => (outcome, held.slots(), None, Vec::new()),
-            None => {
-                let placed = placed.as_mut().map_err(|error| error.clone())?;
-                let next = next.and_then(|next| self.cases[next].native());
-                let outcome = runner.run(None, placed, sessions, next.map(|test| test.id.as_str()))?;
-                let Placed { job, slots, .. } = placed;
-                let dir = job.process.tmp.take().or(job.collate.take()).filter(|dir| dir.is_dir());
-                (outcome, mem::take(slots), dir, mem::take(&mut job.process.steps))
-            }
-        };
-        let duration = running_time().duration_since(started);
-        let recoveries = held.recoveries.take();
-        self.finish_case(Finished { case, outcome, started, duration, worker, devices, dir, commands, recoveries })?;
-        Ok(duration)
-    }
-
     /// For its next round, and for the cases whose reference it is.
     pub(super) fn note_metrics(&self, finished: &Finished) {
         if let Some(measured) = &finished.outcome.verdict.measured {
@@ -266,21 +163,6 @@ impl WorkerPool<'_, '_> {
         }
         self.send(Event::Finished(Box::new(finished)));
         Ok(())
-    }
-
-    /// The case that the server of this task is likely to run after the piece that it is on.
-    fn next_in_process(&self, turn: &Turn<'_>) -> Option<usize> {
-        let task = &self.tasks[turn.index];
-        if let Some(piece) = self.pieces.get(&turn.index).and_then(|pieces| pieces.peek(turn.worker)) {
-            return Some(task.cases[piece.places.start]);
-        }
-        // A process that holds a device ends with its task.
-        let process_of = |task: &Task<'_>| {
-            let case = &self.cases[task.cases[0]];
-            case.served_by().filter(|_| task.devices.is_none() && (case.session().is_some() || case.is_spread()))
-        };
-        let process = process_of(task)?;
-        Some(self.scheduler.peek(turn.index, |task| process_of(task) == Some(process))?.cases[0])
     }
 
     /// The outcome of a case that cannot run at all.

@@ -4,10 +4,13 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
 
 use xtask_base::{Diagnostic, IoContext, Result};
-use xtask_check::CaseEnd;
-use xtask_model::{Case, Discovery, Isolation, Job, NativeTest, Origin, Process, Seat, SessionJob, TestRequest};
+use xtask_check::{CaseEnd, Status};
+use xtask_model::{
+    Case, Discovery, Isolation, Job, NativeTest, Origin, Process, Seat, SessionJob, Streak, StreakEnd, TestRequest,
+};
 use xtask_process::{End, Supervisor};
 
 use super::attempts::leftover_note;
@@ -60,6 +63,16 @@ struct Open<'r> {
     server: ServerProcess<Supervisor<'r>>,
     /// For what it prints between tests.
     log: PathBuf,
+    /// How many of its latest tests in a row have passed without output.
+    silent_passes: usize,
+    /// Whether a streak has led it to the test that is asked for next.
+    has_begun: bool,
+}
+
+impl Open<'_> {
+    fn serves(&self, wanted: &SessionJob<'_>) -> bool {
+        self.suite == wanted.suite && self.template == wanted.template && self.isolation == wanted.server.isolation()
+    }
 }
 
 pub struct Sessions<'r> {
@@ -84,10 +97,7 @@ impl<'r> Sessions<'r> {
         let isolation = wanted.server.isolation();
         let next = next.filter(|_| isolation == Isolation::Session);
         self.has_run_in_last = false;
-        let is_fit = |open: &Open<'_>| {
-            open.suite == wanted.suite && open.template == wanted.template && open.isolation == isolation
-        };
-        let mut open = match self.open.iter().position(is_fit) {
+        let mut open = match self.open.iter().position(|open| open.serves(wanted)) {
             Some(index) => self.open.remove(index),
             None => match self.start(job, wanted)? {
                 Ok(open) => open,
@@ -103,22 +113,17 @@ impl<'r> Sessions<'r> {
         // Those that were planned with this one hold the same.
         open.template = wanted.template.clone();
         let ServerProcess { supervisor, session, .. } = &mut open.server;
-        if isolation != Isolation::Process {
+        if std::mem::take(&mut open.has_begun) {
+            supervisor.hand_output_to(&job.log)?;
+        } else if isolation != Isolation::Process {
             supervisor.switch_log(&job.log, false)?;
         }
-        let cwd = Some(job.process.cwd.as_path()).filter(|cwd| *cwd != wanted.template.cwd);
-        let asks_if_called = job.expectation.failure.is_some();
-        let request = TestRequest {
-            test: &wanted.test.id,
-            next,
-            env: &wanted.own_env,
-            cwd,
-            timeout: job.process.timeout,
-            asks_if_called,
-        };
+        let request = request_for(job, wanted, next);
         let mut answer = session.run_test(supervisor, &request)?;
+        let is_silent_pass = matches!(answer.end, CaseEnd::Reported(Status::Passed, _)) && !supervisor.has_logged();
+        open.silent_passes = if is_silent_pass { open.silent_passes + 1 } else { 0 };
         let has_died = matches!(answer.end, CaseEnd::Process(End::Exited(_) | End::Crashed(_) | End::TimedOut(_)));
-        if has_died && asks_if_called && !answer.was_called {
+        if has_died && request.asks_if_called && !answer.was_called {
             let why = format!("the test never started, so this is not its expected failure: {}", answer.end.describe());
             answer.end = CaseEnd::Process(End::NotStarted(why));
         }
@@ -133,6 +138,38 @@ impl<'r> Sessions<'r> {
             self.has_run_in_last = isolation == Isolation::Session;
         }
         Ok(Ended { end: answer.end, leftovers: answer.leftovers, loaded })
+    }
+
+    /// Runs `jobs`, each with the test that follows it, as a [`Streak`] if the latest tests promise that one will last.
+    ///
+    /// `run` must follow, for the job after those that have passed.
+    pub fn run_streak<'j, 'n: 'j>(
+        &mut self,
+        jobs: impl Iterator<Item = (&'j Job<'j>, Option<&'n str>)>,
+        longest: Duration,
+    ) -> Result<StreakEnd> {
+        let Some(open) = self.open.last_mut().filter(|open| open.isolation == Isolation::Session) else {
+            return Ok(StreakEnd::default());
+        };
+        let mut tests = Vec::new();
+        // No more are sent in vain than have passed before.
+        for (job, next) in jobs.take(open.silent_passes) {
+            let wanted = job.native.as_ref().and_then(|native| native.session.as_ref());
+            let Some(wanted) = wanted.filter(|wanted| open.serves(wanted)) else { break };
+            open.template = wanted.template.clone();
+            tests.push(request_for(job, wanted, next));
+        }
+        if tests.len() < 2 {
+            return Ok(StreakEnd::default());
+        }
+        let ServerProcess { supervisor, session, .. } = &mut open.server;
+        // What it has printed since its last test belongs to none.
+        supervisor.switch_log(&open.log, true)?;
+        let streak = Streak { tests: &tests, longest, folder: self.shared.run_dir };
+        let end = session.run_streak(supervisor, &streak)?;
+        open.has_begun = end.is_some();
+        open.silent_passes = end.as_ref().map_or(0, |end| open.silent_passes + end.passes.len());
+        Ok(end.unwrap_or_default())
     }
 
     fn start(&mut self, job: &Job<'_>, wanted: &SessionJob<'_>) -> Result<Result<Open<'r>, End>> {
@@ -181,7 +218,8 @@ impl<'r> Sessions<'r> {
         }
         self.compare_with_listing(wanted.suite, server.session.collected(), &files);
         let (suite, template) = (wanted.suite.to_owned(), wanted.template.clone());
-        Ok(Ok(Open { suite, template, isolation: wanted.server.isolation(), server, log }))
+        let isolation = wanted.server.isolation();
+        Ok(Ok(Open { suite, template, isolation, server, log, silent_passes: 0, has_begun: false }))
     }
 
     /// A test that has appeared since the listing would otherwise never run, and nobody would know.
@@ -244,5 +282,16 @@ impl<'r> Sessions<'r> {
             self.diagnostics.push(Diagnostic::error(problem).help(format!("its log is {}", open.log.display())));
         }
         Ok(closed.leftovers)
+    }
+}
+
+fn request_for<'j>(job: &'j Job<'_>, wanted: &'j SessionJob<'_>, next: Option<&'j str>) -> TestRequest<'j> {
+    TestRequest {
+        test: &wanted.test.id,
+        next,
+        env: &wanted.own_env,
+        cwd: Some(job.process.cwd.as_path()).filter(|cwd| cwd.as_os_str() != wanted.template.cwd.as_os_str()),
+        timeout: job.process.timeout,
+        asks_if_called: job.expectation.failure.is_some(),
     }
 }

@@ -15,6 +15,7 @@ from . import temporary
 from .channel import Channel, dumps
 from .collection import Collection, identify
 from .output import Output, flush
+from .streak import Streak
 from .teardown import keeping_session_fixtures, tear_down
 from .verdict import exception_of, is_plain_pass, verdict
 
@@ -71,6 +72,7 @@ class Server:
         self.output = output
         self.reports: list[pytest.TestReport] = []
         self.variables = OwnVariables()
+        self.streak = Streak()
         self.pid = os.getpid()
         self.forks = 0
         self.session: pytest.Session | None = None
@@ -114,15 +116,34 @@ class Server:
 
     def serve(self, items: dict[str, pytest.Item]) -> None:
         while request := self.channel.receive():
-            item = items.get(request["test"])
-            if item is None:
-                self.channel.send(status="error", reason="pytest no longer collects this test")
-            elif self.isolation == "fork":
-                self.run_forked(item, request)
-            else:
-                self.run(item, items.get(request.get("next")), request)
+            if "streak" not in request:
+                self.take(request, items, is_last=True)
+                continue
+            self.streak.begin(request["notes"])
+            for member in request["streak"]:
+                if not self.take(member, items, is_last=member is request["streak"][-1]):
+                    break
+            self.streak.end()
 
-    def run(self, item: pytest.Item, nextitem: pytest.Item | None, request: dict[str, Any]) -> None:
+    def take(self, request: dict[str, Any], items: dict[str, pytest.Item], is_last: bool) -> bool:
+        """Returns whether a streak goes on. Otherwise xtask has been sent a verdict."""
+        item = items.get(request["test"])
+        if item is None:
+            self.channel.send(status="error", reason="pytest no longer collects this test")
+        elif self.isolation == "fork":
+            self.run_forked(item, request)
+        else:
+            error = self.run(item, items.get(request.get("next", "")), request)
+            if error or not is_plain_pass(self.reports):
+                self.send_verdict(error)
+            elif not is_last and self.streak.go_on():
+                return True
+            else:
+                self.channel.send_line(PASSED)
+        return False
+
+    def run(self, item: pytest.Item, nextitem: pytest.Item | None, request: dict[str, Any]) -> str:
+        """Returns what went wrong in the teardown of earlier tests' fixtures, if anything."""
         if "cwd" in request:
             os.chdir(request["cwd"])
         self.reports.clear()
@@ -139,9 +160,9 @@ class Server:
         vars(item.session).update(_shouldfail=False, _shouldstop=False)
         if os.getpid() != self.pid:
             os._exit(0)  # a child that the test forked and did not end
-        if not error and self.isolation != "fork" and is_plain_pass(self.reports):
-            self.channel.send_line(PASSED)
-            return
+        return error
+
+    def send_verdict(self, error: str) -> None:
         status, reason = verdict(self.reports)
         if error:
             status, reason = "error", f"error in the teardown of earlier tests' fixtures: {error}"
@@ -162,7 +183,7 @@ class Server:
                 self.pid = os.getpid()
                 os.setsid()
                 temporary.use_subfolder(item.config, str(self.forks))
-                self.run(item, None, request)
+                self.send_verdict(self.run(item, None, request))
             os._exit(any(report.failed for report in self.reports))
         try:
             wait_status = os.waitpid(child, 0)[1]
