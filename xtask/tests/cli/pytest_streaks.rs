@@ -102,6 +102,17 @@ fn a_thread_that_prints_at_any_moment_moves_no_verdict_and_loses_no_line() {
 }
 
 #[test]
+fn output_stays_with_its_test_when_the_runner_is_slow_to_wake() {
+    let deed = "import signal\n\
+                os.kill(os.getppid(), signal.SIGSTOP)\n\
+                threading.Timer(0.3, os.kill, [os.getppid(), signal.SIGCONT]).start()\n\
+                time.sleep(0.05); print(mark)";
+    let sandbox = with_deed("", "", deed);
+    assert_eq!(sandbox.run("test --json").exits(0).log(&id("test_it[20]")), "<20>\n");
+    assert!(had_streaks(&sandbox));
+}
+
+#[test]
 fn no_test_begins_after_one_that_ends_the_run() {
     let only = "[[test.case]]\nmatch = '*[20]'\n";
     for (manifest, keys, deed) in [
