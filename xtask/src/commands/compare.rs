@@ -10,6 +10,9 @@ use xtask_report::{console, print_findings};
 
 use crate::invocation::Invocation;
 
+/// Each has buffers of its own.
+const MOST_THREADS: usize = 8;
+
 /// Compare tensors, and name the first that diverges
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -56,6 +59,7 @@ pub fn run(args: &Args, invocation: &Invocation) -> Result<Exit> {
         max_mismatch: args.max_mismatch.map(|it| it.0),
         dtypes: [dtypes.clone(), dtypes],
         skips_measures: !invocation.json,
+        threads: std::thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS),
     };
     let mut report = compare(&actual, &reference, &args.files, &settings)?;
     if !invocation.json && !settings.has_bounds() && !report.findings.is_empty() && report.tensors.len() > 1 {

@@ -20,6 +20,7 @@ struct Compiled {
     written: String,
     regex: Regex,
     literals: Vec<u8>,
+    required: Vec<u8>,
     /// The same with its groups, which only a metric needs.
     with_groups: OnceLock<Option<Regex>>,
 }
@@ -47,12 +48,14 @@ impl Pattern {
             return Err("it is empty, so it would match anything".to_owned());
         }
         let mut literals = Vec::new();
-        let regex = build(written, false, &mut literals)?;
-        Ok(Pattern(Arc::new(Compiled { written: written.to_owned(), regex, literals, with_groups: OnceLock::new() })))
+        let parsed = parse(written, false, &mut literals)?;
+        let (regex, required) = (build(&parsed)?, required_text(&parsed).to_owned());
+        let written = written.to_owned();
+        Ok(Pattern(Arc::new(Compiled { written, regex, literals, required, with_groups: OnceLock::new() })))
     }
 
     fn with_groups(&self) -> Option<&Regex> {
-        self.0.with_groups.get_or_init(|| build(&self.0.written, true, &mut Vec::new()).ok()).as_ref()
+        self.0.with_groups.get_or_init(|| build(&parse(&self.0.written, true, &mut Vec::new()).ok()?).ok()).as_ref()
     }
 
     pub fn has_group(&self) -> bool {
@@ -92,24 +95,40 @@ impl Pattern {
     pub fn literals(&self) -> &[u8] {
         &self.0.literals
     }
+
+    /// Some text that every match has. It may be empty.
+    pub fn required(&self) -> &[u8] {
+        &self.0.required
+    }
 }
 
-fn build(written: &str, keeps_groups: bool, literals: &mut Vec<u8>) -> Result<Regex, String> {
+fn parse(written: &str, keeps_groups: bool, literals: &mut Vec<u8>) -> Result<Hir, String> {
     let mut parser = regex_syntax::ParserBuilder::new().multi_line(true).utf8(false).nest_limit(100).build();
     let parsed = parser.parse(&translate(written)?).map_err(|error| match error {
         regex_syntax::Error::Parse(error) => error.kind().to_string(),
         regex_syntax::Error::Translate(error) => error.kind().to_string(),
         other => other.to_string(),
     })?;
-    let confined = confine_to_line(parsed, keeps_groups, literals)?;
-    let regex = Regex::builder().configure(Regex::config().utf8_empty(false)).build_from_hir(&confined);
+    confine_to_line(parsed, keeps_groups, literals)
+}
+
+fn required_text(expression: &Hir) -> &[u8] {
+    match expression.kind() {
+        HirKind::Literal(hir::Literal(text)) => text,
+        HirKind::Concat(parts) => parts.iter().map(required_text).max_by_key(|text| text.len()).unwrap_or_default(),
+        _ => &[],
+    }
+}
+
+fn build(expression: &Hir) -> Result<Regex, String> {
+    let regex = Regex::builder().configure(Regex::config().utf8_empty(false)).build_from_hir(expression);
     regex.map_err(|_| "it is too large; use smaller repetition counts".to_owned())
 }
 
 impl Fingerprint for Pattern {
     fn add_to(&self, key: &mut Key) {
         // The rest is compiled from it.
-        let Compiled { written, regex: _, literals: _, with_groups: _ } = &*self.0;
+        let Compiled { written, regex: _, literals: _, required: _, with_groups: _ } = &*self.0;
         key.add(&[written]);
     }
 }

@@ -103,7 +103,8 @@ struct Scan<'r> {
     kept_any: bool,
     absent: Vec<(Finder<'r>, Option<Excerpt>)>,
     not_yet_contained: Vec<Finder<'r>>,
-    not_yet_matched: Vec<&'r Pattern>,
+    /// Each with its required text, for which the search can be tuned.
+    not_yet_matched: Vec<(Finder<'r>, &'r Pattern)>,
     ordered: Vec<Finder<'r>>,
     in_order: usize,
     counts: Vec<(Finder<'r>, u64)>,
@@ -119,7 +120,7 @@ impl<'r> Scan<'r> {
             kept_any: false,
             absent: rules.absent.iter().chain(&rules.forbidden).map(|text| (Finder::new(text), None)).collect(),
             not_yet_contained: rules.contains.iter().map(Finder::new).collect(),
-            not_yet_matched: rules.matches.iter().collect(),
+            not_yet_matched: rules.matches.iter().map(|pattern| (Finder::new(pattern.required()), pattern)).collect(),
             ordered: rules.ordered.iter().map(Finder::new).collect(),
             in_order: 0,
             counts: rules.count.iter().map(|(text, _)| (Finder::new(text), 0)).collect(),
@@ -130,7 +131,8 @@ impl<'r> Scan<'r> {
         let rarity = Rarity::of(sample);
         let absent = self.absent.iter_mut().map(|(finder, _)| finder);
         let counted = self.counts.iter_mut().map(|(finder, _)| finder);
-        for it in absent.chain(counted).chain(&mut self.not_yet_contained).chain(&mut self.ordered) {
+        let required = self.not_yet_matched.iter_mut().map(|(finder, _)| finder);
+        for it in absent.chain(counted).chain(required).chain(&mut self.not_yet_contained).chain(&mut self.ordered) {
             rarity.tune(it);
         }
         self.is_tuned = true;
@@ -159,7 +161,8 @@ impl<'r> Scan<'r> {
         self.kept_any |= !text.is_empty();
 
         self.not_yet_contained.retain(|finder| finder.find(text).is_none());
-        self.not_yet_matched.retain(|pattern| pattern.find_line(text, 0).is_none());
+        self.not_yet_matched
+            .retain(|(required, pattern)| required.find(text).is_none() || pattern.find_line(text, 0).is_none());
         let mut from = 0;
         while let Some((finder, hit)) =
             self.ordered.get(self.in_order).and_then(|finder| Some((finder, finder.find(&text[from..])?)))
@@ -193,7 +196,9 @@ impl<'r> Scan<'r> {
                 .map(|finder| (format!("no line contains {}", quoted(finder)), finder.needle())),
         );
         misses.extend(
-            self.not_yet_matched.iter().map(|pattern| (format!("no line matches `{pattern}`"), pattern.literals())),
+            self.not_yet_matched
+                .iter()
+                .map(|(_, pattern)| (format!("no line matches `{pattern}`"), pattern.literals())),
         );
         if let Some(finder) = self.ordered.get(self.in_order) {
             let after = self
@@ -299,6 +304,23 @@ mod tests {
     fn absence_from_an_empty_log_proves_nothing() {
         assert_eq!(judge(&Rules { absent: texts(&["x"]), ..Rules::default() }, " \n").len(), 1);
         assert_eq!(judge(&Rules { forbidden: texts(&["x"]), ..Rules::default() }, ""), []);
+    }
+
+    #[test]
+    fn looking_for_a_patterns_required_text_first_changes_no_verdict() {
+        let pieces = ["a", "bc", "ab?", "c*", "(ab|c)", "(ca)", "(bb)?", "a{0}", "|", "[ab]", "(?i)A", "^", "$", "c+"];
+        let mut random = fastrand::Rng::with_seed(5);
+        let mut matched = 0;
+        for _ in 0..300 {
+            let written: String = (0..random.usize(1..5)).map(|_| pieces[random.usize(..pieces.len())]).collect();
+            let pattern = Pattern::new(&written).unwrap();
+            let line: String = (0..8).map(|_| random.char('a'..='c')).collect();
+            let is_match = pattern.matches_line(line.as_bytes());
+            let rules = Rules { matches: vec![pattern], ..Rules::default() };
+            assert_eq!(judge(&rules, &line).is_empty(), is_match, "{written} in {line}");
+            matched += usize::from(is_match);
+        }
+        assert!((50..250).contains(&matched), "{matched}");
     }
 
     #[test]

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::path::Path;
 
-use xtask_base::{Error, Finding, Result};
+use xtask_base::{Error, Finding, Result, workers};
 use xtask_tensor::{Dtype, Measures, Rule, Tally, briefly};
 
 use crate::file::{Entry, Format, Tensor, TensorFile};
@@ -28,8 +28,7 @@ pub fn compare_rows(actual: &Path, reference: &Path, settings: &Settings) -> Res
         Ok(pairs) => pairs,
         Err(why) => return Ok(vec![Row::failed(why)]),
     };
-    let mut rows = Vec::new();
-    for (ours, theirs) in pairs {
+    let compare = |(ours, theirs): Pair<'_>| {
         let mut row = match (ours, theirs) {
             (Some(ours), Some(theirs)) => {
                 let ours = actual.tensor(ours, &settings.dtypes[0])?;
@@ -40,9 +39,9 @@ pub fn compare_rows(actual: &Path, reference: &Path, settings: &Settings) -> Res
         };
         row.key = ours.iter().chain(&theirs).find_map(|entry| entry.key.clone());
         row.measured.name = row.key.clone().unwrap_or_default();
-        rows.push(row);
-    }
-    Ok(rows)
+        Ok(row)
+    };
+    workers::map_in_order(pairs, settings.threads, compare)
 }
 
 /// A tensor's entry on the actual side, and on the reference's.

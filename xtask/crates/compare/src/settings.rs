@@ -14,6 +14,8 @@ pub struct Settings {
     pub dtypes: [Vec<Dtype>; 2],
     /// For a caller that wants no more than the verdict. Measures that a bound needs are taken anyway.
     pub skips_measures: bool,
+    /// How many of a file's tensors may be compared at once. With 0, as with 1, no thread is started.
+    pub threads: usize,
 }
 
 impl Settings {
@@ -28,7 +30,7 @@ impl Settings {
 
 impl Fingerprint for Settings {
     fn add_to(&self, key: &mut Key) {
-        let Settings { tolerance, min_cosine, min_snr_db, max_mismatch, dtypes, skips_measures: _ } = self;
+        let Settings { tolerance, min_cosine, min_snr_db, max_mismatch, dtypes, skips_measures: _, threads: _ } = self;
         let Tolerance { rtol, atol, ulp } = tolerance;
         key.add(&[rtol, atol, ulp, min_cosine, min_snr_db, max_mismatch]);
         for side in dtypes {

@@ -66,6 +66,8 @@ fn settings(written: &Compare, scope: &CaseScope<'_, '_>) -> Result<Settings> {
         max_mismatch: When::of(&written.max_mismatch, judge)?.map(|share| share.0),
         dtypes: [dtypes.clone(), dtypes],
         skips_measures: false,
+        // Other cases have the other cores.
+        threads: 1,
     })
 }
 
