@@ -1,7 +1,7 @@
 //! `rows_from`: a case for each file of a glob, or for each line that a command prints.
 
 use crate::dist::run;
-use crate::sandbox::Sandbox;
+use crate::sandbox::{Sandbox, await_file};
 
 const TWO_TARGETS: &str = "target.cpu.env.OPS = 'add mul'\ntarget.npu.env.OPS = 'add'";
 
@@ -84,6 +84,18 @@ fn a_command_runs_once_for_each_target_without_its_launcher() {
     assert_eq!(sandbox.read("tests/starts").lines().count(), 2);
     sandbox.write("tests/starts", "").run("list --target npu").exits(0);
     assert_eq!(sandbox.read("tests/starts"), "npu\n");
+}
+
+#[test]
+fn each_test_gets_its_own_rows_in_whatever_order_the_commands_end() {
+    // With two jobs, one takes `a` and `c` and the other `b` and `d`.
+    let mut suite = String::new();
+    for (name, awaited) in [("a", "b"), ("b", "c"), ("c", "d"), ("d", "d")] {
+        suite += &format!("[[test]]\nname = '{name}'\nrows_from.run = './rows {name} {awaited}'\nrun = 'true'\n");
+    }
+    let sandbox = Sandbox::project("", &suite);
+    sandbox.write_script("tests/rows", &format!("touch $1; {}; echo $1", await_file("$2")));
+    sandbox.run("test -j2 --json").exits(0).has(&["a[a] passed", "b[b] passed", "c[c] passed", "d[d] passed"]);
 }
 
 #[test]

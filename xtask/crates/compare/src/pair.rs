@@ -41,7 +41,10 @@ pub fn compare_rows(actual: &Path, reference: &Path, settings: &Settings) -> Res
         row.measured.name = row.key.clone().unwrap_or_default();
         Ok(row)
     };
-    workers::map_in_order(pairs, settings.threads, compare)
+    if settings.threads.min(pairs.len()) <= 1 {
+        return pairs.into_iter().map(compare).collect();
+    }
+    workers::map(pairs, settings.threads, compare)
 }
 
 /// A tensor's entry on the actual side, and on the reference's.
