@@ -101,6 +101,67 @@ fn every_test_gets_lits_verdict() {
     }
 }
 
+/// Each lit and shell that words its report differently, with the configuration that chooses the shell.
+fn every_form_of_report() -> [(&'static str, &'static str); 4] {
+    [
+        (python_with_lit(), ""),
+        (python_with_lit(), "config.test_format = lit.formats.ShTest(True, force_execute_external=True)"),
+        (python_with_old_lit(), ""),
+        (python_with_old_lit(), "config.test_format = lit.formats.ShTest(True)"),
+    ]
+}
+
+#[test]
+fn a_failure_names_its_run_line_and_the_first_complaint() {
+    let tests = [
+        ("check.test", "RUN: sh -c 'echo error: earlier >&2'\nRUN: echo sub | FileCheck \"%s\"\nCHECK: add"),
+        (
+            "crash.test",
+            "RUN: sh -c 'echo LLVM ERROR: no kernel >&2; exit 3' | sh -c 'cat; echo error: no input >&2; exit 3'",
+        ),
+        ("llvm.test", "RUN: sh -c 'cat said >&2; exit 1'"),
+        ("said", "a.mlir:3:8: error: CHECK: expected string not found in input\n// CHECK: mul\n   ^"),
+        ("silent.test", "RUN: false 'error: quoted'"),
+    ];
+    for (python, config) in every_form_of_report() {
+        let ran = project_for(python, "", "", config, &tests).run_with("test --json", &[("PATH", "/usr/bin:/bin")]);
+        let reason = ran.reason("l::check.test");
+        assert!(reason.starts_with("lit says FAIL: the RUN at line 2 exited with 1: /"), "{reason}");
+        assert!(reason.ends_with("check.test:3: `CHECK: add` has no match"), "{reason}");
+        assert_eq!(
+            ran.reason("l::crash.test"),
+            "lit says FAIL: the RUN at line 1 exited with 3: LLVM ERROR: no kernel"
+        );
+        assert!(ran.reason("l::llvm.test").ends_with("not found in input: `// CHECK: mul`"));
+        assert_eq!(ran.reason("l::silent.test"), "lit says FAIL: the RUN at line 1 exited with 1");
+    }
+}
+
+#[test]
+fn failures_share_a_cause_only_if_their_commands_say_the_same() {
+    let fails_saying = |text: &str| format!("RUN: sh -c 'exec >&2; echo {text}; exit 1'");
+    let tests = [
+        ("check_add.test", "RUN: echo sub | FileCheck \"%s\"\nCHECK: add"),
+        ("check_mul.test", "RUN: echo sub | FileCheck \"%s\"\nCHECK: mul"),
+        ("kernel_a.test", &fails_saying("/a.mlir:1: error: no kernel; echo in add")),
+        ("kernel_b.test", &fails_saying("/b.mlir:7: error: no kernel; echo in mul")),
+        ("rank.test", &fails_saying("ranks differ")),
+        ("type.test", &fails_saying("types differ")),
+    ];
+    for (python, config) in every_form_of_report() {
+        let ran = project_for(python, "", "", config, &tests).run_with("test -j1", &[("PATH", "/usr/bin:/bin")]);
+        ran.exits(1).says("kernel_b.test (same cause as kernel_a.test)");
+        assert_eq!(ran.stdout.matches("same cause").count(), 1, "{}", ran.stdout);
+    }
+}
+
+#[test]
+fn an_error_that_a_command_survives_is_not_the_complaint() {
+    let run = "RUN: sh -c 'echo error: tolerated >&2' | sh -c 'cat; echo error: fatal >&2; exit 1'";
+    let ran = project("", "", "", &[("a.test", run)]).run("test --json");
+    assert!(ran.reason("l::a.test").ends_with("exited with 1: error: fatal"));
+}
+
 #[test]
 fn workers_stay_up_and_a_case_can_be_run_again() {
     let tests: Vec<String> = (0..8).map(|number| format!("t{number}.test")).collect();

@@ -12,7 +12,6 @@ const MOST_FINDINGS: usize = 5;
 const MOST_LINES: usize = 3;
 /// In characters, of one line.
 const LONGEST_LINE: usize = 1000;
-/// A finding with one of these says only how a process ended.
 const BARE_ENDS: [&str; 2] = ["exit code ", "exited with "];
 const COMPLAINTS: [&str; 8] = ["error", "exception", "fatal", "assert", "panic", "abort", "fail", "unsupported"];
 
@@ -70,13 +69,12 @@ fn describe(failure: &Record) -> Vec<String> {
         let own = reason.split_once(".toml: ").filter(|_| failure.ended.is_some()).map_or(reason, |(_, own)| own);
         parts.push(opening(own));
     }
-    let is_bare = |part: &String| BARE_ENDS.iter().any(|end| part.contains(end));
     let ended = failure.ended.unwrap_or(failure.status);
     let last_words = match ended {
         // A crash comes unannounced, so its last line is about something else.
         Status::Crashed => complaint_in(&failure.log_tail),
-        Status::Failed if parts.first().is_some_and(is_bare) => {
-            complaint_in(&failure.log_tail).or_else(|| last_first(&failure.log_tail).next())
+        Status::Failed if parts.first().is_some_and(|part| is_bare(part)) => {
+            complaint_in(&failure.log_tail).or_else(|| last_first(&failure.log_tail).find(|line| !is_trailer(line)))
         }
         _ => None,
     };
@@ -85,6 +83,11 @@ fn describe(failure: &Record) -> Vec<String> {
         parts.extend(crashed_function(&failure.log_tail).map(|name| format!("in {name}")));
     }
     parts
+}
+
+/// Whether it says only how a process ended.
+fn is_bare(finding: &str) -> bool {
+    BARE_ENDS.iter().any(|end| finding.split_once(end).is_some_and(|(_, rest)| !rest.contains(": ")))
 }
 
 /// A message up to the first line that says something. What follows that is the case's own values.
@@ -104,11 +107,15 @@ fn last_first(log_tail: &[String]) -> impl Iterator<Item = &str> {
     log_tail.iter().rev().map(|line| line.trim()).filter(|line| !line.is_empty())
 }
 
+/// Lines such as `--` and `error: command failed with exit status: 1` follow any cause.
+fn is_trailer(line: &str) -> bool {
+    line.contains("exit status") || !line.contains(char::is_alphanumeric)
+}
+
 /// The last line that reads like an error.
 fn complaint_in(log_tail: &[String]) -> Option<&str> {
-    // Closing lines such as `1 failed` and `error: command failed with exit status: 1` follow any cause.
-    let is_closing =
-        |line: &str| line.contains("exit status") || line.split_whitespace().count() < 3 && !line.contains(':');
+    // So does a count such as `1 failed`.
+    let is_closing = |line: &str| is_trailer(line) || line.split_whitespace().count() < 3 && !line.contains(':');
     let is_complaint = |line: &&str| {
         let line = line.to_lowercase();
         COMPLAINTS.iter().any(|word| line.contains(word)) && !is_closing(&line)

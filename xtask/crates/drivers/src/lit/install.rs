@@ -16,6 +16,7 @@ const MODULES: &[(&str, &str)] = &[
     ("environment.py", include_str!("xtask_lit/environment.py")),
     ("flags.py", include_str!("xtask_lit/flags.py")),
     ("main.py", include_str!("xtask_lit/main.py")),
+    ("report.py", include_str!("xtask_lit/report.py")),
     ("server.py", include_str!("xtask_lit/server.py")),
     ("transcript.py", include_str!("xtask_lit/transcript.py")),
     ("verdict.py", include_str!("xtask_lit/verdict.py")),

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-import re
 from typing import Any
+
+from .report import explain_failure, last, why_not_started
 
 STATUSES = {
     "PASS": "passed",
@@ -18,41 +19,6 @@ STATUSES = {
     "SKIPPED": "skipped",
     "EXCLUDED": "skipped",
 }
-
-# What lit's shell, bash and the dynamic loader say of a program that never started.
-NEVER_STARTED = re.compile(
-    r"^(?:# \| )?("
-    r"'[^\n]*': command not found"
-    r"|Could not create process \([^\n]*"
-    r"|[^\n]*\.script: line \d+: [^\n]*: (?:command not found|cannot execute[^\n]*)"
-    r"|[^\s:][^\n:]*: error while loading shared libraries: [^\n]*"
-    r")$",
-    re.MULTILINE,
-)
-# bash says these of a redirection too, but then exits with 1.
-BASH_CANNOT_START = re.compile(
-    r"\.script: line \d+: ([^\n]*: (?:No such file or directory|Permission denied))$", re.MULTILINE
-)
-
-
-def last(pattern: str, text: str) -> str | None:
-    found: list[str] = re.findall(pattern, text, re.MULTILINE)
-    return found[-1] if found else None
-
-
-def explain_failure(report: str) -> str:
-    line = last(r"^(?:# |\+ : '|\$ \":\" \")?RUN: at line (\d+)", report)
-    code = re.search(r"^Exit Code: (-?\d+)$", report, re.MULTILINE)
-    if not code:
-        return ""
-    return f"{f'the RUN at line {line}' if line else 'its script'} exited with {code[1]}"
-
-
-def why_not_started(report: str) -> str | None:
-    found = NEVER_STARTED.search(report)
-    if not found and re.search(r"^Exit Code: 12[67]$", report, re.MULTILINE):
-        found = BASH_CANNOT_START.search(report)
-    return found[1] if found else None
 
 
 def verdict(result: Any) -> tuple[str, str]:
