@@ -104,11 +104,19 @@ impl Session for PytestSession {
     }
 
     fn run_streak(&mut self, supervisor: &Supervisor<'_>, streak: &Streak<'_>) -> Result<Option<StreakEnd>> {
+        // Only Linux tells a pipe's writer how much is in it.
+        if !cfg!(target_os = "linux") {
+            return Ok(None);
+        }
         let notes = StreakNotes::new_in(streak.folder)?;
         self.conversation.send(&notes.request(streak.tests), streak.tests[0].timeout);
         self.has_begun = true;
         let has_verdict = supervisor.wait_for_news(&self.child, self.conversation.socket(), streak.longest);
         Ok(Some(StreakEnd { passes: notes.close(streak.tests.len())?, has_verdict }))
+    }
+
+    fn has_begun(&self) -> bool {
+        self.has_begun
     }
 
     fn run_test(&mut self, supervisor: &mut Supervisor<'_>, request: &TestRequest<'_>) -> Result<Answer> {

@@ -93,6 +93,11 @@ pub trait Session: Send {
         Ok(None)
     }
 
+    /// Whether a streak has led it to the test that is asked for next.
+    fn has_begun(&self) -> bool {
+        false
+    }
+
     fn run_test(&mut self, supervisor: &mut Supervisor<'_>, request: &TestRequest<'_>) -> Result<Answer>;
 
     /// What the last test ended with, where its log does not show that.

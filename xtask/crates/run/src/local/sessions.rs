@@ -65,8 +65,6 @@ struct Open<'r> {
     log: PathBuf,
     /// How many of its latest tests in a row have passed without output.
     silent_passes: usize,
-    /// Whether a streak has led it to the test that is asked for next.
-    has_begun: bool,
 }
 
 impl Open<'_> {
@@ -113,7 +111,7 @@ impl<'r> Sessions<'r> {
         // Those that were planned with this one hold the same.
         open.template = wanted.template.clone();
         let ServerProcess { supervisor, session, .. } = &mut open.server;
-        if std::mem::take(&mut open.has_begun) {
+        if session.has_begun() {
             supervisor.hand_output_to(&job.log)?;
         } else if isolation != Isolation::Process {
             supervisor.switch_log(&job.log, false)?;
@@ -167,7 +165,6 @@ impl<'r> Sessions<'r> {
         supervisor.switch_log(&open.log, true)?;
         let streak = Streak { tests: &tests, longest, folder: self.shared.run_dir };
         let end = session.run_streak(supervisor, &streak)?;
-        open.has_begun = end.is_some();
         open.silent_passes = end.as_ref().map_or(0, |end| open.silent_passes + end.passes.len());
         Ok(end.unwrap_or_default())
     }
@@ -219,7 +216,7 @@ impl<'r> Sessions<'r> {
         self.compare_with_listing(wanted.suite, server.session.collected(), &files);
         let (suite, template) = (wanted.suite.to_owned(), wanted.template.clone());
         let isolation = wanted.server.isolation();
-        Ok(Ok(Open { suite, template, isolation, server, log, silent_passes: 0, has_begun: false }))
+        Ok(Ok(Open { suite, template, isolation, server, log, silent_passes: 0 }))
     }
 
     /// A test that has appeared since the listing would otherwise never run, and nobody would know.

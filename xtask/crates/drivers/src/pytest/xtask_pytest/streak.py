@@ -9,7 +9,6 @@ from __future__ import annotations
 import fcntl
 import io
 import os
-import sys
 import termios
 import time
 
@@ -38,8 +37,7 @@ class Streak:
     def go_on(self) -> bool:
         """After a pass. If this is false, xtask awaits that test's verdict as usual."""
         flush()
-        # Only Linux tells a pipe's writer how much is in it.
-        if self.notes is None or sys.platform != "linux":
+        if self.notes is None:
             return False
         try:
             for output in self.outputs:
