@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from itertools import zip_longest
 
 # In characters. The log has the rest.
 LONGEST_COMPLAINT = 500
@@ -61,7 +62,7 @@ def first_complaint(output: str) -> str | None:
         for line in (failed[0] if failed else commands[-1]).splitlines()
         if not line.startswith("+")
     ]
-    for line, following in zip(lines, [*lines[1:], ""]):
+    for line, following in zip_longest(lines, lines[1:], fillvalue=""):
         if FAILED_DIRECTIVE.search(line):
             return f"{line}: `{following}`"
         if COMPLAINT.search(line):
