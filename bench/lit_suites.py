@@ -1,14 +1,14 @@
-"""lit suites: 2,000 tests of one `RUN:` line at `-j2`, and xDSL's own suite.
-That takes minutes, so both runners run it once and at the same time, with one job each."""
+"""lit suites at `-j2`: 2,000 tests of one `RUN:` line, and xDSL's own suite, timed in slices.
+A second lit runs that too, and its ratio shows how much of a difference is noise."""
 
 import json
 import shutil
 import sys
 import tarfile
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from measure import VENV, WORK, Bench, BenchError, Command, Row, measure, prepare, time_once
+from measure import VENV, WORK, Bench, BenchError, Command, Figures, Row, measure, prepare, summary
+from slices import time_in_slices
 
 TESTS = 2_000
 XDSL = "xdsl==0.75.0"
@@ -22,6 +22,9 @@ config.name = "trivial"
 config.suffixes = [".test"]
 config.test_format = lit.formats.ShTest()
 """
+
+# The suite's own limit is 20 seconds, which the others' slices would turn into a verdict.
+PATIENCE = "--timeout=300"
 
 STATUSES = {"PASS": "passed", "XFAIL": "xfailed", "UNSUPPORTED": "skipped"}
 
@@ -47,7 +50,7 @@ def trivial(bench: Bench) -> list[Row]:
 
 
 def install_xdsl(bench: Bench) -> tuple[Path, Path]:
-    """The programs' folder, and the suite, which only the source archive has."""
+    """The programs' folder, and that of the sources, since only their archive has the suite."""
     programs = WORK / "xdsl-venv" / "bin"
     prepare([sys.executable, "-m", "venv", programs.parent])
     prepare([programs / "pip", "install", "--quiet", *XDSL_PACKAGES])
@@ -55,25 +58,24 @@ def install_xdsl(bench: Bench) -> tuple[Path, Path]:
     prepare([programs / "pip", *download], bench.folder)
     with tarfile.open(next(bench.folder.glob("xdsl-*.tar.gz"))) as archive:
         archive.extractall(bench.folder, filter="data")
-    return programs, next(bench.folder.glob("xdsl-*/tests/filecheck"))
+    return programs, next(bench.folder.glob("xdsl-*/tests")).parent
 
 
-def xdsl(bench: Bench) -> list[Row]:
-    programs, suite = install_xdsl(bench)
-    # Tests write beside themselves, so each runner has a copy.
-    copy = shutil.copytree(suite.parents[1], bench.folder / "copy") / "tests" / "filecheck"
-    project = write_project(bench, "xdsl", copy, programs / "python")
-    print("  xDSL's suite, once", file=sys.stderr)
-    on_path = ["sh", "-c", 'PATH="$0:$PATH" exec "$@"', str(programs)]
-    # The suite's own limit is 20 seconds, which a busy machine would turn into a verdict.
-    patience = "--timeout=300"
-    words = [*on_path, "lit", "-j1", str(suite), "-o", "lit.json", patience]
-    commands = [Command("lit, xDSL", words, project, "Testing Time")]
-    words = ["sh", "-c", 'exec "$@" >xtask.json', "sh", str(bench.xtask), "test", "-j1", "--json"]
-    commands.append(Command("xtask lit, xDSL", [*words, "--", patience], project, "Starting"))
-    with ThreadPoolExecutor() as threads:
-        logs = project / "lit.log", project / "xtask.log"
-        theirs, ours = threads.map(time_once, commands, logs)
+def xdsl_round(bench: Bench, programs: Path, sources: Path, name: str) -> list[Figures]:
+    """Tests write beside themselves, and both runners remember times, so each has a new copy."""
+    folder = bench.folder / name
+    first, second, third = (
+        shutil.copytree(sources, folder / copy) / "tests" / "filecheck" for copy in "abc"
+    )
+    project = write_project(bench, f"{name}/project", second, programs / "python")
+    lit = ["sh", "-c", 'PATH="$0:$PATH" exec "$@"', str(programs), "lit", "-j2", PATIENCE]
+    xtask = ["sh", "-c", 'exec "$@" >xtask.json', "sh", str(bench.xtask), "test", "-j2", "--json"]
+    commands = [
+        Command("lit, xDSL", [*lit, first, "-o", "lit.json"], project, "Testing Time"),
+        Command("xtask lit, xDSL", [*xtask, "--", PATIENCE], project, "Starting"),
+        Command("lit again, xDSL", [*lit, third, "-o", "again.json"], project, "Testing Time"),
+    ]
+    figures = time_in_slices(commands, [folder / f"{copy}.log" for copy in "abc"])
 
     tests = json.loads((project / "lit.json").read_text())["tests"]
     wanted = {test["name"].split(" :: ")[1]: STATUSES.get(test["code"]) for test in tests}
@@ -81,7 +83,18 @@ def xdsl(bench: Bench) -> list[Row]:
     seen = {case["id"].removeprefix("tests/s::lit::"): case["status"] for case in cases}
     if seen != wanted:
         raise BenchError(f"the verdicts differ: {seen.items() ^ wanted.items()}")
-    return [Row(theirs), Row(ours, against=theirs, at_most=1)]
+    return figures
+
+
+def xdsl(bench: Bench) -> list[Row]:
+    programs, sources = install_xdsl(bench)
+    rounds = []
+    for number in range(1, 1 + min(bench.repetitions, 3)):
+        rounds.append(xdsl_round(bench, programs, sources, f"round-{number}"))
+        times = "; ".join(f"{it.label}: {it.wall:.2f} s" for it in rounds[-1])
+        print(f"  round {number}: {times}", file=sys.stderr)
+    theirs, ours, again = (summary(runs) for runs in zip(*rounds, strict=True))
+    return [Row(theirs), Row(ours, against=theirs, at_most=1), Row(again, against=theirs)]
 
 
 def run(bench: Bench) -> list[Row]:

@@ -150,10 +150,13 @@ def system_program(name: str, package: str | None) -> Path:
     return Path(found)
 
 
-def time_once(command: Command, log: Path) -> Figures:
+def start(
+    command: Command, log: Path, *, in_own_session: bool = False
+) -> tuple[subprocess.Popen[bytes], float]:
+    """The process, and the time at which it began."""
     variables = environment()
     with log.open("wb") as output:
-        start = time.perf_counter()
+        began = time.perf_counter()
         process = subprocess.Popen(
             command.words,
             cwd=command.cwd,
@@ -161,9 +164,20 @@ def time_once(command: Command, log: Path) -> Figures:
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=output,
+            start_new_session=in_own_session,
         )
-        _, status, usage = os.wait4(process.pid, 0)
-        wall = time.perf_counter() - start
+    return process, began
+
+
+def time_once(command: Command, log: Path) -> Figures:
+    process, began = start(command, log)
+    os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)
+    return collect(command, log, process, time.perf_counter() - began)
+
+
+def collect(command: Command, log: Path, process: subprocess.Popen[bytes], wall: float) -> Figures:
+    """The figures of a process that has exited, once it is proven to have done the work."""
+    _, status, usage = os.wait4(process.pid, 0)
     process.returncode = os.waitstatus_to_exitcode(status)
     if process.returncode != command.exit_code:
         raise BenchError(f"{command.label} exited with {process.returncode}: see {log}")
