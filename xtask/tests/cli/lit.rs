@@ -176,6 +176,37 @@ fn workers_stay_up_and_a_case_can_be_run_again() {
 }
 
 #[test]
+fn only_a_test_that_names_its_folder_gets_one() {
+    let tests = [
+        ("none.test", "RUN: true"),
+        ("own.test", "RUN: touch \"%t\""),
+        ("slashes.test", "RUN: touch \"%/t\""),
+        ("substituted.test", "RUN: %{make}"),
+        ("variable.test", "RUN: sh -c 'touch \"$OUT/file\"'"),
+    ];
+    let config = "config.substitutions.append(('%{make}', 'touch \"%t\"'))";
+    for python in [python_with_lit(), python_with_old_lit()] {
+        let ran = project_for(python, "", "", config, &tests[..4]).run("test --json");
+        let has_folder = tests[..4].iter().map(|(name, _)| ran.exits(0).case(&format!("l::{name}"))["dir"].is_string());
+        assert_eq!(Vec::from_iter(has_folder), [false, true, true, true]);
+        project_for(python, "", "env.OUT = '%{tmp}'", "", &tests[4..]).run("test").exits(0);
+    }
+}
+
+#[test]
+fn a_format_of_the_suites_own_may_write_beside_its_temporary_file() {
+    let format = "import lit.formats, lit.TestRunner, os
+class Format(lit.formats.ShTest):
+    def execute(self, test, lit_config):
+        os.mkdir(lit.TestRunner.getTempPaths(test)[0])
+        return super().execute(test, lit_config)
+";
+    let config =
+        "import sys\nsys.path.append(os.path.dirname(__file__))\nimport own\nconfig.test_format = own.Format()";
+    project("", "", config, &[("a.test", "RUN: true"), ("own.py", format)]).run("test").exits(0).says("1 passed");
+}
+
+#[test]
 fn expect_sees_all_that_the_commands_print_and_not_their_text() {
     let tests = [
         ("flaky.test", "ALLOW_RETRIES: 1\nRUN: sh -c 'test -e \"%t\" || ! touch \"%t\"'"),

@@ -26,6 +26,8 @@ pub struct Process {
     pub cwd: PathBuf,
     /// `%{tmp}`, when it is used.
     pub tmp: Option<PathBuf>,
+    /// The process makes that folder itself, if it needs one.
+    pub makes_tmp: bool,
     /// Other folders that have to exist.
     pub folders: Vec<PathBuf>,
     pub files: Vec<(PathBuf, String)>,
@@ -107,6 +109,7 @@ impl Fingerprint for Process {
         let Process {
             steps,
             is_script,
+            makes_tmp: _,
             env,
             unset,
             cwd,

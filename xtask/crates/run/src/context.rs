@@ -32,7 +32,7 @@ impl<'r> RunContext<'r> {
         if let Some(stage) = &process.stage {
             self.stages.provide(stage)?;
         }
-        if let Some(tmp) = &process.tmp {
+        if let Some(tmp) = process.tmp.as_ref().filter(|_| !process.makes_tmp) {
             files::create_dir(if process.cwd.starts_with(tmp) { &process.cwd } else { tmp })?;
         }
         for folder in process.folders.iter().filter(|folder| !folder.is_dir()) {

@@ -17,6 +17,7 @@ const MODULES: &[(&str, &str)] = &[
     ("flags.py", include_str!("xtask_lit/flags.py")),
     ("main.py", include_str!("xtask_lit/main.py")),
     ("report.py", include_str!("xtask_lit/report.py")),
+    ("scratch.py", include_str!("xtask_lit/scratch.py")),
     ("server.py", include_str!("xtask_lit/server.py")),
     ("transcript.py", include_str!("xtask_lit/transcript.py")),
     ("verdict.py", include_str!("xtask_lit/verdict.py")),

@@ -128,6 +128,7 @@ impl Driver for Lit {
         self.command(setup, process)?;
         process.env.insert(TEST_VARIABLE.to_owned(), test.id.clone());
         process.env.insert(TEMP_VARIABLE.to_owned(), setup.tmp.display().to_string());
+        process.makes_tmp = process.tmp.is_none();
         process.tmp = Some(setup.tmp.to_owned());
         Ok(())
     }

@@ -172,7 +172,7 @@ fn own_paths(scope: &CaseScope<'_, '_>) -> [String; 2] {
 
 /// `process` less all that belongs to one of its suite's tests.
 fn session_template(process: &Process, server: &dyn Server, scope: &CaseScope<'_, '_>) -> Process {
-    let mut template = Process { tmp: None, files: Vec::new(), ..without_request(process, server) };
+    let mut template = Process { tmp: None, makes_tmp: false, files: Vec::new(), ..without_request(process, server) };
     if server.isolation() != Isolation::Process {
         template.env.retain(|name, _| {
             !["XTASK_TMP", "XTASK_COLLATE", "XTASK_FIXTURE_"].iter().any(|own| name.starts_with(own))

@@ -13,10 +13,10 @@ from typing import Any
 
 import lit.formats
 import lit.Test
-import lit.TestRunner
 import lit.worker
 
 from . import environment
+from .scratch import Scratch
 from .transcript import Transcript
 from .verdict import verdict
 
@@ -41,18 +41,9 @@ class Server:
         self.tests = tests
         self.lit_config = lit_config
         self.transcript = Transcript()
-        self.temp = ""
+        self.scratch = Scratch()
         self.is_running = False
         self.is_stopped = False
-        lit.TestRunner.getTempPaths = self.temp_paths
-
-    def temp_paths(self, test: Any) -> tuple[str, str]:
-        """`%T` and `%t` are the case's own, since one test may run on several targets at once."""
-        folder, name = os.path.split(test.getExecPath())
-        # The commands start there, and lit makes it only on its way to `Output`.
-        os.makedirs(folder, exist_ok=True)
-        output = os.path.join(self.temp, "Output")
-        return output, os.path.join(output, name)
 
     def stop(self, *_: object) -> None:
         """The test's commands get the signal too, so lit will return with what they printed."""
@@ -100,7 +91,7 @@ class Server:
             return "error", "lit no longer finds this test"
         test = fresh_copy(self.tests[name])
         environment.set_for_case(test.config.environment, variables)
-        self.temp, self.is_running = temp, True
+        self.scratch.folder, self.is_running = temp, True
         test.setResult(lit.worker._execute(test, self.lit_config))
         self.is_running = False
         result = test.result
