@@ -89,7 +89,7 @@ def xdsl_round(bench: Bench, programs: Path, sources: Path, name: str) -> list[F
 def xdsl(bench: Bench) -> list[Row]:
     programs, sources = install_xdsl(bench)
     rounds = []
-    for number in range(1, 1 + min(bench.repetitions, 3)):
+    for number in range(1, 1 + bench.with_few_rounds().repetitions):
         rounds.append(xdsl_round(bench, programs, sources, f"round-{number}"))
         times = "; ".join(f"{it.label}: {it.wall:.2f} s" for it in rounds[-1])
         print(f"  round {number}: {times}", file=sys.stderr)

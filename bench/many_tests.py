@@ -1,13 +1,10 @@
 """50,000 trivial pytest tests in 50 files. What counts is CPU time, beside plain pytest's."""
 
-import dataclasses
-
 from measure import VENV, Bench, Command, Row, measure
 
 FILES = 50
 TESTS_A_FILE = 1_000
 TESTS = FILES * TESTS_A_FILE
-MOST_ROUNDS = 3
 
 PYTEST_FILE = f"""\
 import pytest
@@ -20,7 +17,7 @@ def test_trivial(n):
 
 
 def run(bench: Bench) -> list[Row]:
-    bench = dataclasses.replace(bench, repetitions=min(bench.repetitions, MOST_ROUNDS))
+    bench = bench.with_few_rounds()
     bench.write("pytest.ini", "[pytest]\n")
     for number in range(FILES):
         bench.write(f"tests/test_{number}.py", PYTEST_FILE)

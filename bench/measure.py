@@ -7,12 +7,13 @@ import subprocess
 import sys
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 WORK = ROOT / "target" / "bench"
 VENV = WORK / "venv"
+FEW_ROUNDS = 3
 
 
 class BenchError(Exception):
@@ -26,6 +27,10 @@ class Bench:
     xtask: Path
     folder: Path
     repetitions: int
+
+    def with_few_rounds(self) -> "Bench":
+        """For a topic whose rounds take minutes."""
+        return replace(self, repetitions=min(self.repetitions, FEW_ROUNDS))
 
     def write(self, name: str, text: str) -> Path:
         path = self.folder / name

@@ -11,7 +11,6 @@ from pathlib import Path
 import frameworks
 from measure import Bench, BenchError, Command, Row, measure, prepare
 
-MOST_ROUNDS = 3
 PIPELINES = "executorch.backends.arm.test.tester.test_pipeline"
 
 ONNX_TESTS = """\
@@ -85,7 +84,7 @@ def rows_of(bench: Bench, suite: Suite) -> list[Row]:
 
 
 def run(bench: Bench) -> list[Row]:
-    bench = dataclasses.replace(bench, repetitions=min(bench.repetitions, MOST_ROUNDS))
+    bench = bench.with_few_rounds()
     python = frameworks.executorch()
     abs_tests = frameworks.arm_tests(python) / "ops" / "test_abs.py"
     bench.write("nodes/pytest.ini", "[pytest]\n")
