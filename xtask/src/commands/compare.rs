@@ -41,10 +41,13 @@ pub struct Args {
     /// Each tensor's least signal-to-noise ratio. Elements are then judged only if a tolerance is given
     #[arg(long, value_name = "DB", allow_negative_numbers = true)]
     min_snr_db: Option<Number>,
+    /// Accept two tensors of nothing but NaN
+    #[arg(long)]
+    allow_all_nan: bool,
     /// What raw or untyped data holds, such as bfloat16
     #[arg(long, value_name = "TYPE", value_delimiter = ',')]
     dtype: Vec<String>,
-    /// Which files of two folders to compare. May be repeated [default: **/*.npy]
+    /// Which files of two folders to compare. May be repeated [default: every tensor file]
     #[arg(long, value_name = "GLOB")]
     files: Vec<String>,
 }
@@ -57,17 +60,18 @@ pub fn run(args: &Args, invocation: &Invocation) -> Result<Exit> {
         min_cosine: args.min_cosine.map(|it| it.0),
         min_snr_db: args.min_snr_db.map(|it| it.0),
         max_mismatch: args.max_mismatch.map(|it| it.0),
+        allow_all_nan: args.allow_all_nan,
         dtypes: [dtypes.clone(), dtypes],
         skips_measures: !invocation.json,
         threads: std::thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS),
-    };
+    }
+    .checked()?;
     let mut report = compare(&actual, &reference, &args.files, &settings)?;
     if !invocation.json && !settings.has_bounds() && !report.findings.is_empty() && report.tensors.len() > 1 {
         // The table needs them after all.
         settings.skips_measures = false;
         report = compare(&actual, &reference, &args.files, &settings)?;
     }
-    report.warn_of_files_not_compared("--files GLOB");
     if invocation.json {
         console::out_json(&Versioned::new(json!({
             "passed": report.findings.is_empty(),
@@ -95,7 +99,7 @@ fn compare(actual: &Path, reference: &Path, globs: &[String], settings: &Setting
             if let Some(glob) = globs.iter().find(|glob| !files::stays_inside(Path::new(glob))) {
                 return Err(Error::usage(format!("`{glob}` leaves the folders")).help("--files takes a glob from each"));
             }
-            let patterns = if globs.is_empty() { vec!["**/*.npy".to_owned()] } else { globs.to_vec() };
+            let patterns = globs.to_vec();
             let folders = vec![Folders { actual: actual.to_owned(), reference: reference.to_owned(), patterns }];
             Comparison { folders, settings: settings.clone(), golden: None }.judge(false)
         }

@@ -106,20 +106,86 @@ fn an_npz_that_is_damaged_or_a_bomb_is_refused() {
 }
 
 #[test]
-fn a_tensor_file_that_is_not_compared_is_named() {
+fn every_tensor_file_is_compared_or_fails_unless_globs_leave_it_out() {
     let sandbox = Sandbox::empty();
     with_numpy(
         &sandbox,
-        "import os\nfor n in 1, 2: os.mkdir(f'd{n}'); np.save(f'd{n}/x', 0); np.savez(f'd{n}/y', k=n)",
+        "import os\nfor n in 1, 2: os.makedirs(f'd{n}/.in'); np.save(f'd{n}/x', 0); np.savez(f'd{n}/.in/y', k=n)",
     );
+    assert_eq!(sandbox.run("compare d1 d2 --json").exits(1).json()["first_divergence"], ".in/y.npz:k");
+    sandbox.run("compare d1 d2 --atol 1").exits(0);
+    sandbox.write("d1/raw.bin", [1]).write("d2/raw.bin", [3]);
+    sandbox.run("compare d1 d2 --atol 1").exits(1).says("1 tensor file(s) not compared: raw.bin");
+    sandbox.run("compare d1 d2 --atol 1 --dtype int8").exits(1).says("raw.bin: 1 of 1 elements differ");
     sandbox.write("d2/deep/z.PT", "");
-    let outcome = sandbox.run("compare d1 d2 --json");
-    outcome.exits(0).says("2 tensor file(s) not compared: deep/z.PT, y.npz; --files GLOB");
-    assert_eq!(outcome.json()["not_compared"], serde_json::json!(["deep/z.PT", "y.npz"]));
-    assert_eq!(sandbox.run("compare d1 d2 --json --files '*.np?'").exits(1).json()["first_divergence"], "y.npz:k");
+    sandbox.run("compare d1 d2 --atol 2 --dtype int8").exits(1).says("not compared: deep/z.PT");
+    let outcome = sandbox.run("compare d1 d2 --json --files '*.npy'");
+    assert_eq!(outcome.exits(0).json()["not_compared"], serde_json::json!([".in/y.npz", "deep/z.PT", "raw.bin"]));
     sandbox.run("compare d1 d2 --files '../*'").exits(2).says("leaves the folders");
 
-    let suite = "[[test]]\nname = 'op'\ntargets = ['d1']\nscript = 'cp ../$XTASK_TARGET/*.np? \"$XTASK_TMP\"'\ncompare.against = 'd2'";
+    let suite = "[[test]]\nname = 'op'\ntargets = ['d1']\ncompare.against = 'd2'
+        script = 'cp ../d1/x.npy \"$XTASK_TMP\"; [ $XTASK_TARGET = d1 ] || cp ../d2/.in/y.npz \"$XTASK_TMP\"'";
     sandbox.write("xtask.toml", "target.d1 = {}\ntarget.d2 = {}").write("tests/s.test.toml", suite);
-    sandbox.run("test").exits(0).says("not compared: y.npz; `compare.files`");
+    sandbox.run("test --json").has(&["op[d1] failed", "op[d2] passed"]).says("y.npz: it is missing");
+    sandbox.write("tests/s.test.toml", format!("{suite}\ncompare.files = '*.npy'"));
+    sandbox.run("test").exits(0).says("not compared: y.npz");
+}
+
+#[test]
+fn a_header_may_spell_its_type_in_any_way_that_numpy_reads() {
+    let sandbox = Sandbox::empty();
+    let code = r#"
+import os
+os.mkdir('spelled'); os.mkdir('plain')
+letters = '?' + np.typecodes['AllInteger'] + np.typecodes['AllFloat']
+names = [name for name, kind in np.sctypeDict.items() if np.dtype(kind).kind in 'biufc']
+for number, descr in enumerate([order + letter for order in ['', *'<>=|'] for letter in letters] + names):
+    values = np.array([0.7, -3.3, 200.9]).astype(descr)
+    np.save(f'plain/{number}', values)
+    with open(f'spelled/{number}.npy', 'wb') as file:
+        np.lib.format.write_array_header_1_0(file, dict(descr=descr, fortran_order=False, shape=(3,)))
+        file.write(values.tobytes())
+    assert (np.load(file.name) == values).all()"#;
+    with_numpy(&sandbox, code);
+    let compared = sandbox.run("compare spelled plain --rtol 0 --json").exits(0).json();
+    assert!(compared["tensors"].as_array().unwrap().len() > 100);
+}
+
+#[test]
+fn integers_that_round_to_one_double_still_differ() {
+    let sandbox = Sandbox::empty();
+    let wide = |value: i64| npy("<i8", "", &value.to_le_bytes());
+    sandbox.write("a.npy", wide((1 << 60) + 100)).write("b.npy", wide(1 << 60));
+    sandbox.write("double.npy", npy("<f8", "", &2_f64.powi(60).to_le_bytes()));
+    sandbox.run("compare a.npy b.npy --atol 99").exits(1).says("largest absolute error is 100");
+    sandbox.run("compare a.npy b.npy --atol 100").exits(0);
+    sandbox.run("compare a.npy double.npy --rtol 0").exits(1);
+    sandbox.run("compare b.npy double.npy --rtol 0").exits(0);
+    sandbox.run("compare a.npy b.npy --min-snr-db 330").exits(1).says("the SNR is 321.2 dB");
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn a_long_double_is_read_exactly_or_refused() {
+    let sandbox = Sandbox::empty();
+    let x87 = |exponent: i32, significand: u64| ((16383 + exponent) as u128) << 64 | u128::from(significand);
+    let ieee = |exponent: i32, fraction: u128| ((16383 + exponent) as u128) << 112 | fraction;
+    let compare = |actual: u128, reference: u128| {
+        sandbox.write("a.npy", npy("<f16", "", &actual.to_le_bytes()));
+        sandbox.write("b.npy", npy("<f16", "", &reference.to_le_bytes())).run("compare a.npy b.npy --rtol 0")
+    };
+    let (one, padding) = (1 << 63, 0x7ffc_1234 << 80);
+    compare(x87(0, one), x87(0, one) | padding).exits(0);
+    compare(x87(0, one), x87(1, one)).exits(1).says("1.0, but the reference has 2.0");
+    compare(x87(-1074, one), 0).exits(1).says("5e-324");
+    for (actual, reference) in [
+        (x87(0, one + 1), x87(0, one)),
+        (x87(1329, one), x87(1330, one)),
+        (x87(-1075, one), 0),
+        (ieee(0, 0), ieee(5, 0)),
+        (ieee(2000, 0), ieee(2001, 0)),
+        (ieee(0, x87(0, one)), ieee(1, x87(0, one))),
+    ] {
+        compare(actual, reference).exits(2).says("a.npy has float128 values that no double can hold");
+    }
 }

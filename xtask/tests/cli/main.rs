@@ -17,6 +17,7 @@ mod compare;
 mod compare_differential;
 mod compare_formats;
 mod compare_layers;
+mod compare_nothing;
 mod ctest;
 mod ctest_differential;
 mod ctest_resources;

@@ -28,6 +28,47 @@ fn a_metric_is_the_group_of_the_last_line_that_matches() {
 }
 
 #[test]
+fn a_number_that_the_pattern_cuts_short_is_refused_and_the_last_update_counts() {
+    let table = [
+        ("took ([0-9.]+)", "took 1.2e+06 us", None),
+        ("took ([0-9.]+)", "took 1,234.5 ms", None),
+        ("took ([0-9.]+)", "took 1:05.2", None),
+        ("took ([0-9.]+)", "took 0x1f", None),
+        ("took ([0-9.]+)", "took 1\x0899", None),
+        ("took ([0-9.]+).* ms", "took 1_000 ms", None),
+        ("took ([0-9]+)", "took 1.9", None),
+        ("([0-9.]+) ms", "1.2e+06 ms", None),
+        ("([-+0-9.]+) ms", "1.2e-06 ms", None),
+        ("([0-9.]+) ms", "1,234.5 ms", None),
+        ("([0-9.]+) ms", "took -5 ms", None),
+        ("([0-9]+) ms", "took .5 ms", None),
+        (".*([0-9]+) ms", "took 105 ms", None),
+        ("took ([0-9.]+)", "took 5, and 6 more", Some(5.0)),
+        ("took ([0-9]+)", "took 5epochs.", Some(5.0)),
+        ("([0-9]+) ms", "run-5 ms", Some(5.0)),
+        ("([0-9]+) ms", "running...5 ms", Some(5.0)),
+        ("([0-9]+) ms", "fp32:5 ms", Some(5.0)),
+        ("^conv,[0-9]+,([0-9]+)", "conv,1,234,567", Some(234.0)),
+        ("^took ([0-9]+)", "took 1\rtook 50\rtook 99\r\n", Some(99.0)),
+        ("([0-9]+)", "1\r50", Some(50.0)),
+        ("took ([0-9]+)", "took 1\x1b[2K\x1b[1Gtook 99", Some(99.0)),
+    ];
+    let sandbox = Sandbox::project("", "");
+    let mut suite = String::new();
+    for (row, (regex, log, _)) in table.iter().enumerate() {
+        sandbox.write(&format!("tests/{row}.txt"), log);
+        suite += &format!("[[test]]\nname = '{row}'\nrun = 'cat {row}.txt'\nmetrics.m.regex = '{regex}'\n");
+    }
+    let outcome = sandbox.write("tests/s.test.toml", suite).run("test --json");
+    outcome.says("the metric m is cut short: the pattern takes `1.2` of `took 1.2e+06 us`");
+    for (row, (regex, log, value)) in table.into_iter().enumerate() {
+        let case = outcome.case(&row.to_string());
+        let status = if value.is_some() { "passed" } else { "error" };
+        assert_eq!((case["metrics"]["m"]["value"].as_f64(), &case["status"]), (value, &json!(status)), "{regex} {log}");
+    }
+}
+
+#[test]
 fn a_metric_comes_from_json_and_a_wrong_pointer_says_what_is_there() {
     let suite = "[[test]]\nname = 'op'\nscript = 'cp b.json \"$XTASK_TMP\" || true'
         metrics.ns = { json = { file = 'b.json', pointer = '/benchmarks/0/real_time' }, max = 10 }";

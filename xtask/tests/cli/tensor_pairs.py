@@ -2,11 +2,26 @@
 
 import sys
 import warnings
+from typing import Any
 
 import numpy as np
 
+Array = np.ndarray[Any, Any]
+
 TYPES = ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "g"] + ["f2", "f4", "f4", "f8"] * 3
 SHAPES = [(), (0,), (1,), (7,), (3, 0), (3, 4), (4, 3), (2, 3, 4), (130, 130)]
+
+
+def fails_only_here(actual: Array, reference: Array) -> bool:
+    """NumPy lets a scalar stand for any shape, and accepts two tensors of nothing but NaN."""
+    return actual.shape != reference.shape or bool(actual.size and np.isnan(actual).all())
+
+
+def clear_padding(tensor: Array) -> None:
+    """NumPy leaves whatever was in memory beside an x87 number."""
+    if tensor.itemsize == 16 and np.finfo("g").nmant == 63:
+        elements = tensor.reshape(-1, order="A").view("u1").reshape(-1, 16)
+        elements[:, slice(6) if tensor.dtype.byteorder == ">" else slice(10, 16)] = 0
 
 
 def main(count: int) -> None:
@@ -32,10 +47,11 @@ def main(count: int) -> None:
             dtype = chance.choice(TYPES) if chance.random() < 0.15 else dtype
             stored = np.dtype(dtype).newbyteorder(chance.choice(["<", "<", ">"]))
             pair[side] = pair[side].astype(stored, order=chance.choice(["C", "C", "F"]))
+            clear_padding(pair[side])
             np.save(f"{number}{name}.npy", pair[side])
         try:
             np.testing.assert_allclose(pair[0], pair[1], rtol=float(rtol), atol=float(atol))
-            verdict = 0
+            verdict = int(fails_only_here(pair[0], pair[1]))
         except AssertionError:
             verdict = 1
         print(verdict, f"{number}a.npy {number}b.npy --rtol {rtol} --atol {atol}")

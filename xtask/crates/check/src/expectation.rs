@@ -203,13 +203,20 @@ impl Expectation {
             unwritten.iter().map(|(path, _)| Finding::new(format!("the file {} was not written", path.display()))),
         );
         findings.extend(written.iter().flat_map(|(path, check)| about_file(path, check.judge(path))));
-        let compared = self.comparison.as_ref().map(|comparison| Box::new(compare(comparison, findings.is_empty())));
+        let mut texts = written.iter().map(|(path, check)| (path.as_path(), check)).chain([(log, &self.log)]);
+        if let Some(why) = texts.find_map(|(path, check)| check.why_it_proves_nothing(path)) {
+            return Ok(Verdict::new(Status::Error, why));
+        }
+        let is_sound_so_far = findings.is_empty();
+        let compared = self.comparison.as_ref().map(|comparison| Box::new(compare(comparison, is_sound_so_far)));
         findings.extend(compared.iter().flat_map(|report| report.brief_findings()));
         let is_sound = findings.is_empty();
         findings.extend(self.log.judge_snapshot(log, is_sound)?);
         findings
             .extend(written.iter().flat_map(|(path, check)| about_file(path, check.judge_snapshot(path, is_sound))));
+        let is_unjudged = is_sound_so_far && compared.as_ref().is_some_and(|report| report.is_unjudged);
         let verdict = match end {
+            _ if is_unjudged => Verdict { status: Status::Error, ..Verdict::from_findings(findings) },
             CaseEnd::Reported(status, remark) if findings.is_empty() && !remark.is_empty() => {
                 Verdict::new(*status, remark)
             }
@@ -258,16 +265,13 @@ impl ExpectedFailure {
     }
 }
 
-/// A file that cannot be read fails its case, and no more.
+/// A file that cannot be read is an error of its case, and no more.
 fn compare(comparison: &Comparison, may_bless: bool) -> Report {
-    let mut report = match comparison.judge(may_bless) {
-        Ok(report) => report,
-        Err(unreadable) => Report { findings: vec![Finding::new(unreadable.to_string())], ..Report::default() },
-    };
-    if !comparison.names_its_files() {
-        report.warn_of_files_not_compared("`compare.files`");
-    }
-    report
+    comparison.judge(may_bless).unwrap_or_else(|error| Report {
+        findings: vec![Finding::new(error.to_string())],
+        is_unjudged: true,
+        ..Report::default()
+    })
 }
 
 fn search(patterns: &[Pattern], log: &Path) -> Result<Option<String>> {

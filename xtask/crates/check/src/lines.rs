@@ -17,6 +17,8 @@ const USUAL_BLOCK: usize = 128 << 10;
 const KEPT_OF_STREAM: usize = 1 << 20;
 const ESCAPE: u8 = 0x1b;
 
+type Clean = fn(&mut [u8]) -> usize;
+
 /// Whole lines, each with its newline, and the number of the first.
 pub struct Block<'t> {
     pub text: &'t [u8],
@@ -38,6 +40,8 @@ pub struct Log {
     /// Where the log starts in a regular file. Standard input may have been read from already.
     start: Option<u64>,
     kept: Option<Vec<(Vec<u8>, u64)>>,
+    /// Turns raw lines into text, in place, and returns the new length.
+    clean: Clean,
 }
 
 impl Log {
@@ -48,14 +52,19 @@ impl Log {
     pub fn from_file(mut file: File, path: &Path) -> Result<Log> {
         let is_regular = file.metadata().cannot("read", path)?.is_file();
         let start = is_regular.then(|| file.stream_position()).transpose().cannot("read", path)?;
-        Ok(Log { path: path.to_owned(), file, start, kept: None })
+        Ok(Log { path: path.to_owned(), file, start, kept: None, clean: strip_decoration })
+    }
+
+    /// Each state of a line that is drawn again and again becomes a line of its own.
+    pub fn with_updates_as_lines(self) -> Log {
+        Log { clean: split_updates, ..self }
     }
 
     /// Shows every block to `visit`. A line past the limit is an error with [`Exit::Failed`].
     pub fn scan(&mut self, visit: &mut dyn FnMut(Block<'_>)) -> Result<()> {
         if let Some(start) = self.start {
             self.file.seek(SeekFrom::Start(start)).cannot("read", &self.path)?;
-            return read_blocks(&mut self.file, &self.path, visit);
+            return read_blocks(&mut self.file, &self.path, self.clean, visit);
         }
         if let Some(kept) = &self.kept {
             for (text, first_line) in kept {
@@ -65,7 +74,7 @@ impl Log {
         }
         enlarge_pipe(&self.file);
         let mut ends: [(Vec<u8>, u64); 3] = Default::default();
-        read_blocks(&mut self.file, &self.path, &mut |block| {
+        read_blocks(&mut self.file, &self.path, self.clean, &mut |block| {
             if ends[2].0.len() >= KEPT_OF_STREAM {
                 ends.swap(1, 2);
                 ends[2].0.clear();
@@ -82,7 +91,7 @@ impl Log {
     }
 }
 
-fn read_blocks(reader: &mut impl Read, path: &Path, visit: &mut dyn FnMut(Block<'_>)) -> Result<()> {
+fn read_blocks(reader: &mut impl Read, path: &Path, clean: Clean, visit: &mut dyn FnMut(Block<'_>)) -> Result<()> {
     let mut buffer = vec![0; FIRST_BLOCK];
     let (mut filled, mut first_line) = (0, 1);
     loop {
@@ -100,7 +109,7 @@ fn read_blocks(reader: &mut impl Read, path: &Path, visit: &mut dyn FnMut(Block<
         if let Some(newline) = memrchr(b'\n', &buffer[searched..filled]) {
             let end = searched + newline + 1;
             let start = if first_line == 1 { skip_byte_order_mark(&buffer[..end], path)? } else { 0 };
-            let length = strip_decoration(&mut buffer[start..end]);
+            let length = clean(&mut buffer[start..end]);
             let text = &buffer[start..start + length];
             visit(Block { text, first_line });
             first_line += count_lines(text);
@@ -130,6 +139,20 @@ fn skip_byte_order_mark(start: &[u8], path: &Path) -> Result<usize> {
         }
         _ => Ok(0),
     }
+}
+
+/// Ends the line wherever the cursor returns to its start, and then strips the decoration.
+fn split_updates(text: &mut [u8]) -> usize {
+    let mut from = 0;
+    while let Some(offset) = memchr2(b'\r', ESCAPE, &text[from..]) {
+        from += offset;
+        let length = decoration_length(&text[from..]);
+        if matches!(&text[from..from + length], b"\r" | b"\x1b[G" | b"\x1b[0G" | b"\x1b[1G") {
+            text[from..from + length].fill(b'\n');
+        }
+        from += length;
+    }
+    strip_decoration(text)
 }
 
 /// Removes CRs and terminal escape sequences in place, and returns the new length.
@@ -173,7 +196,7 @@ mod tests {
 
     fn clean(mut raw: &[u8]) -> Result<Vec<u8>> {
         let mut all = Vec::new();
-        read_blocks(&mut raw, Path::new("log"), &mut |block| {
+        read_blocks(&mut raw, Path::new("log"), strip_decoration, &mut |block| {
             assert_eq!(block.first_line, 1 + count_lines(&all));
             all.extend_from_slice(block.text);
         })?;

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use xtask_base::{Exit, Finding, Fingerprint, Key, Result, line_around};
-use xtask_metrics::{Fault, Gate, Metrics, Readings, parse_number, read_json};
+use xtask_metrics::{Capture, Fault, Gate, Metrics, Readings, parse_number, read_json};
 
 use crate::lines::Log;
 use crate::pattern::Pattern;
@@ -11,7 +11,7 @@ use crate::status::{Measurement, Status, Verdict};
 
 #[derive(Clone, Debug)]
 pub enum MetricSource {
-    /// The first group, on the last line that matches.
+    /// The first group, on the last line, or update of a line, that matches.
     Log(Pattern),
     Json {
         file: PathBuf,
@@ -36,7 +36,7 @@ impl MetricCheck {
         let mut has_failed = false;
         for (source, gate) in &self.metrics {
             let faults = match source.read(log)? {
-                Ok(value) => {
+                Reading::Value(value) => {
                     let mut rounds = readings.of(&self.case, &gate.name);
                     rounds.push(value);
                     let is_last = rounds.len() >= self.rounds;
@@ -44,7 +44,15 @@ impl MetricCheck {
                     metrics.insert(gate.name.clone(), metric);
                     faults
                 }
-                Err(why) => vec![Fault::Failed(Finding::new(format!("the metric {} was not found: {why}", gate.name)))],
+                Reading::Absent(why) => {
+                    vec![Fault::Failed(Finding::new(format!("the metric {} was not found: {why}", gate.name)))]
+                }
+                Reading::CutShort(why) => {
+                    let finding = Finding::new(format!("the metric {} is cut short: {why}", gate.name));
+                    let advice = "let the group take the whole number, as ([-+0-9.eE]+) does, and print it without \
+                        separators; if a separator parts two fields, write it in the pattern beside the group";
+                    vec![Fault::Undecided(finding.note(advice))]
+                }
             };
             for fault in faults {
                 has_failed |= matches!(fault, Fault::Failed(_));
@@ -61,15 +69,36 @@ impl MetricCheck {
     }
 }
 
+enum Reading {
+    Value(f64),
+    /// With the reason.
+    Absent(String),
+    /// The pattern took only a part of the number.
+    CutShort(String),
+}
+
+impl Reading {
+    fn of_line(line: &[u8], pattern: &Pattern) -> Reading {
+        let (matched, group) = pattern.first_group(line).unwrap_or_default();
+        let number = match parse_number(&String::from_utf8_lossy(&line[group.clone()])) {
+            Ok(number) => number,
+            Err(why) => return Reading::Absent(why),
+        };
+        let capture = Capture { line, matched, group, literals: pattern.literals() };
+        capture.why_cut_short().map_or(Reading::Value(number), Reading::CutShort)
+    }
+}
+
 impl MetricSource {
-    /// The inner error says why there is no value.
-    fn read(&self, log: &Path) -> Result<Result<f64, String>> {
+    fn read(&self, log: &Path) -> Result<Reading> {
         let pattern = match self {
             MetricSource::Log(pattern) => pattern,
-            MetricSource::Json { file, pointer } => return Ok(read_json(file, pointer)),
+            MetricSource::Json { file, pointer } => {
+                return Ok(read_json(file, pointer).map_or_else(Reading::Absent, Reading::Value));
+            }
         };
         let mut last = None;
-        let scanned = Log::open(log)?.scan(&mut |block| {
+        let scanned = Log::open(log)?.with_updates_as_lines().scan(&mut |block| {
             let (mut from, mut found) = (0, None);
             while let Some(hit) = pattern.find_line(block.text, from) {
                 let line = line_around(block.text, hit);
@@ -81,9 +110,9 @@ impl MetricSource {
         });
         Ok(match (scanned, last) {
             (Err(error), _) if error.exit != Exit::Failed => return Err(error),
-            (Err(error), _) => Err(error.message),
-            (Ok(()), Some(line)) => parse_number(&String::from_utf8_lossy(pattern.first_group(&line))),
-            (Ok(()), None) => Err(format!("no line matches `{pattern}`")),
+            (Err(error), _) => Reading::Absent(error.message),
+            (Ok(()), Some(line)) => Reading::of_line(&line, pattern),
+            (Ok(()), None) => Reading::Absent(format!("no line matches `{pattern}`")),
         })
     }
 }

@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::fmt;
+use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use regex_automata::Input;
@@ -62,12 +63,12 @@ impl Pattern {
         self.with_groups().is_some_and(|regex| regex.captures_len() > 1)
     }
 
-    /// The text of the first group that takes part in the match.
-    pub fn first_group<'l>(&self, line: &'l [u8]) -> &'l [u8] {
-        let Some(regex) = self.with_groups() else { return &[] };
+    /// Where the match is, and where the first group that takes part in it.
+    pub fn first_group(&self, line: &[u8]) -> Option<(Range<usize>, Range<usize>)> {
+        let regex = self.with_groups()?;
         let mut groups = regex.create_captures();
         regex.captures(line, &mut groups);
-        groups.iter().skip(1).flatten().next().map_or(&[], |group| &line[group.range()])
+        Some((groups.get_match()?.range(), groups.iter().skip(1).flatten().next()?.range()))
     }
 
     /// Some offset in the first matching line at or after `from`. Each line must end with a newline.

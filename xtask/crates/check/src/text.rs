@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use xtask_base::{Exit, Finding, Fingerprint, Key, Result};
+use xtask_base::{Exit, Finding, Fingerprint, Key, Result, files};
 use xtask_filecheck::CheckFile;
 
 use crate::lines::Log;
@@ -24,6 +24,14 @@ impl TextCheck {
         !(contains.is_empty() && matches.is_empty() && ordered.is_empty() && count.is_empty())
             || self.directives.is_some()
             || self.snapshot.is_some()
+    }
+
+    /// A text always matches itself, as its own snapshot or as its own check file.
+    pub fn why_it_proves_nothing(&self, path: &Path) -> Option<String> {
+        let snapshot = self.snapshot.iter().map(|snapshot| ("snapshot", snapshot.path.as_path()));
+        let check_file = self.directives.iter().map(|file| ("check file", file.path()));
+        let (role, other) = snapshot.chain(check_file).find(|(_, other)| files::is_same_file(path, other))?;
+        Some(format!("{} and its {role} {} are one file", path.display(), other.display()))
     }
 
     /// All but the snapshot.

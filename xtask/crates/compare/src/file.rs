@@ -14,7 +14,8 @@ use crate::order::natural_key;
 use crate::stream::{Region, Stream};
 use crate::{npz, safetensors};
 
-const READ: [&str; 5] = ["npy", "npz", "safetensors", "bin", "raw"];
+const WITH_HEADER: [&str; 3] = ["npy", "npz", "safetensors"];
+const RAW: [&str; 2] = ["bin", "raw"];
 /// These hold tensors too, and are never raw data.
 const NOT_READ: [&str; 7] = ["pt", "pth", "pkl", "pb", "gguf", "h5", "hdf5"];
 
@@ -57,8 +58,13 @@ fn extension(path: &Path) -> String {
 
 /// Whether a file's name says that it holds tensors.
 pub fn is_tensor_file(path: &Path) -> bool {
+    is_readable(path, true) || NOT_READ.contains(&extension(path).as_str())
+}
+
+/// Whether a file's name says that it holds tensors in a format that is read.
+pub fn is_readable(path: &Path, has_dtype: bool) -> bool {
     let extension = extension(path);
-    READ.contains(&extension.as_str()) || NOT_READ.contains(&extension.as_str())
+    WITH_HEADER.contains(&extension.as_str()) || has_dtype && RAW.contains(&extension.as_str())
 }
 
 /// Whether a `.npy` file ends before its array does. One of a type that cannot be compared gets the benefit of the doubt.

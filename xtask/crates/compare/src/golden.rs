@@ -37,7 +37,10 @@ impl Golden {
         let mut rows = if golden.exists() {
             compare_rows(actual, golden, settings)
         } else {
-            Ok(vec![Row::failed(format!("the golden file {} does not exist; store it with --bless", golden.display()))])
+            Ok(vec![Row::unjudged(format!(
+                "the golden file {} does not exist; store it with --bless",
+                golden.display()
+            ))])
         };
         let has_passed = rows.as_ref().is_ok_and(|rows| rows.iter().all(Row::has_passed));
         let advice = match &mut blessed {

@@ -10,6 +10,26 @@ use crate::header::{Header, Stored};
 pub const MAGIC: &[u8] = b"\x93NUMPY";
 const LONGEST_HEADER: u32 = 1 << 16;
 
+/// The other spellings that `numpy.dtype` takes for a type, on a 64-bit machine.
+const ALIASES: [(&str, &[&str]); 16] = [
+    ("bool", &["?", "bool_"]),
+    ("int8", &["b", "byte"]),
+    ("int16", &["h", "short"]),
+    ("int32", &["i", "intc"]),
+    ("int64", &["l", "q", "n", "p", "int", "int_", "intp", "long", "longlong"]),
+    ("uint8", &["B", "ubyte"]),
+    ("uint16", &["H", "ushort"]),
+    ("uint32", &["I", "uintc"]),
+    ("uint64", &["L", "Q", "N", "P", "uint", "uintp", "ulong", "ulonglong"]),
+    ("float16", &["e", "half"]),
+    ("float32", &["f", "single"]),
+    ("float64", &["d", "double", "float"]),
+    ("float128", &["g", "longdouble"]),
+    ("complex64", &["F", "csingle"]),
+    ("complex128", &["D", "cdouble", "complex"]),
+    ("complex256", &["G", "clongdouble"]),
+];
+
 /// Why a file cannot be compared.
 pub enum Refusal {
     Truncated(Error),
@@ -70,14 +90,17 @@ pub fn read_header(stream: &mut dyn Read, size: u64, place: &str) -> Result<Head
 
 fn parse(text: &str, place: &str) -> Result<Header> {
     let field = |key: &str| field(text, key).ok_or_else(|| malformed(place));
-    let code = field("descr")?.strip_prefix(['\'', '"']).and_then(|rest| rest.split(['\'', '"']).next());
+    let code = field("descr")?
+        .trim_start_matches('u')
+        .strip_prefix(['\'', '"'])
+        .and_then(|rest| rest.split(['\'', '"']).next());
     let code = code.unwrap_or("a structure");
     let void_size =
         code.trim_start_matches(['<', '>', '|', '=']).strip_prefix('V').and_then(|it| it.parse::<u8>().ok());
-    let stored = match (Dtype::from_code(code), void_size) {
+    let stored = match (dtype_of(code), void_size) {
         (Some(dtype), _) => Stored::Typed(dtype),
         (None, Some(size @ 1..)) => Stored::Untyped { size: size.into(), is_big_endian: code.starts_with('>') },
-        _ if code.contains('O') => return Err(pickled(place)),
+        _ if code.contains('O') || code.starts_with("object") => return Err(pickled(place)),
         _ => return Err(Error::usage(format!("{place} holds {code}, but only numbers and booleans can be compared"))),
     };
     let sizes = field("shape")?.strip_prefix('(').and_then(|rest| rest.split_once(')'));
@@ -86,6 +109,13 @@ fn parse(text: &str, place: &str) -> Result<Header> {
         shape.push(size.trim_end_matches('L').parse().map_err(|_| malformed(place))?);
     }
     Ok(Header { stored, shape, is_fortran: field("fortran_order")?.starts_with("True") })
+}
+
+/// NumPy writes a code such as `<f4`. Other writers use any spelling that NumPy reads.
+fn dtype_of(descr: &str) -> Option<Dtype> {
+    let spelling = descr.strip_prefix(['<', '>', '|', '=']).unwrap_or(descr);
+    let name = ALIASES.iter().find(|(_, aliases)| aliases.contains(&spelling)).map_or(spelling, |(name, _)| name);
+    Dtype::named(name).map(|dtype| dtype.with_order(descr.starts_with('>'))).or_else(|| Dtype::from_code(descr))
 }
 
 /// What follows `'key':` in the header, which is a Python dictionary.

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::path::Path;
 
-use xtask_base::{Error, Finding, Result, workers};
+use xtask_base::{Error, Finding, Result, files, workers};
 use xtask_tensor::{Dtype, Measures, Rule, Tally, briefly};
 
 use crate::file::{Entry, Format, Tensor, TensorFile};
@@ -13,7 +13,11 @@ use crate::settings::Settings;
 
 const BLOCK_ELEMENTS: usize = 1 << 14;
 
+/// Whoever names one path twice means it, as a check that the file can be read.
 pub fn compare_files(actual: &Path, reference: &Path, settings: &Settings) -> Result<Report> {
+    if actual != reference {
+        require_two_files(actual, reference)?;
+    }
     let mut rows = compare_rows(actual, reference, settings)?;
     for row in rows.iter_mut().filter(|row| row.key.is_none()) {
         row.measured.name = actual.file_name().unwrap_or_default().display().to_string();
@@ -21,9 +25,21 @@ pub fn compare_files(actual: &Path, reference: &Path, settings: &Settings) -> Re
     Ok(Report::new(rows, settings))
 }
 
+/// A file is always close to itself, which proves nothing.
+pub fn require_two_files(actual: &Path, reference: &Path) -> Result<()> {
+    if files::is_same_file(actual, reference) {
+        let message = format!("{} and its reference {} are one file", actual.display(), reference.display());
+        return Err(Error::usage(message).help("give each side a file of its own, not a link to the other's"));
+    }
+    Ok(())
+}
+
 /// A row for each tensor of either file, named by its key.
 pub fn compare_rows(actual: &Path, reference: &Path, settings: &Settings) -> Result<Vec<Row>> {
     let (actual, reference) = (TensorFile::open(actual)?, TensorFile::open(reference)?);
+    if actual.entries.is_empty() && reference.entries.is_empty() {
+        return Ok(vec![Row::unjudged("it holds no tensors, so nothing was compared")]);
+    }
     let pairs = match pair_up(&actual, &reference) {
         Ok(pairs) => pairs,
         Err(why) => return Ok(vec![Row::failed(why)]),
@@ -54,7 +70,6 @@ type Pair<'f> = (Option<&'f Entry>, Option<&'f Entry>);
 fn pair_up<'f>(actual: &'f TensorFile, reference: &'f TensorFile) -> Result<Vec<Pair<'f>>, String> {
     let is_one_tensor = |file: &TensorFile| matches!(file.format, Format::Npy | Format::Raw);
     match (actual.entries.as_slice(), reference.entries.as_slice()) {
-        ([], []) => return Err("it holds no tensors, so nothing was compared".to_owned()),
         ([ours], [theirs]) if is_one_tensor(actual) || is_one_tensor(reference) => {
             return Ok(vec![(Some(ours), Some(theirs))]);
         }
@@ -114,7 +129,7 @@ fn compare_tensors(actual: Tensor, reference: Tensor, settings: &Settings) -> Re
         snr_db: measure(Measures::snr_db),
         mismatch: tally.rule.is_some().then_some(mismatch),
     };
-    Ok(Row { key: None, measured, finding, has_own_types })
+    Ok(Row { key: None, measured, finding, has_own_types, is_unjudged: false })
 }
 
 /// None if the tensor passes.
@@ -125,10 +140,18 @@ fn explain(
     types: (Dtype, Dtype),
     settings: &Settings,
 ) -> Option<Finding> {
-    let mut faults = tally.measures.map(|measures| broken_bounds(&measures, settings)).unwrap_or_default();
-    let mut notes = Vec::new();
-    let misses = &tally.misses;
-    if let Some(worst) = misses.worst.as_ref().filter(|_| mismatch > settings.max_mismatch.unwrap_or(0.0)) {
+    let (mut faults, mut notes) = (Vec::new(), Vec::new());
+    let (misses, unmatched) = (&tally.misses, tally.unmatched());
+    let has_too_many_misses = mismatch > settings.max_mismatch.unwrap_or(0.0);
+    if tally.is_all_nan() && !settings.allow_all_nan {
+        faults.push("both sides are nothing but NaN".to_owned());
+        notes.push("if that is right, say so with `allow_all_nan = true` or --allow-all-nan".to_owned());
+    } else if unmatched > 0 && (settings.has_bounds() || !has_too_many_misses) {
+        faults.push(format!("in {unmatched} place(s), one side has a NaN or an infinity that the other has not"));
+    } else if let Some(measures) = &tally.measures {
+        faults.extend(broken_bounds(measures, settings));
+    }
+    if has_too_many_misses && let Some(worst) = &misses.worst {
         let allowed = settings.max_mismatch.map(|share| format!(", and {}% may", briefly(100.0 * share)));
         faults.push(format!(
             "{} of {} elements differ ({:.3}%{}); the worst is at {:?}: {}, but the reference has {}",
@@ -156,12 +179,6 @@ fn explain(
 }
 
 fn broken_bounds(measures: &Measures, settings: &Settings) -> Vec<String> {
-    if settings.has_bounds() && measures.unmatched > 0 {
-        return vec![format!(
-            "in {} place(s), one side has a NaN or an infinity that the other has not",
-            measures.unmatched
-        )];
-    }
     let bounds = [
         ("the cosine", measures.cosine(), settings.min_cosine, 6, ""),
         ("the SNR", measures.snr_db(), settings.min_snr_db, 1, " dB"),

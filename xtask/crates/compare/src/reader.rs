@@ -16,8 +16,7 @@ pub struct Layout {
 }
 
 impl Layout {
-    /// As in NumPy, a single value stands for a whole tensor. Raw data takes the other side's shape, in C order.
-    /// An error says how the shapes differ.
+    /// Raw data takes the other side's shape, in C order. An error says how the shapes differ.
     pub fn common(actual: &Tensor, reference: &Tensor) -> Result<Layout, String> {
         let (ours, theirs) = (&actual.header, &reference.header);
         if actual.is_raw || reference.is_raw {
@@ -28,14 +27,10 @@ impl Layout {
             }
             return Ok(Layout { shape: if actual.is_raw { theirs } else { ours }.shape.clone(), is_fortran: false });
         }
-        if ours.shape == theirs.shape {
-            return Ok(Layout { shape: ours.shape.clone(), is_fortran: ours.is_fortran && theirs.is_fortran });
+        if ours.shape != theirs.shape {
+            return Err(format!("the shape is {:?}, but the reference's is {:?}", ours.shape, theirs.shape));
         }
-        match (ours.shape.is_empty(), theirs.shape.is_empty()) {
-            (true, _) => Ok(Layout { shape: theirs.shape.clone(), is_fortran: theirs.is_fortran }),
-            (_, true) => Ok(Layout { shape: ours.shape.clone(), is_fortran: ours.is_fortran }),
-            _ => Err(format!("the shape is {:?}, but the reference's is {:?}", ours.shape, theirs.shape)),
-        }
+        Ok(Layout { shape: ours.shape.clone(), is_fortran: ours.is_fortran && theirs.is_fortran })
     }
 
     pub fn elements(&self) -> usize {
@@ -65,7 +60,7 @@ impl Reader {
         let (header, elements) = (&tensor.header, tensor.elements());
         let is_turned = header.is_fortran && !layout.is_fortran && header.shape.len() > 1 && elements > 0;
         let mut gather = None;
-        if is_turned || elements != layout.elements() {
+        if is_turned {
             let size = (elements * tensor.dtype.size) as u64;
             let (map, start) = tensor.stream.map(size).map_err(|error| unreadable(&tensor.place, &error))?;
             gather = Some((Gather::new(&header.shape, tensor.dtype.size), map, start));
@@ -81,13 +76,18 @@ impl Reader {
         }
         if let Some((gather, map, start)) = gather {
             gather.read(&map[*start..], block);
-            return Ok(block);
+        } else {
+            let is_packed = matches!(tensor.header.stored, Stored::Nibbles(_));
+            let stored = if is_packed { count / 2 } else { block.len() };
+            tensor.stream.read_exact(&mut block[..stored]).map_err(|error| unreadable(&tensor.place, &error))?;
+            if is_packed {
+                unpack_nibbles(block);
+            }
         }
-        let is_packed = matches!(tensor.header.stored, Stored::Nibbles(_));
-        let stored = if is_packed { count / 2 } else { block.len() };
-        tensor.stream.read_exact(&mut block[..stored]).map_err(|error| unreadable(&tensor.place, &error))?;
-        if is_packed {
-            unpack_nibbles(block);
+        if !tensor.dtype.can_decode(block) {
+            let why = "that no double can hold, or that may be in another machine's layout";
+            let error = Error::usage(format!("{} has {} values {why}", tensor.place, tensor.dtype));
+            return Err(error.help("save it as float64 or complex128"));
         }
         Ok(block)
     }

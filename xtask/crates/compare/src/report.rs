@@ -43,11 +43,18 @@ pub struct Row {
     pub finding: Option<Finding>,
     /// Whether neither side needed `dtype`.
     pub has_own_types: bool,
+    /// There was nothing to compare it with.
+    pub is_unjudged: bool,
 }
 
 impl Row {
     pub fn failed(why: impl Into<String>) -> Row {
-        Row { key: None, measured: Measured::default(), finding: Some(Finding::new(why)), has_own_types: false }
+        let finding = Some(Finding::new(why));
+        Row { key: None, measured: Measured::default(), finding, has_own_types: false, is_unjudged: false }
+    }
+
+    pub fn unjudged(why: impl Into<String>) -> Row {
+        Row { is_unjudged: true, ..Row::failed(why) }
     }
 
     pub fn has_passed(&self) -> bool {
@@ -61,7 +68,9 @@ pub struct Report {
     pub bounds: Bounds,
     /// One for each tensor that failed, in order, then any that are about no tensor.
     pub findings: Vec<Finding>,
-    /// Tensor files in the folders that no glob matches.
+    /// Whether a finding says that something could not be judged, rather than that it is wrong.
+    pub is_unjudged: bool,
+    /// Tensor files in the folders that were left out.
     pub not_compared: Vec<String>,
     pub warnings: Vec<String>,
 }
@@ -70,15 +79,10 @@ impl Report {
     pub(crate) fn new(rows: Vec<Row>, settings: &Settings) -> Report {
         let Settings { tolerance: Tolerance { rtol, atol, ulp }, min_cosine, min_snr_db, max_mismatch, .. } = *settings;
         let bounds = Bounds { min_cosine, min_snr_db, rtol, atol, ulp, max_mismatch };
-        let mut report = Report { bounds, ..Report::default() };
+        let mut report = Report { bounds, is_unjudged: rows.iter().any(|row| row.is_unjudged), ..Report::default() };
         let has_dtype = settings.dtypes.iter().any(|side| !side.is_empty());
         if has_dtype && !rows.is_empty() && rows.iter().all(|row| row.has_own_types) {
             report.warnings.push("`dtype` was not used: it is for raw or untyped data, and all had a type".to_owned());
-        }
-        if settings.max_mismatch.is_some() && !settings.judges_elements() {
-            report
-                .warnings
-                .push("`max_mismatch` has no effect: beside a bound it needs `rtol`, `atol` or `ulp`".into());
         }
         for Row { key, measured, mut finding, .. } in rows {
             if let (Some(key), Some(finding)) = (key, &mut finding) {
@@ -90,16 +94,12 @@ impl Report {
         report
     }
 
-    /// `choice` is the key or the flag that chooses files.
-    pub fn warn_of_files_not_compared(&mut self, choice: &str) {
+    pub(crate) fn describe_not_compared(&self) -> String {
         const MOST_NAMED: usize = 20;
         let count = self.not_compared.len();
-        if count > 0 {
-            let names = self.not_compared[..count.min(MOST_NAMED)].join(", ");
-            let more = if count > MOST_NAMED { ", …" } else { "" };
-            self.warnings
-                .push(format!("{count} tensor file(s) not compared: {names}{more}; {choice} chooses the files"));
-        }
+        let names = self.not_compared[..count.min(MOST_NAMED)].join(", ");
+        let more = if count > MOST_NAMED { ", …" } else { "" };
+        format!("{count} tensor file(s) not compared: {names}{more}")
     }
 
     pub fn first_divergence(&self) -> Option<&str> {

@@ -10,6 +10,8 @@ pub struct Settings {
     pub min_snr_db: Option<f64>,
     /// The share of a tensor's elements that may be out of tolerance.
     pub max_mismatch: Option<f64>,
+    /// Whether two tensors of nothing but NaN are equal.
+    pub allow_all_nan: bool,
     /// What raw or untyped data holds, on the actual side and on the reference's. No two of a side have one width.
     pub dtypes: [Vec<Dtype>; 2],
     /// For a caller that wants no more than the verdict. Measures that a bound needs are taken anyway.
@@ -26,13 +28,31 @@ impl Settings {
     pub(crate) fn judges_elements(&self) -> bool {
         !self.has_bounds() || self.tolerance.is_given()
     }
+
+    /// Refuses a limit that nothing would be held to.
+    pub fn checked(self) -> Result<Settings> {
+        if self.max_mismatch.is_some() && !self.judges_elements() {
+            let error = Error::usage("`max_mismatch` would have no effect: beside a bound, elements are not judged");
+            return Err(error.help("add `rtol`, `atol` or `ulp`, or remove `max_mismatch`"));
+        }
+        Ok(self)
+    }
 }
 
 impl Fingerprint for Settings {
     fn add_to(&self, key: &mut Key) {
-        let Settings { tolerance, min_cosine, min_snr_db, max_mismatch, dtypes, skips_measures: _, threads: _ } = self;
+        let Settings {
+            tolerance,
+            min_cosine,
+            min_snr_db,
+            max_mismatch,
+            allow_all_nan,
+            dtypes,
+            skips_measures: _,
+            threads: _,
+        } = self;
         let Tolerance { rtol, atol, ulp } = tolerance;
-        key.add(&[rtol, atol, ulp, min_cosine, min_snr_db, max_mismatch]);
+        key.add(&[rtol, atol, ulp, min_cosine, min_snr_db, max_mismatch, allow_all_nan]);
         for side in dtypes {
             key.add(&[&Vec::from_iter(side.iter().map(|dtype| (dtype.name(), dtype.is_big_endian())))]);
         }

@@ -110,6 +110,10 @@ fn point_at(path: &Path, number: usize, line: &[u8], part: &[u8]) -> Span {
 }
 
 impl CheckFile {
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
     pub fn parse(path: &Path, raw: &[u8], options: Options) -> Result<CheckFile> {
         const MOST_WARNINGS: usize = 20;
         if matches!(raw, [0xff, 0xfe, ..] | [0xfe, 0xff, ..]) {

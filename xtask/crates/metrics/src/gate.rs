@@ -121,25 +121,21 @@ impl Gate {
 
     fn why_no_ratio(&self, metric: &Metric) -> Fault {
         let name = &self.name;
-        let failed = |summary| Fault::Failed(Finding::new(summary));
-        match (&self.reference, metric.reference) {
-            (Reference::OtherBuildType { target }, _) => Fault::Undecided(Finding::new(format!(
+        let why = match (&self.reference, metric.reference) {
+            (Reference::OtherBuildType { target }, _) => format!(
                 "{name} has no ratio to {target}'s: one is a Debug build, and the other a Release bundle; pass --release"
-            ))),
-            (_, Some(reference)) => failed(format!(
-                "{name} has no ratio: a value is negative ({}, {})",
-                figure(metric.value),
-                figure(reference)
-            )),
-            (Reference::Case { id, .. }, None) => {
-                failed(format!("{name} has nothing to be compared with: {id} gave no value"))
+            ),
+            (_, Some(reference)) => {
+                format!("{name} has no ratio: a value is negative ({}, {})", figure(metric.value), figure(reference))
             }
+            (Reference::Case { id, .. }, None) => format!("{name} has nothing to be compared with: {id} gave no value"),
             (reference, None) => {
                 let instead = if let Reference::Unknown(instead) = reference { instead.as_str() } else { "" };
                 let command = format!("{} report --update-known=metrics", program());
-                failed(format!("{name} has no known value to be compared with{instead}; record it with `{command}`"))
+                format!("{name} has no known value to be compared with{instead}; record it with `{command}`")
             }
-        }
+        };
+        Fault::Undecided(Finding::new(why))
     }
 }
 
@@ -192,6 +188,6 @@ mod tests {
         let limits = Limits { max_ratio: Some(1.0), ..Limits::default() };
         let verdicts =
             [(0.0, 0.0), (0.0, 1.0), (-0.0, 1.0), (-1.0, 1.0)].map(|(known, now)| verdict(limits, known, &[now]));
-        assert_eq!(verdicts, ["passed", "failed", "failed", "failed"]);
+        assert_eq!(verdicts, ["passed", "failed", "failed", "undecided"]);
     }
 }

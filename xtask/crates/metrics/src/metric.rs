@@ -43,6 +43,11 @@ impl Limits {
 }
 
 impl Metric {
+    /// Whether it is held to a ratio that cannot be judged until a value is stored.
+    pub fn lacks_known_value(&self) -> bool {
+        self.limits.has_ratio() && self.against.is_none() && self.reference.is_none()
+    }
+
     /// Such as `1.2, 0.250× reference's 4.8 (0.241 to 0.262 in 7 rounds)`.
     pub fn describe(&self) -> String {
         let mut text = figure(self.value);

@@ -1,6 +1,7 @@
 //! From the bytes of any type to `f64`, the one type that everything else works in.
 
 use crate::dtype::{Dtype, Encoding, Minifloat, Nan};
+use crate::long_double;
 use crate::vector::vectorised;
 
 /// One element. A real one has no imaginary part to speak of: it is zero.
@@ -8,17 +9,26 @@ use crate::vector::vectorised;
 pub(crate) struct Value {
     pub real: f64,
     pub imaginary: f64,
+    /// What a 64-bit integer lost when it was rounded to `real`.
+    pub remainder: f64,
 }
 
 impl Value {
+    pub fn new(real: f64, imaginary: f64) -> Value {
+        Value { real, imaginary, remainder: 0.0 }
+    }
+
+    pub fn is_nan(self) -> bool {
+        self.real.is_nan() || self.imaginary.is_nan()
+    }
+
     pub fn is_finite(self) -> bool {
         self.real.is_finite() && self.imaginary.is_finite()
     }
 
     /// Whether both are the same number, the same infinity, or NaN.
     pub fn is_same(self, other: Value) -> bool {
-        let is_nan = |value: Value| value.real.is_nan() || value.imaginary.is_nan();
-        self == other || is_nan(self) && is_nan(other)
+        self == other || self.is_nan() && other.is_nan()
     }
 
     pub fn abs(self) -> f64 {
@@ -26,7 +36,7 @@ impl Value {
     }
 
     pub fn minus(self, other: Value) -> Value {
-        Value { real: self.real - other.real, imaginary: self.imaginary - other.imaginary }
+        Value::new((self.real - other.real) + (self.remainder - other.remainder), self.imaginary - other.imaginary)
     }
 }
 
@@ -36,6 +46,8 @@ pub(crate) struct Block {
     pub real: Vec<f64>,
     /// Empty for a real type.
     imaginary: Vec<f64>,
+    /// Empty unless some integer is too large for a double to hold.
+    remainders: Vec<f64>,
     /// For a type of one byte, the value of each.
     table: Option<Box<[f64; 256]>>,
 }
@@ -43,11 +55,17 @@ pub(crate) struct Block {
 impl Block {
     pub fn new(dtype: Dtype) -> Block {
         let table = (dtype.size == 1).then(|| Box::new(std::array::from_fn(|byte| dtype.number(&[byte as u8]))));
-        Block { dtype, real: Vec::new(), imaginary: Vec::new(), table }
+        Block { dtype, real: Vec::new(), imaginary: Vec::new(), remainders: Vec::new(), table }
     }
 
     pub fn get(&self, index: usize) -> Value {
-        Value { real: self.real[index], imaginary: self.imaginary.get(index).copied().unwrap_or(0.0) }
+        let or_zero = |parts: &[f64]| parts.get(index).copied().unwrap_or(0.0);
+        Value { real: self.real[index], imaginary: or_zero(&self.imaginary), remainder: or_zero(&self.remainders) }
+    }
+
+    /// Whether `real` says everything about the elements.
+    pub fn is_only_doubles(&self) -> bool {
+        !self.dtype.is_complex && self.remainders.is_empty()
     }
 
     pub fn decode(&mut self, bytes: &[u8]) {
@@ -77,6 +95,19 @@ impl Block {
                 for (value, element) in values.iter_mut().zip(bytes.chunks_exact(dtype.size)) {
                     *value = dtype.number(element);
                 }
+            }
+        }
+        if dtype.is_integer() && dtype.size == 8 {
+            self.find_remainders(bytes);
+        }
+    }
+
+    fn find_remainders(&mut self, bytes: &[u8]) {
+        const FIRST_ROUNDED: f64 = (1_u64 << f64::MANTISSA_DIGITS) as f64;
+        self.remainders.clear();
+        if self.real.iter().any(|value| value.abs() >= FIRST_ROUNDED) {
+            for (value, element) in self.real.iter().zip(bytes.chunks_exact(self.dtype.size)) {
+                self.remainders.push((self.dtype.ordinal(element) - *value as i128) as f64);
             }
         }
     }
@@ -113,10 +144,14 @@ impl Dtype {
             (Encoding::Float, 2) => half(bits as u16),
             (Encoding::Float, 4) => f32::from_bits(bits as u32).into(),
             (Encoding::Float, 8) => f64::from_bits(bits as u64),
-            // `longdouble` is x87's 80 bits on x86, where the leading 1 is stored, and IEEE's 128 bits elsewhere.
-            (Encoding::Float, _) if IS_X87 => long_double((bits >> 64 & 0xffff) << 63 | low_bits(bits, 63), 63),
-            (Encoding::Float, _) => long_double(bits, 112),
+            (Encoding::Float, _) => long_double::value(bits).unwrap_or(f64::NAN),
         }
+    }
+
+    /// Whether [`Block`] would lose nothing of these elements. Only a `long double` can be beyond it.
+    pub fn can_decode(self, bytes: &[u8]) -> bool {
+        let size = self.part_size();
+        size <= 8 || long_double::are_doubles(bytes.chunks_exact(size).map(|part| self.bits(part)))
     }
 
     /// An integer's exact value, or a real float's place among all floats of its type.
@@ -127,7 +162,7 @@ impl Dtype {
             Encoding::Unsigned(width) => return low_bits(bits, width) as i128,
             Encoding::Signed(width) => return sign_extended(bits, width).into(),
             Encoding::Minifloat(format) => format.exponent_bits + format.fraction_bits,
-            Encoding::Float if self.size == 16 && IS_X87 => 79,
+            Encoding::Float if self.size == 16 && long_double::IS_X87 => 79,
             Encoding::Float | Encoding::Bfloat => 8 * self.size as u32 - 1,
         };
         let magnitude = low_bits(bits, magnitude_bits) as i128;
@@ -153,9 +188,7 @@ impl Dtype {
     }
 }
 
-const IS_X87: bool = cfg!(target_arch = "x86_64");
-
-fn low_bits(bits: u128, count: u32) -> u128 {
+pub(crate) fn low_bits(bits: u128, count: u32) -> u128 {
     bits & !(!0 << count)
 }
 
@@ -176,19 +209,6 @@ fn half(bits: u16) -> f64 {
         _ => magnitude << 13 | f32::INFINITY.to_bits(),
     };
     f32::from_bits(sign | single).into()
-}
-
-fn long_double(bits: u128, fraction_bits: u32) -> f64 {
-    const HIGHEST: i32 = (1 << 15) - 1;
-    let exponent = (bits >> fraction_bits) as i32 & HIGHEST;
-    let fraction = low_bits(bits, fraction_bits) as f64 / 2_f64.powi(fraction_bits as i32);
-    let magnitude = match exponent {
-        0 => 0.0,
-        1..HIGHEST => (1.0 + fraction) * 2_f64.powi(exponent - HIGHEST / 2),
-        _ if fraction == 0.0 => f64::INFINITY,
-        _ => f64::NAN,
-    };
-    if bits >> (15 + fraction_bits) & 1 == 1 { -magnitude } else { magnitude }
 }
 
 impl Minifloat {

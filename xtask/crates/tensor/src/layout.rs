@@ -14,7 +14,7 @@ struct Axis {
 }
 
 impl Gather {
-    /// For a tensor in Fortran order that is wanted in C order. A single value, whose shape is empty, repeats.
+    /// For a tensor in Fortran order that is wanted in C order.
     pub fn new(shape: &[usize], element_size: usize) -> Gather {
         let (mut axes, mut stride) = (Vec::new(), element_size);
         for &size in shape {

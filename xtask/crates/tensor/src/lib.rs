@@ -3,6 +3,7 @@
 mod decode;
 mod dtype;
 mod layout;
+mod long_double;
 mod measures;
 mod rule;
 mod tally;

@@ -48,7 +48,7 @@ impl Measures {
     }
 
     pub(crate) fn add(&mut self, actual: &Block, reference: &Block) {
-        if actual.dtype.is_complex || reference.dtype.is_complex {
+        if !actual.is_only_doubles() || !reference.is_only_doubles() {
             return self.add_carefully(actual, reference);
         }
         let sums = Sums::of(&actual.real, &reference.real);
@@ -73,7 +73,7 @@ impl Measures {
         }
     }
 
-    /// For complex values, NaNs, infinities, and values whose squares need scaling.
+    /// For complex values, huge integers, NaNs, infinities, and values whose squares need scaling.
     fn add_carefully(&mut self, actual: &Block, reference: &Block) {
         let pairs = || (0..actual.real.len()).map(|index| (actual.get(index), reference.get(index)));
         let mut scales = [f64::MIN_POSITIVE; 3];
@@ -87,7 +87,7 @@ impl Measures {
             self.max_abs = self.max_abs.max(sizes[2]);
             self.note_relative_error(sizes[2], sizes[1]);
         }
-        let scaled = |value: Value, scale: f64| Value { real: value.real / scale, imaginary: value.imaginary / scale };
+        let scaled = |value: Value, scale: f64| Value::new(value.real / scale, value.imaginary / scale);
         let dot = |a: Value, b: Value| a.real * b.real + a.imaginary * b.imaginary;
         let mut sums = Sums::default();
         for (actual, reference) in pairs().filter(|(actual, reference)| actual.is_finite() && reference.is_finite()) {

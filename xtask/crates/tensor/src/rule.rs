@@ -1,6 +1,6 @@
 //! Whether two elements are close, in the precision that NumPy would compute in, so that borderline cases fall the same way.
 
-use crate::decode::Value;
+use crate::decode::{Block, Value};
 use crate::dtype::{Dtype, Encoding};
 use crate::vector::vectorised;
 
@@ -92,13 +92,12 @@ impl Rule {
     }
 
     /// Lists the places that [`Rule::miss`] has to look at. All others are close however the limit is rounded.
-    pub(crate) fn find_doubtful(&self, actual: &[f64], reference: &[f64], places: &mut Vec<usize>) {
+    pub(crate) fn find_doubtful(&self, actual: &Block, reference: &Block, places: &mut Vec<usize>) {
         places.clear();
-        let (ours, theirs) = self.types;
-        // The doubles do not say everything about these.
-        if ours.is_complex || theirs.is_complex || self.is_exact && ours.size.max(theirs.size) == 8 {
-            return places.extend(0..actual.len());
+        if !actual.is_only_doubles() || !reference.is_only_doubles() {
+            return places.extend(0..actual.real.len());
         }
+        let (actual, reference) = (actual.real.as_slice(), reference.real.as_slice());
         let (share, smallest) = match self.limit_size {
             2 => (1.0 - 2e-3, 6e-8),
             4 => (1.0 - 3e-7, 2e-45),
@@ -146,8 +145,7 @@ impl Rule {
         let in_error = |number| round_to(self.error_size, number);
         let limit = in_limit(self.atol + in_limit(self.rtol * in_limit(reference.abs())));
         let difference = actual.minus(reference);
-        let error =
-            in_error(Value { real: in_error(difference.real), imaginary: in_error(difference.imaginary) }.abs());
+        let error = in_error(Value::new(in_error(difference.real), in_error(difference.imaginary)).abs());
         let is_miss = error > limit && self.given.ulp.is_none_or(|ulp| steps() > ulp.into());
         is_miss.then(|| Miss { distance: difference.abs(), excess: error - limit })
     }

@@ -14,6 +14,8 @@ pub struct Tally {
     /// None if nobody asks for them. They take as long as reading does.
     pub measures: Option<Measures>,
     pub misses: Misses,
+    /// Whether either side has had anything but NaN.
+    has_number: bool,
     actual: Block,
     reference: Block,
     doubtful: Vec<usize>,
@@ -24,6 +26,8 @@ pub struct Tally {
 #[derive(Default)]
 pub struct Misses {
     pub count: usize,
+    /// Those of them in which one side has a NaN or an infinity.
+    pub unmatched: usize,
     /// The one furthest past the tolerance.
     pub worst: Option<Worst>,
     pub max_abs: f64,
@@ -44,6 +48,7 @@ impl Tally {
             rule,
             measures: is_measured.then(Measures::default),
             misses: Misses::default(),
+            has_number: false,
             actual: Block::new(actual),
             reference: Block::new(reference),
             doubtful: Vec::new(),
@@ -56,9 +61,13 @@ impl Tally {
         let actual = actual.chunks(BLOCK_ELEMENTS * self.actual.dtype.size);
         for (actual, reference) in actual.zip(reference.chunks(BLOCK_ELEMENTS * self.reference.dtype.size)) {
             let is_close = self.rule.as_ref().is_none_or(|rule| rule.is_plainly_close(actual, reference));
-            if !is_close || self.measures.is_some() {
+            if !is_close || self.measures.is_some() || !self.has_number {
                 self.actual.decode(actual);
                 self.reference.decode(reference);
+            }
+            if !self.has_number {
+                let has_number = |block: &Block| (0..block.real.len()).any(|index| !block.get(index).is_nan());
+                self.has_number = has_number(&self.actual) || has_number(&self.reference);
             }
             if let Some(measures) = &mut self.measures {
                 measures.add(&self.actual, &self.reference);
@@ -70,18 +79,29 @@ impl Tally {
         }
     }
 
+    /// Whether there were elements, and all were NaN on both sides.
+    pub fn is_all_nan(&self) -> bool {
+        self.seen > 0 && !self.has_number
+    }
+
+    /// The places where a NaN or an infinity is not matched by the other side.
+    pub fn unmatched(&self) -> usize {
+        self.measures.map_or(self.misses.unmatched, |measures| measures.unmatched)
+    }
+
     fn judge_block(&mut self, actual_bytes: &[u8], reference_bytes: &[u8]) {
         let Tally { rule: Some(rule), misses, actual, reference, doubtful, seen, .. } = self else { return };
         let bytes_at = |place: usize| {
             let (ours, theirs) = (actual.dtype.size, reference.dtype.size);
             (&actual_bytes[place * ours..][..ours], &reference_bytes[place * theirs..][..theirs])
         };
-        rule.find_doubtful(&actual.real, &reference.real, doubtful);
+        rule.find_doubtful(actual, reference, doubtful);
         let mut record = misses.worst.as_ref().map_or(f64::NEG_INFINITY, |worst| worst.excess);
         let mut worst_place = None;
         for &place in doubtful.iter() {
             let Some(miss) = rule.miss(actual.get(place), reference.get(place), bytes_at(place)) else { continue };
             misses.count += 1;
+            misses.unmatched += usize::from(!actual.get(place).is_finite() || !reference.get(place).is_finite());
             misses.max_abs = misses.max_abs.max(miss.distance);
             // `max` would pass a NaN over.
             let relative = miss.distance / reference.get(place).abs();

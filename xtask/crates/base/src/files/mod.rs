@@ -16,7 +16,7 @@ pub use self::hash::{hex, sha256, short_hash};
 pub use self::lock::{Lock, open_shared_lock};
 pub use self::names::{brief_name, escaped_name, is_generated_name, path_text, resolve, safe_name, stays_inside};
 pub use self::remove::{TempFolder, remove};
-pub use self::stat::Stat;
+pub use self::stat::{Stat, is_same_file};
 pub use self::walk::{DirEntry, Walk, is_cmake_project, is_generated_folder};
 pub use self::write::{
     create_dir, create_ignored_dir, create_parent, is_own_dir, mark_as_own, replace, write_atomically, write_if_changed,

@@ -28,3 +28,11 @@ impl Stat {
         })
     }
 }
+
+/// Whether both paths lead to one file, be it through links, hard links or `..`.
+pub fn is_same_file(one: &Path, other: &Path) -> bool {
+    match (one.metadata(), other.metadata()) {
+        (Ok(one), Ok(other)) => (one.dev(), one.ino()) == (other.dev(), other.ino()),
+        _ => false,
+    }
+}

@@ -43,7 +43,7 @@ pub enum Origin<'p> {
 #[derive(Clone, Debug)]
 pub struct Skip {
     pub reason: String,
-    /// Whether the machine lacks something, which `--no-skips` makes a failure. Other skips are somebody's choice.
+    /// Whether it lacks its reference or something of the machine, which `--no-skips` forbids. Other skips are chosen.
     pub is_missing: bool,
 }
 

@@ -5,12 +5,12 @@ use std::str::FromStr;
 use xtask_base::{Result, Spanned};
 use xtask_compare::parse_dtypes;
 
-use crate::syntax::{Context, Fields, Kind, List, Node, Part, Placeholder, Read, Template, Value, When, check_names};
+use crate::syntax::{Context, Fields, Kind, List, Node, Part, Placeholder, Read, Template, When, check_names};
 
 #[derive(Debug)]
 pub struct Compare {
-    /// Globs from `%{tmp}`, or that start with `%{collate}`.
-    pub files: List<Template>,
+    /// Globs from `%{tmp}`, or that start with `%{collate}`. None stands for every tensor file in `%{tmp}`.
+    pub files: Option<List<Template>>,
     /// There is this or `golden`.
     pub against: Option<Spanned<String>>,
     pub golden: Option<Template>,
@@ -21,6 +21,7 @@ pub struct Compare {
     pub min_cosine: Option<When<Cosine>>,
     pub min_snr_db: Option<When<Number>>,
     pub max_mismatch: Option<When<Fraction>>,
+    pub allow_all_nan: Option<When<bool>>,
 }
 
 /// A number within a range, as a key and as a flag.
@@ -53,9 +54,8 @@ ranged!(Number, f64::MIN..=f64::MAX, "a number");
 impl Read for Compare {
     fn read(node: &Node, context: &mut Context<'_>) -> Result<Self> {
         let mut fields = Fields::of(node, context)?;
-        let every_tensor = Node { value: Value::String("*.npy".to_owned()), span: node.span.clone() };
         let compare = Compare {
-            files: Read::read(fields.node("files").unwrap_or(&every_tensor), fields.context)?,
+            files: fields.optional("files")?,
             against: fields.optional("against")?,
             golden: fields.optional("golden")?,
             dtype: fields.or_default("dtype")?,
@@ -65,8 +65,12 @@ impl Read for Compare {
             min_cosine: fields.optional("min_cosine")?,
             min_snr_db: fields.optional("min_snr_db")?,
             max_mismatch: fields.optional("max_mismatch")?,
+            allow_all_nan: fields.optional("allow_all_nan")?,
         };
         fields.finish()?;
+        if let Some(files) = node.get("files").filter(|files| files.items().is_empty()) {
+            return Err(files.span.error("there are no files, so nothing would be compared").help("name some"));
+        }
         match (&compare.against, &compare.golden) {
             (Some(against), None) => check_names("target", [against], &context.names.targets)?,
             (None, Some(_)) => {}
@@ -83,11 +87,10 @@ impl Read for Compare {
                 parse_dtypes(std::slice::from_ref(name)).map_err(|error| error.at(&dtype.span))?;
             }
         }
-        if compare
-            .files
-            .all()
-            .any(|glob| !matches!(glob.parts.first(), Some(Part::Placeholder(Placeholder { kind: Kind::Collate, .. }))))
-        {
+        let is_collated = |glob: &Template| {
+            matches!(glob.parts.first(), Some(Part::Placeholder(Placeholder { kind: Kind::Collate, .. })))
+        };
+        if !compare.files.as_ref().is_some_and(|files| files.all().all(is_collated)) {
             context.mention(Placeholder::new(Kind::Tmp, ""), node.span.clone())?;
         }
         Ok(compare)

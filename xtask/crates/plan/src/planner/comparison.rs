@@ -42,7 +42,11 @@ fn folders(written: &Compare, scope: &CaseScope<'_, '_>, references: [PathBuf; 2
     for (own, reference) in [scope.tmp, scope.collate].into_iter().zip(references) {
         all.push(Folders { actual: own.to_owned(), reference, patterns: Vec::new() });
     }
-    for glob in written.files.active(&scope.judge)? {
+    let Some(globs) = &written.files else {
+        all.truncate(1);
+        return Ok(all);
+    };
+    for glob in globs.active(&scope.judge)? {
         let path = files::resolve(scope.tmp, glob.fill(scope)?);
         let found = all.iter_mut().find_map(|folders| Some((path.strip_prefix(&folders.actual).ok()?, folders)));
         let (pattern, folders) =
@@ -55,7 +59,7 @@ fn folders(written: &Compare, scope: &CaseScope<'_, '_>, references: [PathBuf; 2
 
 fn settings(written: &Compare, scope: &CaseScope<'_, '_>) -> Result<Settings> {
     let (judge, dtypes) = (&scope.judge, dtypes(written, scope)?);
-    Ok(Settings {
+    let settings = Settings {
         tolerance: Tolerance {
             rtol: When::of(&written.rtol, judge)?.map(|margin| margin.0),
             atol: When::of(&written.atol, judge)?.map(|margin| margin.0),
@@ -64,11 +68,13 @@ fn settings(written: &Compare, scope: &CaseScope<'_, '_>) -> Result<Settings> {
         min_cosine: When::of(&written.min_cosine, judge)?.map(|cosine| cosine.0),
         min_snr_db: When::of(&written.min_snr_db, judge)?.map(|snr| snr.0),
         max_mismatch: When::of(&written.max_mismatch, judge)?.map(|share| share.0),
+        allow_all_nan: When::of(&written.allow_all_nan, judge)? == Some(&true),
         dtypes: [dtypes.clone(), dtypes],
         skips_measures: false,
         // Other cases have the other cores.
         threads: 1,
-    })
+    };
+    settings.checked().map_err(|error| error.at(&scope.case.test.name.span))
 }
 
 fn dtypes(written: &Compare, scope: &CaseScope<'_, '_>) -> Result<Vec<Dtype>> {

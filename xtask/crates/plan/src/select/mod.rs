@@ -6,6 +6,7 @@ mod collected;
 mod expand;
 mod known;
 mod needs;
+mod references;
 mod rules;
 mod shard;
 mod skip;
@@ -78,7 +79,7 @@ impl<'p> Selector<'p> {
                 }
             }
             if wanted.is_empty() {
-                skip::for_want_of_reference(&mut selected.cases)?;
+                references::skip_for_want_of_reference(&mut selected.cases)?;
                 sort_by_tier(&mut selected.cases);
                 if let Some(shard) = self.selection.shard {
                     let (share, others) =
@@ -138,6 +139,9 @@ impl<'p> Pass<'p, '_> {
         if !self.ids.insert(case.id.to_string()) {
             let error = case.test.name.span.error(format!("two cases have the id `{}`", case.id));
             return Err(error.help("give each test, parameter value and row a name of its own"));
+        }
+        if case.is_reference() {
+            references::require_a_judged_target(case.test, manifest)?;
         }
         self.collected.is_incomplete |= case.stands_for_suite();
         if case.test.needs_listing() {

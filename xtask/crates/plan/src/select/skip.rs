@@ -1,7 +1,5 @@
 //! Why a selected case will not run.
 
-use std::collections::HashMap;
-
 use xtask_base::{Error, Result};
 use xtask_check::Status;
 use xtask_model::{Case, Facts, HARDWARE, Manifest, Skip, Target, facts_for};
@@ -75,34 +73,6 @@ fn absence_of(needs: &Needs<'_>, facts: &dyn Facts) -> Result<Option<String>> {
     let sdks = needs.sdks.iter().map(|sdk| facts.sdk_absence(sdk));
     let backends = needs.backends.iter().map(|backend| facts.backend_absence(backend));
     sdks.chain(backends).find_map(Result::transpose).transpose()
-}
-
-/// Without its reference, a compared case would prove nothing.
-pub fn for_want_of_reference(cases: &mut [Case<'_>]) -> Result<()> {
-    if cases.iter().all(|case| case.test.reference_targets().next().is_none()) {
-        return Ok(());
-    }
-    let skips: HashMap<String, Option<Skip>> =
-        cases.iter().map(|case| (case.id.to_string(), case.skip.clone())).collect();
-    for case in cases.iter_mut().filter(|case| case.skip.is_none()) {
-        for against in case.references() {
-            let id = case.id.on_target(against);
-            // An existing suite that is skipped, or broken, on that target is there as a whole.
-            let whole = || skips.get(id.with_native(None).as_str());
-            let all_rows = || case.test.rows_from.as_ref().and_then(|_| skips.get(id.for_all_rows().as_str()));
-            let skip = skips.get(id.as_str()).or_else(whole).or_else(all_rows).ok_or_else(|| {
-                against
-                    .span
-                    .error(format!("there is no case `{id}` to compare `{}` with", case.id))
-                    .help("`against` takes a target's name, not a kind")
-            })?;
-            let skip = skip
-                .clone()
-                .map(|skip| Skip { reason: format!("its reference on {against} is skipped: {}", skip.reason), ..skip });
-            case.skip = case.skip.take().or(skip);
-        }
-    }
-    Ok(())
 }
 
 /// Whoever names a target wants it run. A kind needs one target that is available.

@@ -93,7 +93,11 @@ fn values_to_store<'r>(parts: &'r [Results], manifest: &Manifest) -> Result<BTre
     for (name, metric) in records().flat_map(|record| &record.metrics) {
         references.extend(metric.against.as_deref().map(|target| (Some(target), name)));
     }
-    for record in records().filter(|record| record.status != Status::Error) {
+    for record in records() {
+        let lacks_known_value = record.metrics.values().any(|metric| metric.lacks_known_value());
+        if record.status == Status::Error && !lacks_known_value {
+            continue;
+        }
         let Some(variant) = &record.variant else { continue };
         if let Some(target) = &record.target {
             manifest.targets.find("target", target)?;
