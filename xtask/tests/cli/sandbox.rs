@@ -72,7 +72,11 @@ impl Sandbox {
 
     /// The same, started by a program such as `env`.
     pub fn command_behind(&self, wrapper: &[&str], line: &str) -> Command {
-        let words = [wrapper, &[XTASK]].concat();
+        self.command_of(&[wrapper, &[XTASK]].concat(), line)
+    }
+
+    /// The same, with `words` in the place of the tool.
+    pub fn command_of(&self, words: &[&str], line: &str) -> Command {
         let mut command = Command::new(words[0]);
         command.args(&words[1..]).args(shlex::split(line).unwrap()).current_dir(&self.root).stdin(Stdio::null());
         for (name, _) in std::env::vars_os() {
