@@ -21,6 +21,7 @@ mod invocation;
 mod pipeline;
 mod releases;
 mod request;
+mod setting;
 mod watch;
 
 use std::ffi::OsString;

@@ -7,7 +7,7 @@ use xtask_base::{Area, Diagnostic, Error, Exit, Result, files};
 use xtask_dist::tosa::{Index, TreeStamps};
 use xtask_model::{
     Action, BASE_VARIABLE, Breakage, BuildOutcome, Case, DONE_NAME, Discoveries, Discovery, Event, Executor, History,
-    Kind, Known, List, Origin, Project, Results, RunStore, Suites,
+    Kind, Known, List, Origin, Project, Results, RunStore, Setting, Suites,
 };
 use xtask_plan::{Build, Needs, Planner, Selected, Selection, Selector};
 use xtask_prepare::{Builds, Locator};
@@ -19,18 +19,24 @@ use crate::drivers::DRIVERS;
 use crate::invocation::Invocation;
 use crate::releases::Releases;
 use crate::request::{Screen, TestRequest};
+use crate::setting::setting_of;
 
 const MOST_WARNINGS: usize = 20;
 
-pub fn run_tests(request: &TestRequest, project: &Project, invocation: &Invocation) -> Result<(Exit, Results)> {
+pub fn run_tests(
+    request: &TestRequest,
+    project: &Project,
+    invocation: &Invocation,
+    store: &mut RunStore,
+) -> Result<(Exit, Results)> {
     let mut pipeline = Pipeline::load(request, project, invocation, reuse_for(request))?;
     pipeline.list_suites()?;
     let selected = pipeline.build()?;
-    let planner =
-        pipeline.planner(request.output.run_dir.clone().unwrap_or_else(|| RunStore::new_folder(&project.work)));
+    let planner = pipeline.planner(store.folder.clone());
     let executor = pipeline.executor(&planner, &selected)?;
-    let results = execute(&*executor, request, &planner, &selected)?;
-    publish(&results, request, &planner)?;
+    let setting = setting_of(request, project, &planner, &selected);
+    let results = execute(&*executor, request, &planner, &selected, store, setting)?;
+    publish(&results, request, &planner, &selected)?;
     Ok((exit_for(&results, &selected), results))
 }
 
@@ -40,7 +46,7 @@ fn exit_for(results: &Results, selected: &Selected<'_>) -> Exit {
     } else if selected.cases.iter().any(|case| case.failed_build().is_some()) {
         Exit::Build
     } else {
-        Exit::success_if(results.is_success())
+        results.exit()
     }
 }
 
@@ -250,11 +256,11 @@ fn execute(
     request: &TestRequest,
     planner: &Planner<'_>,
     selected: &Selected<'_>,
+    store: &mut RunStore,
+    setting: Setting,
 ) -> Result<Results> {
     let output = &request.output;
-    RunStore::reclaim(&planner.run_dir, DRIVERS)?;
-    let store =
-        RunStore::create(&planner.run_dir, planner.work, &selected.cases, selected.share.as_ref(), &console::Console)?;
+    store.start(&selected.cases, &setting)?;
     let dump = output.dump.as_ref().map(Dump::create).transpose()?;
     let mut terminal = Terminal::new(selected.cases.len(), output.screen != Screen::Lines, request.case_output());
     terminal.update_command = planner.manifest.known.as_ref().map(|_| request.update_command());
@@ -265,6 +271,7 @@ fn execute(
     let collated_before = collate_base.as_deref().map(TreeStamps::of);
     let ran = executor.run(&mut |event| recorder.handle(event));
     let ran = ran.and_then(|()| report_untested_bundles(request, &mut recorder));
+    let ran = ran.and_then(|()| report_unmet_failures(&request.selection, selected, &mut recorder));
     if let (Some(base), Some(before)) = (collate_base, collated_before)
         && let Err(unindexed) = Index::update(&base, &before, &console::Console)
     {
@@ -276,7 +283,7 @@ fn execute(
         Ok(()) if interrupt::requested() => "interrupted",
         Ok(()) => "--max-fail was reached",
     };
-    let results = ran.and(recorder.finish(why_stopped, output.screen == Screen::Json))?;
+    let results = ran.and(recorder.finish(why_stopped, setting, output.screen == Screen::Json))?;
     executor.remember(&results)?;
     Ok(results)
 }
@@ -297,13 +304,36 @@ fn report_untested_bundles(request: &TestRequest, recorder: &mut Recorder<'_, '_
     Ok(())
 }
 
-fn publish(results: &Results, request: &TestRequest, planner: &Planner<'_>) -> Result<()> {
+/// `--rerun-failed` is not green while a failure that it was asked for has not run again.
+fn report_unmet_failures(
+    selection: &Selection,
+    selected: &Selected<'_>,
+    recorder: &mut Recorder<'_, '_>,
+) -> Result<()> {
+    let unmet = &selected.unmet_failures;
+    if !selection.keeps_only_failed || unmet.is_empty() {
+        return Ok(());
+    }
+    let mut message = format!("--rerun-failed cannot run {} case(s) that failed last time:", unmet.len());
+    for (id, rule) in unmet.iter().take(MOST_WARNINGS) {
+        let why = rule.map_or("there is no such case now".to_owned(), |rule| format!("it is left out by {rule}"));
+        message += &format!("\n{id}: {why}");
+    }
+    let help = "pass the flags that it ran with, such as --seed; a run without filters forgets the cases that are gone";
+    recorder.handle(Event::Diagnostic(Diagnostic::error(message).help(help)))
+}
+
+fn publish(results: &Results, request: &TestRequest, planner: &Planner<'_>, selected: &Selected<'_>) -> Result<()> {
     if request.output.is_slurm_task {
         if !interrupt::requested() {
             files::write_atomically(&planner.run_dir.join(DONE_NAME), "")?;
         }
     } else if request.run.debug_wrapper.is_none() {
-        History::update(planner.work, &results.records)?;
+        let mut vanished = Vec::new();
+        if !request.selection.may_pick_a_few() {
+            vanished.extend(selected.unmet_failures.iter().filter(|(_, rule)| rule.is_none()).map(|(id, _)| *id));
+        }
+        History::update(planner.work, &results.records, &vanished)?;
         request.output.reports.write(results)?;
     }
     Ok(())

@@ -30,6 +30,8 @@ pub struct TestRequest {
     pub run: RunSettings,
     /// `--no-skips`.
     pub forbids_skips: bool,
+    /// `--no-tests=pass`.
+    pub allows_no_tests: bool,
     /// None runs the cases on this machine.
     pub slurm: Option<SlurmSettings>,
     /// Where `--watch` keeps the processes of `preload` between its runs.
@@ -91,6 +93,7 @@ impl TestRequest {
             plan,
             run,
             forbids_skips: false,
+            allows_no_tests: false,
             slurm: None,
             preloads: None,
             output,
@@ -106,6 +109,7 @@ impl TestRequest {
         request.run.retries = self.run.retries;
         request.run.log_limit = self.run.log_limit;
         request.forbids_skips = self.forbids_skips;
+        request.allows_no_tests = self.allows_no_tests;
         request
     }
 
@@ -165,6 +169,7 @@ impl TestRequest {
             plan,
             run,
             forbids_skips,
+            allows_no_tests: _,
             slurm: _,
             preloads: _,
             untested_bundle: _,
@@ -193,6 +198,7 @@ impl TestRequest {
             shard: _,
             timings: _,
             failed_ids: _,
+            keeps_only_failed: _,
         } = selection;
         let PlanSettings { seed, args, timeout_scale, cache_fixtures, is_sanitized: _, sanitizes_cuda: _, bless: _ } =
             plan;

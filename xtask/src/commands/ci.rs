@@ -1,7 +1,7 @@
 //! `ci`: doctor, build, test and release, as one step of a pipeline.
 
 use xtask_base::{Error, Exit, Result};
-use xtask_model::Results;
+use xtask_model::{Results, RunStore};
 use xtask_prepare::Builds;
 use xtask_report::{GitHub, console, last_line};
 
@@ -28,13 +28,10 @@ pub fn run(args: &Args, invocation: &Invocation) -> Result<Exit> {
     if args.test.run.watch {
         return Err(Error::usage("`ci` runs once, so it takes no --watch").help("use `test --watch`"));
     }
-    let reports = args.test.reports.resolve(&invocation.environment);
-    reports.discard()?;
-    let mut results = Results::default();
-    take_steps(args, invocation, &mut results).inspect_err(|error| reports.write_failure(error, results))
+    args.test.as_run(invocation, |store, results| take_steps(args, invocation, store, results))
 }
 
-fn take_steps(args: &Args, invocation: &Invocation, results: &mut Results) -> Result<Exit> {
+fn take_steps(args: &Args, invocation: &Invocation, store: &mut RunStore, results: &mut Results) -> Result<Exit> {
     let project = invocation.project()?;
     let github = GitHub::detect(&invocation.environment, &project.root).filter(|_| !invocation.json);
     let print = |text: String| {
@@ -63,7 +60,7 @@ fn take_steps(args: &Args, invocation: &Invocation, results: &mut Results) -> Re
     let request = args.test.resolve(prepare.clone(), project, invocation);
     let exit = step("Test", &mut || {
         let exit;
-        (exit, *results) = run_tests(request.as_ref().map_err(Error::clone)?, project, invocation)?;
+        (exit, *results) = run_tests(request.as_ref().map_err(Error::clone)?, project, invocation, store)?;
         Ok(exit)
     })?;
     if let Some(github) = &github {

@@ -4,11 +4,12 @@ use std::path::{Path, PathBuf};
 
 use xtask_base::{Area, Diagnostic, Error, Exit, Result, Severity};
 use xtask_dist::{Bundle, Drafts, Published, ReleaseRequest};
-use xtask_model::Project;
+use xtask_model::{Project, RunStore};
 use xtask_prepare::Host;
 use xtask_process::interrupt;
 use xtask_report::{console, print_findings};
 
+use crate::drivers::DRIVERS;
 use crate::flags::{BuildArgs, ScopeArgs};
 use crate::invocation::Invocation;
 use crate::pipeline::{load_suites, run_tests};
@@ -131,7 +132,8 @@ fn test_bundles(
     let suites = load_suites(project, &invocation.locator(project, tests.prepare.clone()))?;
     let mut metrics = suites.suites.iter().flat_map(|suite| &suite.tests).flat_map(|test| test.metrics.all());
     tests.prepare.variant.release |= metrics.any(|metric| metric.value.against.is_some());
-    match run_tests(&tests, project, invocation) {
+    let mut store = RunStore::begin(None, Some(&project.work), DRIVERS, &console::Console)?;
+    match run_tests(&tests, project, invocation, &mut store).inspect_err(|error| store.fail(error)) {
         Err(error) if error.exit == Exit::NoCases => {
             console::report(&Diagnostic::warning(format!("nothing was tested: {}", error.message)));
             Ok(true)

@@ -4,10 +4,10 @@ use std::path::PathBuf;
 
 use xtask_base::{Diagnostic, Exit, Result, shell_line};
 use xtask_metrics::figure;
-use xtask_model::{Difference, Results, RunStore, Versioned};
+use xtask_model::{Difference, Results, RunStore, Versioned, says_nothing_ran};
 use xtask_report::{CaseOutput, KnownUpdate, MetricsUpdate, ReportFiles, Terminal, console};
 
-use crate::flags::ReportArgs;
+use crate::flags::{NoTests, ReportArgs};
 use crate::invocation::Invocation;
 
 /// Show, merge or compare the results of earlier runs
@@ -26,6 +26,9 @@ pub struct Args {
     #[arg(long, conflicts_with = "diff", value_name = "WHAT", num_args = 0..=1, require_equals = true)]
     #[arg(default_missing_value = "status", value_parser = ["status", "metrics"])]
     update_known: Option<String>,
+    /// What results in which no case ran come to; `fail` is exit code 5 [default: as the runs were told]
+    #[arg(long, value_name = "VERDICT")]
+    no_tests: Option<NoTests>,
     #[command(flatten)]
     files: ReportArgs,
 }
@@ -34,7 +37,16 @@ pub fn run(args: &Args, invocation: &Invocation) -> Result<Exit> {
     let load = |paths: &[PathBuf]| {
         paths.iter().map(|path| Results::load(&invocation.environment.path(path))).collect::<Result<Vec<_>>>()
     };
-    if let [old, new] = &load(&args.diff)?[..] {
+    let require_tests = |results: &mut Results| {
+        match args.no_tests {
+            Some(NoTests::Pass) => results.allow_no_tests(),
+            Some(NoTests::Fail) => results.setting.allows_no_tests = false,
+            None => {}
+        }
+        results.require_tests();
+    };
+    if let [old, new] = &mut load(&args.diff)?[..] {
+        require_tests(new);
         return print_difference(&Difference::between(old, new), invocation.json);
     }
     let reports = args.files.resolve(&invocation.environment);
@@ -48,7 +60,8 @@ pub fn run(args: &Args, invocation: &Invocation) -> Result<Exit> {
     }
     let is_whole = Results::first_gap(&parts).is_none();
     // The latest run may be one shard, which is no mistake of the caller's.
-    let results = if args.parts.is_empty() { parts.remove(0) } else { Results::merge(parts) };
+    let mut results = if args.parts.is_empty() { parts.remove(0) } else { Results::merge(parts) };
+    require_tests(&mut results);
     reports.write(&results)?;
     let summary = results.summary();
     let mut terminal = Terminal::new(0, invocation.json, CaseOutput::Logged);
@@ -64,10 +77,10 @@ pub fn run(args: &Args, invocation: &Invocation) -> Result<Exit> {
     for device in &results.set_aside {
         terminal.report(&Diagnostic::warning(device.describe()))?;
     }
-    for problem in &results.problems {
+    for problem in results.problems.iter().filter(|problem| !says_nothing_ran(problem)) {
         terminal.report(&Diagnostic::error(problem))?;
     }
-    terminal.finish(&results.records, &summary, &[format!("{} case(s)", results.records.len())])?;
+    terminal.finish(&results, &summary, &[format!("{} case(s)", results.records.len())])?;
     if invocation.json {
         let mut document = serde_json::json!({ "format": 1, "cases": results.records, "summary": summary, "problems": results.problems });
         if !results.set_aside.is_empty() {
@@ -75,7 +88,7 @@ pub fn run(args: &Args, invocation: &Invocation) -> Result<Exit> {
         }
         console::out_json(&document)?;
     }
-    Ok(Exit::success_if(results.is_success()))
+    Ok(results.exit())
 }
 
 fn update_known(what: &str, parts: Vec<Results>, reports: &ReportFiles, invocation: &Invocation) -> Result<Exit> {
@@ -95,6 +108,7 @@ fn update_known(what: &str, parts: Vec<Results>, reports: &ReportFiles, invocati
 fn print_difference(difference: &Difference<'_>, json: bool) -> Result<Exit> {
     let kinds = [
         (console::BAD, "now fails", &difference.newly_failing),
+        (console::BAD, "problem", &difference.problems),
         (console::GOOD, "now passes", &difference.newly_passing),
         (console::NOTICE, "now skipped", &difference.newly_skipped),
         (console::DIM, "gone", &difference.gone),
@@ -115,5 +129,5 @@ fn print_difference(difference: &Difference<'_>, json: bool) -> Result<Exit> {
     } else {
         console::out(if lines.is_empty() { "no outcome differs\n" } else { &lines })
     }?;
-    Ok(Exit::success_if(difference.newly_failing.is_empty()))
+    Ok(Exit::success_if(!difference.is_regression()))
 }

@@ -2,10 +2,12 @@
 
 use std::path::PathBuf;
 
-use xtask_base::{Exit, Result};
-use xtask_model::{BASE_VARIABLE, Project, Results};
+use xtask_base::{Exit, Result, WorkDir};
+use xtask_model::{BASE_VARIABLE, Project, Results, RunStore};
 use xtask_prepare::PrepareSettings;
+use xtask_report::{ReportFiles, console};
 
+use crate::drivers::DRIVERS;
 use crate::flags::{BuildArgs, ReportArgs, RunArgs, SelectionArgs, SlurmArgs};
 use crate::invocation::Invocation;
 use crate::pipeline::run_tests;
@@ -47,30 +49,46 @@ impl Args {
         }
         Ok(request)
     }
+
+    /// Does `work` as a run: whatever it ends with, no stored result or report of an earlier run passes for its own.
+    /// `work` leaves the results of any tests in its second argument.
+    pub fn as_run(
+        &self,
+        invocation: &Invocation,
+        work: impl FnOnce(&mut RunStore, &mut Results) -> Result<Exit>,
+    ) -> Result<Exit> {
+        let environment = &invocation.environment;
+        let is_task = self.slurm.as_slurm_task;
+        let writes_reports = !is_task && self.run.debug.is_none();
+        let reports = if writes_reports { self.reports.resolve(environment) } else { ReportFiles::default() };
+        reports.discard()?;
+        let mut results = Results::default();
+        let chosen = self.run.run_dir.as_ref().map(|folder| environment.path(folder));
+        // The manifest may be what is broken, so this does without it.
+        let root = if is_task { None } else { Project::find_root(environment) };
+        let work_dir = root.map(|root| WorkDir::of_project(root, environment));
+        if work_dir.is_none() && chosen.is_none() {
+            invocation.project()?;
+        }
+        let exit = RunStore::begin(chosen.as_deref(), work_dir.as_ref(), DRIVERS, &console::Console)
+            .and_then(|mut store| work(&mut store, &mut results).inspect_err(|error| store.fail(error)));
+        exit.inspect_err(|error| reports.write_failure(error, results))
+    }
 }
 
 pub fn run(args: &Args, invocation: &Invocation) -> Result<Exit> {
     let environment = &invocation.environment;
-    let reports = args.reports.resolve(environment);
-    if !args.slurm.as_slurm_task && args.run.debug.is_none() {
-        reports.discard()?;
-    }
-    let project = invocation.project()?;
     if args.run.watch && !args.run.no_watch {
+        let reports = args.reports.resolve(environment);
+        reports.discard()?;
         let mut outputs: Vec<PathBuf> = reports.0.into_iter().map(|(path, _)| path).collect();
         outputs.extend(args.run.run_dir.iter().chain(&args.run.dump_path).map(|path| environment.path(path)));
         outputs.extend(environment.get_path(BASE_VARIABLE));
-        return watch::run(project, invocation, &outputs);
+        return watch::run(invocation.project()?, invocation, &outputs);
     }
-    let request =
-        args.build.resolve(project, invocation).and_then(|prepare| args.resolve(prepare, project, invocation));
-    match request.and_then(|request| run_tests(&request, project, invocation)) {
-        Ok((exit, _)) => Ok(exit),
-        Err(error) => {
-            if !args.slurm.as_slurm_task {
-                reports.write_failure(&error, Results::default());
-            }
-            Err(error)
-        }
-    }
+    args.as_run(invocation, |store, _| {
+        let project = invocation.project()?;
+        let request = args.resolve(args.build.resolve(project, invocation)?, project, invocation)?;
+        run_tests(&request, project, invocation, store).map(|(exit, _)| exit)
+    })
 }

@@ -11,7 +11,7 @@ mod slurm;
 mod usage;
 
 pub use self::build::BuildArgs;
-pub use self::reports::ReportArgs;
+pub use self::reports::{NoTests, ReportArgs};
 pub use self::running::RunArgs;
 pub use self::selection::{ScopeArgs, SelectionArgs};
 pub use self::slurm::SlurmArgs;

@@ -19,6 +19,14 @@ pub struct ReportArgs {
     markdown: Option<PathBuf>,
 }
 
+/// What a run in which no case ran comes to.
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum NoTests {
+    Fail,
+    #[value(alias = "warn")]
+    Pass,
+}
+
 impl ReportArgs {
     pub fn resolve(&self, environment: &Environment) -> ReportFiles {
         let formats: [(_, Format); 3] =

@@ -7,6 +7,7 @@ use xtask_base::{Environment, Error, Result, split_words};
 use xtask_report::DumpFile;
 use xtask_run::RunSettings;
 
+use super::NoTests;
 use crate::request::{DEFAULT_LOG_MIB, TestRequest};
 
 #[derive(clap::Args)]
@@ -15,6 +16,9 @@ pub struct RunArgs {
     /// Fail the cases that would be skipped because this machine lacks something
     #[arg(long)]
     no_skips: bool,
+    /// What a run in which no case ran comes to; `fail` is exit code 5
+    #[arg(long, value_name = "VERDICT", default_value = "fail")]
+    no_tests: NoTests,
     /// The value of %{seed} and XTASK_SEED
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
@@ -85,6 +89,7 @@ fn parse_factor(text: &str) -> Result<f64, &'static str> {
 impl RunArgs {
     pub fn apply(&self, request: &mut TestRequest, environment: &Environment) -> Result<()> {
         request.forbids_skips = self.no_skips;
+        request.allows_no_tests = self.no_tests == NoTests::Pass;
         request.preloads = self.preloads_in.clone();
         request.plan.seed = self.seed;
         request.plan.args = self.args.clone();

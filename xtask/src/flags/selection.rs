@@ -2,8 +2,9 @@
 
 use clap::value_parser;
 use xtask_base::{Environment, Error, Exit, Result, Span, program};
-use xtask_model::{Condition, History, Project, Results, Shard};
+use xtask_model::{Condition, History, Project, Results, RunStore, Shard};
 use xtask_plan::{Selection, Tiers};
+use xtask_report::console;
 
 use crate::request::DEFAULT_LEVEL;
 
@@ -92,12 +93,22 @@ impl SelectionArgs {
         selection.filters = self.filters.clone();
         selection.exact = self.exact;
         selection.shard = self.shard;
+        let history = History::load(&project.work);
+        let has_history = history.is_some();
+        selection.failed_ids = history.unwrap_or_default().failed.into_iter().collect();
         if self.rerun_failed {
-            let Some(history) = History::load(&project.work) else {
+            // A run that was killed, or whose build failed, has left nothing in the history.
+            let latest = RunStore::latest_ended(&project.work).and_then(|folder| Results::load(&folder).ok());
+            if !has_history && latest.is_none() {
                 let error = Error::new(Exit::NoCases, "--rerun-failed: no earlier run is known here");
                 return Err(error.help(format!("run `{} test` first", program())));
-            };
-            selection.failed_ids = Some(history.failed.into_iter().collect());
+            }
+            let Results { records, problems, .. } = latest.unwrap_or_default();
+            selection.failed_ids.extend(records.into_iter().filter(|it| it.status.is_failure()).map(|it| it.id));
+            selection.keeps_only_failed = !selection.failed_ids.is_empty() || problems.is_empty();
+            if !selection.keeps_only_failed {
+                console::status("Selecting", "all cases, since the latest run failed outside any case");
+            }
         }
         if let Some(path) = &self.timings {
             let records = Results::load(&environment.path(path))?.records.into_iter();

@@ -13,7 +13,12 @@ fn one_command_makes_a_run_green_and_the_next_change_shows_alone() {
     let outcome = sandbox.run("test");
     let command = outcome.exits(1).stdout.lines().find_map(|line| line.split_once("To accept cargo xtask ")).unwrap().1;
     sandbox.run(command).exits(0).says("Added tests/s::z = failed").says("2 added, 0 changed, 0 removed");
-    let expected = "version = 1\n\n[status]\n\"tests/s::m\\\\*\\\"\" = \"crashed\"\n\"tests/s::z\" = \"failed\"\n";
+    let expected = r#"version = 1
+
+[status]
+"tests/s::m\\*\"" = { status = "crashed", cause = "SIGABRT: no message" }
+"tests/s::z" = { status = "failed", cause = "exit code 1: no message" }
+"#;
     assert_eq!(sandbox.read(FILE), expected);
     sandbox.run("test").exits(0).never_says("To accept");
     sandbox.run("report --update-known").exits(0).says("change no known file");
@@ -23,7 +28,7 @@ fn one_command_makes_a_run_green_and_the_next_change_shows_alone() {
     sandbox.run("test").exits(1).says(ending);
     sandbox.run("report").exits(1).says(ending);
     let changes = json!([
-        { "id": "tests/s::a", "from": null, "to": "failed" },
+        { "id": "tests/s::a", "from": null, "to": "failed", "cause": "exit code 1: no message" },
         { "id": "tests/s::z", "from": "failed", "to": null },
     ]);
     assert_eq!(sandbox.run("report --update-known --json").exits(0).json()["files"][0]["changes"], changes);
@@ -41,7 +46,7 @@ fn comments_patterns_metrics_and_the_entries_of_cases_that_did_not_run_stay() {
                \"tests/s::x_fixed\" = \"failed\"\n\
                \"tests/s::other\" = \"timeout\"\n";
     let new = "\"tests/s::other\" = \"timeout\"\n\
-               \"tests/s::x_new\" = \"failed\"\n\
+               \"tests/s::x_new\" = { status = \"failed\", cause = \"exit code 1: no message\" }\n\
                # No kernel yet\n\"tests/s::x_p*\" = \"failed\"\n\
                \"tests/s::x_p1\" = \"passed\"\n\
                \"tests/s::x_shaky\" = \"flaky\"  # the driver\n";

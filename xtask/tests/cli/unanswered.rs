@@ -10,7 +10,7 @@ fn with_probe(probe: &str) -> Sandbox {
 #[test]
 fn a_probe_says_no_only_by_exiting_or_by_being_absent() {
     for probe in ["false", "no-such-program", "sh -c 'exit 127'"] {
-        with_probe(probe).run("test --json").exits(0).has(&["t skipped"]);
+        with_probe(probe).run("test --json").exits(5).has(&["t skipped"]);
     }
     with_probe("sh -c 'kill -SEGV $$'").run("test").exits(4).says("gave no answer: it was killed by SIGSEGV");
     with_probe("sh -c no-such-program").run("test").exits(4).says("could not start").says("no-such-program");
@@ -76,7 +76,7 @@ fn a_run_that_only_skipped_says_so() {
     let suite = "[[test]]\nname = 'away'\nrequires = false\nrun = 'true'\n[[test]]\nname = 'here'\nrun = 'true'";
     let sandbox = Sandbox::project("", suite);
     sandbox.run("test").exits(0).never_says("NOTHING WAS TESTED");
-    sandbox.run("test away").exits(0).says("warning: NOTHING WAS TESTED");
+    sandbox.run("test away").exits(5).says("error: NOTHING WAS TESTED");
     sandbox.run_with("ci away", &[("GITHUB_ACTIONS", "true")]).says("::warning::NOTHING WAS TESTED");
 }
 

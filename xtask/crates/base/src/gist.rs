@@ -7,9 +7,9 @@ const SHORTEST_HASH: usize = 7;
 /// `text` with `/` for each path, and `#` for each number, address or list of them.
 pub fn gist(text: &str) -> String {
     let mut gist = String::with_capacity(text.len());
-    for token in text.split_inclusive(|c: char| c.is_whitespace() || BRACKETS_AND_QUOTES.contains(&c)) {
-        let word = token.trim_end_matches(|c: char| c.is_whitespace() || BRACKETS_AND_QUOTES.contains(&c));
-        if word.contains('/') && word.len() > 1 {
+    for token in text.split_inclusive(ends_word) {
+        let word = token.trim_end_matches(ends_word);
+        if is_path(word) {
             gist.push('/');
         } else {
             add_word(word, &mut gist);
@@ -20,17 +20,60 @@ pub fn gist(text: &str) -> String {
     gist
 }
 
+/// Like [`gist`], but for people to read: `…` for each path, `#` for each number, and no `file.c:12:`.
+pub fn coarse(text: &str) -> String {
+    let mut coarse = String::with_capacity(text.len());
+    for token in text.split_inclusive(ends_word) {
+        let whole = token.trim_end_matches(ends_word);
+        let word = after_source_place(whole).unwrap_or(whole);
+        if is_path(word) {
+            coarse.push('…');
+        } else {
+            for piece in word.split_inclusive(|c: char| !c.is_alphanumeric()) {
+                let part = piece.trim_end_matches(|c: char| !c.is_alphanumeric());
+                if is_number(part) {
+                    add_number(&mut coarse)
+                } else {
+                    coarse.push_str(part)
+                }
+                coarse.push_str(&piece[part.len()..]);
+            }
+        }
+        coarse.push_str(&token[whole.len()..]);
+    }
+    Vec::from_iter(coarse.split_whitespace()).join(" ")
+}
+
+/// What follows the first `file.ext:LINE:` or `file.ext:LINE:COLUMN:` in `text`.
+pub fn after_source_place(text: &str) -> Option<&str> {
+    text.match_indices(':').find_map(|(colon, _)| {
+        let stem = text[..colon].trim_end_matches(|c: char| c.is_ascii_alphabetic());
+        let has_extension = stem.ends_with('.') && stem.len() < colon;
+        let after = &text[colon + 1..];
+        let is_place = has_extension && after.starts_with(|c: char| c.is_ascii_digit());
+        is_place.then(|| after.trim_start_matches(|c: char| c.is_ascii_digit() || c == ':'))
+    })
+}
+
+fn ends_word(c: char) -> bool {
+    c.is_whitespace() || BRACKETS_AND_QUOTES.contains(&c)
+}
+
+fn is_path(word: &str) -> bool {
+    word.contains('/') && word.len() > 1 || word == "…"
+}
+
 fn add_word(word: &str, gist: &mut String) {
     for token in word.split_inclusive(|c: char| !c.is_alphanumeric()) {
         let part = token.trim_end_matches(|c: char| !c.is_alphanumeric());
+        let mut rest = token;
         if is_number(part) {
             add_number(gist);
-        } else {
-            for c in part.chars() {
-                if c.is_ascii_digit() { add_number(gist) } else { gist.push(c) }
-            }
+            rest = &token[part.len()..];
         }
-        gist.push_str(&token[part.len()..]);
+        for c in rest.chars() {
+            if c.is_ascii_digit() || c == '#' { add_number(gist) } else { gist.push(c) }
+        }
     }
 }
 
@@ -68,7 +111,15 @@ mod tests {
             ("node_12 in kernel 3fa94c1e", "node_7 in kernel ab12ffe0"),
         ] {
             assert_eq!(gist(one), gist(other));
+            assert_eq!(gist(&coarse(one)), gist(other));
         }
+    }
+
+    #[test]
+    fn the_readable_form_keeps_words_and_drops_places() {
+        let line = "app: /src/ops.c:12:3: f16 is off by -1.5e-3 at 0x7ffd in /tmp/x.npy";
+        assert_eq!(coarse(line), "app: f16 is off by # at # in …");
+        assert_eq!(coarse("test/t.c:9:test_add:FAIL: Expected 1 Was 2"), "test_add:FAIL: Expected # Was #");
     }
 
     #[test]

@@ -20,7 +20,7 @@ pub use self::diagnostics::{
 };
 pub use self::environment::{Environment, parse_switch, which};
 pub use self::fingerprint::{Fingerprint, Key, fingerprint};
-pub use self::gist::gist;
+pub use self::gist::{after_source_place, coarse, gist};
 pub use self::meanings::{Meanings, Named};
 pub use self::sync::locked;
 pub use self::text::{

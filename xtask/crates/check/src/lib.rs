@@ -1,5 +1,7 @@
 //! Judges exit codes and logs. It reads what it is handed, and neither starts processes nor prints.
 
+mod cause;
+mod complaints;
 mod expectation;
 mod lines;
 mod metrics;
@@ -13,6 +15,7 @@ mod status;
 mod tail;
 mod text;
 
+pub use self::cause::{cause_of, faults_of, is_part_of_cause};
 pub use self::expectation::{ExitRule, Expectation, ExpectedFailure};
 pub use self::lines::Log;
 pub use self::metrics::{MetricCheck, MetricSource};

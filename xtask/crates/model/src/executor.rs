@@ -98,6 +98,8 @@ pub struct Outcome {
     pub notes: Vec<String>,
     /// The backends of the bundles of which it loaded or executed a file.
     pub bundles: Vec<String>,
+    /// Why it failed, crashed or timed out, as a known file would have it.
+    pub cause: Option<String>,
     /// Its status before its entry of the known files changed that.
     pub ended: Option<Status>,
     /// Why the known files have no say in this result, and cannot be updated from it.
@@ -112,6 +114,7 @@ impl From<Verdict> for Outcome {
             log: None,
             notes: Vec::new(),
             bundles: Vec::new(),
+            cause: None,
             ended: None,
             unrecordable: None,
         }

@@ -35,7 +35,7 @@ pub use self::facts::{BackendScope, Facts, facts_for};
 pub use self::job::{
     FixtureJob, Job, ListingJob, ListingServer, NativeJob, Piece, RowsJob, RowsSource, SessionJob, Task, report_path,
 };
-pub use self::known::{Known, KnownEntry, KnownFile, key_for_id};
+pub use self::known::{Known, KnownEntry, KnownFile, is_id_below, key_for_id};
 pub use self::manifest::{
     Backend, CollateProfiles, EXTENDED, FULL_ONLY, HARDWARE, Library, Manifest, OptionType, OptionValue, Platform,
     Pool, ProjectOption, Sdk, Slots, Target,
@@ -44,8 +44,8 @@ pub use self::package::Package;
 pub use self::process::{Process, REDUCED_VARIABLE, Stage, case_launcher, is_case_variable, scaled_timeout};
 pub use self::project::{MANIFEST_NAME, Project, Suites};
 pub use self::results::{
-    DONE_NAME, Difference, Document, History, INCOMPLETE, Outage, Placement, RESULTS_FORMAT, RESULTS_NAME, Record,
-    Repeat, Results, RunStore, Shard, Share, Summary, Versioned,
+    DONE_NAME, Difference, Document, GoneEntry, History, INCOMPLETE, NOTHING_RAN, Outage, Placement, RESULTS_FORMAT,
+    RESULTS_NAME, Record, Repeat, Results, RunStore, Setting, Shard, Share, Summary, Versioned, says_nothing_ran,
 };
 pub use self::shared_builds::SharedBuilds;
 pub use self::suite::{

@@ -39,11 +39,13 @@ impl Suites {
 }
 
 impl Project {
-    /// Loads the nearest manifest at or above the caller's folder, if there is one.
+    /// The nearest folder with a manifest, at or above the caller's.
+    pub fn find_root(environment: &Environment) -> Option<&Path> {
+        environment.cwd.ancestors().find(|folder| folder.join(MANIFEST_NAME).exists())
+    }
+
     pub fn find(environment: &Environment) -> Result<Option<Project>> {
-        let Some(root) = environment.cwd.ancestors().find(|folder| folder.join(MANIFEST_NAME).exists()) else {
-            return Ok(None);
-        };
+        let Some(root) = Project::find_root(environment) else { return Ok(None) };
         let (manifest, warnings) = Manifest::parse(&Span::read(&root.join(MANIFEST_NAME))?)?;
         let work = WorkDir::of_project(root, environment);
         Ok(Some(Project { root: root.to_owned(), work, manifest, warnings }))

@@ -5,13 +5,12 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use xtask_base::{Environment, Error, IoContext, Result, abridged, fingerprint};
-use xtask_model::{Record, Results};
+use xtask_model::{NOTHING_RAN, Record, Results};
 
 use crate::causes::Causes;
 use crate::console;
 use crate::failure::explanation;
 use crate::junit::escape;
-use crate::recorder::NOTHING_RAN;
 use crate::terminal::last_line;
 
 /// GitHub shows no more annotations for a step.
@@ -73,7 +72,7 @@ impl GitHub {
         }
         let mut heading = last_line(&results.summary());
         if results.has_only_skips() {
-            console::out(format!("::warning::{NOTHING_RAN}\n"))?;
+            console::out(format!("::warning::{NOTHING_RAN}: every selected case was skipped\n"))?;
             heading = format!("{heading}. {NOTHING_RAN}");
         }
         for device in &results.set_aside {

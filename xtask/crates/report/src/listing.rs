@@ -5,7 +5,7 @@ use std::fmt::Write;
 
 use xtask_base::{Result, printable};
 use xtask_check::Status;
-use xtask_model::{Case, Document, RESULTS_FORMAT, Record, Summary};
+use xtask_model::{Case, Document, RESULTS_FORMAT, Record, Setting, Summary};
 use xtask_plan::Selected;
 
 use crate::console::{self, DIM, NOTICE};
@@ -34,7 +34,7 @@ pub fn print_listing(selected: &Selected<'_>, json: bool) -> Result<()> {
             deselected: &selected.deselected,
             problems: &[],
             set_aside: &[],
-            shard: selected.share.as_ref(),
+            setting: &Setting { shard: selected.share.clone(), ..Setting::default() },
         });
     }
     for cases in selected.cases.chunks(LINES_PER_WRITE) {

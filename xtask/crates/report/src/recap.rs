@@ -1,11 +1,11 @@
 //! What a run ends with, since its lines may have scrolled away: skips by reason, failures by cause, and what is new.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use anstyle::Style;
 use xtask_base::{abridged, printable};
 use xtask_check::Status;
-use xtask_model::Record;
+use xtask_model::{Record, Results};
 
 use crate::causes::Causes;
 use crate::console::{BAD, DIM, GOOD, NOTICE, labelled};
@@ -30,8 +30,13 @@ pub fn label(status: Status) -> (Style, &'static str) {
 }
 
 /// `update_command` is there if the project has known results.
-pub fn recap(records: &[Record], causes: &Causes, update_command: Option<&str>) -> String {
+pub fn recap(results: &Results, causes: &Causes, update_command: Option<&str>) -> String {
+    let records = &results.records;
     let mut text = skips_by_reason(records);
+    // Another shard may have run such a test.
+    if results.setting.shard.is_none() {
+        text += &tests_run_nowhere(records);
+    }
     let failures: Vec<&Record> = records.iter().filter(|record| record.status.is_failure()).collect();
     let causes = causes.commonest_first();
     let is_grouped = causes.iter().any(|cause| cause.count > 1);
@@ -76,6 +81,35 @@ fn skips_by_reason(records: &[Record]) -> String {
     }
     let others = &groups[groups.len().min(MOST_LISTED)..];
     text + &more(others.iter().map(|(_, count)| count).sum(), &format!(", for {} other reason(s)", others.len()))
+}
+
+/// The tests that have targets and were skipped on each. A count of skips by reason does not show them.
+fn tests_run_nowhere(records: &[Record]) -> String {
+    let is_skipped = |record: &&Record| record.status == Status::Skipped;
+    // A case that an early end kept from starting has the command that runs it.
+    let skips = records.iter().filter(is_skipped).filter(|record| record.target.is_some() && record.repeat.is_none());
+    let mut rows: BTreeSet<String> = skips.map(Record::id_less_target).collect();
+    if rows.is_empty() {
+        return String::new();
+    }
+    let test_of = |row: &str| row.split('[').next().unwrap_or(row).to_owned();
+    let mut tests_that_ran = HashSet::new();
+    for record in records.iter().filter(|record| !is_skipped(record)) {
+        let row = record.id_less_target();
+        rows.remove(&row);
+        tests_that_ran.insert(test_of(&row));
+    }
+    // A test of which no row ran is named once.
+    let name_of = |row: String| if tests_that_ran.contains(&test_of(&row)) { row } else { test_of(&row) };
+    let names: BTreeSet<String> = rows.into_iter().map(name_of).collect();
+    if names.is_empty() {
+        return String::new();
+    }
+    let mut text = format!("{NOTICE}{} test(s) ran on no target:{NOTICE:#}\n", names.len());
+    for name in names.iter().take(MOST_LISTED) {
+        text += &labelled(NOTICE, "SKIP", name);
+    }
+    text + &more(names.len().saturating_sub(MOST_LISTED), "")
 }
 
 fn counted(status: Status, count: usize, why: &str, example: &str) -> String {

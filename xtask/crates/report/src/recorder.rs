@@ -5,8 +5,8 @@ use std::time::Instant;
 use xtask_base::{Diagnostic, Result, Severity, shell_line};
 use xtask_check::{Status, Verdict};
 use xtask_model::{
-    Case, Document, Event, Finished, INCOMPLETE, Outage, Placement, RESULTS_FORMAT, Record, Recovery, Repeat, Results,
-    RunStore, SetAside, Summary,
+    Case, Document, Event, Finished, INCOMPLETE, NOTHING_RAN, Outage, Placement, RESULTS_FORMAT, Record, Recovery,
+    Repeat, Results, RunStore, SetAside, Setting, Summary,
 };
 use xtask_plan::Selected;
 use xtask_process::{interrupt, running_time};
@@ -17,7 +17,6 @@ use crate::listing::describe_deselected;
 use crate::python_stack::log_tail;
 use crate::terminal::{Terminal, last_line};
 
-pub const NOTHING_RAN: &str = "NOTHING WAS TESTED: every selected case was skipped";
 /// Of a failed case's log.
 const LINES_KEPT: usize = 50;
 const LINES_KEPT_IF_EXPECTED: usize = 10;
@@ -25,7 +24,7 @@ const LINES_KEPT_IF_EXPECTED: usize = 10;
 pub struct Recorder<'r, 'p> {
     selected: &'r Selected<'p>,
     terminal: Terminal,
-    store: RunStore,
+    store: &'r mut RunStore,
     dump: Option<Dump>,
     /// The command that runs one case again, given its id.
     rerun: &'r dyn Fn(&str) -> String,
@@ -43,7 +42,7 @@ impl<'r, 'p> Recorder<'r, 'p> {
     pub fn new(
         selected: &'r Selected<'p>,
         terminal: Terminal,
-        store: RunStore,
+        store: &'r mut RunStore,
         dump: Option<Dump>,
         rerun: &'r dyn Fn(&str) -> String,
         forbids_skips: bool,
@@ -130,6 +129,7 @@ impl<'r, 'p> Recorder<'r, 'p> {
             dir,
             notes: outcome.notes,
             bundles: outcome.bundles,
+            cause: outcome.cause,
             ended: outcome.ended,
             unrecordable: outcome.unrecordable,
             ran: Some(Placement {
@@ -172,7 +172,7 @@ impl<'r, 'p> Recorder<'r, 'p> {
     }
 
     /// Cases that never ran are skipped with `why_stopped`. The totals are printed even if they cannot be stored.
-    pub fn finish(mut self, why_stopped: &str, json: bool) -> Result<Results> {
+    pub fn finish(mut self, why_stopped: &str, setting: Setting, json: bool) -> Result<Results> {
         let unrun: Vec<usize> = (0..self.records.len()).filter(|&index| self.records[index].is_none()).collect();
         let mut stored = Ok(());
         for &index in &unrun {
@@ -196,26 +196,27 @@ impl<'r, 'p> Recorder<'r, 'p> {
             self.problems.push(format!("{INCOMPLETE}: {why_stopped}"));
             self.terminal.update_command = None;
         }
-        if unrun.is_empty() && !records.is_empty() && self.summary.skipped == records.len() {
-            self.terminal
-                .report(&Diagnostic::warning(NOTHING_RAN).help("--no-skips fails the cases that lack something"))?;
+        let mut results = Results { records, problems: self.problems, set_aside: self.set_aside, setting };
+        if self.selected.is_empty_by_mistake && results.problems.is_empty() && !results.setting.allows_no_tests {
+            results.problems.push(format!("{NOTHING_RAN}: no test has a case for this selection"));
         }
-        self.terminal.finish(&records, &self.summary, &remarks)?;
+        results.require_tests();
+        self.terminal.finish(&results, &self.summary, &remarks)?;
         if json {
             console::out_json(&Document {
                 format: RESULTS_FORMAT,
-                cases: &records,
+                cases: &results.records,
                 summary: &self.summary,
                 deselected: &self.selected.deselected,
-                problems: &self.problems,
-                set_aside: &self.set_aside,
-                shard: self.selected.share.as_ref(),
+                problems: &results.problems,
+                set_aside: &results.set_aside,
+                setting: &results.setting,
             })?;
         }
-        stored.and(self.store.finish(&self.problems, &self.set_aside))?;
+        stored.and(self.store.finish(&results.problems, &results.set_aside))?;
         let ending: Vec<String> =
-            self.set_aside.iter().map(SetAside::describe).chain([last_line(&self.summary)]).collect();
+            results.set_aside.iter().map(SetAside::describe).chain([last_line(&self.summary)]).collect();
         self.dump.map(|dump| dump.finish(&ending.join("\n"))).transpose()?;
-        Ok(Results { records, problems: self.problems, set_aside: self.set_aside, share: self.selected.share.clone() })
+        Ok(results)
     }
 }

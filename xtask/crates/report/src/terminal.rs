@@ -7,7 +7,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use xtask_base::{Diagnostic, Result, abridged, printable};
 use xtask_check::Status;
 use xtask_compare::closest_call;
-use xtask_model::{Record, Summary};
+use xtask_model::{INCOMPLETE, NOTHING_RAN, Record, Results, Summary, says_nothing_ran};
 use xtask_process::{interrupt, running_time};
 
 use crate::causes::Causes;
@@ -196,12 +196,17 @@ impl Terminal {
         }
     }
 
-    pub fn finish(&mut self, records: &[Record], summary: &Summary, remarks: &[String]) -> Result<()> {
+    pub fn finish(&mut self, results: &Results, summary: &Summary, remarks: &[String]) -> Result<()> {
         self.bar.finish_and_clear();
+        if let Some(problem) = results.problems.iter().find(|problem| says_nothing_ran(problem)) {
+            self.report(&Diagnostic::error(problem).help("if that is as it should be, pass --no-tests=pass"))?;
+        } else if results.has_only_skips() && !results.problems.iter().any(|problem| problem.contains(INCOMPLETE)) {
+            self.report(&Diagnostic::warning(format!("{NOTHING_RAN}: every selected case was skipped")))?;
+        }
         self.pending += &format!("{DIM}{}{DIM:#}\n", "-".repeat(11));
-        self.pending += &recap(records, &self.causes, self.update_command.as_deref());
+        self.pending += &recap(results, &self.causes, self.update_command.as_deref());
         self.pending += &labelled(GOOD, "Finished", &remarks.join("; "));
-        let style = if summary.failed > 0 { BAD } else { GOOD };
+        let style = if results.is_success() { GOOD } else { BAD };
         self.pending += &format!("{style}{}{style:#}\n", last_line(summary));
         self.flush()
     }

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use xtask_base::{Diagnostic, Environment, Error, Progress, Result};
-use xtask_process::read_output;
+use xtask_process::ask_git;
 
 #[derive(Default)]
 pub struct Revision {
@@ -23,7 +23,7 @@ impl Revision {
     pub fn of(root: &Path, environment: &Environment, progress: &dyn Progress) -> Result<Revision> {
         let mut revision = Revision::default();
         if let Some(top) = root.ancestors().find(|folder| folder.join(".git").exists()) {
-            revision = ask_git(root, top).unwrap_or_else(|reason| {
+            revision = describe(root, top).unwrap_or_else(|reason| {
                 let message = format!("the bundle's commit is unknown, so it is marked as dirty\n{reason}");
                 progress.report(&Diagnostic::warning(message));
                 Revision { is_dirty: true, ..Revision::default() }
@@ -39,11 +39,8 @@ impl Revision {
 }
 
 /// `top` is the nearest folder with a `.git`. The error is the reason, in git's words where it gave any.
-fn ask_git(root: &Path, top: &Path) -> Result<Revision, String> {
-    // A hook of another repository passes these on, and they win over the folder.
-    let unset = ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR"].map(|name| ["-u", name]).concat();
-    let folder = root.to_string_lossy();
-    let git = |words: &[&str]| read_output("env".as_ref(), &[&unset[..], &["git", "-C", &folder], words].concat());
+fn describe(root: &Path, top: &Path) -> Result<Revision, String> {
+    let git = |words: &[&str]| ask_git(root, words);
     // Git passes over a damaged `.git`, and goes on to the folders above.
     let found = PathBuf::from(git(&["rev-parse", "--show-toplevel"])?);
     if found.canonicalize().ok() != top.canonicalize().ok() {

@@ -2,17 +2,18 @@
 
 use std::collections::HashMap;
 
-use xtask_base::{Error, Result, Span, Spanned};
-use xtask_check::{Status, Verdict};
+use xtask_base::{Error, Finding, Result, Span, Spanned};
+use xtask_check::{Status, Verdict, is_part_of_cause};
 
 use super::metrics::KnownMetrics;
-use super::patterns::{Key, Patterns};
+use super::patterns::{Key, Patterns, is_id_below};
 use crate::manifest::check_version;
-use crate::syntax::Node;
+use crate::syntax::{Node, Value};
 
 const STATUSES: [Status; 6] =
     [Status::Failed, Status::Crashed, Status::Timeout, Status::Flaky, Status::Passed, Status::Skipped];
 const TABLES: [&str; 3] = ["version", "status", "metrics"];
+const ENTRY_KEYS: [&str; 2] = ["status", "cause"];
 
 #[derive(Debug, Default)]
 pub struct KnownFile {
@@ -30,7 +31,10 @@ pub struct KnownFile {
 #[derive(Debug)]
 pub struct KnownEntry {
     pub key: Spanned<String>,
+    /// Its span is that of the line's whole value.
     pub status: Spanned<Status>,
+    /// Without one, the entry excuses any cause.
+    pub cause: Option<String>,
 }
 
 impl KnownFile {
@@ -62,7 +66,8 @@ impl KnownFile {
                 Key::Id(id) => drop(self.whole_ids.insert(id, self.entries.len())),
                 Key::Pattern(pieces) => patterns.push((self.entries.len(), pieces)),
             }
-            self.entries.push(KnownEntry { key, status: Spanned { value: read_status(&node)?, span: node.span } });
+            let (status, cause) = read_entry(&node)?;
+            self.entries.push(KnownEntry { key, status: Spanned { value: status, span: node.span }, cause });
         }
         // Between patterns of one length the text decides, so that sorting the file changes nothing.
         patterns.sort_by_cached_key(|(place, _)| {
@@ -90,6 +95,23 @@ impl KnownFile {
     }
 }
 
+/// `"failed"`, or `{ status = "failed", cause = "…" }`.
+fn read_entry(node: &Node) -> Result<(Status, Option<String>)> {
+    let Value::Table(keys) = &node.value else { return Ok((read_status(node)?, None)) };
+    if let Some((key, _)) = keys.iter().find(|(key, _)| !ENTRY_KEYS.contains(&key.as_str())) {
+        return Err(Error::unknown("key", key, ENTRY_KEYS).at(&key.span).help("an id with a `.` needs quotes"));
+    }
+    let status = read_status(node.get("status").ok_or_else(|| node.span.error("the key `status` is missing"))?)?;
+    let Some(cause) = node.get("cause") else { return Ok((status, None)) };
+    let text = cause.string("a cause in quotes")?;
+    if matches!(status, Status::Passed | Status::Skipped) {
+        return Err(cause.span.error(format!("`{}` has no cause", status.name())).help("put the reason in a comment"));
+    } else if !text.contains(char::is_alphabetic) {
+        return Err(cause.span.error("this cause has no word").help("to excuse any cause, write only the status"));
+    }
+    Ok((status, Some(text.to_owned())))
+}
+
 fn read_status(node: &Node) -> Result<Status> {
     let word = node.string("a status in quotes, such as \"failed\"")?;
     if let Some(status) = STATUSES.into_iter().find(|status| status.name() == word) {
@@ -108,31 +130,48 @@ impl KnownEntry {
         self.key.span.source.path.file_name().unwrap_or_default().to_string_lossy().into_owned()
     }
 
-    /// Whether it may match an id that starts with one of `prefixes`, and then ends or goes on with `[` or `:`.
+    /// The one id that it is for, unless it is a pattern.
+    pub fn whole_id(&self) -> Option<String> {
+        if let Key::Id(id) = Key::parse(&self.key) { Some(id) } else { None }
+    }
+
+    /// Whether it may match an id that is below one of `prefixes`.
     pub fn may_match_below(&self, prefixes: &[&str]) -> bool {
-        let is_below = |text: &str, prefix: &str| {
-            text.strip_prefix(prefix).is_some_and(|rest| rest.is_empty() || rest.starts_with(['[', ':']))
-        };
         match Key::parse(&self.key) {
-            Key::Id(id) => prefixes.iter().any(|prefix| is_below(&id, prefix)),
-            Key::Pattern(pieces) => prefixes.iter().any(|it| is_below(&pieces[0], it) || it.starts_with(&pieces[0])),
+            Key::Id(id) => prefixes.iter().any(|prefix| is_id_below(&id, prefix)),
+            Key::Pattern(pieces) => prefixes.iter().any(|it| is_id_below(&pieces[0], it) || it.starts_with(&pieces[0])),
         }
     }
 
+    /// Whether this is the failure that the entry is about.
+    pub fn excuses(&self, ended: Status, cause: Option<&str>) -> bool {
+        let is_known_status = ended == self.status.value || self.status.value == Status::Flaky;
+        let is_known_cause = self.cause.as_ref().is_none_or(|known| is_part_of_cause(known, cause.unwrap_or_default()));
+        ended.can_be_known_failure() && is_known_status && is_known_cause
+    }
+
     /// What a case that came to `verdict` counts as, if this entry changes that.
-    pub fn judge(&self, verdict: &Verdict) -> Option<Verdict> {
-        let (known, ended) = (self.status.value, verdict.status);
-        let because =
-            |what: &str| format!("{what} in {}: {}", self.file_name(), verdict.reason.as_deref().unwrap_or_default());
-        if known.can_be_known_failure() && ended == known {
-            Some(Verdict::new(Status::Xfailed, because(&format!("known as {}", known.name()))))
-        } else if known == Status::Flaky && ended.can_be_known_failure() {
-            Some(Verdict::new(Status::Xfailed, because("it never passed, but is known as flaky")))
-        } else if known.can_be_known_failure() && matches!(ended, Status::Passed | Status::Flaky) {
+    pub fn judge(&self, verdict: &Verdict, cause: Option<&str>) -> Option<Verdict> {
+        let known = self.status.value;
+        if self.excuses(verdict.status, cause) {
+            let lead = if known == Status::Flaky { "it never passed, but is " } else { "" };
+            let why = verdict.reason.as_deref().unwrap_or_default();
+            Some(Verdict::new(
+                Status::Xfailed,
+                format!("{lead}known as {} in {}: {why}", known.name(), self.file_name()),
+            ))
+        } else if known.can_be_known_failure() && matches!(verdict.status, Status::Passed | Status::Flaky) {
             let reason = format!("it passed, but is known as {} in {}", known.name(), self.file_name());
             Some(Verdict::new(Status::Xpassed, reason))
         } else {
             None
         }
+    }
+
+    /// Both causes, for a failure that the entry does not excuse.
+    pub fn contrast(&self, cause: &str) -> Option<Finding> {
+        let known = self.cause.as_ref()?;
+        let finding = Finding::new("its known entry has another cause");
+        Some(finding.note(format!("known: {known}")).note(format!("  now: {cause}")))
     }
 }

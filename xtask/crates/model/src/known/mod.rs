@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use xtask_base::{Diagnostic, Error, IoContext, Result, Span, nearest};
 
 pub use self::file::{KnownEntry, KnownFile};
-pub use self::patterns::key_for_id;
+pub use self::patterns::{is_id_below, key_for_id};
 use crate::manifest::Manifest;
 
 /// In place of a target's name, for the cases that have none.
@@ -19,7 +19,7 @@ const NO_TARGET: &str = "@none";
 /// Every known file of a project.
 #[derive(Debug, Default)]
 pub struct Known {
-    /// Each with its target, in the manifest's order.
+    /// Each with its first target, in the manifest's order. Targets may share a file through a link.
     pub files: Vec<(Option<String>, KnownFile)>,
     places: HashMap<String, usize>,
     pub warnings: Vec<Diagnostic>,
@@ -28,6 +28,12 @@ pub struct Known {
 impl Known {
     pub fn path(folder: &Path, target: Option<&str>) -> PathBuf {
         folder.join(format!("{}.toml", target.unwrap_or(NO_TARGET)))
+    }
+
+    /// The same with links followed.
+    pub fn real_path(folder: &Path, target: Option<&str>) -> PathBuf {
+        let path = Known::path(folder, target);
+        path.canonicalize().unwrap_or(path)
     }
 
     /// A missing file or folder knows of no failure.
@@ -41,10 +47,15 @@ impl Known {
             return Err(error.help("`known` names a folder that has a file for each target"));
         }
         let targets: Vec<_> = manifest.targets.iter().map(|target| Some(target.name.as_str())).chain([None]).collect();
+        let mut places_by_path = HashMap::new();
         for &target in &targets {
             let path = Known::path(folder, target);
-            if path.symlink_metadata().is_ok() {
-                known.places.insert(target.unwrap_or(NO_TARGET).to_owned(), known.files.len());
+            if path.symlink_metadata().is_err() {
+                continue;
+            }
+            let place = *places_by_path.entry(Known::real_path(folder, target)).or_insert(known.files.len());
+            known.places.insert(target.unwrap_or(NO_TARGET).to_owned(), place);
+            if place == known.files.len() {
                 known.files.push((target.map(str::to_owned), KnownFile::parse(&Span::read(&path)?)?));
             }
         }

@@ -17,6 +17,11 @@ pub fn key_for_id(id: &str) -> String {
     id.replace('*', "\\*")
 }
 
+/// Whether `id` is `prefix`, or goes on from there with its brackets or with a further part.
+pub fn is_id_below(id: &str, prefix: &str) -> bool {
+    id.strip_prefix(prefix).is_some_and(|rest| rest.is_empty() || rest.starts_with(['[', ':']))
+}
+
 impl Key {
     pub fn parse(key: &str) -> Key {
         let (mut pieces, mut piece, mut rest) = (Vec::new(), String::new(), key);

@@ -26,9 +26,12 @@ impl History {
         self.seconds.get(id).copied().unwrap_or(0.0)
     }
 
-    /// A case stays failed until it passes, so an interrupted or narrower run loses nothing.
-    pub fn update(work: &WorkDir, records: &[Record]) -> Result<()> {
+    /// A case stays failed until it passes or is among `vanished`, so an interrupted or narrower run loses nothing.
+    pub fn update(work: &WorkDir, records: &[Record], vanished: &[&str]) -> Result<()> {
         let mut history = History::load(work).unwrap_or_default();
+        for id in vanished {
+            history.failed.remove(*id);
+        }
         for record in records.iter().filter(|record| record.status.is_pass() || record.status.is_failure()) {
             if record.status.is_failure() {
                 history.failed.insert(record.id.clone());

@@ -1,5 +1,6 @@
 //! A run's results as a whole: read back from disk, merged across shards, and compared with another run's.
 
+mod difference;
 mod history;
 mod record;
 mod shard;
@@ -11,26 +12,50 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use xtask_base::{Error, IoContext, Result};
+use xtask_base::{Error, Exit, IoContext, Result};
 use xtask_check::{Status, Verdict};
 
+pub use self::difference::Difference;
 pub use self::history::History;
 use self::record::Footer;
 pub use self::record::{Document, Outage, Placement, RESULTS_FORMAT, Record, Repeat, Summary, Versioned};
+use self::shard::shard_problems;
 pub use self::shard::{Shard, Share};
 pub use self::store::{DONE_NAME, RESULTS_NAME, RunStore};
 use crate::device::SetAside;
 
 /// How the problem of a run that was cut short begins.
 pub const INCOMPLETE: &str = "the run is incomplete";
-const LOST: &str = "it has no result: the run was killed, or is still going";
+/// How the problem of a run in which no case ran begins.
+pub const NOTHING_RAN: &str = "NOTHING WAS TESTED";
+const KILLED: &str = "the run was killed, or is still going";
+
+/// What is known of a run before its first case starts.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Setting {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shard: Option<Share>,
+    /// `--no-tests=pass`.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub allows_no_tests: bool,
+    /// The known entries whose tests no longer exist.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub gone: Vec<GoneEntry>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct GoneEntry {
+    pub target: Option<String>,
+    pub id: String,
+}
 
 /// The first line of `results.jsonl`, which has `ids`, or the whole document of `test --json`, which has `cases`.
 #[derive(Deserialize)]
 struct Head {
     format: u32,
-    #[serde(default)]
-    shard: Option<Share>,
+    #[serde(flatten)]
+    setting: Setting,
     ids: Option<Vec<String>>,
     cases: Option<Vec<Record>>,
     #[serde(default)]
@@ -46,7 +71,7 @@ pub struct Results {
     /// What fails the run, but belongs to no case.
     pub problems: Vec<String>,
     pub set_aside: Vec<SetAside>,
-    pub share: Option<Share>,
+    pub setting: Setting,
 }
 
 impl Results {
@@ -55,6 +80,10 @@ impl Results {
         let file = if path.is_dir() { &path.join(RESULTS_NAME) } else { path };
         let bytes = std::fs::read(file).cannot("read", file)?;
         let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
+        let killed = format!("{INCOMPLETE}: {KILLED}");
+        if bytes.is_empty() && file.ends_with(RESULTS_NAME) {
+            return Ok(Results { problems: vec![killed], ..Results::default() });
+        }
         let unreadable = |why: String| {
             Error::usage(format!("{} holds no results that this release can read: {why}", file.display()))
         };
@@ -70,12 +99,13 @@ impl Results {
                 cases
             }
             (_, _, Some(ids)) => {
-                let mut finished = HashMap::new();
+                let (mut finished, mut has_footer) = (HashMap::new(), false);
                 // A killed run may end in half a line.
                 let lines = values.into_iter::<Value>().take_while(|line| !line.as_ref().is_err_and(|it| it.is_eof()));
                 for (index, line) in lines.enumerate() {
                     let read = line.and_then(|line| match line.get("problems") {
                         Some(_) => serde_json::from_value(line).map(|ending: Footer| {
+                            has_footer = true;
                             problems.extend(ending.problems);
                             set_aside.extend(ending.set_aside);
                         }),
@@ -83,7 +113,11 @@ impl Results {
                     });
                     read.map_err(|error| unreadable(format!("result {}: {error}", index + 1)))?;
                 }
-                let lost = Verdict::new(Status::Error, LOST);
+                // Even if every case has its result, a teardown may have been about to fail.
+                if !has_footer || ids.iter().any(|id| !finished.contains_key(id)) {
+                    problems.push(killed);
+                }
+                let lost = Verdict::new(Status::Error, format!("it has no result: {KILLED}"));
                 ids.iter().map(|id| finished.remove(id).unwrap_or_else(|| Record::bare(id, lost.clone()))).collect()
             }
             _ => return Err(unreadable("it has no cases".to_owned())),
@@ -91,17 +125,18 @@ impl Results {
         if records.iter().any(|record| record.status == Status::Selected) {
             Err(unreadable("it is a list of cases that have not run".to_owned()))
         } else {
-            Ok(Results { records, problems, set_aside, share: head.shard })
+            Ok(Results { records, problems, set_aside, setting: head.setting })
         }
     }
 
     /// Whatever keeps the parts from being exactly one run is a problem of the whole.
     pub fn merge(parts: Vec<Results>) -> Results {
-        let mut problems = shard_problems(&Vec::from_iter(parts.iter().filter_map(|part| part.share.as_ref())));
+        let mut problems = shard_problems(&Vec::from_iter(parts.iter().flat_map(|part| &part.setting.shard)));
+        let allows_no_tests = parts.iter().all(|part| part.setting.allows_no_tests);
         let mut by_id: HashMap<String, ((usize, usize), Record)> = HashMap::new();
         let of_parts: Vec<String> = parts.iter().flat_map(|part| part.problems.clone()).collect();
         let set_aside = parts.iter().flat_map(|part| part.set_aside.clone()).collect();
-        for Results { records, share, .. } in parts {
+        for Results { records, setting: Setting { shard: share, .. }, .. } in parts {
             for (index, record) in records.into_iter().enumerate() {
                 let place = (
                     share.as_ref().and_then(|share| share.places.get(index).copied()).unwrap_or(usize::MAX),
@@ -124,7 +159,7 @@ impl Results {
             records: BTreeMap::from_iter(by_id.into_values()).into_values().collect(),
             problems,
             set_aside,
-            share: None,
+            setting: Setting { allows_no_tests, ..Setting::default() },
         }
     }
 
@@ -135,13 +170,7 @@ impl Results {
             if let Some(problem) = part.problems.iter().find(|problem| problem.contains(INCOMPLETE)) {
                 return Some(problem.clone());
             }
-            if let Some(record) = part.records.iter().find(|record| record.reason.as_deref() == Some(LOST)) {
-                return Some(format!(
-                    "{INCOMPLETE}: it was killed, or is still going, and {} has no result",
-                    record.id
-                ));
-            }
-            if let Some(share) = &part.share {
+            if let Some(share) = &part.setting.shard {
                 plans.entry(&share.plan).or_default().push(share);
             }
         }
@@ -150,6 +179,30 @@ impl Results {
 
     pub fn has_only_skips(&self) -> bool {
         !self.records.is_empty() && self.records.iter().all(|record| record.status == Status::Skipped)
+    }
+
+    /// Makes it a problem if every case was skipped. One shard leaves that to the merged run.
+    pub fn require_tests(&mut self) {
+        let is_judged = !self.setting.allows_no_tests && self.setting.shard.is_none();
+        if is_judged && self.has_only_skips() && self.problems.is_empty() {
+            self.problems.push(format!("{NOTHING_RAN}: every selected case was skipped"));
+        }
+    }
+
+    /// `report --no-tests=pass`.
+    pub fn allow_no_tests(&mut self) {
+        self.setting.allows_no_tests = true;
+        self.problems.retain(|problem| !says_nothing_ran(problem));
+    }
+
+    pub fn exit(&self) -> Exit {
+        if self.is_success() {
+            Exit::Success
+        } else if self.summary().failed == 0 && self.problems.iter().all(|problem| says_nothing_ran(problem)) {
+            Exit::NoCases
+        } else {
+            Exit::Failed
+        }
     }
 
     pub fn is_success(&self) -> bool {
@@ -176,70 +229,6 @@ impl Results {
     }
 }
 
-/// What keeps `shares` from being all the shards of one plan.
-fn shard_problems(shares: &[&Share]) -> Vec<String> {
-    let mut problems = Vec::new();
-    if let Some(first) = shares.first() {
-        if shares.iter().any(|share| (share.shard.count, &share.plan) != (first.shard.count, &first.plan)) {
-            problems.push("the shards split different plans; give all the same selection, N and --timings".to_owned());
-        }
-        for index in 1..=first.shard.count {
-            match shares.iter().filter(|share| share.shard.index == index).count() {
-                1 => {}
-                0 => problems.push(format!("shard {index}/{} is missing", first.shard.count)),
-                times => problems
-                    .push(format!("shard {index}/{} is repeated: it was given {times} times", first.shard.count)),
-            }
-        }
-    }
-    problems
-}
-
-/// The ids whose outcome differs between two runs.
-#[derive(Default, Serialize)]
-pub struct Difference<'r> {
-    pub newly_failing: Vec<&'r str>,
-    pub newly_passing: Vec<&'r str>,
-    pub newly_skipped: Vec<&'r str>,
-    pub gone: Vec<&'r str>,
-    /// Those that both runs have, with different values.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub metrics: Vec<MetricChange<'r>>,
-}
-
-#[derive(Serialize)]
-pub struct MetricChange<'r> {
-    pub id: &'r str,
-    pub name: &'r str,
-    pub old: f64,
-    pub new: f64,
-}
-
-impl<'r> Difference<'r> {
-    pub fn between(old: &'r Results, new: &'r Results) -> Self {
-        let outcome = |record: &Record| (record.status.is_pass(), record.status.is_failure());
-        let mut before: HashMap<&str, _> =
-            old.records.iter().map(|record| (record.id.as_str(), outcome(record))).collect();
-        let mut difference = Difference::default();
-        for record in new.records.iter().filter(|record| before.remove(record.id.as_str()) != Some(outcome(record))) {
-            match outcome(record) {
-                (true, _) => difference.newly_passing.push(&record.id),
-                (_, true) => difference.newly_failing.push(&record.id),
-                _ => difference.newly_skipped.push(&record.id),
-            }
-        }
-        difference.gone =
-            old.records.iter().map(|record| record.id.as_str()).filter(|id| before.contains_key(id)).collect();
-        let before: HashMap<&str, _> = old.records.iter().map(|record| (record.id.as_str(), &record.metrics)).collect();
-        for Record { id, metrics, .. } in &new.records {
-            for (name, metric) in metrics {
-                if let Some(old) = before.get(id.as_str()).and_then(|old| old.get(name))
-                    && old.value != metric.value
-                {
-                    difference.metrics.push(MetricChange { id, name, old: old.value, new: metric.value });
-                }
-            }
-        }
-        difference
-    }
+pub fn says_nothing_ran(problem: &str) -> bool {
+    problem.starts_with(NOTHING_RAN)
 }

@@ -9,7 +9,7 @@ use xtask_check::{Status, Verdict};
 use xtask_compare::{Bounds, Measured};
 use xtask_metrics::Metrics;
 
-use super::shard::Share;
+use super::Setting;
 use crate::case::Case;
 use crate::device::SetAside;
 
@@ -58,6 +58,9 @@ pub struct Record {
     pub ran: Option<Placement>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub repeat: Option<Repeat>,
+    /// If it failed, crashed or timed out, even as known: why, as a known file would have it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cause: Option<String>,
     /// What its entry of the known files says.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub known: Option<Status>,
@@ -152,6 +155,7 @@ impl Record {
             log_tail: Vec::new(),
             ran: None,
             repeat: None,
+            cause: None,
             known: None,
             ended: None,
             unrecordable: None,
@@ -258,8 +262,8 @@ pub struct Document<'d, Cases> {
     pub problems: &'d [String],
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     pub set_aside: &'d [SetAside],
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub shard: Option<&'d Share>,
+    #[serde(flatten)]
+    pub setting: &'d Setting,
 }
 
 /// Any other document of `--json`.

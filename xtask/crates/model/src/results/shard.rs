@@ -1,5 +1,6 @@
 //! Which part of a plan some results are.
 
+use std::collections::BTreeMap;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
@@ -34,4 +35,40 @@ pub struct Share {
     pub plan: String,
     /// Where each of its cases stands in the whole plan.
     pub places: Vec<usize>,
+    /// What decides verdicts and so must be the same in all shards, such as the build variant and the seed.
+    #[serde(default)]
+    pub settings: BTreeMap<String, String>,
+}
+
+/// What keeps `shares` from being all the shards of one run.
+pub fn shard_problems(shares: &[&Share]) -> Vec<String> {
+    let mut problems = Vec::new();
+    let Some(first) = shares.first() else { return problems };
+    if shares.iter().any(|share| (share.shard.count, &share.plan) != (first.shard.count, &first.plan)) {
+        problems.push("the shards split different plans; give all the same selection, N and --timings".to_owned());
+    }
+    let mut first_values = BTreeMap::new();
+    let mut differences = BTreeMap::new();
+    for share in shares {
+        for (name, value) in &share.settings {
+            let (earlier, earlier_value) = *first_values.entry(name).or_insert((share.shard.index, value));
+            if earlier_value != value {
+                let values = format!("`{earlier_value}` in shard {earlier}, `{value}` in shard {}", share.shard.index);
+                differences.entry(name).or_insert(values);
+            }
+        }
+    }
+    for (name, values) in differences {
+        problems.push(format!("the shards are not of one run: {name} is {values}"));
+    }
+    for index in 1..=first.shard.count {
+        match shares.iter().filter(|share| share.shard.index == index).count() {
+            1 => {}
+            0 => problems.push(format!("shard {index}/{} is missing", first.shard.count)),
+            times => {
+                problems.push(format!("shard {index}/{} is repeated: it was given {times} times", first.shard.count));
+            }
+        }
+    }
+    problems
 }

@@ -9,7 +9,7 @@ use xtask_base::files::{self, Lock};
 use xtask_base::{Area, Error, IoContext, Progress, Result, WorkDir, program};
 
 use super::record::{Footer, RESULTS_FORMAT, Record};
-use super::shard::Share;
+use super::{INCOMPLETE, Setting};
 use crate::case::Case;
 use crate::device::SetAside;
 use crate::driver::Drivers;
@@ -20,21 +20,46 @@ pub const DONE_NAME: &str = "done";
 const RUNS_KEPT: usize = 10;
 
 pub struct RunStore {
+    pub folder: PathBuf,
     path: PathBuf,
     results: BufWriter<File>,
+    has_head: bool,
     /// Held while the run lasts, which keeps other runs from pruning it.
     _lock: Option<Lock>,
     pruning: Option<JoinHandle<()>>,
 }
 
 impl RunStore {
-    /// A folder that no other run has. Names sort by age.
-    pub fn new_folder(work: &WorkDir) -> PathBuf {
-        work.path(Area::Runs).join(format!(
-            "{}-{}",
-            jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S%.3f"),
-            std::process::id()
-        ))
+    /// Call it before anything can fail. From then on, `report` finds this run and no earlier one.
+    ///
+    /// `chosen` is the folder of `--run-dir`. Without `work`, the run is not listed in a work folder.
+    pub fn begin(
+        chosen: Option<&Path>,
+        work: Option<&WorkDir>,
+        drivers: Drivers,
+        progress: &dyn Progress,
+    ) -> Result<RunStore> {
+        work.map(WorkDir::create).transpose()?;
+        let listed = work.map(new_folder);
+        let folder = chosen.or(listed.as_deref()).ok_or_else(|| Error::usage("the run has no folder"))?;
+        reclaim(folder, drivers)?;
+        files::create_ignored_dir(folder)?;
+        let path = folder.join(RESULTS_NAME);
+        let results = BufWriter::new(File::create(&path).cannot("create", &path)?);
+        let _lock = Lock::wait_or_warn(&path, progress);
+        if let (Some(chosen), Some(link)) = (chosen, &listed) {
+            files::create_parent(link)?;
+            files::symlink(chosen, link).cannot("create the link", link)?;
+        }
+        // What is not pruned now, for want of a thread or otherwise, is left to a later run.
+        let prune_later = |work: WorkDir| std::thread::Builder::new().spawn(move || drop(prune(&work, RUNS_KEPT))).ok();
+        let pruning = work.cloned().and_then(prune_later);
+        Ok(RunStore { folder: folder.to_owned(), path, results, has_head: false, _lock, pruning })
+    }
+
+    /// The latest run that is no longer going.
+    pub fn latest_ended(work: &WorkDir) -> Option<PathBuf> {
+        runs_in(work).into_iter().rfind(|folder| !is_in_use(folder))
     }
 
     pub fn latest(work: &WorkDir) -> Result<PathBuf> {
@@ -49,48 +74,27 @@ impl RunStore {
         Ok(())
     }
 
-    /// Clears an earlier run out of a folder that the user chose. What the user has put there since stays.
-    pub fn reclaim(folder: &Path, drivers: Drivers) -> Result<()> {
-        let entries: Vec<_> = folder.read_dir().into_iter().flatten().flatten().collect();
-        let refuse =
-            |why| Error::usage(format!("--run-dir: {} {why}", folder.display())).help("name a new or empty folder");
-        if entries.is_empty() {
-            return Ok(());
-        } else if !holds_run(folder) {
-            return Err(refuse("has files that no run wrote"));
-        } else if is_in_use(folder) {
-            return Err(refuse("is in use by another run"));
+    /// Writes the first line, which names the cases that are to run.
+    pub fn start(&mut self, cases: &[Case<'_>], setting: &Setting) -> Result<()> {
+        #[derive(serde::Serialize)]
+        struct Head<'h> {
+            format: u32,
+            started: String,
+            #[serde(flatten)]
+            setting: &'h Setting,
+            ids: Vec<&'h str>,
         }
-        for entry in entries {
-            if is_written_by_runs(&entry.file_name().to_string_lossy(), drivers) {
-                files::remove(&entry.path())?;
-            }
-        }
-        Ok(())
+        let ids = cases.iter().map(|case| case.id.as_str()).collect();
+        self.has_head = true;
+        self.write_line(&Head { format: RESULTS_FORMAT, started: jiff::Timestamp::now().to_string(), setting, ids })?;
+        self.flush()
     }
 
-    pub fn create(
-        folder: &Path,
-        work: &WorkDir,
-        cases: &[Case<'_>],
-        share: Option<&Share>,
-        progress: &dyn Progress,
-    ) -> Result<RunStore> {
-        files::create_ignored_dir(folder)?;
-        let path = folder.join(RESULTS_NAME);
-        let results = BufWriter::new(File::create(&path).cannot("create", &path)?);
-        let _lock = Lock::wait_or_warn(&path, progress);
-        let work = work.clone();
-        // What is not pruned now, for want of a thread or otherwise, is left to a later run.
-        let pruning = std::thread::Builder::new().spawn(move || drop(prune(&work, RUNS_KEPT))).ok();
-        let mut store = RunStore { path, results, _lock, pruning };
-        let ids: Vec<&str> = cases.iter().map(|case| case.id.as_str()).collect();
-        let started = jiff::Timestamp::now().to_string();
-        store.write_line(
-            &serde_json::json!({ "format": RESULTS_FORMAT, "started": started, "shard": share, "ids": ids }),
-        )?;
-        store.flush()?;
-        Ok(store)
+    /// For a command that ends with `error`. If even this cannot be written, the results read as cut short.
+    pub fn fail(&mut self, error: &Error) {
+        if self.has_head || self.start(&[], &Setting::default()).is_ok() {
+            let _ = self.finish(&[format!("{INCOMPLETE}: {error}")], &[]);
+        }
     }
 
     pub fn append(&mut self, record: &Record) -> Result<()> {
@@ -119,6 +123,35 @@ impl Drop for RunStore {
     }
 }
 
+/// A folder that no other run has. Names sort by age.
+fn new_folder(work: &WorkDir) -> PathBuf {
+    let time = jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S%.3f");
+    work.path(Area::Runs).join(format!("{time}-{}", std::process::id()))
+}
+
+/// Clears an earlier run out of a folder that the user chose. What the user has put there since stays.
+fn reclaim(folder: &Path, drivers: Drivers) -> Result<()> {
+    let entries: Vec<_> = folder.read_dir().into_iter().flatten().flatten().collect();
+    let refuse =
+        |why| Error::usage(format!("--run-dir: {} {why}", folder.display())).help("name a new or empty folder");
+    if entries.is_empty() {
+        return Ok(());
+    } else if !holds_run(folder) {
+        return Err(refuse("has files that no run wrote"));
+    } else if is_in_use(folder) {
+        return Err(refuse("is in use by another run"));
+    }
+    // First, so that the earlier verdicts are gone even if one of their files cannot be removed.
+    let results = folder.join(RESULTS_NAME);
+    File::create(&results).cannot("write", &results)?;
+    for entry in entries {
+        if is_written_by_runs(&entry.file_name().to_string_lossy(), drivers) {
+            files::remove(&entry.path())?;
+        }
+    }
+    Ok(())
+}
+
 fn holds_run(folder: &Path) -> bool {
     files::is_own_dir(folder) && folder.join(RESULTS_NAME).is_file()
 }
@@ -138,11 +171,11 @@ fn is_written_by_runs(name: &str, drivers: Drivers) -> bool {
     is_numbered || files::is_generated_name(name) || ["fixtures", DONE_NAME].contains(&name)
 }
 
-/// Oldest first.
+/// Oldest first. A run with a `--run-dir` is a link to that folder.
 fn runs_in(work: &WorkDir) -> Vec<PathBuf> {
     let is_ours = |folder: &PathBuf| {
         let name = folder.file_name().unwrap_or_default().to_string_lossy();
-        name.chars().all(|c| c.is_ascii_digit() || "-.".contains(c)) && holds_run(folder)
+        name.chars().all(|c| c.is_ascii_digit() || "-.".contains(c)) && (holds_run(folder) || folder.is_symlink())
     };
     let mut folders: Vec<PathBuf> = work
         .path(Area::Runs)

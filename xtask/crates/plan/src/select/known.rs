@@ -1,8 +1,10 @@
 //! Gives each case its entry of the known files, and finds the entries that are for no case.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap, HashSet};
 
-use xtask_model::{Case, Known, KnownEntry};
+use xtask_model::{Case, GoneEntry, Kind, Known, KnownEntry, Test};
+
+use super::Selector;
 
 pub struct KnownLookup<'p> {
     known: &'p Known,
@@ -10,12 +12,14 @@ pub struct KnownLookup<'p> {
     is_used: Vec<Vec<bool>>,
     /// The target and the start of the ids of each test whose cases have not been listed.
     unlisted: BTreeSet<(Option<&'p str>, String)>,
+    /// The ids of what an existing suite's runner has skipped, which may be a whole file or folder.
+    skipped_by_runner: HashSet<String>,
 }
 
 impl<'p> KnownLookup<'p> {
     pub fn new(known: &'p Known) -> Self {
         let is_used = known.files.iter().map(|(_, file)| vec![false; file.entries.len()]).collect();
-        KnownLookup { known, is_used, unlisted: BTreeSet::new() }
+        KnownLookup { known, is_used, unlisted: BTreeSet::new(), skipped_by_runner: HashSet::new() }
     }
 
     /// Call it for every case, whether it is selected or not.
@@ -26,6 +30,9 @@ impl<'p> KnownLookup<'p> {
         let target = case.target.map(|target| target.name.as_str());
         if case.stands_for_suite() {
             self.unlisted.insert((target, case.id.test_prefix()));
+        }
+        if case.native().is_some_and(|test| test.skip.is_some()) {
+            self.skipped_by_runner.insert(case.id.to_string());
         }
         let place = self.known.place_of(target)?;
         let file = &self.known.files[place].1;
@@ -38,17 +45,83 @@ impl<'p> KnownLookup<'p> {
     }
 
     pub fn unused_entries(&self) -> Vec<&'p KnownEntry> {
+        self.unused_by_file().into_iter().map(|(_, entry)| entry).collect()
+    }
+
+    /// Each with its file's target.
+    fn unused_by_file(&self) -> Vec<(&'p Option<String>, &'p KnownEntry)> {
         let mut unused = Vec::new();
-        for ((target, file), is_used) in self.known.files.iter().zip(&self.is_used) {
+        for (place, (target, file)) in self.known.files.iter().enumerate() {
             // A [[test.case]] may give targets to the tests of a suite that has none.
-            let unlisted = self.unlisted.iter().filter(|(own, _)| own.is_none() || *own == target.as_deref());
+            let unlisted =
+                self.unlisted.iter().filter(|(own, _)| own.is_none() || self.known.place_of(*own) == Some(place));
             let prefixes: Vec<&str> = unlisted.map(|(_, prefix)| prefix.as_str()).collect();
-            for (entry, is_used) in file.entries.iter().zip(is_used) {
+            for (entry, is_used) in file.entries.iter().zip(&self.is_used[place]) {
                 if !is_used && !entry.may_match_below(&prefixes) {
-                    unused.push(entry);
+                    unused.push((target, entry));
                 }
             }
         }
         unused
     }
+
+    /// The entries for which no run would have a case, whatever its flags and its machine. `ids` are of all cases.
+    pub fn gone_entries(&self, selector: Selector<'p>, ids: &HashSet<String>) -> Vec<GoneEntry> {
+        let unused = self.unused_by_file();
+        if unused.is_empty() {
+            return Vec::new();
+        }
+        let mut tests = HashMap::new();
+        for suite in &selector.suites.suites {
+            tests.extend(suite.tests.iter().map(|test| (format!("{}::{}", suite.id, test.name), test)));
+        }
+        let mut gone = Vec::new();
+        for (target, entry) in unused {
+            let Some(id) = entry.whole_id().filter(|id| !ids.contains(id)) else { continue };
+            let beginnings = || id.match_indices(['[', ':', '/']).map(|(end, _)| &id[..end]).chain([id.as_str()]);
+            // The tests of an earlier release run only when they are asked for.
+            let has_bundle =
+                target.iter().flat_map(|name| selector.manifest.targets.get(name)).any(|it| it.bundle.is_some());
+            let is_gone = match beginnings().find_map(|prefix| tests.get(prefix)) {
+                Some(test) => {
+                    let is_skipped = beginnings().any(|beginning| self.skipped_by_runner.contains(beginning));
+                    has_fixed_cases(test, selector) && !has_bundle && !is_skipped
+                }
+                None => !is_of_unloaded_suite(&id, selector),
+            };
+            if is_gone {
+                gone.push(GoneEntry { target: target.clone(), id });
+            }
+        }
+        gone
+    }
+}
+
+/// Whether the test has the same cases in every run.
+fn has_fixed_cases(test: &Test, selector: Selector<'_>) -> bool {
+    const VARYING: [Kind; 5] = [Kind::Option, Kind::Env, Kind::Seed, Kind::TestLevel, Kind::ProblemLevel];
+    if let Some(native) = test.recipe.native() {
+        let is_varying = test.recipe.mentions.iter().any(|mention| VARYING.contains(&mention.placeholder.kind));
+        let has_conditions = native.args.iter().any(|args| args.words.conditions().next().is_some());
+        if is_varying || has_conditions || selector.selection.tiers.reduced {
+            return false;
+        }
+    }
+    let mut conditions =
+        test.params.0.iter().flat_map(|param| param.values.conditions()).chain(test.rows.0.conditions());
+    let mut target_conditions = test.targets.iter().chain([&test.exclude_targets]).flat_map(|names| names.conditions());
+    let mut overlays = test.overlays.iter().flat_map(|overlays| &overlays.items);
+    test.rows_from.is_none()
+        && conditions.next().is_none()
+        && target_conditions.next().is_none()
+        && !overlays.any(|overlay| overlay.keys.get("targets").or(overlay.keys.get("exclude_targets")).is_some())
+}
+
+/// Whether the id is of a suite file that exists, but that the manifest's `suites` has left out.
+fn is_of_unloaded_suite(id: &str, selector: Selector<'_>) -> bool {
+    let Some(root) = selector.manifest.known.as_ref().map(|known| known.span.folder()) else { return true };
+    id.match_indices("::").map(|(end, _)| &id[..end]).any(|suite| {
+        let exists = |suffix: &&str| selector.facts.file(&root.join([suite, suffix].concat())).is_ok();
+        !selector.suites.suites.iter().any(|loaded| loaded.id == suite) && [".test.toml", ".toml"].iter().any(exists)
+    })
 }

@@ -4,6 +4,7 @@
 
 mod collected;
 mod expand;
+mod failed;
 mod known;
 mod needs;
 mod references;
@@ -14,9 +15,12 @@ mod skip;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use xtask_base::{Error, Exit, Result, nearest, program};
-use xtask_model::{Case, Discoveries, Facts, Known, KnownEntry, Manifest, Origin, Share, Suites, sort_by_tier};
+use xtask_model::{
+    Case, Discoveries, Facts, GoneEntry, Known, KnownEntry, Manifest, Origin, Share, Suites, sort_by_tier,
+};
 
 pub use self::expand::{is_wanted_itself, names_target};
+use self::failed::UnmetFailures;
 use self::known::KnownLookup;
 pub(crate) use self::needs::packages_of;
 pub use self::needs::{Build, Needs};
@@ -36,6 +40,12 @@ pub struct Selected<'p> {
     pub of_other_shards: Vec<Case<'p>>,
     /// The entries of the known files that match no case, and cannot be for a suite that was not listed.
     pub unused_entries: Vec<&'p KnownEntry>,
+    /// Those of them whose tests surely no longer exist.
+    pub gone_entries: Vec<GoneEntry>,
+    /// The ids that failed when they last ran, and that have no case now, or one that this rule leaves out.
+    pub unmet_failures: Vec<(&'p str, Option<&'static str>)>,
+    /// There is no case, although no tier or the like has left any out.
+    pub is_empty_by_mistake: bool,
 }
 
 /// Everything that decides which cases there are.
@@ -60,6 +70,7 @@ struct Pass<'p, 'f> {
     any_was_asked_for: bool,
     collected: Collected<'p>,
     known: KnownLookup<'p>,
+    failures: UnmetFailures<'p>,
 }
 
 impl<'p> Selector<'p> {
@@ -105,12 +116,16 @@ impl<'p> Selector<'p> {
                 share: None,
                 of_other_shards: Vec::new(),
                 unused_entries: Vec::new(),
+                gone_entries: Vec::new(),
+                unmet_failures: Vec::new(),
+                is_empty_by_mistake: false,
             },
             ids: HashSet::new(),
             unmatched_filters: selection.filters.iter().map(String::as_str).collect(),
             any_was_asked_for: false,
             collected: Collected::default(),
             known: KnownLookup::new(self.known),
+            failures: UnmetFailures::new(selection),
         };
         for (suite, test) in
             self.suites.suites.iter().flat_map(|suite| suite.tests.iter().map(move |test| (suite, test)))
@@ -129,7 +144,13 @@ impl<'p> Selector<'p> {
             return Err(Error::new(Exit::NoCases, "no case matches the filters, -E and --target together")
                 .help(format!("see `{} list`", program())));
         }
-        Ok(Selected { unused_entries: pass.known.unused_entries(), ..pass.selected })
+        Ok(Selected {
+            unused_entries: pass.known.unused_entries(),
+            gone_entries: pass.known.gone_entries(self, &pass.ids),
+            unmet_failures: pass.failures.unmet.into_iter().collect(),
+            is_empty_by_mistake: !pass.any_was_asked_for,
+            ..pass.selected
+        })
     }
 }
 
@@ -150,6 +171,7 @@ impl<'p> Pass<'p, '_> {
         }
         case.known = self.known.entry_for(&case);
         let rule = self.apply_rules(&mut case)?;
+        self.failures.see(&case, rule);
         // A suite that is yet to be listed, or that broke, may be the one that a filter was meant for.
         let is_open = case.stands_for_suite() && case.skip.is_none() && rule.is_none();
         self.unmatched_filters.retain(|filter| {

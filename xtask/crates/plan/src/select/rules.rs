@@ -4,10 +4,11 @@ use std::collections::HashSet;
 
 use xtask_base::{Error, Result};
 use xtask_model::{
-    Case, Condition, EXTENDED, FULL_ONLY, HARDWARE, List, Manifest, NameSet, Origin, Predicate, Shard, Suites, Target,
-    Test, Tier,
+    Case, Condition, EXTENDED, FULL_ONLY, HARDWARE, List, Manifest, NameSet, Predicate, Shard, Suites, Target, Test,
+    Tier,
 };
 
+use super::failed::failures_of;
 use crate::conditions::Evaluator;
 
 const TIER_MARKS: [&str; 3] = [HARDWARE, FULL_ONLY, EXTENDED];
@@ -30,8 +31,10 @@ pub struct Selection {
     pub shard: Option<Shard>,
     /// Each case's seconds in an earlier run, to balance shards by.
     pub timings: Option<std::collections::HashMap<String, f64>>,
-    /// For `--rerun-failed`.
-    pub failed_ids: Option<HashSet<String>>,
+    /// The cases that failed when they last ran.
+    pub failed_ids: HashSet<String>,
+    /// `--rerun-failed`.
+    pub keeps_only_failed: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -68,7 +71,7 @@ impl Selection {
         !self.filters.is_empty()
             || self.condition.is_some()
             || self.shard.is_some()
-            || self.failed_ids.is_some()
+            || self.keeps_only_failed
             || self.tiers.hardware_only
     }
 
@@ -126,18 +129,7 @@ impl Selection {
                 return Ok(Some("select"));
             }
         }
-
-        let has_failed = |failed: &HashSet<String>| match case.origin {
-            _ if case.test.rows_from.is_some() && failed.contains(case.id.for_all_rows().as_str()) => true,
-            Origin::Own => failed.contains(case.id.as_str()),
-            Origin::Native { suite, test } => {
-                // Its suite or its file may have failed as a whole.
-                let file = case.id.with_native(test.id.split("::").next());
-                [case.id.as_str(), suite, file.as_str()].into_iter().any(|id| failed.contains(id))
-            }
-            Origin::Unlisted | Origin::Broken(_) => failed.iter().any(|id| id.starts_with(&case.id.test_prefix())),
-        };
-        Ok(self.failed_ids.as_ref().filter(|failed| !has_failed(failed)).map(|_| "--rerun-failed"))
+        Ok((self.keeps_only_failed && failures_of(case, self).is_empty()).then_some("--rerun-failed"))
     }
 
     /// Refuses a target or an option that the manifest lacks.

@@ -4,16 +4,23 @@ use std::collections::{BTreeMap, HashSet};
 
 use serde::Serialize;
 use xtask_base::{Error, Result, abridged};
-use xtask_check::Status;
+use xtask_check::{Status, is_part_of_cause};
 use xtask_model::{Manifest, Record, Results};
 
 const LONGEST_REASON: usize = 200;
 
 #[derive(Default)]
 pub struct Ends<'r> {
-    /// For each case that ran: `Passed`, or a failure that can be known.
-    pub by_target: BTreeMap<Option<&'r str>, BTreeMap<&'r str, Status>>,
+    pub by_target: BTreeMap<Option<&'r str>, BTreeMap<&'r str, Ending<'r>>>,
     pub unrecorded: Vec<Unrecorded<'r>>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Ending<'r> {
+    /// `Passed`, or a failure that can be known, with its cause.
+    Ran(Status, Option<&'r str>),
+    /// The case no longer exists.
+    Gone,
 }
 
 /// A case that will go on failing runs.
@@ -42,16 +49,41 @@ impl<'r> Ends<'r> {
                 manifest.targets.find("target", target).map_err(unknown)?;
             }
             let of_target = ends.by_target.entry(record.target.as_deref()).or_default();
-            let first = *of_target.entry(&record.id).or_insert(end);
-            if first != end && disputed.insert(record.id.as_str()) {
-                let why = format!("the runs disagree ({} and {}); is it \"flaky\"?", first.name(), end.name());
+            let own = (end, record.cause.as_deref());
+            if let Ending::Ran(status, cause) = *of_target.entry(&record.id).or_insert(Ending::Ran(own.0, own.1))
+                && let Some(why) = disagreement((status, cause), own)
+                && disputed.insert(record.id.as_str())
+            {
                 ends.unrecorded.push(Unrecorded { id: &record.id, why });
             }
         }
         for of_target in ends.by_target.values_mut() {
             of_target.retain(|id, _| !disputed.contains(id));
         }
+        let mut gone = parts.iter().flat_map(|part| &part.setting.gone).peekable();
+        if gone.peek().is_some() {
+            // Another machine may have the case after all.
+            let ids: HashSet<&str> = parts.iter().flat_map(|part| &part.records).map(|it| it.id.as_str()).collect();
+            for entry in gone.filter(|entry| !ids.contains(entry.id.as_str())) {
+                if let Some(target) = &entry.target {
+                    manifest.targets.find("target", target)?;
+                }
+                ends.by_target.entry(entry.target.as_deref()).or_default().insert(&entry.id, Ending::Gone);
+            }
+        }
         Ok(ends)
+    }
+}
+
+fn disagreement(one: (Status, Option<&str>), other: (Status, Option<&str>)) -> Option<String> {
+    match (one.1, other.1) {
+        _ if one.0 != other.0 => {
+            Some(format!("the runs disagree ({} and {}); is it \"flaky\"?", one.0.name(), other.0.name()))
+        }
+        (Some(one), Some(other)) if !is_part_of_cause(one, other) => {
+            Some(format!("the runs disagree on its cause (`{one}` and `{other}`); write a part that both have"))
+        }
+        _ => None,
     }
 }
 

@@ -8,11 +8,11 @@ use xtask_base::files::{self, Lock};
 use xtask_base::{Error, Result, Span};
 use xtask_check::Status;
 use xtask_metrics::figure;
-use xtask_model::{Known, KnownFile, Manifest, Results, Versioned};
+use xtask_model::{KnownFile, Manifest, Results, Versioned};
 
 use super::ends::require_whole_runs;
 use super::table::{self, Edit, Line, quoted};
-use super::{NEW_FILE, known_folder, write_like_the_old};
+use super::{NEW_FILE, by_file, known_folder, write_like_the_old};
 use crate::console::{self, Console, GOOD, NOTICE, labelled};
 
 /// What an update did.
@@ -49,8 +49,12 @@ impl<'r> MetricsUpdate<'r> {
         files::create_dir(folder)?;
         let _lock = Lock::wait_or_warn(folder, &Console);
         let mut updates = Vec::new();
-        for (target, values) in &by_target {
-            updates.push(FileUpdate::plan(Known::path(folder, *target), values)?);
+        for (path, of_targets) in by_file(folder, by_target) {
+            let mut values = Values::new();
+            for (variant, cases) in of_targets.into_iter().flatten() {
+                values.entry(variant).or_default().extend(cases);
+            }
+            updates.push(FileUpdate::plan(path, &values)?);
         }
         updates.retain(|update| !update.changes.is_empty());
         for update in &updates {

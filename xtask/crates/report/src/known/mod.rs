@@ -13,9 +13,9 @@ use serde::Serialize;
 use xtask_base::files::{self, Lock};
 use xtask_base::{Error, IoContext, Result, Span};
 use xtask_check::Status;
-use xtask_model::{Known, KnownFile, Manifest, Results, Versioned, key_for_id};
+use xtask_model::{Known, KnownEntry, KnownFile, Manifest, Results, Versioned, key_for_id};
 
-use self::ends::{Ends, Unrecorded};
+use self::ends::{Ending, Ends, Unrecorded};
 pub use self::metrics::MetricsUpdate;
 use self::table::{Edit, Line, quoted};
 use crate::console::{self, BAD, Console, GOOD, NOTICE, labelled};
@@ -45,6 +45,27 @@ struct Change<'r> {
     id: &'r str,
     from: Option<Status>,
     to: Option<Status>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cause: Option<&'r str>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    gone: bool,
+}
+
+impl Change<'_> {
+    fn value(&self) -> Option<String> {
+        let status = quoted(self.to?.name());
+        Some(self.cause.map_or(status.clone(), |cause| format!("{{ status = {status}, cause = {} }}", quoted(cause))))
+    }
+
+    fn describe(&self) -> String {
+        let (id, cause) = (self.id, self.cause.map_or(String::new(), |cause| format!(": {cause}")));
+        match (self.from.map(Status::name), self.to.map(Status::name)) {
+            (None, to) => labelled(BAD, "Added", &format!("{id} = {}{cause}", to.unwrap_or_default())),
+            (Some(_), None) if self.gone => labelled(GOOD, "Removed", &format!("{id} (there is no such case now)")),
+            (Some(from), None) => labelled(GOOD, "Removed", &format!("{id} (was {from})")),
+            (Some(from), Some(to)) => labelled(NOTICE, "Changed", &format!("{id} = {to} (was {from}){cause}")),
+        }
+    }
 }
 
 impl<'r> KnownUpdate<'r> {
@@ -56,8 +77,8 @@ impl<'r> KnownUpdate<'r> {
         // CI's jobs may each bring their own results at once.
         let _lock = Lock::wait_or_warn(folder, &Console);
         let mut updates = Vec::new();
-        for (target, ends) in &by_target {
-            updates.extend(FileUpdate::plan(Known::path(folder, *target), ends)?);
+        for (path, of_targets) in by_file(folder, by_target) {
+            updates.extend(FileUpdate::plan(path, &of_targets.into_iter().flatten().collect())?);
         }
         for update in &updates {
             write_like_the_old(&update.path, &update.text)?;
@@ -72,12 +93,7 @@ impl<'r> KnownUpdate<'r> {
         }
         let mut text = String::new();
         for change in self.files.iter().flat_map(|file| &file.changes) {
-            let (from, to) = (change.from.map(Status::name), change.to.map(Status::name));
-            text += &match (from, to) {
-                (None, to) => labelled(BAD, "Added", &format!("{} = {}", change.id, to.unwrap_or_default())),
-                (Some(from), None) => labelled(GOOD, "Removed", &format!("{} (was {from})", change.id)),
-                (Some(from), Some(to)) => labelled(NOTICE, "Changed", &format!("{} = {to} (was {from})", change.id)),
-            };
+            text += &change.describe();
         }
         for case in self.unrecorded.iter().take(MOST_UNRECORDED) {
             text += &labelled(NOTICE, "Left out", &format!("{}: {}", case.id, case.why));
@@ -101,15 +117,14 @@ impl<'r> KnownUpdate<'r> {
 
 impl<'r> FileUpdate<'r> {
     /// None if the file stays as it is.
-    fn plan(path: PathBuf, ends: &BTreeMap<&'r str, Status>) -> Result<Option<Self>> {
+    fn plan(path: PathBuf, ends: &BTreeMap<&'r str, Ending<'r>>) -> Result<Option<Self>> {
         let old = if path.symlink_metadata().is_ok() { Span::read(&path)? } else { Span::of(&path, "") };
         let file = KnownFile::parse(&old)?;
         let changes: Vec<Change<'r>> = ends.iter().filter_map(|(id, end)| change_for(&file, id, *end)).collect();
         if changes.is_empty() && file.entries.is_sorted_by_key(|entry| entry.key.as_str()) {
             return Ok(None);
         }
-        let edit =
-            |change: &Change<'_>| Edit { key: key_for_id(change.id), value: change.to.map(|to| quoted(to.name())) };
+        let edit = |change: &Change<'_>| Edit { key: key_for_id(change.id), value: change.value() };
         let lines: Vec<Line<'_>> =
             file.entries.iter().map(|it| Line { key: &it.key, value: &it.status.span }).collect();
         let old_text = if old.text().trim().is_empty() && file.header.is_none() { NEW_FILE } else { old.text() };
@@ -125,17 +140,36 @@ fn known_folder(manifest: &Manifest) -> Result<&Path> {
     folder.ok_or_else(|| Error::usage("this project has no folder for known results").help(help))
 }
 
-/// `end` is `Passed`, or a failure that can be known.
-fn change_for<'r>(file: &KnownFile, id: &'r str, end: Status) -> Option<Change<'r>> {
+/// Gathers what the targets have for each file. Two may share one through a link, and it must be written once.
+fn by_file<T>(folder: &Path, by_target: BTreeMap<Option<&str>, T>) -> Vec<(PathBuf, Vec<T>)> {
+    let mut files: BTreeMap<PathBuf, (PathBuf, Vec<T>)> = BTreeMap::new();
+    for (target, value) in by_target {
+        let file = files.entry(Known::real_path(folder, target));
+        file.or_insert_with(|| (Known::path(folder, target), Vec::new())).1.push(value);
+    }
+    files.into_values().collect()
+}
+
+fn change_for<'r>(file: &KnownFile, id: &'r str, ending: Ending<'r>) -> Option<Change<'r>> {
     let (own, pattern) = file.own_and_pattern(id);
     let from = own.map(|entry| entry.status.value);
-    let without_own = pattern.map_or(Status::Passed, |entry| entry.status.value);
-    let known = from.unwrap_or(without_own);
+    let Ending::Ran(end, cause) = ending else {
+        return own.map(|_| Change { id, from, to: None, cause: None, gone: true });
+    };
+    let agrees = |entry: Option<&KnownEntry>| match entry {
+        None => end == Status::Passed,
+        Some(entry) if end == Status::Passed => entry.status.value == end,
+        Some(entry) => entry.status.value == end && entry.excuses(end, cause),
+    };
+    let deciding = own.or(pattern);
     // People write `flaky` and `skipped`, and one run disproves neither.
-    if known == end || matches!(known, Status::Flaky | Status::Skipped) {
+    if agrees(deciding) || deciding.is_some_and(|entry| matches!(entry.status.value, Status::Flaky | Status::Skipped)) {
         return None;
     }
-    Some(Change { id, from, to: (end != without_own).then_some(end) })
+    let (to, cause) = if agrees(pattern) { (None, None) } else { (Some(end), cause) };
+    // Such a cause could not be read back.
+    let cause = cause.filter(|cause| cause.contains(char::is_alphabetic));
+    Some(Change { id, from, to, cause, gone: false })
 }
 
 /// Keeps a file's BOM, its line ends, its mode and any link to it.

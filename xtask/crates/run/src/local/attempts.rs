@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use xtask_base::{Finding, IoContext, Result, files};
-use xtask_check::{CaseEnd, Expectation, Status, Verdict, last_lines_in_full};
+use xtask_check::{CaseEnd, Expectation, Status, Verdict, cause_of, last_lines_in_full};
 use xtask_metrics::Readings;
 use xtask_model::{Job, Outcome, Process, Traces};
 use xtask_plan::Planner;
@@ -53,8 +53,8 @@ impl<'r> CaseRunner<'r, '_> {
         next: Option<&str>,
     ) -> Result<Outcome> {
         let mut outcome = self.run_attempts(first, placed, sessions, next)?;
-        let known = placed.case.known.and_then(|entry| entry.judge(&outcome.verdict));
-        match (known, &outcome.unrecordable) {
+        let Some(entry) = placed.case.known else { return Ok(outcome) };
+        match (entry.judge(&outcome.verdict, outcome.cause.as_deref()), &outcome.unrecordable) {
             (Some(verdict), None) => {
                 outcome.ended = Some(outcome.verdict.status);
                 let Verdict { compared, measured, .. } = outcome.verdict;
@@ -63,6 +63,7 @@ impl<'r> CaseRunner<'r, '_> {
             (Some(_), Some(why)) if outcome.verdict.status.is_failure() => {
                 outcome.verdict.findings.push(Finding::new(format!("its known entry does not excuse this: {why}")));
             }
+            (None, _) => outcome.verdict.findings.extend(outcome.cause.as_ref().and_then(|it| entry.contrast(it))),
             _ => {}
         }
         Ok(outcome)
@@ -74,11 +75,12 @@ impl<'r> CaseRunner<'r, '_> {
         if !status.can_be_known_failure() || interrupt::requested() {
             return Ok(false);
         }
-        let known = placed.case.known_status().filter(|_| outcome.unrecordable.is_none());
-        if known == Some(Status::Flaky) {
+        let is_excused = outcome.unrecordable.is_none()
+            && placed.case.known.is_some_and(|entry| entry.excuses(status, outcome.cause.as_deref()));
+        if is_excused && placed.case.known_status() == Some(Status::Flaky) {
             return Ok(retries < self.settings.retries.max(FLAKY_RETRIES));
         }
-        Ok(known != Some(status)
+        Ok(!is_excused
             && retries < self.settings.retries
             && placed.job.expectation.deserves_retry(&outcome.verdict, &placed.job.log)?)
     }
@@ -234,7 +236,8 @@ impl<'r> CaseRunner<'r, '_> {
         } else if !proof.findings.is_empty() && end != CaseEnd::Process(End::Interrupted) {
             verdict = Verdict { compared: verdict.compared, ..Verdict::from_findings(proof.findings) };
         }
-        Ok(Outcome { log: Some(job.log.clone()), notes, bundles: proof.bundles, unrecordable, ..verdict.into() })
+        let cause = verdict.status.can_be_known_failure().then(|| cause_of(&end, &verdict, &job.log));
+        Ok(Outcome { log: Some(job.log.clone()), notes, bundles: proof.bundles, cause, unrecordable, ..verdict.into() })
     }
 
     /// A fixture may be the server that loads the plugin for its case.

@@ -1,0 +1,134 @@
+//! Why a case failed, in words that stay the same when lines move, figures change or another machine runs it.
+
+use std::path::Path;
+
+use xtask_base::{Finding, abridged, coarse, gist};
+use xtask_process::End;
+
+use crate::complaints::{complaints_in, last_words};
+use crate::status::{CaseEnd, Status, Verdict};
+use crate::tail::last_lines_in_full;
+
+/// Enough to reach a message above its program's own backtrace.
+const LINES_SEARCHED: usize = 1000;
+const MOST_FAULTS: usize = 5;
+const MOST_LINES: usize = 3;
+/// In characters, of one line, and of one fault in a known file.
+const LONGEST_LINE: usize = 1000;
+const LONGEST_FAULT: usize = 200;
+const BARE_ENDS: [&str; 2] = ["exit code ", "exited with "];
+
+/// The things that went wrong, in the case's own words. The first may say only how its process ended.
+pub fn faults_of(status: Status, findings: &[Finding], has_diverged: bool, log: &[String]) -> Vec<String> {
+    // Later tensors mostly fail because the first did.
+    let most = if has_diverged { 1 } else { MOST_FAULTS };
+    let mut faults: Vec<String> = findings.iter().take(most).map(|finding| opening(&finding.summary)).collect();
+    let is_unexplained = status == Status::Failed && faults.first().is_some_and(|fault| is_bare(fault));
+    if !faults.is_empty() && (is_unexplained || status == Status::Crashed) {
+        let mut from_log = complaints_in(log);
+        // A crash comes unannounced, so its last line is about something else.
+        if from_log.is_empty() && is_unexplained {
+            from_log.extend(last_words(log));
+        }
+        faults.splice(1..1, from_log.iter().map(|line| abridged(line, LONGEST_LINE)));
+    }
+    // A finding for each of many files is one fault, however many there are.
+    faults.dedup_by_key(|fault| gist(fault));
+    faults
+}
+
+/// The cause as a known file has it, such as `SIGABRT: assertion failed: contiguous`.
+///
+/// How the process ended comes first, and several faults are counted. So a cause is no part of one with more faults.
+pub fn cause_of(end: &CaseEnd, verdict: &Verdict, log: &Path) -> String {
+    if verdict.status == Status::Timeout {
+        return "timed out".to_owned();
+    }
+    let has_diverged = verdict.compared.as_ref().is_some_and(|report| report.first_divergence().is_some());
+    let mut faults =
+        faults_of(verdict.status, &verdict.findings, has_diverged, &last_lines_in_full(log, LINES_SEARCHED));
+    let first = faults.first().cloned().unwrap_or_default();
+    let mut parts = Vec::new();
+    if let Some(signal) = first.strip_prefix("killed by ") {
+        parts.push(coarse(signal));
+        faults.remove(0);
+    } else if is_bare(&first) {
+        parts.push(first.split(", expected").next().unwrap_or(&first).to_owned());
+        faults.remove(0);
+    } else if let CaseEnd::Process(End::Exited(code)) = end {
+        parts.push(format!("exit code {code}"));
+    } else if let CaseEnd::Reported(Status::Passed | Status::Flaky, _) = end {
+        parts.push("its runner passed it".to_owned());
+    }
+    if faults.len() > 1 {
+        parts.push(format!("{} faults", faults.len()));
+    }
+    let quoted = faults.iter().take(MOST_FAULTS).map(|fault| abridged(&coarse(fault), LONGEST_FAULT));
+    parts.push(if faults.is_empty() { "no message".to_owned() } else { Vec::from_iter(quoted).join("; ") });
+    parts.join(": ")
+}
+
+/// Whether `known`, which somebody may have shortened or written, is a part of `cause`.
+pub fn is_part_of_cause(known: &str, cause: &str) -> bool {
+    let key = |text: &str| gist(&coarse(text)).to_lowercase();
+    let figures = telling_figures(cause);
+    key(cause).contains(&key(known)) && telling_figures(known).iter().all(|figure| figures.contains(figure))
+}
+
+/// The only numbers that count: an exit code, and how many faults there are.
+fn telling_figures(cause: &str) -> Vec<(&str, &str)> {
+    let words: Vec<&str> = cause.split([' ', ':', ',', ';']).collect();
+    let is_number = |word: &str| word.parse::<u32>().is_ok();
+    let pairs = words.windows(2).map(|pair| (pair[0], pair[1]));
+    pairs.filter(|(one, other)| *one == "code" && is_number(other) || is_number(one) && *other == "faults").collect()
+}
+
+/// Whether it says only how a process ended.
+fn is_bare(finding: &str) -> bool {
+    // A quoted text is what the case expects of its log.
+    !finding.contains('`')
+        && BARE_ENDS.iter().any(|end| finding.split_once(end).is_some_and(|(_, rest)| !rest.contains(": ")))
+}
+
+/// A message up to the first line that says something. What follows that is the case's own values.
+fn opening(message: &str) -> String {
+    let mut lines = Vec::new();
+    for line in message.lines().map(str::trim).filter(|line| !line.is_empty()).take(MOST_LINES) {
+        lines.push(abridged(line, LONGEST_LINE));
+        let is_only_a_place = !line.contains(' ') && line.contains([':', '/']);
+        if !line.ends_with(':') && !is_only_a_place {
+            break;
+        }
+    }
+    lines.join(" ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_part_will_do_but_not_another_exit_code_or_a_further_fault() {
+        for (known, cause, is_part) in [
+            ("SIGABRT", "SIGABRT: assertion failed: contiguous", true),
+            ("ops.c:3: Assertion failed: contig", "SIGABRT: assertion failed: contiguous", true),
+            ("off by 0.25 in /tmp/a", "exit code 1: off by # in …", true),
+            ("SIGABRT", "SIGSEGV", false),
+            ("exit code 1", "exit code 139", false),
+            ("exit code 1: a", "exit code 1: 2 faults: a; b", false),
+            ("exit code 1: 2 faults: a; b", "exit code 1: 3 faults: a; b; c", false),
+        ] {
+            assert_eq!(is_part_of_cause(known, cause), is_part, "{known} in {cause}");
+        }
+    }
+
+    #[test]
+    fn any_cause_is_a_part_of_itself() {
+        let mut random = fastrand::Rng::with_seed(22);
+        let pieces = ["a", "f.c:1:", "/", "12", "0x1f", "-", ".", " ", ": ", "#", "…", "é", "(", "code ", "nan", "x"];
+        for _ in 0..2000 {
+            let text: String = (0..random.usize(..9)).map(|_| pieces[random.usize(..pieces.len())]).collect();
+            assert!(is_part_of_cause(&coarse(&text), &coarse(&text)), "{text}");
+        }
+    }
+}
