@@ -265,7 +265,8 @@ fn execute(
     let mut terminal = Terminal::new(selected.cases.len(), output.screen != Screen::Lines, request.case_output());
     terminal.update_command = planner.manifest.known.as_ref().map(|_| request.update_command());
     let rerun = |id: &str| request.rerun_command(id);
-    let mut recorder = Recorder::new(selected, terminal, store, dump, &rerun, request.forbids_skips);
+    let mut recorder =
+        Recorder::new(selected, terminal, store, dump, &rerun, request.forbids_skips, planner.facts.environment());
 
     let collate_base = if output.is_slurm_task { None } else { planner.facts.environment().get_path(BASE_VARIABLE) };
     let collated_before = collate_base.as_deref().map(TreeStamps::of);

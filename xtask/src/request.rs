@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use xtask_base::{Environment, Error, Result, Severity, shell_line};
+use xtask_base::{Environment, Error, Result, Severity, shell_line, shown_line};
 use xtask_dist::{Bundle, native_platform};
 use xtask_model::{Project, Variant};
 use xtask_plan::{PlanSettings, Selection};
@@ -234,7 +234,9 @@ impl TestRequest {
         line.switch("--no-skips", *forbids_skips);
         line.switch("--no-fixture-cache", !cache_fixtures);
         line.switch("--", !args.is_empty());
-        shell_line(&[&line.0[..], args].concat())
+        // The id is masked already, and is meant as it stands.
+        let (start, flags) = line.0.split_at(program.len() + 3);
+        [shell_line(start), shown_line(&[flags, args].concat(), &[])].join(" ").trim_end().to_owned()
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use xtask_base::{files, shell_line};
+use xtask_base::{files, secrets, shown_line};
 use xtask_model::{OptionType, Project, Setting};
 use xtask_plan::{Planner, Selected};
 use xtask_process::ask_git;
@@ -31,12 +31,12 @@ fn shared_by_shards(request: &TestRequest, project: &Project, planner: &Planner<
         ("--test-level", selection.test_level.to_string()),
         ("--problem-level", selection.problem_level.to_string()),
         ("--reduced-testing", selection.tiers.reduced.to_string()),
-        ("what follows `--`", shell_line(&plan.args)),
+        ("what follows `--`", shown_line(&plan.args, &[])),
     ];
     let mut settings = BTreeMap::from(named.map(|(name, value)| (name.to_owned(), value)));
     for option in project.manifest.options.iter().filter(|option| option.of_type != OptionType::Dir) {
         let value = planner.facts.option(&option.name).text.clone();
-        settings.insert(format!("--{}", option.name), value.unwrap_or_default());
+        settings.insert(format!("--{}", option.name), secrets::mask(&value.unwrap_or_default()).into_owned());
     }
     if let Ok(commit) = ask_git(&project.root, &["rev-parse", "--verify", "HEAD"]) {
         settings.insert("the commit".to_owned(), commit);

@@ -6,6 +6,7 @@ pub mod files;
 mod fingerprint;
 mod gist;
 mod meanings;
+pub mod secrets;
 pub mod stamps;
 mod sync;
 mod text;
@@ -28,5 +29,5 @@ pub use self::text::{
     without_styles,
 };
 pub use self::wildcard::{Wildcard, wildcard_matches};
-pub use self::words::{shell_line, split_words};
+pub use self::words::{shell_line, shown_line, split_words};
 pub use self::work_dir::{Area, WorkDir};

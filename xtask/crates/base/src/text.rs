@@ -73,6 +73,11 @@ pub fn quoted_list(names: &[&str]) -> String {
 
 /// `text`, or its two ends if it has more than `most` characters.
 pub fn abridged(text: &str, most: usize) -> String {
+    if text.len() <= most {
+        return text.to_owned();
+    }
+    // Half a secret would no longer be found.
+    let text = &*crate::secrets::mask(text);
     let head = text.char_indices().nth(most / 2).map(|(offset, _)| offset);
     let tail = text.char_indices().nth_back(most / 2).map(|(offset, c)| offset + c.len_utf8());
     match (head, tail) {

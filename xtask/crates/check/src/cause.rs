@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use xtask_base::{Finding, abridged, coarse, gist};
+use xtask_base::{Finding, abridged, coarse, gist, secrets};
 use xtask_process::End;
 
 use crate::complaints::{complaints_in, last_words};
@@ -45,8 +45,8 @@ pub fn cause_of(end: &CaseEnd, verdict: &Verdict, log: &Path) -> String {
         return "timed out".to_owned();
     }
     let has_diverged = verdict.compared.as_ref().is_some_and(|report| report.first_divergence().is_some());
-    let mut faults =
-        faults_of(verdict.status, &verdict.findings, has_diverged, &last_lines_in_full(log, LINES_SEARCHED));
+    let faults = faults_of(verdict.status, &verdict.findings, has_diverged, &last_lines_in_full(log, LINES_SEARCHED));
+    let mut faults: Vec<String> = faults.iter().map(|fault| secrets::mask(fault).into_owned()).collect();
     let first = faults.first().cloned().unwrap_or_default();
     let mut parts = Vec::new();
     if let Some(signal) = first.strip_prefix("killed by ") {
@@ -70,7 +70,7 @@ pub fn cause_of(end: &CaseEnd, verdict: &Verdict, log: &Path) -> String {
 
 /// Whether `known`, which somebody may have shortened or written, is a part of `cause`.
 pub fn is_part_of_cause(known: &str, cause: &str) -> bool {
-    let key = |text: &str| gist(&coarse(text)).to_lowercase();
+    let key = |text: &str| gist(&coarse(&secrets::mask(text))).to_lowercase();
     let figures = telling_figures(cause);
     key(cause).contains(&key(known)) && telling_figures(known).iter().all(|figure| figures.contains(figure))
 }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use xtask_base::{Excerpt, Finding, Fingerprint, Key, Result, count_lines, files, line_around, locked};
+use xtask_base::{Excerpt, Finding, Fingerprint, Key, Result, count_lines, files, line_around, locked, secrets};
 use xtask_compare::Blessed;
 
 use crate::lines::Log;
@@ -47,12 +47,16 @@ impl Snapshot {
             .redactions
             .iter()
             .fold(lines, |text, (pattern, replacement)| pattern.replace_all(&text, replacement.as_bytes()));
+        // A snapshot is committed, so it has a secret's name and not its value.
+        let actual = secrets::mask_bytes(&actual).into_owned();
         let mut blessed = self.bless.as_ref().filter(|_| may_bless).map(|blessed| locked(blessed));
         let is_first = blessed.as_mut().is_some_and(|blessed| blessed.insert(self.path.clone()));
         let mut stored = (self.path.exists() && !is_stored_too_large).then(Vec::new);
         if let Some(stored) = &mut stored {
             Log::open(&self.path)?.scan(&mut |block| stored.extend_from_slice(block.text))?;
         }
+        // Its own text may happen to be a secret on this machine.
+        let stored = stored.map(|stored| secrets::mask_bytes(&stored).into_owned());
         // Editors add and remove blank lines at the end.
         if stored.as_ref().is_some_and(|stored| stored.trim_ascii_end() == actual.trim_ascii_end()) {
             return Ok(None);

@@ -55,5 +55,5 @@ pub use self::suite::{
 pub use self::suite::{MetricKeys, MetricPlace, RowsFrom, rows_of_output, rows_of_paths};
 pub use self::syntax::{
     Atom, Condition, Entry, Fields, Holds, Kind, List, Map, Mention, NameSet, Names, Needle, Node, Part,
-    PatternTemplate, Placeholder, Predicate, Template, Truth, Values, When, Words,
+    PatternTemplate, Placeholder, Predicate, Template, Truth, Values, When, Words, mentioned_variables,
 };

@@ -1,10 +1,11 @@
-//! The two output streams. Colour follows the terminal and `NO_COLOR`, and a closed pipe is a normal end.
+//! The two output streams. Secrets are masked in all but raw bytes.
+//! Colour follows the terminal and `NO_COLOR`, and a closed pipe is a normal end.
 
 use std::io::{self, Write};
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 use anstyle::{AnsiColor, Style};
-use xtask_base::{Diagnostic, Error, IoContext, Progress, Result, Severity, printable, without_styles};
+use xtask_base::{Diagnostic, Error, IoContext, Progress, Result, Severity, printable, secrets, without_styles};
 
 pub const GOOD: Style = AnsiColor::Green.on_default().bold();
 pub const BAD: Style = AnsiColor::Red.on_default().bold();
@@ -28,6 +29,14 @@ pub fn out_path(path: &std::path::Path) -> Result<()> {
 
 /// Writes the one document of `--json`.
 pub fn out_json(document: &impl serde::Serialize) -> Result<()> {
+    match secrets::masked_json(document) {
+        Some(masked) => out_masked_json(&masked),
+        None => out_masked_json(document),
+    }
+}
+
+/// The same for a document whose secrets are masked already.
+pub fn out_masked_json(document: &impl serde::Serialize) -> Result<()> {
     let mut stdout = io::BufWriter::with_capacity(1 << 16, io::stdout().lock());
     let written = serde_json::to_writer(&mut stdout, document).map_err(io::Error::from);
     finish_write(written.and_then(|()| stdout.write_all(b"\n")).and_then(|()| stdout.flush()))
@@ -47,6 +56,7 @@ pub fn err(text: impl AsRef<str>) {
 
 /// Styles are stripped up front, so that the text goes out in one write and not in one for each styled piece.
 fn styled_for<S: anstream::stream::RawStream>(stream: &S, text: &str) -> String {
+    let text = &*secrets::mask(text);
     match anstream::AutoStream::choice(stream) {
         anstream::ColorChoice::Never => without_styles(text),
         _ => text.to_owned(),

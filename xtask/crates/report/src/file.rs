@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
-use xtask_base::{Error, IoContext, Result, files};
+use xtask_base::{Error, IoContext, Result, files, secrets};
 use xtask_model::Results;
 
 pub type Format = fn(&Results, &mut dyn Write) -> io::Result<()>;
@@ -37,7 +37,7 @@ impl ReportFiles {
 
     /// For a command that ends with `error`.
     pub fn write_failure(&self, error: &Error, mut results: Results) {
-        results.problems.push(error.to_string());
+        results.problems.push(secrets::mask(&error.to_string()).into_owned());
         // The error itself is about to be shown, and may well be this one.
         let _ = self.write(&results);
     }

@@ -15,7 +15,7 @@ struct Streamed<'s, 'p>(&'s [Case<'p>]);
 
 impl serde::Serialize for Streamed<'_, '_> {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_seq(self.0.iter().map(Record::of))
+        serializer.collect_seq(self.0.iter().map(|case| Record::of(case).masked()))
     }
 }
 
@@ -27,7 +27,7 @@ pub fn print_listing(selected: &Selected<'_>, json: bool) -> Result<()> {
     }
     if json {
         let cases = Streamed(&selected.cases);
-        return console::out_json(&Document {
+        return console::out_masked_json(&Document {
             format: RESULTS_FORMAT,
             cases,
             summary: &summary,

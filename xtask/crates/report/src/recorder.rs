@@ -2,11 +2,11 @@
 
 use std::time::Instant;
 
-use xtask_base::{Diagnostic, Result, Severity, shell_line};
+use xtask_base::{Diagnostic, Environment, Result, Severity, secrets, shown_line};
 use xtask_check::{Status, Verdict};
 use xtask_model::{
     Case, Document, Event, Finished, INCOMPLETE, NOTHING_RAN, Outage, Placement, RESULTS_FORMAT, Record, Recovery,
-    Repeat, Results, RunStore, SetAside, Setting, Summary,
+    Repeat, Results, RunStore, SetAside, Setting, Summary, mentioned_variables,
 };
 use xtask_plan::Selected;
 use xtask_process::{interrupt, running_time};
@@ -30,6 +30,7 @@ pub struct Recorder<'r, 'p> {
     rerun: &'r dyn Fn(&str) -> String,
     /// `--no-skips`: a case that lacks something fails.
     forbids_skips: bool,
+    environment: &'r Environment,
     start: Instant,
     records: Vec<Option<Record>>,
     summary: Summary,
@@ -46,6 +47,7 @@ impl<'r, 'p> Recorder<'r, 'p> {
         dump: Option<Dump>,
         rerun: &'r dyn Fn(&str) -> String,
         forbids_skips: bool,
+        environment: &'r Environment,
     ) -> Self {
         let summary = Summary { deselected: selected.deselected.values().sum(), ..Summary::default() };
         let records = vec![None; selected.cases.len()];
@@ -56,6 +58,7 @@ impl<'r, 'p> Recorder<'r, 'p> {
             dump,
             rerun,
             forbids_skips,
+            environment,
             start: running_time(),
             records,
             summary,
@@ -95,12 +98,14 @@ impl<'r, 'p> Recorder<'r, 'p> {
             }
             Event::Recorded { case, record } => self.record(case, *record)?,
             Event::SetAside(device) => {
+                let masked = secrets::masked_json(&device).and_then(|masked| serde_json::from_value(masked).ok());
+                let device: SetAside = masked.unwrap_or(device);
                 self.terminal.report(&Diagnostic::warning(device.describe()))?;
                 self.set_aside.push(device);
             }
             Event::Diagnostic(diagnostic) => {
                 if diagnostic.severity == Severity::Error {
-                    self.problems.push(diagnostic.to_string());
+                    self.problems.push(secrets::mask(&diagnostic.to_string()).into_owned());
                 }
                 self.terminal.report(&diagnostic)?;
             }
@@ -116,6 +121,10 @@ impl<'r, 'p> Recorder<'r, 'p> {
             let start = microseconds(started.duration_since(self.start));
             Outage { device, why, was_reset, is_back, start, seconds: microseconds(duration) }
         };
+        // The case has been judged, so nothing needs its raw log any more.
+        if let Some(log) = outcome.log.as_ref().filter(|_| outcome.attempts > 0) {
+            secrets::mask_file(log)?;
+        }
         let log_tail = match (&outcome.log, outcome.verdict.status) {
             (Some(log), status) if status.is_failure() => log_tail(log, LINES_KEPT),
             (Some(log), Status::Xfailed) => log_tail(log, LINES_KEPT_IF_EXPECTED),
@@ -146,16 +155,19 @@ impl<'r, 'p> Recorder<'r, 'p> {
 
     fn judged(&self, case: &Case<'_>, verdict: Verdict, commands: &[Vec<String>]) -> Record {
         let place = &case.test.name.span;
+        let mentions = || case.test.recipe.mentions.iter().chain(case.target.iter().flat_map(|it| &it.mentions));
+        let variables = || mentioned_variables(mentions(), self.environment);
         let repeat = (verdict.status.is_failure() || verdict.status == Status::Xfailed).then(|| Repeat {
             file: place.source.path.clone(),
             line: place.line(),
-            steps: commands.iter().map(|words| shell_line(words)).collect(),
+            steps: commands.iter().map(|words| shown_line(words, &variables())).collect(),
             command: (self.rerun)(case.id.as_str()),
         });
         Record { repeat, ..Record::of(case).with(verdict) }
     }
 
     fn record(&mut self, index: usize, record: Record) -> Result<()> {
+        let record = record.masked();
         self.terminal.finished(index, &record);
         self.keep(index, record)
     }
@@ -177,7 +189,7 @@ impl<'r, 'p> Recorder<'r, 'p> {
         let mut stored = Ok(());
         for &index in &unrun {
             let verdict = Verdict::new(Status::Skipped, format!("not run: {why_stopped}"));
-            stored = stored.and(self.keep(index, self.judged(&self.selected.cases[index], verdict, &[])));
+            stored = stored.and(self.keep(index, self.judged(&self.selected.cases[index], verdict, &[]).masked()));
         }
         let records: Vec<Record> = self.records.into_iter().flatten().collect();
         let mut remarks = vec![format!("in {:.2}s", running_time().duration_since(self.start).as_secs_f64())];
@@ -203,7 +215,7 @@ impl<'r, 'p> Recorder<'r, 'p> {
         results.require_tests();
         self.terminal.finish(&results, &self.summary, &remarks)?;
         if json {
-            console::out_json(&Document {
+            console::out_masked_json(&Document {
                 format: RESULTS_FORMAT,
                 cases: &results.records,
                 summary: &self.summary,

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
+use xtask_base::secrets::StreamMasker;
 use xtask_base::{Diagnostic, Result, abridged, printable};
 use xtask_check::Status;
 use xtask_compare::closest_call;
@@ -42,6 +43,8 @@ pub struct Terminal {
     case_output: CaseOutput,
     bar: ProgressBar,
     pending: String,
+    /// For what cases print under `--no-capture`.
+    masker: StreamMasker,
     running: BTreeMap<usize, Running>,
     stalled_pool: Option<String>,
     is_stopping: bool,
@@ -67,6 +70,7 @@ impl Terminal {
             case_output,
             bar,
             pending: String::new(),
+            masker: StreamMasker::default(),
             running: BTreeMap::new(),
             stalled_pool: None,
             is_stopping: false,
@@ -90,6 +94,7 @@ impl Terminal {
 
     pub fn output(&mut self, bytes: &[u8]) -> Result<()> {
         self.flush()?;
+        let bytes = &self.masker.push(bytes);
         if self.uses_stdout {
             return console::out_raw(bytes);
         }
@@ -100,6 +105,9 @@ impl Terminal {
     pub fn finished(&mut self, case: usize, record: &Record) {
         self.running.remove(&case);
         self.bar.inc(1);
+        if self.case_output == CaseOutput::Echoed {
+            self.pending += &String::from_utf8_lossy(&self.masker.finish());
+        }
         // Skips are counted at the end, but a case whose output is on the screen needs its last word.
         let was_watched = record.attempts > 0 && self.case_output != CaseOutput::Logged;
         if record.status == Status::Skipped && record.notes.is_empty() && !was_watched {

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
+use crate::secrets;
 use crate::text::printable;
 
 /// The most bytes of a line that are shown on either side of the part that matters.
@@ -46,8 +47,15 @@ impl Finding {
 }
 
 impl Excerpt {
-    /// Cuts a long line down to the supervision of `mark`.
+    /// Cuts a long line down to the surroundings of `mark`. Secrets are masked first, since the cut may halve one.
     pub fn new(label: impl Into<String>, line: u64, text: &[u8], mark: Option<Range<usize>>) -> Excerpt {
+        let found = secrets::find(text);
+        let moved = |at: usize| {
+            let before = found.iter().filter(|(place, _)| place.start < at);
+            before.fold(at, |moved, (place, mask)| moved - (place.end.min(at) - place.start) + mask.len())
+        };
+        let mark = mark.map(|mark| moved(mark.start)..moved(mark.end));
+        let text = &*secrets::mask_bytes(text);
         let boundary = |at: usize| {
             let at = at.min(text.len());
             (at.saturating_sub(3)..=at).rfind(|&at| text.get(at).is_none_or(|byte| byte & 0xc0 != 0x80)).unwrap_or(at)

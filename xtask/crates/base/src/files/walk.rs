@@ -13,6 +13,7 @@ pub struct Walk<'w> {
     top: PathBuf,
     max_depth: usize,
     follows_links: bool,
+    crosses_mounts: bool,
     goes_last: fn(&DirEntry) -> bool,
     left_out: Vec<Filter<'w>>,
 }
@@ -20,7 +21,14 @@ pub struct Walk<'w> {
 impl<'w> Walk<'w> {
     pub fn new(top: &Path) -> Walk<'w> {
         let top = top.to_owned();
-        Walk { top, max_depth: usize::MAX, follows_links: false, goes_last: |_| false, left_out: Vec::new() }
+        Walk {
+            top,
+            max_depth: usize::MAX,
+            follows_links: false,
+            crosses_mounts: true,
+            goes_last: |_| false,
+            left_out: Vec::new(),
+        }
     }
 
     pub fn max_depth(self, max_depth: usize) -> Self {
@@ -29,6 +37,10 @@ impl<'w> Walk<'w> {
 
     pub fn follow_links(self) -> Self {
         Walk { follows_links: true, ..self }
+    }
+
+    pub fn on_one_file_system(self) -> Self {
+        Walk { crosses_mounts: false, ..self }
     }
 
     /// Puts these entries after the others of their folder.
@@ -63,8 +75,11 @@ impl<'w> Walk<'w> {
     /// Every entry, starting with the top.
     #[expect(clippy::disallowed_methods, reason = "this is the one walker")]
     pub fn entries(self) -> Box<dyn Iterator<Item = Result<DirEntry>> + 'w> {
-        let Walk { top, max_depth, follows_links, goes_last, mut left_out } = self;
-        let walk = walkdir::WalkDir::new(&top).max_depth(max_depth).follow_links(follows_links);
+        let Walk { top, max_depth, follows_links, crosses_mounts, goes_last, mut left_out } = self;
+        let walk = walkdir::WalkDir::new(&top)
+            .max_depth(max_depth)
+            .follow_links(follows_links)
+            .same_file_system(!crosses_mounts);
         let walk = walk.sort_by(move |a, b| (goes_last(a), a.file_name()).cmp(&(goes_last(b), b.file_name())));
         let is_kept = move |entry: &DirEntry| entry.depth() == 0 || !left_out.iter_mut().any(|filter| filter(entry));
         Box::new(walk.into_iter().filter_entry(is_kept).map(move |entry| entry.cannot("read", &top)))

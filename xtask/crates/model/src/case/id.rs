@@ -1,6 +1,9 @@
 //! A case's id: `suite::test[target,labels]::native`, where all but the suite and the test may be absent.
 
+use std::borrow::Cow;
 use std::fmt;
+
+use xtask_base::secrets;
 
 /// Parts may hold any text, separators too, so an id is made from its parts and never taken apart.
 #[derive(Clone, Debug)]
@@ -12,7 +15,10 @@ pub struct CaseId<'p> {
     labels: Option<String>,
     /// The id that an existing suite's own runner has for it.
     native: Option<&'p str>,
+    /// With the secrets in its labels and its native id masked, since a program or a file may have put one there.
     text: String,
+    /// Only if that differs.
+    unmasked: Option<String>,
 }
 
 impl<'p> CaseId<'p> {
@@ -24,7 +30,7 @@ impl<'p> CaseId<'p> {
         native: Option<&'p str>,
     ) -> Self {
         let labels = (!labels.is_empty()).then(|| labels.join(","));
-        CaseId { suite, test, target, labels, native, text: String::new() }.written()
+        CaseId { suite, test, target, labels, native, text: String::new(), unmasked: None }.written()
     }
 
     fn written(mut self) -> Self {
@@ -33,7 +39,19 @@ impl<'p> CaseId<'p> {
             self.text.push_str("::");
             self.text.push_str(native);
         }
+        let written_length = self.suite.len() + "::".len() + self.test.len();
+        let (written, found) = self.text.split_at(written_length);
+        self.unmasked = None;
+        if let Cow::Owned(masked) = secrets::mask_inherited(found) {
+            let masked = [written, &masked].concat();
+            self.unmasked = Some(std::mem::replace(&mut self.text, masked));
+        }
         self
+    }
+
+    /// For matching what users have written, in which a word may happen to be a secret on this machine.
+    pub fn unmasked(&self) -> Option<&str> {
+        self.unmasked.as_deref()
     }
 
     pub fn on_target(&self, target: &'p str) -> Self {

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use xtask_base::{Environment, Error, Result, Spanned, parse_switch};
+use xtask_base::{Environment, Error, Result, Spanned, parse_switch, secrets};
 
 use crate::syntax::{Condition, Fields, Kind, Placeholder};
 
@@ -83,6 +83,7 @@ impl ProjectOption {
             (None, Some(default)) => Some(self.value(default, default.span.folder(), environment)?),
             (None, None) => (self.of_type == OptionType::Flag).then(|| "0".to_owned()),
         };
+        secrets::note_variable(&variable, text.as_deref().unwrap_or_default());
         let is_on =
             text.as_deref().is_some_and(|text| !text.is_empty() && (self.of_type != OptionType::Flag || text == "1"));
         Ok(OptionValue { text, is_on, is_given: given.is_some(), argument: argument.map(str::to_owned) })

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Deserializer, Serialize};
-use xtask_base::Finding;
+use xtask_base::{Finding, secrets};
 use xtask_check::{Status, Verdict};
 use xtask_compare::{Bounds, Measured};
 use xtask_metrics::Metrics;
@@ -172,6 +172,18 @@ impl Record {
             (self.metrics, self.variant) = (measured.metrics, Some(measured.variant));
         }
         Record { status: verdict.status, reason: verdict.reason, findings: verdict.findings, ..self }
+    }
+
+    /// The same with its secrets masked. What identifies it and its files stays, since programs look those up.
+    pub fn masked(self) -> Record {
+        let Some(mut masked) = secrets::masked_json(&self) else { return self };
+        masked["status"] = serde_json::json!(self.status);
+        let withheld = || Record::bare(&self.id, Verdict::new(self.status, "its details have a secret"));
+        let mut masked = Record::deserialize(masked).unwrap_or_else(|_| withheld());
+        if let (Some(masked), Some(own)) = (&mut masked.repeat, self.repeat) {
+            masked.file = own.file;
+        }
+        Record { id: self.id, target: self.target, log: self.log, dir: self.dir, ..masked }
     }
 
     /// What a known file should say of it, if this run shows that: `Passed`, or how it failed.

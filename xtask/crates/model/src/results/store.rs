@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::thread::JoinHandle;
 
 use xtask_base::files::{self, Lock};
-use xtask_base::{Area, Error, IoContext, Progress, Result, WorkDir, program};
+use xtask_base::{Area, Error, IoContext, Progress, Result, WorkDir, program, secrets};
 
 use super::record::{Footer, RESULTS_FORMAT, Record};
 use super::{INCOMPLETE, Setting};
@@ -24,6 +24,7 @@ pub struct RunStore {
     path: PathBuf,
     results: BufWriter<File>,
     has_head: bool,
+    drivers: Drivers,
     /// Held while the run lasts, which keeps other runs from pruning it.
     _lock: Option<Lock>,
     pruning: Option<JoinHandle<()>>,
@@ -54,7 +55,7 @@ impl RunStore {
         // What is not pruned now, for want of a thread or otherwise, is left to a later run.
         let prune_later = |work: WorkDir| std::thread::Builder::new().spawn(move || drop(prune(&work, RUNS_KEPT))).ok();
         let pruning = work.cloned().and_then(prune_later);
-        Ok(RunStore { folder: folder.to_owned(), path, results, has_head: false, _lock, pruning })
+        Ok(RunStore { folder: folder.to_owned(), path, results, has_head: false, drivers, _lock, pruning })
     }
 
     /// The latest run that is no longer going.
@@ -93,7 +94,7 @@ impl RunStore {
     /// For a command that ends with `error`. If even this cannot be written, the results read as cut short.
     pub fn fail(&mut self, error: &Error) {
         if self.has_head || self.start(&[], &Setting::default()).is_ok() {
-            let _ = self.finish(&[format!("{INCOMPLETE}: {error}")], &[]);
+            let _ = self.finish(&[format!("{INCOMPLETE}: {}", secrets::mask(&error.to_string()))], &[]);
         }
     }
 
@@ -103,6 +104,7 @@ impl RunStore {
 
     /// Ends the results with what went wrong outside any case.
     pub fn finish(&mut self, problems: &[String], set_aside: &[SetAside]) -> Result<()> {
+        secrets::mask_folder(&self.folder, |path| path == self.path || is_users(path, &self.folder, self.drivers));
         self.write_line(&Footer { problems: problems.to_owned(), set_aside: set_aside.to_owned() })
             .and_then(|()| self.flush())
     }
@@ -159,6 +161,12 @@ fn holds_run(folder: &Path) -> bool {
 fn is_in_use(folder: &Path) -> bool {
     File::open(folder.join(RESULTS_NAME))
         .is_ok_and(|results| matches!(results.try_lock_shared(), Err(TryLockError::WouldBlock)))
+}
+
+/// Whether the user has put this into the top of a run's folder.
+fn is_users(path: &Path, folder: &Path, drivers: Drivers) -> bool {
+    path.parent() == Some(folder)
+        && !is_written_by_runs(&path.file_name().unwrap_or_default().to_string_lossy(), drivers)
 }
 
 /// The results themselves are left to be overwritten, so that a killed run leaves the folder known as a run's.

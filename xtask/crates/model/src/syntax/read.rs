@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use xtask_base::{Diagnostic, Error, Result, Span, Spanned, Wildcard};
+use xtask_base::{Diagnostic, Environment, Error, Result, Span, Spanned, Wildcard};
 
 use super::condition::Condition;
 use super::names::Names;
 use super::node::{Node, Value};
-use super::template::Placeholder;
+use super::template::{Kind, Placeholder};
 
 /// A placeholder that some text names, and the condition under which that text counts.
 #[derive(Clone, Debug)]
@@ -15,6 +15,15 @@ pub struct Mention {
     pub placeholder: Placeholder,
     pub span: Span,
     pub when: Option<Condition>,
+}
+
+/// The name and the value of each `%{env.NAME}` among `mentions`.
+pub fn mentioned_variables<'m>(
+    mentions: impl IntoIterator<Item = &'m Mention>,
+    environment: &'m Environment,
+) -> Vec<(&'m str, &'m str)> {
+    let placeholders = mentions.into_iter().map(|it| &it.placeholder).filter(|it| it.kind == Kind::Env);
+    placeholders.filter_map(|it| Some((it.name.as_str(), environment.get(&it.name)?))).collect()
 }
 
 /// What is known, and what has been noticed, while a file is read.

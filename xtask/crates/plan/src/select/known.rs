@@ -36,7 +36,8 @@ impl<'p> KnownLookup<'p> {
         }
         let place = self.known.place_of(target)?;
         let file = &self.known.files[place].1;
-        let matches = file.matches(case.id.as_str());
+        let mut matches = file.matches(case.id.as_str());
+        matches.extend(case.id.unmasked().into_iter().flat_map(|id| file.matches(id)));
         for &entry in &matches {
             self.is_used[place][entry] = true;
         }

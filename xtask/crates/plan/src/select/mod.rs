@@ -175,7 +175,7 @@ impl<'p> Pass<'p, '_> {
         // A suite that is yet to be listed, or that broke, may be the one that a filter was meant for.
         let is_open = case.stands_for_suite() && case.skip.is_none() && rule.is_none();
         self.unmatched_filters.retain(|filter| {
-            !(selection.filter_matches(filter, case.id.as_str())
+            !(selection.filter_matches_case(filter, &case)
                 || is_open && selection.may_match_within(filter, &case, suites))
         });
         match rule {

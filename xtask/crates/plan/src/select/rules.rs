@@ -79,13 +79,18 @@ impl Selection {
         if self.exact { id == filter } else { id.contains(filter) }
     }
 
+    pub fn filter_matches_case(&self, filter: &str, case: &Case<'_>) -> bool {
+        self.filter_matches(filter, case.id.as_str())
+            || case.id.unmasked().is_some_and(|id| self.filter_matches(filter, id))
+    }
+
     pub fn excludes_by_id(&self, case: &Case<'_>, suites: &Suites) -> Rule {
         let is_other_target = |target: &Target| !self.targets.iter().any(|name| target.is(name));
         if !self.targets.is_empty() && case.target.is_some_and(is_other_target) {
             return Some("--target");
         }
         let matches = |filter: &String| {
-            self.filter_matches(filter, case.id.as_str())
+            self.filter_matches_case(filter, case)
                 || case.stands_for_suite() && self.may_match_within(filter, case, suites)
         };
         (!self.filters.is_empty() && !self.filters.iter().any(matches)).then_some("filter")

@@ -1,0 +1,115 @@
+//! Keeps secrets out of all that is stored or printed. Each is shown as `$NAME`, after its variable.
+//!
+//! The secrets belong to the process, as its environment does, so that no writer can be left without them.
+
+mod files;
+mod masks;
+
+use std::borrow::Cow;
+use std::sync::{Arc, LazyLock, Mutex};
+
+use serde_json::Value;
+
+pub use self::files::{copy_masked, mask_file, mask_folder, masked_copy};
+use self::masks::Masks;
+pub use self::masks::StreamMasker;
+use crate::sync::locked;
+
+const TELLING_WORDS: [&str; 4] = ["TOKEN", "SECRET", "PASSWORD", "KEY"];
+
+static INHERITED: LazyLock<Arc<Masks>> = LazyLock::new(|| {
+    let mut masks = Masks::default();
+    for (name, value) in std::env::vars_os() {
+        if let Some(name) = name.to_str().filter(|name| holds_secret(name)) {
+            masks.add(name, value.as_encoded_bytes());
+        }
+    }
+    Arc::new(masks)
+});
+static ALL: LazyLock<Mutex<Arc<Masks>>> = LazyLock::new(|| Mutex::new(INHERITED.clone()));
+
+fn holds_secret(variable: &str) -> bool {
+    variable.split('_').any(|word| TELLING_WORDS.iter().any(|telling| telling.eq_ignore_ascii_case(word)))
+}
+
+fn all() -> Arc<Masks> {
+    locked(&ALL).clone()
+}
+
+/// Call it for each variable that a manifest, a suite or an option sets.
+pub fn note_variable(name: &str, value: &str) {
+    if holds_secret(name) {
+        let mut all = locked(&ALL);
+        if !all.has(value.as_bytes()) {
+            Arc::make_mut(&mut all).add(name, value.as_bytes());
+        }
+    }
+}
+
+pub fn exist() -> bool {
+    !all().is_empty()
+}
+
+pub fn occur_in(text: &[u8]) -> bool {
+    !all().find(text).is_empty()
+}
+
+/// Where each secret stands in `text`, in order, with what stands for it.
+pub fn find(text: &[u8]) -> Vec<(std::ops::Range<usize>, Arc<str>)> {
+    all().find(text)
+}
+
+pub fn mask_bytes(text: &[u8]) -> Cow<'_, [u8]> {
+    all().apply(text)
+}
+
+pub fn mask(text: &str) -> Cow<'_, str> {
+    mask_with(&all(), text)
+}
+
+/// For an id, which must not change during a run, as it would when a suite's own secrets become known.
+pub fn mask_inherited(text: &str) -> Cow<'_, str> {
+    mask_with(&INHERITED, text)
+}
+
+fn mask_with<'t>(masks: &Masks, text: &'t str) -> Cow<'t, str> {
+    match masks.apply(text.as_bytes()) {
+        Cow::Borrowed(_) => Cow::Borrowed(text),
+        Cow::Owned(masked) => Cow::Owned(String::from_utf8_lossy(&masked).into_owned()),
+    }
+}
+
+/// Masks strings only, so that the document keeps its shape whatever a secret is.
+pub fn mask_json(value: &mut Value) {
+    match value {
+        Value::String(text) => *text = mask(text).into_owned(),
+        Value::Array(items) => items.iter_mut().for_each(mask_json),
+        Value::Object(entries) => entries.values_mut().for_each(mask_json),
+        _ => {}
+    }
+}
+
+/// `document` with its secrets masked, unless it has none.
+pub fn masked_json(document: &impl serde::Serialize) -> Option<Value> {
+    if !exist() || !occur_in(&serde_json::to_vec(document).ok()?) {
+        return None;
+    }
+    let mut value = serde_json::to_value(document).ok()?;
+    mask_json(&mut value);
+    Some(value)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_whole_word_of_a_name_tells() {
+        for name in ["HF_TOKEN", "KEY", "AWS_SECRET_ACCESS_KEY", "db_password", "TOKEN_2"] {
+            assert!(holds_secret(name), "{name}");
+        }
+        for name in ["TOKENIZERS_PARALLELISM", "KEYBOARD", "MONKEY", "PATH"] {
+            assert!(!holds_secret(name), "{name}");
+        }
+    }
+}
