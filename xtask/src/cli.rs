@@ -93,10 +93,12 @@ pub fn run_as_program(mut args: Vec<OsString>) -> i32 {
 }
 
 pub fn run(args: Vec<OsString>) -> i32 {
-    dispatch(args).unwrap_or_else(|error| {
+    let code = dispatch(args).unwrap_or_else(|error| {
         console::error(&error);
         error.exit.into()
-    })
+    });
+    xtask_process::daemons::end_all();
+    code
 }
 
 /// Returns a number and not an [`Exit`], because `exec` passes on that of any program.

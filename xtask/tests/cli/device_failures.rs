@@ -1,6 +1,6 @@
 //! `health`, `reset` and lost connections. A device here is a name, and it is dead while the file `NAME.dead` exists.
 
-use crate::sandbox::{Outcome, Sandbox, await_file};
+use crate::sandbox::{Outcome, Sandbox, await_file, is_running, wait_until};
 
 const HEALTH: &str = "health = ['sh', '-c', 'echo $0 >> checked; ! test -e $0.dead', '%{slot}']";
 const RESET: &str = "reset = ['sh', '-c', 'echo $0 >> reset; rm -f $0.dead', '%{slot}']";
@@ -125,12 +125,46 @@ fn a_device_that_falls_silent_is_lost_and_no_timeout_of_its_case() {
     sandbox.run("test --json").has(&["t[d] passed"]).says("the device does not answer");
 }
 
+/// A script that leaves three daemons, each harder to find than the last, and adds their pids to `NAME.pids`.
+fn write_daemons(sandbox: &Sandbox) {
+    let body =
+        r#"for prefix in "" setsid "env -i setsid"; do $prefix sleep 600 & echo $! >> $1.pids; done; shift; "$@""#;
+    sandbox.write_script("daemons", body);
+}
+
+fn running_daemons(sandbox: &Sandbox, name: &str) -> usize {
+    sandbox.read(format!("{name}.pids")).lines().filter(|pid| is_running(pid)).count()
+}
+
 #[test]
-fn a_daemon_that_reset_starts_outlives_the_run() {
-    let reset = "reset = ['sh', '-c', 'rm a.dead; sleep 600 & echo $! > daemon']";
-    let sandbox = project("['a']", reset, "{ name = 't', script = 'WORKS' }");
-    sandbox.write("a.dead", "").run("test").exits(0).never_says("left running");
-    let pid = sandbox.read("daemon");
-    assert!(crate::sandbox::is_running(&pid));
-    Outcome::of(std::process::Command::new("sh").args(["-c", &format!("kill {pid}")])).exits(0);
+fn what_helper_commands_leave_running_lives_until_the_tool_ends() {
+    let manifest = "[pool.p]
+        slots = { run = './daemons slots echo a' }
+        connect = './daemons connect env'
+        dir = '../a'
+        health = './daemons health test -e reset.pids'
+        reset = './daemons reset true'
+        [target.d]
+        pool = 'p'
+        requires = 'probe(./daemons probe true)'";
+    let suite = r#"test = [{ name = "t", targets = ["d"], script = 'kill -0 $(cat "$ROOT"/*.pids)' }]"#;
+    let sandbox = Sandbox::project(manifest, suite);
+    write_daemons(&sandbox);
+    for command in ["test", "doctor"] {
+        sandbox.run_with(command, &[("ROOT", sandbox.root.to_str().unwrap())]).exits(0).never_says("left running");
+        for name in ["slots", "connect", "health", "reset", "probe"] {
+            assert_eq!(running_daemons(&sandbox, name), 0, "of {name}, after {command}");
+        }
+    }
+}
+
+#[test]
+fn a_killed_run_leaves_no_daemon_of_health() {
+    let manifest = "pool.p = { slots = ['a'], health = ['sh', '-c', 'setsid sleep 600 & echo $! > health.pids'] }";
+    let sandbox = Sandbox::project(manifest, "test = [{ name = 't', pool = 'p', script = 'echo > begun; sleep 600' }]");
+    let mut run = sandbox.start("test");
+    sandbox.wait_for("tests/begun");
+    assert_eq!(running_daemons(&sandbox, "health"), 1);
+    run.kill().and_then(|()| run.wait()).unwrap();
+    wait_until("the daemon is gone", || running_daemons(&sandbox, "health") == 0);
 }

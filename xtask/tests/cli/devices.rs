@@ -61,6 +61,14 @@ fn the_callers_variable_narrows_the_pool() {
 }
 
 #[test]
+fn two_shares_of_one_card_are_not_two_cards() {
+    let suite = "test = [{ name = 'two', pool = 'npu', cards = 2, run = 'true' }]";
+    let sandbox = Sandbox::project("pool.npu = { slots = ['0', '0', '1', '1'], env = 'NPUS' }", suite);
+    sandbox.run_with("test --json", &[("NPUS", "1")]).has(&["two skipped"]).says("which has 1 that NPUS allows");
+    Sandbox::project("pool.npu.slots = ['0', '0']", suite).run("test --json").has(&["two passed"]);
+}
+
+#[test]
 fn a_waiting_case_holds_nobody_back_and_a_killed_holder_frees_its_slot() {
     let suite = r#"test = [
         { name = "holder", pool = "npu", script = "echo > holding; sleep 600" },

@@ -90,3 +90,31 @@ fn jobs_that_each_see_their_card_as_0_lock_the_nodes_numbers() {
     assert_eq!(slot_beside_holder(pool, "exit 9", &job("0", "2"), &job("0", "5")), "0");
     assert_eq!(slot_beside_holder(pool, "exit 9", &job("0", "2"), &job("0,1", "2,5")), "1");
 }
+
+#[test]
+fn cuda_is_made_to_number_its_cards_as_the_locks_do() {
+    let manifest = format!("{POOL}health = ['sh', '-c', 'test $CUDA_DEVICE_ORDER = PCI_BUS_ID']");
+    let sandbox = Sandbox::project(&manifest, &ECHO.replace("echo", "echo $CUDA_DEVICE_ORDER"));
+    let path = path_with_smi(&sandbox, "echo '0, GPU-aaaa'; echo '1, GPU-bbbb'");
+    let run = |list| {
+        let variables = [("CUDA_DEVICE_ORDER", "FASTEST_FIRST"), ("CUDA_VISIBLE_DEVICES", list), ("PATH", &path)];
+        sandbox.run_with("test --json", &variables)
+    };
+    assert_eq!(run("0,1").log("one"), "PCI_BUS_ID 0\n");
+    assert_eq!(run("GPU-bbbb").log("one"), "PCI_BUS_ID GPU-bbbb\n");
+    run("1").exits(2).says("it is not known which cards");
+}
+
+#[test]
+fn a_container_runtimes_words_for_several_cards_are_understood() {
+    let manifest = "pool.gpu = { slots = ['0', '1', '2'], env = 'NVIDIA_VISIBLE_DEVICES' }";
+    let suite = "test = [{ name = 'two', pool = 'gpu', cards = 2, run = 'printenv NVIDIA_VISIBLE_DEVICES' }]";
+    let sandbox = Sandbox::project(manifest, suite);
+    let path = path_with_smi(&sandbox, "exit 9");
+    let run = |list| sandbox.run_with("test --json", &[("NVIDIA_VISIBLE_DEVICES", list), ("PATH", &path)]);
+    for (list, given) in [("all", "0,1"), ("nvidia.com/gpu=all", "0,1"), ("1-7", "1,2"), ("nvidia.com/gpu=2,0", "0,2")]
+    {
+        assert_eq!(run(list).log("two").trim(), given);
+    }
+    run("none").has(&["two skipped"]);
+}

@@ -16,8 +16,8 @@ pub struct DevicePlan {
     pub dir: Option<String>,
     pub health: Option<Vec<String>>,
     pub reset: Option<Vec<String>>,
-    /// The pool's `env`.
-    pub variable: Option<String>,
+    /// What tells `health` and `reset` their device.
+    pub variables: Vec<(String, String)>,
     /// Where the commands start.
     pub cwd: PathBuf,
     /// Their logs lie beside this path, with extensions.
@@ -36,6 +36,10 @@ pub struct Remote {
     pub named: Vec<PathBuf>,
     /// Those of `named` that travel whole if they are folders.
     pub whole: Vec<PathBuf>,
+    /// Its working folder, if the data in that travels too.
+    pub working_folder: Option<PathBuf>,
+    /// What it may name outside the roots and the system's folders. These mean the device's own files.
+    pub outside: Vec<PathBuf>,
     /// The target's globs, each with the folder that it starts from.
     pub push: Vec<(PathBuf, String)>,
 }
@@ -74,8 +78,8 @@ impl Remote {
 
 impl Fingerprint for Remote {
     fn add_to(&self, key: &mut Key) {
-        let Remote { connections, roots, named, whole, push } = self;
-        key.add(&[connections, roots, named, whole, push]);
+        let Remote { connections, roots, named, whole, working_folder, outside, push } = self;
+        key.add(&[connections, roots, named, whole, working_folder, outside, push]);
     }
 }
 

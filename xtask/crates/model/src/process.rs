@@ -24,6 +24,8 @@ pub struct Process {
     /// What is taken out of it.
     pub unset: Vec<String>,
     pub cwd: PathBuf,
+    /// Whether it was written to find its data in `cwd`, wherever that is, as a CTest test is.
+    pub reads_cwd: bool,
     /// `%{tmp}`, when it is used.
     pub tmp: Option<PathBuf>,
     /// The process makes that folder itself, if it needs one.
@@ -113,6 +115,7 @@ impl Fingerprint for Process {
             env,
             unset,
             cwd,
+            reads_cwd,
             tmp,
             folders,
             files,
@@ -125,7 +128,7 @@ impl Fingerprint for Process {
             traces_loads,
             remote,
         } = self;
-        key.add(&[steps, is_script, env, unset, cwd, tmp, folders, files]);
+        key.add(&[steps, is_script, env, unset, cwd, reads_cwd, tmp, folders, files]);
         key.add(&[timeout, stage, inputs, required_files, obstacle, warnings, traces_loads, remote]);
     }
 }

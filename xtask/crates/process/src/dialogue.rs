@@ -7,12 +7,12 @@ use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, poll};
 
-use crate::interrupt;
 use crate::launcher::{Launch, Launcher};
 use crate::pipes::{enlarge_pipe, set_nonblocking, wait_readable};
 use crate::spawn::{Child, Streams};
 use crate::stop::stop_tree;
 use crate::suspend::running_time;
+use crate::{interrupt, tree};
 
 const MOST_KEPT_ERRORS: usize = 1 << 14;
 /// For waits that no descriptor ends.
@@ -31,8 +31,13 @@ pub struct Dialogue {
 }
 
 impl Dialogue {
-    /// The error is the reason why it could not start.
-    pub fn start(launcher: &Launcher<'_>, words: &[String], launch: Launch<'_>) -> Result<Dialogue, String> {
+    /// `mark` is one more `NAME=value`. The error is the reason why it could not start.
+    pub fn start(
+        launcher: &Launcher<'_>,
+        words: &[String],
+        launch: Launch<'_>,
+        mark: Option<&str>,
+    ) -> Result<Dialogue, String> {
         let open = || -> io::Result<_> {
             let (input, output, errors) = (io::pipe()?, io::pipe()?, io::pipe()?);
             set_nonblocking(&input.1).and(set_nonblocking(&output.0)).and(set_nonblocking(&errors.0))?;
@@ -42,7 +47,7 @@ impl Dialogue {
         enlarge_pipe(&input.1);
         let streams = Streams { input: Some(input.0.as_fd()), output: output.1.as_fd(), errors: errors.1.as_fd() };
         Ok(Dialogue {
-            child: launcher.spawn_with(words, launch, None, streams, None)?,
+            child: launcher.spawn_with(words, launch, mark, streams, None)?,
             has_ended: false,
             input: Some(input.1),
             output: output.0,
@@ -65,6 +70,19 @@ impl Dialogue {
             let wake = interrupt::wake().filter(|_| self.is_interruptible);
             if wait_readable([Some(self.output.as_fd()), self.errors.as_ref().map(AsFd::as_fd), wake], left)[1] {
                 self.take_complaints();
+            }
+        }
+    }
+
+    /// Like [`Dialogue::read`], but the output also ends with the program, though a child of it may hold the pipe.
+    pub fn read_until_exit(&mut self, buffer: &mut [u8], patience: Duration) -> io::Result<usize> {
+        let deadline = running_time() + patience;
+        loop {
+            let has_exited = !tree::is_running(self.child.pid()) && tree::SEES_PROCESSES;
+            match self.read(buffer, TICK) {
+                Err(error) if error.kind() == io::ErrorKind::TimedOut && has_exited => return Ok(0),
+                Err(error) if error.kind() == io::ErrorKind::TimedOut && running_time() < deadline => {}
+                read => return read,
             }
         }
     }

@@ -11,12 +11,12 @@ use std::time::Duration;
 use xtask_base::{Environment, Error, IoContext, Result, files, shell_line};
 
 use crate::dialogue::Dialogue;
-use crate::interrupt;
 use crate::launcher::{Launch, Launcher};
 use crate::pipes::{set_nonblocking, wait_readable};
 use crate::spawn::Child;
 use crate::stop::stop_tree;
 use crate::suspend::running_time;
+use crate::{daemons, interrupt};
 
 /// How often to look when the kernel cannot wake us.
 const POLL: Duration = Duration::from_millis(20);
@@ -27,6 +27,7 @@ pub struct Helper {
     words: Vec<String>,
     /// Its variables, and the folder that it starts in.
     environment: Environment,
+    adopts_daemons: bool,
 }
 
 pub struct Captured {
@@ -64,6 +65,7 @@ impl Helper {
             program: program.to_owned(),
             words: vec![program.display().to_string()],
             environment: Environment { variables: environment.variables.clone(), cwd: cwd.to_owned() },
+            adopts_daemons: false,
         }
     }
 
@@ -82,6 +84,11 @@ impl Helper {
         self
     }
 
+    /// Has what it leaves running ended when the tool ends. Not for builds, whose compiler cache is meant to stay.
+    pub fn adopting_daemons(self) -> Helper {
+        Helper { adopts_daemons: true, ..self }
+    }
+
     /// The command as a shell would take it.
     pub fn line(&self) -> String {
         shell_line(&self.words)
@@ -89,15 +96,14 @@ impl Helper {
 
     /// Runs for as long as it takes, and says whether it succeeded.
     pub fn run_into(&self, output: &File) -> Result<bool> {
-        let child = self.spawn(output.as_fd())?;
-        Ok(self.wait(&child, Duration::MAX, None, || {})?.is_some_and(|status| status.success()))
+        Ok(self.run(output.as_fd(), Duration::MAX, None, || {})?.is_some_and(|status| status.success()))
     }
 
     /// Like [`Helper::capture`], for a program that may leave a daemon which goes on writing.
     pub fn capture_in(&self, log: &Path, timeout: Duration) -> Result<Captured> {
         files::remove(log)?;
-        let child = self.spawn(File::options().create(true).append(true).open(log).cannot("create", log)?.as_fd())?;
-        let status = self.wait(&child, timeout, None, || {})?;
+        let file = File::options().create(true).append(true).open(log).cannot("create", log)?;
+        let status = self.run(file.as_fd(), timeout, None, || {})?;
         let bytes = std::fs::read(log).unwrap_or_default();
         Ok(Captured { status, text: String::from_utf8_lossy(&bytes).into_owned() })
     }
@@ -106,9 +112,8 @@ impl Helper {
         // Our own copy of the writing end stays open, so that the pipe is readable only when it holds something.
         let (reader, writer) = io::pipe().cannot("start", &self.program)?;
         set_nonblocking(&reader).cannot("start", &self.program)?;
-        let child = self.spawn(writer.as_fd())?;
         let mut bytes = Vec::new();
-        let status = self.wait(&child, timeout, Some(reader.as_fd()), || {
+        let status = self.run(writer.as_fd(), timeout, Some(reader.as_fd()), || {
             let _would_block = (&reader).take(MOST_KEPT_BYTES as u64).read_to_end(&mut bytes);
             bytes.drain(..bytes.len().saturating_sub(MOST_KEPT_BYTES));
         })?;
@@ -117,8 +122,13 @@ impl Helper {
 
     /// For a program whose stdout is data. The inner error says how it failed.
     pub fn capture_stdout(&self, timeout: Duration) -> Result<Result<String, String>> {
+        self.with_mark(|mark| self.read_stdout(mark, timeout))
+    }
+
+    fn read_stdout(&self, mark: Option<&str>, timeout: Duration) -> Result<Result<String, String>> {
         let launcher = Launcher::new(&self.environment, |_| false);
-        let mut dialogue = match Dialogue::start(&launcher, &self.words, Launch::in_folder(&self.environment.cwd)) {
+        let launch = Launch::in_folder(&self.environment.cwd);
+        let mut dialogue = match Dialogue::start(&launcher, &self.words, launch, mark) {
             Ok(dialogue) => dialogue,
             Err(why) => return Ok(Err(why)),
         };
@@ -126,7 +136,7 @@ impl Helper {
         let deadline = running_time() + timeout;
         let left = || deadline.saturating_duration_since(running_time());
         let (mut bytes, mut block) = (Vec::new(), [0; 1 << 14]);
-        while let Ok(length @ 1..) = dialogue.read(&mut block, left()) {
+        while let Ok(length @ 1..) = dialogue.read_until_exit(&mut block, left()) {
             bytes.extend_from_slice(&block[..length]);
             if bytes.len() > MOST_KEPT_BYTES {
                 return Ok(Err(format!("it printed more than {} MiB", MOST_KEPT_BYTES >> 20)));
@@ -137,10 +147,24 @@ impl Helper {
         Ok(if ended.succeeded() { Ok(String::from_utf8_lossy(&bytes).into_owned()) } else { Err(ended.last_words()) })
     }
 
-    fn spawn(&self, output: BorrowedFd<'_>) -> Result<Child> {
+    fn with_mark<T>(&self, run: impl FnOnce(Option<&str>) -> T) -> T {
+        if self.adopts_daemons { daemons::adopt_during(|| run(Some(daemons::mark()))) } else { run(None) }
+    }
+
+    /// It writes to `output`. `drain` is called whenever `reader` can be read.
+    fn run(
+        &self,
+        output: BorrowedFd<'_>,
+        timeout: Duration,
+        reader: Option<BorrowedFd<'_>>,
+        drain: impl FnMut(),
+    ) -> Result<Option<ExitStatus>> {
         interrupt::check()?;
         let launcher = Launcher::new(&self.environment, |_| false);
-        launcher.spawn(&self.words, Launch::in_folder(&self.environment.cwd), None, output, None).map_err(Error::usage)
+        self.with_mark(|mark| {
+            let child = launcher.spawn(&self.words, Launch::in_folder(&self.environment.cwd), mark, output, None);
+            self.wait(&child.map_err(Error::usage)?, timeout, reader, drain)
+        })
     }
 
     fn wait(

@@ -2,6 +2,7 @@
 
 mod capture;
 mod changes;
+pub mod daemons;
 mod dialogue;
 mod end;
 mod foreground;
@@ -19,6 +20,7 @@ mod stop;
 mod supervisor;
 mod suspend;
 pub mod tree;
+mod watchdog;
 
 pub use self::capture::Echo;
 pub use self::changes::FolderWatch;
@@ -31,9 +33,9 @@ pub use self::helper::{Helper, end_of_output, output_of, read_output};
 pub use self::launcher::{Launch, Launcher};
 pub use self::limits::make_room_for;
 pub use self::mounts::allows_programs;
-pub use self::orphans::{WATCHDOG_COMMAND, watch_over_run};
 pub use self::pipes::{enlarge_pipe, stdin_as_file, wait_readable};
 pub use self::spawn::{CHANNEL_DESCRIPTOR, Channel, Child, exit_status, signal_name};
 pub use self::stop::stop_tree;
 pub use self::supervisor::{Detached, Supervision, Supervisor, Waited};
 pub use self::suspend::running_time;
+pub use self::watchdog::{WATCHDOG_COMMAND, watch_over_run};

@@ -2,32 +2,21 @@
 //!
 //! This process adopts every orphan below it. An orphan is known by its session, or else by a mark in its environment.
 
-use std::io::Read;
-use std::os::unix::process::CommandExt;
-use std::process::{Command, Stdio};
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{LazyLock, Mutex};
-use std::time::SystemTime;
 
 use xtask_base::locked;
 
+use crate::daemons;
 use crate::stop::stop;
-use crate::tree::{self, Pid, Signal};
-
-pub const WATCHDOG_COMMAND: &str = "__watchdog";
-
-/// Holds the mark. It is unique to this process, so that nested runs keep their own marks.
-static VARIABLE: LazyLock<String> = LazyLock::new(|| {
-    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-    format!("XTASK_RUN_{}_{}", std::process::id(), now.as_micros())
-});
+use crate::tree::{self, Adoption, Pid, Signal};
+use crate::watchdog::{CASE_MARK, Watchdog};
 
 pub struct Orphans {
     /// Children that were there before the run. The lock also keeps the kernel's list steady while it is read.
     foreign: Mutex<Vec<Pid>>,
-    /// Orphans that are collected when they end, but never killed.
-    spared: Mutex<Vec<Pid>>,
-    watchdog: Option<std::process::Child>,
+    _adoption: Adoption,
+    _watchdog: Watchdog,
 }
 
 /// A case or a fixture, as the owner of processes.
@@ -40,16 +29,9 @@ pub struct Owner {
 
 impl Orphans {
     /// From here until the drop, only other threads than the main one may start processes.
-    #[expect(clippy::disallowed_methods, reason = "the watchdog needs a pipe as its input")]
     pub fn open() -> Orphans {
-        let watchdog = std::env::current_exe().and_then(|program| {
-            let mut command = Command::new(program);
-            // In a group of its own, it is out of reach of the signals that end this process.
-            command.process_group(0).args([WATCHDOG_COMMAND, &VARIABLE]);
-            command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()
-        });
-        tree::adopt_orphans(true);
-        Orphans { foreign: Mutex::new(tree::main_thread_children()), spared: Mutex::default(), watchdog: watchdog.ok() }
+        let (_watchdog, _adoption) = (Watchdog::start(&CASE_MARK), Adoption::begin());
+        Orphans { foreign: Mutex::new(tree::main_thread_children()), _adoption, _watchdog }
     }
 
     /// Marks a child as no orphan. It would look like one once the thread that started it has ended.
@@ -65,20 +47,9 @@ impl Orphans {
             orphans.retain(|pid| !foreign.contains(pid));
             // One that has just ended may have left orphans of its own, which the list does not have yet.
             if orphans.iter().filter(|pid| tree::reap(**pid)).count() == 0 {
-                let spared = locked(&self.spared);
-                orphans.retain(|pid| !spared.contains(pid));
                 return orphans;
             }
         }
-    }
-
-    /// Lets the orphans live on that have come since `earlier` were living, unless they are a case's.
-    ///
-    /// A device's own commands may start daemons, such as adb's server, that are meant to stay.
-    pub fn spare_new(&self, earlier: &[Pid]) {
-        let mut new = self.living();
-        new.retain(|pid| !earlier.contains(pid) && tree::variable_of(*pid, &VARIABLE).is_none());
-        locked(&self.spared).extend(new);
     }
 
     /// The owner's orphans and all below them.
@@ -89,7 +60,7 @@ impl Orphans {
         }
         orphans.retain(|&pid| {
             tree::session_of(pid).is_some_and(|session| owner.sessions.contains(&session))
-                || tree::variable_of(pid, &VARIABLE).is_some_and(|mark| mark == owner.mark)
+                || tree::variable_of(pid, &CASE_MARK).is_some_and(|mark| mark == owner.mark)
         });
         tree::with_descendants(orphans)
     }
@@ -112,7 +83,8 @@ impl Orphans {
 
     /// Kills the orphans that no owner could be found for.
     pub fn kill_strays(&self) -> Vec<String> {
-        stop(&mut || tree::with_descendants(self.living()), &[])
+        let strays = || self.living().into_iter().filter(|pid| !daemons::is_daemon(*pid)).collect();
+        stop(&mut || tree::with_descendants(strays()), &[])
     }
 }
 
@@ -124,7 +96,7 @@ impl Owner {
 
     /// The `NAME=value` that marks its processes.
     pub fn variable(&self) -> String {
-        format!("{}={}", *VARIABLE, self.mark)
+        format!("{}={}", *CASE_MARK, self.mark)
     }
 
     /// Remembers these processes' sessions, so that they are still known once their parents are gone.
@@ -135,20 +107,4 @@ impl Owner {
             }
         }
     }
-}
-
-impl Drop for Orphans {
-    fn drop(&mut self) {
-        tree::adopt_orphans(false);
-        if let Some(watchdog) = &mut self.watchdog {
-            let _ = watchdog.kill().and_then(|()| watchdog.wait());
-        }
-    }
-}
-
-/// The watchdog's whole life. Its stdin ends only if the run was killed outright; it then kills the run's cases.
-pub fn watch_over_run(variable: &str) {
-    let _ = std::io::stdin().read(&mut [0]);
-    let is_marked = |pid: &Pid| tree::variable_of(*pid, variable).is_some();
-    stop(&mut || tree::with_descendants(tree::all_processes().into_iter().filter(is_marked).collect()), &[]);
 }

@@ -1,6 +1,9 @@
 //! Finds and signals the processes below this one. Where there is no `/proc`, only process groups are reached.
 
 use std::fs;
+use std::sync::Mutex;
+
+use xtask_base::locked;
 
 pub type Pid = rustix::process::Pid;
 pub type Signal = rustix::process::Signal;
@@ -12,8 +15,29 @@ fn parse_pids(text: &str) -> impl Iterator<Item = Pid> {
     text.split_ascii_whitespace().filter_map(|pid| Pid::from_raw(pid.parse().ok()?))
 }
 
-/// Makes this process, rather than init, the parent of any descendant whose own parent ends.
-pub fn adopt_orphans(adopt: bool) {
+/// While one exists, this process, rather than init, becomes the parent of any descendant whose own parent ends.
+pub struct Adoption(());
+
+static ADOPTIONS: Mutex<usize> = Mutex::new(0);
+
+impl Adoption {
+    pub fn begin() -> Adoption {
+        let mut count = locked(&ADOPTIONS);
+        *count += 1;
+        adopt_orphans(true);
+        Adoption(())
+    }
+}
+
+impl Drop for Adoption {
+    fn drop(&mut self) {
+        let mut count = locked(&ADOPTIONS);
+        *count -= 1;
+        adopt_orphans(*count > 0);
+    }
+}
+
+fn adopt_orphans(adopt: bool) {
     #[cfg(target_os = "linux")]
     let _ = rustix::process::set_child_subreaper(adopt.then(rustix::process::getpid));
     #[cfg(not(target_os = "linux"))]
@@ -73,6 +97,10 @@ pub fn name_of(pid: Pid) -> Option<String> {
 /// Collects a child of ours if it has ended, and says whether it is gone.
 pub fn reap(pid: Pid) -> bool {
     !matches!(rustix::process::waitpid(Some(pid), rustix::process::WaitOptions::NOHANG), Ok(None))
+}
+
+pub fn can_signal(pid: Pid) -> bool {
+    rustix::process::test_kill_process(pid).is_ok()
 }
 
 pub fn signal(pid: Pid, signal: Signal) {

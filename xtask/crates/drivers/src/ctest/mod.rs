@@ -102,6 +102,7 @@ impl Driver for CTest {
         let detail: Detail = test.detail();
         process.steps = vec![detail.words.clone()];
         process.cwd = detail.cwd.clone();
+        process.reads_cwd = true;
         process.required_files = detail.required_files.iter().map(|file| detail.cwd.join(file)).collect();
         if let Some(seconds) = detail.timeout
             && !setup.has_timeout

@@ -26,6 +26,10 @@ pub enum Slots {
 }
 
 impl Pool {
+    pub const CUDA_VARIABLE: &str = "CUDA_VISIBLE_DEVICES";
+    pub const CUDA_ORDER_VARIABLE: &str = "CUDA_DEVICE_ORDER";
+    pub const ORDER_OF_SMI: &str = "PCI_BUS_ID";
+
     pub fn read(name: Spanned<String>, fields: &mut Fields<'_, '_>) -> Result<Pool> {
         let slots = match fields.node("slots") {
             Some(node) if node.entries().is_ok() && !node.is_conditional() => {
@@ -66,6 +70,21 @@ impl Pool {
     /// Whether there is a way to tell that one of its devices has failed.
     pub fn is_watched(&self) -> bool {
         self.connect.is_some() || self.health.is_some()
+    }
+
+    /// Whether its cases find their cards through CUDA on this machine.
+    pub fn is_of_local_cuda_cards(&self) -> bool {
+        self.env.as_deref() == Some(Pool::CUDA_VARIABLE) && self.connect.is_none()
+    }
+
+    /// The variables that give a process `devices`, a list of slots.
+    pub fn variables(&self, devices: &str) -> Vec<(String, String)> {
+        let mut variables = Vec::from_iter(self.env.clone().map(|name| (name, devices.to_owned())));
+        if self.is_of_local_cuda_cards() {
+            // CUDA would count from the fastest card. Our locks go by nvidia-smi's numbers.
+            variables.push((Pool::CUDA_ORDER_VARIABLE.to_owned(), Pool::ORDER_OF_SMI.to_owned()));
+        }
+        variables
     }
 
     /// Refuses a name that the pool's commands would not take for one.

@@ -72,31 +72,38 @@ impl Node {
         let convert = |item: &serde_json::value::RawValue| {
             let start = item.get().as_ptr().addr() - file.text().as_ptr().addr();
             let span = file.slice(start..start + item.get().len());
-            Node::convert_json(serde_json::from_str(item.get()).map_err(|error| invalid(&span, error))?, &span)
+            let value = serde_json::from_str(item.get()).map_err(|error| invalid(&span, error))?;
+            Node::convert_json(value, item.get(), &span)
         };
         items.into_iter().map(convert).collect()
     }
 
-    fn convert_json(value: serde_json::Value, span: &Span) -> Result<Node> {
+    /// `text` is what `value` was read from, so that a number keeps its spelling.
+    fn convert_json(value: serde_json::Value, text: &str, span: &Span) -> Result<Node> {
         use serde_json::Value as Json;
+        use serde_json::value::RawValue;
         let value = match value {
             Json::Null => {
                 return Err(span.find("null").error("null has no text").help("leave the key out, or write \"\""));
             }
             Json::Bool(flag) => Value::Bool(flag),
-            Json::Number(number) => number.as_i64().map_or_else(|| Value::Literal(number.to_string()), Value::Integer),
+            Json::Number(number) => number.as_i64().map_or_else(|| Value::Literal(text.to_owned()), Value::Integer),
             Json::String(text) => Value::String(text),
             Json::Array(items) => {
-                Value::Array(items.into_iter().map(|item| Node::convert_json(item, span)).collect::<Result<_>>()?)
+                let texts: Vec<&RawValue> = serde_json::from_str(text).unwrap_or_default();
+                let convert = |(item, text): (Json, &RawValue)| Node::convert_json(item, text.get(), span);
+                Value::Array(items.into_iter().zip(texts).map(convert).collect::<Result<_>>()?)
             }
-            Json::Object(entries) => Value::Table(
-                entries
-                    .into_iter()
-                    .map(|(key, item)| {
-                        Ok((Spanned { value: key, span: span.clone() }, Node::convert_json(item, span)?))
-                    })
-                    .collect::<Result<_>>()?,
-            ),
+            Json::Object(entries) => {
+                let texts: std::collections::HashMap<String, &RawValue> =
+                    serde_json::from_str(text).unwrap_or_default();
+                let mut table = Vec::new();
+                for (key, item) in entries {
+                    let node = Node::convert_json(item, texts.get(&key).map_or("", |text| text.get()), span)?;
+                    table.push((Spanned { value: key, span: span.clone() }, node));
+                }
+                Value::Table(table)
+            }
         };
         Ok(Node { value, span: span.clone() })
     }

@@ -29,7 +29,7 @@ pub fn plan_devices(pool: &Pool, facts: &dyn Facts, log_folder: &Path, timeout_s
             dir: pool.dir.as_ref().map(|dir| pool_text(dir, slot, facts)).transpose()?,
             health: fill(&pool.health)?,
             reset: fill(&pool.reset)?,
-            variable: pool.env.clone(),
+            variables: [pool.variables(slot), vec![("XTASK_SLOT".to_owned(), slot.clone())]].concat(),
             cwd: PathBuf::from(&root),
             logs: log_folder.join(files::escaped_name(slot, &format!("{},{slot}", pool.name))),
             timeout_scale,

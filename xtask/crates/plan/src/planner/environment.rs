@@ -3,9 +3,16 @@
 use std::path::{Path, PathBuf};
 
 use xtask_base::{Result, Span};
-use xtask_model::{BASE_VARIABLE, Kind, Manifest, Map, Package, Placeholder, Process, Target, Template, Values};
+use xtask_model::{
+    Action, BASE_VARIABLE, Kind, Manifest, Map, Package, Placeholder, Process, Recipe, Target, Template, Values,
+};
 
 use crate::conditions::Evaluator;
+
+/// Linux starts no program with a `NAME=value` of this length.
+const TOO_LONG_VARIABLE: usize = 128 << 10;
+/// For the parameters and the like together. Linux allows 2 MiB for all words and variables, as a rule.
+const MOST_OFFERED_BYTES: usize = 1 << 20;
 
 /// Adds variables to a process. A later one wins.
 pub struct EnvBuilder<'b> {
@@ -91,5 +98,39 @@ impl EnvBuilder<'_> {
     /// See [`Process::prepend_to`].
     pub fn prepend(&mut self, variable: &str, folders: &[PathBuf]) -> Vec<String> {
         self.process.prepend_to(variable, folders, self.judge.facts.environment())
+    }
+}
+
+/// Leaves out the parameters and the like that no environment can hold, unless the script names them.
+pub fn fit_environment(process: &mut Process, recipe: &Recipe) {
+    let size = |name: &str, value: &str| name.len() + 1 + value.len();
+    let total: usize = process.env.iter().map(|(name, value)| size(name, value)).sum();
+    if total < TOO_LONG_VARIABLE {
+        return;
+    }
+    let script = if let Action::Script(script) = &recipe.action { script.as_str() } else { "" };
+    let named: Vec<&str> = script.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').collect();
+    let mut offered = Vec::new();
+    for (name, value) in &process.env {
+        let kind = Placeholder::from_variable(name).map(|placeholder| placeholder.kind);
+        if matches!(kind, Some(Kind::Param | Kind::Var | Kind::Option)) && !named.contains(&name.as_str()) {
+            offered.push((size(name, value), name.clone()));
+        }
+    }
+    offered.sort();
+    let mut offered_bytes = 0;
+    for (bytes, name) in offered {
+        offered_bytes += bytes;
+        if bytes >= TOO_LONG_VARIABLE || offered_bytes > MOST_OFFERED_BYTES {
+            process.env.remove(&name);
+        }
+    }
+    // A runner that serves many tests is told some variables through a pipe.
+    let is_served = recipe.native().is_some_and(|native| native.driver.server().is_some());
+    let too_long = process.env.iter().find(|(name, value)| size(name, value) >= TOO_LONG_VARIABLE);
+    if !is_served && let Some((name, value)) = too_long {
+        let help = "write the value to a file with `files`";
+        process.obstacle =
+            Some(format!("{name} has {} bytes, but a variable holds under 128 KiB; {help}", value.len()));
     }
 }

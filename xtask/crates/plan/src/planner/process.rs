@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use xtask_base::{Result, files};
 use xtask_model::{
-    Action, Kind, Mention, Placeholder, Pool, Process, REDUCED_VARIABLE, Recipe, Target, Values, scaled_timeout,
+    Action, Kind, Mention, Placeholder, Process, REDUCED_VARIABLE, Recipe, Target, Values, scaled_timeout,
 };
 
-use super::environment::EnvBuilder;
+use super::environment::{EnvBuilder, fit_environment};
 use super::native::add_driver_command;
 use super::remote::{make_remote, remove_emulator};
 use super::sanitizers;
@@ -54,6 +54,7 @@ pub fn plan_process(recipe: &Recipe, role: Role, scope: &CaseScope<'_, '_>) -> R
         remove_emulator(&mut process, scope)?;
     }
     planner.add_launcher(&mut process)?;
+    fit_environment(&mut process, recipe);
     if scope.is_on_device() {
         make_remote(&mut process, &[planner.own_mentions, planner.target_mentions].concat(), scope)?;
     }
@@ -138,10 +139,10 @@ impl ProcessPlanner<'_, '_> {
             env.add_table(&target.env)?;
         }
         env.add_table(&self.recipe.env)?;
-        if let Some((Pool { env: Some(variable), .. }, _)) = case.devices(scope.planner.manifest)
+        if let Some((pool, _)) = case.devices(scope.planner.manifest)
             && (self.role != Role::CachedFixture || self.mentions(Kind::Slot))
         {
-            env.set(variable, scope.devices());
+            env.process.env.extend(pool.variables(&scope.devices()));
         }
         if !scope.is_on_device() {
             env.prepend("PATH", &self.sdk_programs()?);

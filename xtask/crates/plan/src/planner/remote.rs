@@ -12,6 +12,8 @@ use crate::conditions::pool_command;
 /// These and all above them mean the device's own, also where an SDK is installed in one.
 const SYSTEM_FOLDERS: [&str; 8] =
     ["/usr/bin", "/usr/lib", "/usr/lib64", "/usr/local/bin", "/usr/local/lib", "/lib", "/lib64", "/tmp"];
+/// A path in one of these is meant for the machine that the case runs on.
+const SYSTEM_TREES: [&str; 10] = ["/bin", "/dev", "/etc", "/lib", "/lib64", "/proc", "/run", "/sbin", "/sys", "/usr"];
 
 impl Planner<'_> {
     pub fn devices(&self, pool: &Pool) -> Result<Vec<DevicePlan>> {
@@ -84,6 +86,7 @@ pub fn make_remote(process: &mut Process, mentions: &[&Mention], scope: &CaseSco
     }
     let roots = roots(process, &remote, mentions, scope)?;
     add_named(&mut remote, process, &roots, scope);
+    add_working_folder(&mut remote, process, &roots, scope);
     remote.roots = roots.iter().map(|root| root.display().to_string()).collect();
     process.traces_loads = false;
     process.remote = Some(remote);
@@ -133,7 +136,13 @@ fn add_named(remote: &mut Remote, process: &Process, roots: &[PathBuf], scope: &
         if !word.contains('/') {
             remote.named.extend(program_folders.iter().map(|folder| folder.join(word)));
         }
-        if !is_ours(&path) || path.starts_with(scope.tmp) {
+        if !is_ours(&path) {
+            if word.contains('/') && !is_of_system(&path) {
+                remote.outside.push(path);
+            }
+            continue;
+        }
+        if path.starts_with(scope.tmp) {
             continue;
         }
         // A folder's name among the words of a script may well be chance.
@@ -147,9 +156,29 @@ fn add_named(remote: &mut Remote, process: &Process, roots: &[PathBuf], scope: &
         remote.named.push(path);
     }
     remote.named.extend_from_slice(&process.required_files);
-    for paths in [&mut remote.named, &mut remote.whole] {
+    for paths in [&mut remote.named, &mut remote.whole, &mut remote.outside] {
         paths.sort();
         paths.dedup();
+    }
+}
+
+fn is_of_system(path: &Path) -> bool {
+    SYSTEM_TREES.iter().any(|tree| path.starts_with(tree)) || path.parent().and_then(Path::parent).is_none()
+}
+
+/// A CTest test's working folder travels. So does a `cwd`, unless it is a root, the suite's folder or the data sets.
+fn add_working_folder(remote: &mut Remote, process: &Process, roots: &[PathBuf], scope: &CaseScope<'_, '_>) {
+    let cwd = &process.cwd;
+    let is_datasets = process.env.get("XTASK_DATASETS").is_some_and(|datasets| cwd == Path::new(datasets));
+    let is_too_much = roots.contains(cwd) || scope.case.suite.folder.starts_with(cwd) || is_datasets;
+    let travels_anyway = cwd.starts_with(&scope.planner.run_dir) || cwd.starts_with(scope.collate);
+    if is_too_much && !process.reads_cwd || travels_anyway {
+        return;
+    }
+    if roots.iter().any(|root| cwd.starts_with(root)) {
+        remote.working_folder = Some(cwd.clone());
+    } else if !is_of_system(cwd) {
+        remote.outside.push(cwd.clone());
     }
 }
 

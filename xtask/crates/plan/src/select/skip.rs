@@ -1,8 +1,10 @@
 //! Why a selected case will not run.
 
+use std::collections::HashSet;
+
 use xtask_base::{Error, Result};
 use xtask_check::Status;
-use xtask_model::{Case, Facts, HARDWARE, Manifest, Skip, Target, facts_for};
+use xtask_model::{Case, Facts, HARDWARE, Manifest, Skip, Slots, Target, facts_for};
 
 use super::Selector;
 use super::needs::Needs;
@@ -62,7 +64,11 @@ fn missing(
     let Some((pool, cards)) = case.devices(manifest) else { return Ok(None) };
     // More is an error, which planning tells.
     let cards = if pool.connect.is_some() { 1 } else { cards };
-    let usable = selector.facts.slots(pool)?.len();
+    let slots = selector.facts.slots(pool)?;
+    // A test for two cards must not pass on two shares of one, unless the manifest has no other card to offer.
+    let counts_shares =
+        matches!(&pool.slots, Slots::Written(written) if HashSet::<_>::from_iter(written.all()).len() < cards);
+    let usable = if counts_shares || cards == 1 { slots.len() } else { HashSet::<_>::from_iter(slots).len() };
     let narrowed = pool.env.as_ref().filter(|variable| facts.environment().raw(variable).is_some());
     let narrowed = narrowed.map_or(String::new(), |variable| format!(" that {variable} allows"));
     Ok((usable < cards)

@@ -24,7 +24,7 @@ pub fn run_probe(command: &str, host: &Host<'_>) -> Result<bool> {
         }
         return Ok(false);
     };
-    let output = match host.helper(&program).args(&words[1..]).capture(TIMEOUT) {
+    let output = match host.helper(&program).args(&words[1..]).adopting_daemons().capture(TIMEOUT) {
         Ok(output) => output,
         Err(error) => return interrupt::check().and(Err(no_answer(&error.message))),
     };

@@ -9,7 +9,7 @@ use xtask_plan::{Evaluator, IfUnknown, pool_command};
 use crate::host::Host;
 
 const LISTING_TIMEOUT: Duration = Duration::from_secs(60);
-const CUDA_VARIABLE: &str = "CUDA_VISIBLE_DEVICES";
+const CUDA_VARIABLE: &str = Pool::CUDA_VARIABLE;
 /// The variables whose numbers are `nvidia-smi`'s.
 const NVIDIA_VARIABLES: [&str; 2] = [CUDA_VARIABLE, "NVIDIA_VISIBLE_DEVICES"];
 /// Those that Slurm sets to a job's GPUs, numbered as the job sees them.
@@ -56,11 +56,44 @@ pub fn usable(pool: &Pool, host: &Host<'_>, facts: &dyn Facts, cards: AskForCard
     let Some((variable, list)) = pool.env.as_ref().and_then(|name| Some((name, host.environment.raw(name)?))) else {
         return Ok(slots);
     };
-    let list = list.to_string_lossy();
-    // CUDA sees nothing from an invalid entry on.
-    let is_valid = |name: &&str| variable != CUDA_VARIABLE || !name.starts_with('-');
-    let allowed: Vec<&str> = list.split(',').map(str::trim).take_while(is_valid).collect();
-    Ok(narrowed(&slots, &allowed, cards))
+    let allowed = allowed_by(variable, &list.to_string_lossy(), &slots);
+    let order = host.environment.get(Pool::CUDA_ORDER_VARIABLE).unwrap_or(Pool::ORDER_OF_SMI);
+    if pool.is_of_local_cuda_cards() && order != Pool::ORDER_OF_SMI && allowed.iter().any(|name| is_number(name)) {
+        let is_every_card = cards().0.iter().all(|(number, _)| allowed.contains(number));
+        if !is_every_card {
+            let message = format!("under CUDA_DEVICE_ORDER={order}, it is not known which cards {variable} numbers");
+            let help = "name them by UUID, or unset CUDA_DEVICE_ORDER and number them as nvidia-smi does";
+            return Err(Error::usage(message).at(&pool.name.span).help(help));
+        }
+    }
+    Ok(narrowed(&slots, &Vec::from_iter(allowed.iter().map(String::as_str)), cards))
+}
+
+/// The devices that the caller's `list` names.
+fn allowed_by(variable: &str, list: &str, slots: &[String]) -> Vec<String> {
+    let names = list.split(',').map(str::trim);
+    if variable == CUDA_VARIABLE {
+        // CUDA sees nothing from an invalid entry on.
+        return names.take_while(|name| !name.starts_with('-')).map(str::to_owned).collect();
+    }
+    // Container runtimes also take `all`, ranges, and the names of the Container Device Interface.
+    let mut allowed = Vec::new();
+    for name in names {
+        let bare = name.strip_prefix("nvidia.com/gpu=").unwrap_or(name);
+        let range =
+            bare.split_once('-').and_then(|(first, last)| Some(first.parse::<u32>().ok()?..=last.parse().ok()?));
+        if slots.iter().any(|slot| slot == name) {
+            allowed.push(name.to_owned());
+        } else if bare == "all" {
+            allowed.extend_from_slice(slots);
+        } else if let Some(range) = range {
+            allowed
+                .extend(slots.iter().filter(|slot| slot.parse().is_ok_and(|number| range.contains(&number))).cloned());
+        } else {
+            allowed.push(bare.to_owned());
+        }
+    }
+    allowed
 }
 
 fn printed(pool: &Pool, command: &Words, host: &Host<'_>, facts: &dyn Facts) -> Result<Vec<String>> {
@@ -70,7 +103,7 @@ fn printed(pool: &Pool, command: &Words, host: &Host<'_>, facts: &dyn Facts) -> 
         let help = "to skip its cases on a machine without such devices, give their target or test a `requires`";
         Error::missing(message).at(&command.span).help(help)
     };
-    let output = host.helper(words[0].as_ref()).args(&words[1..]).capture_stdout(LISTING_TIMEOUT)?;
+    let output = host.helper(words[0].as_ref()).args(&words[1..]).adopting_daemons().capture_stdout(LISTING_TIMEOUT)?;
     let output = output.map_err(|why| failed(&format!("failed\n{why}")))?;
     let lines = output.trim_start_matches('\u{feff}').lines().map(str::trim);
     let slots: Vec<String> = lines.filter(|line| !line.is_empty()).map(str::to_owned).collect();

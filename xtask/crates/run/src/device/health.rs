@@ -1,5 +1,6 @@
 //! Whether a device is well: its `health`, its connection, its `reset`, and when it is given up.
 
+use std::collections::HashSet;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
@@ -28,6 +29,7 @@ pub struct Device {
     false_starts: AtomicU32,
     set_aside: OnceLock<String>,
     news: Mutex<Vec<Event>>,
+    warned: Mutex<HashSet<String>>,
     recoveries: Mutex<Vec<Recovery>>,
 }
 
@@ -55,6 +57,7 @@ impl Device {
             false_starts: AtomicU32::new(0),
             set_aside: OnceLock::new(),
             news: Mutex::default(),
+            warned: Mutex::default(),
             recoveries: Mutex::default(),
         }
     }
@@ -112,6 +115,13 @@ impl Device {
         }
         let fault = Fault { device: self.plan.slot.clone(), why: state.last_failure.clone(), had_started };
         (state.failures != failures).then_some(fault)
+    }
+
+    /// Has the run warn of this, unless it has.
+    pub fn warn_once(&self, message: &str) {
+        if locked(&self.warned).insert(message.to_owned()) {
+            locked(&self.news).push(Event::Diagnostic(Diagnostic::warning(message)));
+        }
     }
 
     pub fn note_start(&self) {
@@ -186,14 +196,11 @@ impl Device {
     fn run(&self, key: &str, words: &[String], seconds: f64, context: &RunContext<'_>) -> Result<(), String> {
         let plan = &self.plan;
         let mut helper = Helper::new(words[0].as_ref(), context.environment, &plan.cwd).args(&words[1..]);
-        for variable in plan.variable.as_deref().into_iter().chain(["XTASK_SLOT"]) {
-            helper = helper.env(variable, &plan.slot);
+        for (name, value) in &plan.variables {
+            helper = helper.env(name, value);
         }
-        let orphans = &context.supervision.orphans;
-        let earlier = orphans.living();
         let timeout = scaled_timeout(seconds, plan.timeout_scale.max(1.0));
-        let captured = helper.capture_in(&plan.logs.with_extension(format!("{key}.log")), timeout);
-        orphans.spare_new(&earlier);
+        let captured = helper.adopting_daemons().capture_in(&plan.logs.with_extension(format!("{key}.log")), timeout);
         let why = match captured {
             Ok(captured) if captured.succeeded() => return Ok(()),
             Ok(captured) => captured.last_words(),

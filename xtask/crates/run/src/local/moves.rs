@@ -30,6 +30,7 @@ pub struct Placed<'a, 'p> {
     wish: Wish,
     /// The devices that failed while it ran.
     taken_down: Vec<Fault>,
+    has_said_where: bool,
     lost_attempts: usize,
     last_lost_log: Option<PathBuf>,
 }
@@ -63,6 +64,7 @@ impl<'a, 'p> Placed<'a, 'p> {
             notes: Vec::new(),
             wish: Wish::default(),
             taken_down: Vec::new(),
+            has_said_where: false,
             lost_attempts: 0,
             last_lost_log: None,
         }
@@ -73,6 +75,16 @@ impl<'a, 'p> Placed<'a, 'p> {
         self.wish.avoided.clone_from(&self.slots);
         self.wish.avoided.extend(self.taken_down.iter().map(|fault| fault.device.clone()));
         if self.is_pinned { Ok(()) } else { self.lease.move_on(&self.wish, sessions) }
+    }
+
+    /// For a test whose runner stays on this machine, though its target is a board. It is said once.
+    fn note_of_running_here(&mut self) -> Option<String> {
+        let device = self.lease.device()?;
+        if device.plan.connect.is_none() || self.job.process.remote.is_some() || self.has_said_where {
+            return None;
+        }
+        self.has_said_where = true;
+        Some(format!("it ran on this machine, not on the device {}, which it only held", device.plan.slot))
     }
 
     fn without_verdict(&self, status: Status, reason: String) -> Outcome {
@@ -129,7 +141,7 @@ impl<'r> CaseRunner<'r, '_> {
                 placed.job = plan(self.planner, placed.case, &placed.slots, lease)?;
             }
             let mut loss = None;
-            let outcome = self.attempt(&placed.job, is_again, &mut |job| match lease.device() {
+            let mut outcome = self.attempt(&placed.job, is_again, &mut |job| match lease.device() {
                 Some(device) if job.process.remote.is_some() => self.execute_on(&device, placed.case, job, &mut loss),
                 _ => self.execute(job, sessions, next),
             })?;
@@ -140,7 +152,10 @@ impl<'r> CaseRunner<'r, '_> {
             } else {
                 lease.find_fault(&failures, loss.as_ref(), sessions, self.context)?
             };
-            let Some(fault) = fault else { return Ok(Ok(outcome)) };
+            let Some(fault) = fault else {
+                outcome.notes.extend(placed.note_of_running_here());
+                return Ok(Ok(outcome));
+            };
             placed.note_fault(fault, &outcome)?;
             if let [first, second] = &placed.taken_down[..] {
                 let reason = format!("it took down a device twice: {}, and then {}", first.device, second.device);
@@ -168,7 +183,17 @@ impl<'r> CaseRunner<'r, '_> {
             Ok(ran) => {
                 device.note_start();
                 let job = self.planner.job_at(case, &[&device.plan.slot], Some((trip.remote(), &ran.prefix)))?;
-                self.judge(&job, Ended { leftovers: ran.leftovers, ..ran.end.into() })
+                let has_succeeded = ran.end == End::Exited(0);
+                let mut outcome = self.judge(&job, Ended { leftovers: ran.leftovers, ..ran.end.into() })?;
+                // A missing file also brings about a failure that a test asks for.
+                if !has_succeeded || outcome.verdict.status != Status::Passed {
+                    for what in ran.unsent {
+                        let help = "name what it needs in the test's `inputs` or the target's `push`";
+                        device.warn_once(&format!("a case may lack files on {}: {what}; {help}", device.plan.slot));
+                        outcome.notes.push(format!("{what}; {help}"));
+                    }
+                }
+                Ok(outcome)
             }
             Err(lost) => {
                 let verdict = Verdict::new(Status::Error, &loss.insert(lost).why);

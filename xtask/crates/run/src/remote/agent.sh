@@ -3,7 +3,14 @@
 # The shell goes on reading requests from stdin. Its messages are lines that start with $xt_token, which no case knows;
 # all else on stdout is data. The working folder is this connection's own, and holds its copy of the host's paths.
 
-xt_say() { printf '%s\n' "$xt_token$*"; }
+# A message must be one write, or a case's output could land inside it. mksh's `printf` is a program that writes in
+# pieces; `echo` is built into every shell, but may change backslashes.
+xt_say() {
+    case $* in
+    *\\*) printf '%s\n' "$xt_token$*" ;;
+    *) echo "$xt_token$*" ;;
+    esac
+}
 
 xt_refuse() {
     xt_say "refused $*"
@@ -32,6 +39,11 @@ xt_open() {
     if [ -n "$(find . -mindepth 1 -maxdepth 1)" ] && ! [ -e made-by-backend-xtask ]; then
         xt_refuse "$xt_dir has files that this tool did not make; give the pool another \`dir\`"
     fi
+    chmod 700 . 2>/dev/null
+    case $(stat -c %a .) in
+    *00) ;;
+    *) xt_refuse "other users cannot be kept out of $xt_dir; give the pool another \`dir\`" ;;
+    esac
     : >>made-by-backend-xtask
     for xt_it in "$2"_*; do
         [ -d "$xt_it" ] || continue
@@ -49,10 +61,13 @@ xt_open() {
     xt_run=$xt_dir/$xt_name
     mkdir -p files && mkdir "$xt_name" && cd "$xt_name" && TZ=UTC touch -t 200109090146.40 .stamp ||
         xt_refuse "nothing can be written in $xt_dir; free some room, or give the pool another \`dir\`"
-    exec 4<&0 9>.alive
+    exec 3>&1 4<&0 9>.alive
     trap 'cd "$xt_dir" && xt_discard "$xt_name"' EXIT
     trap exit HUP PIPE TERM
-    xt_setsid=$(command -v setsid)
+    echo : >.mark && chmod u+x .mark && ./.mark 2>/dev/null ||
+        xt_refuse "no program can start in $xt_dir, as on a noexec mount; give the pool another \`dir\`"
+    xt_setsid=$(command -v setsid) xt_sh=$(command -v sh)
+    xt_choose_waiter
     xt_shell="sh -e"
     (set -o pipefail) 2>/dev/null && xt_shell="sh -eo pipefail"
     command -v bash >/dev/null && xt_shell="bash -eo pipefail"
@@ -86,8 +101,22 @@ xt_remove() {
     rm -rf "$@"
 }
 
+# FILE DESCRIPTOR... The processes that have FILE open as one of these.
+xt_find_holders() {
+    xt_holders= xt_file=$1
+    shift
+    for xt_process in /proc/[0-9]*; do
+        for xt_number; do
+            [ "$xt_process/fd/$xt_number" -ef "$xt_file" ] && xt_holders="$xt_holders ${xt_process##*/}" && break
+        done
+    done
+}
+
+# NAME. A daemon that has cleared its environment still has .mark open, as a rule.
 xt_discard() {
     xt_kill "$1="
+    xt_find_holders "$1/.mark" 7
+    [ -z "$xt_holders" ] || kill -KILL $xt_holders 2>/dev/null
     xt_remove "$1" "./$1"
 }
 
@@ -125,16 +154,13 @@ xt_link() { xt_intact "../files/$1" && { ln -f "../files/$1" "$2" 2>/dev/null ||
 
 xt_copy() { xt_intact "../files/$1" && { ! [ -e "$2" ] || rm -f "$2"; } && cp -p "../files/$1" "$2"; }
 
+# STORED PATH. What an earlier case has written there stays.
+xt_offer() { [ -e "$2" ] || xt_copy "$@"; }
+
 # SIGNAL
 xt_signal() {
     echo >.stop
-    xt_pid=
-    while read -r xt_it; do
-        xt_pid=$xt_it
-        kill -"$1" -"$xt_pid" 2>/dev/null && xt_pid=
-    done <.groups
-    # The last step may not have its own group yet.
-    [ -n "$xt_pid" ] && kill -"$1" "$xt_pid" 2>/dev/null
+    while read -r xt_it; do kill -"$1" -"$xt_it" 2>/dev/null; done <.groups
     xt_find "$xt_mark"
     for xt_pid in $xt_found; do
         read -r xt_it <"/proc/$xt_pid/stat" && set -- "$1" ${xt_it##*) } && ! grep -qx "$4" .groups && kill -"$1" "$xt_pid"
@@ -144,50 +170,114 @@ xt_signal() {
 # Reads stdin while a case runs. Its orders are blank lines, which are harmless if the shell itself gets them.
 xt_watch() {
     trap '' HUP PIPE
+    xt_has_asked=
     while IFS= read -r xt_order; do
-        xt_say alive
+        read -r xt_relay <.relay
+        if ! [ -s .end ]; then
+            xt_say alive
+        elif [ -z "$xt_has_asked" ]; then
+            # A process that cannot be killed may hold the pipe. The relay can go once this has come through it.
+            xt_has_asked=yes
+            xt_say drained >"/proc/$xt_relay/fd/0"
+        fi 2>/dev/null
         case $xt_order in
         " ") xt_signal TERM ;;
         "  ") xt_signal KILL ;;
+        "   ") kill -KILL "$xt_relay" ;;
         esac
     done
     xt_signal KILL
+    read -r xt_relay <.relay && kill -KILL "$xt_relay"
 }
 
 # NUMBER
 xt_begin() {
-    xt_mark=$xt_name=$1x xt_steps=0 xt_code=0 xt_has_forked=
-    : >.stop
-    : >.groups
+    xt_mark=$xt_name=$1x xt_steps=0 xt_code=0 xt_signal= xt_has_forked=
+    : >.stop >.groups >.end >.relay
     xt_watch <&4 &
     xt_watcher=$!
     xt_say started
 }
 
-# WORD... It runs in the foreground, since the shell would have a background job ignore SIGINT.
+# Each case writes into a pipe of its own, so that nothing which outlives it can write into a later case's log.
+xt_relay() {
+    read -r xt_pid xt_it </proc/self/stat
+    echo "$xt_pid" >.relay
+    exec cat
+}
+
+# What `sh -c` runs to become a step, given the connection's folder, the mark and the words. It leads a process group.
+xt_become='echo $$ >>"$0/.groups"; [ -s "$0/.stop" ] && exit 143; export "XTASK_ON_$1"; shift; exec "$@" 2>&1'
+
+# A shell gives 130 and 141 both for those exit codes and, without a word, for SIGINT and SIGPIPE. So something that
+# tells them apart has to wait for a step. Each waiter runs WORD... in a process group of its own, with SIGINT not
+# ignored, and ends with its exit code or signal. xt_read_said knows what each prints on stderr after a signal.
+xt_wait_with_util_linux() { exec "$xt_setsid" -f -w "$@"; }
+
+xt_wait_with_busybox() { exec "${xt_setsid%setsid}time" "$xt_setsid" "$@"; }
+
+xt_wait_with_mksh() {
+    set -m
+    "$@" 7<&7 &
+    wait
+    (jobs) >&2
+    wait $!
+}
+
+xt_wait_with_any_shell() { exec "$xt_setsid" "$@"; }
+
+# Sets xt_signal if .said tells of one.
+xt_read_said() {
+    xt_signal=
+    while read -r xt_it; do
+        case $xt_waiter:$xt_it in
+        *:*ld.so*) ;;
+        util_linux:setsid:* | busybox:*"by signal"*) xt_signal=yes ;;
+        mksh:*"] "*Done*) xt_signal= && return ;;
+        mksh:*"] "*) xt_signal=yes && return ;;
+        any_shell:?*) xt_signal=yes ;;
+        esac
+    done <.said
+    case $xt_waiter:$xt_code in any_shell:130 | any_shell:141) xt_signal=yes ;; esac
+}
+
+xt_choose_waiter() {
+    for xt_waiter in util_linux busybox mksh any_shell; do
+        (xt_wait_with_$xt_waiter "$xt_sh" -c 'kill -PIPE $$; kill -TERM $$') </dev/null >/dev/null 2>.said 7<.mark
+        xt_code=$?
+        xt_read_said
+        case $xt_signal$((xt_code & 127)) in yes13 | yes15) return ;; esac
+    done 2>/dev/null
+}
+
+# WORD... Descriptor 5 is the case's log.
 xt_step() {
     xt_steps=$((xt_steps + 1))
     {
         (
-            read -r xt_pid xt_it </proc/self/stat
-            echo "$xt_pid" >>.groups
-            [ -s .stop ] && exit 143
-            export "XTASK_ON_$xt_mark"
             xt_enter || exit 126
             command -v "$1" >/dev/null || { xt_say "absent $xt_steps" && exit 127; }
-            exec "$xt_setsid" "$@" </dev/null 2>&1 4<&- 9>&-
+            xt_wait_with_$xt_waiter "$xt_sh" -c "$xt_become" "$xt_run" "$xt_mark" "$@" \
+                </dev/null >&5 3>&- 4<&- 5>&- 7<"$xt_run/.mark" 9>&-
         )
         xt_code=$?
     } 2>.said
+    xt_pid=
     while read -r xt_it; do xt_pid=$xt_it; done <.groups
     # If the newest process is still the step's own, it has left nothing, and the search can be spared.
     read -r xt_it </proc/loadavg
     [ "${xt_it##* }" = "$xt_pid" ] || xt_has_forked=yes
-    [ $xt_code = 0 ]
+    [ $xt_code = 0 ] && return
+    xt_read_said
+    return 1
 }
 
 xt_find_left() {
     xt_find "$xt_mark"
+    xt_find_holders /proc/self/fd/5 1 2
+    for xt_pid in $xt_holders; do
+        case "$xt_found " in *" $xt_pid "*) ;; *) xt_found="$xt_found $xt_pid" ;; esac
+    done
     xt_groups=
     while read -r xt_it; do kill -0 -"$xt_it" 2>/dev/null && xt_groups="$xt_groups -$xt_it"; done <.groups
     [ -n "$xt_found$xt_groups" ]
@@ -201,16 +291,17 @@ xt_sweep() {
     for xt_pid in $xt_found; do
         read -r xt_it <"/proc/$xt_pid/comm" && xt_say "left $xt_it"
     done 2>/dev/null
-    [ -z "$xt_groups" ] || kill -KILL $xt_groups 2>/dev/null
+    kill -KILL $xt_found $xt_groups 2>/dev/null
     xt_kill "$xt_mark"
 }
 
-# Only what the shell has said of a step tells a signal from an exit code above 128.
+# The steps run in a subshell, which leaves this for xt_end.
+xt_note_end() { echo "$xt_steps $xt_code $xt_signal" >.end; }
+
 xt_end() {
     { kill -KILL $xt_watcher && wait $xt_watcher; } 2>/dev/null
-    xt_it=
-    [ -s .said ] && read -r xt_it <.said
-    xt_say "ended $xt_steps $xt_code $xt_it"
+    read -r xt_it <.end
+    xt_say "ended $xt_it"
 }
 
 # PATH

@@ -17,12 +17,10 @@ const KILL_PULSE: Duration = Duration::from_millis(250);
 /// From TERM to KILL, and from TERM to giving up.
 const GRACE: Duration = Duration::from_secs(2);
 const STOP_PATIENCE: Duration = Duration::from_secs(15);
-/// Shells say nothing of a process that these have ended.
-const UNREPORTED_SIGNALS: [i32; 2] = [2, 13];
 
 /// Adds `xt_enter`, which gives a step its environment and folder, and the steps themselves.
-pub fn add_steps(request: &mut Request, trip: &Trip<'_>, needs: &Needs, about: &About) {
-    let (process, remote) = (trip.process, trip.remote());
+pub fn add_steps(request: &mut Request, process: &Process, trip: &Trip<'_>, needs: &Needs, about: &About) {
+    let remote = trip.remote();
     let translate = |text: &str| remote.translate(text, &about.prefix);
     let is_name = |name: &str| {
         !name.starts_with(|c: char| c.is_ascii_digit()) && name.bytes().all(|c| c.is_ascii_alphanumeric() || c == b'_')
@@ -64,7 +62,7 @@ pub fn add_steps(request: &mut Request, trip: &Trip<'_>, needs: &Needs, about: &
         .word(&cwd)
         .code(" || ! xt_say")
         .word(&format!("lacks its working folder {cwd}"))
-        .code("\n}\n{ :");
+        .code("\n}\n{ { :");
     for words in &process.steps {
         request.code(" && xt_step");
         if !through_env.is_empty() {
@@ -80,8 +78,9 @@ pub fn add_steps(request: &mut Request, trip: &Trip<'_>, needs: &Needs, about: &
             request.word(&word);
         }
     }
-    // What stays running must not write into the connection.
-    request.code(if trip.keeps_children { "; } >.log; cat .log; rm -f .log" } else { "; }; xt_sweep" });
+    // What stays running on purpose must not hold the case's pipe.
+    request.code(if trip.keeps_children { "; } 5>.log; cat .log >&5; rm -f .log" } else { "; }; xt_sweep" });
+    request.code("; xt_note_end; } 5>&1 >&3 | xt_relay");
 }
 
 pub struct Watched {
@@ -131,6 +130,7 @@ pub fn watch(process: &Process, link: &mut Link, supervisor: &mut Supervisor<'_>
             }
             Err(error) => return Err(Failure::Lost(error)),
             Ok(Piece::Data(output)) => supervisor.log(output).map_err(Failure::Here)?,
+            Ok(Piece::Message(message)) if message == "drained" => link.dialogue.write(b"   \n", link.patience)?,
             Ok(Piece::Message(message)) => match message.split_once(' ').unwrap_or_default() {
                 ("left", name) => leftovers.push(name.to_owned()),
                 ("lacks", what) => obstacle = Some(format!("it requires {what}, which is not on the device")),
@@ -164,13 +164,11 @@ fn reason_to_stop(process: &Process, elapsed: Duration, supervisor: &Supervisor<
     }
 }
 
-/// `how` is the last step's number, its status, and what the shell said of it.
+/// `how` is the last step's number, its status, and a word if that stands for a signal.
 fn parse_end(process: &Process, how: &str) -> Option<End> {
     let mut parts = how.splitn(3, ' ');
     let (step, code): (usize, i32) = (parts.next()?.parse().ok()?, parts.next()?.parse().ok()?);
-    let has_said = parts.next().is_some_and(|said| !said.is_empty());
-    // ksh adds 256 to a signal.
-    let signal = code & 127;
-    let is_signal = code > 128 && (has_said || UNREPORTED_SIGNALS.contains(&signal));
-    Some(end_of_steps(process, step, if is_signal { End::Crashed(signal_name(signal)) } else { End::Exited(code) }))
+    // A waiter may add 128 or 256 to a signal.
+    let end = if parts.next() == Some("yes") { End::Crashed(signal_name(code & 127)) } else { End::Exited(code) };
+    Some(end_of_steps(process, step, end))
 }

@@ -9,7 +9,7 @@ use std::time::Duration;
 use memchr::memmem::Finder;
 use xtask_base::{files, shell_line};
 use xtask_model::{DevicePlan, scaled_timeout};
-use xtask_process::{Dialogue, Launch, end_of_output};
+use xtask_process::{Dialogue, Launch, daemons, end_of_output};
 
 use crate::context::RunContext;
 
@@ -77,6 +77,8 @@ pub struct Link {
     /// The files in its folder that outlast a case, each with the name of its content.
     pub placed: HashMap<PathBuf, String>,
     pub folders: HashSet<PathBuf>,
+    /// Those that have been seen to, each with the reason if it was not sent.
+    pub working_folders: HashMap<PathBuf, Option<String>>,
     pub cases: u64,
     token: Finder<'static>,
     buffer: Vec<u8>,
@@ -91,17 +93,21 @@ fn random_digits() -> String {
 impl Link {
     /// `abandoned` are the folders of connections that were lost. The error says why there is no connection.
     pub fn open(plan: &DevicePlan, abandoned: &str, context: &RunContext<'_>) -> Result<Link, String> {
+        daemons::adopt_during(|| Link::greet(plan, abandoned, context))
+    }
+
+    fn greet(plan: &DevicePlan, abandoned: &str, context: &RunContext<'_>) -> Result<Link, String> {
         let mut words = plan.connect.clone().unwrap_or_default();
         words.push("sh".to_owned());
         let token = format!("~{}{}:", random_digits(), random_digits());
-        let orphans = &context.supervision.orphans;
-        let earlier = orphans.living();
+        let launch = Launch::in_folder(&plan.cwd);
         let mut link = Link {
-            dialogue: Dialogue::start(&context.supervision.launcher, &words, Launch::in_folder(&plan.cwd))?,
+            dialogue: Dialogue::start(&context.supervision.launcher, &words, launch, Some(daemons::mark()))?,
             about: About::default(),
             patience: scaled_timeout(SILENT_SECONDS, plan.timeout_scale.max(1.0)),
             placed: HashMap::new(),
             folders: HashSet::new(),
+            working_folders: HashMap::new(),
             cases: 0,
             token: Finder::new(&token).into_owned(),
             buffer: vec![0; 1 << 17],
@@ -111,9 +117,7 @@ impl Link {
         let mut request = Request::of(&format!("xt_token='~'{}\n{AGENT}\nxt_open", &token[1..]));
         let group = format!("d{}", &files::short_hash(&plan.slot)[..4]);
         request.word(plan.dir.as_deref().unwrap_or_default()).word(&group).word(&random_digits()[..4]).word(abandoned);
-        let greeted = link.send(&request).and_then(|()| link.read_greeting());
-        orphans.spare_new(&earlier);
-        match greeted {
+        match link.send(&request).and_then(|()| link.read_greeting()) {
             Ok(None) => Ok(link),
             Ok(Some(refusal)) => Err(link.with_complaints(refusal)),
             Err(error) => Err(link.explain(&format!("`{}` gave no shell", shell_line(&words)), &error)),
@@ -212,13 +216,14 @@ impl Link {
             return self.with_complaints(format!("{what}: the device does not answer"));
         }
         // Its last words may come after the end of its output.
-        self.dialogue.finish(Duration::from_secs(1));
+        daemons::adopt_during(|| self.dialogue.finish(Duration::from_secs(1)));
         self.with_complaints(what.to_owned())
     }
 
     /// The shell ends its processes and removes its folder as its input ends.
     pub fn close(mut self) {
-        self.dialogue.finish(CLOSING_PATIENCE);
+        // What `connect` has started in the background becomes an orphan only now.
+        daemons::adopt_during(|| self.dialogue.finish(CLOSING_PATIENCE));
     }
 }
 

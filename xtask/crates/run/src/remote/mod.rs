@@ -6,7 +6,9 @@ mod command;
 mod link;
 mod needs;
 mod outputs;
+mod pipefail;
 mod store;
+mod working_folder;
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -51,6 +53,8 @@ pub struct Ran {
     pub leftovers: Vec<String>,
     /// The device's folder below which its paths lay.
     pub prefix: String,
+    /// What it may have missed on the device, each as a sentence.
+    pub unsent: Vec<String>,
 }
 
 /// A connection has failed.
@@ -146,7 +150,7 @@ impl Board {
         context: &RunContext<'_>,
     ) -> Result<Result<Ran, Loss>> {
         let mut supervisor = context.supervisor(trip.log)?;
-        let unstarted = |end| Ok(Ok(Ran { end, leftovers: Vec::new(), prefix: String::new() }));
+        let unstarted = |end| Ok(Ok(Ran { end, leftovers: Vec::new(), prefix: String::new(), unsent: Vec::new() }));
         if let Some(why) = &trip.process.obstacle {
             return unstarted(End::NotStarted(why.clone()));
         }
@@ -188,18 +192,23 @@ impl Board {
         finder: &Finder,
         context: &RunContext<'_>,
     ) -> Result<(), Failure> {
-        let mut process = Process { files: trip.process.files.clone(), ..Process::default() };
-        for (_, contents) in &mut process.files {
+        let mut process = trip.process.clone();
+        if process.is_script && !link.about.shell.ends_with("pipefail") {
+            pipefail::do_without(&mut process).map_err(Failure::Here)?;
+        }
+        let mut files = std::mem::take(&mut process.files);
+        for (_, contents) in &mut files {
             *contents = trip.remote().translate(contents, &link.about.prefix);
         }
-        context.lay_out(&process).map_err(Failure::Here)?;
+        context.lay_out(&Process { files, ..Process::default() }).map_err(Failure::Here)?;
+        self.send_working_folder(trip, link, finder)?;
         let own = [&trip.sent[..], &trip.returned].concat();
         let mut needs = finder.needs_of(trip.process, trip.remote(), &own, trip.libraries).map_err(Failure::Here)?;
         needs.folders.extend(trip.report.and_then(Path::parent).map(Path::to_owned));
         let mut request = self.place(&needs, &own, trip.run_dir, link)?;
         link.cases += 1;
         request.code(&format!("\nthen xt_begin {}\n", link.cases));
-        command::add_steps(&mut request, trip, &needs, &link.about);
+        command::add_steps(&mut request, &process, trip, &needs, &link.about);
         request.code("\nxt_end\n");
         for path in trip.returned.iter().map(PathBuf::as_path).chain(trip.report) {
             request.code("xt_return").path(path).code("\n");
@@ -212,6 +221,30 @@ impl Board {
         }
         link.send(request.code("\nelse xt_say failed; fi"))?;
         if link.answer()?.1 == "started" { Ok(()) } else { Err(not_placed(link)) }
+    }
+
+    /// Once for each connection, since cases may hand files on to each other there.
+    fn send_working_folder(&self, trip: &Trip<'_>, link: &mut Link, finder: &Finder) -> Result<(), Failure> {
+        let Some(folder) = &trip.remote().working_folder else { return Ok(()) };
+        if link.working_folders.contains_key(folder) {
+            return Ok(());
+        }
+        let data = working_folder::data_in(folder);
+        let sent = finder.needs_of_folder(&data).map_err(|error| Failure::Refused(error.message)).and_then(|needs| {
+            let mut request = self.place(&needs, &[], trip.run_dir, link)?;
+            if link.ask(request.code("; then :; else false; fi"))? { Ok(()) } else { Err(not_placed(link)) }
+        });
+        let why_unsent = match sent {
+            Ok(()) => data.why_unsent,
+            // The test may well need none of it.
+            Err(Failure::Refused(why)) => {
+                link.folders.clear();
+                Some(format!("its working folder {} was not sent whole: {why}", folder.display()))
+            }
+            Err(failure) => return Err(failure),
+        };
+        link.working_folders.insert(folder.clone(), why_unsent);
+        Ok(())
     }
 
     /// Puts the files in their places. The last of that work is returned, as the start of an `if`.
@@ -228,6 +261,7 @@ impl Board {
         }
         drop(store);
         new.extend(needs.own.iter().map(|(path, source)| (" && xt_copy", path, source)));
+        new.extend(needs.offered.iter().map(|(path, source)| (" && xt_offer", path, source)));
         let is_own = |folder: &Path| own.iter().any(|own| folder.starts_with(own));
         let folders: Vec<&PathBuf> =
             needs.folders.iter().filter(|folder| is_own(folder) || link.folders.insert((*folder).clone())).collect();
@@ -261,7 +295,7 @@ impl Board {
     }
 
     fn finish(&self, trip: &Trip<'_>, mut link: Link, supervisor: &mut Supervisor<'_>) -> Result<Result<Ran, Loss>> {
-        let prefix = link.about.prefix.clone();
+        let (prefix, unsent) = (link.about.prefix.clone(), unsent(trip.remote(), &link));
         let watched = command::watch(trip.process, &mut link, supervisor);
         let (end, leftovers) = match watched.and_then(|watched| bring_back(trip, watched, &mut link)) {
             Ok(Watched { end, leftovers, is_stuck }) => {
@@ -284,8 +318,19 @@ impl Board {
         };
         let is_cut = supervisor.is_over_limit() && matches!(end, End::Exited(_));
         let end = if is_cut { End::LogTooLarge(supervisor.supervision.logging.limit) } else { end };
-        Ok(Ok(Ran { end, leftovers, prefix }))
+        Ok(Ok(Ran { end, leftovers, prefix, unsent }))
     }
+}
+
+fn unsent(remote: &Remote, link: &Link) -> Vec<String> {
+    let mut sentences = Vec::new();
+    for path in remote.outside.iter().filter(|path| path.exists()) {
+        sentences.push(format!("{} was not sent, since it is outside the project", path.display()));
+    }
+    if let Some(folder) = &remote.working_folder {
+        sentences.extend(link.working_folders.get(folder).cloned().flatten());
+    }
+    sentences
 }
 
 fn not_placed(link: &mut Link) -> Failure {

@@ -1,6 +1,7 @@
 //! The files and folders that a process must find on its device.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
@@ -9,13 +10,17 @@ use xtask_base::files::{self, Stat, Walk};
 use xtask_base::{Error, IoContext, Result, locked};
 use xtask_model::{Process, Remote};
 
+use super::working_folder::FolderData;
+
 /// A file of this machine.
 #[derive(Clone)]
 pub struct Source {
     /// Without links.
     pub real: PathBuf,
     pub stat: Stat,
-    /// What its content is stored as: its hash, its size, and `x` for a program.
+    /// Its permissions on the device.
+    pub mode: u32,
+    /// What its content is stored as: its hash, its size and its mode.
     pub name: String,
 }
 
@@ -25,6 +30,8 @@ pub struct Needs {
     pub shared: BTreeMap<PathBuf, Source>,
     /// Those in the case's own folders, which it may change.
     pub own: BTreeMap<PathBuf, Source>,
+    /// Those of a working folder. They never replace what an earlier case has written.
+    pub offered: BTreeMap<PathBuf, Source>,
     pub folders: BTreeSet<PathBuf>,
     pub library_folders: Vec<PathBuf>,
 }
@@ -42,6 +49,12 @@ pub struct Finder {
 fn is_library(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     name.ends_with(".so") || name.contains(".so.")
+}
+
+/// The mode of a copy on another machine, whose groups are not ours: it is for everybody to read, or only for its owner.
+pub fn mode_of_copy(mode: u32) -> u32 {
+    let public = if mode & 0o111 == 0 { 0o644 } else { 0o755 };
+    if mode & 0o004 == 0 { public & 0o700 } else { public }
 }
 
 impl Finder {
@@ -88,6 +101,14 @@ impl Finder {
         Ok(needs)
     }
 
+    pub fn needs_of_folder(&self, data: &FolderData) -> Result<Needs> {
+        let mut needs = Needs { folders: data.folders.clone(), ..Needs::default() };
+        for path in &data.files {
+            needs.offered.insert(path.clone(), self.source(path)?);
+        }
+        Ok(needs)
+    }
+
     fn loaded_by(&self, path: &Path, searched: &[PathBuf]) -> Arc<[PathBuf]> {
         let key = (path.to_owned(), searched.to_owned());
         locked(&self.libraries).entry(key).or_insert_with(|| libraries_loaded_by(path, searched).into()).clone()
@@ -108,13 +129,9 @@ impl Finder {
                 hash
             }
         };
-        let name = format!(
-            "{}-{}-{}",
-            &hash[..hash.len().min(32)],
-            stat.size,
-            if files::is_executable(path) { 'x' } else { 'r' }
-        );
-        Ok(Source { real, stat, name })
+        let mode = mode_of_copy(real.metadata().cannot("read", path)?.permissions().mode());
+        let name = format!("{}-{}-{mode:o}", &hash[..hash.len().min(32)], stat.size);
+        Ok(Source { real, stat, mode, name })
     }
 }
 

@@ -1,14 +1,15 @@
 //! Puts what a device sends back in the place of a folder or a file of this machine.
 
-use std::fs::{self, File};
+use std::fs::{self, DirBuilder, File};
 use std::io::{self, Read};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use tar::EntryType;
 use xtask_base::files;
 
 use super::link::{Incoming, Link};
+use super::needs::mode_of_copy;
 
 /// Reads the answer to one `xt_return`. The inner error is why `path` has not come back whole.
 pub fn receive(path: &Path, is_folder: bool, link: &mut Link) -> io::Result<Result<(), String>> {
@@ -43,14 +44,15 @@ fn unpack(archive: &mut dyn Read, folder: &Path, prefix: &str) -> io::Result<()>
             continue;
         }
         let (path, target) = (inside(&name)?, entry.link_name()?.unwrap_or_default().into_owned());
-        fs::create_dir_all(path.parent().filter(|_| !kind.is_dir()).unwrap_or(&path))?;
+        fs::create_dir_all(path.parent().unwrap_or(folder))?;
         match kind {
+            EntryType::Directory => {
+                DirBuilder::new().recursive(true).mode(mode_of_copy(entry.header().mode()? | 0o100)).create(&path)?;
+            }
             EntryType::Regular => {
-                let mut file = File::create(&path)?;
+                let mode = mode_of_copy(entry.header().mode()?);
+                let mut file = File::options().write(true).create(true).truncate(true).mode(mode).open(&path)?;
                 io::copy(&mut entry, &mut file)?;
-                if entry.header().mode()? & 0o100 != 0 {
-                    file.set_permissions(fs::Permissions::from_mode(0o755))?;
-                }
             }
             EntryType::Link => drop(fs::copy(inside(&target)?, &path)?),
             EntryType::Symlink => match target.strip_prefix(prefix) {

@@ -92,7 +92,7 @@ impl Store {
     pub fn supply(&mut self, needs: &Needs, run_dir: &Path, link: &mut Link) -> Result<(), Failure> {
         self.clock += 1;
         let mut missing = BTreeMap::new();
-        for (path, source) in needs.shared.iter().chain(&needs.own) {
+        for (path, source) in needs.shared.iter().chain(&needs.own).chain(&needs.offered) {
             let origin = files::short_hash(path.strip_prefix(run_dir).unwrap_or(path).as_os_str().as_encoded_bytes());
             self.origins.insert(origin.clone());
             match self.files.get_mut(&source.name) {
@@ -190,7 +190,7 @@ fn send(sources: &[&Source], link: &mut Link) -> Result<(), Failure> {
         let mut header = tar::Header::new_ustar();
         header.set_path(&source.name)?;
         header.set_size(source.stat.size);
-        header.set_mode(if source.name.ends_with('x') { 0o755 } else { 0o644 });
+        header.set_mode(source.mode);
         header.set_uid(0);
         header.set_gid(0);
         header.set_mtime(STAMP);
