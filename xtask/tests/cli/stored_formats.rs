@@ -76,6 +76,28 @@ fn golden_files_known_values_and_measured_results_of_format_1_give_the_stored_fi
     }
 }
 
+#[test]
+fn shards_entries_without_causes_and_a_bundle_of_format_1_open_whole() {
+    let sandbox = copy_of("format_1_shards");
+    let verdicts = [
+        "tests/ops::loads[npu] passed",
+        "tests/ops::ends[with:0] passed",
+        "tests/ops::ends[with:1] xfailed",
+        "tests/ops::ends[with:77] skipped",
+        "tests/ops::ends[with:ABRT] xfailed",
+    ];
+    for line in ["test --json", "report --json shard-1.jsonl shard-2.json"] {
+        crate::dist::run(&sandbox, line).exits(0).has(&verdicts).never_says("warning");
+    }
+    sandbox.run("report --diff failing.json shard-2.json").exits(0).says("now passes tests/ops::ends[with:1]");
+    sandbox.run("dist --verify ops-2.0-x86_64-linux.tar.gz").exits(0);
+
+    let stored = sandbox.read("known/@none.toml");
+    sandbox.run("report --update-known").exits(0).says("change no known file");
+    sandbox.write("known/@none.toml", "").run("report failing.json --update-known").exits(0);
+    assert_eq!(sandbox.read("known/@none.toml"), stored);
+}
+
 const WHEEL: &str = "ops-1.0-py3-none-manylinux1_x86_64.manylinux_2_5_x86_64.whl";
 const PLUGIN: &str = "answer-1.0-x86_64-linux.tar.gz";
 

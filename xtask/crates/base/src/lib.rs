@@ -29,5 +29,5 @@ pub use self::text::{
     without_styles,
 };
 pub use self::wildcard::{Wildcard, wildcard_matches};
-pub use self::words::{shell_line, shown_line, split_words};
+pub use self::words::{shell_line, shown_line, shown_text, split_words};
 pub use self::work_dir::{Area, WorkDir};

@@ -5,6 +5,9 @@ use std::ops::Range;
 use crate::diagnostics::{Error, Result};
 use crate::secrets;
 
+/// In bytes. A shorter value of a variable, such as `1`, may be a part of any name or number.
+const TELLING_LENGTH: usize = 4;
+
 /// Splits like a shell, but expands nothing and knows no comments.
 pub fn split_words(text: &str) -> Result<Vec<String>> {
     // shlex would drop everything after a `#`. NUL is free to stand in: it cannot be part of a word.
@@ -27,9 +30,16 @@ pub fn shown_line(words: &[impl AsRef<str>], variables: &[(&str, &str)]) -> Stri
     Vec::from_iter(words.iter().map(|word| shown_word(word.as_ref(), variables))).join(" ")
 }
 
+/// The same for text that is no shell's, such as a compiler's flag. A short value may be there by chance, and stays.
+pub fn shown_text(text: &str, variables: &[(&str, &str)]) -> String {
+    let mut shown = secrets::mask(text).into_owned();
+    for (name, value) in variables.iter().filter(|(_, value)| value.len() >= TELLING_LENGTH) {
+        shown = shown.replace(value, &format!("${name}"));
+    }
+    shown
+}
+
 fn shown_word(word: &str, variables: &[(&str, &str)]) -> String {
-    /// A shorter value, such as `1`, may be a part of any name or number.
-    const TELLING_LENGTH: usize = 4;
     let mut places: Vec<(Range<usize>, String)> = Vec::new();
     for (name, value) in variables.iter().filter(|(_, value)| !value.is_empty()) {
         for (start, _) in word.match_indices(value) {

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::process::{ExitStatus, Output};
 use std::time::Duration;
 
-use xtask_base::{Environment, Error, IoContext, Result, files, shell_line};
+use xtask_base::{Environment, Error, IoContext, Result, files, shown_line};
 
 use crate::dialogue::Dialogue;
 use crate::launcher::{Launch, Launcher};
@@ -91,7 +91,7 @@ impl Helper {
 
     /// The command as a shell would take it.
     pub fn line(&self) -> String {
-        shell_line(&self.words)
+        shown_line(&self.words, &[])
     }
 
     /// Runs for as long as it takes, and says whether it succeeded.

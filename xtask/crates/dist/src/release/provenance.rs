@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use xtask_base::{Error, Result};
-use xtask_model::{Backend, Kind};
+use xtask_base::{Error, Result, shown_text};
+use xtask_model::{Backend, Kind, mentioned_variables};
 use xtask_prepare::describe_build;
 
 use super::Packer;
@@ -45,11 +45,12 @@ impl Build {
         places.push((project.root.clone(), "%{root}".to_owned()));
         places.push((backend.source.value.clone(), "%{source}".to_owned()));
         let mut flags = BTreeSet::new();
+        let variables = mentioned_variables(&backend.mentions, packer.environment);
         for mut flag in model.flags {
             for (folder, name) in &places {
                 flag = flag.replace(&*folder.to_string_lossy(), name);
             }
-            flags.insert(flag);
+            flags.insert(shown_text(&flag, &variables));
         }
         Ok(Build {
             project_version: model.cache.get("CMAKE_PROJECT_VERSION").cloned(),

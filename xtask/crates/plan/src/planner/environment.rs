@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use xtask_base::{Result, Span};
+use xtask_base::{Result, Span, secrets};
 use xtask_model::{
     Action, BASE_VARIABLE, Kind, Manifest, Map, Package, Placeholder, Process, Recipe, Target, Template, Values,
 };
@@ -76,7 +76,9 @@ impl EnvBuilder<'_> {
     /// The `env` of a target, a test or a fixture.
     pub fn add_table(&mut self, env: &Map<Template>) -> Result<()> {
         for entry in env.active(self.judge)? {
-            self.set(&entry.key, entry.value.fill(self.values)?);
+            let value = entry.value.fill(self.values)?;
+            secrets::note_variable(&entry.key, &value);
+            self.set(&entry.key, value);
         }
         Ok(())
     }

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use xtask_base::files::{self, Lock};
-use xtask_base::{Area, Error, Result, Span, shell_line, workers};
+use xtask_base::{Area, Error, Result, Span, secrets, shown_line, workers};
 use xtask_check::{Pattern, last_lines};
 use xtask_model::{Breakage, Discovery, List, Names, Process, Row, RowsJob, RowsSource, rows_of_output, rows_of_paths};
 use xtask_process::{End, interrupt};
@@ -34,7 +34,12 @@ impl Listings<'_> {
             RowsSource::Glob { folder, pattern } => (self.match_files(job, folder, pattern), None),
             RowsSource::Command(process, grep) => {
                 let log = job.folder.with_added_extension("log");
-                (self.read_command(job, process, grep.as_ref(), &log, names, context), Some(log))
+                // Two runs in one checkout would otherwise write into the same files.
+                let _lock = Lock::wait_or_warn(&job.folder.with_added_extension("lock"), self.progress);
+                let rows = self.read_command(job, process, grep.as_ref(), &log, names, context);
+                secrets::mask_file(&log)?;
+                secrets::mask_file(&job.folder.with_added_extension("rows"))?;
+                (rows, Some(log))
             }
         };
         interrupt::check()?;
@@ -71,8 +76,6 @@ impl Listings<'_> {
         const LINES_SHOWN: usize = 5;
         self.progress.status("Listing", &job.id);
         let output = job.folder.with_added_extension("rows");
-        // Two runs in one checkout would otherwise write into the same files.
-        let _lock = Lock::wait_or_warn(&job.folder.with_added_extension("lock"), self.progress);
         // A supervisor has one pipe for both streams, and what a program logs is no row.
         let redirect =
             ["/bin/sh", "-c", r#"exec 2>"$1"; shift; exec "$@""#, "sh", &log.display().to_string()].map(str::to_owned);
@@ -80,7 +83,7 @@ impl Listings<'_> {
         let mut supervisor = context.supervisor(&output)?;
         let end = run_steps(&mut supervisor, &redirected);
         let end = supervisor.finish().and(end)?;
-        let command = shell_line(&process.steps[0]);
+        let command = shown_line(&process.steps[0], &[]);
         if supervisor.is_over_limit() {
             return Err(job.span.error(format!("`{command}` printed more than {} MiB", LARGEST_OUTPUT >> 20)));
         }
