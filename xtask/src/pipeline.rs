@@ -84,7 +84,7 @@ impl<'p> Pipeline<'p> {
         for warning in &known.warnings {
             console::report(warning);
         }
-        let preloads = Preloads::new(request.preloads.clone(), &project.manifest);
+        let preloads = Preloads::new(request.preloads.clone());
         let listings = Listings::new(
             reuse,
             preloads,

@@ -83,6 +83,20 @@ fn a_report_without_result_is_read_and_what_never_starts_is_an_error() {
 }
 
 #[test]
+fn a_disabled_test_is_skipped_though_googletest_fails_a_process_that_runs_nothing() {
+    // As GoogleTest 1.18 does under that flag, which Debian's does not have.
+    let binary = r#"
+output=${!#}
+case "$*" in
+*list_tests*) echo '{"testsuites": [{"name": "A", "testsuite": [{"name": "DISABLED_Off"}, {"name": "Gone"}]}]}' > "${output#*json:}" ;;
+*) echo "To permit empty shards (e.g., when debugging with a filter), specify --gtest_fail_if_no_test_selected=false."; exit 1 ;;
+esac
+"#;
+    let sandbox = Sandbox::project("", &format!("{SUITE}args = '--gtest_fail_if_no_test_selected'"));
+    sandbox.write_script("unit", binary).run("test --json").has(&["g::A.DISABLED_Off skipped", "g::A.Gone error"]);
+}
+
+#[test]
 fn flags_and_variables_that_are_not_honoured_are_named() {
     let sandbox = Sandbox::project("", SUITE);
     sandbox.write_script("unit", OLD_BINARY);

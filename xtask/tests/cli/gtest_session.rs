@@ -69,7 +69,7 @@ fn one_process_gives_each_test_its_own_log_and_verdict() {
 
 #[test]
 #[ignore = "needs GoogleTest, from Debian's libgtest-dev"]
-fn a_death_is_blamed_on_the_running_test_and_no_test_runs_twice() {
+fn a_death_is_blamed_on_the_running_test_and_the_passes_before_it_run_again() {
     let plan = "A.fail_0 A.imitate_crash_1 A.skip_2 A.exit0_3 B.hang_4 B.loud_5 B.loud_6 B.loud_7 B.flood_8 B.pass_9";
     let sandbox = project("", plan, &format!("{SESSION}[[test.case]]\nmatch = '*hang*'\ntimeout = 2"));
     let outcome = sandbox.run("test --json -j1 --max-log-mib 1");
@@ -85,7 +85,8 @@ fn a_death_is_blamed_on_the_running_test_and_no_test_runs_twice() {
         "g::B.flood_8 failed",
         "g::B.pass_9 passed",
     ]);
-    assert_eq!(sandbox.read("tests/ran").trim().replace('\n', " "), plan);
+    let runs = |id| sandbox.read("tests/ran").lines().filter(|line| *line == id).count();
+    assert_eq!(Vec::from_iter(plan.split(' ').map(runs)), [1, 1, 2, 1, 1, 2, 2, 2, 1, 1]);
     assert!(outcome.reason("g::A.fail_0").ends_with("wrong sum"));
     assert_eq!(outcome.reason("g::A.skip_2"), "GTEST_SKIP: no NPU");
     assert_eq!(outcome.reason("g::A.exit0_3"), "it exited with code 0 before GoogleTest had finished");
@@ -195,7 +196,24 @@ fn a_launcher_runs_the_shared_process() {
     let outcome = sandbox.run("test --json -j1");
     let found: Vec<_> = outcome.cases().iter().map(|case| case["status"].clone()).collect();
     assert_eq!(found, ["passed", "passed", "crashed", "failed", "passed"]);
-    assert_eq!(processes(&sandbox), 2);
+    assert_eq!(processes(&sandbox), 3);
+}
+
+#[test]
+#[ignore = "needs GoogleTest, from Debian's libgtest-dev"]
+fn a_crash_hides_nothing_that_the_tests_before_it_leave_for_the_teardown() {
+    let (_, outcome) = compare("A.pass_0 A.leak_1 B.crash_2", "", "-j1", &[]);
+    outcome.has(&["g::A.pass_0 passed", "g::A.leak_1 failed", "g::B.crash_2 crashed"]);
+    let (_, outcome) = compare("A.pass_0 A.pass_1 B.crash_2", "expect.absent = '<closing>'", "-j1", &[]);
+    outcome.has(&["g::A.pass_0 failed", "g::A.pass_1 failed", "g::B.crash_2 crashed"]);
+}
+
+#[test]
+#[ignore = "needs GoogleTest, from Debian's libgtest-dev"]
+fn a_name_in_googletests_own_lines_meets_no_assertion() {
+    // Each test prints its name once itself.
+    let keys = "expect.count = { 'Npu.' = 1, 'from Npu' = 0 }\nexpect.matches = 'OK .* ms'";
+    compare("Npu.pass_0 Npu.no_newline_1", keys, "-j1", &[]).1.exits(0);
 }
 
 #[test]

@@ -26,7 +26,7 @@ fn project_for(python: &str, manifest: &str, keys: &str, config: &str, tests: &[
     sandbox
 }
 
-fn project(manifest: &str, keys: &str, config: &str, tests: &[(&str, &str)]) -> Sandbox {
+pub fn project(manifest: &str, keys: &str, config: &str, tests: &[(&str, &str)]) -> Sandbox {
     project_for(python_with_lit(), manifest, keys, config, tests)
 }
 
@@ -176,7 +176,7 @@ fn workers_stay_up_and_a_case_can_be_run_again() {
 }
 
 #[test]
-fn only_a_test_that_names_its_folder_gets_one() {
+fn only_a_test_that_uses_its_folder_keeps_it() {
     let tests = [
         ("none.test", "RUN: true"),
         ("own.test", "RUN: touch \"%t\""),
@@ -216,6 +216,37 @@ fn expect_sees_all_that_the_commands_print_and_not_their_text() {
     let ran = project("", "expect.matches = '^on npu$'", "", &tests).run("test --json");
     ran.has(&["l::flaky.test failed", "l::long.test passed", "l::quoted.test failed"]);
     assert_eq!(ran.log("l::quoted.test"), "");
+}
+
+#[test]
+fn an_external_shells_quotes_of_the_commands_are_not_their_output() {
+    let tests = [
+        ("printed.test", "RUN: sh -c 'printf \"+ on %%s\" npu >&2'\nRUN: true"),
+        ("quoted.test", "RUN: true on npu\nRUN: true on npu"),
+    ];
+    for (python, config) in every_form_of_report() {
+        let ran = project_for(python, "", "expect.contains = 'on npu'", config, &tests).run("test --json");
+        ran.has(&["l::printed.test passed", "l::quoted.test failed"]);
+        assert_eq!([ran.log("l::printed.test"), ran.log("l::quoted.test")], ["+ on npu\n", ""]);
+    }
+}
+
+#[test]
+fn a_forbidden_line_from_the_configuration_fails_the_run() {
+    let sandbox = project("expect.absent = ['falling back']", "", "print('falling back')", &[("a.test", "RUN: true")]);
+    sandbox.run("test --json").exits(1).has(&["l::a.test passed"]).says("outside its tests: `falling back`");
+}
+
+#[test]
+fn lits_functions_may_gain_a_keyword() {
+    let config = "import lit.TestRunner as runner
+execute = runner.executeShTest
+def with_keyword(test, lit_config, *args, **keys):
+    assert runner._runShTest.__module__ == 'lit.TestRunner'
+    runner.getTempPaths(test, later=True)
+    return execute(test, lit_config, *args, **keys)
+runner.executeShTest = with_keyword";
+    project("", "", config, &[("a.test", "RUN: true")]).run("test").exits(0).says("1 passed");
 }
 
 #[test]
@@ -407,8 +438,8 @@ fn init_finds_a_suite_and_it_runs_as_written() {
 #[ignore = "needs libgtest-dev"]
 fn a_shard_of_the_googletest_format_is_a_case() {
     let config = "config.test_format = lit.formats.GoogleTest('.', 'Tests')";
-    let sandbox = project("", "args = '--no-gtest-sharding'", config, &[]);
-    let source = "#include <gtest/gtest.h>\n#include <string>\nTEST(Ops, Add) { EXPECT_EQ(testing::internal::GetArgvs()[0].find(\"Bad\"), std::string::npos); }";
+    let sandbox = project("", "args = '--no-gtest-sharding'\nexpect.contains = 'added'", config, &[]);
+    let source = "#include <gtest/gtest.h>\n#include <string>\nTEST(Ops, Add) { puts(\"added\"); EXPECT_EQ(testing::internal::GetArgvs()[0].find(\"Bad\"), std::string::npos); }";
     sandbox.write("ops.cc", source);
     crate::audit::shell(
         &sandbox,

@@ -118,10 +118,7 @@ def test_first(device): assert False
 def test_second(device): assert "PYTEST_XDIST_WORKER" not in os.environ
 "#;
     let sandbox = project("", "", source);
-    sandbox.write(
-        "tests/pytest.ini",
-        "[pytest]\naddopts = -n auto -x --lf --junitxml=out.xml --cov=. --cov-fail-under=100",
-    );
+    sandbox.write("tests/pytest.ini", "[pytest]\naddopts = -n auto -x --lf --junitxml=out.xml --cov=.");
     for opened in ["x", "xx"] {
         let outcome = sandbox.run("test --json");
         outcome.has(&["py::test_a.py::test_first failed", "py::test_a.py::test_second passed"]);

@@ -46,14 +46,22 @@ fn capturing_cannot_be_turned_on() {
 #[test]
 fn flags_without_effect_are_named_in_every_run() {
     let sandbox = project("", "args = '--maxfail=1 --sw-skip --pdb'", SOURCE);
-    sandbox.write("tests/pytest.ini", "[pytest]\naddopts = -n2 --lf --cov --cov-fail-under=100");
+    sandbox.write("tests/pytest.ini", "[pytest]\naddopts = -n2 --lf --cov");
     for _listed_and_remembered in 0..2 {
         let outcome = sandbox.run("test");
         outcome.exits(1).says("2 passed, 1 failed");
-        for flag in ["-x or --maxfail", "--sw-skip", "--pdb", "-n", "--lf", "--cov", "--cov-fail-under"] {
+        for flag in ["-x or --maxfail", "--sw-skip", "--pdb", "-n", "--lf", "--cov"] {
             outcome.says(&format!("pytest's {flag} has no effect"));
         }
     }
+}
+
+#[test]
+fn a_limit_that_cannot_be_judged_fails_the_run() {
+    let sandbox = project("", "", "def test_a(): pass");
+    sandbox.write("tests/pytest.ini", "[pytest]\naddopts = --cov --cov-fail-under=100");
+    sandbox.run("test").exits(1).says("1 passed").says("--cov-fail-under cannot be judged; set `coverage = true`");
+    sandbox.run("test -- --no-cov").exits(0);
 }
 
 #[test]

@@ -42,9 +42,11 @@ fn a_closing_hook_sees_that_tests_failed_and_can_fail_the_run_itself() {
         sandbox.write("tests/conftest.py", hook).run("test").exits(0);
         assert!(sandbox.read("tests/status").ends_with("1\n"), "{isolation}");
     }
-    let sandbox = project("", "xfail_if = true", "def test_a(): assert False");
-    sandbox.write("tests/conftest.py", "def pytest_sessionfinish(session): session.exitstatus = 1");
-    sandbox.run("test").exits(1).says("pytest ended badly");
+    for isolation in ISOLATIONS {
+        let sandbox = project("", &format!("isolation = '{isolation}'\nxfail_if = true"), "def test_a(): assert False");
+        sandbox.write("tests/conftest.py", "def pytest_sessionfinish(session): session.exitstatus = 1");
+        sandbox.run("test").exits(1).says("pytest ended badly");
+    }
 }
 
 #[test]

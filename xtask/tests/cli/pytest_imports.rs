@@ -143,3 +143,14 @@ fn only_a_tests_own_pyargs_prefers_a_package_to_a_folder_of_its_name() {
         sandbox.run("test").exits(0).says("1 passed").says(test);
     }
 }
+
+#[test]
+fn a_root_may_have_brackets_in_its_name() {
+    for keys in ["", "stage = {}", "cwd = '%{tmp}'", "isolation = 'process'"] {
+        let mut sandbox = project("", keys, "def test_a(): pass");
+        let root = sandbox.root.with_file_name("job[gpu]");
+        std::fs::rename(&sandbox.root, &root).unwrap();
+        sandbox.root = root;
+        sandbox.run("test").exits(0).says("1 passed");
+    }
+}

@@ -72,7 +72,6 @@ fn check_cards(outcome: &Outcome) {
 fn a_framework_that_looks_later_sees_the_device_the_target_and_the_collate_folder() {
     let framework = r#"
 import ctypes
-copy = dict(os.environ), os.environ.copy()
 getenv = ctypes.CDLL(None).getenv
 getenv.restype = ctypes.c_char_p
 "#;
@@ -84,15 +83,97 @@ def test_a(n):
 "#;
     let sandbox = preloading(CARDS, ON_CARDS, framework, tests);
     check_cards(&sandbox.run_with("test -j2 --json", &[("TOSA_TESTCASES_BASE_PATH", "collated")]));
-    assert_eq!(imports(&sandbox).len(), 1);
 }
 
 #[test]
 fn a_framework_that_looks_on_import_is_imported_for_each_value() {
     let tests = "@pytest.mark.parametrize('n', range(6))\ndef test_a(n): print(*framework.seen)";
-    let sandbox = preloading(CARDS, ON_CARDS, "seen = os.getenv('CARD'), os.environ['XTASK_TARGET']", tests);
-    check_cards(&sandbox.run("test -j2 --json"));
-    assert!((2..=4).contains(&imports(&sandbox).len()));
+    let native = "import ctypes\ngetenv = ctypes.CDLL(None).getenv\ngetenv.restype = ctypes.c_char_p\n\
+                  seen = getenv(b'CARD').decode(), getenv(b'XTASK_TARGET').decode()";
+    for framework in ["seen = os.getenv('CARD'), os.environ['XTASK_TARGET']", native] {
+        let sandbox = preloading(CARDS, ON_CARDS, framework, tests);
+        check_cards(&sandbox.run("test -j2 --json"));
+        assert!((2..=4).contains(&imports(&sandbox).len()));
+    }
+}
+
+#[test]
+fn a_copy_of_the_environment_has_each_processs_own_values() {
+    let tests = r#"
+@pytest.mark.parametrize("n", range(4))
+def test_a(n):
+    for name in "XTASK_TARGET", "PYTEST_XDIST_WORKER", "PYTEST_XDIST_TESTRUNUID":
+        assert framework.settings[name] == os.environ[name]
+"#;
+    let keys = "spread = 'test'\ntargets = ['x', 'y']";
+    preloading(CARDS, keys, "settings = dict(os.environ)", tests).run("test -j2").exits(0).says("8 passed");
+}
+
+#[test]
+fn each_fork_reads_all_of_a_file_that_the_import_left_open() {
+    let framework = "vectors = open(os.path.dirname(__file__) + '/vectors', 'rb', 0)\nvectors.read(2)";
+    let tests = "@pytest.mark.parametrize('n', [1, 2])\ndef test_a(n): assert framework.vectors.read() == b'rest'";
+    let sandbox = preloading("", "isolation = 'fork'", framework, tests);
+    sandbox.write(".site/vectors", "1 rest").run("test -j1").exits(0).says("2 passed");
+    let sandbox = preloading(
+        "",
+        "",
+        framework,
+        "data = framework.vectors.read()\ndef test_a(): os.abort()\ndef test_b(): assert data == b'rest'",
+    );
+    sandbox
+        .write(".site/vectors", "1 rest")
+        .run("test --json")
+        .has(&["py::test_a.py::test_a crashed", "py::test_a.py::test_b passed"]);
+}
+
+#[test]
+fn an_import_that_the_suite_would_have_prepared_for_is_refused() {
+    let sandbox = preloading("", "", "", "def test_a(): pass");
+    sandbox.write("tests/conftest.py", "import os\nos.environ['BACKEND'] = 'npu'");
+    sandbox.run("test").exits(1).says("before the suite changed the variable BACKEND");
+    sandbox.run_with("test", &[("BACKEND", "npu")]).exits(0);
+    sandbox.write("tests/conftest.py", "import framework, os\nos.environ['BACKEND'] = 'npu'").run("test").exits(0);
+    sandbox.write("src/framework.py", "").write("tests/pytest.ini", "[pytest]\npythonpath = ../src");
+    sandbox.run("test").exits(1).says("src/framework.py on the path");
+}
+
+#[test]
+fn threads_that_the_import_started_are_ended_or_named() {
+    let source = r#"
+#include <pthread.h>
+#include <unistd.h>
+int count(void) {
+    int threads = 0;
+#pragma omp parallel num_threads(2) reduction(+ : threads)
+    threads++;
+    return threads;
+}
+static void *idle(void *unused) { for (;;) pause(); }
+void start(void) { pthread_t thread; pthread_create(&thread, 0, idle, 0); }
+"#;
+    let load = "import ctypes\nops = ctypes.CDLL(os.path.dirname(__file__) + '/ops.so')";
+    let sandbox =
+        preloading("", "", &format!("{load}\nops.count()"), "def test_a(): assert framework.ops.count() == 2");
+    crate::audit::shell(sandbox.write("ops.c", source), "cc -shared -fPIC -fopenmp ops.c -o .site/ops.so");
+    sandbox.run("test").exits(0).says("has run OpenMP code");
+
+    let hangs = preloading("", "timeout = 1", &format!("{load}\nops.start()"), "def test_a(): time.sleep(600)");
+    std::fs::copy(sandbox.path(".site/ops.so"), hangs.path(".site/ops.so")).unwrap();
+    hangs.run("test").exits(1).says("lacks the 1 native thread(s)");
+}
+
+#[test]
+fn a_warning_about_forking_with_threads_fails_no_test() {
+    // Python 3.15 raises it where warnings are errors.
+    let source = r#"
+import warnings
+fork = os.fork
+os.fork = lambda: warnings.warn("this process is multi-threaded", DeprecationWarning) or fork()
+def test_a(): pass
+"#;
+    let sandbox = project("", "isolation = 'fork'\nenv.PYTHONWARNINGS = 'error'", source);
+    sandbox.run("test").exits(0).says("1 passed");
 }
 
 #[test]
@@ -102,6 +183,7 @@ fn an_import_that_fails_or_cannot_be_forked_is_an_error_with_its_cause() {
     for (framework, reason) in [
         (cuda, "importing framework has initialised CUDA (torch.cuda), so forking is unsafe"),
         ("device = open('/dev/full')", "has opened the device /dev/full"),
+        ("import subprocess\nlines = subprocess.Popen(['echo'], stdout=-1).stdout", "open for reading"),
         (thread, "has started the thread poller"),
         ("import nothing", "cannot import framework: ModuleNotFoundError: No module named 'nothing'"),
         ("os.abort()", "Fatal Python error: Aborted"),
@@ -163,6 +245,13 @@ fn under_watch_it_stays_until_a_file_that_it_read_changes() {
     write_framework(&sandbox, &reads(10));
     sandbox.write("tests/test_a.py", test("fourth"));
     expect("fourth 12", 3);
+    // Python does not see what a child reads.
+    sandbox.write("kernel", "20");
+    write_framework(&sandbox, "value = os.popen('cat ../kernel').read()");
+    sandbox.write("tests/test_a.py", test("fifth"));
+    wait_until("the fifth has run", || sandbox.read(".ran").contains("fifth 20"));
+    sandbox.write("kernel", "21");
+    wait_until("the edit is seen", || sandbox.read(".ran").contains("fifth 21"));
     send_signal(&run, "INT");
     Outcome::of_child(run).exits(130);
     wait_until("all have ended", || !imports(&sandbox).iter().any(|pid| is_running(pid)));

@@ -110,28 +110,6 @@ impl Expectation {
         Ok(Verdict { compared, measured, ..self.revise(verdict, end, log)? })
     }
 
-    /// Whether it finds no fault with a reported pass whose log is empty, and looks at nothing else.
-    pub fn accepts_silent_pass(&self) -> bool {
-        let Expectation {
-            exit,
-            log,
-            files,
-            comparison,
-            metrics,
-            failure,
-            has_known_failure,
-            skip_exit: _,
-            skip_matches: _,
-            sanitizer_reports: _,
-            forbidden: _,
-            retry_matches: _,
-            restart_matches: _,
-        } = self;
-        let needs_log = log.demands_text() || !log.rules.absent.is_empty() || !log.rules.grep.is_empty();
-        let needs_files = !files.is_empty() || comparison.is_some() || metrics.is_some();
-        exit.accepts(0) && !needs_log && !needs_files && failure.is_none() && !has_known_failure
-    }
-
     /// Applies what overrules a plain verdict: an expected failure, and forbidden text.
     fn revise(&self, verdict: Verdict, end: &CaseEnd, log: &Path) -> Result<Verdict> {
         let verdict = match &self.failure {

@@ -1,7 +1,7 @@
 //! The socket on which a server and xtask exchange lines of JSON.
 
 use std::io::{ErrorKind, Read, Write};
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::AsFd;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
@@ -60,10 +60,6 @@ impl Conversation {
                 _ => is_open = false,
             }
         }
-    }
-
-    pub fn socket(&self) -> BorrowedFd<'_> {
-        self.channel.as_fd()
     }
 
     pub fn hang_up(&self) {

@@ -4,6 +4,7 @@ mod cargo;
 mod conversation;
 mod ctest;
 mod gtest;
+mod inherited;
 mod invocation;
 pub mod lit;
 pub mod pytest;

@@ -27,7 +27,7 @@ pub use self::collate::{BASE_VARIABLE, TestName};
 pub use self::device::{DevicePlan, Remote, SetAside};
 pub use self::driver::{
     Answer, Breakage, Discoveries, Discovery, Driver, DriverEntry, Drivers, Isolation, Listing, NativeTest, Schedule,
-    Seat, Server, Session, Setup, Spread, Streak, StreakEnd, TestRequest, Traces,
+    Seat, Server, Session, Setup, Spread, TestRequest, Traces,
 };
 pub use self::driver::{Batch, BatchEnd, BatchTest, BatchWatcher, Batcher, Fate, Ran, ResourceNeed};
 pub use self::executor::{Event, Executor, Finished, Outcome, Recovery};

@@ -149,13 +149,6 @@ impl<'r> Supervisor<'r> {
         Ok(Waited::Ended(end))
     }
 
-    /// Waits for what would end a round of [`Supervisor::wait`], but leaves output in the pipe.
-    ///
-    /// Returns whether `channel` can be read.
-    pub fn wait_for_news(&self, child: &Child, channel: BorrowedFd<'_>, patience: Duration) -> bool {
-        wait_readable([Some(channel), Some(self.capture.reader()), child.exit_watch(), interrupt::wake()], patience)[0]
-    }
-
     /// For a caller that reads the log as it grows. Showing it under `--no-capture` is then up to that caller.
     pub fn follow(&mut self) -> Option<&'r Echo<'r>> {
         self.is_followed = true;
@@ -180,11 +173,6 @@ impl<'r> Supervisor<'r> {
         self.capture.switch_log(path, appends)
     }
 
-    /// Starts a new log for a case that has begun already, so that what is in the pipe is its own.
-    pub fn hand_output_to(&mut self, path: &Path) -> Result<()> {
-        self.capture.switch_log(path, false)
-    }
-
     /// Kills what a forked test, which led a session of its own, has left, and returns its names.
     pub fn kill_session(&mut self, leader: i32) -> Vec<String> {
         let mut owner = Owner::new();
@@ -196,10 +184,6 @@ impl<'r> Supervisor<'r> {
     /// Logs what a process on another machine has printed.
     pub fn log(&mut self, output: &[u8]) -> Result<()> {
         self.capture.store(output, self.supervision.logging)
-    }
-
-    pub fn has_logged(&self) -> bool {
-        self.capture.length > 0
     }
 
     pub fn is_over_limit(&self) -> bool {

@@ -10,12 +10,14 @@ use xtask_process::{Detached, End, Supervisor};
 
 use crate::context::RunContext;
 use crate::loads::{ServerTrace, with_tracing};
-use crate::preload::Preloads;
+use crate::preload::{Preloader, Preloads};
 
 /// `S` is a [`Supervisor`], or [`Detached`] between a listing and the run.
 pub struct ServerProcess<S> {
     pub supervisor: S,
     pub session: Box<dyn Session>,
+    /// The log of the process that it is a fork of.
+    pub preload_log: Option<PathBuf>,
     trace: Option<ServerTrace>,
 }
 
@@ -23,6 +25,8 @@ pub struct Closed {
     pub problems: Vec<String>,
     /// What it left running.
     pub leftovers: Vec<String>,
+    /// See [`Session::summary`].
+    pub summary: String,
 }
 
 impl<'r> ServerProcess<Supervisor<'r>> {
@@ -45,14 +49,15 @@ impl<'r> ServerProcess<Supervisor<'r>> {
             process = with_tracing(&process, folder.path(), context.environment)?.into_owned();
             trace = Some(ServerTrace::new(folder));
         }
+        let mut preload_log = None;
         if let Some(command) = server.preloader(&process) {
             match preloads.forker(&command, &process, log, context)? {
-                Ok(forker) => supervisor.forker = Some(forker),
+                Ok(Preloader { forker, log }) => (supervisor.forker, preload_log) = (Some(forker), Some(log)),
                 Err(end) => return Ok(Err(end)),
             }
         }
         match server.start(&mut supervisor, process, files)? {
-            Ok(session) => Ok(Ok(ServerProcess { supervisor, session, trace })),
+            Ok(session) => Ok(Ok(ServerProcess { supervisor, session, preload_log, trace })),
             Err(end) => supervisor.finish().map(|_| Err(end)),
         }
     }
@@ -66,12 +71,17 @@ impl<'r> ServerProcess<Supervisor<'r>> {
     }
 
     pub fn detach(self) -> ServerProcess<Detached> {
-        ServerProcess { supervisor: self.supervisor.detach(), session: self.session, trace: self.trace }
+        ServerProcess {
+            supervisor: self.supervisor.detach(),
+            session: self.session,
+            preload_log: self.preload_log,
+            trace: self.trace,
+        }
     }
 
     pub fn close(mut self) -> Result<Closed> {
         let problems = self.session.close(&mut self.supervisor)?;
-        Ok(Closed { problems, leftovers: self.supervisor.finish()? })
+        Ok(Closed { problems, leftovers: self.supervisor.finish()?, summary: self.session.summary().to_owned() })
     }
 }
 
@@ -80,6 +90,7 @@ impl ServerProcess<Detached> {
         ServerProcess {
             supervisor: self.supervisor.attach(&context.supervision),
             session: self.session,
+            preload_log: self.preload_log,
             trace: self.trace,
         }
     }

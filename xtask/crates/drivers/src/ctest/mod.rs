@@ -30,6 +30,8 @@ use xtask_process::End;
 
 pub use self::listing::{LIST_CTEST_COMMAND, list_ctest_tests};
 use self::verdict::Rules;
+use crate::gtest;
+use crate::inherited::drop_variables;
 use crate::invocation::read_lossily;
 use crate::startup::never_started;
 
@@ -88,6 +90,7 @@ impl Driver for CTest {
         words.extend_from_slice(&setup.args);
         process.steps = vec![words];
         process.cwd = build_dir;
+        drop_variables(&gtest::DROPPED_VARIABLES, setup.environment(), process);
         Ok(())
     }
 
@@ -100,6 +103,8 @@ impl Driver for CTest {
 
     fn plan_test(&self, test: &NativeTest, setup: &Setup<'_>, process: &mut Process) -> Result<()> {
         let detail: Detail = test.detail();
+        // Many of CTest's tests are GoogleTest programs.
+        drop_variables(&gtest::DROPPED_VARIABLES, setup.environment(), process);
         process.steps = vec![detail.words.clone()];
         process.cwd = detail.cwd.clone();
         process.reads_cwd = true;

@@ -5,9 +5,16 @@ use std::collections::BTreeMap;
 use xtask_base::Environment;
 use xtask_model::Process;
 
-/// With any of these inherited, a test could be left out.
-pub const DROPPED_VARIABLES: [&str; 5] =
-    ["GTEST_FILTER", "GTEST_TOTAL_SHARDS", "GTEST_SHARD_INDEX", "GTEST_REPEAT", "TESTBRIDGE_TEST_ONLY"];
+/// With any of these inherited, a test could be left out, or one that is disabled could run.
+pub const DROPPED_VARIABLES: [&str; 7] = [
+    "GTEST_FILTER",
+    "GTEST_TOTAL_SHARDS",
+    "GTEST_SHARD_INDEX",
+    "GTEST_REPEAT",
+    "GTEST_FLAGFILE",
+    "GTEST_ALSO_RUN_DISABLED_TESTS",
+    "TESTBRIDGE_TEST_ONLY",
+];
 
 /// A filter has no way to quote these.
 pub const SPECIAL_IN_FILTER: [char; 3] = ['-', ':', '*'];
@@ -26,11 +33,6 @@ const NOT_HONOURED: [(&str, &[&str], &str); 3] = [
 /// `own` are the variables that the suite sets.
 pub fn warnings(args: &[String], own: &BTreeMap<String, String>, inherited: &Environment) -> Vec<String> {
     let mut warnings = Vec::new();
-    for variable in DROPPED_VARIABLES {
-        if inherited.get(variable).is_some() && !own.contains_key(variable) {
-            warnings.push(format!("the inherited {variable} is not honoured; to apply it, set it in the test's `env`"));
-        }
-    }
     for (flag, variables, ours) in NOT_HONOURED {
         if args.iter().any(|arg| is_flag(arg, flag)) {
             warnings.push(format!("GoogleTest's {flag} is not honoured; use xtask's {ours}"));
@@ -61,9 +63,12 @@ pub fn repeats(process: &Process) -> bool {
 
 /// A batch needs the lines that `brief` leaves out. Versions before 1.11 would reject a flag that turns it off.
 pub fn remove_what_a_batch_sets(process: &mut Process) {
-    let flags = ["--gtest_filter", "--gtest_output", "--gtest_brief", "--gtest_fail_fast"];
+    let flags =
+        ["--gtest_filter", "--gtest_output", "--gtest_brief", "--gtest_fail_fast", "--gtest_fail_if_no_test_selected"];
     process.steps[0].retain(|word| !flags.iter().any(|flag| is_flag(word, flag)));
-    for variable in ["GTEST_BRIEF", "GTEST_FAIL_FAST", "TESTBRIDGE_TEST_RUNNER_FAIL_FAST"] {
+    for variable in
+        ["GTEST_BRIEF", "GTEST_FAIL_IF_NO_TEST_SELECTED", "GTEST_FAIL_FAST", "TESTBRIDGE_TEST_RUNNER_FAIL_FAST"]
+    {
         process.env.remove(variable);
         process.unset.push(variable.to_owned());
     }

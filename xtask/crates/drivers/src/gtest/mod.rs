@@ -4,20 +4,24 @@ mod batch;
 mod console;
 mod fates;
 mod flags;
+mod names;
 mod report;
 mod split;
 mod verdict;
 
+use std::path::Path;
 use std::sync::Arc;
 
-use xtask_base::{Result, files};
+use xtask_base::{IoContext, Result, files};
 use xtask_check::{CaseEnd, Status};
 use xtask_model::{Batcher, Driver, DriverEntry, Fields, Isolation, Listing, NativeTest, Node, Process, Setup, Traces};
 use xtask_process::End;
 
 use self::batch::Batches;
+pub use self::flags::DROPPED_VARIABLES;
 use self::report::ReportedTest;
-use self::verdict::verdict;
+use self::verdict::{verdict, verdict_if_none_selected};
+use crate::inherited::drop_variables;
 use crate::invocation::read_lossily;
 use crate::startup::never_started;
 
@@ -78,7 +82,15 @@ impl Driver for GoogleTest {
         true
     }
 
+    fn copy_without_name(&self, test: &NativeTest, log: &Path, copy: &Path) -> Result<bool> {
+        names::copy_without_name(&test.id, log, copy).cannot("copy the log", log)?;
+        Ok(true)
+    }
+
     fn judge(&self, test: &NativeTest, traces: &Traces<'_>) -> Result<CaseEnd> {
+        if let Some(end) = verdict_if_none_selected(test, traces) {
+            return Ok(end);
+        }
         let Some(text) = read_lossily(traces.report) else {
             if let Some(reason) = never_started(&[], traces) {
                 return Ok(CaseEnd::Process(End::NotStarted(reason)));
@@ -105,7 +117,7 @@ fn set_command(setup: &Setup<'_>, flag: String, process: &mut Process) {
     words.push(flag);
     words.push("--gtest_output=json:".to_owned() + &files::path_text(setup.report));
     process.steps = vec![words];
-    process.unset.extend(flags::DROPPED_VARIABLES.map(str::to_owned));
+    drop_variables(&DROPPED_VARIABLES, setup.environment(), process);
 }
 
 fn listed_test(test: ReportedTest) -> NativeTest {
@@ -113,7 +125,7 @@ fn listed_test(test: ReportedTest) -> NativeTest {
     const LONGEST_PARAM: usize = 200;
     let mut listed = NativeTest { id: test.id(), ..NativeTest::default() };
     if [&test.suite, &test.name].iter().any(|name| name.starts_with("DISABLED_") || name.contains("/DISABLED_")) {
-        listed.marks.push("disabled".to_owned());
+        listed.marks.push(verdict::DISABLED_MARK.to_owned());
     }
     for (name, value) in [("value", test.value_param), ("type", test.type_param)] {
         if let Some(value) = value {

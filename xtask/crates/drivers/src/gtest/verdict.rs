@@ -3,11 +3,15 @@
 use std::path::Path;
 
 use xtask_check::{CaseEnd, Status, last_lines};
-use xtask_model::Traces;
+use xtask_model::{NativeTest, Traces};
 
-use super::report::{Outcome, ReportedTest};
+use super::report::{self, Outcome, ReportedTest};
+use crate::invocation::read_lossily;
 
 pub const UNEXPLAINED_SKIP: &str = "GTEST_SKIP";
+pub const DISABLED_MARK: &str = "disabled";
+const DISABLED: &str = "its name disables it";
+const VANISHED: &str = "GoogleTest did not run it: the binary no longer has this test";
 
 /// The report may hold other tests too: those that the filter could not tell from this one.
 pub fn verdict(id: &str, reported: &[ReportedTest], traces: &Traces<'_>) -> CaseEnd {
@@ -23,9 +27,27 @@ pub fn verdict(id: &str, reported: &[ReportedTest], traces: &Traces<'_>) -> Case
     match own.iter().find(|test| !test.name.is_empty()).map(|test| test.outcome) {
         Some(Outcome::Completed) => CaseEnd::reported(Status::Passed, ""),
         Some(Outcome::Skipped) => CaseEnd::reported(Status::Skipped, skip_reason(traces.log)),
-        Some(Outcome::Disabled) => CaseEnd::reported(Status::Skipped, "its name disables it"),
+        Some(Outcome::Disabled) => CaseEnd::reported(Status::Skipped, DISABLED),
         Some(Outcome::Listed) => CaseEnd::reported(Status::Error, "GoogleTest listed it instead of running it"),
-        None => CaseEnd::reported(Status::Error, "GoogleTest did not run it: the binary no longer has this test"),
+        None => CaseEnd::reported(Status::Error, VANISHED),
+    }
+}
+
+/// Under `--gtest_fail_if_no_test_selected`, GoogleTest fails a process whose one test it does not run.
+pub fn verdict_if_none_selected(test: &NativeTest, traces: &Traces<'_>) -> Option<CaseEnd> {
+    const LINES_READ: usize = 10;
+    let is_complaint = |line: &String| line.contains("--gtest_fail_if_no_test_selected=false");
+    if traces.code != 1 || !last_lines(traces.log, LINES_READ).iter().any(is_complaint) {
+        return None;
+    }
+    // A test that starts another GoogleTest program may have printed that.
+    let reported = read_lossily(traces.report).and_then(|text| report::parse(&text).ok()).unwrap_or_default();
+    if reported.iter().any(|test| test.failure.is_some()) {
+        None
+    } else if test.marks.iter().any(|mark| mark == DISABLED_MARK) {
+        Some(CaseEnd::reported(Status::Skipped, DISABLED))
+    } else {
+        Some(CaseEnd::reported(Status::Error, VANISHED))
     }
 }
 

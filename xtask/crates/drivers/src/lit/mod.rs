@@ -16,6 +16,8 @@ use xtask_model::{
 use xtask_process::{End, Supervisor};
 
 use self::session::LitSession;
+use crate::gtest;
+use crate::inherited::{DecidingFlags, drop_variables};
 use crate::invocation::read_lossily;
 use crate::python::interpreter;
 
@@ -24,6 +26,36 @@ const LISTING_VARIABLE: &str = "XTASK_LIT_LISTING";
 const TEST_VARIABLE: &str = "XTASK_LIT_TEST";
 /// The case's folder, for `%t`.
 const TEMP_VARIABLE: &str = "XTASK_LIT_TEMP";
+
+/// With any of these inherited, a test could be left out or excused.
+const DROPPED_VARIABLES: [&str; 9] = [
+    "LIT_FILTER",
+    "LIT_FILTER_OUT",
+    "LIT_XFAIL",
+    "LIT_XFAIL_NOT",
+    "LIT_UNSUPPORTED",
+    "LIT_UNSUPPORTED_NOT",
+    "LIT_NUM_SHARDS",
+    "LIT_RUN_SHARD",
+    "FILECHECK_OPTS",
+];
+
+const OPTS: DecidingFlags = DecidingFlags {
+    variable: "LIT_OPTS",
+    with_value: &[
+        "--filter",
+        "--filter-out",
+        "--xfail",
+        "--xfail-not",
+        "--unsupported",
+        "--unsupported-not",
+        "--max-tests",
+        "--num-shards",
+        "--run-shard",
+        "--max-retries-per-test",
+    ],
+    switches: &["--exclude-xfail", "--update-tests"],
+};
 
 /// What makes a folder the root of a suite.
 pub const SUITE_FILES: [&str; 2] = ["lit.cfg", "lit.cfg.py"];
@@ -55,6 +87,12 @@ impl Lit {
         // All of ours are passed anyway, and some of those differ between the listing and a case.
         let passed: Vec<&String> = process.env.keys().filter(|name| !name.starts_with("XTASK_")).collect();
         process.env.insert("XTASK_LIT_PASSED".to_owned(), json!(passed).to_string());
+        drop_variables(&DROPPED_VARIABLES, setup.environment(), process);
+        // lit passes some of them on, and a suite may be in its GoogleTest format.
+        drop_variables(&gtest::DROPPED_VARIABLES, setup.environment(), process);
+        if let Some(options) = OPTS.value_for(setup.environment(), process) {
+            process.env.insert(OPTS.variable.to_owned(), options);
+        }
         let mut trees = Vec::new();
         for backend in setup.backends.own.iter().chain(setup.backends.named) {
             trees.push(setup.values.value(&Placeholder::new(Kind::Build, *backend), &self.span)?);

@@ -6,12 +6,35 @@ use xtask_base::{Area, WorkDir, files, json_string, shell_line};
 use xtask_model::{Process, Setup};
 
 use super::plugin::script_path;
+use crate::inherited::{DecidingFlags, drop_variables};
 
 const NAMES_VARIABLE: &str = "XTASK_PYTEST_NAMES";
 
 const BYTECODE_VARIABLE: &str = "XTASK_PYTEST_BYTECODE";
 
 const MIRROR_VARIABLE: &str = "XTASK_PYTEST_MIRROR";
+
+const ADDOPTS: DecidingFlags = DecidingFlags {
+    variable: "PYTEST_ADDOPTS",
+    with_value: &[
+        "-k",
+        "-m",
+        "--deselect",
+        "--ignore",
+        "--ignore-glob",
+        "-W",
+        "--pythonwarnings",
+        "-o",
+        "--override-ini",
+        "-c",
+        "--config-file",
+        "--reruns",
+    ],
+    switches: &["--runxfail", "--noconftest", "--continue-on-collection-errors"],
+};
+
+/// Plugins may add tests and checks as well as remove them, so these stay and are named.
+const PLUGIN_VARIABLES: [&str; 2] = ["PYTEST_PLUGINS", "PYTEST_DISABLE_PLUGIN_AUTOLOAD"];
 
 /// Our files in the work folder, as every test's command names them.
 #[derive(Debug)]
@@ -70,8 +93,15 @@ fn set_variables(own_files: &OwnFiles, setup: &Setup<'_>, process: &mut Process)
     let environment = setup.environment();
     // These reach a nested pytest too, which must leave the sources as clean as this one does.
     let cache = &own_files.cache_option;
-    let options = process.env.get("PYTEST_ADDOPTS").map(String::as_str).or_else(|| environment.get("PYTEST_ADDOPTS"));
-    process.env.insert("PYTEST_ADDOPTS".to_owned(), format!("{cache} {}", options.unwrap_or_default()));
+    let options = ADDOPTS.value_for(environment, process).unwrap_or_default();
+    process.env.insert(ADDOPTS.variable.to_owned(), format!("{cache} {options}"));
+    // It removes every `assert` outside the tests' own files.
+    drop_variables(&["PYTHONOPTIMIZE"], environment, process);
+    for variable in PLUGIN_VARIABLES {
+        if environment.get(variable).is_some() && !process.env.contains_key(variable) {
+            process.warnings.push(format!("the inherited {variable} changes which plugins pytest loads"));
+        }
+    }
     // Ids that come from a set must be the same in every process.
     let seed = (setup.seed as u32).to_string();
     for (name, value) in [("PYTHONDONTWRITEBYTECODE", "1"), ("PYTHONUNBUFFERED", "1"), ("PYTHONHASHSEED", &seed)] {

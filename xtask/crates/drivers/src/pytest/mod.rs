@@ -5,7 +5,6 @@ mod config;
 mod listing;
 mod plugin;
 mod session;
-mod streak;
 mod survey;
 mod xdist;
 
@@ -233,7 +232,7 @@ impl Server for Pytest {
         process: Process,
         files: Option<&[PathBuf]>,
     ) -> Result<Result<Box<dyn Session>, End>> {
-        Ok(match PytestSession::start(supervisor, process, files, self.isolation)? {
+        Ok(match PytestSession::start(supervisor, process, files)? {
             Ok(session) => Ok(Box::new(session)),
             Err(end) => Err(end),
         })

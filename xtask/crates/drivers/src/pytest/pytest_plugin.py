@@ -37,9 +37,10 @@ def preload(cache: bytecode.Cache, modules: str, lifeline: str, log: str) -> Non
         cache.restart(take_cache_variables()[1] or cache.mirror)
         if "XTASK_PYTEST_LISTING" in os.environ:
             inputs.resume()
+        from xtask_pytest.first_import import FirstImport
         from xtask_pytest.main import main
 
-        return int(main(imported.warnings))
+        return int(main(imported.warnings, [FirstImport(imported)]))
 
     forker.serve(imported, log, run)
 
@@ -62,7 +63,7 @@ def start() -> int:
     from xtask_pytest.main import main
 
     import_path.offer_working_folder()
-    return int(main([]))
+    return int(main([], []))
 
 
 if __name__ == "__main__":

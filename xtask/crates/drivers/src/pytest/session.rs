@@ -7,10 +7,9 @@ use std::time::{Duration, Instant};
 use serde::Deserialize;
 use xtask_base::{IoContext, Result};
 use xtask_check::{CaseEnd, Status};
-use xtask_model::{Answer, Isolation, Process, Session, Streak, StreakEnd, TestRequest};
+use xtask_model::{Answer, Process, Session, TestRequest};
 use xtask_process::{CHANNEL_DESCRIPTOR, Channel, Child, End, Supervisor, exit_status, running_time, tree};
 
-use super::streak::StreakNotes;
 use crate::conversation::Conversation;
 
 const CHANNEL_VARIABLE: &str = "XTASK_PYTEST_CHANNEL";
@@ -19,6 +18,10 @@ const CHANNEL_VARIABLE: &str = "XTASK_PYTEST_CHANNEL";
 #[serde(default)]
 struct Message {
     collected: Vec<String>,
+    /// Why a test of this process may hang.
+    hang_hint: String,
+    /// pytest's closing words, in its last message.
+    summary: String,
     status: Option<Status>,
     reason: String,
     /// The exception of an expected failure, which is in no log.
@@ -42,13 +45,12 @@ impl Message {
 }
 
 pub struct PytestSession {
-    isolation: Isolation,
     collected: Vec<String>,
+    hang_hint: String,
+    summary: String,
     child: Child,
     conversation: Conversation,
     cause: String,
-    /// Whether a streak has led to a test whose verdict is yet to be read.
-    has_begun: bool,
     /// For starting and for ending.
     timeout: Duration,
 }
@@ -58,7 +60,6 @@ impl PytestSession {
         supervisor: &mut Supervisor<'_>,
         mut process: Process,
         files: Option<&[PathBuf]>,
-        isolation: Isolation,
     ) -> Result<Result<Self, End>> {
         process.env.insert(CHANNEL_VARIABLE.to_owned(), CHANNEL_DESCRIPTOR.to_string());
         let (channel, theirs) = Channel::pair().cannot("open a socket for pytest in", &process.cwd)?;
@@ -69,17 +70,21 @@ impl PytestSession {
         drop(theirs);
         let timeout = process.timeout;
         let mut session = PytestSession {
-            isolation,
             collected: Vec::new(),
+            hang_hint: String::new(),
+            summary: String::new(),
             child,
             conversation: Conversation::new(channel),
             cause: String::new(),
-            has_begun: false,
             timeout,
         };
         session.conversation.send_files(files, timeout);
         let received = session.receive(supervisor, running_time() + timeout, timeout)?;
-        Ok(received.map(|message| PytestSession { collected: message.collected, ..session }))
+        Ok(received.map(|message| PytestSession {
+            collected: message.collected,
+            hang_hint: message.hang_hint,
+            ..session
+        }))
     }
 
     /// The next message, or how the process ended instead.
@@ -103,27 +108,9 @@ impl Session for PytestSession {
         &self.collected
     }
 
-    fn run_streak(&mut self, supervisor: &Supervisor<'_>, streak: &Streak<'_>) -> Result<Option<StreakEnd>> {
-        // Only Linux tells a pipe's writer how much is in it.
-        if !cfg!(target_os = "linux") {
-            return Ok(None);
-        }
-        let notes = StreakNotes::new_in(streak.folder)?;
-        self.conversation.send(&notes.request(streak.tests), streak.tests[0].timeout);
-        self.has_begun = true;
-        let has_verdict = supervisor.wait_for_news(&self.child, self.conversation.socket(), streak.longest);
-        Ok(Some(StreakEnd { passes: notes.close(streak.tests.len())?, has_verdict }))
-    }
-
-    fn has_begun(&self) -> bool {
-        self.has_begun
-    }
-
     fn run_test(&mut self, supervisor: &mut Supervisor<'_>, request: &TestRequest<'_>) -> Result<Answer> {
         let timeout = request.timeout;
-        if !std::mem::take(&mut self.has_begun) {
-            self.conversation.send(&request.to_line(), timeout);
-        }
+        self.conversation.send(&request.to_line(), timeout);
         let deadline = running_time() + timeout;
         supervisor.asks_first = true;
         let (mut reported, mut was_called) = (None, false);
@@ -131,12 +118,11 @@ impl Session for PytestSession {
             let message = match self.receive(supervisor, deadline, timeout)? {
                 Ok(message) => message,
                 Err(end) => {
-                    return Ok(Answer {
-                        end: CaseEnd::Process(end),
-                        leftovers: supervisor.finish()?,
-                        can_go_on: false,
-                        was_called,
-                    });
+                    let leftovers = supervisor.finish()?;
+                    if matches!(end, End::TimedOut(_)) && !self.hang_hint.is_empty() {
+                        supervisor.log(format!("\n{}\n", self.hang_hint).as_bytes())?;
+                    }
+                    return Ok(Answer { end: CaseEnd::Process(end), leftovers, can_go_on: false, was_called });
                 }
             };
             if message.is_calling {
@@ -162,6 +148,10 @@ impl Session for PytestSession {
         &self.cause
     }
 
+    fn summary(&self) -> &str {
+        &self.summary
+    }
+
     fn hang_up(&self) {
         self.conversation.hang_up();
     }
@@ -173,16 +163,13 @@ impl Session for PytestSession {
         let mut problems = Vec::new();
         let end = loop {
             match self.receive(supervisor, deadline, self.timeout)? {
-                // The run has ended with an error before it could ask for this verdict.
-                Ok(_) if std::mem::take(&mut self.has_begun) => {}
+                Ok(Message { status: None, summary, .. }) => self.summary += &summary,
                 Ok(message) => problems.push(message.reason),
                 Err(end) => break end,
             }
         };
         match end {
             End::Exited(0) | End::Interrupted => {}
-            // One that only forks has seen no result, which a hook that sums them up may not survive.
-            End::Exited(_) if self.isolation == Isolation::Fork => {}
             end => problems.push(format!("pytest ended badly after its last test: {}", end.describe())),
         }
         Ok(problems)

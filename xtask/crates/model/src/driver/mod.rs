@@ -16,7 +16,7 @@ use xtask_process::End;
 pub use self::batch::{Batch, BatchEnd, BatchTest, BatchWatcher, Batcher, Fate, Ran};
 pub use self::listing::{Breakage, Discoveries, Discovery, Listing, NativeTest, Schedule};
 pub use self::resources::ResourceNeed;
-pub use self::server::{Answer, Isolation, Seat, Server, Session, Spread, Streak, StreakEnd, TestRequest};
+pub use self::server::{Answer, Isolation, Seat, Server, Session, Spread, TestRequest};
 use crate::facts::{BackendScope, Facts};
 use crate::manifest::Sdk;
 use crate::process::Process;
@@ -62,6 +62,11 @@ pub trait Driver: Send + Sync + std::fmt::Debug {
 
     /// The runner's verdict on a test whose process has exited.
     fn judge(&self, test: &NativeTest, traces: &Traces<'_>) -> Result<CaseEnd>;
+
+    /// Writes `log` to `copy` less the test's name, if its runner prints that. Returns whether it has.
+    fn copy_without_name(&self, _test: &NativeTest, _log: &Path, _copy: &Path) -> Result<bool> {
+        Ok(false)
+    }
 
     /// Its process that runs many tests, if it has one.
     fn server(&self) -> Option<&dyn Server> {

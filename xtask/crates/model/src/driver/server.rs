@@ -85,23 +85,15 @@ pub trait Session: Send {
     /// The ids of the tests that it can run.
     fn collected(&self) -> &[String];
 
-    /// Lets it go from one test to the next for as long as they pass without output. The test after those has then
-    /// begun: `run_test` must follow for it, and its output is in the pipe.
-    ///
-    /// None if it has no streaks, and so has begun nothing.
-    fn run_streak(&mut self, _supervisor: &Supervisor<'_>, _streak: &Streak<'_>) -> Result<Option<StreakEnd>> {
-        Ok(None)
-    }
-
-    /// Whether a streak has led it to the test that is asked for next.
-    fn has_begun(&self) -> bool {
-        false
-    }
-
     fn run_test(&mut self, supervisor: &mut Supervisor<'_>, request: &TestRequest<'_>) -> Result<Answer>;
 
     /// What the last test ended with, where its log does not show that.
     fn unlogged_cause(&self) -> &str {
+        ""
+    }
+
+    /// Once it is closed: the runner's own closing words, which name tests and so are kept from the assertions.
+    fn summary(&self) -> &str {
         ""
     }
 
@@ -110,24 +102,6 @@ pub trait Session: Send {
 
     /// Lets it end by itself, and returns what went wrong as it did.
     fn close(&mut self, supervisor: &mut Supervisor<'_>) -> Result<Vec<String>>;
-}
-
-/// Tests that a server is told of all at once. Waking both sides for each would cost as much as a quick test does.
-pub struct Streak<'s> {
-    /// At least two.
-    pub tests: &'s [TestRequest<'s>],
-    /// No further test begins after this long.
-    pub longest: Duration,
-    /// For a temporary file.
-    pub folder: &'s Path,
-}
-
-#[derive(Default)]
-pub struct StreakEnd {
-    /// How long each took.
-    pub passes: Vec<Duration>,
-    /// Whether the test after them has ended too.
-    pub has_verdict: bool,
 }
 
 pub struct TestRequest<'r> {
@@ -147,11 +121,6 @@ impl TestRequest<'_> {
     /// What a server is sent: a line of JSON.
     pub fn to_line(&self) -> String {
         let mut line = String::with_capacity(256);
-        self.write_json(&mut line);
-        line + "\n"
-    }
-
-    pub fn write_json(&self, line: &mut String) {
         let TestRequest { test, next, env, cwd, timeout: _, asks_if_called } = *self;
         line.extend(["{\"test\":", &json_string(test)]);
         line.extend([",\"asks_if_called\":", if asks_if_called { "true" } else { "false" }]);
@@ -165,7 +134,7 @@ impl TestRequest<'_> {
         for (index, (name, value)) in env.iter().enumerate() {
             line.extend([if index > 0 { "," } else { "" }, &json_string(name), ":", &json_string(value)]);
         }
-        line.push_str("}}");
+        line + "}}\n"
     }
 }
 

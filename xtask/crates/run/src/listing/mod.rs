@@ -197,7 +197,8 @@ impl<'e> Listings<'e> {
                 let seat = self.seat(job, worker);
                 let log = self.private_log()?;
                 // Whatever keeps it from starting is the lister's to report.
-                let process = Process { timeout: job.process.timeout, ..template.clone() };
+                let process =
+                    Process { timeout: job.process.timeout, inputs: job.process.inputs.clone(), ..template.clone() };
                 if let Some(server) = job.driver.server()
                     && let Ok(started) =
                         ServerProcess::start(server, &seat, process, None, &log, &self.preloads, context)?

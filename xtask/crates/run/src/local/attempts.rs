@@ -209,7 +209,7 @@ impl<'r> CaseRunner<'r, '_> {
             (end, _) => end,
         };
         let mut notes = Vec::from_iter(leftover_note(&leftovers));
-        let mut verdict = job.expectation.judge(&end, &job.log, self.readings)?;
+        let mut verdict = self.judge_own_output(job, &end)?;
         if let Some(report) = &mut verdict.compared {
             notes.append(&mut report.warnings);
         }
@@ -238,6 +238,24 @@ impl<'r> CaseRunner<'r, '_> {
         }
         let cause = verdict.status.can_be_known_failure().then(|| cause_of(&end, &verdict, &job.log));
         Ok(Outcome { log: Some(job.log.clone()), notes, bundles: proof.bundles, cause, unrecordable, ..verdict.into() })
+    }
+
+    /// The test's name, where its runner prints that, must neither satisfy an assertion nor break one.
+    fn judge_own_output(&self, job: &Job<'_>, end: &CaseEnd) -> Result<Verdict> {
+        let expectation = &job.expectation;
+        let has_patterns = expectation.failure.is_some() || !expectation.skip_matches.is_empty();
+        let reads_log = has_patterns || expectation.log.demands_text() || !expectation.log.rules.is_empty();
+        if let Some(native) = &job.native
+            && reads_log
+            && job.log.is_file()
+        {
+            let copy = job.log.with_added_extension("judged");
+            if native.driver.copy_without_name(native.test, &job.log, &copy)? {
+                let verdict = expectation.judge(end, &copy, self.readings);
+                return files::remove(&copy).and(verdict);
+            }
+        }
+        expectation.judge(end, &job.log, self.readings)
     }
 
     /// A fixture may be the server that loads the plugin for its case.

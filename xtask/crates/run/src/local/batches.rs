@@ -82,15 +82,16 @@ impl<'p> BatchRunner<'_, 'p, '_, '_> {
 
     fn run_until_settled(&mut self, members: Vec<Member<'p>>) -> Result<()> {
         let mut waiting = vec![members];
-        // These are held back, in case a later process shows that the teardown they never saw fails.
-        let mut unconfirmed = Vec::new();
-        let mut holds_back = true;
+        // By case: the attempts whose process died before its teardown. They count only if the run ends early.
+        let mut unconfirmed = HashMap::new();
+        let mut left = Vec::new();
         while let Some(group) = waiting.pop() {
             if (self.is_over)() {
-                break;
+                left.extend(group);
+                continue;
             }
             let size = group.len();
-            let (mut rest, mut doubtful, mut alone) = (Vec::new(), Vec::new(), Vec::new());
+            let (mut rest, mut doubtful, mut to_confirm, mut alone) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
             let (fates, shared) = self.run_process(&group)?;
             let Ended { mut leftovers, loaded, .. } = shared;
             for (member, fate) in group.into_iter().zip(fates) {
@@ -98,35 +99,44 @@ impl<'p> BatchRunner<'_, 'p, '_, '_> {
                     let ended = Ended { end, leftovers: std::mem::take(&mut leftovers), loaded: loaded.clone() };
                     Batched { ended, started, duration }
                 };
+                let expectation = &member.job.expectation;
+                let may_be_excused = expectation.failure.is_some() || expectation.has_known_failure;
                 match fate {
-                    Fate::Unconfirmed(ran)
-                        if holds_back && !matches!(ran.end, CaseEnd::Reported(Status::Failed, _)) =>
-                    {
-                        unconfirmed.push((member, attempt(ran)));
+                    Fate::Unconfirmed(ran) if !matches!(ran.end, CaseEnd::Reported(Status::Failed, _)) => {
+                        unconfirmed.insert(member.case, attempt(ran));
+                        to_confirm.push(member);
+                    }
+                    // Its failure may be what stopped the process, and would stop the next one too.
+                    Fate::Unconfirmed(ran) if may_be_excused => {
+                        unconfirmed.insert(member.case, attempt(ran));
+                        alone.push(member);
                     }
                     Fate::Settled(ran) | Fate::Unconfirmed(ran) => (self.conclude)(member, Some(attempt(ran)))?,
                     Fate::NotReached => rest.push(member),
-                    Fate::Doubtful => doubtful.push(member),
+                    Fate::Doubtful => {
+                        unconfirmed.remove(&member.case);
+                        doubtful.push(member);
+                    }
                     Fate::Alone => alone.push(member),
                 }
             }
-            if doubtful.len() == size && !unconfirmed.is_empty() {
-                waiting.push(unconfirmed.drain(..).map(|(member, _)| member).collect());
-                holds_back = false;
-            }
             for member in alone {
-                if !(self.is_over)() {
+                if (self.is_over)() {
+                    left.push(member);
+                } else {
                     // It may have been the first of a batch, whose folder all used.
                     member.job.process.tmp.as_deref().map_or(Ok(()), files::remove)?;
                     (self.conclude)(member, None)?;
                 }
             }
-            for again in [rest, doubtful] {
+            for again in [rest, doubtful, to_confirm] {
                 waiting.extend(smaller_than(size, again).into_iter().rev());
             }
         }
-        for (member, attempt) in unconfirmed {
-            (self.conclude)(member, Some(attempt))?;
+        for member in left {
+            if let Some(attempt) = unconfirmed.remove(&member.case) {
+                (self.conclude)(member, Some(attempt))?;
+            }
         }
         Ok(())
     }

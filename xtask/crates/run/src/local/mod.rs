@@ -10,6 +10,7 @@ mod fixtures;
 mod idle;
 mod lease;
 mod moves;
+mod outside;
 mod pool;
 mod resources;
 mod rounds;

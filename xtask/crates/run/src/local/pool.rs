@@ -65,6 +65,10 @@ impl WorkerPool<'_, '_> {
             if worked.is_ok() && !self.is_over() {
                 worked = self.sessions.summaries.run(context, &|event| self.send(event));
             }
+            match self.sessions.end_preloaders(context) {
+                Ok(errors) => errors.into_iter().for_each(|error| self.send(Event::Diagnostic(error))),
+                Err(error) => worked = worked.and(Err(error)),
+            }
             for broken in runner.fixtures.tear_down()? {
                 let help = format!("its log is {}", broken.log.display());
                 self.send(Event::Diagnostic(Diagnostic::error(broken.reason).help(help)));

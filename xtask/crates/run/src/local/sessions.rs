@@ -1,20 +1,20 @@
 //! The servers of one worker, each of which imports and collects once and then runs tests on request.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::fs::File;
+use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::Duration;
+use std::sync::{Arc, Mutex};
 
-use xtask_base::{Diagnostic, IoContext, Result};
-use xtask_check::{CaseEnd, Status};
-use xtask_model::{
-    Case, Discovery, Isolation, Job, NativeTest, Origin, Process, Seat, SessionJob, Streak, StreakEnd, TestRequest,
-};
+use xtask_base::{Diagnostic, IoContext, Result, locked};
+use xtask_check::CaseEnd;
+use xtask_model::{Case, Discovery, Isolation, Job, NativeTest, Origin, Process, Seat, SessionJob, TestRequest};
 use xtask_process::{End, Supervisor};
 
 use super::attempts::leftover_note;
 use super::ended::Ended;
+use super::outside::OutsideRules;
 use super::summaries::Summaries;
 use crate::context::RunContext;
 use crate::listing::Listings;
@@ -29,6 +29,10 @@ pub struct Shared<'r> {
     workers: usize,
     started: AtomicUsize,
     pub summaries: Summaries,
+    /// By the log of each preloading process: a suite that it has served, and what its forks' cases forbid.
+    preloaders: Mutex<BTreeMap<PathBuf, (String, OutsideRules)>>,
+    /// The errors that have been reported. Each process of a suite may have the same.
+    reported: Mutex<HashSet<String>>,
 }
 
 impl<'r> Shared<'r> {
@@ -39,7 +43,37 @@ impl<'r> Shared<'r> {
                 files.entry(suite).or_default().extend(test.file.as_deref());
             }
         }
-        Shared { files, listed, run_dir, workers, started: AtomicUsize::new(0), summaries: Summaries::default() }
+        Shared {
+            files,
+            listed,
+            run_dir,
+            workers,
+            started: AtomicUsize::new(0),
+            summaries: Summaries::default(),
+            preloaders: Mutex::default(),
+            reported: Mutex::default(),
+        }
+    }
+
+    /// Once all workers have finished: ends the preloading processes, and judges what their exit handlers print.
+    pub fn end_preloaders(&self, context: &RunContext<'_>) -> Result<Vec<Diagnostic>> {
+        let preloaders = locked(&self.preloaders);
+        if !preloaders.is_empty() {
+            self.listed.standbys.narrow(|_| false, context);
+            self.listed.preloads.end();
+        }
+        let mut errors = Vec::new();
+        for (number, (log, (suite, rules))) in preloaders.iter().enumerate() {
+            let kept = self.run_dir.join(format!("preload-{number}.log"));
+            std::fs::copy(log, &kept).cannot("write", &kept)?;
+            errors.extend(rules.judge(suite, &kept)?);
+        }
+        errors.retain(|error| self.is_new(error));
+        Ok(errors)
+    }
+
+    fn is_new(&self, error: &Diagnostic) -> bool {
+        locked(&self.reported).insert(error.message.clone())
     }
 
     /// Whether every file of the suite has a selected test. Otherwise its processes import only those that have.
@@ -57,19 +91,25 @@ impl<'r> Shared<'r> {
 }
 
 struct Open<'r> {
-    suite: String,
     template: Arc<Process>,
     isolation: Isolation,
     server: ServerProcess<Supervisor<'r>>,
-    /// For what it prints between tests.
+    outside: Outside,
+}
+
+/// What a server prints outside its tests.
+struct Outside {
+    suite: String,
     log: PathBuf,
-    /// How many of its latest tests in a row have passed without output.
-    silent_passes: usize,
+    preload_log: Option<PathBuf>,
+    rules: OutsideRules,
 }
 
 impl Open<'_> {
     fn serves(&self, wanted: &SessionJob<'_>) -> bool {
-        self.suite == wanted.suite && self.template == wanted.template && self.isolation == wanted.server.isolation()
+        self.outside.suite == wanted.suite
+            && self.template == wanted.template
+            && self.isolation == wanted.server.isolation()
     }
 }
 
@@ -110,16 +150,13 @@ impl<'r> Sessions<'r> {
         };
         // Those that were planned with this one hold the same.
         open.template = wanted.template.clone();
+        open.outside.rules.add_case(&job.expectation);
         let ServerProcess { supervisor, session, .. } = &mut open.server;
-        if session.has_begun() {
-            supervisor.hand_output_to(&job.log)?;
-        } else if isolation != Isolation::Process {
+        if isolation != Isolation::Process {
             supervisor.switch_log(&job.log, false)?;
         }
         let request = request_for(job, wanted, next);
         let mut answer = session.run_test(supervisor, &request)?;
-        let is_silent_pass = matches!(answer.end, CaseEnd::Reported(Status::Passed, _)) && !supervisor.has_logged();
-        open.silent_passes = if is_silent_pass { open.silent_passes + 1 } else { 0 };
         let has_died = matches!(answer.end, CaseEnd::Process(End::Exited(_) | End::Crashed(_) | End::TimedOut(_)));
         if has_died && request.asks_if_called && !answer.was_called {
             let why = format!("the test never started, so this is not its expected failure: {}", answer.end.describe());
@@ -128,45 +165,16 @@ impl<'r> Sessions<'r> {
         let loaded = open.server.take_loads()?;
         if answer.can_go_on {
             // The runner's closing summary has no place in a test's log.
-            open.server.supervisor.switch_log(&open.log, true)?;
+            open.server.supervisor.switch_log(&open.outside.log, true)?;
             if isolation == Isolation::Process {
                 return Ok(Ended { end: answer.end, leftovers: self.close(open)?, loaded });
             }
             self.open.push(open);
             self.has_run_in_last = isolation == Isolation::Session;
+        } else {
+            self.judge_outside(&open.outside)?;
         }
         Ok(Ended { end: answer.end, leftovers: answer.leftovers, loaded })
-    }
-
-    /// Runs `jobs`, each with the test that follows it, as a [`Streak`] if the latest tests promise that one will last.
-    ///
-    /// `run` must follow, for the job after those that have passed.
-    pub fn run_streak<'j, 'n: 'j>(
-        &mut self,
-        jobs: impl Iterator<Item = (&'j Job<'j>, Option<&'n str>)>,
-        longest: Duration,
-    ) -> Result<StreakEnd> {
-        let Some(open) = self.open.last_mut().filter(|open| open.isolation == Isolation::Session) else {
-            return Ok(StreakEnd::default());
-        };
-        let mut tests = Vec::new();
-        // No more are sent in vain than have passed before.
-        for (job, next) in jobs.take(open.silent_passes) {
-            let wanted = job.native.as_ref().and_then(|native| native.session.as_ref());
-            let Some(wanted) = wanted.filter(|wanted| open.serves(wanted)) else { break };
-            open.template = wanted.template.clone();
-            tests.push(request_for(job, wanted, next));
-        }
-        if tests.len() < 2 {
-            return Ok(StreakEnd::default());
-        }
-        let ServerProcess { supervisor, session, .. } = &mut open.server;
-        // What it has printed since its last test belongs to none.
-        supervisor.switch_log(&open.log, true)?;
-        let streak = Streak { tests: &tests, longest, folder: self.shared.run_dir };
-        let end = session.run_streak(supervisor, &streak)?;
-        open.silent_passes = end.as_ref().map_or(0, |end| open.silent_passes + end.passes.len());
-        Ok(end.unwrap_or_default())
     }
 
     fn start(&mut self, job: &Job<'_>, wanted: &SessionJob<'_>) -> Result<Result<Open<'r>, End>> {
@@ -185,8 +193,12 @@ impl<'r> Sessions<'r> {
         let server = match standby.transpose()?.flatten() {
             Some(server) => server,
             None => {
-                let mut process =
-                    Process { tmp: Some(folder.clone()), timeout: wanted.patience, ..(*wanted.template).clone() };
+                let mut process = Process {
+                    tmp: Some(folder.clone()),
+                    timeout: wanted.patience,
+                    inputs: job.process.inputs.clone(),
+                    ..(*wanted.template).clone()
+                };
                 process.move_folder(SessionJob::OWN_FOLDER, &folder.display().to_string());
                 let staged =
                     |file: &&str| process.stage.as_ref().map_or(file.into(), |stage| stage.mirror_of(file.as_ref()));
@@ -214,9 +226,9 @@ impl<'r> Sessions<'r> {
             std::fs::rename(&job.log, &log).cannot("write", &log)?;
         }
         self.compare_with_listing(wanted.suite, server.session.collected(), &files);
-        let (suite, template) = (wanted.suite.to_owned(), wanted.template.clone());
-        let isolation = wanted.server.isolation();
-        Ok(Ok(Open { suite, template, isolation, server, log, silent_passes: 0 }))
+        let (suite, preload_log) = (wanted.suite.to_owned(), server.preload_log.clone());
+        let outside = Outside { suite, log, preload_log, rules: OutsideRules::default() };
+        Ok(Ok(Open { template: wanted.template.clone(), isolation: wanted.server.isolation(), server, outside }))
     }
 
     /// A test that has appeared since the listing would otherwise never run, and nobody would know.
@@ -247,6 +259,7 @@ impl<'r> Sessions<'r> {
         if breakage.is_some() {
             // Its fixtures may fail as they end, which says nothing new.
             open.server.close()?;
+            self.judge_outside(&open.outside)?;
         } else if is_retried {
             let leftovers = self.close(open)?;
             self.diagnostics.extend(leftover_note(&leftovers).map(Diagnostic::warning));
@@ -254,6 +267,18 @@ impl<'r> Sessions<'r> {
             self.open.push(open);
         }
         Ok(breakage)
+    }
+
+    /// Ends the process in which `job` would run after other tests, so that it gets a new one.
+    pub fn close_process_for(&mut self, job: &Job<'_>) -> Result<()> {
+        let Some(wanted) = job.native.as_ref().and_then(|native| native.session.as_ref()) else { return Ok(()) };
+        let is_shared = |open: &Open<'_>| open.isolation == Isolation::Session && open.serves(wanted);
+        if let Some(index) = self.open.iter().position(is_shared) {
+            let open = self.open.remove(index);
+            let leftovers = self.close(open)?;
+            self.diagnostics.extend(leftover_note(&leftovers).map(Diagnostic::warning));
+        }
+        Ok(())
     }
 
     /// Ends all but the `kept` most recently used.
@@ -274,11 +299,33 @@ impl<'r> Sessions<'r> {
 
     /// Returns what it left running.
     fn close(&mut self, open: Open<'r>) -> Result<Vec<String>> {
-        let closed = open.server.close()?;
+        let (closed, Outside { suite, log, .. }) = (open.server.close()?, &open.outside);
         for problem in closed.problems {
-            self.diagnostics.push(Diagnostic::error(problem).help(format!("its log is {}", open.log.display())));
+            self.report(Diagnostic::error(format!("{suite}: {problem}")).help(format!("its log is {}", log.display())));
         }
+        self.judge_outside(&open.outside)?;
+        let file = File::options().create(true).append(true).open(log);
+        file.and_then(|mut file| file.write_all(closed.summary.as_bytes())).cannot("write", log)?;
         Ok(closed.leftovers)
+    }
+
+    /// For a server that has ended.
+    fn judge_outside(&mut self, outside: &Outside) -> Result<()> {
+        if let Some(error) = outside.rules.judge(&outside.suite, &outside.log)? {
+            self.report(error);
+        }
+        if let Some(log) = &outside.preload_log {
+            let mut preloaders = locked(&self.shared.preloaders);
+            let entry = preloaders.entry(log.clone()).or_insert((outside.suite.clone(), OutsideRules::default()));
+            entry.1.add_all(&outside.rules);
+        }
+        Ok(())
+    }
+
+    fn report(&mut self, error: Diagnostic) {
+        if self.shared.is_new(&error) {
+            self.diagnostics.push(error);
+        }
     }
 }
 

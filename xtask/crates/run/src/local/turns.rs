@@ -1,17 +1,14 @@
 //! A worker's turn at a task whose cases run one after another, as a file's tests do in a server.
 
-use std::fs::File;
 use std::mem;
 use std::ops::Range;
-use std::time::{Duration, Instant};
 
-use xtask_base::{IoContext, Result};
-use xtask_check::{CaseEnd, Status};
-use xtask_model::{Event, Finished, Job, Task};
-use xtask_process::{End, running_time};
+use xtask_base::Result;
+use xtask_check::Status;
+use xtask_model::{Case, Event, Finished, Job, Task};
+use xtask_process::running_time;
 
 use super::attempts::CaseRunner;
-use super::ended::Ended;
 use super::idle::IdleTime;
 use super::lease::Lease;
 use super::moves::Placed;
@@ -21,10 +18,6 @@ use super::sessions::Sessions;
 /// Between two quick tests their process has pushed the planner out of the CPU's caches, so several plans are
 /// made at once, and freed at once.
 const MOST_PLANNED_AHEAD: usize = 64;
-/// A streak's cases are reported when it ends, and the clock of its last one starts only then.
-const LONGEST_STREAK: Duration = Duration::from_millis(100);
-/// Beside this, that delay is nothing.
-const SHORTEST_TIMEOUT_IN_STREAK: Duration = Duration::from_secs(10);
 
 /// One worker on one task.
 #[derive(Clone, Copy)]
@@ -33,19 +26,6 @@ pub struct Turn<'t> {
     /// The task's.
     pub index: usize,
     pub held: &'t Lease<'t>,
-}
-
-/// One case of a turn.
-struct Step<'s> {
-    /// Among the task's cases.
-    place: usize,
-    /// The test that is likely to follow it in its process.
-    next: Option<&'s str>,
-    started: Instant,
-    /// The time that it has had in a streak.
-    spent: Duration,
-    /// Whether that is all there is to it.
-    has_passed: bool,
 }
 
 impl WorkerPool<'_, '_> {
@@ -59,35 +39,20 @@ impl WorkerPool<'_, '_> {
         let task = &self.tasks[turn.index];
         // A case's devices are known only as it starts.
         let at_once = if task.devices.is_none() { MOST_PLANNED_AHEAD } else { 1 };
-        let has_streaks = task.devices.is_none() && task.requires.is_empty() && self.settings.repeat == 1;
         let next_after = |place: usize| {
             let next = if place + 1 < places.end { Some(task.cases[place + 1]) } else { self.next_in_process(turn) };
             Some(self.cases[next?].native()?.id.as_str())
         };
-        let (mut place, mut planned) = (places.start, Vec::new());
-        while place < places.end && (place == places.start || !self.is_over()) {
+        let mut planned = Vec::new();
+        for place in places.clone() {
+            if place > places.start && self.is_over() {
+                break;
+            }
             let offset = (place - places.start) % at_once;
             if offset == 0 {
                 planned = self.plan_ahead(&task.cases[place..places.end.min(place + at_once)], turn.held, runner);
             }
-            let mut started = running_time();
-            let jobs = planned[offset..].iter().map_while(|placed| Some(&placed.as_ref().ok()?.job));
-            let jobs = jobs.take_while(|job| has_streaks && fits_streak(job));
-            let streak = sessions.run_streak(jobs.zip((place..).map(next_after)), LONGEST_STREAK)?;
-            let ended = running_time();
-            let (passed, rest) = planned[offset..].split_at_mut(streak.passes.len());
-            for (placed, spent) in passed.iter_mut().zip(streak.passes) {
-                // The server's clock also runs while Ctrl-Z has stopped ours.
-                let spent = spent.min(ended.duration_since(started));
-                let step = Step { place, next: None, started, spent, has_passed: true };
-                self.run_case(turn, step, placed, runner, sessions)?;
-                (place, started) = (place + 1, started + spent);
-            }
-            // This one may have begun, so it runs even if the run is over by now.
-            let spent = if streak.has_verdict { ended } else { running_time() }.duration_since(started);
-            let step = Step { place, next: next_after(place), started, spent, has_passed: false };
-            self.run_case(turn, step, &mut rest[0], runner, sessions)?;
-            place += 1;
+            self.run_case(turn, place, next_after(place), &mut planned[offset], runner, sessions)?;
         }
         Ok(())
     }
@@ -113,16 +78,18 @@ impl WorkerPool<'_, '_> {
     }
 
     /// A case that cannot run at all needs no plan, so `placed` may then be an error.
+    ///
+    /// `next` is the test that is likely to follow the case in its process.
     fn run_case<'r>(
         &'r self,
         turn: &Turn<'_>,
-        step: Step<'_>,
+        place: usize,
+        next: Option<&str>,
         placed: &mut Result<Placed<'_, 'r>>,
         runner: &CaseRunner<'r, '_>,
         sessions: &mut Sessions<'_>,
     ) -> Result<()> {
         let Turn { worker, index, held } = *turn;
-        let Step { place, next, started, spent, has_passed } = step;
         let task = &self.tasks[index];
         let case = task.cases[place];
         let keeps_job_idle = place > 0
@@ -130,19 +97,21 @@ impl WorkerPool<'_, '_> {
             && IdleTime::would_gain_by_spreading(&self.cases[case])
             && self.scheduler.has_idle_job();
         self.send(Event::Started { case });
-        let resumed = running_time();
+        let started = running_time();
         let (outcome, devices, dir, commands) = match self.obstacle(case, task) {
             Some(outcome) => (outcome, held.slots(), None, Vec::new()),
             None => {
                 let placed = placed.as_mut().map_err(|error| error.clone())?;
-                let first = if has_passed { Some(silent_pass(&placed.job)?) } else { None };
-                let outcome = runner.run(first, placed, sessions, next)?;
+                if is_expected_to_die(&self.cases[case], &placed.job) {
+                    sessions.close_process_for(&placed.job)?;
+                }
+                let outcome = runner.run(None, placed, sessions, next)?;
                 let Placed { job, slots, .. } = placed;
                 let dir = job.process.tmp.take().or(job.collate.take()).filter(|dir| dir.is_dir());
                 (outcome, mem::take(slots), dir, mem::take(&mut job.process.steps))
             }
         };
-        let duration = if has_passed { spent } else { spent + running_time().duration_since(resumed) };
+        let duration = running_time().duration_since(started);
         if keeps_job_idle {
             self.idle.add(task.cases[0], duration);
         }
@@ -166,19 +135,8 @@ impl WorkerPool<'_, '_> {
     }
 }
 
-/// Whether there is nothing to do for it before it starts, nor after it has passed without output.
-fn fits_streak(job: &Job<'_>) -> bool {
-    let process = &job.process;
-    let has_own_files = job.collate.is_some() || process.tmp.is_some() || !process.files.is_empty();
-    !has_own_files
-        && process.folders.is_empty()
-        && job.fixtures.is_empty()
-        && !process.traces_loads
-        && process.timeout >= SHORTEST_TIMEOUT_IN_STREAK
-        && job.expectation.accepts_silent_pass()
-}
-
-fn silent_pass(job: &Job<'_>) -> Result<Ended> {
-    File::create(&job.log).cannot("create the log", &job.log)?;
-    Ok(Ended { end: CaseEnd::Reported(Status::Passed, String::new()), ..End::Exited(0).into() })
+/// Such a case would excuse the end of a process that has yet to tear down what earlier tests have used.
+fn is_expected_to_die(case: &Case<'_>, job: &Job<'_>) -> bool {
+    let excused = job.expectation.failure.iter().flat_map(|failure| failure.statuses.iter().copied());
+    excused.chain(case.known_status()).any(|status| matches!(status, Status::Crashed | Status::Timeout))
 }

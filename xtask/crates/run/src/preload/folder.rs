@@ -31,10 +31,9 @@ impl PreloadFolder {
     pub fn path(&self) -> &Path {
         self.folder.path()
     }
-}
 
-impl Drop for PreloadFolder {
-    fn drop(&mut self) {
+    /// Has every preloading process run its exit handlers and end, and waits for that.
+    pub fn end_processes(&self) {
         let connections: Vec<_> = self.lifeline.incoming().map_while(Result::ok).collect();
         for connection in &connections {
             let _ = connection.shutdown(Shutdown::Write);
@@ -43,5 +42,11 @@ impl Drop for PreloadFolder {
             let _ = connection.set_nonblocking(false).and(connection.set_read_timeout(Some(ENDING)));
             let _ = connection.read(&mut [0]);
         }
+    }
+}
+
+impl Drop for PreloadFolder {
+    fn drop(&mut self) {
+        self.end_processes();
     }
 }

@@ -1,10 +1,12 @@
 //! `preload`: one process imports the framework, and servers are forks of it.
 //!
-//! Servers share one if their environments differ only in *late* variables, which a fork is given afterwards. The
-//! process refuses a server that differs in a late variable which its import has read; another is then started. It hangs
-//! up for good once a file that it has read changes. `preload.py` is the other side.
+//! Servers share one if their environments differ only in *late* variables, which tell one process of a suite from
+//! another and which a fork is given afterwards. The process refuses a server that differs in a late variable which its
+//! import has read; that server then gets a private one. It hangs up for good once a file that it may have read changes.
+//! `forker.py` is the other side.
 
 mod folder;
+mod sources;
 
 use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
@@ -12,20 +14,23 @@ use std::io::{Read, Write};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use serde_json::json;
 use xtask_base::{IoContext, Result, files, fingerprint, locked};
 use xtask_check::last_lines;
-use xtask_model::{Manifest, Process};
+use xtask_model::Process;
 use xtask_process::{Channel, Child, End, Forker, interrupt, running_time, stop_tree, wait_readable};
 
 use self::folder::LIFELINE;
 pub use self::folder::PreloadFolder;
+use self::sources::Sources;
 use crate::context::RunContext;
 
 const TRACE_VARIABLE: &str = "LD_DEBUG_OUTPUT";
+const LATE_VARIABLES: [&str; 4] = ["XTASK_NAME", "XTASK_PYTEST_", "PYTEST_XDIST_", TRACE_VARIABLE];
 const AGREES: u8 = b'y';
 
 /// How an import failed, and what it printed.
@@ -36,9 +41,24 @@ pub struct Preloads {
     given: Option<PathBuf>,
     own: Mutex<Option<PreloadFolder>>,
     started: Mutex<Vec<Child>>,
-    device_variables: Vec<String>,
+    sources: Sources,
+    private_imports: AtomicUsize,
     /// By key. Each is locked throughout its import, and a failed one is not tried again.
     imports: Mutex<HashMap<String, Arc<Mutex<Option<Failure>>>>>,
+}
+
+/// A process that has agreed to fork.
+pub struct Preloader {
+    pub forker: Forker,
+    /// What it prints itself, from the import to its exit handlers.
+    pub log: PathBuf,
+}
+
+/// What came of asking a preloading process to fork.
+enum Asked {
+    Agreed(Preloader),
+    Refused,
+    Failed(Failure),
 }
 
 enum Reply {
@@ -49,13 +69,13 @@ enum Reply {
 }
 
 impl Preloads {
-    pub fn new(given: Option<PathBuf>, manifest: &Manifest) -> Preloads {
-        let device_variables = manifest.pools.iter().filter_map(|pool| pool.env.clone()).collect();
+    pub fn new(given: Option<PathBuf>) -> Preloads {
         Preloads {
             given,
             own: Mutex::default(),
             started: Mutex::default(),
-            device_variables,
+            sources: Sources::default(),
+            private_imports: AtomicUsize::new(0),
             imports: Mutex::default(),
         }
     }
@@ -67,75 +87,103 @@ impl Preloads {
         process: &Process,
         log: &Path,
         context: &RunContext<'_>,
-    ) -> Result<Result<Forker, End>> {
+    ) -> Result<Result<Preloader, End>> {
         let is_own = |text: &str| process.tmp.as_ref().is_some_and(|tmp| text.contains(&*tmp.to_string_lossy()));
-        let is_late = |name: &String, value: &str| {
-            ["XTASK_", "PYTEST_", TRACE_VARIABLE].iter().any(|prefix| name.starts_with(prefix))
-                || self.device_variables.contains(name)
-                || is_own(value)
-        };
-        let (mut late, early): (BTreeMap<_, _>, BTreeMap<_, _>) =
+        let is_late =
+            |name: &str, value: &str| LATE_VARIABLES.iter().any(|late| name.starts_with(late)) || is_own(value);
+        let (late, early): (BTreeMap<_, _>, BTreeMap<_, _>) =
             process.env.clone().into_iter().partition(|(name, value)| is_late(name, value));
-        for name in &self.device_variables {
-            if let Some(value) = process.variable(name, context.environment) {
-                late.insert(name.clone(), value.to_owned());
-            }
-        }
         let cwd = process.cwd.display().to_string();
         let shared_cwd = Some(cwd.clone()).filter(|cwd| !is_own(cwd));
         let key = files::short_hash(fingerprint(&[&command.to_vec(), &early, &process.unset, &shared_cwd]));
-        let request = json!({ "run": std::process::id(), "env": late, "words": process.steps[0], "cwd": cwd });
+        // Only an import that outlives this run can come to be stale.
+        let sources = if self.given.is_some() {
+            self.sources.fingerprints(process, context.environment)
+        } else {
+            BTreeMap::new()
+        };
+        let (run, words) = (std::process::id(), &process.steps[0]);
+        let mut request =
+            json!({ "run": run, "env": late, "words": words, "cwd": cwd, "sources": sources, "is_private": false });
 
-        let import = locked(&self.imports).entry(key.clone()).or_default().clone();
-        let mut failure = locked(&import);
-        if failure.is_none() {
-            match self.ask(&key, &format!("{request}\n"), command, process, context)? {
-                Ok(forker) => return Ok(Ok(forker)),
-                Err(failed) => *failure = Some(failed),
-            }
+        let mut asked = self.ask_shared(&key, &request.to_string(), command, process, context)?;
+        if matches!(asked, Asked::Refused) {
+            request["is_private"] = true.into();
+            let name = format!("{run}-{}", self.private_imports.fetch_add(1, Ordering::Relaxed));
+            asked = self.ask(&name, &request.to_string(), command, process, context)?;
         }
-        let (end, output) = failure.clone().unwrap_or((End::Interrupted, Vec::new()));
+        let (end, output) = match asked {
+            Asked::Agreed(preloader) => return Ok(Ok(preloader)),
+            Asked::Refused => {
+                (End::NotStarted("`preload` refused the process it was started for".to_owned()), Vec::new())
+            }
+            Asked::Failed(failure) => failure,
+        };
         std::fs::write(log, output).cannot("write", log)?;
         Ok(Err(end))
     }
 
-    fn ask(
+    /// Ends the processes that last only for this run.
+    pub fn end(&self) {
+        if let Some(folder) = &*locked(&self.own) {
+            folder.end_processes();
+        }
+    }
+
+    fn ask_shared(
         &self,
         key: &str,
         request: &str,
         command: &[String],
         process: &Process,
         context: &RunContext<'_>,
-    ) -> Result<Result<Forker, Failure>> {
-        let (folder, mut number) = (self.folder()?, 0);
+    ) -> Result<Asked> {
+        let import = locked(&self.imports).entry(key.to_owned()).or_default().clone();
+        let mut failure = locked(&import);
+        if let Some(failure) = &*failure {
+            return Ok(Asked::Failed(failure.clone()));
+        }
+        let asked = self.ask(key, request, command, process, context)?;
+        if let Asked::Failed(failed) = &asked {
+            *failure = Some(failed.clone());
+        }
+        Ok(asked)
+    }
+
+    /// Asks the process that listens on the socket `name`, and starts one if there is none.
+    fn ask(
+        &self,
+        name: &str,
+        request: &str,
+        command: &[String],
+        process: &Process,
+        context: &RunContext<'_>,
+    ) -> Result<Asked> {
+        let socket = self.folder()?.join(name);
+        let log = socket.with_extension("log");
         loop {
-            let socket = folder.join(format!("{key}-{number}"));
             let mut started = None;
             let connection = match Channel::connect(&socket) {
                 Ok(connection) => connection,
                 Err(_) => {
                     let (child, connection) = match start(&socket, command, process, context)? {
                         Ok(started) => started,
-                        Err(why) => return Ok(Err((End::NotStarted(why), Vec::new()))),
+                        Err(why) => return Ok(Asked::Failed((End::NotStarted(why), Vec::new()))),
                     };
                     started = Some(child);
                     connection
                 }
             };
-            let end = match exchange(&connection, request, process) {
+            let end = match exchange(&connection, &format!("{request}\n"), process) {
                 Reply::Agreed => {
                     locked(&self.started).extend(started);
-                    return Ok(Ok(Forker(connection)));
+                    return Ok(Asked::Agreed(Preloader { forker: Forker(connection), log }));
                 }
-                Reply::Refused => {
-                    number += 1;
-                    continue;
-                }
+                Reply::Refused => return Ok(Asked::Refused),
                 Reply::HungUp if started.is_none() => continue,
                 Reply::HungUp => None,
                 Reply::None(end) => Some(end),
             };
-            let log = socket.with_extension("log");
             if let Some(child) = started {
                 stop_tree(&child);
             }
@@ -144,7 +192,7 @@ impl Preloads {
                 Some(end) => End::NotStarted(format!("`preload` {}", end.describe())),
                 None => End::NotStarted(format!("`preload` failed: {}", last_words(&log))),
             };
-            return Ok(Err((end, std::fs::read(&log).unwrap_or_default())));
+            return Ok(Asked::Failed((end, std::fs::read(&log).unwrap_or_default())));
         }
     }
 

@@ -36,8 +36,8 @@ class Discovery:
         self.not_generated: set[str] = set()
         find_config, get_tests = lit.discovery.dirContainsTestSuite, lit.discovery.getTests
 
-        def config_of(folder: str, lit_config: Any) -> str | None:
-            found: str | None = find_config(folder, lit_config)
+        def config_of(folder: str, lit_config: Any, *args: Any, **keys: Any) -> str | None:
+            found: str | None = find_config(folder, lit_config, *args, **keys)
             if found and os.path.basename(found) not in lit_config.site_config_names:
                 self.config_files.add(os.path.abspath(found))
                 found = self.generated_config(folder, lit_config) or found
@@ -45,13 +45,13 @@ class Discovery:
                 self.config_files.add(os.path.abspath(found))
             return found
 
-        def tests_of(*arguments: Any) -> Any:
-            suite, tests = get_tests(*arguments)
+        def tests_of(*args: Any, **keys: Any) -> Any:
+            suite, tests = get_tests(*args, **keys)
             if suite:
                 self.roots.append(suite.source_root)
             return suite, tests
 
-        def warning(_: Any, message: str) -> None:
+        def warning(_config: Any, message: str, *_: object, **__: object) -> None:
             self.warnings.append(f"lit warns: {message}")
             print(f"lit: warning: {message}", file=sys.stderr)
 

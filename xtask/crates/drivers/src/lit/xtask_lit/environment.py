@@ -15,8 +15,8 @@ def pass_on(names: list[str]) -> None:
     """They are there before the configuration is read, which so has the last word."""
     from_defaults = TestingConfig.fromdefaults
 
-    def with_ours(lit_config: Any) -> Any:
-        config = from_defaults(lit_config)
+    def with_ours(*args: Any, **keys: Any) -> Any:
+        config = from_defaults(*args, **keys)
         for name, value in os.environ.items():
             if name in names or name in LOADER or name.startswith("XTASK_"):
                 config.environment.setdefault(name, value)

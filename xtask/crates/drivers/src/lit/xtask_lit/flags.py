@@ -37,10 +37,10 @@ def watch() -> list[str]:
     warnings: list[str] = []
     parse = lit.cl_arguments.parse_args
 
-    def parse_args() -> Any:
+    def parse_args(*args: Any, **keys: Any) -> Any:
         # This is the default of -j, which could not be told from the same number given.
         count_cores, lit.util.usable_core_count = lit.util.usable_core_count, lambda: None
-        options = parse()
+        options = parse(*args, **keys)
         lit.util.usable_core_count = count_cores
         for name, flag in RUNS_NO_TEST.items():
             if getattr(options, name, None):

@@ -28,7 +28,7 @@ def main() -> None:
     discovery = Discovery(json.loads(take_variable("TREES")))
     warnings = flags.watch()
 
-    def run_tests(tests: list[Any], lit_config: Any, *_: object) -> None:
+    def run_tests(tests: list[Any], lit_config: Any, *_: object, **__: object) -> None:
         by_id = discovery.identify(tests)
         if listing:
             found = discovery.describe(by_id, lit_config)

@@ -91,13 +91,15 @@ class Server:
             return "error", "lit no longer finds this test"
         test = fresh_copy(self.tests[name])
         environment.set_for_case(test.config.environment, variables)
-        self.scratch.folder, self.is_running = temp, True
-        test.setResult(lit.worker._execute(test, self.lit_config))
+        self.is_running = True
+        with self.scratch.using(temp):
+            test.setResult(lit.worker._execute(test, self.lit_config))
         self.is_running = False
         result = test.result
         if getattr(test, "gtest_json_file", None) and not self.is_stopped:
             result = self.sum_up_google_tests(test)
-        has_passed = result.code.name in ("PASS", "FLAKYPASS", "XPASS") and not self.is_stopped
+        passes = "PASS", "FLAKYPASS", "FIXED", "XPASS"
+        has_passed = result.code.name in passes and not self.is_stopped
         write_log(self.transcript.take(result.output or "", has_passed))
         if self.is_stopped:
             sys.exit(1)

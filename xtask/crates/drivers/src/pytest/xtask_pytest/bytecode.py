@@ -19,9 +19,12 @@ from pathlib import Path
 from typing import Any
 
 
+def is_installed(source: str) -> bool:
+    return "/site-packages/" in source or "/dist-packages/" in source
+
+
 def stays_in_place(source: str) -> bool:
-    is_installed = "/site-packages/" in source or "/dist-packages/" in source
-    return is_installed and access(dirname(source), os.W_OK)
+    return is_installed(source) and access(dirname(source), os.W_OK)
 
 
 def is_ours(module: SourceFileLoader, path: str) -> bool:

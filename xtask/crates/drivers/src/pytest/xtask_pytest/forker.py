@@ -20,14 +20,14 @@ import signal
 import socket
 import struct
 import sys
-import warnings
 import weakref
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn
 
+from . import forking
 from .output import flush
-from .preload import Import, open_files
+from .preload import Import
 
 LISTENER = 77
 PR_SET_CHILD_SUBREAPER = 36
@@ -52,7 +52,7 @@ def disown_exit_handlers() -> None:
 
 def continue_trace(earlier: str, own: str) -> None:
     """In a fork: has the dynamic loader write where a new process would, with what is loaded already."""
-    for descriptor, path in open_files().items():
+    for descriptor, path in forking.open_files().items():
         if path == os.path.realpath(earlier):
             lines = re.sub(rb"(?m)^ *\d+:", b"%d:" % os.getpid(), Path(path).read_bytes())
             with open(own, "ab") as trace:
@@ -69,6 +69,8 @@ class Forker:
         self.trace = f"{os.environ.get(TRACE_VARIABLE)}.{os.getpid()}"
         # The request for which this process was started.
         self.first: dict[str, Any] = {}
+        # What the files that the import may have read were like then, by a name for each group.
+        self.sources: dict[str, str] = {}
         self.forks: dict[int, socket.socket] = {}
         with contextlib.suppress(AttributeError):  # not Linux
             ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
@@ -119,33 +121,44 @@ class Forker:
             with connection.makefile("rb") as lines:
                 request = json.loads(lines.readline())
             self.first = self.first or request
+            if request["run"] == self.first["run"]:
+                self.sources = {**request["sources"], **self.sources}
             if request is not self.first and self.is_stale(request):
                 self.listener.close()
-            elif any(
-                request["env"].get(it) != self.first["env"].get(it)
-                for it in self.imported.variables
-            ):
+            elif self.differs_in_what_was_read(request):
                 connection.sendall(b"n")
             else:
                 connection.sendall(b"y")
                 self.fork(request, connection)
+                if request["is_private"]:
+                    self.listener.close()
                 return
         connection.close()
 
+    def differs_in_what_was_read(self, request: dict[str, Any]) -> bool:
+        for name in self.imported.variables:
+            is_for_xtask = name.startswith(("XTASK_PYTEST_", TRACE_VARIABLE))
+            if not is_for_xtask and request["env"].get(name) != self.first["env"].get(name):
+                return True
+        return False
+
     def is_stale(self, request: dict[str, Any]) -> bool:
-        is_later_run = request["run"] != self.first["run"]
-        return self.imported.is_doubtful and is_later_run or not self.imported.is_current()
+        if request["run"] != self.first["run"]:
+            has_same_sources = request["sources"].items() <= self.sources.items()
+            if self.imported.is_doubtful or not has_same_sources:
+                return True
+        return not self.imported.is_current()
 
     def fork(self, request: dict[str, Any], connection: socket.socket) -> None:
         mark, control, _, _ = connection.recvmsg(4096, socket.CMSG_SPACE(8))
         output, channel = array.array("i", control[0][2])
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # of native threads, which libraries restart themselves
-            pid = os.fork()
+        files = forking.readable_files()
+        pid = forking.fork()
         if pid == 0:
             code = 1
             try:
                 self.leave(connection)
+                forking.reopen(files)
                 self.become(request, mark.decode(), output, channel)
                 code = self.run()
                 run_exit_handlers()

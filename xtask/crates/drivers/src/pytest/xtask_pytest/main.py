@@ -61,7 +61,7 @@ def take_variable(name: str) -> str:
     return os.environ.pop(f"XTASK_PYTEST_{name}", "")
 
 
-def main(warnings: list[str]) -> int:
+def main(warnings: list[str], more_plugins: list[object]) -> int:
     listing, descriptor, test, names = map(take_variable, ("LISTING", "CHANNEL", "TEST", "NAMES"))
     keys = Keys(**json.loads(take_variable("KEYS") or "{}"))
     coverage, summary = take_variable("COVERAGE"), take_variable("SUMMARY")
@@ -76,6 +76,7 @@ def main(warnings: list[str]) -> int:
         CollectAsUsual(),
         options,
         PyArgs(json.loads(names)),
+        *more_plugins,
     ]
     if keys.spread:
         plugins.append(Worker(options))
@@ -84,7 +85,8 @@ def main(warnings: list[str]) -> int:
     server = None
     if descriptor:
         channel = Channel(int(descriptor))
-        collection, output = Collection(channel.receive()["files"], listing, options), Output()
+        collection = Collection(channel.receive()["files"], listing, options)
+        output = Output(keys.isolation)
         server = Server(channel, collection, output, keys.isolation)
         plugins += [collection, output, server, TakeLoop(server.loop)]
     elif listing:
@@ -94,4 +96,6 @@ def main(warnings: list[str]) -> int:
         name, file = json.loads(test)
         plugins += [Collection([file], listing, options), OneTest(name)]
     code = int(pytest.main(sys.argv[1:], plugins=plugins))
+    if server:
+        server.send_summary()
     return 0 if server and server.has_reported_all() else code

@@ -37,10 +37,7 @@ TAKEN_OVER = [
     Flag("--sw-skip", "stepwise_skip", False, "use xtask's --rerun-failed"),
     Flag("--sw-reset", "stepwise_reset", False, "use xtask's --rerun-failed"),
 ]
-NEEDS_COVERAGE = [
-    Flag("--cov", "cov_source", [], "set `coverage = true`"),
-    Flag("--cov-fail-under", "cov_fail_under", None, "set `coverage = true`"),
-]
+NEEDS_COVERAGE = [Flag("--cov", "cov_source", [], "set `coverage = true`")]
 NOT_FOR_COVERAGE = [
     Flag("--no-cov-on-fail", "no_cov_on_fail", False, "the report follows every whole run"),
 ]
@@ -61,11 +58,11 @@ RUNS_NO_TEST = {
 }
 
 
-def limits_warnings(config: pytest.Config) -> bool:
+def most_warnings(config: pytest.Config) -> str | None:
     if not hasattr(config.option, "max_warnings"):  # an older pytest
-        return False
+        return None
     limits = config.option.max_warnings, config.getini("max_warnings")
-    return any(limit not in (None, "") for limit in limits)
+    return next((str(limit) for limit in limits if limit not in (None, "")), None)
 
 
 def is_wrapper(implementation: Any) -> bool:
@@ -93,6 +90,8 @@ class Options:
         self.workers: int | None = None
         self.is_at_terminal = is_at_terminal
         self.warnings: list[str] = []
+        # Why a limit that the suite sets cannot be judged. Each fails the run.
+        self.unjudged_gates: list[str] = []
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_load_initial_conftests(
@@ -115,6 +114,11 @@ class Options:
                 raise pytest.UsageError(f"pytest runs no test with {name}; `xtask list` lists them")
         if options.get("no_cov"):
             options.update(cov_source=[], cov_fail_under=None)
+        if options.get("cov_source") and options.get("cov_fail_under") and not self.keys.coverage:
+            self.unjudged_gates.append(
+                "pytest's --cov-fail-under cannot be judged; set `coverage = true`,"
+                " or put --no-cov into `args`"
+            )
         if self.keys.spread:
             self.take_xdist_flags(options)
         flags = XDIST + TAKEN_OVER + (NOT_FOR_COVERAGE if self.keys.coverage else NEEDS_COVERAGE)
@@ -142,7 +146,11 @@ class Options:
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         config = session.config
-        if limits_warnings(config):
-            self.warnings.append("pytest's --max-warnings counts each process's warnings apart")
+        # Each process counts only its own warnings, and one that forks counts none.
+        limit = most_warnings(config)
+        if limit is not None and (limit != "0" or self.keys.isolation == "fork"):
+            self.unjudged_gates.append(
+                "pytest's --max-warnings cannot be judged across processes; use `-W error` instead"
+            )
         for module in foreign_hooks(config.hook.pytest_runtestloop):
             self.warnings.append(f"the hook pytest_runtestloop of {module} is never called")

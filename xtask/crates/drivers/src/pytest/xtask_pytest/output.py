@@ -17,7 +17,7 @@ from collections.abc import Iterator
 import pytest
 
 from .options import foreign_hooks
-from .reporter import quiet_reporter
+from .terminal import Terminal
 
 LIBC = ctypes.CDLL(None)
 
@@ -52,15 +52,16 @@ class Unheard(logging.Handler):
             self.stderr.write(f"{self.format(record)}\n".encode(errors="replace"))
 
 
-def logs_live(config: pytest.Config) -> bool:
-    has_logging = config.pluginmanager.has_plugin("logging-plugin")
-    return has_logging and bool(config.getini("log_cli") or config.option.log_cli_level)
+def is_about_pytest(category: type[Warning]) -> bool:
+    """Such a warning names the test. Those that pass on an exception are the test's own output."""
+    return issubclass(category, pytest.PytestWarning) and "Exception" not in category.__name__
 
 
 def print_warning(
     message: Warning | str, category: type[Warning], filename: str, lineno: int, *_: object
 ) -> None:
-    print(warnings.formatwarning(message, category, filename, lineno, ""))
+    if not is_about_pytest(category):
+        print(warnings.formatwarning(message, category, filename, lineno, ""))
 
 
 class ForkedOutput:
@@ -94,13 +95,25 @@ class ForkedOutput:
 
 
 class Output:
+    def __init__(self, isolation: str) -> None:
+        self.isolation = isolation
+        self.unheard = Unheard()
+        self.terminal: Terminal | None = None
+        self.held_warnings: list[warnings.WarningMessage] = []
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionstart(self, session: pytest.Session) -> None:
+        if plugin := session.config.pluginmanager.get_plugin("logging-plugin"):
+            # Live logs would repeat each record, with its file's name.
+            plugin.log_cli_handler.addFilter(lambda _: False)
+            logging.root.addHandler(self.unheard)
+
     def start(self, config: pytest.Config) -> None:
         """Called between collecting and the first test."""
         if foreign_hooks(config.hook.pytest_runtest_protocol):
             config.pluginmanager.register(ForkedOutput())
-        if not logs_live(config):
-            logging.root.addHandler(Unheard())
-        quiet_reporter(config)
+        logging.root.addHandler(self.unheard)
+        self.terminal = Terminal(config)
         # The long style quotes lines that never ran, in which an assertion on the log would find text.
         if getattr(config.option, "tbstyle", "") == "auto":
             config.option.tbstyle = "short"
@@ -110,6 +123,13 @@ class Output:
             print("", report.longreprtext, sep="\n")
 
     def pytest_warning_recorded(self, warning_message: warnings.WarningMessage, when: str) -> None:
-        if when == "runtest":
-            seen = warning_message
+        seen = warning_message
+        # Under `process` the log is the case's from the start, and an import's warning is not.
+        if when != "runtest" and self.isolation == "process":
+            self.held_warnings.append(seen)
+        else:
+            print_warning(seen.message, seen.category, seen.filename, seen.lineno)
+
+    def pytest_unconfigure(self) -> None:
+        for seen in self.held_warnings:
             print_warning(seen.message, seen.category, seen.filename, seen.lineno)

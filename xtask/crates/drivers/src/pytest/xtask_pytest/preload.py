@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
-import collections
 import contextlib
 import faulthandler
+import fcntl
 import importlib
 import os
+import select
+import socket
 import stat
+import struct
 import sys
+import termios
 import threading
 import time
 import traceback
@@ -16,6 +20,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from . import inputs
+from .forking import end_native_threads, mapped_files, open_files
 
 HARMLESS_DEVICES = (
     "/dev/null",
@@ -30,45 +35,50 @@ ADVICE = "preload only modules that leave that to the tests, or remove `preload`
 
 @contextlib.contextmanager
 def noting_variables(names: set[str]) -> Iterator[None]:
-    """Notes those that Python code asks for by name. A copy of all is not a use of any."""
+    """Notes those that Python code asks for. A copy of the environment asks for each that is set."""
     environ: Any = type(os.environ)
-    get, iterate = environ.__getitem__, environ.__iter__
-    copying: collections.deque[str] = collections.deque()
+    get = environ.__getitem__
 
     def noting_get(self: Any, name: Any) -> Any:
-        if copying and copying[0] == name:
-            copying.popleft()
-        else:
-            names.add(os.fsdecode(name))
+        names.add(os.fsdecode(name))
         return get(self, name)
 
-    def noting_iterate(self: Any) -> Any:
-        copying.clear()
-        copying.extend(iterate(self))
-        return iterate(self)
-
-    environ.__getitem__, environ.__iter__ = noting_get, noting_iterate
+    environ.__getitem__ = noting_get
     try:
         yield
     finally:
-        environ.__getitem__, environ.__iter__ = get, iterate
+        environ.__getitem__ = get
 
 
-def open_files() -> dict[int, str]:
-    """By descriptor. Empty where there is no /proc."""
-    files = {}
-    with contextlib.suppress(OSError):
-        for name in os.listdir("/proc/self/fd"):
-            with contextlib.suppress(OSError):
-                files[int(name)] = os.readlink(f"/proc/self/fd/{name}")
-    return files
+def is_shared_stream(descriptor: int, files: dict[int, str]) -> bool:
+    """Whether it is a pipe or a connection whose data only one of the forks would get."""
+    mode = os.fstat(descriptor).st_mode
+    if stat.S_ISFIFO(mode) and not is_write_only(descriptor):
+        ends = [other for other, path in files.items() if path == files[descriptor]]
+        is_to_itself = any(map(is_write_only, ends))
+    elif stat.S_ISSOCK(mode):
+        with socket.socket(fileno=os.dup(descriptor)) as stream:
+            try:
+                stream.getpeername()
+            except OSError:
+                return False
+            if stream.type != socket.SOCK_STREAM:
+                return False
+            peer = stream.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, struct.calcsize("3i"))
+        is_to_itself = struct.unpack("3i", peer)[0] == os.getpid()
+    else:
+        return False
+    if fcntl.ioctl(descriptor, termios.FIONREAD, bytes(4)) != bytes(4):
+        return True
+    poll = select.poll()
+    poll.register(descriptor, select.POLLIN)
+    has_ended = bool(poll.poll(0))
+    # Event loops wake themselves through a stream of their own.
+    return not (is_to_itself or has_ended)
 
 
-def mapped_files() -> set[str]:
-    with contextlib.suppress(OSError), open("/proc/self/maps", errors="surrogateescape") as maps:
-        paths = (line[line.index("/") : -1] for line in maps if " /" in line)
-        return {path for path in paths if not path.startswith("/dev/") and os.path.isfile(path)}
-    return set()
+def is_write_only(descriptor: int) -> bool:
+    return fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_ACCMODE == os.O_WRONLY
 
 
 def why_unsafe(earlier_files: dict[int, str]) -> str | None:
@@ -78,10 +88,14 @@ def why_unsafe(earlier_files: dict[int, str]) -> str | None:
             return f"initialised {'CUDA' if 'cuda' in module else 'the device'} ({module})"
     if getattr(sys.modules.get("jax._src.xla_bridge"), "_backends", None):
         return "started JAX's backends"
-    for descriptor, path in open_files().items():
-        is_new = descriptor not in earlier_files and not path.startswith(HARMLESS_DEVICES)
-        if is_new and stat.S_ISCHR(os.fstat(descriptor).st_mode):
+    files = open_files()
+    for descriptor, path in files.items():
+        if descriptor in earlier_files or path.startswith(HARMLESS_DEVICES):
+            continue
+        if stat.S_ISCHR(os.fstat(descriptor).st_mode):
             return f"opened the device {path}"
+        if is_shared_stream(descriptor, files):
+            return f"left {path} open for reading"
     for thread in threading.enumerate():
         if not thread.daemon and thread is not threading.current_thread():
             return f"started the thread {thread.name}"
@@ -105,6 +119,7 @@ class Import:
         """Ends the process if the modules cannot be imported, or forked."""
         faulthandler.enable()
         start, earlier_files = time.time_ns(), open_files()
+        self.modules = modules
         self.variables: set[str] = set()
         for module in modules:
             try:
@@ -121,6 +136,10 @@ class Import:
             for thread in threading.enumerate()
             if thread is not threading.current_thread()
         ]
+        if end_native_threads():
+            self.warnings.append(
+                "`preload` has run OpenMP code, whose threads a fork would wait for; they were ended"
+            )
         paths = mapped_files().union(inputs.so_far())
         self.stamps = {
             path: stamp(path)

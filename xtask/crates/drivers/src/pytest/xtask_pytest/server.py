@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import contextlib
 import gc
 import os
@@ -11,11 +12,10 @@ from typing import Any
 
 import pytest
 
-from . import temporary
+from . import forking, temporary
 from .channel import Channel, dumps
 from .collection import Collection, identify
 from .output import Output, flush
-from .streak import Streak
 from .teardown import keeping_session_fixtures, tear_down
 from .verdict import exception_of, is_plain_pass, verdict
 
@@ -72,7 +72,6 @@ class Server:
         self.output = output
         self.reports: list[pytest.TestReport] = []
         self.variables = OwnVariables()
-        self.streak = Streak()
         self.pid = os.getpid()
         self.forks = 0
         self.session: pytest.Session | None = None
@@ -91,12 +90,15 @@ class Server:
             return
         items = identify(session.items)
         self.output.start(session.config)
-        self.channel.send(
-            collected=[name for name, item in items.items() if self.collection.is_wanted(item.path)]
-        )
+        if self.isolation == "fork":
+            forking.end_native_threads()
+        wanted = [name for name, item in items.items() if self.collection.is_wanted(item.path)]
+        self.channel.send(collected=wanted, hang_hint=forking.hang_hint)
         with giving_up_on_error(session):
             self.serve(items)
         self.variables.replace_with({})
+        for gate in self.collection.options.unjudged_gates:
+            self.channel.send(status="error", reason=gate)
         if error := tear_down(session, keep=None):
             self.channel.send(
                 status="error", reason=f"error in the teardown of the session: {error}"
@@ -114,33 +116,23 @@ class Server:
         """Whether pytest's exit status says only that tests failed, which xtask knows already."""
         return self.session is not None and isinstance(self.session.exitstatus, ReportedFailure)
 
+    def send_summary(self) -> None:
+        if self.output.terminal and os.getpid() == self.pid:
+            self.channel.send(summary="".join(self.output.terminal.summary))
+
     def serve(self, items: dict[str, pytest.Item]) -> None:
         while request := self.channel.receive():
-            if "streak" not in request:
-                self.take(request, items, is_last=True)
-                continue
-            self.streak.begin(request["notes"])
-            for member in request["streak"]:
-                if not self.take(member, items, is_last=member is request["streak"][-1]):
-                    break
-            self.streak.end()
-
-    def take(self, request: dict[str, Any], items: dict[str, pytest.Item], is_last: bool) -> bool:
-        """Returns whether a streak goes on. Otherwise xtask has been sent a verdict."""
-        item = items.get(request["test"])
-        if item is None:
-            self.channel.send(status="error", reason="pytest no longer collects this test")
-        elif self.isolation == "fork":
-            self.run_forked(item, request)
-        else:
-            error = self.run(item, items.get(request.get("next", "")), request)
-            if error or not is_plain_pass(self.reports):
-                self.send_verdict(error)
-            elif not is_last and self.streak.go_on():
-                return True
+            item = items.get(request["test"])
+            if item is None:
+                self.channel.send(status="error", reason="pytest no longer collects this test")
+            elif self.isolation == "fork":
+                self.run_forked(item, request)
             else:
-                self.channel.send_line(PASSED)
-        return False
+                error = self.run(item, items.get(request.get("next", "")), request)
+                if error or not is_plain_pass(self.reports):
+                    self.send_verdict(error)
+                else:
+                    self.channel.send_line(PASSED)
 
     def run(self, item: pytest.Item, nextitem: pytest.Item | None, request: dict[str, Any]) -> str:
         """Returns what went wrong in the teardown of earlier tests' fixtures, if anything."""
@@ -177,13 +169,19 @@ class Server:
             # Or else each child would go through what the import made, and so copy all its pages.
             gc.collect()
         self.forks += 1
-        child = os.fork()
+        files = forking.readable_files()
+        child = forking.fork()
         if child == 0:
             with giving_up_on_error(item.session):
                 self.pid = os.getpid()
                 os.setsid()
                 temporary.use_subfolder(item.config, str(self.forks))
-                self.send_verdict(self.run(item, None, request))
+                forking.reopen(files)
+                # The import's exit handlers could delete what later tests need. The test's own run.
+                atexit._clear()
+                error = self.run(item, None, request)
+                atexit._run_exitfuncs()
+                self.send_verdict(error)
             os._exit(any(report.failed for report in self.reports))
         try:
             wait_status = os.waitpid(child, 0)[1]
