@@ -72,6 +72,7 @@ mod reports;
 mod rounds;
 mod rows_from;
 mod run_control;
+mod sabotage;
 mod samples;
 mod sandbox;
 mod scheduling;
