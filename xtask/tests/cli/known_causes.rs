@@ -45,13 +45,21 @@ fn an_entry_may_be_shortened_or_be_only_a_status_and_an_update_keeps_it_so() {
         ("{ status = 'failed', cause = ' ' }", "has no word"),
         ("{ status = 'skipped', cause = 'x' }", "has no cause"),
     ] {
-        sandbox.write(FILE, format!("[status]\n'tests/s::a' = {value}\n")).run("test").exits(2).says(why).says(".toml:2");
+        sandbox
+            .write(FILE, format!("[status]\n'tests/s::a' = {value}\n"))
+            .run("test")
+            .exits(2)
+            .says(why)
+            .says(".toml:2");
     }
 }
 
 #[test]
 fn a_further_broken_expectation_or_another_exit_code_is_new() {
-    let sandbox = Sandbox::project(MANIFEST, "[[test]]\nname = 'a'\nscript = 'cat says; . ./end'\nexpect.contains = ['one', 'two']");
+    let sandbox = Sandbox::project(
+        MANIFEST,
+        "[[test]]\nname = 'a'\nscript = 'cat says; . ./end'\nexpect.contains = ['one', 'two']",
+    );
     fail(&sandbox, "two\n", "").exits(1);
     sandbox.run("report --update-known").exits(0);
     fail(&sandbox, "two!\n", "").exits(0);
@@ -100,7 +108,8 @@ fn the_entries_of_a_pytest_file_that_skips_itself_stay() {
     let sandbox = crate::pytest::project(MANIFEST, "", "def test_here(): pass");
     sandbox.write("tests/test_b.py", "import pytest\npytest.importorskip('no_such_module')\ndef test_away(): assert 0");
     let suite = sandbox.run("list --json test_here").ids().remove(0).replace("test_a.py::test_here", "");
-    let entries = format!("'tests/s::{suite}test_a.py::test_gone' = 'failed'\n'tests/s::{suite}test_b.py::test_away' = 'failed'");
+    let entries =
+        format!("'tests/s::{suite}test_a.py::test_gone' = 'failed'\n'tests/s::{suite}test_b.py::test_away' = 'failed'");
     sandbox.write(FILE, format!("[status]\n{entries}\n")).run("test").exits(0);
     sandbox.run("report --update-known").exits(0).says("test_gone").never_says("test_away");
 }

@@ -71,7 +71,8 @@ fn a_command_shows_any_variable_by_its_name() {
 
 #[test]
 fn a_suites_own_variable_or_an_option_is_a_secret_too() {
-    let suite = "[[test]]\nname = 'a'\nscript = 'echo $API_KEY $XTASK_OPTION_DB_PASSWORD; false'\nenv.API_KEY = '%{env.PLAIN}'";
+    let suite =
+        "[[test]]\nname = 'a'\nscript = 'echo $API_KEY $XTASK_OPTION_DB_PASSWORD; false'\nenv.API_KEY = '%{env.PLAIN}'";
     let sandbox = Sandbox::project("option.db-password.type = 'string'", suite);
     let outcome = sandbox.run_with("test --db-password 42kk-and-more --junit j.xml", &[("PLAIN", "hf_0aZ-and-more")]);
     outcome.says("$API_KEY $XTASK_OPTION_DB_PASSWORD").never_says("and-more");

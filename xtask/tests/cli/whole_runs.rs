@@ -31,7 +31,8 @@ fn shards_leave_that_to_the_merged_report() {
 
 #[test]
 fn a_target_that_no_test_takes_is_not_green() {
-    let sandbox = Sandbox::project("target = { a = {}, b = {} }", "[[test]]\nname = 't'\ntargets = ['a']\nrun = 'true'");
+    let sandbox =
+        Sandbox::project("target = { a = {}, b = {} }", "[[test]]\nname = 't'\ntargets = ['a']\nrun = 'true'");
     sandbox.run("test --target b").exits(5).says("no test has a case");
     sandbox.run("test --target b --no-tests=pass").exits(0);
 }
@@ -54,8 +55,12 @@ fn the_end_of_a_run_names_the_tests_that_ran_on_no_target() {
 #[test]
 fn a_run_that_ends_before_its_first_case_replaces_the_green_one() {
     let (manifest, suite) = ("", "[[test]]\nname = 'a'\nrun = 'true'");
-    for (file, broken) in [("xtask.toml", "nonsense"), ("tests/s.test.toml", "[[test]]\nname = 'a'\nrun = '%{env.UNSET}'")] {
-        for (line, report) in [("test", "report"), ("ci --run-dir kept", "report kept"), ("test --run-dir kept", "report")] {
+    for (file, broken) in
+        [("xtask.toml", "nonsense"), ("tests/s.test.toml", "[[test]]\nname = 'a'\nrun = '%{env.UNSET}'")]
+    {
+        for (line, report) in
+            [("test", "report"), ("ci --run-dir kept", "report kept"), ("test --run-dir kept", "report")]
+        {
             let sandbox = Sandbox::project(manifest, suite);
             sandbox.run("test").exits(0);
             sandbox.run(line).exits(0);
@@ -71,7 +76,9 @@ fn a_run_that_ends_before_its_first_case_replaces_the_green_one() {
 fn a_run_that_is_killed_before_or_after_its_cases_is_not_green() {
     let waits = "sh -c 'if [ -e slow ]; then echo > started; sleep 600; fi; echo row'";
     let before = format!("[[test]]\nname = 'a'\nrun = 'true'\nrows_from.run = \"{waits}\"");
-    let fixture = format!("fixture.f = {{ run = 'true', cache = true, teardown = \"sh -c 'cd %{{here}}; \\\"$@\\\"' sh {waits}\" }}");
+    let fixture = format!(
+        "fixture.f = {{ run = 'true', cache = true, teardown = \"sh -c 'cd %{{here}}; \\\"$@\\\"' sh {waits}\" }}"
+    );
     for suite in [before, format!("{fixture}\n[[test]]\nname = 'a'\nrun = 'true'\nuses = ['f']")] {
         let sandbox = Sandbox::project("", &suite);
         sandbox.run("test").exits(0);
@@ -102,7 +109,9 @@ fn a_problem_of_the_new_run_is_a_difference() {
 fn shards_of_different_settings_are_not_one_run() {
     let sandbox = Sandbox::project("option.fast = {}", "[[test]]\nname = 'a'\nparams.n = [1, 2, 3, 4]\nrun = 'true'");
     sandbox.run("test --shard 1/2 --run-dir one").exits(0);
-    for (flags, named) in [("--release", "the build"), ("--seed 5", "--seed"), ("--fast", "--fast"), ("-- x", "what follows")] {
+    for (flags, named) in
+        [("--release", "the build"), ("--seed 5", "--seed"), ("--fast", "--fast"), ("-- x", "what follows")]
+    {
         sandbox.run(&format!("test --shard 2/2 --run-dir two {flags}")).exits(0);
         sandbox.run("report one two").exits(1).says(&format!("not of one run: {named}"));
     }
