@@ -133,5 +133,9 @@ fn wrapper_words(wrapper: &str) -> Result<Vec<String>> {
     {
         words.push(separator.to_owned());
     }
+    // gdb would exit with 0 whatever has become of the program.
+    if separator.is_some_and(|(debugger, _)| debugger == "gdb") {
+        words.insert(1, "-return-child-result".to_owned());
+    }
     Ok(words)
 }

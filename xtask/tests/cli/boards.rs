@@ -144,6 +144,7 @@ fn a_case_ends_as_it_would_here(device: Device) {
         { name = "stdin", script = "cat; echo out; echo err >&2; printf end" },
         { name = "env", env = { OWN = "b", "ODD-NAME" = "c" }, run = "env" },
         { name = "path", env.PATH = "%{here}/bin:%{env.PATH}", run = "tool" },
+        { name = "no_builtin", run = ["echo", 'a\nb'], expect.contains = 'a\nb' },
         { name = "flood", run = "yes" },
     ]"#;
     let rig = Rig::new(device, "env.OF_TARGET = 'a'", suite);
@@ -165,6 +166,7 @@ fn a_case_ends_as_it_would_here(device: Device) {
         "stdin[board] passed",
         "env[board] passed",
         "path[board] passed",
+        "no_builtin[board] passed",
         "flood[board] failed",
     ]);
     outcome
@@ -435,7 +437,7 @@ fn a_working_folder_travels_and_what_stays_is_named() {
         file(WRITE ${{CMAKE_BINARY_DIR}}/made.txt stale)
         add_test(NAME source COMMAND sh -c "cat i* && ! cat .e*" WORKING_DIRECTORY ${{CMAKE_SOURCE_DIR}}/data)
         add_test(NAME writes COMMAND sh -c "set -- m*.txt && grep stale $1 && echo fresh >$1")
-        add_test(NAME reads COMMAND sh -c "grep fresh m*.txt")
+        add_test(NAME reads COMMAND grep fresh made.txt)
         set_tests_properties(reads PROPERTIES DEPENDS writes)
         add_test(NAME large COMMAND sh -c "ls h*" WORKING_DIRECTORY ${{CMAKE_SOURCE_DIR}}/large)
         add_test(NAME outside COMMAND false {})"#,
@@ -468,6 +470,7 @@ fn a_test_whose_runner_stays_here_says_so() {
     rig.sandbox.write("tests/test_a.py", "def test_a(): pass");
     let case = &rig.run("test --json").exits(0).cases()[0];
     assert_eq!(case["notes"][0], "it ran on this machine, not on the device board, which it only held");
+    assert_eq!(case["ran"]["on_host"], true);
 }
 
 #[test]

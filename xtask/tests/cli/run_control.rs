@@ -92,13 +92,13 @@ fn debug_wraps_one_case_in_its_exact_environment() {
         run = 'false'";
     let sandbox = Sandbox::project("", suite);
     // The pause gives the tool time to interrupt the debugger, which it must not.
-    sandbox.write_script("tests/gdb", "echo \"$MODE $1 $2\"; sleep 0.2; \"${@:2}\"");
-    sandbox.run("test --debug ./gdb tests/s::a").exits(0).says("debug --args ls\nx\n");
+    sandbox.write_script("tests/gdb", "echo \"$MODE $1 $2 $3\"; sleep 0.2; \"${@:3}\"");
+    sandbox.run("test --debug ./gdb tests/s::a").exits(0).says("debug -return-child-result --args ls\nx\n");
     sandbox.run("test --debug ./gdb s::a").exits(2).says("2 are selected");
 }
 
 #[test]
-fn a_pass_under_debug_says_that_nothing_was_judged() {
-    let sandbox = Sandbox::project("", "[[test]]\nname = 'a'\nrun = 'false'");
-    sandbox.run("test --debug true").exits(0).says("the exit code of true; `expect` was not judged");
+fn a_case_whose_assertions_were_not_judged_does_not_pass_under_debug() {
+    let sandbox = Sandbox::project("", "[[test]]\nname = 'a'\nrun = 'true'\nexpect.contains = 'never'");
+    sandbox.run("test --debug env").exits(1).says("its assertions cannot be judged under --debug");
 }

@@ -81,6 +81,14 @@ pub struct Expectation {
 }
 
 impl Expectation {
+    /// Whether the exit code 0 is all that the case itself asks for.
+    pub fn asks_only_for_success(&self) -> bool {
+        let (log, rules) = (&self.log, &self.log.rules);
+        let needs_log = log.demands_text() || !rules.absent.is_empty() || !rules.grep.is_empty();
+        let needs_files = !self.files.is_empty() || self.comparison.is_some() || self.metrics.is_some();
+        self.exit.accepts(0) && !needs_log && !needs_files
+    }
+
     pub fn judge(&self, end: &CaseEnd, log: &Path, readings: &Readings) -> Result<Verdict> {
         let mut verdict = match end {
             CaseEnd::Reported(Status::Passed | Status::Flaky | Status::Failed, _) => self.judge_exit(end, 0, log)?,

@@ -104,6 +104,8 @@ pub struct Outcome {
     pub ended: Option<Status>,
     /// Why the known files have no say in this result, and cannot be updated from it.
     pub unrecordable: Option<String>,
+    /// It ran on this machine, though it held a device that other cases run on.
+    pub is_on_host: bool,
 }
 
 impl From<Verdict> for Outcome {
@@ -117,6 +119,7 @@ impl From<Verdict> for Outcome {
             cause: None,
             ended: None,
             unrecordable: None,
+            is_on_host: false,
         }
     }
 }

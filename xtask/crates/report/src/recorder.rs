@@ -146,6 +146,7 @@ impl<'r, 'p> Recorder<'r, 'p> {
                 shard: self.selected.share.as_ref().map(|share| share.shard.index),
                 worker,
                 devices,
+                on_host: outcome.is_on_host,
                 outages: recoveries.into_iter().map(outage).collect(),
             }),
             ..self.judged(&self.selected.cases[case], outcome.verdict, &commands)

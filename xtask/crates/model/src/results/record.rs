@@ -89,6 +89,9 @@ pub struct Placement {
     pub shard: Option<usize>,
     pub worker: usize,
     pub devices: Vec<String>,
+    /// It only held its board, and ran on the host.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub on_host: bool,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub outages: Vec<Outage>,
 }

@@ -58,7 +58,8 @@ function caseFacts(one) {
   }
   add("Known as", known);
   if (attempts > 1) add("Attempts", attempts);
-  if (one.ran) add("Ran on", [workerName(one.ran), ...one.ran.devices].join(", "));
+  if (one.ran?.on_host) add("Ran on", `the host, ${workerName(one.ran)}, holding ${one.ran.devices.join(", ")}`);
+  else if (one.ran) add("Ran on", [workerName(one.ran), ...one.ran.devices].join(", "));
   if (repeat) add("Test", `${repeat.file}:${repeat.line}`);
   for (const step of repeat?.steps ?? []) add("Command", step);
   add("Log", log);

@@ -182,14 +182,14 @@ impl<'r> CaseRunner<'r, '_> {
     pub fn execute(&self, job: &Job<'_>, sessions: &mut Sessions<'_>, next: Option<&str>) -> Result<Outcome> {
         self.context.lay_out(&job.process)?;
         if let Some(wrapper) = &self.settings.debug_wrapper {
-            let verdict = Expectation::default().judge(
-                &CaseEnd::Process(self.execute_wrapped(wrapper, job)),
-                &job.log,
-                self.readings,
-            )?;
-            let note = format!("this verdict is the exit code of {}; `expect` was not judged", wrapper[0]);
+            let end = CaseEnd::Process(self.execute_wrapped(wrapper, job));
+            let mut verdict = Expectation::default().judge(&end, &job.log, self.readings)?;
+            if verdict.status == Status::Passed && !job.expectation.asks_only_for_success() {
+                let why = "it exited with 0, but its assertions cannot be judged under --debug";
+                verdict = Verdict::new(Status::Error, why);
+            }
             return Ok(Outcome {
-                notes: vec![note],
+                notes: vec![format!("this verdict comes from the exit code of {}", wrapper[0])],
                 unrecordable: Some("it ran under --debug".to_owned()),
                 ..verdict.into()
             });

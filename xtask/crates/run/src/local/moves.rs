@@ -77,14 +77,15 @@ impl<'a, 'p> Placed<'a, 'p> {
         if self.is_pinned { Ok(()) } else { self.lease.move_on(&self.wish, sessions) }
     }
 
-    /// For a test whose runner stays on this machine, though its target is a board. It is said once.
-    fn note_of_running_here(&mut self) -> Option<String> {
-        let device = self.lease.device()?;
-        if device.plan.connect.is_none() || self.job.process.remote.is_some() || self.has_said_where {
-            return None;
+    /// Says so if the case's runner has stayed on this machine, though its target is a board.
+    fn note_site(&mut self, outcome: &mut Outcome) {
+        let Some(device) = self.lease.device() else { return };
+        outcome.is_on_host = device.plan.connect.is_some() && self.job.process.remote.is_none();
+        if outcome.is_on_host && !self.has_said_where {
+            self.has_said_where = true;
+            let slot = &device.plan.slot;
+            outcome.notes.push(format!("it ran on this machine, not on the device {slot}, which it only held"));
         }
-        self.has_said_where = true;
-        Some(format!("it ran on this machine, not on the device {}, which it only held", device.plan.slot))
     }
 
     fn without_verdict(&self, status: Status, reason: String) -> Outcome {
@@ -153,7 +154,7 @@ impl<'r> CaseRunner<'r, '_> {
                 lease.find_fault(&failures, loss.as_ref(), sessions, self.context)?
             };
             let Some(fault) = fault else {
-                outcome.notes.extend(placed.note_of_running_here());
+                placed.note_site(&mut outcome);
                 return Ok(Ok(outcome));
             };
             placed.note_fault(fault, &outcome)?;

@@ -257,6 +257,12 @@ xt_step() {
         (
             xt_enter || exit 126
             command -v "$1" >/dev/null || { xt_say "absent $xt_steps" && exit 127; }
+            # mksh's `exec` would take its own `echo` or `kill` for the program.
+            if [ -n "${KSH_VERSION-}" ] && [ "${1#*/}" = "$1" ] && [ "$(command -v "$1")" = "$1" ] &&
+                xt_it=$(whence -p "$1"); then
+                shift
+                set -- "$xt_it" "$@"
+            fi
             xt_wait_with_$xt_waiter "$xt_sh" -c "$xt_become" "$xt_run" "$xt_mark" "$@" \
                 </dev/null >&5 3>&- 4<&- 5>&- 7<"$xt_run/.mark" 9>&-
         )

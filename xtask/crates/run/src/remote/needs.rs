@@ -90,7 +90,14 @@ impl Finder {
                 needs.library_folders.push(folder.clone());
             }
             needs.folders.insert(folder);
-            let all = if own.iter().any(|own| path.starts_with(own)) { &mut needs.own } else { &mut needs.shared };
+            let all = if own.iter().any(|own| path.starts_with(own)) {
+                &mut needs.own
+            } else if process.reads_cwd && path.starts_with(&process.cwd) && !files::is_executable(&path) {
+                // This machine's copy must not replace what an earlier test has written on the device.
+                &mut needs.offered
+            } else {
+                &mut needs.shared
+            };
             if !all.contains_key(&path) {
                 all.insert(path.clone(), self.source(&path)?);
             }
