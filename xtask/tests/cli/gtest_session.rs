@@ -128,7 +128,8 @@ fn a_failure_outside_the_tests_is_traced_to_those_that_cause_it() {
     assert!(processes(&sandbox) < 30);
 
     let plan = "A.pass_0 A.crash_1 A.pass_2 A.pass_3";
-    compare(plan, "", "-j1", &[("GLOBAL", "teardown-fails")]).1.says("a shared teardown failed");
+    let (_, outcome) = compare(plan, "", "-j1", &[("GLOBAL", "teardown-fails")]);
+    assert_eq!(outcome.says("a shared teardown failed").case("g::A.pass_0")["status"], "failed");
     compare(plan, "", "-j1", &[("GLOBAL", "skips")]).1.says("GTEST_SKIP: no board");
     let plan = "A.pass_0 A.fail_1 A.pass_2 A.pass_3";
     compare(plan, "", "-j1", &[("GLOBAL", "silent")]).1.says("does not show where tests start and end");

@@ -36,7 +36,7 @@ impl ReportedTest {
 }
 
 pub fn parse(text: &str) -> Result<Vec<ReportedTest>, String> {
-    let tests = read_tests(text).or_else(|_| read_tests(&without_broken_properties(text)));
+    let tests = read_tests(text).or_else(|_| read_tests(&without_broken_properties(&with_missing_comma(text))));
     tests.map_err(|error| format!("cannot read GoogleTest's report: {error}"))
 }
 
@@ -81,6 +81,11 @@ fn outcome(test: &Object<'_>, run_start: Option<&str>) -> Outcome {
 fn never_began(test: &Object<'_>, run_start: Option<&str>) -> bool {
     let (Some(start), Some(run_start)) = (test.text("timestamp"), run_start) else { return false };
     start < "1970-01-02" && start < run_start
+}
+
+/// Version 1.12 leaves out the comma before the suite that stands for a failure in a global environment.
+fn with_missing_comma(text: &str) -> String {
+    text.replace("\n    }    {\n", "\n    },\n    {\n")
 }
 
 /// A property whose key holds a quote, a backslash or a newline is not JSON. Its line is blanked.
