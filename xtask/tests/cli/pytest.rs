@@ -140,10 +140,10 @@ fn each_process_has_its_own_part_of_a_basetemp() {
 
 #[test]
 fn a_process_that_fails_after_its_last_test_fails_the_run() {
-    for (isolation, code) in [("session", 1), ("process", 1), ("fork", 0)] {
+    for isolation in ISOLATIONS {
         let sandbox = project("", &format!("isolation = '{isolation}'"), "def test_a(): pass");
         sandbox.write("tests/conftest.py", "def pytest_sessionfinish(session): session.exitstatus = 23");
-        assert_eq!(sandbox.run("test").exits(code).stderr.contains("exit code 23"), code == 1);
+        sandbox.run("test").exits(1).says("exit code 23");
     }
 }
 
@@ -193,7 +193,7 @@ fn a_timeout_of_its_own_keeps_a_test_in_its_files_process() {
 fn a_file_that_skipped_itself_runs_once_it_can() {
     let source = "if not os.path.exists('../lib.so'): pytest.skip(allow_module_level=True)\ndef test_a(): assert False";
     let sandbox = project("", "", source);
-    sandbox.run("test").exits(0).says("1 skipped");
+    sandbox.run("test").exits(5).says("1 skipped");
     sandbox.write("lib.so", "").run("test").exits(1).says("1 failed");
 }
 

@@ -37,7 +37,7 @@ def test_a(): conv()
 def test_b(): conv()
 def test_c(): pool()";
     let outcome = project("", "", source).run("test");
-    outcome.exits(1).says("2 × killed by SIGABRT; in conv").says("Aborted; in pool");
+    outcome.exits(1).says("2 × killed by SIGABRT; in conv").says("killed by SIGABRT; in pool");
 }
 
 #[test]
