@@ -23,7 +23,7 @@ impl Masks {
         self.0.iter().any(|(finder, _)| finder.needle() == value)
     }
 
-    /// Also adds the forms that the value takes on its way: each of its lines, and as JSON or a shell quotes it.
+    /// Also adds the forms that the value takes on its way: each of its lines, and as JSON, Python or a shell quotes it.
     pub fn add(&mut self, name: &str, value: &[u8]) {
         let mask: Arc<str> = format!("${name}").into();
         for part in [value].into_iter().chain(value.split(|byte| *byte == b'\n').map(<[u8]>::trim_ascii)) {
@@ -33,7 +33,8 @@ impl Masks {
                 continue;
             }
             let json = json_string(&text);
-            let escaped = [json[1..json.len() - 1].to_owned(), text.replace('\'', r"'\''"), printable(part)];
+            let python = text.replace('\\', r"\\").replace('\'', r"\'");
+            let escaped = [json[1..json.len() - 1].to_owned(), python, text.replace('\'', r"'\''"), printable(part)];
             for form in escaped.iter().map(String::as_bytes).chain([part]) {
                 if !self.has(form) {
                     self.0.push((Finder::new(form).into_owned(), mask.clone()));

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use xtask_base::{Key, Result, files};
+use xtask_base::{Key, Result, files, secrets};
 use xtask_model::{BASE_VARIABLE, Case, Fixture, FixtureJob, Job, Kind, NativeTest, Remote, TestName};
 
 use super::native::native_job;
@@ -20,8 +20,10 @@ impl<'p> Planner<'p> {
 
     /// A longer path by which people can find the case's log.
     pub(super) fn readable_path(&self, case: &Case<'_>) -> PathBuf {
-        self.run_dir
-            .join(files::escaped_name(case.native().map_or(case.name(), NativeTest::short_name), case.id.as_str()))
+        self.run_dir.join(files::escaped_name(
+            &secrets::mask_inherited(case.native().map_or(case.name(), NativeTest::short_name)),
+            case.id.as_str(),
+        ))
     }
 
     /// A pytest test gets the folder that its node id gives, with the target and our parameters added.

@@ -14,7 +14,8 @@ use tempfile::TempPath;
 use xtask_base::files::{self, Lock};
 use xtask_base::stamps::{self, Moment, Stamps};
 use xtask_base::{
-    Area, Diagnostic, Environment, Error, Exit, IoContext, Progress, Result, WorkDir, fingerprint, locked, workers,
+    Area, Diagnostic, Environment, Error, Exit, IoContext, Progress, Result, WorkDir, fingerprint, locked, secrets,
+    workers,
 };
 use xtask_model::{
     Breakage, Discoveries, Discovery, Listing, ListingJob, NativeTest, Process, Seat, Server, Spread, Traces,
@@ -281,6 +282,8 @@ impl<'e> Listings<'e> {
             End::Exited(code) => job.driver.read_listing(&Traces { code, log: &log, report: &report }),
             end => Err(format!("listing its tests failed: {}", end.describe())),
         };
+        secrets::mask_file(&log)?;
+        secrets::mask_file(&report)?;
         let listing = match listing {
             Ok(listing) if listing.tests.is_empty() => {
                 return Ok(Discovery::Broken(Breakage::new("it has no tests".to_owned(), log)));
@@ -323,7 +326,10 @@ impl<'e> Listings<'e> {
             for path in inputs {
                 remembered.inputs.note_read(&path, start);
             }
-            stamps::save(&self.memory_path(&job.id), &remembered)?;
+            // Masked ids could not be run, so such a suite is listed anew each time.
+            if secrets::masked_json(&(&remembered.tests, &remembered.warnings)).is_none() {
+                stamps::save(&self.memory_path(&job.id), &remembered)?;
+            }
         }
         Ok(remembered.tests)
     }
