@@ -235,7 +235,7 @@ fn a_project_that_is_too_new_for_the_cmake_on_path_gets_the_pinned_one() {
         "a/part/CMakeLists.txt",
         "cmake_minimum_required(VERSION 3.21)\nif(DEFINED ENV{AGE})\nmessage(FATAL_ERROR too-old)\nendif()",
     );
-    let real = tools::program("cmake").display().to_string();
+    let real = tools::pinned_cmake().display().to_string();
     let wheels = "target/xtask/tools/cmake-4.5.1-ninja-1.13.2";
     let old = format!("[ $1 = --version ] && exec echo cmake version 3.20.5\nAGE=old exec '{real}' \"$@\"");
     let path =

@@ -7,7 +7,7 @@ const SUITE: &str = "[[test]]\nname = 'c'\nctest = 'p'\n";
 
 fn project(body: &str) -> Sandbox {
     let sandbox = Sandbox::project("backend.p.source = 'p'", SUITE);
-    let head = "cmake_minimum_required(VERSION 3.22)\nproject(p NONE)\nenable_testing()\n";
+    let head = "cmake_minimum_required(VERSION 3.20)\nproject(p NONE)\nenable_testing()\n";
     let helper = "macro(t name script)\n add_test(NAME ${name} COMMAND sh -c \"${script}\")\n \
                   set_tests_properties(${name} PROPERTIES LABELS all ${ARGN})\nendmacro()\n";
     sandbox.write("p/CMakeLists.txt", [head, helper, body].concat());

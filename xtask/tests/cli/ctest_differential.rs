@@ -242,7 +242,7 @@ impl Generator {
 
 fn write_project(seeds: Range<u64>) -> (Sandbox, Exceptions) {
     let sandbox = Sandbox::project("backend.p.source = 'p'", "[[test]]\nname = 'c'\nctest = 'p'");
-    let mut top = "cmake_minimum_required(VERSION 3.22)\nproject(p NONE)\nenable_testing()\n".to_owned();
+    let mut top = "cmake_minimum_required(VERSION 3.20)\nproject(p NONE)\nenable_testing()\n".to_owned();
     top += "get_filename_component(STATE ../state ABSOLUTE)\n";
     let mut exceptions = Exceptions::new();
     for seed in seeds {

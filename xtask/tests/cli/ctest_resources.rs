@@ -14,7 +14,7 @@ const DEFAULT_SEEDS: u64 = 3;
 fn project(body: &str, script: &str, kinds: &str) -> Sandbox {
     let sandbox = Sandbox::project("backend.p.source = 'p'", SUITE);
     let head = r#"
-        cmake_minimum_required(VERSION 3.22)
+        cmake_minimum_required(VERSION 3.20)
         project(p NONE)
         enable_testing()
         function(t name groups)

@@ -16,7 +16,7 @@ fn verdicts(outcome: &Outcome) -> BTreeMap<String, &'static str> {
 }
 
 const CTEST_PROJECT: &str = r#"
-cmake_minimum_required(VERSION 3.22)
+cmake_minimum_required(VERSION 3.20)
 project(p NONE)
 enable_testing()
 macro(t name script)

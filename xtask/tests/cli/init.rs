@@ -50,7 +50,9 @@ fn awkward_and_repeated_names_stay_text() {
     sandbox.write("\"a\" %{b}/test_a.py", "def test_a():\n    assert 1 + 1 == 2\n");
     sandbox.write("test_top.py", "def test_top():\n    assert 1 + 1 == 2\n");
     run(&sandbox, "init").exits(0);
-    assert_eq!(run(&sandbox, "test --json").exits(0).json()["summary"]["passed"], 4);
+    // Make cannot build below such a folder, and Ninja comes with the pinned CMake.
+    let variables = [("PATH", &*tools::path_with_pinned_cmake()), ("XTASK_PYTHON_PYTEST", tools::python_with_pytest())];
+    assert_eq!(sandbox.run_with("test --json", &variables).exits(0).json()["summary"]["passed"], 4);
 }
 
 #[test]

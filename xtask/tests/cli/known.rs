@@ -182,7 +182,7 @@ fn the_tests_of_existing_suites_can_be_known() {
         ]"
     );
     let sandbox = Sandbox::project(&format!("{MANIFEST}backend.p.source = 'p'"), &suite);
-    let cmake = "cmake_minimum_required(VERSION 3.22)\nproject(p NONE)\nenable_testing()\n";
+    let cmake = "cmake_minimum_required(VERSION 3.20)\nproject(p NONE)\nenable_testing()\n";
     sandbox.write("p/CMakeLists.txt", format!("{cmake}add_test(good true)\nadd_test(bad false)\nadd_test(huge false)"));
     let gtests = "TEST(T, good) {}\nTEST(T, bad) { FAIL(); }\nTEST(T, huge) { abort(); }";
     sandbox.write("unit.cc", format!("#include <gtest/gtest.h>\n{gtests}"));

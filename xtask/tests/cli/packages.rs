@@ -2,7 +2,7 @@
 
 use crate::audit::shell;
 use crate::sandbox::{Outcome, Sandbox};
-use crate::tools::{count_starts, path_with_cmake, python_with_build_backends, starts};
+use crate::tools::{count_starts, path_with_cmake, path_with_pinned_cmake, python_with_build_backends, starts};
 
 pub const SCIKIT_BUILD: &str =
     "[build-system]\nrequires = ['scikit-build-core']\nbuild-backend = 'scikit_build_core.build'\n";
@@ -93,7 +93,10 @@ fn scikit_build_core_recompiles_only_what_an_edit_reaches_and_without_one_no_pyt
     sandbox.write("tests/test_a.py", "def test_a(): import ops");
     count_starts(&sandbox, "python", python_with_build_backends());
     let counted = sandbox.path(".bin/python");
-    let build = || run_with(&sandbox, "build --json", &[("XTASK_PYTHON_PY", counted.to_str().unwrap())]);
+    // CMake 3.20 does not say what it installs, so there an edit of any source counts.
+    let path = path_with_pinned_cmake();
+    let build =
+        || run_with(&sandbox, "build --json", &[("XTASK_PYTHON_PY", counted.to_str().unwrap()), ("PATH", &path)]);
     let compiled = || {
         let log = sandbox.read("target/xtask/backends/debug/ops/build.log");
         Vec::from_iter(["answer.c", "core.c"].into_iter().filter(|name| log.contains(&format!("src/{name}.o"))))

@@ -13,7 +13,7 @@ foreach(plugin cpu npu)
 endforeach()
 add_executable(host host.c)
 target_link_libraries(host dl)
-install(TARGETS base cpu npu host)
+install(TARGETS base cpu npu host LIBRARY DESTINATION lib)
 ";
 const HOST: &str = "#include <dlfcn.h>\nint main(int n, char **words) { return ((int (*)(void))dlsym(dlopen(words[1], RTLD_NOW), \"start\"))(); }";
 const PLUGIN: &str = "int base(void);\nint start(void) { return base(); }";

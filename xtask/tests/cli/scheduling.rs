@@ -56,7 +56,7 @@ fn a_wide_case_has_the_jobs_to_itself() {
 /// A project with the CTest tests `holder`, `waiter` and `witness`, and with `properties` at its end.
 fn ctest_project(holder: &str, waiter: &str, properties: &str) -> Sandbox {
     let sandbox = Sandbox::project("backend.p.source = 'p'", "[[test]]\nname = 'c'\nctest = 'p'");
-    let mut cmake = "cmake_minimum_required(VERSION 3.22)\nproject(p NONE)\nenable_testing()\n".to_owned();
+    let mut cmake = "cmake_minimum_required(VERSION 3.20)\nproject(p NONE)\nenable_testing()\n".to_owned();
     for (name, script) in [("holder", holder), ("waiter", waiter), ("witness", "touch witnessed")] {
         sandbox.write_script(&format!("p/{name}"), script);
         cmake += &format!("add_test(NAME {name} COMMAND ${{CMAKE_SOURCE_DIR}}/{name})\n");

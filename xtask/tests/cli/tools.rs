@@ -13,20 +13,27 @@ fn find(program: &str, path: &str) -> Option<PathBuf> {
 
 /// A value for PATH that has `cmake` and `ctest`: the machine's, else the wheels that the tool installs.
 pub fn path_with_cmake() -> String {
-    static PATH: OnceLock<String> = OnceLock::new();
-    let find_or_install = || {
-        let path = std::env::var("PATH").unwrap();
-        if find("cmake", &path).is_some() {
-            return path;
-        }
+    let path = std::env::var("PATH").unwrap();
+    if find("cmake", &path).is_some() { path } else { path_with_pinned_cmake() }
+}
+
+/// A value for PATH that has those wheels first, for a test that needs a new CMake, or Ninja.
+pub fn path_with_pinned_cmake() -> String {
+    let (bin, path) = (pinned_cmake().parent().unwrap(), std::env::var("PATH").unwrap());
+    format!("{}:{}:{path}", bin.display(), bin.join("../../../bin").canonicalize().unwrap().display())
+}
+
+pub fn pinned_cmake() -> &'static Path {
+    static CMAKE: OnceLock<PathBuf> = OnceLock::new();
+    CMAKE.get_or_init(|| {
         let work = Path::new(env!("CARGO_TARGET_TMPDIR")).join("cmake");
         let sandbox = Sandbox::project("[backend.any]\nsource = '.'", "");
-        let setup = sandbox.run_with("setup", &[("XTASK_OUT_DIR", work.to_str().unwrap())]);
-        let (_, cmake) = setup.exits(0).stderr.lines().find_map(|line| line.split_once("Using ")).unwrap();
-        let bin = Path::new(cmake).parent().unwrap();
-        format!("{}:{}:{path}", bin.display(), bin.join("../../../bin").canonicalize().unwrap().display())
-    };
-    PATH.get_or_init(find_or_install).clone()
+        // `setup` installs it only where PATH has none.
+        let bin = sandbox.write_script("bin/python3", &format!("exec '{}' \"$@\"", python())).path("bin");
+        let setup =
+            sandbox.run_with("setup", &[("XTASK_OUT_DIR", work.to_str().unwrap()), ("PATH", bin.to_str().unwrap())]);
+        setup.exits(0).stderr.lines().find_map(|line| line.split_once("Using ")).unwrap().1.into()
+    })
 }
 
 /// A program on [`path_with_cmake`].

@@ -79,7 +79,7 @@ fn a_preset_and_a_compiler_cache_are_used_when_asked_for() {
 #[test]
 fn sanitizers_are_passed_to_nvcc_for_host_code() {
     let sandbox = project("", "", "int main(void) {}");
-    // Given all that it would find out, CMake takes any program for nvcc.
+    // Given all that it would find out, a new CMake takes any program for nvcc.
     let cmake = "cmake_minimum_required(VERSION 3.20)\nproject(b C)
         file(WRITE ${CMAKE_PLATFORM_INFO_DIR}/CMakeCUDACompiler.cmake \"\")
         set(CMAKE_CUDA_COMPILER /bin/true)
@@ -97,7 +97,8 @@ fn sanitizers_are_passed_to_nvcc_for_host_code() {
         enable_language(CUDA)
         add_library(k OBJECT k.cu)";
     sandbox.write("b/CMakeLists.txt", cmake).write("b/k.cu", "");
-    run(&sandbox, "build --sanitize address").exits(0).never_says("does not reach");
+    let path = crate::tools::path_with_pinned_cmake();
+    sandbox.run_with("build --sanitize address", &[("PATH", &path)]).exits(0).never_says("does not reach");
     let commands = sandbox.read("target/xtask/backends/debug-address/b/build/compile_commands.json");
     assert!(commands.contains("-Xcompiler=-fsanitize=address"), "{commands}");
 }

@@ -14,7 +14,7 @@ use super::program::Scripts;
 use super::resources::{Spec, groups_of};
 use super::shown::{ShownTest, show};
 use super::verdict::Rules;
-use super::{Detail, schedule, timeout, warnings};
+use super::{Detail, environment, schedule, timeout, warnings};
 
 pub const LIST_CTEST_COMMAND: &str = "__list-ctest-tests";
 
@@ -42,8 +42,18 @@ pub fn list_ctest_tests(words: &[OsString]) -> Result<()> {
 
 /// The error is the reason why the suite is broken.
 fn list(ctest: &Path, build_dir: &Path, args: &Args, scratch: &Path) -> Result<Report, String> {
-    let shown = show(ctest, build_dir, &args.for_listing)?;
     let folder = files::resolve(build_dir, &args.test_dir);
+    let shown = match show(ctest, build_dir, &args.for_listing) {
+        Ok(shown) => shown,
+        Err(reason) => {
+            // An older CTest gives up at the build's resource file without saying why.
+            let spec = probe::run(ctest, &folder, &args.configuration, scratch).unwrap_or_default().resource_spec;
+            if !spec.is_empty() {
+                Spec::read(&folder.join(spec))?;
+            }
+            return Err(reason);
+        }
+    };
     let mut warnings = args.warnings.clone();
     let mut probe = Probe::default();
     if probe::is_needed(&folder, &shown.tests) {
@@ -59,7 +69,9 @@ fn list(ctest: &Path, build_dir: &Path, args: &Args, scratch: &Path) -> Result<R
     warnings.append(&mut warnings::about(&shown, spec.is_some()));
     warnings.append(&mut probe.warnings);
     let timeout = timeout::run_wide(args, &folder);
-    let suite = Suite { folder: &folder, args, probe: &probe, timeout, spec };
+    let has_modifications = shown.tests.iter().any(|test| !test.list("ENVIRONMENT_MODIFICATION").is_empty());
+    let forgets_unset = has_modifications && environment::forgets_unset(ctest)?;
+    let suite = Suite { folder: &folder, args, probe: &probe, timeout, spec, forgets_unset };
     Ok(Report { tests: suite.native_tests(&shown.tests), inputs: [], warnings })
 }
 
@@ -82,6 +94,7 @@ struct Suite<'s> {
     probe: &'s Probe,
     timeout: Option<f64>,
     spec: Option<Spec>,
+    forgets_unset: bool,
 }
 
 impl Suite<'_> {
@@ -145,6 +158,9 @@ impl Suite<'_> {
             resource_groups: self.spec.as_ref().map(|_| groups_of(test)),
             rules: Rules::of(test),
         };
+        if self.forgets_unset {
+            detail.modifications = environment::without_forgotten_unsets(&detail.modifications);
+        }
         if let Some(probed) = probed {
             // CTest looks for the program in the working folder, and that too may be another test's to make.
             detail.is_program_missing |= !detail.cwd.is_dir();

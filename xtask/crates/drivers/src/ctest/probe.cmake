@@ -58,6 +58,8 @@ subdirs("${xtask_folder}")
 execute_process(COMMAND /usr/bin/env -0 OUTPUT_FILE "${xtask_scratch}/after")
 
 file(WRITE "${xtask_scratch}/CTEST_RESOURCE_SPEC_FILE" "${CTEST_RESOURCE_SPEC_FILE}")
+# An older CTest would read that file, and list nothing if it is bad.
+unset(CTEST_RESOURCE_SPEC_FILE)
 if(NOT CMAKE_VERSION VERSION_LESS 4.5)
   file(WRITE "${xtask_scratch}/CTEST_RESOURCE_ERROR_ACTION" "${CTEST_RESOURCE_ERROR_ACTION}")
 endif()
