@@ -127,3 +127,33 @@ fn what_depends_on_the_processor_is_named() {
     assert!(unchecked.contains("$PLATFORM was not searched"), "{unchecked}");
     assert!(unchecked.contains("x86-64-v3/libdep.so was left out"), "{unchecked}");
 }
+
+#[test]
+fn a_damaged_header_or_segment_fails_as_under_the_loader() {
+    // `put AT VALUE` writes a field, `add AT VALUE` raises one, and `loads` are the places of the segments' headers.
+    let prelude = "import struct, sys
+data = bytearray(open(sys.argv[1], 'rb').read())
+def get(at, form='<Q'): return struct.unpack_from(form, data, at)[0]
+def put(at, value, form='<Q'): struct.pack_into(form, data, at, value)
+def add(at, value): put(at, get(at) + value)
+headers = [get(32) + 56 * index for index in range(get(56, '<H'))]
+loads, dynamic = ([at for at in headers if get(at, '<I') == kind] for kind in (1, 2))";
+    for (damage, said) in [
+        ("add(loads[-1] + 8, 8)", "not page-aligned"),
+        ("add(loads[0] + 16, 8)", "not page-aligned"),
+        ("add(loads[-1] + 8, 1 << 20)", "past the end of the file"),
+        ("add(loads[-1] + 40, 1 << 50)", "does not fit into the address space"),
+        ("for at in loads: put(at, 0, '<I')", "no loadable segments"),
+        ("add(dynamic[0] + 16, 1 << 44)", "outside the loaded segments"),
+        ("put(20, 2, '<I')", "unknown ELF version 2"),
+        ("put(16, 4, '<H')", "neither a library's nor a program's"),
+    ] {
+        let edit =
+            |file| format!("python3 - {file} <<'END'\n{prelude}\n{damage}\nopen(sys.argv[1], 'wb').write(data)\nEND");
+        audit(&format!("lib p.so \"$DEFINES\"; {}", edit("p.so"))).exits(1).says("\"damaged\"").says(said);
+        if said == "not page-aligned" {
+            let user = "lib p.so \"$CALLS\" -Lgood -ldep -Wl,-rpath,'$ORIGIN/good'";
+            audit(&format!("{user}; {}", edit("good/libdep.so"))).exits(1).says("unusable dependency").says(said);
+        }
+    }
+}

@@ -63,6 +63,11 @@ impl Binary {
         self.linking.is_program && !name.ends_with(".so") && !name.contains(".so.")
     }
 
+    /// Whether it is an ELF file for another processor, such as a GPU's kernels or a DSP's firmware.
+    pub fn is_foreign_to(&self, architecture: &str) -> bool {
+        self.file_format == "elf" && self.architecture != architecture
+    }
+
     /// The oldest glibc that loads it.
     pub fn glibc_floor(&self) -> Option<String> {
         let packed = self.has_packed_relocations().then(|| PACKED_RELOCATIONS_GLIBC.to_owned());

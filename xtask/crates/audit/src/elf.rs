@@ -8,6 +8,7 @@ use object::{Architecture, Object, RelocationFlags, RelocationTarget, SymbolInde
 use crate::binary::{Binary, Detail, text, version_numbers};
 use crate::header::{self, Machine};
 use crate::linking::{Definition, Import, NeededVersion};
+use crate::segments;
 use crate::symbols::string_abi;
 
 /// The symbols that relocations name.
@@ -48,9 +49,23 @@ fn parse_segments<H: FileHeader>(file: &ElfFile<'_, H>, binary: &mut Binary) {
             _ => {}
         }
     }
-    if !is_dynamic && !binary.linking.is_program {
+    if is_dynamic {
+        binary.linking.damage = header_damage(file).or_else(|| segments::damage(file));
+    } else if !binary.linking.is_program {
         binary.linking.flaw = Some("has no dynamic section; it may hold only debug symbols".to_owned());
     }
+}
+
+fn header_damage<H: FileHeader>(file: &ElfFile<'_, H>) -> Option<String> {
+    const CURRENT_VERSION: u32 = 1;
+    let (header, endian) = (file.elf_header(), file.endian());
+    if header.e_version(endian) != CURRENT_VERSION {
+        return Some(format!("has the unknown ELF version {}", header.e_version(endian)));
+    }
+    if ![elf::ET_DYN, elf::ET_EXEC].contains(&header.e_type(endian)) {
+        return Some("has an ELF type that is neither a library's nor a program's".to_owned());
+    }
+    None
 }
 
 fn parse_dynamic_table<H: FileHeader>(file: &ElfFile<'_, H>, binary: &mut Binary) -> object::Result<()> {

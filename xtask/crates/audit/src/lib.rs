@@ -11,6 +11,7 @@ mod loader;
 mod problems;
 mod read;
 mod search;
+mod segments;
 mod static_tls;
 mod symbols;
 
@@ -73,6 +74,11 @@ impl Audit {
         audit.problems.extend(subject.missing_dependencies());
         audit.problems.extend(subject.missing_versions());
         audit.problems.extend(subject.unbound_symbols(knows_hosts));
+        if let Some(why) = &audit.binary.linking.damage {
+            let finding = Finding::new(format!("damaged: it {why}"))
+                .note("link it again; a tool such as strip or patchelf may have broken it");
+            audit.problems.insert(0, Problem { cause: Cause::Damaged, name: audit.binary.file_name(), finding });
+        }
         if is_new && !is_started {
             audit.check_dlopen(&subject);
         }

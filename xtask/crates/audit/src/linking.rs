@@ -10,6 +10,8 @@ pub struct Linking {
     pub machine: Machine,
     /// Why no process can load it, as the rest of a sentence about the file.
     pub flaw: Option<String>,
+    /// The same for a file that is of the right kind, but broken.
+    pub damage: Option<String>,
     pub is_program: bool,
     /// `-z nodlopen`
     pub forbids_dlopen: bool,

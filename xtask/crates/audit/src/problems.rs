@@ -18,6 +18,8 @@ pub enum Cause {
     Architecture,
     /// A program, or a file with a header that glibc refuses.
     NotALibrary,
+    /// Its header or its segments cannot be loaded.
+    Damaged,
     /// It is not found, or the first file of its name is unusable.
     MissingDependency,
     MissingVersion,

@@ -41,7 +41,7 @@ pub fn examine(path: &Path, machine: Machine, detail: Detail) -> Candidate {
         Ok(binary) => binary,
         Err(error) => return Candidate::Fatal(error.message),
     };
-    match why_no_library(&binary) {
+    match why_no_library(&binary).or_else(|| binary.linking.damage.clone()) {
         Some(why) => Candidate::Fatal(format!("{} {why}", path.display())),
         None => Candidate::Library(Box::new(binary)),
     }
