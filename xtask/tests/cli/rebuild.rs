@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::process::Command;
 use std::time::{Duration, SystemTime};
 
+use crate::audit::shell;
 use crate::build::{C_PROJECT, build, output_of, statuses};
 use crate::dist::run;
 use crate::sandbox::{Outcome, Sandbox};
@@ -337,7 +338,7 @@ fn a_script_that_a_command_names_is_followed_without_depends() {
 fn another_environment_or_search_path_is_searched_anew() {
     let sandbox = Sandbox::project(MANIFEST, "");
     let cmake = "cmake_minimum_required(VERSION 3.20)\nproject(p NONE)\nfind_program(TOOL npu-cc HINTS ENV NPU_HOME)\n\
-                 find_package(Python3 REQUIRED)\nfile(WRITE ${CMAKE_BINARY_DIR}/found \"${TOOL} ${Python3_EXECUTABLE}\")";
+                 set(Python3_FIND_UNVERSIONED_NAMES FIRST)\nfind_package(Python3 REQUIRED)\nfile(WRITE ${CMAKE_BINARY_DIR}/found \"${TOOL} ${Python3_EXECUTABLE}\")";
     sandbox.write("a/CMakeLists.txt", cmake);
     let folder = |name: &str| sandbox.path(name).display().to_string();
     let found = |variables: &[(&str, &str)]| {
@@ -409,4 +410,93 @@ fn a_source_that_comes_back_with_an_old_date_is_compiled_again() {
     check(&sandbox, &[], "one");
     write_back_dated(&sandbox, "a/new.c", &greeter("second"));
     check(&sandbox, &[], "second one");
+}
+
+#[test]
+fn files_in_flags_and_libraries_behind_l_are_followed() {
+    // The archive gives the first word, the response file the second, and the linker's scripts the numbers.
+    let steps = "add_executable(say main.c)
+        target_compile_options(say PRIVATE @${CMAKE_SOURCE_DIR}/flags.rsp)
+        target_link_directories(say PRIVATE ../first ../second)
+        target_link_libraries(say -lvendor -Wl,-Map,say.map)
+        add_custom_command(OUTPUT made.rsp COMMAND cp ${CMAKE_SOURCE_DIR}/made.in made.rsp DEPENDS made.in VERBATIM)
+        add_custom_target(made DEPENDS made.rsp)
+        add_dependencies(say made)
+        target_link_options(say PRIVATE -no-pie -Wl,@made.rsp LINKER:${CMAKE_SOURCE_DIR}/extra.ld)";
+    let main = r#"#include <stdio.h>
+        extern char vendor[], included[], made[];
+        int main(void) { printf("%s %d %ld %ld", vendor, FLAG, (long)included, (long)made); }"#;
+    for variables in [&[][..], &MAKE] {
+        let sandbox = Sandbox::project(MANIFEST, "");
+        let archive = |folder: &str| {
+            sandbox.write(&format!("{folder}/v.c"), format!("char vendor[] = \"{folder}\";"));
+            shell(&sandbox, &format!("cd {folder}; cc -c v.c; ar rcs libvendor.a v.o"));
+        };
+        sandbox
+            .write("a/CMakeLists.txt", format!("{C_PROJECT}{steps}"))
+            .write("a/main.c", main)
+            .write("a/flags.rsp", "-DFLAG=1")
+            .write("a/extra.ld", "INCLUDE part.ld")
+            .write("first/part.ld", "included = 1;")
+            .write("a/made.in", "--defsym=made=1");
+        archive("second");
+        check(&sandbox, variables, "second 1 1 1");
+        archive("first");
+        check(&sandbox, variables, "first 1 1 1");
+        write_back_dated(&sandbox, "first/part.ld", "included = 2;");
+        check(&sandbox, variables, "first 1 2 1");
+        check(sandbox.write("a/made.in", "--defsym=made=2"), variables, "first 1 2 2");
+        check(sandbox.write("a/flags.rsp", "-DFLAG=2"), variables, "first 2 2 2");
+        fs::remove_file(sandbox.path("a/extra.ld")).unwrap();
+        build(&sandbox, "", variables).exits(3).says("extra.ld");
+    }
+}
+
+#[test]
+fn the_modules_that_a_generator_imports_are_followed() {
+    let sandbox = generating(&format!(
+        "add_custom_command(OUTPUT word.h COMMAND {} -B ${{CMAKE_SOURCE_DIR}}/gen.py VERBATIM)\ntarget_sources(say PRIVATE word.h)",
+        tools::python()
+    ));
+    sandbox.write("a/gen.py", "from parts import text\nopen('word.h', 'w').write(text.WORD)");
+    sandbox.write("a/parts/text.py", "from .deeper import WORD");
+    for text in ["one", "two"] {
+        check(sandbox.write("a/parts/deeper.py", format!("WORD = {:?}", word(text))), &[], text);
+    }
+}
+
+#[test]
+fn the_sources_of_an_external_project_are_followed() {
+    let sandbox = generating(
+        "include(ExternalProject)
+        ExternalProject_Add(k SOURCE_DIR ${CMAKE_SOURCE_DIR}/../k CONFIGURE_COMMAND \"\" INSTALL_COMMAND \"\"
+                            BUILD_COMMAND sh -c \"cat \\\"$0\\\"/*.h > \\\"$1\\\"\" <SOURCE_DIR> ${CMAKE_BINARY_DIR}/word.h
+                            BUILD_BYPRODUCTS ${CMAKE_BINARY_DIR}/word.h)
+        add_dependencies(say k)",
+    );
+    for text in ["one", "two"] {
+        check(sandbox.write("k/first.h", word(text)), &[], text);
+    }
+    check(sandbox.write("k/second.h", format!("#undef WORD\n{}", word("added"))), &[], "added");
+}
+
+#[test]
+fn gits_answers_computed_variables_and_a_failed_search_are_followed() {
+    let sandbox = generating(
+        "execute_process(COMMAND git describe --tags WORKING_DIRECTORY ${CMAKE_SOURCE_DIR} OUTPUT_VARIABLE tag
+                         OUTPUT_STRIP_TRAILING_WHITESPACE)
+        find_path(NPU npu.h HINTS ${CMAKE_SOURCE_DIR}/../sdk PATH_SUFFIXES include)
+        get_filename_component(found ${NPU} NAME)
+        set(kind NPU)
+        set(whole CHIP)
+        file(WRITE ${CMAKE_BINARY_DIR}/word.h \"#define WORD \\\"${tag} ${found} $ENV{${kind}_KIND}$ENV{${whole}}\\\"\")",
+    );
+    let commit = "git -c user.name=a -c user.email=a@example.invalid commit -q --allow-empty -m next";
+    shell(&sandbox, &format!("git init -q; {commit}; git tag v1"));
+    check(&sandbox, &[], "v1 NPU-NOTFOUND ");
+    shell(&sandbox, &format!("{commit}; git tag v2"));
+    check(&sandbox, &[], "v2 NPU-NOTFOUND ");
+    check(sandbox.write("sdk/include/npu.h", ""), &[], "v2 include ");
+    check(&sandbox, &[("NPU_KIND", "u")], "v2 include u");
+    check(&sandbox, &[("NPU_KIND", "u"), ("CHIP", "55")], "v2 include u55");
 }

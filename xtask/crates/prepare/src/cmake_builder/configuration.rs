@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use xtask_base::stamps::{Moment, Stamps};
-use xtask_base::{files, fingerprint};
+use xtask_base::{files, fingerprint, wildcard_matches};
 
 use super::file_api::Model;
+use super::git_queries::GitQuery;
 use super::globs::Glob;
 use super::inputs::CmakeBuild;
 use super::trace::Trace;
@@ -36,6 +37,12 @@ pub struct Configuration {
     globs: Vec<(Glob, String)>,
     /// Hashes of their values, which may be secrets.
     variables: BTreeMap<String, String>,
+    /// The same for all that match a name which is partly computed, such as `*_ROOT`.
+    variable_patterns: BTreeMap<String, String>,
+    /// With a hash of each answer.
+    git_queries: Vec<(GitQuery, String)>,
+    /// The folders in which a search that has failed could come to succeed.
+    searched: Stamps,
     /// Where PATH led.
     programs: BTreeMap<String, Option<PathBuf>>,
     pub trace: Trace,
@@ -75,7 +82,17 @@ impl Configuration {
         new.is_unsettled = inputs.iter().any(|path| !self.changed_meanwhile.contains(path));
         new.changed_meanwhile = inputs.into_iter().collect();
         for name in variables_read(model, &trace) {
-            new.variables.insert(name.clone(), build.variable(&name));
+            if name.contains('*') {
+                new.variable_patterns.insert(name.clone(), variables_matching(&name, build));
+            } else {
+                new.variables.insert(name.clone(), build.variable(&name));
+            }
+        }
+        new.git_queries = trace.git_queries.iter().map(|it| (it.clone(), it.answer(build.environment))).collect();
+        if model.has_failed_search {
+            for folder in searched_folders(build, model, &trace) {
+                new.searched.note_written(&folder);
+            }
         }
         for name in programs_found(model, &trace) {
             new.programs.insert(name.clone(), build.environment.which(&name));
@@ -91,27 +108,78 @@ impl Configuration {
             && self.files.are_current()
             && self.probed.iter().all(|(path, existed)| path.exists() == *existed)
             && self.variables.iter().all(|(name, hash)| build.variable(name) == *hash)
+            && self.variable_patterns.iter().all(|(pattern, hash)| variables_matching(pattern, build) == *hash)
+            && self.git_queries.iter().all(|(query, hash)| query.answer(build.environment) == *hash)
             && self.programs.iter().all(|(name, path)| build.environment.which(name) == *path)
     }
 
     /// Whether no file has come or gone where the project looks for some.
     pub fn has_same_files(&self, build: &CmakeBuild<'_>) -> bool {
         self.dependencies == fingerprint(&[&build.dependencies])
+            && self.searched.are_current()
             && self.globs.iter().all(|(glob, hash)| fingerprint(&[&glob.matches(&build.project.work)]) == *hash)
     }
 }
 
+/// Where packages are installed below the prefixes that CMake searches.
+fn searched_folders(build: &CmakeBuild<'_>, model: &Model, trace: &Trace) -> BTreeSet<PathBuf> {
+    const BELOW: [&str; 9] = ["", "bin", "include", "lib", "lib64", "lib/cmake", "lib64/cmake", "share", "share/cmake"];
+    let mut prefixes = trace.searched.clone();
+    prefixes.extend(["/usr", "/usr/local", "/opt"].map(PathBuf::from));
+    prefixes.extend(model.library_folders.iter().flat_map(|folder| [folder.clone(), folder.join("cmake")]));
+    let is_prefix = |name: &str| name == "CMAKE_PREFIX_PATH" || name.ends_with("_ROOT") || name.ends_with("_DIR");
+    let defined = model.cache.iter().filter(|(name, _)| is_prefix(name)).map(|(_, value)| value.as_str());
+    let variables = trace.variables.iter().map(String::as_str).chain(["CMAKE_PREFIX_PATH"]).chain(ENVIRONMENT_PREFIXES);
+    for list in defined.chain(variables.filter_map(|name| build.environment.get(name))) {
+        prefixes.extend(list.split([';', ':']).filter(|path| path.starts_with('/')).map(PathBuf::from));
+    }
+    // These change all the time.
+    let is_busy = |folder: &PathBuf| build.source.starts_with(folder) || model.build_folders.contains_key(folder);
+    prefixes.retain(|prefix| !prefix.starts_with(&build.folder) && !is_busy(prefix));
+    prefixes.iter().flat_map(|prefix| BELOW.map(|below| prefix.join(below))).collect()
+}
+
+fn variables_matching(pattern: &str, build: &CmakeBuild<'_>) -> String {
+    let mut variables = build.environment.steady_variables();
+    variables.retain(|(name, _)| wildcard_matches(pattern, &name.to_string_lossy()));
+    fingerprint(&[&variables])
+}
+
+/// What stands before the brace that closes `ENV{`, with a `*` for each `${…}`.
+fn variable_name(after_brace: &str) -> String {
+    let (mut name, mut depth) = (String::new(), 0);
+    for character in after_brace.chars() {
+        match (character, depth) {
+            ('}', 0) | ('\n', _) => break,
+            ('{', _) => depth += 1,
+            ('}', _) => depth -= 1,
+            ('$', 0) => name.push('*'),
+            (_, 0) => name.push(character),
+            _ => {}
+        }
+    }
+    name
+}
+
 /// The trace has only the values of `$ENV{NAME}`, so the names come from the files' text.
 fn variables_read(model: &Model, trace: &Trace) -> BTreeSet<String> {
-    let names_in = |file: &PathBuf| -> Vec<String> {
-        let text = String::from_utf8_lossy(&std::fs::read(file).unwrap_or_default()).into_owned();
-        text.split("ENV{").skip(1).filter_map(|rest| Some(rest.split_once('}')?.0.to_owned())).collect()
-    };
+    let text_of = |file: &PathBuf| String::from_utf8_lossy(&std::fs::read(file).unwrap_or_default()).into_owned();
+    let names_in = |file: &PathBuf| Vec::from_iter(text_of(file).split("ENV{").skip(1).map(variable_name));
+    let is_all_computed = |name: &String| name.chars().all(|c| c == '*' || c == '_');
     let mut names = trace.variables.clone();
     names.extend(ENVIRONMENT_PREFIXES.map(str::to_owned));
     names.extend(model.cmake_files.iter().flat_map(names_in));
+    let mut possible = Vec::from_iter(model.find_modules.iter().flat_map(names_in));
+    if names.iter().any(is_all_computed) {
+        // The name is most likely written somewhere in the project.
+        for text in model.cmake_files.iter().map(text_of) {
+            let words = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
+            possible.extend(words.filter(|word| word.starts_with(char::is_uppercase)).map(str::to_owned));
+        }
+    }
     // PATH differs from shell to shell, and matters only where it leads to another program.
-    names.extend(model.find_modules.iter().flat_map(names_in).filter(|name| name != "PATH"));
+    names.extend(possible.into_iter().filter(|name| name != "PATH"));
+    names.retain(|name| !is_all_computed(name));
     names
 }
 

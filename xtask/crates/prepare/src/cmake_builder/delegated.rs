@@ -139,12 +139,18 @@ impl DelegatedTree<'_> {
         }
         let has_removed = self.suggested.remove_left_overs(&written_before, &mut state)?;
         state.save(&self.suggested)?;
-        if !has_removed {
+        if !has_removed && !self.remove_overtaken(&state)? {
             return Ok(true);
         }
-        // The run may have compiled or installed one.
-        self.prepare(true, &mut state)?;
-        self.run_and_note(false, &mut state, run)
+        // The run may have compiled or installed a file that has just been removed.
+        let keeps_cache = self.prepare(has_removed, &mut state)?;
+        self.run_and_note(keeps_cache, &mut state, run)
+    }
+
+    fn remove_overtaken(&self, state: &BuildState) -> Result<bool> {
+        let (Some(choices), Some(model)) = (self.choices(), self.model()) else { return Ok(false) };
+        let build = self.as_chosen(&choices);
+        build.remove_overtaken(&build.whole_graph(&model, state)?)
     }
 
     /// Removes all that must not be used again. Says whether CMake's cache is still there.
@@ -205,7 +211,8 @@ impl DelegatedTree<'_> {
         if let Some(model) = file_api::read(build.source, &tree).filter(|_| trace_path.exists()) {
             build.note_configure(keeps_cache, state, &model, start)?;
             state.dependencies = dependencies;
-            state.note_build(&build, &model, &Graph::read(&build)?, start);
+            let graph = build.whole_graph(&model, state)?;
+            state.note_build(&build, &model, &graph, start);
             state.has_succeeded = succeeded;
             state.save(&build)?;
             Attempt::forget(&build)?;

@@ -18,6 +18,7 @@ pub struct Model {
     pub targets: Vec<String>,
     pub artifacts: Vec<Artifact>,
     pub has_custom_targets: bool,
+    pub commands: Vec<TargetCommands>,
     /// The files and folders that the install step copies.
     pub installed: Vec<PathBuf>,
     /// Whether it may read others too.
@@ -31,12 +32,42 @@ pub struct Model {
     /// Those of CMake's own modules that look for a package.
     pub find_modules: Vec<PathBuf>,
     pub compilers: Vec<PathBuf>,
+    /// Where the linker looks for libraries without being told.
+    pub library_folders: Vec<PathBuf>,
     /// Such as `GNU 12.2.0`, by language.
     pub compiler_versions: BTreeMap<String, String>,
     /// The options and defines that anything is compiled with.
     pub flags: Vec<String>,
+    /// Whether one of the project's `find_*` commands found nothing.
+    pub has_failed_search: bool,
     /// The entries of CMake's cache that have a value.
     pub cache: BTreeMap<String, String>,
+}
+
+/// How one target is compiled and linked.
+#[derive(Debug, Default)]
+pub struct TargetCommands {
+    pub name: String,
+    pub id: String,
+    /// Such as `STATIC_LIBRARY`, or `UTILITY` for a custom target.
+    pub kind: String,
+    pub artifact: Option<PathBuf>,
+    /// Where Make runs its commands. Ninja runs them at the top of the tree.
+    pub folder: PathBuf,
+    /// The ids of the targets that are built before it.
+    pub dependencies: Vec<String>,
+    pub compilations: Vec<Compilation>,
+    /// The linker's flags and libraries.
+    pub link: Vec<String>,
+    /// The words of `link` that are not plain paths of libraries, which Ninja and Make follow themselves.
+    pub link_flags: Vec<String>,
+}
+
+/// Sources that are compiled alike.
+#[derive(Debug)]
+pub struct Compilation {
+    pub sources: Vec<PathBuf>,
+    pub flags: Vec<String>,
 }
 
 /// Makes the next configure write a reply, and removes the last one.
@@ -57,6 +88,10 @@ fn items(list: &Value) -> &[Value] {
     list.as_array().map_or(&[], Vec::as_slice)
 }
 
+fn words_of(fragment: &Value) -> Vec<String> {
+    fragment["fragment"].as_str().and_then(shlex::split).unwrap_or_default()
+}
+
 /// CMake quotes a flag that has a space, which would make it depend on the checkout's path.
 fn unquoted(fragment: &str) -> Option<String> {
     Some(shlex::split(fragment)?.join(" "))
@@ -72,6 +107,8 @@ pub fn read(source: &Path, tree: &Path) -> Option<Model> {
     let [codemodel, cmake_files, toolchains] = KINDS.map(|kind| follow(&index["reply"]["client-xtask"][kind]));
 
     let mut model = Model { cache: read_cache(tree), ..Model::default() };
+    let cache = fs::read_to_string(tree.join("CMakeCache.txt")).unwrap_or_default();
+    model.has_failed_search = cache.lines().any(|line| line.ends_with("-NOTFOUND") && !line.starts_with("CMAKE_"));
     let configuration = &codemodel?["configurations"][0];
     for link in items(&configuration["targets"]) {
         model.add_target(&follow(link)?, source, tree)?;
@@ -94,6 +131,8 @@ pub fn read(source: &Path, tree: &Path) -> Option<Model> {
     for toolchain in items(&toolchains.unwrap_or_default()["toolchains"]) {
         let compiler = &toolchain["compiler"];
         model.compilers.extend(path_in(tree, &compiler["path"]));
+        let folders = items(&compiler["implicit"]["linkDirectories"]);
+        model.library_folders.extend(folders.iter().filter_map(|folder| path_in(tree, folder)));
         if let (Some(language), Some(id), Some(version)) =
             (toolchain["language"].as_str(), compiler["id"].as_str(), compiler["version"].as_str())
         {
@@ -124,11 +163,32 @@ impl Model {
             self.artifacts.push(Artifact { name: name.clone(), kind, path });
         }
         self.has_custom_targets |= target["type"] == "UTILITY";
+        let ids = items(&target["dependencies"]).iter().filter_map(|dependency| dependency["id"].as_str());
+        let mut commands = TargetCommands {
+            name: name.clone(),
+            id: target["id"].as_str()?.to_owned(),
+            kind: target["type"].as_str()?.to_owned(),
+            artifact: path_in(tree, &target["artifacts"][0]["path"]),
+            folder: path_in(tree, &target["paths"]["build"])?,
+            dependencies: ids.map(str::to_owned).collect(),
+            ..TargetCommands::default()
+        };
+        for fragment in items(&target["link"]["commandFragments"]) {
+            let words = words_of(fragment);
+            if fragment["role"] != "libraries" || words.first().is_some_and(|word| word.starts_with(['-', '@'])) {
+                commands.link_flags.extend_from_slice(&words);
+            }
+            commands.link.extend(words);
+        }
         for group in items(&target["compileGroups"]) {
+            let flags = items(&group["compileCommandFragments"]).iter().flat_map(words_of).collect();
+            let mut sources = Vec::new();
             for index in items(&group["sourceIndexes"]) {
                 let path = path_in(source, &target["sources"][index.as_u64()? as usize]["path"])?;
-                self.compiled.insert(path, group["language"].as_str()?.to_owned());
+                self.compiled.insert(path.clone(), group["language"].as_str()?.to_owned());
+                sources.push(path);
             }
+            commands.compilations.push(Compilation { sources, flags });
             for fragment in items(&group["compileCommandFragments"]) {
                 self.flags.extend(fragment["fragment"].as_str().and_then(unquoted));
             }
@@ -137,6 +197,7 @@ impl Model {
             }
         }
         self.targets.push(name);
+        self.commands.push(commands);
         Some(())
     }
 }

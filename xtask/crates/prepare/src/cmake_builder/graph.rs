@@ -23,6 +23,10 @@ pub struct Graph {
     pub inputs: Uses,
     /// The words of custom commands, as paths. Some are scripts that `DEPENDS` leaves out.
     pub named: Uses,
+    /// Those of `inputs` that only a flag names.
+    pub flagged: Uses,
+    /// The files and folders of external projects.
+    pub external: Uses,
 }
 
 /// For each file, the places in [`Graph::outputs`] of what is made from it.
@@ -32,6 +36,14 @@ pub struct Uses(HashMap<PathBuf, Vec<u32>>);
 impl Uses {
     pub fn paths(&self) -> impl Iterator<Item = &Path> {
         self.0.keys().map(PathBuf::as_path)
+    }
+
+    pub fn places_of(&self, path: &Path) -> Vec<u32> {
+        self.0.get(path).cloned().unwrap_or_default()
+    }
+
+    pub fn add_places(&mut self, path: PathBuf, places: &[u32]) {
+        self.0.entry(path).or_default().extend(places);
     }
 
     fn add(&mut self, folder: &Path, name: &str, outputs: &Range<u32>) {
@@ -69,6 +81,21 @@ impl Graph {
     pub fn made_from(&self, uses: &Uses, is_chosen: impl Fn(&Path) -> bool) -> HashSet<&Path> {
         let places = uses.0.iter().filter(|(path, _)| is_chosen(path)).flat_map(|(_, places)| places);
         places.map(|place| self.outputs[*place as usize].as_path()).collect()
+    }
+
+    pub fn outputs_at(&self, places: Vec<u32>) -> impl Iterator<Item = &Path> {
+        places.into_iter().map(|place| self.outputs[place as usize].as_path())
+    }
+
+    /// The places of the outputs that have this file name.
+    pub fn places_named(&self, name: &str) -> Vec<u32> {
+        (0..self.outputs.len() as u32).filter(|place| self.outputs[*place as usize].ends_with(name)).collect()
+    }
+
+    /// Returns its place.
+    pub fn add_output(&mut self, path: &Path) -> u32 {
+        self.outputs.push(path.to_owned());
+        self.outputs.len() as u32 - 1
     }
 
     fn add_outputs<'n>(&mut self, names: impl IntoIterator<Item = &'n str>) -> Range<u32> {

@@ -6,12 +6,16 @@ mod delegated;
 mod driver;
 mod failure;
 mod file_api;
+mod flag_files;
+mod git_queries;
 mod globs;
 mod graph;
 mod inputs;
 mod presets;
+mod python_imports;
 mod state;
 mod trace;
+mod undeclared;
 mod update;
 mod variant;
 mod version;
@@ -24,6 +28,7 @@ use xtask_model::{Backend, BuildJob, BuildOutcome, BuildStatus, Builder, MANIFES
 pub use self::delegated::{BuildCommand, DelegatedTree};
 pub use self::driver::drive_cmake;
 pub use self::failure::first_error;
+pub use self::file_api::TargetCommands;
 use self::inputs::CmakeBuild;
 pub use self::inputs::{compiler_identities, with_tools};
 use self::state::BuildState;
@@ -136,4 +141,9 @@ pub fn describe_build(host: &Host<'_>, backend: &Backend) -> Option<file_api::Mo
 /// The sources, headers and libraries that the last build of a backend read.
 pub fn build_inputs(host: &Host<'_>, backend: &Backend) -> Vec<PathBuf> {
     BuildState::load(&host.backend_folder(&backend.name)).inputs.paths().map(Path::to_owned).collect()
+}
+
+/// Whether building the backend in `folder` may write files though nothing has changed.
+pub fn runs_custom_targets(folder: &Path) -> bool {
+    BuildState::load(folder).runs_custom_targets
 }

@@ -12,6 +12,7 @@ use super::configuration::Configuration;
 use super::file_api::{self, Model};
 use super::graph::Graph;
 use super::inputs::CmakeBuild;
+use super::trace::Trace;
 use crate::contents::Contents;
 
 /// Each includes those before it.
@@ -37,7 +38,7 @@ pub struct BuildState {
     pub build_files: Stamps,
     /// What Ninja or Make reads: sources, headers, libraries and the inputs of custom commands.
     pub inputs: Stamps,
-    /// The files that custom commands name, which they may read or write.
+    /// The files that custom commands name, which they may read or write, and external projects' sources.
     pub named: Stamps,
     pub dependencies: Contents,
     pub artifacts: Vec<Artifact>,
@@ -47,6 +48,8 @@ pub struct BuildState {
     #[serde(default)]
     pub generated_sources: BTreeSet<PathBuf>,
     pub has_custom_targets: bool,
+    /// Whether a build runs one of those, which may write files though nothing has changed.
+    pub runs_custom_targets: bool,
     /// A source that is compiled without a variant's options.
     pub foreign_source: Option<PathBuf>,
 }
@@ -119,6 +122,7 @@ impl BuildState {
         let (tree, generated) = (build.tree(), graph.outputs());
         self.note_build_files(build);
         self.has_custom_targets = model.has_custom_targets;
+        self.runs_custom_targets = runs_custom_targets(build, model, &self.configuration.trace);
         self.foreign_source = foreign_source(model, graph);
         (self.inputs, self.named, self.products) = Default::default();
         for input in graph.inputs.paths() {
@@ -133,6 +137,9 @@ impl BuildState {
         }
         for file in graph.named.paths().filter(|path| !path.starts_with(&tree) && path.is_file()) {
             self.named.note_written(file);
+        }
+        for path in graph.external.paths() {
+            self.named.note_read(path, start);
         }
         // The others belong to targets that were not asked for.
         self.artifacts = model.artifacts.iter().filter(|artifact| artifact.path.exists()).cloned().collect();
@@ -149,6 +156,16 @@ impl BuildState {
     pub fn can_be_back_dated(&self, input: &Path, tree: &Path) -> bool {
         !input.starts_with(tree) || self.configuration.trace.copies.contains_key(input)
     }
+}
+
+/// Many are only run by hand, as are those of `include(CTest)`.
+fn runs_custom_targets(build: &CmakeBuild<'_>, model: &Model, trace: &Trace) -> bool {
+    let (custom, others): (Vec<_>, Vec<_>) = model.commands.iter().partition(|target| target.kind == "UTILITY");
+    custom.iter().any(|target| {
+        trace.default_custom_targets.contains(&target.name)
+            || build.targets.iter().any(|name| name.value == target.name)
+            || others.iter().any(|other| other.dependencies.contains(&target.id))
+    })
 }
 
 /// One in another language, or a GPU source that a custom command compiles, as under `FindCUDA`.

@@ -10,7 +10,9 @@ use xtask_base::files::{self, Walk};
 use xtask_base::{IoContext, Result};
 
 use super::file_api::Model;
+use super::git_queries::GitQuery;
 use super::globs::Glob;
+use super::python_imports;
 
 #[derive(Deserialize)]
 pub struct Command {
@@ -50,6 +52,13 @@ pub struct Trace {
     pub variables: BTreeSet<String>,
     /// Those that it started by a bare name.
     pub programs: BTreeSet<String>,
+    pub git_queries: BTreeSet<GitQuery>,
+    /// The folders that its `find_*` commands name.
+    pub searched: BTreeSet<PathBuf>,
+    /// Those that `all` builds.
+    pub default_custom_targets: BTreeSet<String>,
+    /// The source folder of each `ExternalProject` that is not built every time.
+    pub external_projects: BTreeMap<String, PathBuf>,
 }
 
 /// Where a command's relative paths start.
@@ -63,8 +72,10 @@ impl Trace {
     /// Adds the trace at `path`, of the run that `model` describes.
     pub fn add(&mut self, path: &Path, model: &Model, source: &Path, tree: &Path) -> Result<()> {
         let modules = model.cache.get("CMAKE_ROOT").map(|root| format!("\"file\":\"{root}/"));
-        let is_wanted =
-            |line: &str| modules.as_ref().is_none_or(|it| !line.contains(it)) || line.contains("\"cmd\":\"find_");
+        let is_wanted = |line: &str| {
+            modules.as_ref().is_none_or(|it| !line.contains(it))
+                || ["\"cmd\":\"find_", "\"cmd\":\"add_custom_target"].iter().any(|command| line.contains(command))
+        };
         let mut sources: HashMap<usize, PathBuf> = HashMap::new();
         read_commands(path, is_wanted, |command| {
             let depth = command.global_frame.map_or(0, |global| global.saturating_sub(command.frame));
@@ -82,7 +93,21 @@ impl Trace {
     }
 
     fn add_command(&mut self, name: &str, words: &[&str], at: &Folders<'_>) {
+        if name.starts_with("find_") {
+            self.searched.extend(words.iter().filter(|word| word.starts_with('/')).map(PathBuf::from));
+        }
         match (name, words) {
+            ("add_custom_target", [target, "ALL", ..]) => {
+                self.default_custom_targets.insert((*target).to_owned());
+            }
+            ("externalproject_add", [project, rest @ ..]) => {
+                let is_on = |value: &str| ["1", "ON", "TRUE", "YES", "Y"].contains(&value.to_uppercase().as_str());
+                if let Some(source) = after(rest, "SOURCE_DIR").next()
+                    && !after(rest, "BUILD_ALWAYS").any(is_on)
+                {
+                    self.external_projects.insert((*project).to_owned(), files::resolve(at.build, source));
+                }
+            }
             ("file", [operation, rest @ ..]) => self.add_file_command(operation, rest, at),
             ("configure_file", [input, output, ..]) => {
                 let mut output = files::resolve(at.build, output);
@@ -184,10 +209,22 @@ impl Trace {
         let folder = files::resolve(at.build, after(words, "WORKING_DIRECTORY").next().unwrap_or("."));
         self.programs.extend(after(words, "COMMAND").filter(|name| !name.contains('/')).map(str::to_owned));
         let named = words.iter().map(|word| files::resolve(&folder, word));
-        self.read.extend(named.filter(|path| path.is_file()));
+        for file in named.filter(|path| path.is_file()) {
+            self.read.extend(python_imports::modules_of(&file));
+            self.read.insert(file);
+        }
+        for command in words.split(|word| is_keyword_of_process(word)) {
+            self.git_queries.extend(GitQuery::of(command, &folder));
+        }
         let outputs = after(words, "OUTPUT_FILE").chain(after(words, "ERROR_FILE"));
         self.written.extend(outputs.map(|file| files::resolve(&folder, file)));
     }
+}
+
+fn is_keyword_of_process(word: &str) -> bool {
+    const STARTS: [&str; 9] =
+        ["COMMAND", "WORKING_DIRECTORY", "TIMEOUT", "RESULT", "OUTPUT_", "ERROR_", "INPUT_FILE", "ECHO_", "ENCODING"];
+    STARTS.iter().any(|start| word.starts_with(start))
 }
 
 /// The word after each `keyword`.

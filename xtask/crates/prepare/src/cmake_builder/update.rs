@@ -4,13 +4,14 @@ use std::path::Path;
 use std::sync::mpsc;
 use std::time::Duration;
 
-use xtask_base::files::{self, Walk};
+use xtask_base::files::{self, DirEntry, Walk};
 use xtask_base::stamps::{self, Moment};
 use xtask_base::{Error, Exit, Result, workers};
 use xtask_model::{BuildOutcome, BuildStatus};
 use xtask_process::Helper;
 
 use super::failure;
+use super::file_api::{self, Model};
 use super::graph::Graph;
 use super::inputs::CmakeBuild;
 use super::state::{Attempt, BuildState, Work, is_product};
@@ -56,7 +57,7 @@ impl CmakeBuild<'_> {
         }
         state.dependencies = state.dependencies.retake(&self.dependencies, start);
         let succeeded = self.run_builder(&state, jobs, start, &log)?;
-        self.conclude(&mut state, succeeded, start, &log)
+        self.conclude(&mut state, succeeded, jobs, start, &log)
     }
 
     /// For a tree in which we know of no change. Unless the builder finds one, the last build's log stays.
@@ -68,7 +69,7 @@ impl CmakeBuild<'_> {
         if !succeeded || self.has_new_products(state, start) {
             self.progress.status("Building", &self.label);
             log.drop_start(earlier_output)?;
-            return self.conclude(state, succeeded, start, log);
+            return self.conclude(state, succeeded, jobs, start, log);
         }
         log.truncate(earlier_output)?;
         self.note_check(state, start)?;
@@ -111,13 +112,29 @@ impl CmakeBuild<'_> {
         // A custom target, such as an ExternalProject, need not declare what it writes.
         let tree = self.tree();
         let walk = Walk::new(&tree).without_hidden().without_folders(|folder| folder.ends_with("CMakeFiles"));
-        state.has_custom_targets
-            && walk.files().any(|entry| start.precedes_change_of(entry.path()) && is_product(entry.path(), &tree))
+        let is_new = |entry: DirEntry| start.precedes_change_of(entry.path()) && is_product(entry.path(), &tree);
+        state.has_custom_targets && walk.files().any(is_new) || state.runs_custom_targets && !state.inputs.are_current()
+    }
+
+    pub fn whole_graph(&self, model: &Model, state: &BuildState) -> Result<Graph> {
+        let mut graph = Graph::read(self)?;
+        graph.add_undeclared(self, model, &state.configuration.trace);
+        Ok(graph)
+    }
+
+    /// Removes what was made before the build wrote a file in its flags. Says whether there was any.
+    pub fn remove_overtaken(&self, graph: &Graph) -> Result<bool> {
+        let outputs = graph.older_than_their_flag_files();
+        for output in &outputs {
+            self.remove(output)?;
+        }
+        Ok(!outputs.is_empty())
     }
 
     /// Ninja and Make compare only times. They would miss a back-dated file, and one edited while it was compiled.
     pub fn remove_outdated(&self, state: &BuildState) -> Result<()> {
-        let (graph, tree, attempt) = (Graph::read(self)?, self.tree(), Attempt::load(self));
+        let (tree, attempt) = (self.tree(), Attempt::load(self));
+        let graph = self.whole_graph(&file_api::read(self.source, &tree).unwrap_or_default(), state)?;
         let is_recent = |path: &Path| attempt.is_some_and(|attempt| attempt.since.precedes_change_of(path));
         let has_changed = |input: &Path| state.inputs.has_changed(input).unwrap_or_else(|| is_recent(input));
         let mut outdated =
@@ -125,9 +142,12 @@ impl CmakeBuild<'_> {
         // An input that the last build did not have may have been in an earlier one, whose outputs are still here.
         let is_new = |input: &Path| state.can_be_back_dated(input, &tree) && state.inputs.has_changed(input).is_none();
         outdated.extend(graph.made_from(&graph.inputs, is_new).into_iter().filter(|output| !is_recent(output)));
-        outdated.extend(graph.made_from(&graph.named, |file| state.named.has_changed(file) == Some(true)));
+        for uses in [&graph.named, &graph.external] {
+            outdated.extend(graph.made_from(uses, |file| state.named.has_changed(file) == Some(true)));
+        }
+        outdated.extend(graph.older_than_their_flag_files());
         outdated.extend(state.products.changed());
-        // A dependency that is linked by `-L` and `-l` appears in no rule.
+        // A dependency may be used in a way that appears in no rule.
         if !state.dependencies.are_current() {
             outdated.extend(state.artifacts.iter().map(|artifact| artifact.path.as_path()));
         }
@@ -175,9 +195,16 @@ impl CmakeBuild<'_> {
         succeeded
     }
 
-    fn conclude(&self, state: &mut BuildState, succeeded: bool, start: Moment, log: &WorkLog) -> Result<BuildOutcome> {
-        let described = self.model().and_then(|model| Ok((model, Graph::read(self)?)));
-        let (model, graph) = match described {
+    fn conclude(
+        &self,
+        state: &mut BuildState,
+        mut succeeded: bool,
+        jobs: usize,
+        start: Moment,
+        log: &WorkLog,
+    ) -> Result<BuildOutcome> {
+        let described = self.model().and_then(|model| Ok((self.whole_graph(&model, state)?, model)));
+        let (graph, model) = match described {
             Ok(described) => described,
             Err(error) => {
                 state.configuration.is_complete = false;
@@ -189,6 +216,9 @@ impl CmakeBuild<'_> {
                 };
             }
         };
+        if succeeded && self.remove_overtaken(&graph)? {
+            succeeded = self.run_builder(state, jobs, start, log)?;
+        }
         // A library's `search` must not find what a target that has gone left behind.
         for old in &state.artifacts {
             if model.artifacts.iter().all(|artifact| artifact.path != old.path) {
