@@ -1,16 +1,16 @@
 //! The stages of a run, in order. `list` takes the first few.
 
 use std::collections::{BTreeSet, HashSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use xtask_base::{Area, Diagnostic, Error, Exit, Result, files};
+use xtask_base::{Area, Diagnostic, Error, Exit, Result, Severity, files};
 use xtask_dist::tosa::{Index, TreeStamps};
 use xtask_model::{
     Action, BASE_VARIABLE, Breakage, BuildOutcome, Case, DONE_NAME, Discoveries, Discovery, Event, Executor, History,
-    Kind, Known, List, Origin, Project, Results, RunStore, Setting, Suites,
+    Kind, Known, List, Origin, Project, Results, RunStore, Setting, Suites, Target,
 };
 use xtask_plan::{Build, Needs, Planner, Selected, Selection, Selector};
-use xtask_prepare::{Builds, Locator};
+use xtask_prepare::{Builds, Holds, Locator};
 use xtask_process::interrupt;
 use xtask_report::{CaseOutput, Dump, Recorder, Terminal, console};
 use xtask_run::{Listings, Local, Preloads, Reuse, Slurm};
@@ -29,13 +29,29 @@ pub fn run_tests(
     invocation: &Invocation,
     store: &mut RunStore,
 ) -> Result<(Exit, Results)> {
-    let mut pipeline = Pipeline::load(request, project, invocation, reuse_for(request))?;
+    let holds = Holds::for_a_run();
+    loop {
+        let ran = run_stages(request, project, invocation, store, &holds);
+        if ran.is_ok() || !holds.give_way(&project.work, &console::Console)? {
+            return ran;
+        }
+    }
+}
+
+fn run_stages(
+    request: &TestRequest,
+    project: &Project,
+    invocation: &Invocation,
+    store: &mut RunStore,
+    holds: &Holds,
+) -> Result<(Exit, Results)> {
+    let mut pipeline = Pipeline::load(request, project, invocation, reuse_for(request), holds)?;
     pipeline.list_suites()?;
     let selected = pipeline.build()?;
     let planner = pipeline.planner(store.folder.clone());
     let executor = pipeline.executor(&planner, &selected)?;
     let setting = setting_of(request, project, &planner, &selected);
-    let results = execute(&*executor, request, &planner, &selected, store, setting)?;
+    let results = execute(&*executor, request, &planner, &selected, store, setting, holds)?;
     publish(&results, request, &planner, &selected)?;
     Ok((exit_for(&results, &selected), results))
 }
@@ -75,9 +91,10 @@ impl<'p> Pipeline<'p> {
         project: &'p Project,
         invocation: &'p Invocation,
         reuse: Reuse,
+        holds: &Holds,
     ) -> Result<Self> {
         interrupt::watch();
-        let locator = invocation.locator(project, request.prepare.clone());
+        let locator = invocation.locator(project, request.prepare.clone()).holding(holds);
         let suites = load_suites(project, &locator)?;
         show_warnings(&suites);
         let known = Known::load(&project.manifest)?;
@@ -258,6 +275,7 @@ fn execute(
     selected: &Selected<'_>,
     store: &mut RunStore,
     setting: Setting,
+    holds: &Holds,
 ) -> Result<Results> {
     let output = &request.output;
     store.start(&selected.cases, &setting)?;
@@ -271,7 +289,9 @@ fn execute(
     let collate_base = if output.is_slurm_task { None } else { planner.facts.environment().get_path(BASE_VARIABLE) };
     let collated_before = collate_base.as_deref().map(TreeStamps::of);
     let ran = executor.run(&mut |event| recorder.handle(event));
-    let ran = ran.and_then(|()| report_untested_bundles(request, &mut recorder));
+    let ran = ran.and_then(|()| report_untested_bundles(request, planner, selected, &mut recorder));
+    let replaced = holds.replaced_artifact();
+    let ran = ran.and_then(|()| report_replaced_artifact(replaced.as_deref(), &mut recorder));
     let ran = ran.and_then(|()| report_unmet_failures(&request.selection, selected, &mut recorder));
     if let (Some(base), Some(before)) = (collate_base, collated_before)
         && let Err(unindexed) = Index::update(&base, &before, &console::Console)
@@ -285,20 +305,41 @@ fn execute(
         Ok(()) => "--max-fail was reached",
     };
     let results = ran.and(recorder.finish(why_stopped, setting, output.screen == Screen::Json))?;
-    executor.remember(&results)?;
+    if replaced.is_none() {
+        executor.remember(&results)?;
+    }
     Ok(results)
 }
 
-fn report_untested_bundles(request: &TestRequest, recorder: &mut Recorder<'_, '_>) -> Result<()> {
+fn report_replaced_artifact(artifact: Option<&Path>, recorder: &mut Recorder<'_, '_>) -> Result<()> {
+    let Some(artifact) = artifact else { return Ok(()) };
+    let message =
+        format!("{} was replaced while the tests ran, so they did not all test one build", artifact.display());
+    recorder.handle(Event::Diagnostic(Diagnostic::error(message).help("run them again, and let nothing else write it")))
+}
+
+fn report_untested_bundles(
+    request: &TestRequest,
+    planner: &Planner<'_>,
+    selected: &Selected<'_>,
+    recorder: &mut Recorder<'_, '_>,
+) -> Result<()> {
     // Another shard may load it, and under a debugger nothing is traced.
     if request.selection.shard.is_some() || request.run.debug_wrapper.is_some() || interrupt::requested() {
         return Ok(());
     }
-    for name in request.bundles.iter().map(|(_, bundle)| &bundle.manifest.name) {
+    for manifest in request.bundles.iter().map(|(_, bundle)| &bundle.manifest) {
+        let name = &manifest.name;
+        let is_on_device = |target: &Target| {
+            target.backend_name() == Some(manifest.backend()) && planner.manifest.remote_pool(target).is_some()
+        };
         if !recorder.has_used_bundle(name) {
+            let is_unseen =
+                selected.cases.iter().any(|case| case.skip.is_none() && case.target.is_some_and(is_on_device));
+            let severity = if is_unseen { request.untested_bundle } else { Severity::Error };
             let message = format!("the bundle of `{name}` was NOT TESTED: no case loaded or executed any of its files");
             let help = "have a case load it, as by %{plugin}; what is loaded on another machine cannot be seen";
-            let diagnostic = Diagnostic { severity: request.untested_bundle, ..Diagnostic::error(message).help(help) };
+            let diagnostic = Diagnostic { severity, ..Diagnostic::error(message).help(help) };
             recorder.handle(Event::Diagnostic(diagnostic))?;
         }
     }

@@ -23,7 +23,7 @@ pub struct TestRequest {
     pub prepare: PrepareSettings,
     /// Each archive, and its unpacked files, which last as long as this does.
     pub bundles: Vec<(PathBuf, Arc<Bundle>)>,
-    /// What it is if no case loads or executes any file of one.
+    /// What it is if the cases of one ran on a device, where no load can be seen.
     pub untested_bundle: Severity,
     pub selection: Selection,
     pub plan: PlanSettings,

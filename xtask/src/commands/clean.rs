@@ -2,6 +2,7 @@
 
 use xtask_base::{Diagnostic, Exit, Result};
 use xtask_model::RunStore;
+use xtask_prepare::Holds;
 use xtask_report::console;
 
 use crate::invocation::Invocation;
@@ -18,6 +19,7 @@ pub struct Args {
 pub fn run(args: &Args, invocation: &Invocation) -> Result<Exit> {
     let work = &invocation.project()?.work;
     let folder = work.root();
+    Holds::default().wait_for(work, folder, "a backend", &console::Console)?;
     RunStore::remove_all(work)?;
     if work.is_shared() {
         let warning = Diagnostic::warning(format!(

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use xtask_base::{Area, Diagnostic, Error, Exit, Result, Severity};
+use xtask_base::{Area, Error, Exit, Result, Severity};
 use xtask_dist::{Bundle, Drafts, Published, ReleaseRequest};
 use xtask_model::{Project, RunStore};
 use xtask_prepare::Host;
@@ -135,8 +135,7 @@ fn test_bundles(
     let mut store = RunStore::begin(None, Some(&project.work), DRIVERS, &console::Console)?;
     match run_tests(&tests, project, invocation, &mut store).inspect_err(|error| store.fail(error)) {
         Err(error) if error.exit == Exit::NoCases => {
-            console::report(&Diagnostic::warning(format!("nothing was tested: {}", error.message)));
-            Ok(true)
+            Err(error.help("no bundle was written; `dist --no-test` releases without tests"))
         }
         tested => interrupt::check().and(tested).map(|(exit, _)| exit == Exit::Success),
     }

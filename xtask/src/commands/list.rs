@@ -2,6 +2,7 @@
 
 use xtask_base::{Error, Exit, Result};
 use xtask_model::Origin;
+use xtask_prepare::Holds;
 use xtask_report::{console, print_listing};
 use xtask_run::Reuse;
 
@@ -24,7 +25,7 @@ pub fn run(args: &Args, invocation: &Invocation) -> Result<Exit> {
     let project = invocation.project()?;
     let prepare = args.build.resolve(project, invocation)?;
     let request = TestRequest::new(prepare, args.selection.resolve(project, &invocation.environment)?, invocation);
-    let mut pipeline = Pipeline::load(&request, project, invocation, Reuse::Nothing)?;
+    let mut pipeline = Pipeline::load(&request, project, invocation, Reuse::Nothing, &Holds::default())?;
     pipeline.list_suites()?;
     let selected = pipeline.select()?;
     warn_of_unused_entries(&selected);

@@ -3,8 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use xtask_drivers::pytest::PytestConfig;
+use xtask_prepare::requirements::normal_name;
 
-use super::package::{PythonProject, normal_name};
+use super::package::PythonProject;
 
 /// How pytest has to be run so that it imports the installed packages, and not their sources.
 #[derive(Default)]

@@ -117,7 +117,7 @@ fn two_checkouts_give_the_same_bytes() {
     let [first, second] = [project(""), Sandbox::empty()];
     first.write(
         "ops/CMakeLists.txt",
-        format!("{CMAKE}install(TARGETS ops core)\ninstall(FILES ops.c DESTINATION share)"),
+        format!("{CMAKE}install(TARGETS ops core DESTINATION lib)\ninstall(FILES ops.c DESTINATION share)"),
     );
     shell(
         &first,
@@ -206,7 +206,7 @@ fn the_symbols_that_exceed_max_glibc_are_named() {
 
 #[test]
 fn what_dlopen_refuses_stops_a_release_that_has_hosts_and_a_bundled_program_does_not() {
-    let program = "add_executable(tool tool.c)\ninstall(TARGETS ops core tool)\n";
+    let program = "add_executable(tool tool.c)\ninstall(TARGETS ops core tool LIBRARY DESTINATION lib)\n";
     let release = |policy: &str, options: &str| {
         let sandbox = project(policy);
         sandbox.write("ops/CMakeLists.txt", format!("{CMAKE}{program}{options}"));
@@ -304,4 +304,50 @@ fn a_bundle_is_tested_where_the_temporary_folder_is_noexec() {
     );
     let sandbox = project("");
     shell(sandbox.write("release.sh", script), "unshare -m sh -e release.sh").says("1 passed");
+}
+
+#[test]
+fn code_for_the_builders_own_processor_is_refused_wherever_it_enters_a_shipped_file() {
+    let native = if cfg!(target_arch = "x86_64") { "-march=native" } else { "-mcpu=native" };
+    let release = |policy: &str, cmake: &str| {
+        let sandbox = project(policy);
+        sandbox.write("ops/CMakeLists.txt", format!("{CMAKE}{cmake}")).write("ops/main.c", "int main(void) {}");
+        run(&sandbox, "dist --no-test")
+    };
+    // Without debug information, only CMake's commands tell.
+    let part = format!("add_library(part STATIC main.c)\ntarget_compile_options(part PRIVATE {native} -g0)\n");
+    let linked = format!("{part}target_link_libraries(core PRIVATE part)");
+    release("", &linked).exits(1).says("lib/libcore.so.4.5: it is compiled with").says("`part`").never_says("libops");
+    release("allow_native = true", &linked).exits(0);
+    release("", &format!("{part}add_executable(bench main.c)\ntarget_link_libraries(bench part)")).exits(0);
+    if cfg!(target_arch = "x86_64") {
+        let by_hand =
+            "add_custom_command(OUTPUT k.o COMMAND cc -g -march=native -c ${CMAKE_SOURCE_DIR}/main.c -o k.o VERBATIM)
+            target_sources(ops PRIVATE k.o)";
+        release("", by_hand).exits(1).says("lib/libops.so: it is compiled with -march=native");
+    }
+}
+
+/// Writes an ELF library whose header says that it is for an AMD GPU.
+pub fn write_gpu_code(sandbox: &Sandbox, file: &str) {
+    let patch =
+        |at: u32, bytes: &str| format!("printf '{bytes}' | dd of={file} bs=1 seek={at} conv=notrunc status=none");
+    let compile = format!("echo 'int kernel;' | cc -xc - -g -shared -nostdlib -o {file}");
+    shell(sandbox, &format!("{compile}; {}; {}", patch(7, r"\100\2"), patch(18, r"\340\0")));
+}
+
+#[test]
+fn a_devices_code_is_shipped_unchanged_and_a_drivers_library_never() {
+    let sandbox = project("extra_files = ['kernels.hsaco']");
+    write_gpu_code(&sandbox, "kernels.hsaco");
+    let stub = "add_library(cuda SHARED core.c)\ntarget_link_options(ops PRIVATE -Wl,--no-as-needed)\ntarget_link_libraries(ops cuda)\n";
+    sandbox.write("ops/CMakeLists.txt", format!("{CMAKE}{stub}"));
+    run(&sandbox, "dist --no-test -o out").exits(0).never_says("warning");
+    let listing =
+        shell(&sandbox, "tar -xOf out/*.gz --wildcards '*/kernels.hsaco' | cmp - kernels.hsaco; tar -tf out/*.gz");
+    listing.says("libcore.so").never_says("libcuda");
+
+    let renamed = "install(FILES $<TARGET_FILE:cuda> DESTINATION lib RENAME libstub.so)";
+    sandbox.write("ops/CMakeLists.txt", format!("{CMAKE}{stub}{renamed}"));
+    run(&sandbox, "dist --no-test").exits(1).says("lib/libstub.so: it is a driver's library");
 }

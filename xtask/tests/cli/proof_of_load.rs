@@ -128,8 +128,11 @@ fn a_bundle_counts_as_tested_only_if_its_own_files_were_used() {
         run = "true"
     "#;
     let sandbox = project(suite);
-    let released = run(&sandbox, "dist -E 'name(looks)'");
-    let bundle = released.exits(0).says("warning: the bundle of `d` was NOT TESTED").stdout.trim();
+    run(&sandbox, "dist -E 'name(looks)'").exits(1).says("error: the bundle of `d` was NOT TESTED");
+    run(&sandbox, "dist -E 'name(absent*)'").exits(5).says("--no-test");
+    assert!(!sandbox.path("target/xtask/dist").exists());
+    let released = run(&sandbox, "dist --no-test");
+    let bundle = released.exits(0).stdout.trim();
     let test = |filter: &str| run(&sandbox, &format!("test {filter} --json --bundle '{bundle}'"));
     test("beside").exits(1).has(&["beside failed"]).says("build/libplug.so in place of");
     test("looks").exits(1).has(&["looks passed"]).says("error: the bundle of `d` was NOT TESTED");

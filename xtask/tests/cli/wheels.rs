@@ -1,7 +1,10 @@
 //! `dist` for a Python package, with the real auditwheel.
 
 use crate::audit::shell;
-use crate::packages::{CMAKE, MANIFEST, PROJECT, SCIKIT_BUILD, SETUPTOOLS, SUITE, project, run, run_with};
+use crate::dist::write_gpu_code;
+use crate::packages::{
+    CMAKE, MANIFEST, PLAIN_SETUP_PY, PROJECT, SCIKIT_BUILD, SETUPTOOLS, SUITE, project, run, run_with,
+};
 use crate::sandbox::Sandbox;
 use crate::tools::python_with_build_backends;
 
@@ -102,6 +105,8 @@ fn the_frameworks_libraries_stay_out_of_a_wheel_and_the_projects_own_go_in() {
             "cmake_minimum_required(VERSION 3.20)\nproject(h C)\nadd_library(helper SHARED h.c)",
         )
         .write("helper/h.c", "int helper(void) { return 40; }")
+        .write("pyproject.toml", format!("{SCIKIT_BUILD}{PROJECT}dependencies = ['host']"))
+        .write("site-packages/host-1.dist-info/METADATA", "Name: host\nVersion: 1\n")
         .write("site-packages/host/__init__.py", "import ctypes\nctypes.CDLL(__path__[0] + '/libhost.so')");
     shell(
         &sandbox,
@@ -120,4 +125,28 @@ fn a_wheel_whose_requirements_are_not_met_is_not_called_tested() {
     sandbox.write("pyproject.toml", format!("{SETUPTOOLS}{PROJECT}dependencies = ['absent']"));
     run(&sandbox, "dist").exits(4).says("error: `ops` requires `absent`");
     assert!(!sandbox.path("target/xtask/dist").exists());
+}
+
+#[test]
+fn a_wheel_keeps_a_devices_code_and_gets_no_driver_and_no_native_code() {
+    let sandbox = project(SETUPTOOLS, "");
+    let setup = |keys: &str| {
+        let extension = format!("libraries=['cuda'], library_dirs=['{}'], {keys})])", sandbox.path("stubs").display());
+        let data = "include_package_data=False, package_data={'ops': ['*.so', '*.so.1']}, ext_modules";
+        sandbox
+            .write("setup.py", PLAIN_SETUP_PY.replace(")])", &format!(", {extension}")).replace("ext_modules", data));
+    };
+    setup("");
+    sandbox.write("src/answer.c", "int cuInit(void);\nint answer(void) { return cuInit(); }");
+    write_gpu_code(&sandbox, "src/ops/kernels.so");
+    let stub = "echo 'int cuInit(void) { return 42; }' | cc -xc - -shared -fPIC -Wl,-soname,libcuda.so.1";
+    shell(&sandbox, &format!("mkdir stubs; {stub} -o stubs/libcuda.so.1; ln -s libcuda.so.1 stubs/libcuda.so"));
+    let stubs = sandbox.path("stubs");
+    let released = run_with(&sandbox, "dist", &[("LD_LIBRARY_PATH", stubs.to_str().unwrap())]);
+    python(&sandbox, &format!("-m zipfile -e '{}' target/w", released.exits(0).says("1 passed").stdout.trim()));
+    shell(&sandbox, "cmp target/w/ops/kernels.so src/ops/kernels.so; find target/w").never_says("libcuda");
+
+    setup("extra_compile_args=['-march=native', '-g0']");
+    shell(&sandbox, "cp stubs/libcuda.so.1 src/ops");
+    run(&sandbox, "dist").exits(1).says("ops/libcuda.so.1: it is a driver's library").says("with -march=native");
 }

@@ -19,6 +19,7 @@ pub enum Area {
     Dist,
     Failures,
     History,
+    Holds,
     Launchers,
     Listings,
     Lit,
@@ -45,7 +46,7 @@ enum Removal {
     RunByRun,
 }
 
-const AREAS: [(Area, &str, Removal); 21] = [
+const AREAS: [(Area, &str, Removal); 22] = [
     (Area::Backends, "backends", Removal::Always),
     (Area::Cargo, "cargo", Removal::Always),
     (Area::Clock, CLOCK_NAME, Removal::Always),
@@ -53,6 +54,7 @@ const AREAS: [(Area, &str, Removal); 21] = [
     (Area::Dist, "dist", Removal::Always),
     (Area::Failures, "failures.jsonl", Removal::Always),
     (Area::History, "history.json", Removal::Always),
+    (Area::Holds, "holds", Removal::Always),
     (Area::Launchers, "launchers", Removal::Always),
     (Area::Listings, "listings", Removal::Always),
     (Area::Lit, "lit", Removal::Always),

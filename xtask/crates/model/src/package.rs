@@ -12,7 +12,7 @@ pub struct Package {
     pub programs: PathBuf,
     /// The installer's list of its files, with their hashes.
     pub record: PathBuf,
-    /// For a released wheel, the interpreter of the fresh environment that it is in.
+    /// The interpreter of its venv. A released wheel has one, and a build whose files need one.
     pub python: Option<PathBuf>,
     /// For a build, where its libraries were before they were installed.
     pub tree: Option<PathBuf>,

@@ -13,11 +13,13 @@ use xtask_model::{
 use xtask_plan::{Evaluator, ManifestScope};
 use xtask_process::interrupt;
 
-use crate::cmake_builder::CmakeBuilder;
+use crate::cmake_builder::{CmakeBuilder, runs_custom_targets};
+use crate::holds;
 use crate::host::{Host, Unpacked};
 use crate::installer::Installer;
 use crate::locate::{LibraryAnswer, Locator, Lookup};
 use crate::package_builder::PackageBuilder;
+use crate::work_log::WorkLog;
 
 /// How long a build waits for the jobs of backends that probably have nothing to do. It keeps its share to its end.
 const PATIENCE: Duration = Duration::from_millis(500);
@@ -236,7 +238,7 @@ impl<'a, 'p> Builds<'a, 'p> {
 
     /// A Slurm shard gets here only for a backend that the submitting machine could not build. One builds it for all.
     fn update(&self, job: &BuildJob<'_>, threads: usize) -> Result<BuildOutcome> {
-        let Some(shared) = &self.host.settings.shared_builds else { return self.builder(job).build(job, threads) };
+        let Some(shared) = &self.host.settings.shared_builds else { return self.build_when_free(job, threads) };
         let name = job.backend.name.as_str();
         files::create_dir(&shared.0)?;
         let _lock = files::Lock::wait(&shared.lock_path(name))?;
@@ -245,11 +247,40 @@ impl<'a, 'p> Builds<'a, 'p> {
         if let Some(outcome) = self.shared_outcome(name) {
             return Ok(outcome);
         }
-        let outcome = self.builder(job).build(job, threads)?;
+        let outcome = self.build_when_free(job, threads)?;
         if outcome.status != BuildStatus::Failed {
             shared.add(name, &outcome.artifacts)?;
         }
         Ok(outcome)
+    }
+
+    /// Changes no file that another run is testing.
+    fn build_when_free(&self, job: &BuildJob<'_>, threads: usize) -> Result<BuildOutcome> {
+        let (work, holds, progress) = (&self.host.project.work, &self.locator.holds, self.host.progress);
+        let (name, builder) = (job.backend.name.as_str(), self.builder(job));
+        work.create()?;
+        loop {
+            let turn =
+                WorkLog::lock_beside(&job.folder.join("turn.lock"), &job.folder.join("build.log"), name, progress)?;
+            let outcome = match holds.of_another(work, &job.folder)? {
+                None => Some(builder.build(job, threads)?),
+                Some(_) if builder.expects_work(job)? => None,
+                Some(_) if !runs_custom_targets(&job.folder) => Some(builder.build(job, threads)?),
+                // The run that has started us has run those targets, and we could never outwait it.
+                Some(hold) if holds::is_inside_a_run(work)? => {
+                    Some(BuildOutcome::new(name, BuildStatus::Fresh, hold.artifacts))
+                }
+                Some(_) => None,
+            };
+            if let Some(outcome) = outcome {
+                if outcome.status != BuildStatus::Failed {
+                    holds.add(work, &job.folder, &outcome.artifacts)?;
+                }
+                return Ok(outcome);
+            }
+            drop(turn);
+            holds.wait_for(work, &job.folder, &format!("`{name}`"), progress)?;
+        }
     }
 
     /// Takes out the backends whose dependencies are done, and returns those of them that are to be built.

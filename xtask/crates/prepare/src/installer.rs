@@ -19,6 +19,8 @@ use crate::locate::{
 use crate::work_log::WorkLog;
 
 const AUDITWHEEL: [&str; 2] = ["auditwheel==6.8.2", "patchelf==0.19.3.0"];
+/// The file by which a venv sees another environment's packages.
+pub const LENT_NAME: &str = "xtask-base.pth";
 const LIST_LOCAL_SOURCES: &str = include_str!("local_sources.py");
 
 #[derive(Debug, Serialize)]
@@ -242,7 +244,7 @@ impl<'a, 'p> Installer<'a, 'p> {
 pub fn lend(base_sites: &[PathBuf], own_sites: &[PathBuf]) -> Result<PathBuf> {
     let own = own_sites.iter().find(|site| site.is_dir());
     let own = own.ok_or_else(|| Error::missing("the new venv has no site-packages folder"))?;
-    let path = own.join("xtask-base.pth");
+    let path = own.join(LENT_NAME);
     let list = serde_json::to_string(base_sites).cannot("write", &path)?;
     files::write_atomically(&path, format!("import site; list(map(site.addsitedir, {list}))\n"))?;
     Ok(own.clone())

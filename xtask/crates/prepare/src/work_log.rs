@@ -14,7 +14,7 @@ use xtask_base::{Error, IoContext, Progress, Result};
 use xtask_process::{Helper, end_of_output, interrupt, wait_readable};
 
 /// Runs that start together wait for each other's check of a tree, which is not worth a word.
-const SILENT_WAIT: Duration = Duration::from_millis(500);
+pub const SILENT_WAIT: Duration = Duration::from_millis(500);
 /// The rest of a longer line is skipped.
 const LONGEST_LINE: u64 = 1 << 16;
 
@@ -27,6 +27,11 @@ pub struct WorkLog {
 impl WorkLog {
     /// Waits until no other run is working on `subject`.
     pub fn lock(path: &Path, subject: &str, progress: &dyn Progress) -> Result<WorkLog> {
+        WorkLog::lock_beside(path, path, subject, progress)
+    }
+
+    /// The same for a mere lock, whose holder writes into `log`.
+    pub fn lock_beside(path: &Path, log: &Path, subject: &str, progress: &dyn Progress) -> Result<WorkLog> {
         files::create_parent(path)?;
         let file = File::options().create(true).append(true).open(path).cannot("write", path)?;
         let (started, mut has_said_so) = (Instant::now(), false);
@@ -35,7 +40,7 @@ impl WorkLog {
                 return Ok(WorkLog { path: path.to_owned(), file, _lock });
             }
             if !has_said_so && started.elapsed() > SILENT_WAIT {
-                progress.status("Waiting", &format!("for another run's work on {subject} (log: {})", path.display()));
+                progress.status("Waiting", &format!("for another run's work on {subject} (log: {})", log.display()));
                 has_said_so = true;
             }
             wait_readable([interrupt::wake()], Duration::from_millis(20));

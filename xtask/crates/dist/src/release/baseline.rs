@@ -28,7 +28,10 @@ pub fn compare_with_baseline(
     }
     for before in &old.0.manifest.libraries {
         let Some(after) = new.0.manifest.libraries.iter().find(|library| library.name == before.name) else {
-            findings.push(about(&before.path, "it is no longer in the bundle"));
+            // An older bundle may list a device's code among its libraries.
+            if !new.0.folder.join(&before.path).is_file() {
+                findings.push(about(&before.path, "it is no longer in the bundle"));
+            }
             continue;
         };
         let (was, is) = (loaded_as(before), loaded_as(after));

@@ -2,7 +2,9 @@
 
 mod baseline;
 mod bundle;
+mod device_drivers;
 mod drafts;
+mod native;
 mod packer;
 mod policy;
 mod provenance;

@@ -11,7 +11,7 @@ use super::bundle::{self, BundleManifest};
 use super::provenance::Build;
 use super::revision::Revision;
 use super::staging::Staging;
-use super::{native_platform, policy, wheel};
+use super::{native, native_platform, policy, wheel};
 
 /// What all bundles of one `dist` share.
 pub struct Packer<'p> {
@@ -71,8 +71,10 @@ impl Packer<'_> {
 
         let folder = self.scratch.join(&stem);
         let staging = Staging::assemble(self, unit, &folder, warnings)?;
+        let native_code = native::check(self, backend, &staging)?;
         let debug_files = staging.split_debug_symbols(self, &build.objcopy, &stem)?;
-        let (libraries, findings) = policy::enforce(self, unit, &staging, &[], warnings)?;
+        let (libraries, mut findings) = policy::enforce(self, unit, &staging, &[], warnings)?;
+        findings.extend(native_code);
         let archive = self.scratch.join(format!("{stem}.untested"));
         if findings.is_empty() {
             let manifest = BundleManifest { libraries, ..self.manifest(unit, version, build, staging) };
@@ -83,6 +85,10 @@ impl Packer<'_> {
 
     pub fn platform(&self) -> String {
         self.locator.host.platform().map_or_else(native_platform, |platform| platform.name.value.clone())
+    }
+
+    pub fn architecture(&self) -> &str {
+        self.locator.host.platform().map_or(std::env::consts::ARCH, |platform| &platform.arch)
     }
 
     /// Without its libraries and files.

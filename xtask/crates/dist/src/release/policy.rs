@@ -1,5 +1,6 @@
 //! What a backend's release must and must not have.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use xtask_audit::{Audit, Binary, Cause, demangle, version_numbers};
@@ -9,6 +10,7 @@ use xtask_plan::ManifestScope;
 
 use super::Packer;
 use super::bundle::{BundledLibrary, about};
+use super::device_drivers::is_driver;
 use super::packer::Unit;
 use super::staging::Staging;
 
@@ -50,15 +52,12 @@ pub fn enforce(
         .then(|| locator.plugin(&backend.name, unit.target()))
         .transpose()?;
 
-    let architecture = locator.host.platform().map_or(std::env::consts::ARCH, |platform| &platform.arch);
+    let architecture = packer.architecture();
     let is_staged = |name: &String| staging.binaries().into_iter().any(|binary| binary.soname.as_ref() == Some(name));
-    let (mut libraries, mut findings) = (Vec::new(), Vec::new());
+    let (mut libraries, mut findings) = (Vec::new(), shipped_drivers(staging));
     for binary in staging.binaries() {
         let path = binary.path.strip_prefix(&staging.folder).unwrap_or(&binary.path).to_owned();
-        let artifact = staging
-            .artifacts
-            .iter()
-            .find(|it| staging.folder.join(&it.path).canonicalize().ok() == binary.path.canonicalize().ok());
+        let artifact = staging.artifact_of(&binary);
         // No host loads a program.
         let audit = Audit::of(&binary.path, if binary.is_meant_to_start() { &[] } else { &hosts }, &sdk_folders)?;
         let mut violations = check_paths(&binary, packer, backend);
@@ -68,7 +67,6 @@ pub fn enforce(
         {
             violations.extend(check_exports(&binary, &exports, release.strict_exports));
         }
-        // Other files may be meant for a device.
         if artifact.is_some() && binary.architecture != architecture {
             let is_for = &binary.architecture;
             violations.push(format!(
@@ -108,8 +106,8 @@ pub fn enforce(
         let mut unknown = Vec::new();
         for problem in audit.problems {
             match problem.cause {
-                // The customer's machine has it, says the policy.
-                Cause::MissingDependency if is_listed(&problem.name) => {}
+                // The customer's machine has it, says the policy or the device's driver.
+                Cause::MissingDependency if is_listed(&problem.name) || is_driver(&problem.name) => {}
                 // The interpreter has these.
                 Cause::UndefinedSymbol
                     if backend.packaging.is_some() && problem.name.trim_start_matches('_').starts_with("Py") => {}
@@ -148,6 +146,18 @@ pub fn enforce(
         });
     }
     Ok((libraries, findings))
+}
+
+fn shipped_drivers(staging: &Staging) -> Vec<Finding> {
+    let named = staging.entries().filter(|entry| is_driver(&entry.file_name().to_string_lossy()));
+    let mut paths = BTreeSet::from_iter(named.map(|entry| entry.into_path()));
+    let renamed = staging.binaries().into_iter().filter(|binary| binary.soname.as_deref().is_some_and(is_driver));
+    paths.extend(renamed.map(|binary| binary.path));
+    let refuse = |path: &PathBuf| {
+        about(path.strip_prefix(&staging.folder).unwrap_or(path), "it is a driver's library, and would hide the user's")
+            .note("link against it, but do not install it")
+    };
+    paths.iter().map(refuse).collect()
 }
 
 pub fn some_of(names: &[String]) -> String {

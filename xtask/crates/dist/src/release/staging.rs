@@ -13,6 +13,7 @@ use xtask_plan::ManifestScope;
 use xtask_prepare::{Installer, describe_build};
 use xtask_process::Helper;
 
+use super::device_drivers::is_driver;
 use super::packer::{Packer, Unit};
 
 pub const TOOL_TIMEOUT: Duration = Duration::from_secs(1800);
@@ -22,9 +23,16 @@ pub struct Staging {
     /// With paths from `folder`.
     pub artifacts: Vec<Artifact>,
     pub unbundled: Vec<String>,
+    /// That of the platform.
+    architecture: String,
 }
 
 impl Staging {
+    pub fn new(packer: &Packer<'_>, folder: &Path) -> Staging {
+        let architecture = packer.architecture().to_owned();
+        Staging { folder: folder.to_owned(), artifacts: Vec::new(), unbundled: Vec::new(), architecture }
+    }
+
     pub fn assemble(
         packer: &Packer<'_>,
         unit: &Unit<'_>,
@@ -32,7 +40,7 @@ impl Staging {
         warnings: &mut Vec<Diagnostic>,
     ) -> Result<Staging> {
         let (locator, backend) = (packer.locator, unit.backend);
-        let mut staging = Staging { folder: folder.to_owned(), artifacts: Vec::new(), unbundled: Vec::new() };
+        let mut staging = Staging::new(packer, folder);
         let mut built = locator.artifacts(&backend.name).unwrap_or_default().to_vec();
         if unit.target.is_some() {
             staging.add_library(&locator.plugin(&backend.name, unit.target())?)?;
@@ -48,7 +56,7 @@ impl Staging {
             .with_dependencies(&[&backend.name])?
             .into_iter()
             .flat_map(|name| locator.artifacts(name).unwrap_or_default());
-        staging.add_needed(&ours.filter(|artifact| artifact.kind.is_loadable()).cloned().collect::<Vec<_>>())?;
+        staging.add_needed(&Vec::from_iter(ours.filter(|artifact| can_be_added(artifact)).cloned()))?;
         for artifact in &built {
             match staging.place_of(&artifact.path) {
                 Some(path) => staging.artifacts.push(Artifact { path, ..artifact.clone() }),
@@ -62,9 +70,10 @@ impl Staging {
 
     /// Adds the plugin, and all other libraries too where CMake has installed none.
     fn add_uninstalled(&self, built: &[Artifact], plugin: Option<PathBuf>) -> Result<()> {
-        let loadable: Vec<&Artifact> = built.iter().filter(|artifact| artifact.kind.is_loadable()).collect();
+        let is_plugin = |artifact: &Artifact| plugin.as_ref() == Some(&artifact.path);
+        let loadable = Vec::from_iter(built.iter().filter(|artifact| can_be_added(artifact) || is_plugin(artifact)));
         let installs_libraries = loadable.iter().any(|library| self.place_of(&library.path).is_some());
-        for library in loadable.iter().filter(|library| !installs_libraries || plugin.as_ref() == Some(&library.path)) {
+        for library in loadable.iter().filter(|library| !installs_libraries || is_plugin(library)) {
             self.add_library(&library.path)?;
         }
         Ok(())
@@ -116,16 +125,32 @@ impl Staging {
         Ok(())
     }
 
-    fn entries(&self) -> impl Iterator<Item = DirEntry> {
+    pub fn entries(&self) -> impl Iterator<Item = DirEntry> {
         Walk::new(&self.folder).files()
     }
 
-    /// Every library and program, each once.
+    fn all_binaries(&self) -> impl Iterator<Item = Binary> {
+        self.entries().filter(|entry| entry.file_type().is_file()).filter_map(|entry| Binary::read(entry.path()).ok())
+    }
+
+    /// A CMake target for another processor is no device's code, but a mistake that the policy reports.
+    fn is_device_code(&self, binary: &Binary) -> bool {
+        binary.is_foreign_to(&self.architecture) && self.artifact_of(binary).is_none()
+    }
+
+    /// Every library and program of the platform, each once.
     pub fn binaries(&self) -> Vec<Binary> {
-        self.entries()
-            .filter(|entry| entry.file_type().is_file())
-            .filter_map(|entry| Binary::read(entry.path()).ok())
-            .collect()
+        self.all_binaries().filter(|binary| !self.is_device_code(binary)).collect()
+    }
+
+    /// The ELF files that are only data to the host, such as a GPU's kernels.
+    pub fn device_code(&self) -> Vec<PathBuf> {
+        self.all_binaries().filter(|binary| self.is_device_code(binary)).map(|binary| binary.path).collect()
+    }
+
+    pub fn artifact_of(&self, binary: &Binary) -> Option<&Artifact> {
+        let real = binary.path.canonicalize().ok();
+        self.artifacts.iter().find(|artifact| self.folder.join(&artifact.path).canonicalize().ok() == real)
     }
 
     fn place_of(&self, built: &Path) -> Option<PathBuf> {
@@ -188,10 +213,13 @@ impl Staging {
         Ok(())
     }
 
-    /// Strips every ELF file, and returns the `.debug` files that take up what was removed.
+    /// Strips the platform's ELF files, and returns the `.debug` files that take up what was removed.
     pub fn split_debug_symbols(&self, packer: &Packer<'_>, objcopy: &Path, stem: &str) -> Result<Vec<PathBuf>> {
         let mut debug_files = Vec::new();
         for binary in self.binaries().into_iter().filter(|binary| binary.file_format == "elf") {
+            if binary.is_foreign_to(&self.architecture) {
+                continue;
+            }
             let named = |part: &str| packer.scratch.join(format!("{stem}-{part}.debug"));
             let by_name = named(&binary.path.file_name().unwrap_or_default().to_string_lossy());
             let whole =
@@ -214,6 +242,11 @@ impl Staging {
         }
         Ok(debug_files)
     }
+}
+
+/// A project builds a driver's library only as a stub to link against.
+fn can_be_added(artifact: &Artifact) -> bool {
+    artifact.kind.is_loadable() && !is_driver(&artifact.path.file_name().unwrap_or_default().to_string_lossy())
 }
 
 /// The licence and the extra files.

@@ -13,6 +13,8 @@ pub struct Release {
     /// Names or globs.
     pub exports: List<String>,
     pub strict_exports: bool,
+    /// Whether code for the builder's own processor may be released.
+    pub allow_native: bool,
     pub max_glibc: Option<Spanned<String>>,
     pub allowed_dependencies: Option<List<String>>,
     /// What is loaded before the plugin.
@@ -27,6 +29,7 @@ impl Release {
             version: fields.optional("version")?,
             exports: fields.or_default("exports")?,
             strict_exports: fields.or_default("strict_exports")?,
+            allow_native: fields.or_default("allow_native")?,
             max_glibc: fields.optional("max_glibc")?,
             allowed_dependencies: fields.optional("allowed_dependencies")?,
             hosts: fields.or_default("hosts")?,

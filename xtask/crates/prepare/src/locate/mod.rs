@@ -45,6 +45,7 @@ pub use self::tools::{
 };
 use self::venv::Venvs;
 pub use self::venv::{LOCAL_SOURCES, LocalSources, RECEIPT, Receipt};
+use crate::holds::Holds;
 use crate::host::Host;
 
 /// The [`Facts`] of this machine. It looks for nothing until it is asked, and remembers each answer.
@@ -52,6 +53,7 @@ pub struct Locator<'p> {
     pub host: Host<'p>,
     pub(crate) outcomes: Outcomes<'p>,
     pub(crate) packages: Packages,
+    pub(crate) holds: Holds,
     programs: Memo<bool>,
     probes: Arc<Memo<bool>>,
     files: Memo<Span>,
@@ -88,6 +90,15 @@ impl<'p> Locator<'p> {
         locator
     }
 
+    /// From now on, each backend that is built for it is added to `holds`.
+    pub fn holding(mut self, holds: &Holds) -> Self {
+        self.holds = holds.clone();
+        for (_, other) in &mut self.others {
+            other.holds = holds.clone();
+        }
+        self
+    }
+
     fn other(&self, platform: &str) -> Option<&Locator<'p>> {
         self.others.iter().find(|(name, _)| *name == platform).map(|(_, other)| other)
     }
@@ -107,6 +118,7 @@ impl<'p> Locator<'p> {
             outcomes: Outcomes::new(host.manifest()),
             host,
             packages: Packages::new(),
+            holds: Holds::default(),
             programs: Memo::new("the program"),
             probes,
             files: Memo::new("the file"),
@@ -339,7 +351,13 @@ impl Facts for Locator<'_> {
         let mut bundles = Vec::new();
         for (name, bundle) in &self.host.settings.bundles {
             match self.package(name) {
-                Some(package) => bundles.push((name.as_str(), package.folder.as_path())),
+                // Its folder also has links to the SDK's libraries, whose loads show nothing.
+                Some(_) => {
+                    let shipped = bundle.wheel.iter().flat_map(|wheel| &wheel.artifacts);
+                    let is_shipped = |artifact: &&Artifact| shipped.clone().any(|it| it.name == artifact.name);
+                    let installed = self.outcomes.artifacts(name).iter().filter(is_shipped);
+                    bundles.extend(installed.map(|artifact| (name.as_str(), artifact.path.as_path())));
+                }
                 None => bundles.extend(bundle.subjects.iter().map(|(name, path)| (name.as_str(), path.as_path()))),
             }
         }

@@ -6,13 +6,14 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 use xtask_base::files::{self, DirEntry, Walk};
 use xtask_base::stamps::{self, Moment};
-use xtask_base::{Environment, Error, Exit, Result, fingerprint};
+use xtask_base::{Environment, Error, Exit, IoContext, Result, fingerprint};
 use xtask_model::{ArtifactKind, BuildJob, BuildOutcome, BuildStatus, tree_in};
 use xtask_process::Helper;
 
 use super::pyproject::BuildSystem;
 use super::state::{PackageState, Reads};
-use super::{install, installed_folder, scikit_build, sources, unmet_requirements, wheel_folder};
+use super::wheel_venv::{self, Surroundings, WheelVenv};
+use super::{install, installed_folder, scikit_build, sources, unmet_requirements, venv_folder, wheel_folder};
 use crate::cmake_builder::{BuildCommand, DelegatedTree, first_error};
 use crate::host::Host;
 use crate::work_log::WorkLog;
@@ -33,6 +34,8 @@ pub struct PackageBuild<'j> {
     pub sources: Vec<PathBuf>,
     /// What else it is made from: its dependencies' files, and the SDK's folders of packages.
     pub other_inputs: Vec<PathBuf>,
+    /// The folders of the packages that it is installed beside.
+    pub other_packages: Vec<PathBuf>,
     /// scikit-build-core's. Any other build backend gets a copy of `sources` in that place.
     pub tree: Option<DelegatedTree<'j>>,
 }
@@ -129,8 +132,11 @@ impl PackageBuild<'_> {
         state.settings = self.settings();
         let is_installed = is_built && self.install(log)?;
         if is_installed {
+            state.unmet =
+                install::unmet(&self.python, &self.environment, &installed_folder(folder), &self.system.requires)?;
+            let copied = self.move_into_venv_if_needed(log)?;
             self.note_inputs(state, start)?;
-            self.note_installed(state)?;
+            self.note_installed(state, &copied)?;
             state.is_complete = is_settled;
         }
         state.save(folder)?;
@@ -185,8 +191,24 @@ impl PackageBuild<'_> {
         let wheel = install::only_entry(&wheel_folder(&self.job.folder), "whl")?;
         let folder = installed_folder(&self.job.folder);
         files::remove(&folder)?;
+        files::remove(&venv_folder(&self.job.folder))?;
         let pip = install::pip_for_wheel(Helper::new(&self.python, &self.environment, &wheel_folder(&self.job.folder)));
         log.run(&pip.args(["--target"]).args([folder, wheel]))
+    }
+
+    /// A folder on PYTHONPATH does for most packages. Returns the host's files of which the venv has copies.
+    fn move_into_venv_if_needed(&self, log: &WorkLog) -> Result<Vec<PathBuf>> {
+        let (folder, installed) = (&self.job.folder, installed_folder(&self.job.folder));
+        if !wheel_venv::is_needed(&installed, &self.other_packages)? {
+            return Ok(Vec::new());
+        }
+        let PackageBuild { host, sdk, python, other_packages, environment, .. } = self;
+        let around = Surroundings { host, sdk, python, folders: other_packages, environment };
+        let wheel = install::only_entry(&wheel_folder(folder), "whl")?;
+        let venv = WheelVenv::create(&venv_folder(folder), &wheel, &around, log)?;
+        files::remove(&installed)?;
+        files::symlink(&venv.site, &installed).cannot("write", &installed)?;
+        Ok(venv.copied)
     }
 
     fn note_inputs(&self, state: &mut PackageState, start: Moment) -> Result<()> {
@@ -219,8 +241,9 @@ impl PackageBuild<'_> {
         Ok(())
     }
 
-    fn note_installed(&self, state: &mut PackageState) -> Result<()> {
-        let folder = installed_folder(&self.job.folder);
+    fn note_installed(&self, state: &mut PackageState, copied: &[PathBuf]) -> Result<()> {
+        let installed = installed_folder(&self.job.folder);
+        let folder = if installed.is_symlink() { venv_folder(&self.job.folder) } else { installed.clone() };
         let built = self.tree.as_ref().and_then(DelegatedTree::model).unwrap_or_default().artifacts;
         state.artifacts = install::binaries_in(&folder, &built);
         // Such as the programs of its C++ tests.
@@ -232,9 +255,13 @@ impl PackageBuild<'_> {
         let end = Moment::next(&self.job.folder)?;
         state.installed = Reads::default();
         for path in Walk::new(&folder).entries().flatten().map(DirEntry::into_path) {
-            state.installed.note(&path, end);
+            if !path.iter().any(|part| part == "__pycache__") {
+                state.installed.note(&path, end);
+            }
         }
-        state.unmet = install::unmet(&self.python, &self.environment, &folder, &self.system.requires)?;
+        for path in copied.iter().chain([&installed]) {
+            state.installed.note(path, end);
+        }
         Ok(())
     }
 

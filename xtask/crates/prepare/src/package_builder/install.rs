@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use serde::de::DeserializeOwned;
 use xtask_audit::{Binary, libraries_loaded_by};
 use xtask_base::files::{self, Walk};
 use xtask_base::{Environment, Error, Exit, Result};
@@ -28,17 +29,23 @@ pub fn pip_for_wheel(python: Helper) -> Helper {
 pub fn unmet(python: &Path, environment: &Environment, folder: &Path, requirements: &[String]) -> Result<Vec<String>> {
     let helper = Helper::new(python, environment, &environment.cwd).args(["-B", "-c", UNMET]);
     let output = helper.args([folder]).args(requirements).capture(TIMEOUT)?;
-    let answer = output.text.lines().find_map(|line| serde_json::from_str(line.strip_prefix("xtask-answer ")?).ok());
-    answer.ok_or_else(|| {
+    answer_in(&output.text).ok_or_else(|| {
         let message = format!("{} cannot install a package\n{}", python.display(), output.last_words());
         Error::missing(message).help("it needs Python 3.8 or later, with pip")
     })
 }
 
-/// The one entry of `folder` that has this extension.
+pub fn answer_in<T: DeserializeOwned>(output: &str) -> Option<T> {
+    output.lines().find_map(|line| serde_json::from_str(line.strip_prefix("xtask-answer ")?).ok())
+}
+
+/// The one entry of `folder` that has this extension. A link belongs to the SDK, and does not count.
 pub fn only_entry(folder: &Path, extension: &str) -> Result<PathBuf> {
     let entries = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
-    match &Vec::from_iter(entries.filter(|path| path.extension().is_some_and(|it| it == extension)))[..] {
+    match &Vec::from_iter(
+        entries.filter(|path| !path.is_symlink() && path.extension().is_some_and(|it| it == extension)),
+    )[..]
+    {
         [only] => Ok(only.clone()),
         all => Err(Error::new(Exit::Build, format!("{} has {} .{extension}, not one", folder.display(), all.len()))),
     }
@@ -47,7 +54,7 @@ pub fn only_entry(folder: &Path, extension: &str) -> Result<PathBuf> {
 /// The libraries and programs below `folder`. Each has the name of the CMake target in `built` that made it, if any.
 pub fn binaries_in(folder: &Path, built: &[Artifact]) -> Vec<Artifact> {
     let mut artifacts: Vec<Artifact> = Vec::new();
-    for path in Walk::new(folder).files().map(|entry| entry.into_path()) {
+    for path in Walk::new(folder).files().filter(|entry| !entry.path_is_symlink()).map(|entry| entry.into_path()) {
         let file_name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
         let may_be_binary = file_name.contains(".so") || files::is_executable(&path);
         let Some(binary) = may_be_binary.then(|| Binary::read(&path).ok()).flatten() else { continue };
@@ -59,10 +66,12 @@ pub fn binaries_in(folder: &Path, built: &[Artifact]) -> Vec<Artifact> {
         };
         let (mut name, kind) = match built.iter().find(is_its_target) {
             Some(target) => (target.name.clone(), target.kind),
-            None if binary.is_meant_to_start() => (file_name.clone(), ArtifactKind::Executable),
             None if binary.exports.contains(&format!("PyInit_{stem}")) => {
                 (stem.to_owned(), ArtifactKind::ModuleLibrary)
             }
+            // A device's code is only data to the host.
+            None if binary.is_foreign_to(std::env::consts::ARCH) => continue,
+            None if binary.is_meant_to_start() => (file_name.clone(), ArtifactKind::Executable),
             None => (stem.strip_prefix("lib").unwrap_or(stem).to_owned(), ArtifactKind::SharedLibrary),
         };
         if artifacts.iter().any(|other| other.name == name) {

@@ -5,9 +5,11 @@ mod install;
 mod other_backends;
 mod pyproject;
 mod released;
+pub mod requirements;
 mod scikit_build;
 mod sources;
 mod state;
+mod wheel_venv;
 
 use std::path::{Path, PathBuf};
 
@@ -30,8 +32,13 @@ pub struct PackageBuilder<'a, 'p> {
     pub locator: &'a Locator<'p>,
 }
 
+/// For a package that needs a venv, this is a link into that.
 fn installed_folder(backend_folder: &Path) -> PathBuf {
     backend_folder.join("site-packages")
+}
+
+fn venv_folder(backend_folder: &Path) -> PathBuf {
+    backend_folder.join("venv")
 }
 
 fn wheel_folder(backend_folder: &Path) -> PathBuf {
@@ -80,7 +87,14 @@ impl Builder for PackageBuilder<'_, '_> {
 impl PackageBuilder<'_, '_> {
     /// Adds where a package is that has been built, here or for a Slurm run.
     pub fn describe(&self, sdk: &str, outcome: &mut BuildOutcome) -> Result<()> {
-        let mut package = install::describe(sdk, &installed_folder(&self.host.backend_folder(&outcome.name)))?;
+        let folder = self.host.backend_folder(&outcome.name);
+        let mut package = match installed_folder(&folder).read_link() {
+            Ok(site) => {
+                let programs = venv_folder(&folder).join("bin");
+                Package { python: Some(programs.join("python")), programs, ..install::describe(sdk, &site)? }
+            }
+            Err(_) => install::describe(sdk, &installed_folder(&folder))?,
+        };
         package.tree = Some(self.host.build_dir(&outcome.name));
         if !self.host.settings.variant.sanitizers.is_empty() {
             package.preload = install::sanitizer_libraries(&outcome.artifacts);
@@ -94,6 +108,13 @@ impl PackageBuilder<'_, '_> {
         let mut names = self.locator.graph().with_dependencies(&[&backend.name])?;
         names.retain(|name| *name != backend.name.as_str());
         Ok(names.into_iter().filter_map(|name| self.locator.package(name)).collect())
+    }
+
+    /// Where the packages are that a backend is installed beside.
+    fn folders_for(&self, backend: &Backend) -> Result<Vec<PathBuf>> {
+        let mut folders = Vec::from_iter(self.packages_before(backend)?.iter().map(|package| package.folder.clone()));
+        folders.extend(self.locator.sdks().package_folders(backend.install_into().unwrap_or_default())?);
+        Ok(folders)
     }
 
     /// As if the SDK's environment were active, with the backend's dependencies in it.
@@ -146,6 +167,7 @@ impl PackageBuilder<'_, '_> {
             top,
             sources: Vec::new(),
             other_inputs,
+            other_packages: self.folders_for(backend)?,
             tree: None,
         };
         if build.system.is_scikit_build_core() {

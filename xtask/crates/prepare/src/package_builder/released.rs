@@ -1,15 +1,13 @@
-//! Installs a released wheel for its tests, into a fresh environment that borrows the SDK's packages.
+//! Installs a released wheel for its tests, into a fresh environment that has only what the wheel and its tests declare.
 
 use std::path::{Path, PathBuf};
 
-use xtask_base::{Error, Exit, Result, files};
+use xtask_base::{Error, Exit, Result};
 use xtask_model::{Artifact, Backend, BuildOutcome, Package};
-use xtask_process::Helper;
 
+use super::wheel_venv::{Surroundings, WheelVenv};
 use super::{PackageBuilder, install, unmet_requirements};
 use crate::host::Wheel;
-use crate::installer::lend;
-use crate::locate::ask_python;
 use crate::work_log::WorkLog;
 
 impl PackageBuilder<'_, '_> {
@@ -22,30 +20,24 @@ impl PackageBuilder<'_, '_> {
         host.project.work.create()?;
         let log = WorkLog::lock(&host.backend_folder(name).join("install.log"), name, host.progress)?;
         log.clear()?;
-        files::remove(&folder)?;
-        let venv = host.helper(&base).args(["-m", "venv", "--without-pip"]).args([&folder]);
-        log.install(&venv, &format!("{} could not make a venv", base.display()))?;
-        let python = folder.join("bin/python");
-        let sites = ask_python(&python, "", host.environment, &folder)?.sites;
-        let site = lend(&self.locator.sdks().package_folders(sdk)?, &sites)?;
-
-        let environment = self.environment_for(backend, host.environment.clone())?;
-        let pip = install::pip_for_wheel(Helper::new(&python, &environment, &folder));
-        log.install(&pip.args([&wheel.file]), &format!("pip could not install {file_name}"))?;
-        let unmet = install::unmet(&python, &environment, &site, &[])?;
-        if !unmet.is_empty() {
-            return Err(unmet_requirements(name, sdk, &unmet));
+        let (environment, folders) =
+            (self.environment_for(backend, host.environment.clone())?, self.folders_for(backend)?);
+        let around = Surroundings { host, sdk, python: &base, folders: &folders, environment: &environment };
+        let venv = WheelVenv::create(&folder, &wheel.file, &around, &log)?;
+        if !venv.unmet.is_empty() {
+            return Err(unmet_requirements(name, sdk, &venv.unmet));
         }
+        venv.isolate(&backend.source, &host.project.root)?;
         for artifact in &wheel.artifacts {
-            let path = installed_place(&artifact.path, &site, &folder);
+            let path = installed_place(&artifact.path, &venv.site, &folder);
             if !path.is_file() {
                 return Err(Error::new(Exit::Failed, format!("pip did not install {}", path.display())));
             }
             outcome.artifacts.retain(|built| built.name != artifact.name);
             outcome.artifacts.push(Artifact { path, ..artifact.clone() });
         }
-        let package = install::describe(sdk, &site)?;
-        outcome.package = Some(Package { programs: folder.join("bin"), python: Some(python), ..package });
+        let package = install::describe(sdk, &venv.site)?;
+        outcome.package = Some(Package { programs: folder.join("bin"), python: Some(venv.python), ..package });
         Ok(())
     }
 }

@@ -79,6 +79,7 @@ impl LoadJudge {
             }
         }
         proof.bundles.sort();
+        proof.bundles.dedup();
         proof
     }
 

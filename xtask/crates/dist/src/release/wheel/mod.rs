@@ -6,16 +6,17 @@ mod repair;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
-use xtask_base::{Diagnostic, Error, IoContext, Result, files};
+use xtask_base::files::{self, Walk};
+use xtask_base::{Diagnostic, Error, IoContext, Result};
 use xtask_model::{Artifact, Backend, Facts};
 use xtask_prepare::{binaries_in, built_wheel};
 use xtask_process::Helper;
 
 use super::bundle::{self, BundleManifest};
 use super::packer::{Draft, Packer, Unit};
-use super::policy;
 use super::provenance::Build;
 use super::staging::Staging;
+use super::{native, policy};
 
 /// With any finding, there is no archive.
 pub fn draft(packer: &Packer<'_>, unit: &Unit<'_>, warnings: &mut Vec<Diagnostic>) -> Result<Draft> {
@@ -35,17 +36,27 @@ pub fn draft(packer: &Packer<'_>, unit: &Unit<'_>, warnings: &mut Vec<Diagnostic
         return Err(error.help("a wheel has the one that its build backend gives it"));
     }
 
+    let mut native_code = native::check(packer, backend, &staging)?;
+    // auditwheel would take a device's code for a library of the wrong platform.
+    let (device_code, aside) = (staging.device_code(), scratch.join("device code"));
+    move_files(&device_code, &staging.folder, &aside)?;
     // Stripping a file that patchelf has rewritten can break it, so this comes first.
     let debug_files = staging.split_debug_symbols(packer, &build.objcopy, &stem)?;
     let stripped = scratch.join(name_of(&built));
     format::pack(&staging.folder, &stripped, seconds, python(packer, backend)?)?;
     let framework = repair::framework_libraries(packer, backend, &staging)?;
     let own_files = Vec::from_iter(staging.binaries().into_iter().map(|binary| binary.path));
-    let repaired = repair::repair(packer, backend, &stripped, &framework, &scratch.join("repaired"))?;
+    let repaired = repair::repair(packer, backend, &staging, &stripped, &framework, &scratch.join("repaired"))?;
     unpack(&repaired, &staging.folder)?;
+    move_files(&Vec::from_iter(Walk::new(&aside).files().map(|entry| entry.into_path())), &aside, &staging.folder)?;
+    if native_code.is_empty() {
+        // auditwheel has added libraries.
+        native_code = native::check(packer, backend, &staging)?;
+    }
 
     let framework_folders = Vec::from_iter(framework.iter().filter_map(|library| library.parent().map(Path::to_owned)));
-    let (mut libraries, findings) = policy::enforce(packer, unit, &staging, &framework_folders, warnings)?;
+    let (mut libraries, mut findings) = policy::enforce(packer, unit, &staging, &framework_folders, warnings)?;
+    findings.extend(native_code);
     // A copy's name has its hash, and nobody outside the wheel uses it: it is no part of what a baseline compares.
     for copied in libraries.extract_if(.., |library| !own_files.contains(&staging.folder.join(&library.path))) {
         packer.locator.host.progress.status("Including", &copied.path.to_string_lossy());
@@ -78,13 +89,26 @@ fn unpack(wheel: &Path, folder: &Path) -> Result<()> {
     File::open(wheel).and_then(|file| format::unpack(file, folder)).cannot("unpack", wheel)
 }
 
+/// Moves files that lie below `from` to the same places below `to`.
+fn move_files(paths: &[PathBuf], from: &Path, to: &Path) -> Result<()> {
+    for path in paths {
+        let place = to.join(path.strip_prefix(from).unwrap_or(path));
+        files::create_parent(&place)?;
+        std::fs::rename(path, &place).cannot("move", path)?;
+    }
+    Ok(())
+}
+
 fn stage(packer: &Packer<'_>, backend: &Backend, wheel: &Path, folder: &Path) -> Result<Staging> {
     unpack(wheel, folder)?;
     let built = packer.locator.artifacts(&backend.name).unwrap_or_default();
     let inside =
         |it: Artifact| Artifact { path: it.path.strip_prefix(folder).map(PathBuf::from).unwrap_or_default(), ..it };
-    let artifacts = Vec::from_iter(binaries_in(folder, built).into_iter().map(inside));
-    let installed = packer.locator.package(&backend.name).map(|package| package.folder.clone()).unwrap_or_default();
-    let unbundled = built.iter().filter(|artifact| !artifact.path.starts_with(&installed)).map(|it| it.name.clone());
-    Ok(Staging { folder: folder.to_owned(), artifacts, unbundled: unbundled.collect() })
+    let mut staging = Staging::new(packer, folder);
+    staging.artifacts.extend(binaries_in(folder, built).into_iter().map(inside));
+    let is_shipped =
+        |built: &Artifact| staging.artifacts.iter().any(|it| it.path.file_name() == built.path.file_name());
+    let unbundled = built.iter().filter(|artifact| !is_shipped(artifact)).map(|artifact| artifact.name.clone());
+    staging.unbundled = unbundled.collect();
+    Ok(staging)
 }

@@ -3,13 +3,14 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use xtask_audit::Audit;
+use xtask_audit::{Audit, Binary, libraries_loaded_by};
 use xtask_base::files::Walk;
 use xtask_base::{Error, Exit, Result};
 use xtask_model::{Backend, Facts};
 use xtask_plan::ManifestScope;
 use xtask_prepare::{Installer, only_entry};
 
+use super::super::device_drivers::is_driver;
 use super::super::staging::{Staging, TOOL_TIMEOUT};
 use super::super::{Packer, policy};
 use super::format;
@@ -47,10 +48,19 @@ pub fn framework_libraries(packer: &Packer<'_>, backend: &Backend, staging: &Sta
     Ok(found)
 }
 
+/// The drivers' libraries that the staged files need, themselves or through other libraries.
+fn needed_drivers(staging: &Staging, search: &[PathBuf]) -> BTreeSet<String> {
+    let binaries = staging.binaries();
+    let loaded = BTreeSet::from_iter(binaries.iter().flat_map(|binary| libraries_loaded_by(&binary.path, search)));
+    let all = binaries.into_iter().chain(loaded.iter().filter_map(|library| Binary::read(library).ok()));
+    all.flat_map(|binary| binary.needed).filter(|name| is_driver(name)).collect()
+}
+
 /// Returns the new wheel, which is in `folder`.
 pub fn repair(
     packer: &Packer<'_>,
     backend: &Backend,
+    staging: &Staging,
     wheel: &Path,
     framework: &[PathBuf],
     folder: &Path,
@@ -65,7 +75,9 @@ pub fn repair(
     let others = dependencies.iter().filter(|name| locator.package(name).is_none());
     let built = others.flat_map(|name| locator.artifacts(name).unwrap_or_default()).filter_map(|it| it.path.parent());
     let given = packer.environment.raw("LD_LIBRARY_PATH").into_iter().flat_map(std::env::split_paths);
-    let search = std::env::join_paths(built.map(Path::to_owned).chain(given)).unwrap_or_default();
+    let search = Vec::from_iter(built.map(Path::to_owned).chain(given));
+    left_out.extend(needed_drivers(staging, &search));
+    let search = std::env::join_paths(search).unwrap_or_default();
 
     let auditwheel = Installer::new(locator)
         .auditwheel(backend.install_into().unwrap_or_default())?

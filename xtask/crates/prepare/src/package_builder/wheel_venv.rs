@@ -1,0 +1,122 @@
+//! A venv with one wheel in it, and links to those of the SDK's packages that the wheel and its tests declare.
+
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+use xtask_base::{Environment, Error, Result, Span, files};
+use xtask_model::Node;
+use xtask_process::Helper;
+
+use super::install;
+use super::requirements::{Requirements, strings_at};
+use crate::host::Host;
+use crate::installer::{LENT_NAME, lend};
+use crate::locate::ask_python;
+use crate::work_log::WorkLog;
+
+const LEND: &str = include_str!("lend.py");
+const GUARD: &str = include_str!("wheel_guard.py");
+const START_GUARD: &str = include_str!("start_guard.py");
+
+/// What a wheel is installed beside.
+pub struct Surroundings<'s> {
+    pub host: &'s Host<'s>,
+    pub sdk: &'s str,
+    pub python: &'s Path,
+    /// The folders of the project's packages that it depends on, then the SDK's.
+    pub folders: &'s [PathBuf],
+    pub environment: &'s Environment,
+}
+
+pub struct WheelVenv {
+    pub python: PathBuf,
+    pub site: PathBuf,
+    /// The requirements that the SDK does not meet.
+    pub unmet: Vec<String>,
+    /// The files and folders of a host package of which it has copies.
+    pub copied: Vec<PathBuf>,
+    /// For the guard.
+    rules: Value,
+}
+
+/// What `lend.py` says.
+#[derive(Deserialize)]
+struct Answer {
+    copied: Vec<PathBuf>,
+    rules: Value,
+}
+
+/// Whether the package that `pip install --target` has put into `folder` would work differently in an environment.
+pub fn is_needed(folder: &Path, other_folders: &[PathBuf]) -> Result<bool> {
+    let record = install::only_entry(folder, "dist-info")?.join("RECORD");
+    let record = String::from_utf8_lossy(&std::fs::read(record).unwrap_or_default()).into_owned();
+    let has_data = record.lines().any(|line| line.starts_with("../") && !line.starts_with("../../bin/"));
+    let mut entries = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+    let is_special = |path: PathBuf| {
+        let has_host = other_folders.iter().any(|other| other.join(path.file_name().unwrap_or_default()).is_dir());
+        path.extension().is_some_and(|extension| extension == "pth") || has_host && !path.join("__init__.py").exists()
+    };
+    Ok(has_data || entries.any(is_special))
+}
+
+impl WheelVenv {
+    /// Makes it anew in `folder`. It still sees all of the SDK.
+    pub fn create(folder: &Path, wheel: &Path, around: &Surroundings<'_>, log: &WorkLog) -> Result<WheelVenv> {
+        let (host, environment) = (around.host, around.environment);
+        files::remove(folder)?;
+        let venv = host.helper(around.python).args(["-m", "venv", "--without-pip"]).args([folder]);
+        log.install(&venv, &format!("{} could not make a venv", around.python.display()))?;
+        let python = folder.join("bin/python");
+        let site = lend(around.folders, &ask_python(&python, "", host.environment, folder)?.sites)?;
+        let pip = install::pip_for_wheel(Helper::new(&python, environment, folder));
+        let file_name = wheel.file_name().unwrap_or_default().display();
+        log.install(&pip.args([wheel]), &format!("pip could not install {file_name}"))?;
+        let unmet = install::unmet(&python, environment, &site, &[])?;
+
+        let (of_tests, requirement_files) = requirements_of_tests(host, around.sdk)?;
+        let request = json!({
+            "site": files::path_text(&site),
+            "folders": texts(around.folders),
+            "of_tests": of_tests,
+            "requirement_files": texts(&requirement_files),
+        });
+        let helper = Helper::new(&python, environment, folder).args(["-B", "-c", LEND, &request.to_string()]);
+        let output = helper.capture(install::TIMEOUT)?;
+        let Answer { copied, rules } = install::answer_in(&output.text).ok_or_else(|| {
+            Error::missing(format!("cannot give {file_name} the SDK's packages\n{}", output.last_words()))
+        })?;
+        Ok(WheelVenv { python, site, unmet, copied, rules })
+    }
+
+    /// Takes away the rest of the SDK, and the sources of the package in `source`.
+    pub fn isolate(&self, source: &Path, root: &Path) -> Result<()> {
+        files::remove(&self.site.join(LENT_NAME))?;
+        let mut rules = self.rules.clone();
+        rules["source_folders"] =
+            texts(&[source.join("src"), source.join("python"), source.into(), root.into()]).into();
+        files::write_atomically(&self.site.join("xtask-wheel.json"), rules.to_string())?;
+        files::write_atomically(&self.site.join("xtask_wheel_guard.py"), GUARD)?;
+        files::write_atomically(&self.site.join("xtask_wheel_guard.pth"), "import xtask_wheel_guard\n")?;
+        let starter = self.site.join("sitecustomize.py");
+        if starter.exists() { Ok(()) } else { files::write_atomically(&starter, START_GUARD) }
+    }
+}
+
+fn texts(paths: &[PathBuf]) -> Vec<String> {
+    paths.iter().map(|path| files::path_text(path)).collect()
+}
+
+/// Those of all the SDK's packages, since one case may have several. Also returns the files that list more.
+fn requirements_of_tests(host: &Host<'_>, sdk: &str) -> Result<(Vec<String>, Vec<PathBuf>)> {
+    let (mut named, mut lists) = (Vec::new(), Vec::new());
+    for backend in host.manifest().backends.iter().filter(|backend| backend.install_into() == Some(sdk)) {
+        let path = backend.source.join("pyproject.toml");
+        let document = Node::from_toml(&if path.exists() { Span::read(&path)? } else { Span::of(path, "") })?;
+        let name = strings_at(&document, "project.name").pop().unwrap_or_default();
+        let requirements = Requirements::read(&document, &backend.source, &name);
+        named.extend(requirements.named);
+        lists.extend(requirements.files.iter().map(|file| backend.source.join(file)));
+    }
+    Ok((named, lists))
+}
