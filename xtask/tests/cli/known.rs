@@ -117,7 +117,7 @@ fn a_case_whose_reference_fails_as_known_is_skipped() {
     let outcome = sandbox.run("test --json");
     assert!(
         outcome
-            .exits(0)
+            .exits(5)
             .has(&["c[cpu] skipped", "c[npu] skipped"])
             .reason("c[npu]")
             .contains("known as skipped in cpu.toml")
