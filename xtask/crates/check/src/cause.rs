@@ -96,7 +96,8 @@ fn opening(message: &str) -> String {
     for line in message.lines().map(str::trim).filter(|line| !line.is_empty()).take(MOST_LINES) {
         lines.push(abridged(line, LONGEST_LINE));
         let is_only_a_place = !line.contains(' ') && line.contains([':', '/']);
-        if !line.ends_with(':') && !is_only_a_place {
+        // GoogleTest puts the word on a line of its own, above the message of `FAIL()`.
+        if !line.ends_with(':') && !is_only_a_place && line != "Failed" {
             break;
         }
     }
@@ -120,6 +121,11 @@ mod tests {
         ] {
             assert_eq!(is_part_of_cause(known, cause), is_part, "{known} in {cause}");
         }
+    }
+
+    #[test]
+    fn the_message_below_a_bare_failed_counts() {
+        assert_eq!(opening("ops.cc:17\nFailed\nno kernel\nfor 3x3"), "ops.cc:17 Failed no kernel");
     }
 
     #[test]
