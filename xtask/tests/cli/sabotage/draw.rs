@@ -77,13 +77,13 @@ pub struct Draw {
 }
 
 const KINDS: &[(u32, Kind)] = &[
-    (20, Kind::Run),
-    (20, Kind::Script),
+    (22, Kind::Run),
+    (22, Kind::Script),
     (6, Kind::Program),
-    (16, Kind::Pytest),
-    (26, Kind::Gtest),
+    (11, Kind::Pytest),
+    (29, Kind::Gtest),
     (6, Kind::Ctest),
-    (6, Kind::Lit),
+    (4, Kind::Lit),
 ];
 const PYTEST_ISOLATIONS: &[(u32, &str)] = &[
     (4, "isolation = 'session'"),
