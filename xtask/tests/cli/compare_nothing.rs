@@ -61,9 +61,11 @@ fn a_case_may_write_its_own_reference_beside_its_output() {
 #[test]
 fn no_skips_fails_a_case_that_lacks_its_reference() {
     let suite = "[[test]]\nname = 'op'\nscript = '[ $XTASK_TARGET = npu ]'\ncompare.against = 'cpu'\n";
-    for (entry, keys, reference) in
-        [("'*' = 'skipped'", "", "op[cpu] skipped"), ("", "skip_if = 'target(cpu)'", "op[cpu] skipped")]
-    {
+    for (entry, keys, reference) in [
+        ("'*' = 'skipped'", "", "op[cpu] skipped"),
+        ("'*' = 'failed'", "", "op[cpu] xfailed"),
+        ("", "skip_if = 'target(cpu)'", "op[cpu] skipped"),
+    ] {
         let sandbox = Sandbox::project(TARGETS, &format!("{suite}{keys}"));
         sandbox.write("known/cpu.toml", format!("version = 1\n[status]\n{entry}"));
         sandbox.run("test --json").has(&[reference, "op[npu] skipped"]);

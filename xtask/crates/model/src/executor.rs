@@ -106,6 +106,8 @@ pub struct Outcome {
     pub unrecordable: Option<String>,
     /// It ran on this machine, though it held a device that other cases run on.
     pub is_on_host: bool,
+    /// It was skipped since a case that it needs, such as its reference, fails as known.
+    pub lacks_prerequisite: bool,
 }
 
 impl From<Verdict> for Outcome {
@@ -120,6 +122,7 @@ impl From<Verdict> for Outcome {
             ended: None,
             unrecordable: None,
             is_on_host: false,
+            lacks_prerequisite: false,
         }
     }
 }

@@ -39,6 +39,10 @@ pub struct Recorder<'r, 'p> {
     set_aside: Vec<SetAside>,
 }
 
+fn forbidden_skip(reason: &str) -> Verdict {
+    Verdict::new(Status::Failed, format!("--no-skips forbids this skip: {reason}"))
+}
+
 impl<'r, 'p> Recorder<'r, 'p> {
     pub fn new(
         selected: &'r Selected<'p>,
@@ -71,7 +75,7 @@ impl<'r, 'p> Recorder<'r, 'p> {
         let case = &self.selected.cases[index];
         let record = match &case.skip {
             Some(skip) if self.forbids_skips && skip.is_missing => {
-                let verdict = Verdict::new(Status::Failed, format!("--no-skips forbids this skip: {}", skip.reason));
+                let verdict = forbidden_skip(&skip.reason);
                 Record { unrecordable: verdict.reason.clone(), ..self.judged(case, verdict, &[]) }
             }
             _ => Record::of(case),
@@ -115,7 +119,11 @@ impl<'r, 'p> Recorder<'r, 'p> {
     }
 
     fn record_finished(&mut self, finished: Finished) -> Result<()> {
-        let Finished { case, outcome, started, duration, worker, devices, dir, commands, recoveries } = finished;
+        let Finished { case, mut outcome, started, duration, worker, devices, dir, commands, recoveries } = finished;
+        if self.forbids_skips && outcome.lacks_prerequisite {
+            outcome.verdict = forbidden_skip(&outcome.verdict.reason.unwrap_or_default());
+            outcome.unrecordable = outcome.verdict.reason.clone();
+        }
         let microseconds = |duration: std::time::Duration| duration.as_micros() as f64 / 1e6;
         let outage = |Recovery { device, why, was_reset, is_back, started, duration }| {
             let start = microseconds(started.duration_since(self.start));

@@ -184,7 +184,8 @@ impl WorkerPool<'_, '_> {
             if status != Status::Xfailed {
                 return Some(Verdict::new(Status::Error, format!("it needs {id}, which failed")).into());
             }
-            skip = Some(Verdict::new(Status::Skipped, format!("it needs {id}, which fails as known")).into());
+            let verdict = Verdict::new(Status::Skipped, format!("it needs {id}, which fails as known"));
+            skip = Some(Outcome { lacks_prerequisite: true, ..verdict.into() });
         }
         skip
     }
