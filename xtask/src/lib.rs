@@ -13,6 +13,7 @@ mod cli;
 mod commands;
 mod drivers;
 mod flags;
+mod followed;
 #[cfg(fuzzing)]
 #[doc(hidden)]
 pub mod fuzzing;

@@ -16,6 +16,7 @@ use xtask_report::{CaseOutput, Dump, Recorder, Terminal, console};
 use xtask_run::{Listings, Local, Preloads, Reuse, Slurm};
 
 use crate::drivers::DRIVERS;
+use crate::followed::{surroundings, watch_also, watch_build_inputs};
 use crate::invocation::Invocation;
 use crate::releases::Releases;
 use crate::request::{Screen, TestRequest};
@@ -46,8 +47,9 @@ fn run_stages(
     holds: &Holds,
 ) -> Result<(Exit, Results)> {
     let mut pipeline = Pipeline::load(request, project, invocation, reuse_for(request), holds)?;
-    pipeline.list_suites()?;
-    let selected = pipeline.build()?;
+    let selected = pipeline.list_suites().and_then(|()| pipeline.build());
+    watch_build_inputs(request, &pipeline.locator)?;
+    let selected = selected?;
     let planner = pipeline.planner(store.folder.clone());
     let executor = pipeline.executor(&planner, &selected)?;
     let setting = setting_of(request, project, &planner, &selected);
@@ -101,7 +103,7 @@ impl<'p> Pipeline<'p> {
         for warning in &known.warnings {
             console::report(warning);
         }
-        let preloads = Preloads::new(request.preloads.clone());
+        let preloads = Preloads::new(request.watch_folder.clone());
         let listings = Listings::new(
             reuse,
             preloads,
@@ -260,10 +262,14 @@ impl<'p> Pipeline<'p> {
 
     fn executor<'r>(&'r self, planner: &'r Planner<'r>, selected: &'r Selected<'r>) -> Result<Box<dyn Executor + 'r>> {
         self.project.work.create()?;
-        Ok(match &self.request.slurm {
-            Some(settings) => Box::new(Slurm::new(planner, selected, settings)?),
-            None => Box::new(Local::new(planner, selected, &self.listings, &self.request.run, &console::Console)?),
-        })
+        let request = self.request;
+        if let Some(settings) = &request.slurm {
+            return Ok(Box::new(Slurm::new(planner, selected, settings)?));
+        }
+        let surroundings = surroundings(&self.locator, &self.suites, &request.output);
+        let local = Local::new(planner, selected, &self.listings, &request.run, surroundings, &console::Console)?;
+        watch_also(request, local.named_paths())?;
+        Ok(Box::new(local))
     }
 }
 

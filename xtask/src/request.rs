@@ -34,8 +34,8 @@ pub struct TestRequest {
     pub allows_no_tests: bool,
     /// None runs the cases on this machine.
     pub slurm: Option<SlurmSettings>,
-    /// Where `--watch` keeps the processes of `preload` between its runs.
-    pub preloads: Option<PathBuf>,
+    /// Where `--watch` keeps the processes of `preload` between its runs, and learns what to follow.
+    pub watch_folder: Option<PathBuf>,
     pub output: Output,
 }
 
@@ -95,7 +95,7 @@ impl TestRequest {
             forbids_skips: false,
             allows_no_tests: false,
             slurm: None,
-            preloads: None,
+            watch_folder: None,
             output,
         }
     }
@@ -171,7 +171,7 @@ impl TestRequest {
             forbids_skips,
             allows_no_tests: _,
             slurm: _,
-            preloads: _,
+            watch_folder: _,
             untested_bundle: _,
             output: _,
         } = self;

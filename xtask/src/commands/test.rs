@@ -3,15 +3,16 @@
 use std::path::PathBuf;
 
 use xtask_base::{Exit, Result, WorkDir};
-use xtask_model::{BASE_VARIABLE, Project, Results, RunStore};
+use xtask_model::{Project, Results, RunStore};
 use xtask_prepare::PrepareSettings;
 use xtask_report::{ReportFiles, console};
 
 use crate::drivers::DRIVERS;
 use crate::flags::{BuildArgs, ReportArgs, RunArgs, SelectionArgs, SlurmArgs};
+use crate::followed::places_of;
 use crate::invocation::Invocation;
 use crate::pipeline::run_tests;
-use crate::request::{Screen, TestRequest};
+use crate::request::{Output, Screen, TestRequest};
 use crate::watch;
 
 /// Build what the selected cases need, run them and check them
@@ -81,10 +82,10 @@ pub fn run(args: &Args, invocation: &Invocation) -> Result<Exit> {
     if args.run.watch && !args.run.no_watch {
         let reports = args.reports.resolve(environment);
         reports.discard()?;
-        let mut outputs: Vec<PathBuf> = reports.0.into_iter().map(|(path, _)| path).collect();
-        outputs.extend(args.run.run_dir.iter().chain(&args.run.dump_path).map(|path| environment.path(path)));
-        outputs.extend(environment.get_path(BASE_VARIABLE));
-        return watch::run(invocation.project()?, invocation, &outputs);
+        let project = invocation.project()?;
+        let locator = invocation.locator(project, args.build.resolve(project, invocation)?);
+        let output = Output { reports, dump: args.run.dump(environment)?, ..Output::default() };
+        return watch::run(project, invocation, places_of(&locator.host, &output));
     }
     args.as_run(invocation, |store, _| {
         let project = invocation.project()?;

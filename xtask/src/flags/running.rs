@@ -90,7 +90,7 @@ impl RunArgs {
     pub fn apply(&self, request: &mut TestRequest, environment: &Environment) -> Result<()> {
         request.forbids_skips = self.no_skips;
         request.allows_no_tests = self.no_tests == NoTests::Pass;
-        request.preloads = self.preloads_in.clone();
+        request.watch_folder = self.preloads_in.clone();
         request.plan.seed = self.seed;
         request.plan.args = self.args.clone();
         request.plan.timeout_scale = self.timeout_scale;
@@ -108,12 +108,15 @@ impl RunArgs {
             shuffle: self.shuffle.map(|given| given.unwrap_or_else(|| self.shuffle_seed())),
         };
         request.output.run_dir = self.run_dir.as_ref().map(|folder| environment.path(folder));
-        if let Some(folder) = &self.dump_path
-            && !request.output.is_slurm_task
-        {
-            request.output.dump = Some(DumpFile::new(environment.path(folder), &self.dump_prefix, &self.date_format)?);
+        if !request.output.is_slurm_task {
+            request.output.dump = self.dump(environment)?;
         }
         Ok(())
+    }
+
+    pub fn dump(&self, environment: &Environment) -> Result<Option<DumpFile>> {
+        let folder = self.dump_path.as_ref().map(|folder| environment.path(folder));
+        folder.map(|folder| DumpFile::new(folder, &self.dump_prefix, &self.date_format)).transpose()
     }
 
     fn shuffle_seed(&self) -> u64 {

@@ -12,7 +12,7 @@ fn fresh(outcome: &Outcome) -> Vec<String> {
 fn random_edits_never_give_a_stale_pass() {
     let suite = r#"
         fixture.made = { run = "cp source %{tmp}/made", cache = true }
-        defaults.expect.contains = "good"
+        defaults = { expect.contains = "good", inputs = [] }
         test = [
             { name = "argument", run = "cat argument" },
             { name = "input", script = "cat data/*", inputs = ["data/*"] },
@@ -85,6 +85,68 @@ fn a_file_counts_however_a_command_names_it() {
 }
 
 #[test]
+fn a_case_without_inputs_follows_every_file_of_the_project() {
+    let suite = "test = [{ name = 'any', run = 'true' }, { name = 'none', run = 'true', inputs = [] }]";
+    let sandbox = Sandbox::project("known = 'known'", suite);
+    sandbox.write(".gitignore", "ignored\n").write("ignored", "a").write("data/.hidden", "a");
+    shell(&sandbox, "git init -q");
+    sandbox.run("test --junit first.xml --dump-path . --run-dir kept").exits(0);
+    let after = |edit: &str| {
+        shell(&sandbox, edit);
+        fresh(sandbox.run("test --changed --json --dump-path . --html second.html").exits(0))
+    };
+    let unread = [
+        "touch data/.hidden",
+        "mkdir known; echo 'version = 1' > known/@none.toml",
+        "echo \"test = [{ name = 'b', run = 'true', marks = ['extended'] }]\" > tests/other.test.toml",
+        "mkdir build; echo > build/CMakeCache.txt; echo > data/.hidden.swp",
+    ];
+    for edit in unread {
+        assert_eq!(after(edit), [""; 0], "{edit}");
+    }
+    let read = [
+        "printf b > data/.hidden",
+        "chmod +x data/.hidden",
+        "echo > new",
+        "rm new",
+        "touch ignored",
+        "mkdir .datasets; echo > .datasets/model",
+        "echo >> .datasets/model",
+        "mkdir -p venv/lib/python3/site-packages; echo > venv/pyvenv.cfg",
+        "mkdir venv/lib/python3/site-packages/numpy",
+        "echo >> tests/s.test.toml",
+    ];
+    for edit in read {
+        assert_eq!(after(edit), ["any"], "{edit}");
+    }
+}
+
+#[test]
+fn a_file_that_a_build_copies_counts_although_its_sources_do_not() {
+    let suite = "[[test]]\nname = 'a'\nrun = 'sh -c \"grep good $0/data.h\" %{build.b}/.'\n[[test]]\nname = 'other'\nrun = 'true'";
+    let sandbox = Sandbox::project("backend.b.source = '.'", suite);
+    let cmake = "cmake_minimum_required(VERSION 3.20)\nproject(b C)\nadd_library(b b.c data.h)\n\
+                 add_custom_command(OUTPUT data.h COMMAND cp ${CMAKE_SOURCE_DIR}/in.h data.h DEPENDS in.h)";
+    sandbox.write("CMakeLists.txt", cmake).write("in.h", "// good").write("b.c", "#include \"in.h\"\nint b;");
+    run(&sandbox, "test").exits(0);
+    assert_eq!(fresh(&run(sandbox.write("b.c", "#include \"in.h\"\nint c;"), "test --changed --json")), ["a"]);
+    run(sandbox.write("in.h", "// evil"), "test --changed").exits(1);
+}
+
+#[test]
+fn an_expected_failure_is_served_until_its_entry_changes() {
+    let suite = "test = [{ name = 'known', run = 'false' }, { name = 'own', run = 'false', xfail_if = true }]";
+    let sandbox = Sandbox::project("known = 'known'", suite);
+    let know = |value: &str| sandbox.write("known/@none.toml", format!("[status]\n'tests/s::known' = {value}"));
+    know("'failed'").run("test").exits(0);
+    let outcome = sandbox.run("test --changed --json");
+    outcome.exits(0).has(&["known xfailed", "own xfailed"]).says("2 unchanged");
+    assert_eq!(outcome.case("known")["ended"], "failed");
+    sandbox.run("report --update-known").says("change no known file");
+    know("{ status = 'failed', cause = 'another' }").run("test --changed").exits(1);
+}
+
+#[test]
 fn a_pytest_case_with_inputs_follows_its_conftest_too() {
     let sandbox = crate::pytest::project("", "inputs = 'test_a.py'", "def test_a(size): assert size == 1");
     let conftest = |size| format!("import pytest\n@pytest.fixture\ndef size(): return {size}");
@@ -141,6 +203,37 @@ fn watch_runs_again_after_an_edit() {
     sandbox.wait_for(".seen");
     sandbox.write("tests/input", "second\n");
     wait_until("the edit is seen", || sandbox.read(".seen") == "second\n");
+    send_signal(&watching, "TERM");
+    Outcome::of_child(watching).exits(130);
+}
+
+#[test]
+fn watch_tests_the_last_of_many_saves_that_each_fall_into_a_run() {
+    // Each run tells what it has read, and ends only when the next save has been made.
+    let script = "seen=$(cat input); echo $seen > ../../seen; until [ $seen = 5 ] || [ $(cat input) != $seen ]; do sleep 0.01; done";
+    let sandbox = Sandbox::project("", &format!("[[test]]\nname = 'a'\nscript = '{script}'"));
+    let watching = sandbox.write("tests/input", "0\n").start("test --watch");
+    for save in 0..=5 {
+        shell(&sandbox, &format!("[ {save} = 0 ] || {{ echo {save} > ../draft; mv ../draft tests/input; }}"));
+        wait_until("the save is tested", || sandbox.wait_for("../seen") == format!("{save}\n"));
+    }
+    send_signal(&watching, "TERM");
+    Outcome::of_child(watching).exits(130);
+}
+
+#[test]
+fn watch_follows_hidden_files_data_sets_and_what_a_case_names_outside_the_project() {
+    let script = "cat .hidden ../.datasets/set ../../outside/* > ../../draft; mv ../../draft ../../seen";
+    let suite =
+        format!("[[test]]\nname = 'a'\nscript = '{script}'\ninputs = ['.hidden', '../.datasets/*', '../../outside/*']");
+    let sandbox = Sandbox::project("", &suite);
+    sandbox.write("tests/.hidden", "\n").write(".datasets/set", "\n").write("../outside/a", "\n");
+    let watching = sandbox.start("test --watch");
+    sandbox.wait_for("../seen");
+    for file in ["tests/.hidden", ".datasets/set", "../outside/a", "../outside/new"] {
+        sandbox.write(file, format!("{file}\n"));
+        wait_until(file, || sandbox.read("../seen").contains(file));
+    }
     send_signal(&watching, "TERM");
     Outcome::of_child(watching).exits(130);
 }

@@ -137,7 +137,7 @@ fn running_daemons(sandbox: &Sandbox, name: &str) -> usize {
 }
 
 #[test]
-fn what_helper_commands_leave_running_lives_until_the_tool_ends() {
+fn what_helper_commands_leave_running_lives_until_the_tool_ends_and_what_reset_starts_beyond() {
     let manifest = "[pool.p]
         slots = { run = './daemons slots echo a' }
         connect = './daemons connect env'
@@ -152,10 +152,12 @@ fn what_helper_commands_leave_running_lives_until_the_tool_ends() {
     write_daemons(&sandbox);
     for command in ["test", "doctor"] {
         sandbox.run_with(command, &[("ROOT", sandbox.root.to_str().unwrap())]).exits(0).never_says("left running");
-        for name in ["slots", "connect", "health", "reset", "probe"] {
+        for name in ["slots", "connect", "health", "probe"] {
             assert_eq!(running_daemons(&sandbox, name), 0, "of {name}, after {command}");
         }
     }
+    assert_eq!(running_daemons(&sandbox, "reset"), 3);
+    crate::audit::shell(&sandbox, "kill $(cat reset.pids)");
 }
 
 #[test]

@@ -41,6 +41,11 @@ impl Moment {
         }
     }
 
+    /// Whether the file last changed before this moment.
+    pub fn follows(self, stat: Stat) -> bool {
+        stat.changed < self.0
+    }
+
     pub fn precedes_change_of(self, path: &Path) -> bool {
         Stat::of(path).is_some_and(|stat| stat.changed >= self.0)
     }

@@ -28,6 +28,7 @@ pub enum Area {
     Pytest,
     Python,
     Runs,
+    Sources,
     Staging,
     StagingLock,
     Tools,
@@ -46,7 +47,7 @@ enum Removal {
     RunByRun,
 }
 
-const AREAS: [(Area, &str, Removal); 22] = [
+const AREAS: [(Area, &str, Removal); 23] = [
     (Area::Backends, "backends", Removal::Always),
     (Area::Cargo, "cargo", Removal::Always),
     (Area::Clock, CLOCK_NAME, Removal::Always),
@@ -63,6 +64,7 @@ const AREAS: [(Area, &str, Removal); 22] = [
     (Area::Pytest, "pytest", Removal::Always),
     (Area::Python, "python", Removal::Always),
     (Area::Runs, "runs", Removal::RunByRun),
+    (Area::Sources, "sources.json", Removal::Always),
     (Area::Staging, "staging", Removal::Always),
     (Area::StagingLock, "staging.lock", Removal::Always),
     (Area::Tools, "tools", Removal::WithAll),

@@ -32,10 +32,6 @@ pub enum Event {
     Skipped {
         case: usize,
     },
-    /// `--changed` found no reason to run it.
-    Unchanged {
-        case: usize,
-    },
     Started {
         case: usize,
     },
@@ -46,7 +42,7 @@ pub enum Event {
     /// Only under `--no-capture`.
     Output(Vec<u8>),
     Finished(Box<Finished>),
-    /// Another process has run it and judged it.
+    /// Another process, or an earlier run, has run it and judged it.
     Recorded {
         case: usize,
         record: Box<Record>,

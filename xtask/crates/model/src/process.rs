@@ -37,6 +37,8 @@ pub struct Process {
     pub stage: Option<Stage>,
     /// Globs, each with the folder that it starts from.
     pub inputs: Vec<(PathBuf, String)>,
+    /// Whether those, even if there are none, are all that it reads without naming it.
+    pub declares_inputs: bool,
     /// It cannot start while one of these is missing.
     pub required_files: Vec<PathBuf>,
     /// Why it cannot start at all.
@@ -122,6 +124,7 @@ impl Fingerprint for Process {
             timeout,
             stage,
             inputs,
+            declares_inputs,
             required_files,
             obstacle,
             warnings,
@@ -129,7 +132,7 @@ impl Fingerprint for Process {
             remote,
         } = self;
         key.add(&[steps, is_script, env, unset, cwd, reads_cwd, tmp, folders, files]);
-        key.add(&[timeout, stage, inputs, required_files, obstacle, warnings, traces_loads, remote]);
+        key.add(&[timeout, stage, inputs, declares_inputs, required_files, obstacle, warnings, traces_loads, remote]);
     }
 }
 

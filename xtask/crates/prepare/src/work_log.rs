@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use xtask_base::files::{self, Lock};
-use xtask_base::{Error, IoContext, Progress, Result, secrets};
+use xtask_base::{Error, IoContext, Progress, Result, secrets, shown_text};
 use xtask_process::{Helper, end_of_output, interrupt, wait_readable};
 
 /// Runs that start together wait for each other's check of a tree, which is not worth a word.
@@ -74,6 +74,25 @@ impl WorkLog {
     pub fn run(&self, helper: &Helper) -> Result<bool> {
         writeln!(&self.file, "$ {}", helper.line()).cannot("write", &self.path)?;
         helper.run_into(&self.file)
+    }
+
+    /// Puts the names of `variables` in place of their values, in the commands that the log has so far.
+    pub fn name_variables(&self, variables: &[(&str, &str)]) -> Result<()> {
+        if variables.is_empty() {
+            return Ok(());
+        }
+        let text = std::fs::read(&self.path).cannot("read", &self.path)?;
+        self.clear()?;
+        let mut named = Vec::new();
+        for line in text.split_inclusive(|byte| *byte == b'\n') {
+            // The `cmake` crate announces its commands too.
+            if line.starts_with(b"$ ") || line.starts_with(b"running: ") {
+                named.extend(shown_text(&String::from_utf8_lossy(line), variables).bytes());
+            } else {
+                named.extend(line);
+            }
+        }
+        (&self.file).write_all(&named).cannot("write", &self.path)
     }
 
     /// Runs one step of an installation.

@@ -27,7 +27,14 @@ pub struct Helper {
     words: Vec<String>,
     /// Its variables, and the folder that it starts in.
     environment: Environment,
-    adopts_daemons: bool,
+    daemons: Daemons,
+}
+
+/// What becomes of the processes that a helper leaves running.
+enum Daemons {
+    Ignored,
+    Adopted,
+    Spared,
 }
 
 pub struct Captured {
@@ -65,7 +72,7 @@ impl Helper {
             program: program.to_owned(),
             words: vec![program.display().to_string()],
             environment: Environment { variables: environment.variables.clone(), cwd: cwd.to_owned() },
-            adopts_daemons: false,
+            daemons: Daemons::Ignored,
         }
     }
 
@@ -86,7 +93,12 @@ impl Helper {
 
     /// Has what it leaves running ended when the tool ends. Not for builds, whose compiler cache is meant to stay.
     pub fn adopting_daemons(self) -> Helper {
-        Helper { adopts_daemons: true, ..self }
+        Helper { daemons: Daemons::Adopted, ..self }
+    }
+
+    /// Lets what it leaves running outlive the run that it is a part of.
+    pub fn sparing_daemons(self) -> Helper {
+        Helper { daemons: Daemons::Spared, ..self }
     }
 
     /// The command as a shell would take it.
@@ -148,7 +160,11 @@ impl Helper {
     }
 
     fn with_mark<T>(&self, run: impl FnOnce(Option<&str>) -> T) -> T {
-        if self.adopts_daemons { daemons::adopt_during(|| run(Some(daemons::mark()))) } else { run(None) }
+        match self.daemons {
+            Daemons::Ignored => run(None),
+            Daemons::Adopted => daemons::adopt_during(|| run(Some(daemons::mark()))),
+            Daemons::Spared => daemons::spare_during(|| run(None)),
+        }
     }
 
     /// It writes to `output`. `drain` is called whenever `reader` can be read.

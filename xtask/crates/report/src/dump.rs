@@ -47,6 +47,11 @@ impl DumpFile {
         }
         Ok(DumpFile { folder, prefix: prefix.to_owned(), name })
     }
+
+    /// With which the path of each dump of this series starts.
+    pub fn start_of_paths(&self) -> String {
+        format!("{}/{}", self.folder.display(), self.prefix)
+    }
 }
 
 impl Dump {

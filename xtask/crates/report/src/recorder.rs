@@ -96,10 +96,7 @@ impl<'r, 'p> Recorder<'r, 'p> {
             Event::Stalled { pool } => self.terminal.stalled(pool),
             Event::Status { verb, subject } => self.terminal.status(verb, &subject),
             Event::Skipped { case } => self.record_skip(case)?,
-            Event::Unchanged { case } => {
-                let record = Record::of(&self.selected.cases[case]);
-                self.record(case, Record { status: Status::Passed, cached: true, ..record })?;
-            }
+
             Event::Recorded { case, record } => self.record(case, *record)?,
             Event::SetAside(device) => {
                 let masked = secrets::masked_json(&device).and_then(|masked| serde_json::from_value(masked).ok());

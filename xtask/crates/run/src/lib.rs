@@ -12,6 +12,7 @@ mod server;
 mod slurm;
 mod stage;
 
+pub use self::changed::{Places, ProjectFiles, Surroundings};
 pub use self::device::{Condition, examine_devices};
 pub use self::listing::{Listings, Reuse};
 pub use self::local::{Local, RunSettings};

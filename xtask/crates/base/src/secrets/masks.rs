@@ -9,7 +9,7 @@ use memchr::memmem::Finder;
 use crate::text::{json_string, printable};
 
 /// In bytes. A shorter value is a word or a number that any log may have.
-const SHORTEST: usize = 8;
+pub const SHORTEST: usize = 8;
 
 #[derive(Clone, Default)]
 pub struct Masks(Vec<(Finder<'static>, Arc<str>)>);

@@ -28,6 +28,10 @@ static INHERITED: LazyLock<Arc<Masks>> = LazyLock::new(|| {
 });
 static ALL: LazyLock<Mutex<Arc<Masks>>> = LazyLock::new(|| Mutex::new(INHERITED.clone()));
 
+pub fn is_secret(name: &str, value: &str) -> bool {
+    holds_secret(name) && value.len() >= masks::SHORTEST
+}
+
 fn holds_secret(variable: &str) -> bool {
     variable.split('_').any(|word| TELLING_WORDS.iter().any(|telling| telling.eq_ignore_ascii_case(word)))
 }

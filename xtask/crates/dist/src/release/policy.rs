@@ -1,11 +1,12 @@
 //! What a backend's release must and must not have.
 
 use std::collections::BTreeSet;
+use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use xtask_audit::{Audit, Binary, Cause, demangle, version_numbers};
-use xtask_base::{Diagnostic, Finding, Result, files, wildcard_matches};
-use xtask_model::{Backend, Facts, Kind};
+use xtask_base::{Diagnostic, Finding, IoContext, Result, files, has_part, secrets, wildcard_matches};
+use xtask_model::{Backend, Facts, Kind, mentioned_variables};
 use xtask_plan::ManifestScope;
 
 use super::Packer;
@@ -55,6 +56,7 @@ pub fn enforce(
     let architecture = packer.architecture();
     let is_staged = |name: &String| staging.binaries().into_iter().any(|binary| binary.soname.as_ref() == Some(name));
     let (mut libraries, mut findings) = (Vec::new(), shipped_drivers(staging));
+    findings.extend(shipped_secrets(packer, backend, staging)?);
     for binary in staging.binaries() {
         let path = binary.path.strip_prefix(&staging.folder).unwrap_or(&binary.path).to_owned();
         let artifact = staging.artifact_of(&binary);
@@ -158,6 +160,28 @@ fn shipped_drivers(staging: &Staging) -> Vec<Finding> {
             .note("link against it, but do not install it")
     };
     paths.iter().map(refuse).collect()
+}
+
+/// Only those that the backend names count. Any other may be an ordinary word, which a library has by chance.
+fn shipped_secrets(packer: &Packer<'_>, backend: &Backend, staging: &Staging) -> Result<Vec<Finding>> {
+    let mut variables = mentioned_variables(&backend.mentions, packer.environment);
+    variables.retain(|(name, value)| secrets::is_secret(name, value));
+    let mut findings = Vec::new();
+    if variables.is_empty() {
+        return Ok(findings);
+    }
+    for entry in staging.entries().filter(|entry| entry.file_type().is_file()) {
+        let path = entry.path();
+        let Some(contents) = files::map_file(&File::open(path).cannot("read", path)?) else { continue };
+        for (name, _) in variables.iter().filter(|(_, value)| has_part(&contents, value)) {
+            let finding =
+                about(path.strip_prefix(&staging.folder).unwrap_or(path), format!("it has the value of {name}"));
+            findings.push(
+                finding.note("keep it out of the code; if it is no secret, pass it in a variable of another name"),
+            );
+        }
+    }
+    Ok(findings)
 }
 
 pub fn some_of(names: &[String]) -> String {

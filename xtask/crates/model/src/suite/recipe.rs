@@ -22,8 +22,8 @@ pub struct Recipe {
     pub files: List<(Template, Template)>,
     /// Links to add to a mirror of the suite's folder, which then stands in for that folder.
     pub stage: Option<Map<Template>>,
-    /// Globs of the files that `--changed` cannot see it read.
-    pub inputs: List<Template>,
+    /// Globs of the files that it reads without naming them. Without the key, that may be any of the project.
+    pub inputs: Option<List<Template>>,
     pub cwd: Option<Template>,
     pub timeout: Option<Duration>,
     /// Every placeholder in the test or fixture, and a `%{fixture.NAME}` for each one in `uses`.
@@ -40,7 +40,7 @@ impl Recipe {
         let (cwd, timeout) = (fields.optional("cwd")?, fields.optional("timeout")?);
         let files: Map<Template> = fields.or_default("files")?;
         let files = files.with_keys(|key| Template::parse_in(key, &key.span, fields.context))?;
-        let inputs = fields.or_default("inputs")?;
+        let inputs = fields.optional("inputs")?;
         let stage: Option<Map<Template>> = fields.optional("stage")?;
         if let Some(Entry { key, .. }) =
             stage.iter().flat_map(List::all).find(|link| !files::stays_inside(link.key.as_ref()))

@@ -193,7 +193,7 @@ fn session_template(process: &Process, server: &dyn Server, scope: &CaseScope<'_
 
 /// `process` less what only says what to do this time, and for how long.
 fn without_request(process: &Process, server: &dyn Server) -> Process {
-    let mut bare = Process { timeout: Duration::ZERO, inputs: Vec::new(), ..process.clone() };
+    let mut bare = Process { timeout: Duration::ZERO, inputs: Vec::new(), declares_inputs: false, ..process.clone() };
     for variable in server.request_variables() {
         bare.env.remove(*variable);
     }

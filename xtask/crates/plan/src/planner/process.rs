@@ -114,8 +114,11 @@ impl ProcessPlanner<'_, '_> {
             }
             process.files.push((scope.tmp.join(path), contents.fill(scope)?));
         }
-        for glob in self.recipe.inputs.active(&scope.judge)? {
-            process.inputs.push((glob.span.folder().to_owned(), glob.fill(scope)?));
+        if let Some(inputs) = &self.recipe.inputs {
+            for glob in inputs.active(&scope.judge)? {
+                process.inputs.push((glob.span.folder().to_owned(), glob.fill(scope)?));
+            }
+            process.declares_inputs = inputs.is_empty() || !process.inputs.is_empty();
         }
         if self.mentions(Kind::Datasets) {
             let datasets = scope.value(&Placeholder::new(Kind::Datasets, ""), &scope.case.test.name.span)?;

@@ -7,6 +7,7 @@ use std::time::{Duration, SystemTime};
 
 use xtask_base::stamps::Moment;
 use xtask_base::{Error, IoContext, Result, files};
+use xtask_model::mentioned_variables;
 use xtask_process::Helper;
 
 use super::driver::Request;
@@ -103,6 +104,8 @@ impl CmakeBuild<'_> {
         files::remove(&self.trace_path())?;
         let start = Moment::next(&self.folder)?;
         let succeeded = log.run(&self.cmake_command(keeps_cache)?);
+        let mentions = self.project.manifest.backends.get(self.name).into_iter().flat_map(|it| &it.mentions);
+        log.name_variables(&mentioned_variables(mentions, self.environment))?;
         let preset_variables = self.take_preset_variables()?;
         if !succeeded? {
             return Ok(false);

@@ -98,6 +98,18 @@ impl Graph {
         self.outputs.len() as u32 - 1
     }
 
+    /// The sources and headers outside the tree from which only object files are made.
+    pub fn read_only_by_compilers(&self) -> Vec<PathBuf> {
+        let is_object = |place: &u32| {
+            let output = &self.outputs[*place as usize];
+            let has_ending =
+                output.extension().is_some_and(|it| ["o", "obj", "gch", "pch"].iter().any(|end| it == *end));
+            has_ending && output.iter().any(|part| part == "CMakeFiles")
+        };
+        let compiled = self.inputs.0.iter().filter(|(_, outputs)| outputs.iter().all(is_object)).map(|(path, _)| path);
+        compiled.filter(|path| !path.starts_with(&self.tree) && !self.named.0.contains_key(*path)).cloned().collect()
+    }
+
     fn add_outputs<'n>(&mut self, names: impl IntoIterator<Item = &'n str>) -> Range<u32> {
         let first = self.outputs.len() as u32;
         self.outputs.extend(names.into_iter().map(|name| files::resolve(&self.tree, name)));

@@ -138,6 +138,11 @@ pub fn describe_build(host: &Host<'_>, backend: &Backend) -> Option<file_api::Mo
     file_api::read(source, &host.build_dir(&backend.name))
 }
 
+/// The project's files that only a compiler read in the last build of a backend.
+pub fn compiled_files(host: &Host<'_>, backend: &Backend) -> Vec<PathBuf> {
+    BuildState::load(&host.backend_folder(&backend.name)).compiled
+}
+
 /// The sources, headers and libraries that the last build of a backend read.
 pub fn build_inputs(host: &Host<'_>, backend: &Backend) -> Vec<PathBuf> {
     BuildState::load(&host.backend_folder(&backend.name)).inputs.paths().map(Path::to_owned).collect()

@@ -38,6 +38,8 @@ pub struct BuildState {
     pub build_files: Stamps,
     /// What Ninja or Make reads: sources, headers, libraries and the inputs of custom commands.
     pub inputs: Stamps,
+    /// Those of them in the project that reach a test only through the artifacts.
+    pub compiled: Vec<PathBuf>,
     /// The files that custom commands name, which they may read or write, and external projects' sources.
     pub named: Stamps,
     pub dependencies: Contents,
@@ -124,6 +126,8 @@ impl BuildState {
         self.has_custom_targets = model.has_custom_targets;
         self.runs_custom_targets = runs_custom_targets(build, model, &self.configuration.trace);
         self.foreign_source = foreign_source(model, graph);
+        self.compiled = graph.read_only_by_compilers();
+        self.compiled.retain(|path| path.starts_with(&build.project.root) && path.to_str().is_some());
         (self.inputs, self.named, self.products) = Default::default();
         for input in graph.inputs.paths() {
             if !self.can_be_back_dated(input, &tree) {

@@ -1,6 +1,6 @@
 //! What `--changed` keeps between runs. It is only a cache: one that cannot be read counts as none.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io::Write;
 use std::path::PathBuf;
@@ -8,13 +8,28 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use xtask_base::files::{self, Lock, Stat};
 use xtask_base::{Area, IoContext, Progress, Result, WorkDir, stamps};
+use xtask_check::Status;
+
+use super::tree::TreeHash;
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Memory {
     /// Each holds only while the file's size, times and inode do.
     pub hashes: BTreeMap<PathBuf, (Stat, String)>,
-    /// What each case was made of when it last passed.
+    /// What each case was made of when it last passed, or failed as expected.
     pub keys: BTreeMap<String, String>,
+    pub expected_failures: BTreeMap<String, ExpectedFailure>,
+    pub tree: TreeHash,
+    /// The reports that runs have written, which are no files of the project.
+    pub outputs: BTreeSet<PathBuf>,
+}
+
+/// The fields of a record that an expected failure is served with.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct ExpectedFailure {
+    pub reason: Option<String>,
+    pub cause: Option<String>,
+    pub ended: Option<Status>,
 }
 
 impl Memory {

@@ -2,6 +2,8 @@
 
 mod memory;
 mod named_files;
+mod project_files;
+mod tree;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -10,11 +12,16 @@ use xtask_audit::libraries_loaded_by;
 use xtask_base::files::{self, DirEntry, Stat, Walk};
 use xtask_base::stamps::Moment;
 use xtask_base::{Key, Progress, Result, fingerprint};
-use xtask_model::{Case, Job};
+use xtask_check::Status;
+use xtask_model::{Case, Job, Record, Results};
 use xtask_plan::Planner;
 
+use self::memory::ExpectedFailure;
 pub use self::memory::Memory;
 pub use self::named_files::FileFinder;
+pub use self::project_files::{Places, ProjectFiles};
+pub use self::tree::Surroundings;
+use self::tree::TreeHash;
 
 /// Some files, and the libraries that they load.
 struct Contents {
@@ -22,8 +29,22 @@ struct Contents {
     stats: Vec<(PathBuf, Option<Stat>)>,
 }
 
+/// What one case is made of.
+struct Makeup {
+    key: String,
+    /// Places in [`Passes::contents`].
+    places: Vec<usize>,
+    /// It has no `inputs`, and so may read any file of the project.
+    reads_tree: bool,
+}
+
 pub struct Passes<'p> {
     planner: &'p Planner<'p>,
+    surroundings: Surroundings,
+    /// Only if some case reads the tree.
+    tree: Option<TreeHash>,
+    /// Where a new file may come to match a glob of `inputs`.
+    input_folders: BTreeSet<PathBuf>,
     memory: Memory,
     has_new_hashes: bool,
     start: Moment,
@@ -35,16 +56,21 @@ pub struct Passes<'p> {
     /// The same for a glob of `inputs`, unless it matches nothing.
     input_places: HashMap<((PathBuf, String), String), Option<usize>>,
     file_finder: FileFinder,
-    /// Each case's key and its places in `contents`, unless something about it cannot be known.
-    cases: HashMap<String, (String, Vec<usize>)>,
+    /// By id. It lacks a case about which something cannot be known.
+    cases: HashMap<String, Makeup>,
 }
 
 impl<'p> Passes<'p> {
-    pub fn load(planner: &'p Planner<'p>) -> Result<Self> {
+    pub fn load(planner: &'p Planner<'p>, mut surroundings: Surroundings) -> Result<Self> {
         let inherited = planner.facts.environment().steady_variables();
+        let memory = Memory::load(planner.work);
+        surroundings.places.outputs.extend(memory.outputs.iter().cloned());
         Ok(Passes {
             planner,
-            memory: Memory::load(planner.work),
+            surroundings,
+            tree: None,
+            input_folders: BTreeSet::new(),
+            memory,
             has_new_hashes: false,
             start: Moment::now(planner.work.root())?,
             inherited: fingerprint(&[&env!("CARGO_PKG_VERSION"), &inherited]),
@@ -62,20 +88,22 @@ impl<'p> Passes<'p> {
         let planner = self.planner;
         let has_hidden_inputs = job.native.as_ref().is_some_and(|native| native.driver.has_hidden_inputs());
         // A collated case is run for its files.
-        if has_hidden_inputs && job.process.inputs.is_empty()
+        if has_hidden_inputs && !job.process.declares_inputs
             || job.collate.as_ref().is_some_and(|folder| !folder.starts_with(&planner.run_dir))
         {
             return;
         }
         let library_path = job.process.variable("LD_LIBRARY_PATH", planner.facts.environment()).unwrap_or_default();
-        let (mut paths, mut places) = (BTreeSet::new(), Vec::new());
+        let (mut paths, mut places, mut reads_tree) = (BTreeSet::new(), Vec::new(), false);
         for process in job.fixtures.iter().map(|fixture| &fixture.process).chain([&job.process]) {
             let named = self.file_finder.named_by(process, planner);
             let inputs = process.inputs.iter().map(|glob| self.place_of_input(glob, library_path));
             match inputs.collect::<Option<Vec<usize>>>() {
-                Some(inputs) if !(named.has_folder && inputs.is_empty()) => places.extend(inputs),
+                Some(inputs) if process.declares_inputs || !named.has_folder => places.extend(inputs),
                 _ => return,
             }
+            // A test's `inputs` speak for its fixtures too.
+            reads_tree |= !process.declares_inputs && !job.process.declares_inputs;
             for glob in process.remote.iter().flat_map(|remote| &remote.push) {
                 let Some(place) = self.place_of_input(glob, library_path) else { return };
                 places.push(place);
@@ -90,11 +118,31 @@ impl<'p> Passes<'p> {
         if let Some(native) = &job.native {
             paths.extend(native.driver.inputs_of(native.test));
         }
+        if reads_tree {
+            paths.insert(case.test.name.span.source.path.clone());
+        }
         places.extend(paths.into_iter().map(|path| self.place_of(path, library_path)));
         let detail = case.native().map(|test| test.detail.to_string());
         let contents: Vec<&str> = places.iter().map(|place| self.contents[*place].hash.as_str()).collect();
         self.key.add(&[&self.inherited, &job.process, &job.fixtures, &job.expectation, &detail, &contents]);
-        self.cases.insert(case.id.to_string(), (self.key.finish(), places));
+        if let Some(entry) = case.known {
+            self.key.add(&[&entry.status.name(), &entry.cause]);
+        }
+        self.cases.insert(case.id.to_string(), Makeup { key: self.key.finish(), places, reads_tree });
+    }
+
+    /// Call it when all cases have been noted, and before any runs.
+    pub fn read_tree(&mut self, threads: usize) -> Result<()> {
+        if self.cases.values().any(|makeup| makeup.reads_tree) {
+            self.tree = Some(self.surroundings.hash(&self.memory.tree, self.start, threads)?);
+        }
+        Ok(())
+    }
+
+    /// The files and folders that the cases name, wherever they are.
+    pub fn named_paths(&self) -> impl Iterator<Item = &Path> {
+        let files = self.contents.iter().flat_map(|contents| &contents.stats).map(|(path, _)| path);
+        files.chain(&self.input_folders).map(PathBuf::as_path)
     }
 
     pub fn hashes(&self) -> &BTreeMap<PathBuf, (Stat, String)> {
@@ -122,6 +170,9 @@ impl<'p> Passes<'p> {
             let below = Walk::new(&start).follow_links().without(|entry| is_ours(entry.path())).files();
             found.extend(below.filter(|entry| entry.file_type().is_file()).map(DirEntry::into_path));
         }
+        let root = &self.surroundings.places.root;
+        let folders = found.iter().filter_map(|file| file.parent()).filter(|folder| !folder.starts_with(root));
+        self.input_folders.extend(folders.map(Path::to_owned));
         let place = (!found.is_empty()).then(|| self.add_contents(found, library_path));
         *self.input_places.entry(key).or_insert(place)
     }
@@ -156,8 +207,24 @@ impl<'p> Passes<'p> {
 
     /// With those of the cases that it depends on, so that a change there reaches it too.
     fn key_of(&self, case: &Case<'_>) -> Option<String> {
+        let whole_key = |makeup: &Makeup| match &self.tree {
+            Some(tree) if makeup.reads_tree => files::short_hash([&*makeup.key, &tree.contents].concat()),
+            _ => makeup.key.clone(),
+        };
+        let own = whole_key(self.cases.get(case.id.as_str())?);
         let others = case.predecessors().into_iter().filter_map(|id| self.cases.get(&id));
-        Some(others.fold(self.cases.get(case.id.as_str())?.0.clone(), |key, (other, _)| files::short_hash(key + other)))
+        Some(others.fold(own, |key, other| files::short_hash(key + &whole_key(other))))
+    }
+
+    /// The result of a case that need not run.
+    pub fn earlier_result(&self, case: &Case<'_>) -> Record {
+        let record = Record { status: Status::Passed, cached: true, ..Record::of(case) };
+        match self.memory.expected_failures.get(case.id.as_str()).cloned() {
+            Some(ExpectedFailure { reason, cause, ended }) => {
+                Record { status: Status::Xfailed, reason, cause, ended, ..record }
+            }
+            None => record,
+        }
     }
 
     /// The places of the cases that need not run.
@@ -183,35 +250,47 @@ impl<'p> Passes<'p> {
         }
     }
 
-    /// `verdicts` are those of the cases that ran: whether each passed outright.
-    pub fn save<'c>(
-        &self,
-        verdicts: impl Iterator<Item = (&'c Case<'c>, bool)>,
-        progress: &dyn Progress,
-    ) -> Result<()> {
+    /// Remembers the cases that ran and ended as expected, and forgets the others that ran.
+    pub fn save(&self, cases: &[Case<'_>], results: &Results, progress: &dyn Progress) -> Result<()> {
         // Nobody knows which version of a file that was edited meanwhile a case saw.
         let is_steady: Vec<bool> =
             self.contents.iter().map(|it| it.stats.iter().all(|(path, stat)| Stat::of(path) == *stat)).collect();
-        let updates: Vec<_> = (verdicts.map(|(case, has_passed)| {
-            let is_sure = self
-                .cases
-                .get(case.id.as_str())
-                .is_some_and(|(_, places)| places.iter().all(|place| is_steady[*place]));
-            (case.id.as_str(), self.key_of(case).filter(|_| has_passed && is_sure))
-        }))
-        .collect();
+        let is_tree_steady = self.tree.as_ref().is_some_and(|tree| self.surroundings.is_as(tree));
+        let is_sure = |makeup: &Makeup| {
+            makeup.places.iter().all(|place| is_steady[*place]) && (is_tree_steady || !makeup.reads_tree)
+        };
+        let mut updates = Vec::new();
+        for (case, record) in cases.iter().zip(&results.records).filter(|(_, record)| record.ran.is_some()) {
+            let is_expected_failure = record.status == Status::Xfailed && record.known != Some(Status::Flaky);
+            // After a failure that belongs to no case, such as a teardown's, any of them may be at fault.
+            let is_kept = (record.status == Status::Passed || is_expected_failure)
+                && results.problems.is_empty()
+                && self.cases.get(case.id.as_str()).is_some_and(is_sure);
+            updates.push((case.id.as_str(), if is_kept { self.key_of(case) } else { None }, record));
+        }
+        let outputs = &self.surroundings.places.outputs;
+        let has_news = self.has_new_hashes
+            || self.tree.as_ref().is_some_and(|tree| *tree != self.memory.tree)
+            || outputs.iter().any(|path| !self.memory.outputs.contains(path));
         // A failure is always stored, since another run may have stored a pass of that case meanwhile.
-        let is_stored = |(id, key): &(&str, Option<String>)| key.is_some() && key.as_ref() == self.memory.keys.get(*id);
-        if updates.is_empty() || !self.has_new_hashes && updates.iter().all(is_stored) {
+        if !has_news && updates.iter().all(|(id, key, _)| key.is_some() && key.as_ref() == self.memory.keys.get(*id)) {
             return Ok(());
         }
         Memory::update(self.planner.work, progress, |stored| {
-            for (id, key) in updates {
-                match key {
-                    Some(key) => stored.keys.insert(id.to_owned(), key),
-                    None => stored.keys.remove(id),
-                };
+            for (id, key, record) in updates {
+                stored.keys.remove(id);
+                stored.expected_failures.remove(id);
+                let Some(key) = key else { continue };
+                stored.keys.insert(id.to_owned(), key);
+                if let Record { status: Status::Xfailed, reason, cause, ended, .. } = record {
+                    let failure = ExpectedFailure { reason: reason.clone(), cause: cause.clone(), ended: *ended };
+                    stored.expected_failures.insert(id.to_owned(), failure);
+                }
             }
+            if let Some(tree) = &self.tree {
+                stored.tree = tree.clone();
+            }
+            stored.outputs.extend(outputs.iter().cloned());
             stored.hashes = self.memory.hashes.clone();
             stored.hashes.retain(|path, _| path.exists());
         })

@@ -200,7 +200,8 @@ impl Device {
             helper = helper.env(name, value);
         }
         let timeout = scaled_timeout(seconds, plan.timeout_scale.max(1.0));
-        let captured = helper.adopting_daemons().capture_in(&plan.logs.with_extension(format!("{key}.log")), timeout);
+        let helper = if key == "reset" { helper.sparing_daemons() } else { helper.adopting_daemons() };
+        let captured = helper.capture_in(&plan.logs.with_extension(format!("{key}.log")), timeout);
         let why = match captured {
             Ok(captured) if captured.succeeded() => return Ok(()),
             Ok(captured) => captured.last_words(),

@@ -216,7 +216,7 @@ fn shareable(mut process: Process, job: &Job<'_>) -> Process {
     for (name, _) in job.native.iter().flat_map(|native| &native.test.params) {
         process.env.remove(&Placeholder::new(Kind::Param, name).variable());
     }
-    Process { timeout: Duration::ZERO, inputs: Vec::new(), ..process }
+    Process { timeout: Duration::ZERO, inputs: Vec::new(), declares_inputs: false, ..process }
 }
 
 /// Groups for those of a batch of `size` that must run again. Each is smaller, so that there is an end to it.

@@ -28,7 +28,6 @@ use std::thread;
 use std::time::Duration;
 
 use xtask_base::{Error, Progress, Result, locked, workers};
-use xtask_check::Status;
 use xtask_metrics::Readings;
 use xtask_model::{Case, Event, Executor, History, Origin, Results, Task};
 use xtask_plan::{Planner, Selected, plan_tasks};
@@ -39,7 +38,7 @@ use self::idle::IdleTime;
 use self::pool::WorkerPool;
 use self::scheduler::Scheduler;
 use self::spread::SharedPieces;
-use crate::changed::Passes;
+use crate::changed::{Passes, Surroundings};
 use crate::context::RunContext;
 use crate::device::Devices;
 use crate::listing::Listings;
@@ -84,10 +83,11 @@ impl<'r, 'p> Local<'r, 'p> {
         selected: &'r Selected<'p>,
         listings: &'r Listings<'r>,
         settings: &'r RunSettings,
+        surroundings: Surroundings,
         progress: &'r dyn Progress,
     ) -> Result<Self> {
         let cases = &selected.cases;
-        let seen = Mutex::new((Passes::load(planner)?, false));
+        let seen = Mutex::new((Passes::load(planner, surroundings)?, false));
         planner.check(selected, settings.jobs.min(MOST_CHECKING_THREADS), &|planned| {
             let (passes, is_remote) = &mut *locked(&seen);
             for (case, job) in planned {
@@ -95,7 +95,8 @@ impl<'r, 'p> Local<'r, 'p> {
                 passes.note(case, job);
             }
         })?;
-        let (passes, is_remote) = seen.into_inner().unwrap_or_else(PoisonError::into_inner);
+        let (mut passes, is_remote) = seen.into_inner().unwrap_or_else(PoisonError::into_inner);
+        passes.read_tree(settings.jobs)?;
         if is_remote && settings.debug_wrapper.is_some() {
             let help = "put gdbserver, or the like, into the target's `launcher`, and pass --no-capture";
             return Err(Error::usage("--debug needs this machine's terminal, but the case runs on a device").help(help));
@@ -118,6 +119,11 @@ impl<'r, 'p> Local<'r, 'p> {
         let batched = if settings.debug_wrapper.is_none() { &tasks[..] } else { &[] };
         let batch_sizes = BatchSizes::new(cases, batched, &history, settings.jobs);
         Ok(Local { planner, cases, listings, settings, progress, passes, unchanged, tasks, batch_sizes })
+    }
+
+    /// The files and folders that the cases name, for `--watch`.
+    pub fn named_paths(&self) -> impl Iterator<Item = &std::path::Path> {
+        self.passes.named_paths()
     }
 
     fn scheduler(&self) -> Result<Scheduler<'_, 'p>> {
@@ -210,7 +216,7 @@ impl Executor for Local<'_, '_> {
             report(Event::Skipped { case })?;
         }
         for &case in &self.unchanged {
-            report(Event::Unchanged { case })?;
+            report(Event::Recorded { case, record: Box::new(self.passes.earlier_result(&self.cases[case])) })?;
         }
         self.run_tasks(report)
     }
@@ -219,11 +225,7 @@ impl Executor for Local<'_, '_> {
         if self.settings.debug_wrapper.is_some() {
             return Ok(());
         }
-        // After a failure that belongs to no case, such as a teardown's, any of them may be at fault.
-        let is_trusted = results.problems.is_empty();
-        let ran = self.cases.iter().zip(&results.records).filter(|(_, record)| record.ran.is_some());
-        let verdicts = ran.map(|(case, record)| (case, is_trusted && record.status == Status::Passed));
-        self.passes.save(verdicts, self.progress)
+        self.passes.save(self.cases, results, self.progress)
     }
 }
 
