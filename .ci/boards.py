@@ -109,9 +109,6 @@ def check(xtask: Path, seed: int) -> None:
         require(set_aside == ([] if has_reset else [victim]), f"{set_aside} set aside\n{said}")
         is_back = f"the device {victim} of the pool boards failed, and is back" in said
         require(is_back == has_reset, f"{victim} was not reset as it should be\n{said}")
-        if has_reset:
-            # A board that `reset` has started is its daemon, and so has ended with the run.
-            subprocess.run([BOARD, "start", WORK / victim], check=True)
 
 
 def main() -> None:

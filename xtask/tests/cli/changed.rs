@@ -123,7 +123,8 @@ fn a_case_without_inputs_follows_every_file_of_the_project() {
 
 #[test]
 fn a_file_that_a_build_copies_counts_although_its_sources_do_not() {
-    let suite = "[[test]]\nname = 'a'\nrun = 'sh -c \"grep good $0/data.h\" %{build.b}/.'\n[[test]]\nname = 'other'\nrun = 'true'";
+    let suite =
+        "[[test]]\nname = 'a'\nscript = 'grep good \"$XTASK_BUILD_B\"/dat?.h'\n[[test]]\nname = 'other'\nrun = 'true'";
     let sandbox = Sandbox::project("backend.b.source = '.'", suite);
     let cmake = "cmake_minimum_required(VERSION 3.20)\nproject(b C)\nadd_library(b b.c data.h)\n\
                  add_custom_command(OUTPUT data.h COMMAND cp ${CMAKE_SOURCE_DIR}/in.h data.h DEPENDS in.h)";

@@ -94,6 +94,8 @@ fn a_pytest_id_or_an_import_leaves_no_secret() {
     let test = "import os, pytest\nprint(os.environ['HF_TOKEN'])\n\
                 @pytest.mark.parametrize('t', [os.environ['HF_TOKEN']])\ndef test_a(t): assert t == 'x' * 30";
     let sandbox = crate::pytest::project("", "args = '-s'", test);
+    // That cache is pytest's own.
+    sandbox.write("tests/pytest.ini", "[pytest]\naddopts = -p no:cacheprovider");
     for _ in 0..2 {
         run(&sandbox, "test --junit j.xml").exits(1).says("test_a[$HF_TOKEN]");
     }

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use xtask_base::files::{self, Lock};
-use xtask_base::{Error, IoContext, Progress, Result, secrets, shown_text};
+use xtask_base::{Error, IoContext, Progress, Result, shown_text};
 use xtask_process::{Helper, end_of_output, interrupt, wait_readable};
 
 /// Runs that start together wait for each other's check of a tree, which is not worth a word.
@@ -136,7 +136,7 @@ impl WorkLog {
 impl Drop for WorkLog {
     /// Masks the secrets in place, since replacing the file would lose its lock.
     fn drop(&mut self) {
-        if let Ok(Some(mut masked)) = secrets::masked_copy(&self.path)
+        if let Ok(Some(mut masked)) = files::masked_copy(&self.path)
             && self.clear().is_ok()
         {
             let _ = io::copy(&mut masked, &mut self.file);

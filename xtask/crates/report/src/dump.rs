@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, BufWriter, Read, Write};
 use std::path::{Path, PathBuf};
 
-use xtask_base::{Error, IoContext, Result, files, secrets};
+use xtask_base::{Error, IoContext, Result, files};
 use xtask_model::Record;
 
 use crate::recap::label;
@@ -76,7 +76,7 @@ impl Dump {
         let reason = record.reason.as_ref().map_or(String::new(), |reason| format!(": {reason}"));
         writeln!(self.file, "\n=== {} {}{reason}", label(record.status).1, record.id).cannot("write", &self.path)?;
         if let Some(log) = record.log.as_ref().and_then(|log| File::open(log).ok()) {
-            secrets::copy_masked(&log, &mut self.file).cannot("write", &self.path)?;
+            files::copy_masked(&log, &mut self.file).cannot("write", &self.path)?;
         }
         Ok(())
     }

@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use xtask_base::{Diagnostic, Environment, Result, Severity, secrets, shown_line};
+use xtask_base::{Diagnostic, Environment, Result, Severity, files, secrets, shown_line};
 use xtask_check::{Status, Verdict};
 use xtask_model::{
     Case, Document, Event, Finished, INCOMPLETE, NOTHING_RAN, Outage, Placement, RESULTS_FORMAT, Record, Recovery,
@@ -128,7 +128,7 @@ impl<'r, 'p> Recorder<'r, 'p> {
         };
         // The case has been judged, so nothing needs its raw log any more.
         if let Some(log) = outcome.log.as_ref().filter(|_| outcome.attempts > 0) {
-            secrets::mask_file(log)?;
+            files::mask_file(log)?;
         }
         let log_tail = match (&outcome.log, outcome.verdict.status) {
             (Some(log), status) if status.is_failure() => log_tail(log, LINES_KEPT),

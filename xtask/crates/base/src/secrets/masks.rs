@@ -6,8 +6,6 @@ use std::sync::Arc;
 
 use memchr::memmem::Finder;
 
-use crate::text::{json_string, printable};
-
 /// In bytes. A shorter value is a word or a number that any log may have.
 pub const SHORTEST: usize = 8;
 
@@ -32,9 +30,10 @@ impl Masks {
             if part.len() < SHORTEST || mask.contains(&*text) {
                 continue;
             }
-            let json = json_string(&text);
+            let json = serde_json::json!(text).to_string();
             let python = text.replace('\\', r"\\").replace('\'', r"\'");
-            let escaped = [json[1..json.len() - 1].to_owned(), python, text.replace('\'', r"'\''"), printable(part)];
+            let escaped =
+                [json[1..json.len() - 1].to_owned(), python, text.replace('\'', r"'\''"), text.replace('\t', " ")];
             for form in escaped.iter().map(String::as_bytes).chain([part]) {
                 if !self.has(form) {
                     self.0.push((Finder::new(form).into_owned(), mask.clone()));

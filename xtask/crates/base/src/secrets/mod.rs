@@ -2,7 +2,6 @@
 //!
 //! The secrets belong to the process, as its environment does, so that no writer can be left without them.
 
-mod files;
 mod masks;
 
 use std::borrow::Cow;
@@ -10,7 +9,6 @@ use std::sync::{Arc, LazyLock, Mutex};
 
 use serde_json::Value;
 
-pub use self::files::{copy_masked, mask_file, mask_folder, masked_copy};
 use self::masks::Masks;
 pub use self::masks::StreamMasker;
 use crate::sync::locked;

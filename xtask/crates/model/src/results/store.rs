@@ -104,7 +104,7 @@ impl RunStore {
 
     /// Ends the results with what went wrong outside any case.
     pub fn finish(&mut self, problems: &[String], set_aside: &[SetAside]) -> Result<()> {
-        secrets::mask_folder(&self.folder, |path| path == self.path || is_users(path, &self.folder, self.drivers));
+        files::mask_folder(&self.folder, |path| path == self.path || is_users(path, &self.folder, self.drivers));
         self.write_line(&Footer { problems: problems.to_owned(), set_aside: set_aside.to_owned() })
             .and_then(|()| self.flush())
     }

@@ -282,8 +282,8 @@ impl<'e> Listings<'e> {
             End::Exited(code) => job.driver.read_listing(&Traces { code, log: &log, report: &report }),
             end => Err(format!("listing its tests failed: {}", end.describe())),
         };
-        secrets::mask_file(&log)?;
-        secrets::mask_file(&report)?;
+        files::mask_file(&log)?;
+        files::mask_file(&report)?;
         let listing = match listing {
             Ok(listing) if listing.tests.is_empty() => {
                 return Ok(Discovery::Broken(Breakage::new("it has no tests".to_owned(), log)));

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use xtask_base::files::{self, Lock};
-use xtask_base::{Area, Error, Result, Span, secrets, shown_line, workers};
+use xtask_base::{Area, Error, Result, Span, shown_line, workers};
 use xtask_check::{Pattern, last_lines};
 use xtask_model::{Breakage, Discovery, List, Names, Process, Row, RowsJob, RowsSource, rows_of_output, rows_of_paths};
 use xtask_process::{End, interrupt};
@@ -37,8 +37,8 @@ impl Listings<'_> {
                 // Two runs in one checkout would otherwise write into the same files.
                 let _lock = Lock::wait_or_warn(&job.folder.with_added_extension("lock"), self.progress);
                 let rows = self.read_command(job, process, grep.as_ref(), &log, names, context);
-                secrets::mask_file(&log)?;
-                secrets::mask_file(&job.folder.with_added_extension("rows"))?;
+                files::mask_file(&log)?;
+                files::mask_file(&job.folder.with_added_extension("rows"))?;
                 (rows, Some(log))
             }
         };

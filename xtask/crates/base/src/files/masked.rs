@@ -4,9 +4,10 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Seek, Write};
 use std::path::Path;
 
-use super::{StreamMasker, exist};
+use super::walk::Walk;
+use super::write::replace;
 use crate::diagnostics::{IoContext, Result};
-use crate::files::{self, Walk};
+use crate::secrets::{StreamMasker, exist};
 
 const BLOCK: usize = 1 << 16;
 
@@ -48,7 +49,7 @@ pub fn mask_file(path: &Path) -> Result<()> {
         file.set_permissions(path.metadata()?.permissions())?;
         io::copy(&mut masked, file).map(drop)
     };
-    files::replace(path, write).cannot(action, path)
+    replace(path, write).cannot(action, path)
 }
 
 /// Masks the logs and other text files below `folder`, as far as it may. Tensors and programs would be damaged.
