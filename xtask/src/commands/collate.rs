@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use xtask_base::{Area, Diagnostic, Environment, Error, Exit, IoContext, Result, files, program};
+use xtask_base::{Area, Diagnostic, Environment, Error, Exit, Finding, IoContext, Result, files, program};
 use xtask_dist::archive::{self, ArchiveEntry};
 use xtask_dist::tosa::{self, INDEX_NAME, Index, REFERENCE_MODEL};
 use xtask_model::{BASE_VARIABLE, CollateProfiles, Facts, Project, TestName};
@@ -115,7 +115,7 @@ fn verify(base: &Path, replays: bool, invocation: &Invocation) -> Result<Exit> {
             )));
         }
     } else if replays && findings.is_empty() {
-        console::report(&Diagnostic::warning("no case has a desc.json, so none was replayed"));
+        findings.push(Finding::new("no case has a desc.json, so none was replayed"));
     }
     if findings.is_empty() {
         console::status(

@@ -191,3 +191,11 @@ fn equal_trees_pack_into_equal_archives() {
     });
     assert_eq!(archives[0], archives[1]);
 }
+
+#[test]
+fn a_replay_of_nothing_fails() {
+    let sandbox = Sandbox::empty();
+    sandbox.write("base/tosa-int/TestAdd/add/notes.txt", "no description");
+    sandbox.run("collate verify base").exits(0);
+    sandbox.run("collate verify base --replay").exits(1).says("none was replayed");
+}
