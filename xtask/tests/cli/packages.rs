@@ -287,3 +287,14 @@ fn init_runs_the_tests_of_a_flat_layout_and_those_inside_the_package_on_what_was
     sandbox.run("setup py").exits(0);
     sandbox.run("test").exits(0).says("2 passed");
 }
+
+#[test]
+fn a_new_tag_counts_for_a_package_that_takes_its_version_from_git() {
+    let sandbox = project(SETUPTOOLS, "");
+    sandbox.write("pyproject.toml", format!("{SETUPTOOLS}{PROJECT}[tool.versioneer]"));
+    shell(&sandbox, "git init -q; git -c user.name=a -c user.email=a@example.invalid commit -q --allow-empty -m first");
+    run(&sandbox, "build").exits(0);
+    run(&sandbox, "build").exits(0).never_says("Building");
+    shell(&sandbox, "git tag v2");
+    run(&sandbox, "build").exits(0).says("Building");
+}

@@ -124,3 +124,17 @@ for folder in [listed.parent, pathlib.Path(sys.prefix, 'share/ops'), pathlib.Pat
     run(&sandbox, "test").exits(1).says("an edited host");
     assert!(!sandbox.path("../site/host/backends/npu/__init__.py").exists());
 }
+
+#[test]
+fn a_library_that_an_rpath_finds_in_the_sdk_must_be_declared_too() {
+    let sandbox = with_sdk();
+    install(&sandbox, "runtime", "", &[("runtime/__init__.py", "")]);
+    let folder = sandbox.path("../site/runtime").canonicalize().unwrap().display().to_string();
+    shell(&sandbox, &format!("echo 'int start(void) {{ return 42; }}' | cc -xc - -shared -o '{folder}/libstart.so'"));
+    let link = format!(", libraries=['start'], library_dirs=['{folder}'], runtime_library_dirs=['{folder}'])])");
+    sandbox.write("setup.py", PLAIN_SETUP_PY.replace(")])", &link));
+    sandbox.write("src/answer.c", "int start(void);\nint answer(void) { return start(); }");
+    run(&sandbox, "dist").exits(1).says("needs libstart.so of the package `runtime`, which it does not declare");
+    sandbox.write("pyproject.toml", format!("{SETUPTOOLS}{PROJECT}dependencies = ['runtime']"));
+    run(&sandbox, "dist").exits(0).says("1 passed");
+}

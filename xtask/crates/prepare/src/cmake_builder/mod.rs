@@ -29,6 +29,7 @@ pub use self::delegated::{BuildCommand, DelegatedTree};
 pub use self::driver::drive_cmake;
 pub use self::failure::first_error;
 pub use self::file_api::TargetCommands;
+pub use self::git_queries::GitQuery;
 use self::inputs::CmakeBuild;
 pub use self::inputs::{compiler_identities, with_tools};
 use self::state::BuildState;

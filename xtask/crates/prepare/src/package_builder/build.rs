@@ -27,7 +27,7 @@ pub struct PackageBuild<'j> {
     pub python: PathBuf,
     pub system: BuildSystem,
     pub environment: Environment,
-    /// A hash of the variables that reach the build backend.
+    /// A hash of the variables that reach the build backend, and of a version that it takes from git.
     pub variables: String,
     /// The folder that `sources` are in.
     pub top: &'j Path,

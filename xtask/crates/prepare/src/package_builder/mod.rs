@@ -21,7 +21,7 @@ use self::build::PackageBuild;
 pub use self::install::{binaries_in, only_entry};
 pub use self::pyproject::BuildSystem;
 use self::state::PackageState;
-use crate::cmake_builder::{CmakeBuilder, compiler_identities, first_error, with_tools};
+use crate::cmake_builder::{CmakeBuilder, GitQuery, compiler_identities, first_error, with_tools};
 use crate::host::Host;
 use crate::installer::Installer;
 use crate::locate::{Locator, PINNED_CMAKE, TooOld};
@@ -174,6 +174,10 @@ impl PackageBuilder<'_, '_> {
             self.add_tree(&mut build)?;
         } else {
             self.add_copy(&mut build)?;
+        }
+        if build.system.has_version_from_git() {
+            let describe = GitQuery::of(&["git", "describe", "--tags", "--long", "--always"], &backend.source);
+            build.variables += &describe.map(|query| query.answer(host.environment)).unwrap_or_default();
         }
         build.environment = self.environment_for(backend, build.environment)?;
         for name in ["CMAKE_BUILD_PARALLEL_LEVEL", "MAX_JOBS"] {

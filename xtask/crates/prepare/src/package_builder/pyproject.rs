@@ -51,6 +51,12 @@ impl BuildSystem {
         self.backend == SCIKIT_BUILD_CORE
     }
 
+    /// Whether a plugin takes the package's version from git's tags.
+    pub fn has_version_from_git(&self) -> bool {
+        let text = self.text.replace('_', "-");
+        ["setuptools-scm", "hatch-vcs", "versioneer", "versioningit"].iter().any(|plugin| text.contains(plugin))
+    }
+
     pub fn backend_folders(&self, source: &Path) -> Vec<PathBuf> {
         self.backend_path.iter().map(|folder| files::resolve(source, folder)).collect()
     }

@@ -2,8 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use xtask_base::{Error, Exit, Result};
+use xtask_audit::{Binary, libraries_loaded_by};
+use xtask_base::{Error, Exit, Result, wildcard_matches};
 use xtask_model::{Artifact, Backend, BuildOutcome, Package};
+use xtask_plan::ManifestScope;
 
 use super::wheel_venv::{Surroundings, WheelVenv};
 use super::{PackageBuilder, install, unmet_requirements};
@@ -33,11 +35,34 @@ impl PackageBuilder<'_, '_> {
             if !path.is_file() {
                 return Err(Error::new(Exit::Failed, format!("pip did not install {}", path.display())));
             }
+            self.check_libraries(backend, &path, &venv, &folders)?;
             outcome.artifacts.retain(|built| built.name != artifact.name);
             outcome.artifacts.push(Artifact { path, ..artifact.clone() });
         }
         let package = install::describe(sdk, &venv.site)?;
         outcome.package = Some(Package { programs: folder.join("bin"), python: Some(venv.python), ..package });
+        Ok(())
+    }
+
+    /// An RPATH into the SDK would lead past the venv.
+    fn check_libraries(&self, backend: &Backend, file: &Path, venv: &WheelVenv, folders: &[PathBuf]) -> Result<()> {
+        let dependencies = self.locator.graph().with_dependencies(&[&backend.name])?;
+        let scope = ManifestScope::new(self.locator, &dependencies);
+        let allowed = backend.release.allowed_dependencies.as_ref().map(|list| list.active(&scope)).transpose()?;
+        let needed = Binary::read(file)?.needed;
+        for library in libraries_loaded_by(file, &[]) {
+            let name = library.file_name().unwrap_or_default().to_string_lossy().into_owned();
+            if needed.contains(&name)
+                && !allowed.iter().flatten().any(|glob| wildcard_matches(glob, &name))
+                && let Some(package) = venv.undeclared_owner(&library, folders)
+            {
+                let message = format!(
+                    "the wheel of `{}` needs {name} of the package `{package}`, which it does not declare",
+                    backend.name
+                );
+                return Err(Error::new(Exit::Failed, message).help("add that to the wheel's dependencies"));
+            }
+        }
         Ok(())
     }
 }

@@ -89,6 +89,13 @@ impl WheelVenv {
         Ok(WheelVenv { python, site, unmet, copied, rules })
     }
 
+    /// The package that has this file, if it is in one of `folders` and the wheel does not declare it.
+    pub fn undeclared_owner(&self, file: &Path, folders: &[PathBuf]) -> Option<&str> {
+        let real = file.canonicalize().ok()?;
+        let inside = folders.iter().find_map(|folder| real.strip_prefix(folder.canonicalize().ok()?).ok())?;
+        self.rules["owners"][inside.iter().next()?.to_str()?.split('.').next()?].as_str()
+    }
+
     /// Takes away the rest of the SDK, and the sources of the package in `source`.
     pub fn isolate(&self, source: &Path, root: &Path) -> Result<()> {
         files::remove(&self.site.join(LENT_NAME))?;
