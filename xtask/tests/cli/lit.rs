@@ -102,13 +102,14 @@ fn every_test_gets_lits_verdict() {
 }
 
 /// Each lit and shell that words its report differently, with the configuration that chooses the shell.
-fn every_form_of_report() -> [(&'static str, &'static str); 4] {
-    [
-        (python_with_lit(), ""),
-        (python_with_lit(), "config.test_format = lit.formats.ShTest(True, force_execute_external=True)"),
-        (python_with_old_lit(), ""),
-        (python_with_old_lit(), "config.test_format = lit.formats.ShTest(True)"),
-    ]
+fn every_form_of_report() -> Vec<(&'static str, &'static str)> {
+    let mut forms =
+        vec![(python_with_old_lit(), ""), (python_with_old_lit(), "config.test_format = lit.formats.ShTest(True)")];
+    if !tools::tests_oldest() {
+        let external = "config.test_format = lit.formats.ShTest(True, force_execute_external=True)";
+        forms.extend([(python_with_lit(), ""), (python_with_lit(), external)]);
+    }
+    forms
 }
 
 #[test]
@@ -270,7 +271,7 @@ fn a_timeout_or_a_dead_worker_costs_one_test() {
     let sandbox = project("", "[[test.case]]\nmatch = 'a.test'\ntimeout = 3", "", &tests);
     let ran = sandbox.run("test --json -j1");
     ran.has(&["l::a.test timeout", "l::b.test crashed", "l::c.test passed"]);
-    assert!(ran.log("l::a.test").contains("# | so far"), "{}", ran.log("l::a.test"));
+    assert!(ran.log("l::a.test").contains("so far\n"), "{}", ran.log("l::a.test"));
     assert!(!is_running(&sandbox.read("tests/lit/pid")));
     project("", "args = '--timeout=1'", "", &tests[..1])
         .run("test --json")
@@ -438,13 +439,15 @@ fn init_finds_a_suite_and_it_runs_as_written() {
 #[ignore = "needs libgtest-dev"]
 fn a_shard_of_the_googletest_format_is_a_case() {
     let config = "config.test_format = lit.formats.GoogleTest('.', 'Tests')";
-    let sandbox = project("", "args = '--no-gtest-sharding'\nexpect.contains = 'added'", config, &[]);
+    // The oldest lit has no such flag, and makes one shard of one test.
+    let (args, shard) = if tools::tests_oldest() { ("", "/0/1") } else { ("args = '--no-gtest-sharding'", "") };
+    let sandbox = project("", &format!("{args}\nexpect.contains = 'added'"), config, &[]);
     let source = "#include <gtest/gtest.h>\n#include <string>\nTEST(Ops, Add) { puts(\"added\"); EXPECT_EQ(testing::internal::GetArgvs()[0].find(\"Bad\"), std::string::npos); }";
     sandbox.write("ops.cc", source);
     crate::audit::shell(
         &sandbox,
         "c++ ops.cc -lgtest -lgtest_main -o tests/lit/GoodTests && cp tests/lit/{Good,Bad}Tests",
     );
-    sandbox.run("test --json").has(&["l::BadTests failed", "l::GoodTests passed"]);
+    sandbox.run("test --json").has(&[&format!("l::BadTests{shard} failed"), &format!("l::GoodTests{shard} passed")]);
     assert_eq!(sandbox.path("tests/lit").read_dir().unwrap().count(), 3);
 }

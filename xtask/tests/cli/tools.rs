@@ -65,10 +65,17 @@ pub fn starts(sandbox: &Sandbox, name: &str) -> usize {
     sandbox.read(format!(".{name}.starts")).lines().count()
 }
 
+/// Whether `XTASK_TEST_OLDEST` asks for the oldest pytest and lit that the manual claims, in place of the usual ones.
+pub fn tests_oldest() -> bool {
+    std::env::var_os("XTASK_TEST_OLDEST").is_some()
+}
+
 /// An interpreter that has pytest, two of its plugins and NumPy.
 pub fn python_with_pytest() -> &'static str {
     static PYTHON: OnceLock<String> = OnceLock::new();
-    PYTHON.get_or_init(|| venv("pytest", "'pytest==9.2.0', 'pytest-cov==7.1.0', 'pytest-xdist==3.9.0', 'numpy==2.4.6'"))
+    let (name, version) = if tests_oldest() { ("oldest-pytest", "7.0.0") } else { ("pytest", "9.2.0") };
+    let packages = format!("'pytest=={version}', 'pytest-cov==7.1.0', 'pytest-xdist==3.9.0', 'numpy==2.4.6'");
+    PYTHON.get_or_init(|| venv(name, &packages))
 }
 
 /// An interpreter that has pytest-forked, and the older pytest that it needs.
@@ -80,12 +87,16 @@ pub fn python_with_pytest_forked() -> &'static str {
 /// An interpreter that has lit, and psutil for lit's own timeouts.
 pub fn python_with_lit() -> &'static str {
     static PYTHON: OnceLock<String> = OnceLock::new();
-    PYTHON.get_or_init(|| venv("lit", "'lit==23.1.8', 'psutil==7.2.2'"))
+    let (name, version) = if tests_oldest() { ("oldest-lit", "15.0.0") } else { ("lit", "23.1.8") };
+    PYTHON.get_or_init(|| venv(name, &format!("'lit=={version}', 'psutil==7.2.2'")))
 }
 
 /// The same with the lit that many projects pin, whose insides differ.
 pub fn python_with_old_lit() -> &'static str {
     static PYTHON: OnceLock<String> = OnceLock::new();
+    if tests_oldest() {
+        return python_with_lit();
+    }
     PYTHON.get_or_init(|| venv("old-lit", "'lit==18.1.8', 'psutil==7.2.2'"))
 }
 
