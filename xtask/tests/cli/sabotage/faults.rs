@@ -150,7 +150,7 @@ fn wrong_code(draw: &Draw, files: &Files) -> Edit {
         _ if draw.has_kernel => "kernel/code.c",
         Kind::Program | Kind::Ctest => "program/code.c",
         Kind::Pytest => "tests/test_subject.py",
-        Kind::Lit => "tests/victim.test",
+        Kind::Lit => "tests/victim/it.test",
         Kind::Run | Kind::Script | Kind::Gtest => SUITE,
     };
     replace(files, path, "intact", "miscalculates")

@@ -34,7 +34,7 @@ enable_testing()
 get_filename_component(tests ../tests ABSOLUTE)
 file(STRINGS ${tests}/data/tests names)
 foreach(name ${names})
-  add_test(NAME ${name} COMMAND sh ${tests}/${name}.test $<TARGET_FILE:program> WORKING_DIRECTORY ${tests})
+  add_test(NAME ${name} COMMAND sh ${tests}/${name}/it.test $<TARGET_FILE:program> WORKING_DIRECTORY ${tests})
   set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77)
 endforeach()";
 
@@ -50,13 +50,14 @@ config.name = 'subject'
 config.suffixes = ['.test']
 config.test_format = lit.formats.ShTest()";
 
-/// `vanish` takes the victim away while tests run: its file, or by a mark that its suite looks for.
+/// `vanish` takes the victim away while tests run: its folder, or by a mark that its suite looks for. No file is touched,
+/// which `--watch` would take for a save.
 /// `pause` holds a run after its last test, if it is asked to.
 const FIXTURES: &str = r#"
 [fixture.vanish]
 cache = true
-script = '[ ! -e victim.test ] || mv victim.test ../../vanished; touch ../../vanished'
-teardown = "sh -c 'if [ -s ../../vanished ]; then mv ../../vanished victim.test; else rm ../../vanished; fi'"
+script = 'if [ -d victim ]; then mv victim ../../vanished; else touch ../../vanished; fi'
+teardown = "sh -c 'if [ -d ../../vanished ]; then mv ../../vanished victim; else rm ../../vanished; fi'"
 
 [fixture.pause]
 cache = true
@@ -178,14 +179,14 @@ impl Project<'_> {
             }
             Kind::Ctest => {
                 for name in TESTS {
-                    self.file(&format!("tests/{name}.test"), format!("exec \"$1\" {name}"));
+                    self.file(&format!("tests/{name}/it.test"), format!("exec \"$1\" {name}"));
                 }
                 self.key("ctest = 'program'");
             }
             Kind::Lit => {
                 for name in TESTS {
-                    let command = format!("RUN: cd '%S' && env CODE=intact ./subject {name}\n");
-                    self.file(&format!("tests/{name}.test"), command);
+                    let command = format!("RUN: cd '%S/..' && env CODE=intact ./subject {name}\n");
+                    self.file(&format!("tests/{name}/it.test"), command);
                 }
                 self.file("tests/lit.cfg", LIT_CONFIG);
                 self.file(EXECUTABLE, prebuilt::PROGRAM.clone());
