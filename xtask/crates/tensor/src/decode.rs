@@ -1,6 +1,6 @@
 //! From the bytes of any type to `f64`, the one type that everything else works in.
 
-use crate::dtype::{Dtype, Encoding, Minifloat, Nan};
+use crate::dtype::{Dtype, Encoding, Minifloat, Nan, low_bits};
 use crate::long_double;
 use crate::vector::vectorised;
 
@@ -186,10 +186,6 @@ impl Dtype {
             float(bytes)
         }
     }
-}
-
-pub(crate) fn low_bits(bits: u128, count: u32) -> u128 {
-    bits & !(!0 << count)
 }
 
 fn sign_extended(bits: u128, width: u32) -> i64 {

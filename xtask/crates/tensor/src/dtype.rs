@@ -159,3 +159,7 @@ impl fmt::Display for Dtype {
         f.write_str(self.name)
     }
 }
+
+pub(crate) fn low_bits(bits: u128, count: u32) -> u128 {
+    bits & !(!0 << count)
+}

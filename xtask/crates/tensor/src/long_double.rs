@@ -1,7 +1,7 @@
 //! NumPy's `float128`, which is C's `long double`. On x86 that is x87's 80 bits and six bytes of padding, which may hold
 //! anything. Elsewhere it is IEEE's 128 bits. A file does not say which.
 
-use crate::decode::low_bits;
+use crate::dtype::low_bits;
 
 pub const IS_X87: bool = cfg!(target_arch = "x86_64");
 
