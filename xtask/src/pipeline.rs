@@ -16,7 +16,7 @@ use xtask_report::{CaseOutput, Dump, Recorder, Terminal, console};
 use xtask_run::{Listings, Local, Preloads, Reuse, Slurm};
 
 use crate::drivers::DRIVERS;
-use crate::followed::{surroundings, watch_also, watch_build_inputs};
+use crate::followed::{places_of, surroundings, watch_also, watch_build_inputs};
 use crate::invocation::Invocation;
 use crate::releases::Releases;
 use crate::request::{Screen, TestRequest};
@@ -103,7 +103,7 @@ impl<'p> Pipeline<'p> {
         for warning in &known.warnings {
             console::report(warning);
         }
-        let preloads = Preloads::new(request.watch_folder.clone());
+        let preloads = Preloads::new(request.watch_folder.clone(), places_of(&locator.host, &request.output));
         let listings = Listings::new(
             reuse,
             preloads,

@@ -61,12 +61,14 @@ fn a_handler_that_an_import_has_set_runs_after_the_stack_is_printed() {
 
 #[test]
 fn a_file_that_ends_python_on_import_is_one_error_and_the_others_run() {
+    // pytest 7.0 takes `sys.exit` on import for any other exception.
+    let exits = if crate::tools::tests_oldest() { "import os\nos._exit(3)" } else { "import sys\nsys.exit(3)" };
     for isolation in ISOLATIONS {
         let sandbox = project("", &format!("isolation = '{isolation}'"), "def load(): ctypes.string_at(0)\nload()");
         sandbox
             .write("tests/test_b.py", "def test_b(): pass")
             .write("tests/test_c.py", "import os\nos._exit(0)")
-            .write("tests/test_d.py", "import sys\nsys.exit(3)");
+            .write("tests/test_d.py", exits);
         let outcome = sandbox.run("test --json");
         outcome.exits(1).says("test_a.py\", line 2 in load").has(&[
             "py::test_b.py::test_b passed",

@@ -13,7 +13,7 @@ const DEFAULT_SEEDS: usize = 10;
 const SEEDS_IN_A_BATCH: usize = 25;
 /// Under `process` each test costs a start, so only so many of a batch run.
 const TESTS_IN_OWN_PROCESSES: usize = 5;
-const LAST_TEST: &str = "test_last.py::test_last";
+const LAST_TEST: &str = "z/test_last.py::test_last";
 
 struct Run {
     /// By node id.

@@ -19,8 +19,10 @@ from conftest import note
 def model(): note("+package"); yield; note("-package")
 "#;
     for keys in ["", "serial = true"] {
-        let sandbox = project("", keys, "def test_a(): pass");
+        // pytest 7 would run a file before the folders beside it.
+        let sandbox = project("", keys, "");
         sandbox
+            .write("tests/z/test_z.py", "def test_a(): pass")
             .write("tests/conftest.py", hooks)
             .write("tests/ops/__init__.py", "")
             .write("tests/ops/conftest.py", package)
@@ -99,11 +101,12 @@ def data(tmp_path_factory): return tmp_path_factory.mktemp("data", numbered=Fals
 @pytest.mark.parametrize("n", range(5))
 def test_n(n, data, tmp_path): (tmp_path / "output").touch()
 "#;
-    let sandbox = project("", "isolation = 'fork'\nargs = '-o tmp_path_retention_count=1'", source);
+    // pytest keeps the folders of three runs.
+    let sandbox = project("", "isolation = 'fork'", source);
     sandbox.write("scratch/.keep", "");
-    for _run in 0..2 {
+    for _run in 0..4 {
         sandbox.run_with("test -j1", &[("TMPDIR", sandbox.path("scratch").to_str().unwrap())]).exits(0);
     }
     let count = |name| crate::audit::shell(&sandbox, &format!("find scratch -name {name}")).stdout.lines().count();
-    assert_eq!((count("output"), count(".lock")), (5, 0));
+    assert_eq!((count("output"), count(".lock")), (3 * 5, 0));
 }

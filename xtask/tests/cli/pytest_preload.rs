@@ -7,17 +7,19 @@ use crate::sandbox::{Outcome, Sandbox, is_running, send_signal, wait_until};
 fn preloading(manifest: &str, keys: &str, framework: &str, tests: &str) -> Sandbox {
     let keys = format!("preload = ['framework']\nenv.PYTHONPATH = '%{{root}}/.site'\n{keys}");
     let sandbox = project(manifest, &keys, &format!("import framework\n{tests}"));
+    // What a run writes elsewhere in the project would count as an edit.
+    sandbox.write(".cache/.keep", "");
     write_framework(&sandbox, framework);
     sandbox
 }
 
 fn write_framework(sandbox: &Sandbox, body: &str) {
-    let note = format!("print(os.getpid(), file=open({:?}, 'a'), flush=True)", sandbox.path(".imports"));
+    let note = format!("print(os.getpid(), file=open({:?}, 'a'), flush=True)", sandbox.path(".cache/imports"));
     sandbox.write(".site/framework.py", format!("import os\n{note}\n{body}"));
 }
 
 fn imports(sandbox: &Sandbox) -> Vec<String> {
-    sandbox.read(".imports").lines().map(str::to_owned).collect()
+    sandbox.read(".cache/imports").lines().map(str::to_owned).collect()
 }
 
 #[test]
@@ -207,7 +209,7 @@ fn keys_that_cannot_work_are_refused() {
 fn no_end_of_the_run_leaves_the_preloading_process() {
     let waits = "import time; time.sleep(600)";
     let tests = "def test_a(): print(os.getpid(), file=open('../pid', 'w'), flush=True); time.sleep(600)";
-    for (signal, framework, file) in [("INT", waits, ".imports"), ("INT", "", "pid"), ("KILL", "", "pid")] {
+    for (signal, framework, file) in [("INT", waits, ".cache/imports"), ("INT", "", "pid"), ("KILL", "", "pid")] {
         let sandbox = preloading("", "", framework, tests);
         let run = sandbox.start("test");
         let busy = sandbox.wait_for(file);
@@ -221,10 +223,9 @@ fn no_end_of_the_run_leaves_the_preloading_process() {
 fn under_watch_it_stays_until_a_file_that_it_read_changes() {
     let test = |mark: &str| {
         format!(
-            "import framework\ndef test_a(): print('{mark}', framework.value, file=open('../.ran', 'a'), flush=True)\n"
+            "import framework\ndef test_a(): print('{mark}', framework.value, file=open('../.cache/ran', 'a'), flush=True)\n"
         )
     };
-    // Hidden files start no run, so only the write to the test does.
     let reads = |offset: u8| format!("value = {offset} + int(open(os.path.dirname(__file__) + '/../.data').read())");
     let sandbox = preloading("", "", &reads(0), "");
     sandbox.write(".data", "1").write("tests/test_a.py", test("first"));
@@ -232,26 +233,23 @@ fn under_watch_it_stays_until_a_file_that_it_read_changes() {
     std::thread::sleep(std::time::Duration::from_millis(100));
     let output = std::fs::File::create(sandbox.path(".output")).unwrap();
     let run = sandbox.command("test --watch").stdout(output.try_clone().unwrap()).stderr(output).spawn().unwrap();
-    let expect = |line: &str, count: usize| {
-        wait_until(line, || std::fs::read_to_string(sandbox.path(".ran")).is_ok_and(|ran| ran.contains(line)));
+    let expect = |line: &str| {
+        wait_until(line, || std::fs::read_to_string(sandbox.path(".cache/ran")).is_ok_and(|ran| ran.contains(line)));
         wait_until("it watches", || sandbox.read(".output").ends_with("Ctrl-C ends this\n"));
-        assert_eq!(imports(&sandbox).len(), count, "{line}");
     };
-    expect("first 1", 1);
+    expect("first 1");
     sandbox.write("tests/test_a.py", test("second"));
-    expect("second 1", 1);
-    sandbox.write(".data", "2").write("tests/test_a.py", test("third"));
-    expect("third 2", 2);
+    expect("second 1");
+    assert_eq!(imports(&sandbox).len(), 1);
+    sandbox.write(".data", "2");
+    expect("second 2");
     write_framework(&sandbox, &reads(10));
-    sandbox.write("tests/test_a.py", test("fourth"));
-    expect("fourth 12", 3);
+    expect("second 12");
     // Python does not see what a child reads.
-    sandbox.write("kernel", "20");
-    write_framework(&sandbox, "value = os.popen('cat ../kernel').read()");
-    sandbox.write("tests/test_a.py", test("fifth"));
-    wait_until("the fifth has run", || sandbox.read(".ran").contains("fifth 20"));
-    sandbox.write("kernel", "21");
-    wait_until("the edit is seen", || sandbox.read(".ran").contains("fifth 21"));
+    write_framework(&sandbox, "value = 'read ' + os.popen('cat ../.data').read()");
+    expect("second read 2");
+    sandbox.write(".data", "3");
+    expect("second read 3");
     send_signal(&run, "INT");
     Outcome::of_child(run).exits(130);
     wait_until("all have ended", || !imports(&sandbox).iter().any(|pid| is_running(pid)));

@@ -205,7 +205,8 @@ def main() -> None:
     (root / "events.py").write_text(EVENTS)
     (root / "conftest.py").write_text(ROOT_HOOKS)
     # pytest blames the last test for the teardown of all session-wide fixtures.
-    (root / "test_last.py").write_text("def test_last(): pass\n")
+    (root / "z").mkdir()  # pytest 7 runs the files of a folder before its folders
+    (root / "z/test_last.py").write_text("def test_last(): pass\n")
 
 
 if __name__ == "__main__":

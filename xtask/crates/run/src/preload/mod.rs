@@ -27,6 +27,7 @@ use xtask_process::{Channel, Child, End, Forker, interrupt, running_time, stop_t
 use self::folder::LIFELINE;
 pub use self::folder::PreloadFolder;
 use self::sources::Sources;
+use crate::changed::Places;
 use crate::context::RunContext;
 
 const TRACE_VARIABLE: &str = "LD_DEBUG_OUTPUT";
@@ -69,12 +70,12 @@ enum Reply {
 }
 
 impl Preloads {
-    pub fn new(given: Option<PathBuf>) -> Preloads {
+    pub fn new(given: Option<PathBuf>, places: Places) -> Preloads {
         Preloads {
             given,
             own: Mutex::default(),
             started: Mutex::default(),
-            sources: Sources::default(),
+            sources: Sources::new(places),
             private_imports: AtomicUsize::new(0),
             imports: Mutex::default(),
         }
@@ -97,11 +98,7 @@ impl Preloads {
         let shared_cwd = Some(cwd.clone()).filter(|cwd| !is_own(cwd));
         let key = files::short_hash(fingerprint(&[&command.to_vec(), &early, &process.unset, &shared_cwd]));
         // Only an import that outlives this run can come to be stale.
-        let sources = if self.given.is_some() {
-            self.sources.fingerprints(process, context.environment)
-        } else {
-            BTreeMap::new()
-        };
+        let sources = if self.given.is_some() { self.sources.fingerprints(process) } else { BTreeMap::new() };
         let (run, words) = (std::process::id(), &process.steps[0]);
         let mut request =
             json!({ "run": run, "env": late, "words": words, "cwd": cwd, "sources": sources, "is_private": false });

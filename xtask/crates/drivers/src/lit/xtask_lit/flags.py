@@ -55,6 +55,8 @@ def watch() -> list[str]:
             warnings.append(f"lit's --order is not honoured: {instead}")
         # --max-tests and --num-shards must pick the same tests in every process.
         options.order = order.LEXICAL
+        # An old lit's external shell tells only with this which `RUN:` line has failed.
+        options.echoAllCommands = True
         return options
 
     lit.cl_arguments.parse_args = parse_args
