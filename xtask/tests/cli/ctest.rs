@@ -170,8 +170,10 @@ fn order_holds_through_a_disabled_test_and_excluded_fixtures_are_not_brought() {
         "#,
     );
     let all = ["c::last passed", "c::off skipped", "c::first passed", "c::user passed", "c::malformed error"];
-    run(&sandbox, "test --json -j4").has(&all);
-    run(&sandbox, "test --json user -- -FS ^f$").has(&["c::user passed"]);
+    // ENVIRONMENT_MODIFICATION came with CMake 3.22.
+    let run = |line| sandbox.run_with(line, &[("PATH", &crate::tools::path_with_pinned_cmake())]);
+    run("test --json -j4").has(&all);
+    run("test --json user -- -FS ^f$").has(&["c::user passed"]);
 }
 
 #[test]

@@ -102,9 +102,13 @@ fn the_build_tree_may_name_the_file_and_a_bad_one_is_explained() {
     let body = "set(CTEST_RESOURCE_SPEC_FILE \"${CMAKE_SOURCE_DIR}/../spec.json\")\nt(a gpus:1)";
     let sandbox = project(body, "echo $CTEST_RESOURCE_GROUP_0_GPUS", r#""gpus": [{"id": "7"}]"#);
     sandbox.write("tests/s.test.toml", "[[test]]\nname = 'c'\nctest = 'p'");
-    sandbox.write("spec.json", format!("\u{feff}{}\r\n", sandbox.read("spec.json")));
     assert_eq!(run(&sandbox, "test --json").never_says("warning").log("c::a"), "id:7,slots:1\n");
+    // CTest 3.20 refuses a byte order mark.
+    sandbox.write("spec.json", format!("\u{feff}{}\r\n", sandbox.read("spec.json")));
+    let marked = sandbox.run_with("test --json", &[("PATH", &crate::tools::path_with_pinned_cmake())]);
+    assert_eq!(marked.never_says("warning").log("c::a"), "id:7,slots:1\n");
 
+    sandbox.write("spec.json", sandbox.read("spec.json").replace('\u{feff}', ""));
     run(&sandbox, "test --json -- --resource-spec-file=absent.json").has(&["c error"]).says("build/absent.json");
     let version = r#""version": {"major": 1, "minor": 0}"#;
     for (text, why) in [

@@ -1,11 +1,9 @@
 //! A test's variables: CTest's own, then `ENVIRONMENT`, then `ENVIRONMENT_MODIFICATION`.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 
 use xtask_base::{Environment, Result};
 use xtask_model::Process;
-use xtask_process::read_output;
 
 use super::Detail;
 use super::resources::COUNT_VARIABLE;
@@ -49,16 +47,7 @@ pub fn apply(detail: &Detail, inherited: &Environment, process: &mut Process) ->
     Ok(())
 }
 
-/// Whether this CTest forgets an `unset` as soon as another operation on that variable follows. It does before 4.4.
-pub fn forgets_unset(ctest: &Path) -> Result<bool, String> {
-    let said = read_output(ctest, &["--version"])?;
-    let version = said.split_whitespace().skip_while(|word| *word != "version").nth(1);
-    let version = version.ok_or_else(|| format!("{} does not say its version", ctest.display()))?;
-    let numbers = Vec::from_iter(version.split('.').map_while(|part| part.parse::<u32>().ok()));
-    Ok(numbers[..] < [4, 4][..])
-}
-
-/// The same modifications, less each `unset` that such a CTest forgets: there it acts as a `reset`.
+/// For an older CTest, under which an `unset` acts as a `reset` if another operation on that variable follows.
 pub fn without_forgotten_unsets(modifications: &[String]) -> Vec<String> {
     let mut changed = modifications.to_vec();
     for (index, modification) in modifications.iter().enumerate() {

@@ -14,6 +14,7 @@ use super::program::Scripts;
 use super::resources::{Spec, groups_of};
 use super::shown::{ShownTest, show};
 use super::verdict::Rules;
+use super::version::Version;
 use super::{Detail, environment, schedule, timeout, warnings};
 
 pub const LIST_CTEST_COMMAND: &str = "__list-ctest-tests";
@@ -69,9 +70,7 @@ fn list(ctest: &Path, build_dir: &Path, args: &Args, scratch: &Path) -> Result<R
     warnings.append(&mut warnings::about(&shown, spec.is_some()));
     warnings.append(&mut probe.warnings);
     let timeout = timeout::run_wide(args, &folder);
-    let has_modifications = shown.tests.iter().any(|test| !test.list("ENVIRONMENT_MODIFICATION").is_empty());
-    let forgets_unset = has_modifications && environment::forgets_unset(ctest)?;
-    let suite = Suite { folder: &folder, args, probe: &probe, timeout, spec, forgets_unset };
+    let suite = Suite { folder: &folder, args, probe: &probe, timeout, spec, version: Version::of(ctest)? };
     Ok(Report { tests: suite.native_tests(&shown.tests), inputs: [], warnings })
 }
 
@@ -94,7 +93,7 @@ struct Suite<'s> {
     probe: &'s Probe,
     timeout: Option<f64>,
     spec: Option<Spec>,
-    forgets_unset: bool,
+    version: Version,
 }
 
 impl Suite<'_> {
@@ -156,9 +155,9 @@ impl Suite<'_> {
             required_files: test.list("REQUIRED_FILES"),
             timeout: timeout.filter(|seconds| *seconds >= 0.0).or(self.timeout),
             resource_groups: self.spec.as_ref().map(|_| groups_of(test)),
-            rules: Rules::of(test),
+            rules: Rules::of(test, self.version),
         };
-        if self.forgets_unset {
+        if self.version.forgets_unset() {
             detail.modifications = environment::without_forgotten_unsets(&detail.modifications);
         }
         if let Some(probed) = probed {

@@ -15,6 +15,7 @@ mod search;
 mod shown;
 mod timeout;
 mod verdict;
+mod version;
 mod warnings;
 
 use std::path::{Path, PathBuf};

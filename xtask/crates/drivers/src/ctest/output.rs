@@ -8,14 +8,17 @@ use std::io::{self, BufRead};
 use memchr::{memchr2, memchr3, memmem, memrchr};
 
 use super::search::Search;
+use super::version::ELEMENTS;
 
 /// A longer line is searched in pieces, and so is never taken for one that CTest leaves out.
 const LONGEST_LINE: usize = 1 << 20;
 
 /// Whether each expression is found.
-pub fn search(mut log: impl BufRead, expressions: &[&String]) -> io::Result<Vec<bool>> {
+pub fn search(mut log: impl BufRead, expressions: &[&String], unknown_elements: &[String]) -> io::Result<Vec<bool>> {
     let searches = expressions.iter().map(|expression| Search::new(expression)).collect();
-    let mut output = Output { searches, line: Vec::new(), is_long: false, returns: 0 };
+    let known = ELEMENTS.iter().filter(|(name, _)| !unknown_elements.iter().any(|unknown| unknown == name));
+    let tags = known.map(|(name, _)| (format!("<{name}>"), format!("</{name}>"))).collect();
+    let mut output = Output { searches, tags, line: Vec::new(), is_long: false, returns: 0 };
     while !output.searches.iter().flatten().all(Search::is_decided) {
         let block = log.fill_buf()?;
         if block.is_empty() {
@@ -49,6 +52,8 @@ fn plain_lines(block: &[u8]) -> usize {
 
 struct Output {
     searches: Vec<Option<Search>>,
+    /// The opening and closing tags of the lines that are left out.
+    tags: Vec<(String, String)>,
     /// What the searches have not yet seen of the current line, less the carriage returns at its end.
     line: Vec<u8>,
     returns: usize,
@@ -84,7 +89,7 @@ impl Output {
     }
 
     fn end_line(&mut self) {
-        if self.is_long || !is_left_out(&self.line) {
+        if self.is_long || !is_left_out(&self.line, &self.tags) {
             self.line.push(b'\n');
             self.feed();
         }
@@ -108,12 +113,11 @@ impl Output {
     }
 }
 
-fn is_left_out(line: &[u8]) -> bool {
+fn is_left_out(line: &[u8], tags: &[(String, String)]) -> bool {
     let has_element = |open: &[u8], close: &[u8]| {
         memmem::find(line, open).is_some_and(|start| memmem::find(&line[start..], close).is_some())
     };
-    line.contains(&b'<')
-        && (has_element(b"<CTestDetails>", b"</CTestDetails>") || has_element(b"<CTestLabel>", b"</CTestLabel>"))
+    line.contains(&b'<') && tags.iter().any(|(open, close)| has_element(open.as_bytes(), close.as_bytes()))
 }
 
 #[cfg(test)]
@@ -121,7 +125,7 @@ mod tests {
     use super::*;
 
     fn is_found(expression: &str, log: &[u8], block: usize) -> bool {
-        search(io::BufReader::with_capacity(block, log), &[&expression.to_owned()]).unwrap()[0]
+        search(io::BufReader::with_capacity(block, log), &[&expression.to_owned()], &[]).unwrap()[0]
     }
 
     #[test]

@@ -10,6 +10,7 @@ use xtask_check::{CaseEnd, Status};
 use xtask_model::Traces;
 
 use super::shown::ShownTest;
+use super::version::Version;
 use super::{is_default, output};
 
 const BLOCK: usize = 1 << 16;
@@ -27,16 +28,20 @@ pub struct Rules {
     fail: Vec<String>,
     #[serde(skip_serializing_if = "is_default")]
     skip: Vec<String>,
+    /// See [`Version::unknown_elements`].
+    #[serde(skip_serializing_if = "is_default")]
+    unknown_elements: Vec<String>,
 }
 
 impl Rules {
-    pub fn of(test: &ShownTest) -> Rules {
+    pub fn of(test: &ShownTest, version: Version) -> Rules {
         Rules {
             will_fail: test.is_on("WILL_FAIL"),
             skip_code: test.property("SKIP_RETURN_CODE").as_i64(),
             pass: test.list("PASS_REGULAR_EXPRESSION"),
             fail: test.list("FAIL_REGULAR_EXPRESSION"),
             skip: test.list("SKIP_REGULAR_EXPRESSION"),
+            unknown_elements: version.unknown_elements(),
         }
     }
 
@@ -73,7 +78,7 @@ impl Rules {
             return Ok(all);
         }
         let found = File::open(log)
-            .and_then(|file| output::search(BufReader::with_capacity(BLOCK, file), &all))
+            .and_then(|file| output::search(BufReader::with_capacity(BLOCK, file), &all, &self.unknown_elements))
             .cannot("read", log)?;
         Ok(all.into_iter().zip(found).filter(|(_, is_found)| *is_found).map(|(expression, _)| expression).collect())
     }

@@ -1,0 +1,33 @@
+//! Where the releases of CTest differ in what a test gets, or in its verdict.
+
+use std::path::Path;
+
+use xtask_process::read_output;
+
+/// Major and minor.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub struct Version(u32, u32);
+
+/// The elements by which a test tells CTest something, each with the first release that knows it.
+pub const ELEMENTS: [(&str, Version); 2] = [("CTestDetails", Version(3, 21)), ("CTestLabel", Version(3, 22))];
+
+impl Version {
+    pub fn of(ctest: &Path) -> Result<Version, String> {
+        let said = read_output(ctest, &["--version"])?;
+        let version = said.split_whitespace().skip_while(|word| *word != "version").nth(1).unwrap_or_default();
+        match Vec::from_iter(version.split('.').map_while(|part| part.parse().ok()))[..] {
+            [major, minor, ..] => Ok(Version(major, minor)),
+            _ => Err(format!("{} does not say its version", ctest.display())),
+        }
+    }
+
+    /// Whether it forgets an `unset` as soon as another operation on that variable follows.
+    pub fn forgets_unset(self) -> bool {
+        self < Version(4, 4)
+    }
+
+    /// Those that it takes for ordinary output.
+    pub fn unknown_elements(self) -> Vec<String> {
+        ELEMENTS.iter().filter(|(_, first)| self < *first).map(|(name, _)| (*name).to_owned()).collect()
+    }
+}
