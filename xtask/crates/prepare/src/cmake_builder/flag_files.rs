@@ -45,7 +45,7 @@ pub fn files_in(flags: &[String], folder: &Path, library_folders: &[PathBuf]) ->
     let mut words = words.iter().map(String::as_str);
     while let Some(word) = words.next() {
         let (flag, value) = word.split_once('=').unwrap_or((word, ""));
-        let mut value_of = |rest| if rest == "" { words.next() } else { Some(rest) };
+        let mut value_of = |rest| if str::is_empty(rest) { words.next() } else { Some(rest) };
         if NO_INPUTS.contains(&word) {
             words.next();
         } else if let Some(rest) = word.strip_prefix("-L").or(word.strip_prefix("--library-path=")) {
