@@ -15,6 +15,7 @@ use xtask_report::console;
 use crate::commands;
 use crate::flags::{self, explain_usage};
 use crate::invocation::Invocation;
+use crate::outlets::store_usage_error;
 
 const GLOBAL: &str = "For every command";
 
@@ -121,7 +122,8 @@ fn dispatch(args: Vec<OsString>) -> Result<i32> {
     };
     let mut parsed = parse(&mut command, &args);
     if let Some((matches, manifest)) = parsed.as_ref().ok().zip(manifest)
-        && let Some(words) = flags::profiles::apply(&args, matches, &command, manifest)?
+        && let Some(words) = flags::profiles::apply(&args, matches, &command, manifest)
+            .inspect_err(|error| store_usage_error(&args, &error.message, &environment))?
     {
         parsed = parse(&mut command, &words);
     }
@@ -131,6 +133,9 @@ fn dispatch(args: Vec<OsString>) -> Result<i32> {
             if matches!(usage.kind(), ErrorKind::DisplayHelp | ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand) {
                 let (command, _) = flags::project_options::add_to(Cli::command(), manifest);
                 usage = parse(&mut flags::help::arrange(command, &args), &args).err().unwrap_or(usage);
+            }
+            if usage.use_stderr() {
+                store_usage_error(&args, usage.to_string().lines().next().unwrap_or_default(), &environment);
             }
             return explain_usage(&usage, project.err()).map(i32::from);
         }

@@ -19,6 +19,7 @@ mod followed;
 pub mod fuzzing;
 mod init;
 mod invocation;
+mod outlets;
 mod pipeline;
 mod releases;
 mod request;

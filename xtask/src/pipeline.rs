@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
-use xtask_base::{Area, Diagnostic, Error, Exit, Result, Severity, files};
+use xtask_base::{Area, Diagnostic, Error, Exit, Result, Severity, files, secrets};
 use xtask_dist::tosa::{Index, TreeStamps};
 use xtask_model::{
     Action, BASE_VARIABLE, Breakage, BuildOutcome, Case, DONE_NAME, Discoveries, Discovery, Event, Executor, History,
@@ -54,6 +54,11 @@ fn run_stages(
     let executor = pipeline.executor(&planner, &selected)?;
     let setting = setting_of(request, project, &planner, &selected);
     let results = execute(&*executor, request, &planner, &selected, store, setting, holds)?;
+    for native in pipeline.suites.suites.iter().flat_map(|suite| &suite.tests).filter_map(|test| test.recipe.native()) {
+        for path in native.driver.files_with_ids(&project.work) {
+            files::mask_file(&path)?;
+        }
+    }
     publish(&results, request, &planner, &selected)?;
     Ok((exit_for(&results, &selected), results))
 }
@@ -152,6 +157,7 @@ impl<'p> Pipeline<'p> {
                 return Ok(());
             }
             self.project.work.create()?;
+            secrets::apply_to_ids();
             self.listings.discover_rows(&rows_jobs, &self.project.manifest.names)?;
             self.listings.discover(&jobs)?;
             if is_last_round {
@@ -358,16 +364,23 @@ fn report_unmet_failures(
     selected: &Selected<'_>,
     recorder: &mut Recorder<'_, '_>,
 ) -> Result<()> {
-    let unmet = &selected.unmet_failures;
-    if !selection.keeps_only_failed || unmet.is_empty() {
+    if !selection.keeps_only_failed {
         return Ok(());
     }
-    let mut message = format!("--rerun-failed cannot run {} case(s) that failed last time:", unmet.len());
-    for (id, rule) in unmet.iter().take(MOST_WARNINGS) {
-        let why = rule.map_or("there is no such case now".to_owned(), |rule| format!("it is left out by {rule}"));
-        message += &format!("\n{id}: {why}");
+    let mut unmet = Vec::new();
+    for (id, rule) in &selected.unmet_failures {
+        unmet.push(
+            rule.map_or(format!("{id}: there is no such case now"), |it| format!("{id}: it is left out by {it}")),
+        );
     }
-    let help = "pass the flags that it ran with, such as --seed; a run without filters forgets the cases that are gone";
+    let skipped = recorder.skipped_ids().filter(|id| selection.failed_ids.contains(*id));
+    unmet.extend(skipped.map(|id| format!("{id}: it is skipped now")));
+    if unmet.is_empty() {
+        return Ok(());
+    }
+    let lines = unmet[..unmet.len().min(MOST_WARNINGS)].join("\n");
+    let message = format!("--rerun-failed cannot run {} case(s) that failed last time:\n{lines}", unmet.len());
+    let help = "pass the flags that it ran with, such as --seed; a run without filters forgets such cases";
     recorder.handle(Event::Diagnostic(Diagnostic::error(message).help(help)))
 }
 
@@ -380,6 +393,10 @@ fn publish(results: &Results, request: &TestRequest, planner: &Planner<'_>, sele
         let mut vanished = Vec::new();
         if !request.selection.may_pick_a_few() {
             vanished.extend(selected.unmet_failures.iter().filter(|(_, rule)| rule.is_none()).map(|(id, _)| *id));
+            if results.is_success() {
+                let skipped = results.records.iter().filter(|it| !it.status.is_pass());
+                vanished.extend(skipped.map(|record| record.id.as_str()));
+            }
         }
         History::update(planner.work, &results.records, &vanished)?;
         request.output.reports.write(results)?;

@@ -28,7 +28,7 @@ pub fn run(args: &Args, invocation: &Invocation) -> Result<Exit> {
     if args.test.run.watch {
         return Err(Error::usage("`ci` runs once, so it takes no --watch").help("use `test --watch`"));
     }
-    args.test.as_run(invocation, |store, results| take_steps(args, invocation, store, results))
+    args.test.outlets(invocation)?.fill(|store, results| take_steps(args, invocation, store, results))
 }
 
 fn take_steps(args: &Args, invocation: &Invocation, store: &mut RunStore, results: &mut Results) -> Result<Exit> {

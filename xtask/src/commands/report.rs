@@ -2,9 +2,9 @@
 
 use std::path::PathBuf;
 
-use xtask_base::{Diagnostic, Exit, Result, shell_line};
+use xtask_base::{Diagnostic, Error, Exit, Result, files, shell_line};
 use xtask_metrics::figure;
-use xtask_model::{Difference, Results, RunStore, Versioned, says_nothing_ran};
+use xtask_model::{Difference, RESULTS_NAME, Results, RunStore, Versioned, says_nothing_ran};
 use xtask_report::{CaseOutput, KnownUpdate, MetricsUpdate, ReportFiles, Terminal, console};
 
 use crate::flags::{NoTests, ReportArgs};
@@ -46,10 +46,21 @@ pub fn run(args: &Args, invocation: &Invocation) -> Result<Exit> {
         results.require_tests();
     };
     if let [old, new] = &mut load(&args.diff)?[..] {
+        // One shard can stand beside the same shard of another run. Beside anything else it must be the whole run.
+        let shard_of = |results: &Results| results.setting.shard.as_ref().map(|share| share.shard);
+        if shard_of(old) != shard_of(new) {
+            *new = Results::merge(vec![std::mem::take(new)]);
+        }
         require_tests(new);
         return print_difference(&Difference::between(old, new), invocation.json);
     }
     let reports = args.files.resolve(&invocation.environment);
+    for part in args.parts.iter().map(|part| invocation.environment.path(part)) {
+        let file = if part.is_dir() { part.join(RESULTS_NAME) } else { part };
+        if reports.0.iter().any(|(path, _)| files::is_same_file(path, &file)) {
+            return Err(Error::usage(format!("a report would replace {}", file.display())).help("give it another name"));
+        }
+    }
     reports.discard()?;
     let mut parts = load(&args.parts)?;
     if parts.is_empty() {

@@ -2,15 +2,15 @@
 
 use std::path::PathBuf;
 
-use xtask_base::{Exit, Result, WorkDir};
-use xtask_model::{Project, Results, RunStore};
+use xtask_base::{Exit, Result};
+use xtask_model::Project;
 use xtask_prepare::PrepareSettings;
-use xtask_report::{ReportFiles, console};
+use xtask_report::ReportFiles;
 
-use crate::drivers::DRIVERS;
 use crate::flags::{BuildArgs, ReportArgs, RunArgs, SelectionArgs, SlurmArgs};
 use crate::followed::places_of;
 use crate::invocation::Invocation;
+use crate::outlets::Outlets;
 use crate::pipeline::run_tests;
 use crate::request::{Output, Screen, TestRequest};
 use crate::watch;
@@ -51,29 +51,20 @@ impl Args {
         Ok(request)
     }
 
-    /// Does `work` as a run: whatever it ends with, no stored result or report of an earlier run passes for its own.
-    /// `work` leaves the results of any tests in its second argument.
-    pub fn as_run(
-        &self,
-        invocation: &Invocation,
-        work: impl FnOnce(&mut RunStore, &mut Results) -> Result<Exit>,
-    ) -> Result<Exit> {
+    pub fn outlets(&self, invocation: &Invocation) -> Result<Outlets> {
         let environment = &invocation.environment;
         let is_task = self.slurm.as_slurm_task;
         let writes_reports = !is_task && self.run.debug.is_none();
-        let reports = if writes_reports { self.reports.resolve(environment) } else { ReportFiles::default() };
-        reports.discard()?;
-        let mut results = Results::default();
-        let chosen = self.run.run_dir.as_ref().map(|folder| environment.path(folder));
-        // The manifest may be what is broken, so this does without it.
-        let root = if is_task { None } else { Project::find_root(environment) };
-        let work_dir = root.map(|root| WorkDir::of_project(root, environment));
-        if work_dir.is_none() && chosen.is_none() {
+        let outlets = Outlets {
+            reports: if writes_reports { self.reports.resolve(environment) } else { ReportFiles::default() },
+            run_dir: self.run.run_dir.as_ref().map(|folder| environment.path(folder)),
+            work: if is_task { None } else { Outlets::work_dir(environment) },
+        };
+        if outlets.work.is_none() && outlets.run_dir.is_none() {
+            outlets.reports.discard()?;
             invocation.project()?;
         }
-        let exit = RunStore::begin(chosen.as_deref(), work_dir.as_ref(), DRIVERS, &console::Console)
-            .and_then(|mut store| work(&mut store, &mut results).inspect_err(|error| store.fail(error)));
-        exit.inspect_err(|error| reports.write_failure(error, results))
+        Ok(outlets)
     }
 }
 
@@ -87,7 +78,7 @@ pub fn run(args: &Args, invocation: &Invocation) -> Result<Exit> {
         let output = Output { reports, dump: args.run.dump(environment)?, ..Output::default() };
         return watch::run(project, invocation, places_of(&locator.host, &output));
     }
-    args.as_run(invocation, |store, _| {
+    args.outlets(invocation)?.fill(|store, _| {
         let project = invocation.project()?;
         let request = args.resolve(args.build.resolve(project, invocation)?, project, invocation)?;
         run_tests(&request, project, invocation, store).map(|(exit, _)| exit)

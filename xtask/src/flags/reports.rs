@@ -10,13 +10,13 @@ use xtask_report::{Format, ReportFiles, html, junit, markdown};
 pub struct ReportArgs {
     /// Write JUnit XML
     #[arg(long, value_name = "FILE")]
-    junit: Option<PathBuf>,
+    pub junit: Option<PathBuf>,
     /// Write one self-contained web page
     #[arg(long, value_name = "FILE")]
-    html: Option<PathBuf>,
+    pub html: Option<PathBuf>,
     /// Write the support table: tests by target, with totals
     #[arg(long, value_name = "FILE")]
-    markdown: Option<PathBuf>,
+    pub markdown: Option<PathBuf>,
 }
 
 /// What a run in which no case ran comes to.

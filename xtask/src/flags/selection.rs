@@ -2,7 +2,7 @@
 
 use clap::value_parser;
 use xtask_base::{Environment, Error, Exit, Result, Span, program};
-use xtask_model::{Condition, History, Project, Results, RunStore, Shard};
+use xtask_model::{Condition, History, INCOMPLETE, Project, Results, RunStore, Shard};
 use xtask_plan::{Selection, Tiers};
 use xtask_report::console;
 
@@ -105,7 +105,11 @@ impl SelectionArgs {
             }
             let Results { records, problems, .. } = latest.unwrap_or_default();
             selection.failed_ids.extend(records.into_iter().filter(|it| it.status.is_failure()).map(|it| it.id));
-            selection.keeps_only_failed = !selection.failed_ids.is_empty() || problems.is_empty();
+            // Where the failed cases are known, a run that was cut short or could not reach them adds nothing.
+            let is_telling = |problem: &String| !problem.contains(INCOMPLETE) && !problem.contains("--rerun-failed");
+            let has_other_failure =
+                problems.iter().any(is_telling) || selection.failed_ids.is_empty() && !problems.is_empty();
+            selection.keeps_only_failed = !has_other_failure;
             if !selection.keeps_only_failed {
                 console::status("Selecting", "all cases, since the latest run failed outside any case");
             }

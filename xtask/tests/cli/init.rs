@@ -59,13 +59,13 @@ fn awkward_and_repeated_names_stay_text() {
 fn without_tests_none_is_made_up() {
     let sandbox = Sandbox::empty();
     run(&sandbox, "init").exits(0).says("no CTest, pytest or lit tests were found");
-    run(&sandbox, "test --json").exits(0).has(&["tests/main::example skipped"]);
+    run(&sandbox, "test --json").exits(5).has(&["tests/main::example skipped"]);
 
     let sandbox = Sandbox::empty();
     sandbox.write("CMakeLists.txt", format!("{CTEST_PROJECT}# add_test(NAME later COMMAND true)"));
     run(&sandbox, "init").exits(0).says("without CTest tests").says("xtask build");
     assert_eq!(build::statuses(&build::build(&sandbox, "", &[])), "p:built");
-    run(&sandbox, "test --json").exits(0).has(&["tests/main::example skipped"]);
+    run(&sandbox, "test --json").exits(5).has(&["tests/main::example skipped"]);
 }
 
 #[test]

@@ -131,7 +131,7 @@ fn changed_serves_no_pass_that_an_entry_contradicts() {
     sandbox.run("test --changed").exits(0);
     let outcome = sandbox.run("test --changed --json");
     outcome.has(&["a passed", "b xfailed"]);
-    assert_eq!(["a", "b"].map(|id| outcome.case(id)["cached"].clone()), [true, false]);
+    assert_eq!(["a", "b"].map(|id| outcome.case(id)["cached"].clone()), [true, true]);
     know(&sandbox, "@none", &[("a", "failed")]);
     sandbox.run("test --changed --json").has(&["a xpassed", "b failed"]);
 }

@@ -69,6 +69,53 @@ fn a_further_broken_expectation_or_another_exit_code_is_new() {
 }
 
 #[test]
+fn a_known_pytest_failure_excuses_no_other_assertion_subtest_teardown_or_forbidden_line() {
+    let tests = r#"
+import os, numpy, pytest
+is_new = "NEW" in os.environ
+@pytest.fixture
+def device():
+    yield
+    assert not is_new
+def test_statement():
+    status = 5 * is_new
+    assert status == 0
+    assert 1.5 == 1.25
+def test_shape(): numpy.testing.assert_allclose([1, 2], [1, 2, 3] if is_new else [1, 3])
+def test_word(): raise NotImplementedError("no kernel for conv" + "_transpose" * is_new)
+def test_teardown(device): raise ValueError("known")
+def test_absent():
+    print("fall" + "back" * is_new)
+    raise ValueError("known")
+def test_sub(subtests):
+    with subtests.test("a"): raise ValueError("known")
+    with subtests.test("b"): assert not is_new
+"#;
+    let sandbox = crate::pytest::project(MANIFEST, "expect.absent = 'fallback'", tests);
+    sandbox.run("test").says("0 passed, 6 failed");
+    sandbox.run("report --update-known").exits(0);
+    sandbox.run("test").exits(0);
+    sandbox.run_with("test", &[("NEW", "1")]).says("0 passed, 6 failed").says("1 failure(s) that no entry can excuse");
+}
+
+#[test]
+fn a_cause_is_the_same_in_a_checkout_whose_path_has_no_space() {
+    let sandbox = project("", &[("a", "echo \"$XTASK_ROOT/a.c:3: error: cannot open $XTASK_ROOT/data\"; false")]);
+    sandbox.run("test").exits(1);
+    sandbox.run("report --update-known").exits(0);
+    crate::audit::shell(&sandbox, "cp -r . ../elsewhere");
+    sandbox.run("-C ../elsewhere test").exits(0);
+}
+
+#[test]
+fn a_retry_that_fails_as_known_does_not_make_up_for_a_new_crash() {
+    let sandbox = project("", &[("a", "if rm once 2>/dev/null; then kill -SEGV $$; fi; false")]);
+    sandbox.run("test").exits(1);
+    sandbox.run("report --update-known").exits(0);
+    sandbox.write("tests/once", "").run("test --retries 1 --json").exits(1).has(&["a crashed"]);
+}
+
+#[test]
 fn checks_with_one_closing_line_are_two_causes() {
     let ending = "echo '[doctest] assertions: 1 | 0 passed | 1 failed |'; echo 'Status: FAILURE!'; false";
     let script = |check: &str| format!("echo '{check}'; {ending}");

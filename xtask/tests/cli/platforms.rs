@@ -43,6 +43,7 @@ fn a_targets_platform_covers_its_case_but_not_the_fixtures() {
         name = "where"
         targets = ["here", "there"]
         steps = ["%{exe.kernels}", "cat %{fixture.made}/by"]
+        inputs = []
         [[test]]
         name = "arch"
         targets = ["there"]

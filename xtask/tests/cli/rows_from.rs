@@ -39,7 +39,7 @@ fn each_match_is_a_case_that_can_be_picked_and_run_again() {
 
 #[test]
 fn shards_split_the_rows_and_changed_follows_each_file() {
-    let sandbox = models("", "");
+    let sandbox = models("", "inputs = []");
     for number in 0..12 {
         sandbox.write(&format!("tests/models/m{number}.onnx"), "good");
     }

@@ -80,6 +80,23 @@ fn a_suites_own_variable_or_an_option_is_a_secret_too() {
 }
 
 #[test]
+fn an_escaped_secret_is_found_and_so_is_a_suites_own_in_a_rows_id() {
+    let suite = r#"
+        [[test]]
+        name = "a"
+        env.OWN_KEY = "%{env.PLAIN}"
+        rows_from.run = "printenv OWN_KEY"
+        script = '''printf '%q\n' "$A_KEY"; python3 -c 'import json, os; print(json.dumps(os.environ["A_KEY"]))' '''
+        expect.matches = "auth %{env.A_KEY}"
+    "#;
+    let sandbox = Sandbox::project("", suite);
+    let outcome = sandbox.run_with("test --junit j.xml", &[("A_KEY", r"hf_0aZ-1.2 \é"), ("PLAIN", "42kk-and-more")]);
+    outcome.exits(1).says("a[$OWN_KEY]").says("auth $A_KEY").never_says("and-more");
+    assert!(!sandbox.read("j.xml").contains("and-more") && !outcome.stdout.contains(r"hf_0aZ\-"));
+    assert!(outcome.stdout.contains("\"$A_KEY\""), "{}", outcome.stdout);
+}
+
+#[test]
 fn a_password_that_is_an_ordinary_word_changes_no_verdict() {
     let suite = "[[test]]\nname = 'postgres'\nparams.db = ['postgres', 'other']\nrun = 'test %{param.db} = other'";
     let sandbox = Sandbox::project("known = 'known'", suite);
@@ -94,8 +111,6 @@ fn a_pytest_id_or_an_import_leaves_no_secret() {
     let test = "import os, pytest\nprint(os.environ['HF_TOKEN'])\n\
                 @pytest.mark.parametrize('t', [os.environ['HF_TOKEN']])\ndef test_a(t): assert t == 'x' * 30";
     let sandbox = crate::pytest::project("", "args = '-s'", test);
-    // That cache is pytest's own.
-    sandbox.write("tests/pytest.ini", "[pytest]\naddopts = -p no:cacheprovider");
     for _ in 0..2 {
         run(&sandbox, "test --junit j.xml").exits(1).says("test_a[$HF_TOKEN]");
     }

@@ -73,6 +73,19 @@ fn a_run_that_ends_before_its_first_case_replaces_the_green_one() {
 }
 
 #[test]
+fn a_mistyped_command_line_replaces_the_green_run_too() {
+    let sandbox = Sandbox::project("", "[[test]]\nname = 'a'\nrun = 'true'");
+    for mistake in ["--no-such-flag", "--profile absent"] {
+        sandbox.run("test --junit j.xml --run-dir kept").exits(0);
+        sandbox.run(&format!("test {mistake} --junit=j.xml --run-dir kept")).exits(2);
+        assert!(sandbox.read("j.xml").contains("<error"));
+        sandbox.run("report kept").exits(1);
+    }
+    sandbox.run("report kept --junit kept/results.jsonl").exits(2).says("would replace");
+    sandbox.run("report kept").exits(1);
+}
+
+#[test]
 fn a_run_that_is_killed_before_or_after_its_cases_is_not_green() {
     let waits = "sh -c 'if [ -e slow ]; then echo > started; sleep 600; fi; echo row'";
     let before = format!("[[test]]\nname = 'a'\nrun = 'true'\nrows_from.run = \"{waits}\"");
@@ -101,6 +114,12 @@ fn a_problem_of_the_new_run_is_a_difference() {
     sandbox.run("test --run-dir bad").exits(1);
     sandbox.run("report --diff good bad").exits(1).says("teardown");
     sandbox.run("report --diff good empty").exits(1).says("NOTHING WAS TESTED");
+    std::fs::remove_file(sandbox.path("tests/broken")).unwrap();
+    for flags in ["--shard 1/2", "--hw-tests-only"] {
+        sandbox.run(&format!("test --run-dir part {flags}")).exits(0);
+        sandbox.run("report --diff good part").exits(1);
+        sandbox.run("report --diff part part").exits(0);
+    }
     sandbox.run("report --diff bad bad").exits(0);
     sandbox.run("report --diff bad good").exits(0);
 }
@@ -131,6 +150,16 @@ fn rerun_failed_is_red_while_it_cannot_reach_a_failure() {
     sandbox.run("test --rerun-failed --seed 3").exits(1).says("0 passed, 1 failed");
     sandbox.run("test").exits(0);
     sandbox.run("test --rerun-failed").exits(0).says("0 passed");
+}
+
+#[test]
+fn rerun_failed_is_red_when_a_failure_now_skips() {
+    let suite = "[[test]]\nname = 'a'\nparams.n = [1, 2]\nscript = 'exit $(cat $XTASK_PARAM_N)'\nexpect.skip_exit = 77";
+    let sandbox = Sandbox::project("", suite);
+    sandbox.write("tests/1", "1").write("tests/2", "1").run("test").exits(1);
+    sandbox.write("tests/1", "0").write("tests/2", "77").run("test --rerun-failed").exits(1).says("it is skipped now");
+    sandbox.run("test").exits(0);
+    sandbox.run("test --rerun-failed").exits(0);
 }
 
 #[test]

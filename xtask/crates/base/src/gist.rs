@@ -26,7 +26,9 @@ pub fn coarse(text: &str) -> String {
     for token in text.split_inclusive(ends_word) {
         let whole = token.trim_end_matches(ends_word);
         let word = after_source_place(whole).unwrap_or(whole);
-        if is_path(word) {
+        // `n/k` is a quotient.
+        let is_quotient = word.matches('/').count() == 1 && !word.starts_with(['/', '~']) && !word.contains('.');
+        if is_path(word) && !is_quotient {
             coarse.push('…');
         } else {
             for piece in word.split_inclusive(|c: char| !c.is_alphanumeric()) {

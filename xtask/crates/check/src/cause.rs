@@ -5,14 +5,13 @@ use std::path::Path;
 use xtask_base::{Finding, abridged, coarse, gist, secrets};
 use xtask_process::End;
 
-use crate::complaints::{complaints_in, last_words};
-use crate::status::{CaseEnd, Status, Verdict};
+use crate::complaints::{MOST_LINES, asserted_in, complaints_in, goes_on, last_words};
+use crate::status::{CaseEnd, FURTHER_FAILURE, Status, Verdict};
 use crate::tail::last_lines_in_full;
 
 /// Enough to reach a message above its program's own backtrace.
 const LINES_SEARCHED: usize = 1000;
 const MOST_FAULTS: usize = 5;
-const MOST_LINES: usize = 3;
 /// In characters, of one line, and of one fault in a known file.
 const LONGEST_LINE: usize = 1000;
 const LONGEST_FAULT: usize = 200;
@@ -22,7 +21,8 @@ const BARE_ENDS: [&str; 2] = ["exit code ", "exited with "];
 pub fn faults_of(status: Status, findings: &[Finding], has_diverged: bool, log: &[String]) -> Vec<String> {
     // Later tensors mostly fail because the first did.
     let most = if has_diverged { 1 } else { MOST_FAULTS };
-    let mut faults: Vec<String> = findings.iter().take(most).map(|finding| opening(&finding.summary)).collect();
+    let messages = findings.iter().take(most).flat_map(|finding| finding.summary.split(FURTHER_FAILURE));
+    let mut faults: Vec<String> = messages.map(opening).collect();
     let is_unexplained = status == Status::Failed && faults.first().is_some_and(|fault| is_bare(fault));
     if !faults.is_empty() && (is_unexplained || status == Status::Crashed) {
         let mut from_log = complaints_in(log);
@@ -40,18 +40,30 @@ pub fn faults_of(status: Status, findings: &[Finding], has_diverged: bool, log: 
 /// The cause as a known file has it, such as `SIGABRT: assertion failed: contiguous`.
 ///
 /// How the process ended comes first, and several faults are counted. So a cause is no part of one with more faults.
-pub fn cause_of(end: &CaseEnd, verdict: &Verdict, log: &Path) -> String {
+/// `folders` are this machine's own, whose names may have spaces and so not look like paths.
+pub fn cause_of(end: &CaseEnd, verdict: &Verdict, log: &Path, folders: &[&str]) -> String {
     if verdict.status == Status::Timeout {
         return "timed out".to_owned();
     }
     let has_diverged = verdict.compared.as_ref().is_some_and(|report| report.first_divergence().is_some());
-    let faults = faults_of(verdict.status, &verdict.findings, has_diverged, &last_lines_in_full(log, LINES_SEARCHED));
-    let mut faults: Vec<String> = faults.iter().map(|fault| secrets::mask(fault).into_owned()).collect();
+    let portable =
+        |text: &str| folders.iter().fold(secrets::mask(text).into_owned(), |text, it| text.replace(it, "/a/b"));
+    let lines: Vec<String> = last_lines_in_full(log, LINES_SEARCHED).iter().map(|line| portable(line)).collect();
+    let findings: Vec<Finding> = verdict.findings.iter().map(|it| Finding::new(portable(&it.summary))).collect();
+    let mut faults = faults_of(verdict.status, &findings, has_diverged, &lines);
+    let is_pythons = |fault: &&mut String| fault.starts_with("assert ") || fault.starts_with("AssertionError");
+    if let (Some(fault), Some(statement)) = (faults.iter_mut().rfind(is_pythons), asserted_in(&lines)) {
+        // It goes first, since a long fault is cut short.
+        *fault = format!("`{statement}`: {fault}");
+    }
     let first = faults.first().cloned().unwrap_or_default();
     let mut parts = Vec::new();
     if let Some(signal) = first.strip_prefix("killed by ") {
         parts.push(coarse(signal));
         faults.remove(0);
+    } else if let CaseEnd::Process(End::StepFailed { step, code, .. }) = end {
+        parts.push(format!("exit code {code} in step {step}"));
+        faults.drain(..faults.len().min(1));
     } else if is_bare(&first) {
         parts.push(first.split(", expected").next().unwrap_or(&first).to_owned());
         faults.remove(0);
@@ -59,6 +71,8 @@ pub fn cause_of(end: &CaseEnd, verdict: &Verdict, log: &Path) -> String {
         parts.push(format!("exit code {code}"));
     } else if let CaseEnd::Reported(Status::Passed | Status::Flaky, _) = end {
         parts.push("its runner passed it".to_owned());
+    } else {
+        parts.push(verdict.status.name().to_owned());
     }
     if faults.len() > 1 {
         parts.push(format!("{} faults", faults.len()));
@@ -70,17 +84,41 @@ pub fn cause_of(end: &CaseEnd, verdict: &Verdict, log: &Path) -> String {
 
 /// Whether `known`, which somebody may have shortened or written, is a part of `cause`.
 pub fn is_part_of_cause(known: &str, cause: &str) -> bool {
-    let key = |text: &str| gist(&coarse(&secrets::mask(text))).to_lowercase();
+    let (part, whole) = (essence(known), essence(cause));
+    // `conv` is no part of `conv_transpose`.
+    let has_whole_words = whole.match_indices(&part).any(|(start, _)| {
+        let is_cut_before = part.starts_with(is_of_word) && whole[..start].ends_with(is_of_word);
+        let is_cut_after = part.ends_with(is_of_word) && whole[start + part.len()..].starts_with(is_of_word);
+        !is_cut_before && !is_cut_after
+    });
     let figures = telling_figures(cause);
-    key(cause).contains(&key(known)) && telling_figures(known).iter().all(|figure| figures.contains(figure))
+    has_whole_words && telling_figures(known).iter().all(|figure| figures.contains(figure))
 }
 
-/// The only numbers that count: an exit code, and how many faults there are.
+fn is_of_word(c: char) -> bool {
+    c.is_alphanumeric() || c == '_'
+}
+
+/// A cause's gist, with the gaps between its words and the slashes of its quotients kept.
+fn essence(cause: &str) -> String {
+    let mut essence = String::new();
+    for word in coarse(&secrets::mask(cause)).replace('/', "÷").split(' ') {
+        if essence.ends_with(char::is_alphabetic) && word.starts_with(char::is_alphabetic) {
+            essence.push_str(" · ");
+        }
+        essence.extend([" ", word]);
+    }
+    gist(&essence).to_lowercase()
+}
+
+/// The only numbers that count: an exit code, a step, and how many faults there are.
 fn telling_figures(cause: &str) -> Vec<(&str, &str)> {
     let words: Vec<&str> = cause.split([' ', ':', ',', ';']).collect();
     let is_number = |word: &str| word.parse::<u32>().is_ok();
-    let pairs = words.windows(2).map(|pair| (pair[0], pair[1]));
-    pairs.filter(|(one, other)| *one == "code" && is_number(other) || is_number(one) && *other == "faults").collect()
+    let is_telling = |(one, other): &(&str, &str)| {
+        ["code", "step"].contains(one) && is_number(other) || is_number(one) && *other == "faults"
+    };
+    words.windows(2).map(|pair| (pair[0], pair[1])).filter(is_telling).collect()
 }
 
 /// Whether it says only how a process ended.
@@ -97,7 +135,7 @@ fn opening(message: &str) -> String {
         lines.push(abridged(line, LONGEST_LINE));
         let is_only_a_place = !line.contains(' ') && line.contains([':', '/']);
         // GoogleTest puts the word on a line of its own, above the message of `FAIL()`.
-        if !line.ends_with(':') && !is_only_a_place && line != "Failed" {
+        if !goes_on(line) && !is_only_a_place && line != "Failed" {
             break;
         }
     }
@@ -112,7 +150,11 @@ mod tests {
     fn a_part_will_do_but_not_another_exit_code_or_a_further_fault() {
         for (known, cause, is_part) in [
             ("SIGABRT", "SIGABRT: assertion failed: contiguous", true),
-            ("ops.c:3: Assertion failed: contig", "SIGABRT: assertion failed: contiguous", true),
+            ("ops.c:3: Assertion failed:  contiguous", "SIGABRT: assertion failed: contiguous", true),
+            ("kernel for conv", "failed: no kernel for conv", true),
+            ("no kernel for conv", "failed: no kernel for conv_transpose", false),
+            ("Assertion `w/h' failed", "SIGABRT: Assertion `n/k' failed", false),
+            ("exit code 1 in step 2: no message", "exit code 1 in step 1: no message", false),
             ("off by 0.25 in /tmp/a", "exit code 1: off by # in …", true),
             ("SIGABRT", "SIGSEGV", false),
             ("exit code 1", "exit code 139", false),
@@ -134,7 +176,8 @@ mod tests {
         let pieces = ["a", "f.c:1:", "/", "12", "0x1f", "-", ".", " ", ": ", "#", "…", "é", "(", "code ", "nan", "x"];
         for _ in 0..2000 {
             let text: String = (0..random.usize(..9)).map(|_| pieces[random.usize(..pieces.len())]).collect();
-            assert!(is_part_of_cause(&coarse(&text), &coarse(&text)), "{text}");
+            let cause = format!("failed: {}", coarse(&text));
+            assert!(is_part_of_cause(&cause, &cause), "{text}");
         }
     }
 }

@@ -10,8 +10,24 @@ const COMPLAINTS: [&str; 10] =
 const CLOSING_WORDS: &str = "aborted assertion assertions case cases check checks core doctest dumped error errors \
     fail failed failing failure failures fatal fault ignored in ms of ok out pass passed passes python ran result run s \
     segmentation skipped some status summary test tests there total were with";
-/// Of a message that goes on below its place in the source.
-const MOST_FOLLOWING_LINES: usize = 2;
+/// NumPy and PyTorch say the same on this line whether values, shapes or NaNs differ.
+const HEADINGS: [&str; 3] = ["Not equal to tolerance", "Arrays are not ", "Tensor-likes are not "];
+/// Of a message that goes on.
+pub const MOST_LINES: usize = 3;
+
+/// Whether the next line says what went wrong.
+pub fn goes_on(line: &str) -> bool {
+    line.ends_with(':') || HEADINGS.iter().any(|heading| line.contains(heading))
+}
+
+/// How many of `lines` belong to the message that starts with the first.
+fn length_of_message(lines: &[&str], has_second_line: bool) -> usize {
+    let mut length = 1;
+    while length < lines.len().min(MOST_LINES) && (goes_on(lines[length - 1]) || length == 1 && has_second_line) {
+        length += 1;
+    }
+    length
+}
 
 /// Each broken check that names its place in the source, and then the last complaint if that comes after them all.
 pub fn complaints_in(log: &[String]) -> Vec<String> {
@@ -23,20 +39,29 @@ pub fn complaints_in(log: &[String]) -> Vec<String> {
             continue;
         }
         // Catch2 and GoogleTest say `FAILED:` or `Failure`, and put the check below that.
-        let mut end = index + 1;
-        let mut goes_on = message.ends_with(':') || is_closing(message) && !message.contains(char::is_numeric);
-        while goes_on && end < lines.len() && end - index <= MOST_FOLLOWING_LINES {
-            goes_on = lines[end].ends_with(':');
-            end += 1;
-        }
+        let is_only_a_heading = is_closing(message) && !message.contains(char::is_numeric);
+        let end = index + length_of_message(&lines[index..], is_only_a_heading);
         complaints.push(lines[index..end].join(" "));
         rest = &lines[end..];
     }
-    let last = rest.iter().rfind(|line| is_complaint(after_source_place(line).unwrap_or(line)) && says_something(line));
-    complaints.extend(last.map(|line| (*line).to_owned()));
+    let is_telling = |line: &&str| is_complaint(after_source_place(line).unwrap_or(line)) && says_something(line);
+    if let Some(last) = rest.iter().rposition(is_telling) {
+        complaints.push(rest[last..last + length_of_message(&rest[last..], false)].join(" "));
+    }
     let mut seen = HashSet::new();
     complaints.retain(|complaint| seen.insert(gist(complaint)));
     complaints
+}
+
+/// The statement of a failed Python assertion, whose own message has only values, or nothing.
+pub fn asserted_in(log: &[String]) -> Option<&str> {
+    // pytest's long tracebacks have the whole function, and mark the line that failed.
+    let marked = log.iter().rev().find_map(|line| line.strip_prefix("> "));
+    let is_assertion = |line: &&str| ["assert ", "assert(", "self.assert"].iter().any(|it| line.starts_with(it));
+    match marked {
+        Some(line) => Some(line.trim()).filter(is_assertion),
+        None => log.iter().map(|line| line.trim()).rfind(is_assertion),
+    }
 }
 
 /// For a program that failed without a complaint.

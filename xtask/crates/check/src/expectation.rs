@@ -13,7 +13,7 @@ use crate::pattern::Pattern;
 use crate::poison::POISONED_CONTEXT;
 use crate::rules::{Rules, first_match};
 use crate::startup::{CANNOT_START, closing_lines, failure_to_start, trace_of_failure_to_start};
-use crate::status::{CaseEnd, Status, Verdict};
+use crate::status::{CaseEnd, FURTHER_FAILURE, Status, Verdict};
 use crate::text::{TextCheck, about_file};
 
 /// The exit codes that count as success.
@@ -139,6 +139,9 @@ impl Expectation {
                     return Ok(Some(why));
                 }
             }
+            CaseEnd::Reported(_, reason) if reason.contains(&format!("{FURTHER_FAILURE}error in teardown")) => {
+                return Ok(Some("its teardown failed too".to_owned()));
+            }
             _ => {}
         }
         if let Some(report) = search(&self.sanitizer_reports, log).ok().flatten() {
@@ -179,7 +182,11 @@ impl Expectation {
             return Ok(Verdict::new(Status::Skipped, format!("the test skipped itself: {line}")));
         }
         if matches!(end, CaseEnd::Process(End::StepFailed { .. }) | CaseEnd::Reported(Status::Failed, _)) {
-            return Ok(Verdict::new(Status::Failed, end.describe()));
+            // What the test never got to print is no further fault, but what it must not print is.
+            let rules = Rules { forbidden: self.log.rules.absent.clone(), ..Rules::default() };
+            let mut verdict = Verdict::new(Status::Failed, end.describe());
+            verdict.findings.extend(TextCheck { rules, ..TextCheck::default() }.judge(log)?);
+            return Ok(verdict);
         }
         let mut findings: Vec<Finding> = self.exit.judge(code).into_iter().collect();
         findings.extend(self.log.judge(log)?);

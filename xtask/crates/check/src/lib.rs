@@ -23,6 +23,6 @@ pub use self::pattern::Pattern;
 pub use self::rules::{Rules, validate_needle};
 pub use self::snapshot::Snapshot;
 pub use self::startup::{closing_lines, failure_to_start};
-pub use self::status::{CaseEnd, Status, Verdict};
+pub use self::status::{CaseEnd, FURTHER_FAILURE, Status, Verdict};
 pub use self::tail::{last_lines, last_lines_in_full};
 pub use self::text::TextCheck;

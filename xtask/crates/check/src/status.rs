@@ -53,6 +53,9 @@ impl Status {
     }
 }
 
+/// In a runner's reason, before each failure of the test after its first. pytest's side writes this too.
+pub const FURTHER_FAILURE: &str = "\nalso: ";
+
 /// How a case came to an end.
 #[derive(Clone, Debug, PartialEq)]
 pub enum CaseEnd {

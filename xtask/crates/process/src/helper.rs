@@ -116,6 +116,7 @@ impl Helper {
         files::remove(log)?;
         let file = File::options().create(true).append(true).open(log).cannot("create", log)?;
         let status = self.run(file.as_fd(), timeout, None, || {})?;
+        files::mask_file(log)?;
         let bytes = std::fs::read(log).unwrap_or_default();
         Ok(Captured { status, text: String::from_utf8_lossy(&bytes).into_owned() })
     }

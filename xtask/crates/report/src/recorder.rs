@@ -83,6 +83,10 @@ impl<'r, 'p> Recorder<'r, 'p> {
         self.record(index, record)
     }
 
+    pub fn skipped_ids(&self) -> impl Iterator<Item = &str> {
+        self.records.iter().flatten().filter(|record| record.status == Status::Skipped).map(|record| record.id.as_str())
+    }
+
     pub fn has_used_bundle(&self, backend: &str) -> bool {
         self.records.iter().flatten().any(|record| record.bundles.iter().any(|used| used == backend))
     }

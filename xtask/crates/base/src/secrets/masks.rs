@@ -21,7 +21,7 @@ impl Masks {
         self.0.iter().any(|(finder, _)| finder.needle() == value)
     }
 
-    /// Also adds the forms that the value takes on its way: each of its lines, and as JSON, Python or a shell quotes it.
+    /// Also adds the forms that the value takes on its way: each of its lines, escaped in the usual ways.
     pub fn add(&mut self, name: &str, value: &[u8]) {
         let mask: Arc<str> = format!("${name}").into();
         for part in [value].into_iter().chain(value.split(|byte| *byte == b'\n').map(<[u8]>::trim_ascii)) {
@@ -30,11 +30,7 @@ impl Masks {
             if part.len() < SHORTEST || mask.contains(&*text) {
                 continue;
             }
-            let json = serde_json::json!(text).to_string();
-            let python = text.replace('\\', r"\\").replace('\'', r"\'");
-            let escaped =
-                [json[1..json.len() - 1].to_owned(), python, text.replace('\'', r"'\''"), text.replace('\t', " ")];
-            for form in escaped.iter().map(String::as_bytes).chain([part]) {
+            for form in escaped_forms(&text).iter().map(String::as_bytes).chain([part]) {
                 if !self.has(form) {
                     self.0.push((Finder::new(form).into_owned(), mask.clone()));
                 }
@@ -74,6 +70,32 @@ impl Masks {
         }
         earliest
     }
+}
+
+fn escaped_forms(text: &str) -> Vec<String> {
+    let backslashed = |specials: &str| -> String {
+        text.chars().flat_map(|c| specials.contains(c).then_some('\\').into_iter().chain([c])).collect()
+    };
+    let in_ascii = |text: &str, escape: &dyn Fn(u16) -> String| -> String {
+        text.encode_utf16().map(|unit| if unit < 0x80 { char::from(unit as u8).into() } else { escape(unit) }).collect()
+    };
+    let json = serde_json::json!(text).to_string();
+    let json = &json[1..json.len() - 1];
+    let as_python = |unit| if unit < 0x100 { format!("\\x{unit:02x}") } else { format!("\\u{unit:04x}") };
+    vec![
+        json.to_owned(),
+        in_ascii(json, &|unit| format!("\\u{unit:04x}")),
+        // Python's `repr`, and pytest's ids.
+        backslashed(r"\'"),
+        in_ascii(&backslashed(r"\"), &as_python),
+        // A shell's quotes, and `printf %q`.
+        text.replace('\'', r"'\''"),
+        backslashed(r#"\ !"$&'()*,;<>?[]^`{|}"#),
+        // As a part of a pattern.
+        backslashed(r"\.+*?()|[]{}^$#&-~"),
+        // As we show a line.
+        text.replace('\t', " "),
+    ]
 }
 
 fn replaced(text: &[u8], found: &[(Range<usize>, Arc<str>)]) -> Vec<u8> {

@@ -30,6 +30,9 @@ pub fn is_secret(name: &str, value: &str) -> bool {
     holds_secret(name) && value.len() >= masks::SHORTEST
 }
 
+/// Those that were known when ids were last found.
+static OF_IDS: LazyLock<Mutex<Arc<Masks>>> = LazyLock::new(|| Mutex::new(INHERITED.clone()));
+
 fn holds_secret(variable: &str) -> bool {
     variable.split('_').any(|word| TELLING_WORDS.iter().any(|telling| telling.eq_ignore_ascii_case(word)))
 }
@@ -69,9 +72,14 @@ pub fn mask(text: &str) -> Cow<'_, str> {
     mask_with(&all(), text)
 }
 
-/// For an id, which must not change during a run, as it would when a suite's own secrets become known.
-pub fn mask_inherited(text: &str) -> Cow<'_, str> {
-    mask_with(&INHERITED, text)
+/// An id must not change during a run, as it would if each secret counted as soon as a case is planned.
+pub fn mask_id(text: &str) -> Cow<'_, str> {
+    mask_with(&locked(&OF_IDS), text)
+}
+
+/// Call it before listing tests or rows, whose names may have any secret that has been noted.
+pub fn apply_to_ids() {
+    *locked(&OF_IDS) = all();
 }
 
 fn mask_with<'t>(masks: &Masks, text: &'t str) -> Cow<'t, str> {

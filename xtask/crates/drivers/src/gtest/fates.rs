@@ -125,24 +125,27 @@ fn ran(seen: &Seen, end: CaseEnd) -> Ran {
 
 fn end_by_log(status: Status, log: &Path) -> CaseEnd {
     match status {
-        Status::Failed => CaseEnd::reported(status, first_failure(log).unwrap_or_else(|| "it failed".to_owned())),
+        Status::Failed => CaseEnd::reported(status, failures_in(log).unwrap_or_else(|| "it failed".to_owned())),
         Status::Skipped => CaseEnd::reported(status, skip_reason(log)),
         _ => CaseEnd::reported(status, ""),
     }
 }
 
 /// In the form that the report has it: the place, and then the message.
-fn first_failure(log: &Path) -> Option<String> {
+fn failures_in(log: &Path) -> Option<String> {
     const MOST_LINES: usize = 20;
     const LONGEST_LINE: u64 = 4096;
     let mut reader = BufReader::new(File::open(log).ok()?);
-    let mut lines = std::iter::from_fn(|| {
+    let lines = std::iter::from_fn(|| {
         let mut line = Vec::new();
         std::io::Read::take(&mut reader, LONGEST_LINE).read_until(b'\n', &mut line).ok().filter(|read| *read > 0)?;
         Some(String::from_utf8_lossy(line.trim_ascii_end()).into_owned())
     });
-    let mut message = vec![lines.find_map(|line| Some(line.strip_suffix(FAILURE)?.to_owned()))?];
+    let mut lines = lines.peekable();
     let is_of_message = |line: &String| !line.ends_with(FAILURE) && !line.starts_with("[  FAILED  ] ");
-    message.extend(lines.take_while(is_of_message).take(MOST_LINES));
-    Some(message.join("\n").trim().to_owned())
+    super::report::joined_failures(std::iter::from_fn(|| {
+        let mut message = vec![lines.find_map(|line| Some(line.strip_suffix(FAILURE)?.to_owned()))?];
+        message.extend(std::iter::from_fn(|| lines.next_if(is_of_message)).take(MOST_LINES));
+        Some(message.join("\n"))
+    }))
 }

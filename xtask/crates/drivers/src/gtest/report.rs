@@ -16,7 +16,7 @@ pub struct ReportedTest {
     pub value_param: Option<String>,
     pub type_param: Option<String>,
     pub outcome: Outcome,
-    /// The first one.
+    /// See [`joined_failures`].
     pub failure: Option<String>,
 }
 
@@ -49,8 +49,8 @@ fn read_tests(text: &str) -> serde_json::Result<Vec<ReportedTest>> {
     for mut suite in run.take_objects("testsuites") {
         let suite_name = suite.string("name").unwrap_or_default();
         for mut test in suite.take_objects("testsuite") {
-            let failure =
-                test.take_objects("failures").first().map(|first| first.string("failure").unwrap_or_default());
+            let failures = test.take_objects("failures");
+            let failure = joined_failures(failures.iter().map(|it| it.string("failure").unwrap_or_default()));
             test.remove_properties();
             tests.push(ReportedTest {
                 suite: suite_name.clone(),
@@ -63,6 +63,18 @@ fn read_tests(text: &str) -> serde_json::Result<Vec<ReportedTest>> {
         }
     }
     Ok(tests)
+}
+
+/// A test's failures as one reason. Each starts with its place, and a check in a loop counts once.
+pub fn joined_failures(failures: impl Iterator<Item = String>) -> Option<String> {
+    const MOST_FAILURES: usize = 10;
+    let mut distinct: Vec<String> = Vec::new();
+    for failure in failures {
+        if distinct.len() < MOST_FAILURES && distinct.iter().all(|it| it.lines().next() != failure.lines().next()) {
+            distinct.push(failure.trim().to_owned());
+        }
+    }
+    (!distinct.is_empty()).then(|| distinct.join(xtask_check::FURTHER_FAILURE))
 }
 
 /// Version 1.8.1 has only `status`.

@@ -50,9 +50,13 @@ impl OwnFiles {
         OwnFiles {
             script: script_path(work).display().to_string(),
             bytecode: folder.join("bytecode").display().to_string(),
-            cache_option: shell_line(&["-o", &format!("cache_dir={}", folder.join("cache").display())]),
+            cache_option: shell_line(&["-o", &format!("cache_dir={}", cache_folder(work).display())]),
         }
     }
+}
+
+pub fn cache_folder(work: &WorkDir) -> std::path::PathBuf {
+    work.path(Area::Pytest).join("cache")
 }
 
 pub fn command(python: String, own_files: &OwnFiles, setup: &Setup<'_>, process: &mut Process) {

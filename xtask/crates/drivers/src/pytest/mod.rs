@@ -124,6 +124,10 @@ impl Driver for Pytest {
         install_plugin(work)
     }
 
+    fn files_with_ids(&self, work: &WorkDir) -> Vec<PathBuf> {
+        ["nodeids", "lastfailed"].map(|name| command::cache_folder(work).join("v/cache").join(name)).into()
+    }
+
     fn server(&self) -> Option<&dyn Server> {
         Some(self)
     }

@@ -42,7 +42,7 @@ impl<'p> CaseId<'p> {
         let written_length = self.suite.len() + "::".len() + self.test.len();
         let (written, found) = self.text.split_at(written_length);
         self.unmasked = None;
-        if let Cow::Owned(masked) = secrets::mask_inherited(found) {
+        if let Cow::Owned(masked) = secrets::mask_id(found) {
             let masked = [written, &masked].concat();
             self.unmasked = Some(std::mem::replace(&mut self.text, masked));
         }

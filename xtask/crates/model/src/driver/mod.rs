@@ -43,6 +43,11 @@ pub trait Driver: Send + Sync + std::fmt::Debug {
         Ok(())
     }
 
+    /// The files in which its runner keeps the ids of tests between runs.
+    fn files_with_ids(&self, _work: &WorkDir) -> Vec<PathBuf> {
+        Vec::new()
+    }
+
     /// Completes the process that lists the tests.
     fn plan_listing(&self, setup: &Setup<'_>, process: &mut Process) -> Result<()>;
 

@@ -46,6 +46,9 @@ impl<'r> Difference<'r> {
         difference.gone =
             old.records.iter().map(|record| record.id.as_str()).filter(|id| before.contains_key(id)).collect();
         difference.problems = new_problems(old, new);
+        if new.records.is_empty() && !old.records.is_empty() && difference.problems.is_empty() {
+            difference.problems.push("the new run has no case");
+        }
         let before: HashMap<&str, _> = old.records.iter().map(|record| (record.id.as_str(), &record.metrics)).collect();
         for Record { id, metrics, .. } in &new.records {
             for (name, metric) in metrics {

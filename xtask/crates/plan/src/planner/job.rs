@@ -21,7 +21,7 @@ impl<'p> Planner<'p> {
     /// A longer path by which people can find the case's log.
     pub(super) fn readable_path(&self, case: &Case<'_>) -> PathBuf {
         self.run_dir.join(files::escaped_name(
-            &secrets::mask_inherited(case.native().map_or(case.name(), NativeTest::short_name)),
+            &secrets::mask_id(case.native().map_or(case.name(), NativeTest::short_name)),
             case.id.as_str(),
         ))
     }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use xtask_model::{Case, GoneEntry, Kind, Known, KnownEntry, Test};
+use xtask_model::{Backend, Case, GoneEntry, Kind, Known, KnownEntry, Test};
 
 use super::Selector;
 
@@ -86,7 +86,7 @@ impl<'p> KnownLookup<'p> {
             let is_gone = match beginnings().find_map(|prefix| tests.get(prefix)) {
                 Some(test) => {
                     let is_skipped = beginnings().any(|beginning| self.skipped_by_runner.contains(beginning));
-                    has_fixed_cases(test, selector) && !has_bundle && !is_skipped
+                    has_fixed_cases(test, selector) && !has_bundle && !is_skipped && !may_come_back(&id, test, selector)
                 }
                 None => !is_of_unloaded_suite(&id, selector),
             };
@@ -116,6 +116,18 @@ fn has_fixed_cases(test: &Test, selector: Selector<'_>) -> bool {
         && conditions.next().is_none()
         && target_conditions.next().is_none()
         && !overlays.any(|overlay| overlay.keys.get("targets").or(overlay.keys.get("exclude_targets")).is_some())
+}
+
+/// Whether an existing suite may have this test under other options, which its build or its own code can read.
+fn may_come_back(id: &str, test: &Test, selector: Selector<'_>) -> bool {
+    let Some(native) = test.recipe.native() else { return false };
+    let manifest = selector.manifest;
+    let is_configured = |backend: &Backend| {
+        backend.mentions.iter().any(|it| matches!(it.placeholder.kind, Kind::Option | Kind::Env))
+            || backend.defines.conditions().next().is_some()
+    };
+    let has_parameters = native.driver.has_paths_in_ids() && id.ends_with(']');
+    manifest.backends.iter().any(is_configured) || has_parameters && manifest.options.iter().next().is_some()
 }
 
 /// Whether the id is of a suite file that exists, but that the manifest's `suites` has left out.

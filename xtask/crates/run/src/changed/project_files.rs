@@ -8,7 +8,7 @@ use xtask_base::WorkDir;
 use xtask_base::files::{self, DirEntry, Stat, Walk};
 
 /// What version control, Python and editors keep among the sources.
-const TOOLS_FOLDERS: [&str; 6] = [".git", ".hg", ".jj", ".idea", ".cache", "__pycache__"];
+const TOOLS_FOLDERS: [&str; 5] = [".git", ".hg", ".jj", ".idea", "__pycache__"];
 const EDITORS_ENDINGS: [&str; 4] = [".swp", ".swo", ".swx", "~"];
 
 /// Where a run reads and writes.
@@ -96,5 +96,9 @@ impl Places {
 
 fn is_of_a_tool(entry: &DirEntry) -> bool {
     let name = entry.file_name().to_str().unwrap_or_default();
-    TOOLS_FOLDERS.contains(&name) || name.starts_with(".#") || EDITORS_ENDINGS.iter().any(|it| name.ends_with(it))
+    let is_index = name == "clangd" && entry.path().ends_with(".cache/clangd");
+    is_index
+        || TOOLS_FOLDERS.contains(&name)
+        || name.starts_with(".#")
+        || EDITORS_ENDINGS.iter().any(|it| name.ends_with(it))
 }

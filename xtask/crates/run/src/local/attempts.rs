@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use xtask_base::{Finding, IoContext, Result, files};
 use xtask_check::{CaseEnd, Expectation, Status, Verdict, cause_of, last_lines_in_full};
 use xtask_metrics::Readings;
-use xtask_model::{Job, Outcome, Process, Traces};
+use xtask_model::{Case, Job, KnownEntry, Outcome, Process, Traces};
 use xtask_plan::Planner;
 use xtask_process::{End, interrupt};
 
@@ -75,8 +75,7 @@ impl<'r> CaseRunner<'r, '_> {
         if !status.can_be_known_failure() || interrupt::requested() {
             return Ok(false);
         }
-        let is_excused = outcome.unrecordable.is_none()
-            && placed.case.known.is_some_and(|entry| entry.excuses(status, outcome.cause.as_deref()));
+        let is_excused = is_known(outcome, placed.case);
         if is_excused && placed.case.known_status() == Some(Status::Flaky) {
             return Ok(retries < self.settings.retries.max(FLAKY_RETRIES));
         }
@@ -131,13 +130,19 @@ impl<'r> CaseRunner<'r, '_> {
                 retries += 1;
                 let why = outcome.verdict.reason.as_deref().unwrap_or_default();
                 notes.push(format!("attempt {attempts} failed ({why}); its log is {}", kept.display()));
-                failure = Some(Outcome { log: Some(kept), ..outcome });
+                // A new failure is not forgotten over a known one.
+                if failure.is_none() || !is_known(&outcome, placed.case) {
+                    failure = Some(Outcome { log: Some(kept), ..outcome });
+                }
                 placed.prefer_other_devices(sessions)?;
                 continue;
             }
+            let is_expected = |it: &Outcome| it.verdict.status == Status::Xfailed || is_known(it, placed.case);
             match failure {
                 // A retry may skip itself because the failure took its device down. The failure then stands.
                 Some(failure) if outcome.verdict.status == Status::Skipped => outcome = failure,
+                // No attempt has passed, so failing as expected makes up for nothing.
+                Some(failure) if is_expected(&outcome) && !is_expected(&failure) => outcome = failure,
                 Some(failure) if outcome.verdict.status.is_pass() => {
                     let why = failure.verdict.reason.unwrap_or_default();
                     outcome.verdict.status = Status::Flaky;
@@ -236,7 +241,7 @@ impl<'r> CaseRunner<'r, '_> {
         } else if !proof.findings.is_empty() && end != CaseEnd::Process(End::Interrupted) {
             verdict = Verdict { compared: verdict.compared, ..Verdict::from_findings(proof.findings) };
         }
-        let cause = verdict.status.can_be_known_failure().then(|| cause_of(&end, &verdict, &job.log));
+        let cause = verdict.status.can_be_known_failure().then(|| self.cause_of(job, &end, &verdict));
         Ok(Outcome { log: Some(job.log.clone()), notes, bundles: proof.bundles, cause, unrecordable, ..verdict.into() })
     }
 
@@ -256,6 +261,13 @@ impl<'r> CaseRunner<'r, '_> {
             }
         }
         expectation.judge(end, &job.log, self.readings)
+    }
+
+    fn cause_of(&self, job: &Job<'_>, end: &CaseEnd, verdict: &Verdict) -> String {
+        let root = job.process.env.get("XTASK_ROOT").map(String::as_str);
+        let mut folders = Vec::from_iter(self.planner.work.root().to_str().into_iter().chain(root));
+        folders.retain(|folder| *folder != "/");
+        cause_of(end, verdict, &job.log, &folders)
     }
 
     /// A fixture may be the server that loads the plugin for its case.
@@ -323,6 +335,12 @@ impl<'r> CaseRunner<'r, '_> {
         let program = built.or_else(started).unwrap_or_default();
         xtask_audit::explain_load_failure(&last_lines_in_full(log, LINES_READ), &program, &libraries, &library_path)
     }
+}
+
+/// Whether the case's known entry excuses this outcome.
+fn is_known(outcome: &Outcome, case: &Case<'_>) -> bool {
+    let excuses = |entry: &KnownEntry| entry.excuses(outcome.verdict.status, outcome.cause.as_deref());
+    outcome.unrecordable.is_none() && case.known.is_some_and(excuses)
 }
 
 pub fn leftover_note(names: &[String]) -> Option<String> {

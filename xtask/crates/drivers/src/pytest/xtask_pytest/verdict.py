@@ -5,6 +5,9 @@ from __future__ import annotations
 import pytest
 
 PHASES = ("setup", "call", "teardown")
+# As xtask has it.
+FURTHER_FAILURE = "\nalso: "
+MOST_FAILURES = 10
 
 
 def skip_reason(report: pytest.TestReport | pytest.CollectReport) -> str:
@@ -24,17 +27,29 @@ def is_plain_pass(reports: list[pytest.TestReport]) -> bool:
     return len(reports) == len(PHASES) and reports[1].when == "call"
 
 
+def message_of(failure: pytest.TestReport) -> str:
+    crash = getattr(failure.longrepr, "reprcrash", None)
+    message = getattr(crash, "message", None) or failure.longreprtext
+    message = "\n".join(message.strip().splitlines()[:8])
+    return f"error in {failure.when}: {message}" if is_of_fixture(failure) else message
+
+
+def is_of_fixture(report: pytest.TestReport) -> bool:
+    # pytest-forked reports a crash under no known phase.
+    return report.when in ("setup", "teardown")
+
+
 def verdict(reports: list[pytest.TestReport]) -> tuple[str, str]:
-    """One status and reason from the reports of a test's set-up, call and teardown."""
-    for report in sorted(reports, key=lambda report: report.when != "call"):
-        if report.failed:
-            crash = getattr(report.longrepr, "reprcrash", None)
-            message = getattr(crash, "message", None) or report.longreprtext
-            message = "\n".join(message.strip().splitlines()[:8])
-            # pytest-forked reports a crash under no known phase.
-            if report.when in ("setup", "teardown"):
-                return "error", f"error in {report.when}: {message}"
-            return ("xpassed" if message.startswith("[XPASS(strict)]") else "failed"), message
+    """One status and reason from the reports of a test's set-up, call, subtests and teardown."""
+    failures = [report for report in reports if report.failed]
+    if failures:
+        messages = list(dict.fromkeys(map(message_of, failures)))
+        # The last may be the teardown's.
+        del messages[MOST_FAILURES:-1]
+        reason = FURTHER_FAILURE.join(messages)
+        if is_of_fixture(failures[0]):
+            return "error", reason
+        return ("xpassed" if reason.startswith("[XPASS(strict)]") else "failed"), reason
     for report in reports:
         # A subtest's skip is not the test's, nor is that of a teardown after the test has run.
         if type(report) is not pytest.TestReport or report.when == "teardown":
