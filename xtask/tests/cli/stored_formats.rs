@@ -89,7 +89,8 @@ fn shards_entries_without_causes_and_a_bundle_of_format_1_open_whole() {
     for line in ["test --json", "report --json shard-1.jsonl shard-2.json"] {
         crate::dist::run(&sandbox, line).exits(0).has(&verdicts).never_says("warning");
     }
-    sandbox.run("report --diff failing.json shard-2.json").exits(0).says("now passes tests/ops::ends[with:1]");
+    sandbox.write("merged.json", &sandbox.run("report --json shard-1.jsonl shard-2.json").stdout);
+    sandbox.run("report --diff failing.json merged.json").exits(0).says("now passes tests/ops::ends[with:1]");
     sandbox.run("dist --verify ops-2.0-x86_64-linux.tar.gz").exits(0);
 
     let stored = sandbox.read("known/@none.toml");

@@ -77,7 +77,9 @@ fn a_run_that_only_skipped_says_so() {
     let sandbox = Sandbox::project("", suite);
     sandbox.run("test").exits(0).never_says("NOTHING WAS TESTED");
     sandbox.run("test away").exits(5).says("error: NOTHING WAS TESTED");
-    sandbox.run_with("ci away", &[("GITHUB_ACTIONS", "true")]).says("::warning::NOTHING WAS TESTED");
+    let on_github = |line: &str| sandbox.run_with(line, &[("GITHUB_ACTIONS", "true")]);
+    on_github("ci away").exits(5).says("problem_1::× NOTHING WAS TESTED");
+    on_github("ci away --no-tests=pass").exits(0).says("::warning::NOTHING WAS TESTED");
 }
 
 #[test]
