@@ -131,3 +131,16 @@ fn an_idle_watch_holds_nothing() {
     watch.wait().unwrap();
     assert!(clean.wait().unwrap().success() && !sandbox.read("../clean").contains("Waiting"));
 }
+
+#[test]
+fn a_test_may_build_a_program_that_the_run_does_not() {
+    let sandbox = project(
+        "enable_testing()\nadd_executable(late EXCLUDE_FROM_ALL main.c)
+        add_test(NAME build COMMAND ${CMAKE_COMMAND} --build ${CMAKE_BINARY_DIR} --target late)",
+    );
+    sandbox.write("tests/s.test.toml", "[[test]]\nname = 'c'\nctest = 'a'");
+    for version in 1..=3 {
+        edit(&sandbox, "a", version);
+        run(&sandbox, "test").exits(0).says("1 passed");
+    }
+}

@@ -55,7 +55,9 @@ fn expressions_see_the_output_as_ctest_does_and_rejected_ones_never_match() {
         set_tests_properties(nul PROPERTIES PASS_REGULAR_EXPRESSION "x\nOK")
         "#,
     );
-    run(&sandbox, "test --json")
+    // CTestLabel came with CMake 3.22.
+    sandbox
+        .run_with("test --json", &[("PATH", &crate::tools::path_with_pinned_cmake())])
         .has(&["c::lazy failed", "c::empty_loop passed", "c::label passed", "c::nul passed"])
         .says("PASS_REGULAR_EXPRESSION `a.*?b` of `lazy` never matches")
         .says("FAIL_REGULAR_EXPRESSION `(x*)*ab` of `empty_loop` never matches");

@@ -274,7 +274,7 @@ impl<'a, 'p> Builds<'a, 'p> {
             };
             if let Some(outcome) = outcome {
                 if outcome.status != BuildStatus::Failed {
-                    holds.add(work, &job.folder, &outcome.artifacts)?;
+                    holds.add(work, &job.folder, &outcome.artifacts, || CmakeBuilder::built_elsewhere(&job.folder))?;
                 }
                 return Ok(outcome);
             }

@@ -104,10 +104,19 @@ impl Holds {
         Holds(Some(Arc::default()))
     }
 
-    /// Call it before anybody else can build the backend in `folder`.
-    pub(crate) fn add(&self, work: &WorkDir, folder: &Path, artifacts: &[Artifact]) -> Result<()> {
+    /// Call it before anybody else can build the backend in `folder`. Tests may build those of `exempt` themselves.
+    pub(crate) fn add(
+        &self,
+        work: &WorkDir,
+        folder: &Path,
+        artifacts: &[Artifact],
+        exempt: impl Fn() -> BTreeSet<PathBuf>,
+    ) -> Result<()> {
         let Some(mut own) = self.0.as_deref().map(locked) else { return Ok(()) };
-        own.artifacts.extend(artifacts.iter().map(|artifact| (artifact.path.clone(), Stat::of(&artifact.path))));
+        let exempt = exempt();
+        for path in artifacts.iter().map(|artifact| &artifact.path).filter(|path| !exempt.contains(*path)) {
+            own.artifacts.push((path.clone(), Stat::of(path)));
+        }
         let own_file = match own.file.take() {
             Some(file) => own.file.insert(file),
             None => own.file.insert(OwnFile::create(work)?),

@@ -8,6 +8,7 @@ use xtask_base::stamps::{self, Moment, Stamps};
 use xtask_base::{Result, files};
 use xtask_model::Artifact;
 
+use super::CmakeBuilder;
 use super::configuration::Configuration;
 use super::file_api::{self, Model};
 use super::graph::Graph;
@@ -44,6 +45,8 @@ pub struct BuildState {
     pub named: Stamps,
     pub dependencies: Contents,
     pub artifacts: Vec<Artifact>,
+    /// Those that no build of ours has made, such as a program that a CTest test builds.
+    pub built_elsewhere: BTreeSet<PathBuf>,
     /// The artifacts and generated files.
     pub products: Stamps,
     /// What is generated outside the tree.
@@ -145,6 +148,10 @@ impl BuildState {
         for path in graph.external.paths() {
             self.named.note_read(path, start);
         }
+        let was_ours =
+            |path: &PathBuf| !self.built_elsewhere.contains(path) && self.artifacts.iter().any(|it| it.path == *path);
+        let paths = model.artifacts.iter().map(|artifact| artifact.path.clone());
+        self.built_elsewhere = paths.filter(|path| !start.precedes_change_of(path) && !was_ours(path)).collect();
         // The others belong to targets that were not asked for.
         self.artifacts = model.artifacts.iter().filter(|artifact| artifact.path.exists()).cloned().collect();
         for artifact in &self.artifacts {
@@ -159,6 +166,13 @@ impl BuildState {
     /// In the tree, only `file(COPY)` leaves a new file with an old date.
     pub fn can_be_back_dated(&self, input: &Path, tree: &Path) -> bool {
         !input.starts_with(tree) || self.configuration.trace.copies.contains_key(input)
+    }
+}
+
+impl CmakeBuilder<'_, '_> {
+    /// The artifacts of the backend in `folder` that its build does not keep up to date.
+    pub fn built_elsewhere(folder: &Path) -> BTreeSet<PathBuf> {
+        BuildState::load(folder).built_elsewhere
     }
 }
 
