@@ -28,6 +28,16 @@ fn a_metric_is_the_group_of_the_last_line_that_matches() {
 }
 
 #[test]
+fn no_earlier_value_stands_in_for_one_that_is_not_finite() {
+    let suite = "[[test]]\nname = 'op'\nrun = 'cat out.txt'\nmetrics.m = { regex = 'loss: ([0-9.]+)', max = 1 }";
+    let sandbox = Sandbox::project("", suite);
+    for last in ["nan", "-nan", " NaN", "+Infinity", "infms", "inf, val_loss: 0.1"] {
+        let outcome = sandbox.write("tests/out.txt", format!("loss: 0.1\nloss: {last}\nbye")).run("test --json");
+        outcome.has(&["op failed"]).says("is no finite number");
+    }
+}
+
+#[test]
 fn a_number_that_the_pattern_cuts_short_is_refused_and_the_last_update_counts() {
     let table = [
         ("took ([0-9.]+)", "took 1.2e+06 us", None),
@@ -43,6 +53,26 @@ fn a_number_that_the_pattern_cuts_short_is_refused_and_the_last_update_counts() 
         ("([0-9.]+) ms", "took -5 ms", None),
         ("([0-9]+) ms", "took .5 ms", None),
         (".*([0-9]+) ms", "took 105 ms", None),
+        ("err ([0-9.]+)", "err 0.1\nerr -5", None),
+        ("took ([0-9.]+) ms", "took 1 ms\ntook 1e+06 ms", None),
+        ("took ([0-9.]+) ms", "took 1 ms\ntook 1,234.5 ms", None),
+        ("real ([0-9.]+)s", "real 9s\nreal 1m3.5s", None),
+        ("([0-9.]+)s", "real 1m3.5s", None),
+        ("([0-9.]+)s", "real 1h0m3s", None),
+        ("real ([0-9.]+)", "real 1min 3s", None),
+        ("took ([0-9.]+)", "took 1.2D+06", None),
+        ("([0-9.]+) ms", "1.2D+06 ms", None),
+        ("took ([0-9]+)", "took 1 234 567", None),
+        ("took ([0-9]+)", "took 1 234 ms", None),
+        ("([0-9]+) ms", "took 1 234 567 ms", None),
+        ("([0-9.]+)s", "real 0m3.5s\nno NaNs", Some(3.5)),
+        ("took ([0-9.]+)", "took 3 ms\ntook information", Some(3.0)),
+        ("size ([0-9]+)", "size 4x4", Some(4.0)),
+        ("conv ([0-9]+)", "conv 3 120 45", Some(3.0)),
+        ("conv ([0-9]+) ", "conv 64 128 256", Some(64.0)),
+        ("([0-9]+) ms", "batch 8 120 ms", Some(120.0)),
+        ("([0-9]+) ms", "conv2d-5 ms", Some(5.0)),
+        ("loss ([0-9.]+)", "loss nan\nloss 2", Some(2.0)),
         ("took ([0-9.]+)", "took 5, and 6 more", Some(5.0)),
         ("took ([0-9]+)", "took 5epochs.", Some(5.0)),
         ("([0-9]+) ms", "run-5 ms", Some(5.0)),

@@ -1,5 +1,6 @@
 //! Judges exit codes and logs. It reads what it is handed, and neither starts processes nor prints.
 
+mod any_number;
 mod cause;
 mod complaints;
 mod expectation;

@@ -79,13 +79,27 @@ enum Reading {
 
 impl Reading {
     fn of_line(line: &[u8], pattern: &Pattern) -> Reading {
-        let (matched, group) = pattern.first_group(line).unwrap_or_default();
+        let found = pattern.first_group(line);
+        if let Some((wider, value)) = pattern.widened().first_group(line)
+            && found.as_ref().is_none_or(|(matched, _)| wider.end <= matched.start)
+        {
+            return Reading::of_value_not_taken(&String::from_utf8_lossy(line[value].trim_ascii()));
+        }
+        let (matched, group) = found.unwrap_or_default();
         let number = match parse_number(&String::from_utf8_lossy(&line[group.clone()])) {
             Ok(number) => number,
             Err(why) => return Reading::Absent(why),
         };
         let capture = Capture { line, matched, group, literals: pattern.literals() };
         capture.why_cut_short().map_or(Reading::Value(number), Reading::CutShort)
+    }
+
+    fn of_value_not_taken(value: &str) -> Reading {
+        if value.contains(|c: char| c.is_ascii_digit()) {
+            Reading::CutShort(format!("the pattern cannot take the last value, `{value}`"))
+        } else {
+            Reading::Absent(format!("the last value, `{value}`, is no finite number"))
+        }
     }
 }
 
@@ -100,7 +114,7 @@ impl MetricSource {
         let mut last = None;
         let scanned = Log::open(log)?.with_updates_as_lines().scan(&mut |block| {
             let (mut from, mut found) = (0, None);
-            while let Some(hit) = pattern.find_line(block.text, from) {
+            while let Some(hit) = pattern.widened().find_line(block.text, from) {
                 let line = line_around(block.text, hit);
                 (from, found) = (line.end + 1, Some(line));
             }

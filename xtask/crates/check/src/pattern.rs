@@ -11,6 +11,8 @@ use regex_automata::meta::Regex;
 use regex_syntax::hir::{self, Class, Hir, HirKind};
 use xtask_base::{Error, Fingerprint, Key, Result};
 
+use crate::any_number::widen;
+
 const MOST_REMEMBERED: usize = 256;
 
 /// Displays as it was written.
@@ -24,6 +26,7 @@ struct Compiled {
     required: Vec<u8>,
     /// The same with its groups, which only a metric needs.
     with_groups: OnceLock<Option<Regex>>,
+    widened: OnceLock<Option<Pattern>>,
 }
 
 impl Pattern {
@@ -51,8 +54,25 @@ impl Pattern {
         let mut literals = Vec::new();
         let parsed = parse(written, false, &mut literals)?;
         let (regex, required) = (build(&parsed)?, required_text(&parsed).to_owned());
-        let written = written.to_owned();
-        Ok(Pattern(Arc::new(Compiled { written, regex, literals, required, with_groups: OnceLock::new() })))
+        let (written, with_groups, widened) = (written.to_owned(), OnceLock::new(), OnceLock::new());
+        Ok(Pattern(Arc::new(Compiled { written, regex, literals, required, with_groups, widened })))
+    }
+
+    /// The same, but its first group also takes `nan`, `inf` and numbers of other forms.
+    pub fn widened(&self) -> &Pattern {
+        let compile = || {
+            let Compiled { written, literals, .. } = &*self.0;
+            let regex = build(&widen(&parse(written, true, &mut Vec::new()).ok()?, false)).ok()?;
+            Some(Pattern(Arc::new(Compiled {
+                written: written.clone(),
+                with_groups: OnceLock::from(Some(regex.clone())),
+                regex,
+                literals: literals.clone(),
+                required: Vec::new(),
+                widened: OnceLock::new(),
+            })))
+        };
+        self.0.widened.get_or_init(compile).as_ref().unwrap_or(self)
     }
 
     fn with_groups(&self) -> Option<&Regex> {
@@ -129,7 +149,7 @@ fn build(expression: &Hir) -> Result<Regex, String> {
 impl Fingerprint for Pattern {
     fn add_to(&self, key: &mut Key) {
         // The rest is compiled from it.
-        let Compiled { written, regex: _, literals: _, required: _, with_groups: _ } = &*self.0;
+        let Compiled { written, regex: _, literals: _, required: _, with_groups: _, widened: _ } = &*self.0;
         key.add(&[written]);
     }
 }
