@@ -41,7 +41,7 @@ pub struct Args {
     /// Each tensor's least signal-to-noise ratio. Elements are then judged only if a tolerance is given
     #[arg(long, value_name = "DB", allow_negative_numbers = true)]
     min_snr_db: Option<Number>,
-    /// Accept two tensors of nothing but NaN
+    /// Accept two tensors of nothing but NaN or infinities
     #[arg(long)]
     allow_all_nan: bool,
     /// What raw or untyped data holds, such as bfloat16

@@ -117,6 +117,9 @@ fn every_tensor_file_is_compared_or_fails_unless_globs_leave_it_out() {
     sandbox.write("d1/raw.bin", [1]).write("d2/raw.bin", [3]);
     sandbox.run("compare d1 d2 --atol 1").exits(1).says("1 tensor file(s) not compared: raw.bin");
     sandbox.run("compare d1 d2 --atol 1 --dtype int8").exits(1).says("raw.bin: 1 of 1 elements differ");
+    sandbox.write("d1/x.npy.gz", "1").write("d1/log.gz", "1");
+    sandbox.run("compare d1 d2 --atol 2 --dtype int8").exits(1).says("1 tensor file(s) not compared: x.npy.gz");
+    std::fs::remove_file(sandbox.path("d1/x.npy.gz")).unwrap();
     sandbox.write("d2/deep/z.PT", "");
     sandbox.run("compare d1 d2 --atol 2 --dtype int8").exits(1).says("not compared: deep/z.PT");
     let outcome = sandbox.run("compare d1 d2 --json --files '*.npy'");

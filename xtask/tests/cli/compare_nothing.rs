@@ -128,6 +128,11 @@ fn nothing_but_nan_neither_passes_nor_is_stored_unless_it_is_allowed() {
     assert!(!sandbox.path("tests/stored").exists());
     sandbox.write("tests/s.test.toml", format!("{suite}compare.allow_all_nan = true")).run("test --bless").exits(0);
     sandbox.run("test").exits(0);
+    values[0] = f32::INFINITY;
+    for values in [values, [f32::NEG_INFINITY; 3000]] {
+        sandbox.write("a.npy", floats(&values)).write("b.npy", floats(&values));
+        sandbox.run("compare a.npy b.npy").exits(1).says("nothing but NaN or infinities");
+    }
     values[2999] = 1.0;
     sandbox.write("a.npy", floats(&values)).write("b.npy", floats(&values)).run("compare a.npy b.npy").exits(0);
 }

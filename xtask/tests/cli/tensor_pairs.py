@@ -13,8 +13,8 @@ SHAPES = [(), (0,), (1,), (7,), (3, 0), (3, 4), (4, 3), (2, 3, 4), (130, 130)]
 
 
 def fails_only_here(actual: Array, reference: Array) -> bool:
-    """NumPy lets a scalar stand for any shape, and accepts two tensors of nothing but NaN."""
-    return actual.shape != reference.shape or bool(actual.size and np.isnan(actual).all())
+    """NumPy lets a scalar stand for any shape, and accepts two tensors without a finite value."""
+    return actual.shape != reference.shape or bool(actual.size and not np.isfinite(actual).any())
 
 
 def clear_padding(tensor: Array) -> None:

@@ -18,6 +18,7 @@ const WITH_HEADER: [&str; 3] = ["npy", "npz", "safetensors"];
 const RAW: [&str; 2] = ["bin", "raw"];
 /// These hold tensors too, and are never raw data.
 const NOT_READ: [&str; 7] = ["pt", "pth", "pkl", "pb", "gguf", "h5", "hdf5"];
+const COMPRESSED: [&str; 7] = ["gz", "bz2", "xz", "zst", "lz4", "lzma", "zip"];
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Format {
@@ -58,7 +59,12 @@ fn extension(path: &Path) -> String {
 
 /// Whether a file's name says that it holds tensors.
 pub fn is_tensor_file(path: &Path) -> bool {
-    is_readable(path, true) || NOT_READ.contains(&extension(path).as_str())
+    is_readable(path, true) || NOT_READ.contains(&extension(path).as_str()) || is_compressed(path)
+}
+
+/// As `x.npy.gz` is.
+fn is_compressed(path: &Path) -> bool {
+    COMPRESSED.contains(&extension(path).as_str()) && is_tensor_file(&path.with_extension(""))
 }
 
 /// Whether a file's name says that it holds tensors in a format that is read.
@@ -94,7 +100,7 @@ fn format_of(path: &Path, file: File) -> Result<Format> {
         "npy" => Ok(Format::Npy),
         "npz" => Ok(Format::Npz),
         "safetensors" => Ok(Format::Safetensors),
-        other if NOT_READ.contains(&other) => {
+        other if NOT_READ.contains(&other) || is_compressed(path) => {
             let error = Error::usage(format!("{} cannot be compared: .{other} files are not read", path.display()));
             Err(error.help("save the tensors as .npy, .npz or .safetensors"))
         }

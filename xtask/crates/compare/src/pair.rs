@@ -143,8 +143,8 @@ fn explain(
     let (mut faults, mut notes) = (Vec::new(), Vec::new());
     let (misses, unmatched) = (&tally.misses, tally.unmatched());
     let has_too_many_misses = mismatch > settings.max_mismatch.unwrap_or(0.0);
-    if tally.is_all_nan() && !settings.allow_all_nan {
-        faults.push("both sides are nothing but NaN".to_owned());
+    if tally.has_nothing_finite() && !settings.allow_all_nan {
+        faults.push("both sides are nothing but NaN or infinities".to_owned());
         notes.push("if that is right, say so with `allow_all_nan = true` or --allow-all-nan".to_owned());
     } else if unmatched > 0 && (settings.has_bounds() || !has_too_many_misses) {
         faults.push(format!("in {unmatched} place(s), one side has a NaN or an infinity that the other has not"));

@@ -10,7 +10,7 @@ pub struct Settings {
     pub min_snr_db: Option<f64>,
     /// The share of a tensor's elements that may be out of tolerance.
     pub max_mismatch: Option<f64>,
-    /// Whether two tensors of nothing but NaN are equal.
+    /// Whether two tensors of nothing but NaN or infinities are equal.
     pub allow_all_nan: bool,
     /// What raw or untyped data holds, on the actual side and on the reference's. No two of a side have one width.
     pub dtypes: [Vec<Dtype>; 2],

@@ -14,7 +14,7 @@ pub struct Tally {
     /// None if nobody asks for them. They take as long as reading does.
     pub measures: Option<Measures>,
     pub misses: Misses,
-    /// Whether either side has had anything but NaN.
+    /// Whether either side has had a finite value.
     has_number: bool,
     actual: Block,
     reference: Block,
@@ -66,7 +66,7 @@ impl Tally {
                 self.reference.decode(reference);
             }
             if !self.has_number {
-                let has_number = |block: &Block| (0..block.real.len()).any(|index| !block.get(index).is_nan());
+                let has_number = |block: &Block| (0..block.real.len()).any(|index| block.get(index).is_finite());
                 self.has_number = has_number(&self.actual) || has_number(&self.reference);
             }
             if let Some(measures) = &mut self.measures {
@@ -79,8 +79,8 @@ impl Tally {
         }
     }
 
-    /// Whether there were elements, and all were NaN on both sides.
-    pub fn is_all_nan(&self) -> bool {
+    /// Whether there were elements, and none was finite on either side.
+    pub fn has_nothing_finite(&self) -> bool {
         self.seen > 0 && !self.has_number
     }
 
