@@ -47,13 +47,30 @@ struct Scanner<'s> {
     text: &'s [u8],
     at: usize,
     depth: usize,
-    /// Whether the script has `pipefail` on at this point.
+    /// Whether the script may have `pipefail` on at this point.
     is_on: bool,
+    /// The compound commands that are open.
+    blocks: Vec<Block>,
+    functions: Vec<String>,
+    /// Whether the next block is a function's body.
+    is_after_function_name: bool,
+    /// Whether calling a function may turn the option on.
+    has_function_that_sets: bool,
+    /// A function's pipeline that is allowed only for as long as its callers have the option off.
+    pipeline_in_function: Option<usize>,
     first_pipeline: Option<usize>,
     /// Where `set` names the option.
     mentions: Vec<Range<usize>>,
     /// The here-documents that begin at the next line: each one's last line, and whether it is expanded.
     documents: Vec<(String, bool)>,
+}
+
+/// What a block turns off is off only inside it, since it may not run.
+struct Block {
+    was_on: bool,
+    is_function: bool,
+    /// Whether a branch that has ended left the option on.
+    has_left_on: bool,
 }
 
 impl Scanner<'_> {
@@ -80,7 +97,31 @@ impl Scanner<'_> {
     fn note_pipeline(&mut self, at: usize) {
         if self.is_on {
             self.first_pipeline.get_or_insert(at);
+        } else if self.blocks.iter().any(|block| block.is_function && !block.was_on) {
+            self.pipeline_in_function.get_or_insert(at);
         }
+    }
+
+    fn open_block(&mut self) {
+        let is_function = std::mem::take(&mut self.is_after_function_name);
+        self.blocks.push(Block { was_on: self.is_on, is_function, has_left_on: false });
+    }
+
+    fn end_branch(&mut self) {
+        if let Some(block) = self.blocks.last_mut() {
+            block.has_left_on |= self.is_on;
+            self.is_on |= block.was_on;
+        }
+    }
+
+    fn close_block(&mut self) {
+        self.is_on |= self.blocks.pop().is_some_and(|block| block.was_on || block.has_left_on);
+    }
+
+    fn turn_on(&mut self) {
+        self.is_on = true;
+        self.has_function_that_sets |= self.blocks.iter().any(|block| block.is_function);
+        self.first_pipeline = self.first_pipeline.or(self.pipeline_in_function);
     }
 
     /// Calls `read` one level deeper. What is nested too deeply to read may hold anything.
@@ -100,6 +141,8 @@ impl Scanner<'_> {
         let was_on = self.is_on;
         let mut words: Vec<String> = Vec::new();
         let mut is_in_pattern = false;
+        // The option before this list of commands, and whether `&&` or `||` has made the rest of the list conditional.
+        let (mut was_on_before_list, mut is_conditional) = (was_on, false);
         while let Some(byte) = self.peek() {
             if self.take(" ") || self.take("\t") || self.take("\\\n") {
                 continue;
@@ -119,13 +162,31 @@ impl Scanner<'_> {
             } else if self.take(";;") {
                 is_in_pattern = true;
                 words.clear();
-            } else if self.take("||") {
+                self.end_branch();
+            } else if self.take("||") || self.take("&&") {
+                if !is_conditional {
+                    was_on_before_list = self.is_on;
+                }
+                is_conditional = true;
                 words.clear();
             } else if b"|&;()\n".contains(&byte) {
                 self.skip(1);
+                if b"&;\n".contains(&byte) && !words.is_empty() {
+                    self.is_on |= was_on_before_list && (is_conditional || byte == b'&');
+                    (was_on_before_list, is_conditional) = (self.is_on, false);
+                }
                 match byte {
+                    b'(' if words.len() == 1 => {
+                        self.nested(|scanner| scanner.commands(Some(b')')));
+                        self.functions.append(&mut words);
+                        self.is_after_function_name = true;
+                    }
                     b'|' => self.note_pipeline(self.at - 1),
-                    b'(' => self.nested(|scanner| scanner.commands(Some(b')'))),
+                    b'(' => {
+                        self.open_block();
+                        self.nested(|scanner| scanner.commands(Some(b')')));
+                        self.close_block();
+                    }
                     b'\n' => self.documents(),
                     _ => {}
                 }
@@ -138,6 +199,9 @@ impl Scanner<'_> {
                 let word = self.word(closer);
                 if is_in_pattern {
                     is_in_pattern = word != "esac";
+                    if !is_in_pattern {
+                        self.close_block();
+                    }
                 } else if word == "in" && words.len() == 2 && words[0] == "case" {
                     is_in_pattern = true;
                     words.clear();
@@ -152,9 +216,20 @@ impl Scanner<'_> {
     /// `words` are those of the command so far.
     fn add_word(&mut self, words: &mut Vec<String>, word: String, start: usize) {
         match words.as_slice() {
-            [] if ["!", "{", "do", "elif", "else", "if", "then", "until", "while"].contains(&word.as_str()) => return,
+            [] => match word.as_str() {
+                "!" | "do" | "then" => return,
+                "{" | "if" | "until" | "while" => return self.open_block(),
+                "elif" | "else" => return self.end_branch(),
+                "case" | "for" => self.open_block(),
+                "}" | "done" | "esac" | "fi" => self.close_block(),
+                _ => self.is_on |= self.has_function_that_sets && self.functions.contains(&word),
+            },
             [first, .., flag] if first == "set" && word == "pipefail" && flag.ends_with('o') => {
-                self.is_on = !flag.starts_with('+');
+                if flag.starts_with('+') {
+                    self.is_on = false;
+                } else {
+                    self.turn_on();
+                }
                 self.mentions.push(start..self.at);
             }
             [first, ..] if ["eval", "trap"].contains(&first.as_str()) && word.replace("||", "").contains('|') => {
@@ -256,6 +331,15 @@ mod tests {
             ("a | b; set +o pipefail", 1),
             ("(set +o pipefail; a | b)\nc | d", 2),
             ("set +o pipefail; a | b\nset -euo pipefail\nc | d", 3),
+            ("f() { set +o pipefail; }\na | b", 2),
+            ("if a; then set +o pipefail; fi\na | b", 2),
+            ("if a; then set +o pipefail; else\na | b; fi", 2),
+            ("for a in $b; do set +o pipefail; done\na | b", 2),
+            ("case a in b) set +o pipefail ;; esac\na | b", 2),
+            ("a &&\nset +o pipefail\na | b", 3),
+            ("set +o pipefail &\na | b", 2),
+            ("set +o pipefail\nf() { a | b; }\nset -o pipefail; f", 2),
+            ("f() { set -o pipefail; }\nset +o pipefail; f\na | b", 3),
             (&"$(".repeat(10_000), 1),
         ] {
             assert_eq!(rewritten(script), Err(line), "{script}");
@@ -283,5 +367,12 @@ mod tests {
         let script = "set -eu +o pipefail; a | b; if c; then set -o 'pipefail'; fi; echo pipefail";
         let expected = "set -eu +o ignoreeof; a | b; if c; then set -o ignoreeof; fi; echo pipefail";
         assert_eq!(rewritten(script).as_deref(), Ok(expected));
+        for script in [
+            "f() { set +o pipefail; a | b; set -o pipefail; }; f",
+            "a && b\nset +o pipefail\nif a; then b | c; fi; a || b; c | d; set -o pipefail",
+            "if a && b; then set +o pipefail; c | d; fi",
+        ] {
+            assert!(rewritten(script).is_ok(), "{script}");
+        }
     }
 }
