@@ -130,6 +130,25 @@ fn each_fork_reads_all_of_a_file_that_the_import_left_open() {
 }
 
 #[test]
+fn each_fork_has_its_own_copy_of_a_temporary_file() {
+    let framework = "import multiprocessing, tempfile\nlock = multiprocessing.Lock()\n\
+                     out = tempfile.TemporaryFile(buffering=0)\nout.write(b'import ')";
+    let tests = "framework.out.write(b'own')\ndef test_a(): framework.out.write(b' and more'); os.abort()\n\
+                 def test_b(): framework.out.seek(0); assert framework.out.read() == b'import own'";
+    let outcome = preloading("", "", framework, tests).run("test --json");
+    outcome.has(&["py::test_a.py::test_a crashed", "py::test_a.py::test_b passed"]);
+}
+
+#[test]
+fn an_exit_handler_of_the_import_can_fail_the_run() {
+    let native = "import ctypes\nc = ctypes.CDLL(None)\nc['__cxa_atexit'](c._exit, 4, None)";
+    for (framework, end) in [("import atexit\natexit.register(os._exit, 3)", "exit code 3"), (native, "exit code 4")] {
+        let sandbox = preloading("", "", framework, "def test_a(): pass");
+        sandbox.run("test").exits(1).says(&format!("`preload` failed as it ended: {end}"));
+    }
+}
+
+#[test]
 fn an_import_that_the_suite_would_have_prepared_for_is_refused() {
     let sandbox = preloading("", "", "", "def test_a(): pass");
     sandbox.write("tests/conftest.py", "import os\nos.environ['BACKEND'] = 'npu'");
@@ -186,6 +205,8 @@ fn an_import_that_fails_or_cannot_be_forked_is_an_error_with_its_cause() {
         (cuda, "importing framework has initialised CUDA (torch.cuda), so forking is unsafe"),
         ("device = open('/dev/full')", "has opened the device /dev/full"),
         ("import subprocess\nlines = subprocess.Popen(['echo'], stdout=-1).stdout", "open for reading"),
+        ("import tempfile\nout = tempfile.NamedTemporaryFile(dir=os.getenv('XTASK_TMP'))", "the temporary file"),
+        ("import mmap\nout = mmap.mmap(-1, 2)", "has mapped shared memory"),
         (thread, "has started the thread poller"),
         ("import nothing", "cannot import framework: ModuleNotFoundError: No module named 'nothing'"),
         ("os.abort()", "Fatal Python error: Aborted"),

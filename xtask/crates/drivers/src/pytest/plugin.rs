@@ -28,6 +28,7 @@ const MODULES: &[(&str, &str)] = &[
     ("output.py", include_str!("xtask_pytest/output.py")),
     ("preload.py", include_str!("xtask_pytest/preload.py")),
     ("pyargs.py", include_str!("xtask_pytest/pyargs.py")),
+    ("scratch.py", include_str!("xtask_pytest/scratch.py")),
     ("seeding.py", include_str!("xtask_pytest/seeding.py")),
     ("server.py", include_str!("xtask_pytest/server.py")),
     ("stacks.py", include_str!("xtask_pytest/stacks.py")),

@@ -55,18 +55,23 @@ impl<'r> Shared<'r> {
         }
     }
 
-    /// Once all workers have finished: ends the preloading processes, and judges what their exit handlers print.
+    /// Once all workers have finished: ends the preloading processes, and judges their exit handlers.
     pub fn end_preloaders(&self, context: &RunContext<'_>) -> Result<Vec<Diagnostic>> {
         let preloaders = locked(&self.preloaders);
+        let mut failures = Vec::new();
         if !preloaders.is_empty() {
             self.listed.standbys.narrow(|_| false, context);
-            self.listed.preloads.end();
+            failures = self.listed.preloads.end()?;
         }
         let mut errors = Vec::new();
         for (number, (log, (suite, rules))) in preloaders.iter().enumerate() {
             let kept = self.run_dir.join(format!("preload-{number}.log"));
             std::fs::copy(log, &kept).cannot("write", &kept)?;
             errors.extend(rules.judge(suite, &kept)?);
+            for (_, end) in failures.iter().filter(|(failed, _)| failed == log) {
+                let message = format!("{suite}: the process of `preload` failed as it ended: {}", end.describe());
+                errors.push(Diagnostic::error(message).help(format!("its log is {}", kept.display())));
+            }
         }
         errors.retain(|error| self.is_new(error));
         Ok(errors)

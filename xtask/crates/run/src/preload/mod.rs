@@ -41,7 +41,8 @@ pub struct Preloads {
     /// The folder of a `--watch`.
     given: Option<PathBuf>,
     own: Mutex<Option<PreloadFolder>>,
-    started: Mutex<Vec<Child>>,
+    /// Each with its log.
+    started: Mutex<Vec<(PathBuf, Child)>>,
     sources: Sources,
     private_imports: AtomicUsize,
     /// By key. Each is locked throughout its import, and a failed one is not tried again.
@@ -120,11 +121,20 @@ impl Preloads {
         Ok(Err(end))
     }
 
-    /// Ends the processes that last only for this run.
-    pub fn end(&self) {
-        if let Some(folder) = &*locked(&self.own) {
-            folder.end_processes();
+    /// Ends the processes that last only for this run. Returns the log and the end of each that has failed.
+    pub fn end(&self) -> Result<Vec<(PathBuf, End)>> {
+        let mut failures = Vec::new();
+        match &*locked(&self.own) {
+            Some(folder) => folder.end_processes(),
+            None => return Ok(failures),
         }
+        for (log, child) in std::mem::take(&mut *locked(&self.started)) {
+            let end = wait_for_end(&child).cannot("wait for the process of", &log)?;
+            if !matches!(end, End::Exited(0) | End::Interrupted) {
+                failures.push((log, end));
+            }
+        }
+        Ok(failures)
     }
 
     fn ask_shared(
@@ -173,7 +183,7 @@ impl Preloads {
             };
             let end = match exchange(&connection, &format!("{request}\n"), process) {
                 Reply::Agreed => {
-                    locked(&self.started).extend(started);
+                    locked(&self.started).extend(started.map(|child| (log.clone(), child)));
                     return Ok(Asked::Agreed(Preloader { forker: Forker(connection), log }));
                 }
                 Reply::Refused => return Ok(Asked::Refused),
@@ -209,7 +219,7 @@ impl Drop for Preloads {
         const PATIENCE: Duration = Duration::from_secs(1);
         let Some(folder) = locked(&self.own).take() else { return };
         drop(folder);
-        for child in locked(&self.started).iter() {
+        for (_, child) in locked(&self.started).iter() {
             if child.exit_watch().is_some() {
                 wait_readable([child.exit_watch()], PATIENCE);
             }
@@ -238,6 +248,23 @@ fn start(
     let (words, supervision) = ([command, &paths].concat(), &context.supervision);
     let child = supervision.launcher.spawn(&words, process.launch(), None, output.as_fd(), Some(listener.as_fd()));
     Ok(child.inspect(|child| supervision.orphans.exempt(child.pid())).map(|child| (child, connection)))
+}
+
+fn wait_for_end(child: &Child) -> std::io::Result<End> {
+    const LONGEST_EXIT: Duration = Duration::from_secs(50);
+    const STEP: Duration = Duration::from_millis(20);
+    let deadline = running_time() + LONGEST_EXIT;
+    while !interrupt::requested() {
+        if let Some(status) = child.try_wait()? {
+            return Ok(End::of(status));
+        }
+        if running_time() > deadline {
+            stop_tree(child);
+            return Ok(End::TimedOut(LONGEST_EXIT));
+        }
+        wait_readable([child.exit_watch()], STEP);
+    }
+    Ok(End::Interrupted)
 }
 
 fn exchange(mut connection: &Channel, request: &str, process: &Process) -> Reply {

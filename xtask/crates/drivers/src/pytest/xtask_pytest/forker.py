@@ -25,12 +25,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn
 
-from . import forking
+from . import forking, scratch
 from .output import flush
 from .preload import Import
 
 LISTENER = 77
 PR_SET_CHILD_SUBREAPER = 36
+EXIT_SECONDS = 60
 TRACE_VARIABLE = "LD_DEBUG_OUTPUT"
 
 
@@ -159,6 +160,7 @@ class Forker:
             try:
                 self.leave(connection)
                 forking.reopen(files)
+                scratch.take_copies(self.imported.nameless_files)
                 self.become(request, mark.decode(), output, channel)
                 code = self.run()
                 run_exit_handlers()
@@ -205,6 +207,12 @@ class Forker:
         importlib.invalidate_caches()
 
     def end(self) -> NoReturn:
+        """Ends as a plain process does, with native exit handlers too. xtask judges the status."""
+        signal.set_wakeup_fd(self.earlier_wakeup)
+        signal.signal(signal.SIGALRM, signal.SIG_DFL)
+        signal.alarm(EXIT_SECONDS)
+        # xtask waits for it to close, which Python would do before the native handlers.
+        self.lifeline.detach()
         run_exit_handlers()
         children = Path(f"/proc/self/task/{os.getpid()}/children")
         with contextlib.suppress(OSError):
@@ -214,4 +222,4 @@ class Forker:
                 for child in map(int, pids):
                     os.kill(child, signal.SIGKILL)
                     os.waitpid(child, 0)
-        os._exit(0)
+        sys.exit(0)

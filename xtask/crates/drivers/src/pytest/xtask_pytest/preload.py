@@ -19,7 +19,7 @@ import traceback
 from collections.abc import Iterator
 from typing import Any
 
-from . import inputs
+from . import inputs, scratch
 from .forking import end_native_threads, mapped_files, open_files
 
 HARMLESS_DEVICES = (
@@ -30,6 +30,8 @@ HARMLESS_DEVICES = (
     "/dev/tty",
     "/dev/pts/",
 )
+# File times lag behind the clock.
+FILE_TIME_LAG_NS = 20_000_000
 ADVICE = "preload only modules that leave that to the tests, or remove `preload`"
 
 
@@ -81,7 +83,7 @@ def is_write_only(descriptor: int) -> bool:
     return fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_ACCMODE == os.O_WRONLY
 
 
-def why_unsafe(earlier_files: dict[int, str]) -> str | None:
+def why_unsafe(earlier_files: dict[int, str], start: int) -> str | None:
     """What the import has done that a fork would not survive."""
     for module in "torch.cuda", "torch.xpu", "torch_npu.npu":
         if getattr(sys.modules.get(module), "is_initialized", bool)():
@@ -96,6 +98,10 @@ def why_unsafe(earlier_files: dict[int, str]) -> str | None:
             return f"opened the device {path}"
         if is_shared_stream(descriptor, files):
             return f"left {path} open for reading"
+        if scratch.is_named_temporary_file(descriptor, path, start):
+            return f"left the temporary file {path} open, which all forks would write to"
+    if shared := scratch.shared_memory():
+        return f"mapped shared memory ({shared[0]}), which all forks would write to"
     for thread in threading.enumerate():
         if not thread.daemon and thread is not threading.current_thread():
             return f"started the thread {thread.name}"
@@ -118,7 +124,7 @@ class Import:
     def __init__(self, modules: list[str], bytecode_folder: str) -> None:
         """Ends the process if the modules cannot be imported, or forked."""
         faulthandler.enable()
-        start, earlier_files = time.time_ns(), open_files()
+        start, earlier_files = time.time_ns() - FILE_TIME_LAG_NS, open_files()
         self.modules = modules
         self.variables: set[str] = set()
         for module in modules:
@@ -128,9 +134,10 @@ class Import:
             except (Exception, SystemExit) as error:  # noqa: BLE001 - it is the user's code
                 traceback.print_exc()
                 fail(f"cannot import {module}: {type(error).__name__}: {error}")
-            if why := why_unsafe(earlier_files):
+            if why := why_unsafe(earlier_files, start):
                 fail(f"importing {module} has {why}, so forking is unsafe; {ADVICE}")
         inputs.stop()
+        self.nameless_files = scratch.nameless_files(open_files().keys() - earlier_files.keys())
         self.warnings = [
             f"`preload` has started the thread {thread.name}, which its forks do not have"
             for thread in threading.enumerate()
@@ -146,9 +153,9 @@ class Import:
             for path in paths
             if not (bytecode_folder and path.startswith(bytecode_folder))
         }
-        # The import may have seen such a file before its change. File times lag behind the clock.
+        # The import may have seen such a file before its change.
         self.is_doubtful = any(
-            isinstance(seen, tuple) and seen[-1] >= start - 20_000_000 and "__pycache__" not in path
+            isinstance(seen, tuple) and seen[-1] >= start and "__pycache__" not in path
             for path, seen in self.stamps.items()
         )
 
