@@ -21,6 +21,10 @@ fn lit_runs_and_judges_every_test() {
     for (name, _) in variables {
         outcome.says(&format!("the inherited {name} is not honoured"));
     }
+    sandbox.write("flags", "--filter-o\nb.test\n");
+    let options = format!("--num-s 2 --run-s=1 --xfail-n=x '@{}' @missing", sandbox.path("flags").display());
+    let outcome = sandbox.run_with("test --json", &[("LIT_OPTS", &options)]);
+    outcome.has(&["l::a.test passed", "l::b.test failed"]).says("--filter-o b.test").never_says("adds");
     let own = lit::project("", "env.LIT_FILTER = 'a.test'", "", &tests);
     own.run_with("test --json", &[("LIT_FILTER", "b.test")]).has(&["l::a.test passed"]).never_says("warning");
 }
@@ -31,11 +35,12 @@ fn pytest_runs_and_judges_every_test() {
                   def test_b(): helper.check()";
     let sandbox = pytest::project("", "", source);
     sandbox.write("tests/helper.py", "def check(): assert False");
-    let variables = [("PYTEST_ADDOPTS", "-k 'not test_b' --tb=line"), ("PYTHONOPTIMIZE", "1")];
+    let options = format!("-k 'not test_b' '@{}'", sandbox.write("flags", "--tb=line\n-mnone").path("flags").display());
+    let variables = [("PYTEST_ADDOPTS", options.as_str()), ("PYTHONOPTIMIZE", "1")];
     sandbox
         .run_with("test --json", &variables)
         .has(&["py::test_a.py::test_a passed", "py::test_a.py::test_b failed"])
-        .says("`-k 'not test_b'` in the inherited PYTEST_ADDOPTS is not honoured")
+        .says("`-k 'not test_b' -mnone` in the inherited PYTEST_ADDOPTS is not honoured")
         .says("the inherited PYTEST_ADDOPTS adds --tb to")
         .says("the inherited PYTHONOPTIMIZE is not honoured");
     let own = pytest::project("", "env.PYTEST_ADDOPTS = '-k test_c'", "def test_b(): pass\ndef test_c(): pass");

@@ -1,10 +1,15 @@
 //! The caller's variables by which a runner would leave tests out or excuse them. Only a test's `env` may do that.
 
+use std::path::Path;
+
 use xtask_base::{Environment, shell_line};
 use xtask_model::Process;
 
 /// Flags that only shape a runner's own output.
 const HARMLESS_FLAGS: [&str; 8] = ["-v", "-vv", "-q", "-s", "-sv", "-a", "--color=yes", "--color=no"];
+
+/// Files of flags may name each other, also in a circle.
+const MOST_FLAG_FILES: usize = 32;
 
 /// Keeps each of `variables` from `process`, unless the suite sets it, and warns of those that the caller has.
 pub fn drop_variables(variables: &[&str], inherited: &Environment, process: &mut Process) {
@@ -22,6 +27,8 @@ pub struct DecidingFlags {
     pub variable: &'static str,
     pub with_value: &'static [&'static str],
     pub switches: &'static [&'static str],
+    /// Whether the runner takes the start of a long flag for the flag.
+    pub may_be_abbreviated: bool,
 }
 
 impl DecidingFlags {
@@ -36,7 +43,7 @@ impl DecidingFlags {
         let value = inherited.get(variable)?;
         // The runner will complain of a quote that is not closed.
         let Some(words) = shlex::split(value) else { return Some(value.to_owned()) };
-        let (kept, dropped) = self.split(words);
+        let (kept, dropped) = self.split(with_flag_files(words, &process.cwd));
         if !dropped.is_empty() {
             process.warnings.push(not_honoured(&format!("`{}` in the inherited {variable}", shell_line(&dropped))));
         }
@@ -58,12 +65,12 @@ impl DecidingFlags {
         let mut words = words.into_iter();
         while let Some(word) = words.next() {
             let (flag, has_value) = flag_of(&word);
-            if self.with_value.contains(&flag.as_str()) {
+            if self.is_among(&flag, self.with_value) {
                 dropped.push(word);
                 if !has_value {
                     dropped.extend(words.next());
                 }
-            } else if self.switches.contains(&flag.as_str()) {
+            } else if self.is_among(&flag, self.switches) || word.starts_with('@') {
                 dropped.push(word);
             } else {
                 kept.push(word);
@@ -71,6 +78,24 @@ impl DecidingFlags {
         }
         (kept, dropped)
     }
+
+    fn is_among(&self, flag: &str, flags: &[&str]) -> bool {
+        let may_be_start = self.may_be_abbreviated && flag.len() > "--".len();
+        flags.iter().any(|whole| *whole == flag || may_be_start && whole.starts_with(flag))
+    }
+}
+
+/// Replaces each `@FILE` with the file's lines, as Python's argparse does. One that cannot be read stays.
+fn with_flag_files(mut words: Vec<String>, cwd: &Path) -> Vec<String> {
+    for _ in 0..MOST_FLAG_FILES {
+        let read = |(place, word): (usize, &String)| {
+            let file = Some(cwd.join(word.strip_prefix('@')?)).filter(|file| file.is_file())?;
+            Some((place, std::fs::read_to_string(file).ok()?))
+        };
+        let Some((place, text)) = words.iter().enumerate().find_map(read) else { break };
+        words.splice(place..=place, text.lines().map(str::to_owned));
+    }
+    words
 }
 
 /// The flag in a word such as `--filter=x`, `-kx` or `-vk`, and whether its value is in the word too.
@@ -97,7 +122,12 @@ mod tests {
 
     #[test]
     fn every_spelling_of_a_flag_is_dropped_with_its_value() {
-        let flags = DecidingFlags { variable: "OPTS", with_value: &["-k", "--ignore"], switches: &["--runxfail"] };
+        let flags = DecidingFlags {
+            variable: "OPTS",
+            with_value: &["-k", "--ignore"],
+            switches: &["--runxfail"],
+            may_be_abbreviated: false,
+        };
         let words = "-k a -kb -vk c --ignore d --ignore=e --runxfail -v --device npu --ignore-fail";
         let (kept, dropped) = flags.split(words.split(' ').map(str::to_owned).collect());
         assert_eq!(kept.join(" "), "-v --device npu --ignore-fail");

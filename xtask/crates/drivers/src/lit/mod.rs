@@ -55,6 +55,7 @@ const OPTS: DecidingFlags = DecidingFlags {
         "--max-retries-per-test",
     ],
     switches: &["--exclude-xfail", "--update-tests"],
+    may_be_abbreviated: true,
 };
 
 /// What makes a folder the root of a suite.

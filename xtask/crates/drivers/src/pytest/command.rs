@@ -31,6 +31,7 @@ const ADDOPTS: DecidingFlags = DecidingFlags {
         "--reruns",
     ],
     switches: &["--runxfail", "--noconftest", "--continue-on-collection-errors"],
+    may_be_abbreviated: false,
 };
 
 /// Plugins may add tests and checks as well as remove them, so these stay and are named.
