@@ -189,7 +189,27 @@ fn cargo_tests_get_cargos_verdicts_and_environment() {
     assert_eq!(ours, theirs.stdout.lines().filter_map(verdict).collect());
     assert_eq!(ours.len(), 4);
     sandbox.run("test --json -- -- --ignored").has(&["r::ops::ignored passed", "r::own_main passed"]);
+    sandbox.write("tests/ops/src/lib.rs", r#"#[test] fn silent() {} #[test] fn loud() { println!("took 9s") }"#);
+    for check in ["expect.matches = ['\\S']", "metrics.m = { regex = '([0-9.]+)s', min = 5 }"] {
+        sandbox.write("tests/s.test.toml", format!("[[test]]\nname = 'r'\ncargo = 'ops'\n{check}"));
+        sandbox.run("test --json silent loud").has(&["r::ops::loud passed", "r::ops::silent failed"]);
+    }
     sandbox.write("tests/ops/src/lib.rs", "fn broken(").run("test").exits(3).says("unclosed delimiter");
+}
+
+#[test]
+fn doctests_run_where_plain_cargo_would_run_them() {
+    let sandbox = Sandbox::project("", "[[test]]\nname = 'r'\ncargo = '.'");
+    let manifest = "[package]\nname = 'ops'\nedition = '2021'\n[workspace]\n";
+    let source = "/// ```\n/// assert!(false);\n/// ```\npub fn f() {}\n#[test] fn unit() {}";
+    sandbox.write("tests/Cargo.toml", manifest).write("tests/src/lib.rs", source);
+    sandbox.run("test --json").has(&["r::ops::unit passed", "r::doctests failed"]).says("assertion failed");
+    sandbox.run("test --json -- --tests").has(&["r::ops::unit passed"]);
+    sandbox.write("tests/src/lib.rs", source.replace("false", "true"));
+    sandbox.run("test --json doctests").has(&["r::doctests passed"]);
+    sandbox.write("tests/Cargo.toml", format!("{manifest}[lib]\ndoctest = false"));
+    sandbox.run("test --json").has(&["r::ops::unit passed"]);
+    assert!(!sandbox.path("tests/target").exists());
 }
 
 #[test]

@@ -56,6 +56,17 @@ fn verdicts_survive_properties_odd_names_shards_and_a_skipping_environment() {
     outcome.has(&["g::Records.AndPasses skipped", "g::Records.AndFails skipped"]);
     assert_eq!(outcome.reason("g::Records.AndFails"), "GTEST_SKIP: no NPU");
 
+    for isolation in ["process", "session"] {
+        for check in ["expect.matches = ['[A-Za-z0-9]']", "metrics.m = { regex = '([0-9]+) ms', max = 1e9 }"] {
+            sandbox.write("tests/s.test.toml", format!("{SUITE}isolation = '{isolation}'\n{check}"));
+            sandbox
+                .run("test --json Records")
+                .has(&["g::Records.AndPasses failed", "g::Records.AndFails failed"])
+                .says("no line matches");
+        }
+    }
+    sandbox.write("tests/s.test.toml", SUITE);
+
     sandbox.run("test --json AndPasses -- --gtest_list_tests").has(&["g::Records.AndPasses error"]);
     sandbox.run("test --json AndPasses -- --gtest_repeat=0").has(&["g::Records.AndPasses failed"]);
 

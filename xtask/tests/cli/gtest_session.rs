@@ -213,7 +213,7 @@ fn a_crash_hides_nothing_that_the_tests_before_it_leave_for_the_teardown() {
 #[ignore = "needs GoogleTest, from Debian's libgtest-dev"]
 fn a_name_in_googletests_own_lines_meets_no_assertion() {
     // Each test prints its name once itself.
-    let keys = "expect.count = { 'Npu.' = 1, 'from Npu' = 0 }\nexpect.matches = 'OK .* ms'";
+    let keys = "expect.count = { 'Npu.' = 1, 'from Npu' = 0, OK = 0, PASSED = 0, ' ms' = 0 }";
     compare("Npu.pass_0 Npu.no_newline_1", keys, "-j1", &[]).1.exits(0);
 }
 

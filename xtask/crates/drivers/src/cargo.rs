@@ -15,9 +15,17 @@ use xtask_check::{CaseEnd, Status, last_lines};
 use xtask_model::{Driver, DriverEntry, Listing, NativeTest, Process, Setup, Traces, is_case_variable};
 use xtask_process::read_output;
 
+use crate::doctests::{chooses_targets, has_passed_any, may_have_doctests};
 use crate::invocation::{Invocation, read_lossily};
+use crate::libtest::find_own_text;
+use crate::test_output::copy_without;
 
 pub const DESCRIBE_COMMAND: &str = "__describe-test-binary";
+
+/// The id of the one case that runs them all.
+const DOCTESTS: &str = "doctests";
+/// Carries the command of that case through the listing, unless `args` rule doctests out.
+const DOCTESTS_VARIABLE: &str = "XTASK_CARGO_DOCTESTS";
 
 /// Texts that every binary with libtest's harness holds.
 const HARNESS_SIGNS: [&str; 2] = ["RUST_TEST_THREADS", "exclude-should-panic"];
@@ -39,6 +47,7 @@ struct Binary {
 #[derive(Deserialize)]
 struct Message {
     executable: Option<String>,
+    manifest_path: PathBuf,
     target: MessageTarget,
     profile: MessageProfile,
 }
@@ -52,6 +61,9 @@ struct MessageProfile {
 struct MessageTarget {
     name: String,
     kind: Vec<String>,
+    src_path: PathBuf,
+    #[serde(default)]
+    doctest: bool,
 }
 
 impl MessageTarget {
@@ -65,6 +77,7 @@ impl MessageTarget {
 struct Detail {
     invocation: Invocation,
     has_harness: bool,
+    is_doctests: bool,
 }
 
 /// Runs in a test binary's place, and adds a line about it to `report`. `args` are the user's, then `--list`.
@@ -116,10 +129,12 @@ impl Driver for Cargo {
         let program: PathBuf = std::env::current_exe().cannot("find", Path::new("this program"))?;
         let runner = serde_json::json!([program.to_string_lossy(), DESCRIBE_COMMAND, setup.report.to_string_lossy()]);
         let mut words: Vec<String> =
-            ["cargo", "test", "--tests", "--message-format=json-render-diagnostics", "--config"]
-                .map(str::to_owned)
-                .into();
+            ["cargo", "test", "--message-format=json-render-diagnostics", "--config"].map(str::to_owned).into();
         words.push(format!("target.'cfg(all())'.runner={runner}"));
+        if !setup.args.iter().any(|arg| arg == "--tests") {
+            words.push("--tests".to_owned());
+        }
+        let first_shared = words.len();
         for subject in &setup.subjects {
             let manifest = setup.folder.join(subject).join("Cargo.toml");
             words.push(if manifest.is_file() {
@@ -130,6 +145,7 @@ impl Driver for Cargo {
         }
         // Should a runner of the user's own take the place of ours, the binaries only list their tests.
         words.extend(setup.args.iter().cloned());
+        let doctest_words = [&["cargo", "test", "--doc"].map(str::to_owned), &words[first_shared..]].concat();
         if !setup.args.iter().any(|arg| arg == "--") {
             words.push("--".to_owned());
         }
@@ -141,6 +157,12 @@ impl Driver for Cargo {
                 .env
                 .entry("CARGO_TARGET_DIR".to_owned())
                 .or_insert_with(|| setup.work.path(Area::Cargo).display().to_string());
+        }
+        if !chooses_targets(&setup.args) {
+            let env = process.env.get_key_value("CARGO_TARGET_DIR").map(|(name, it)| (name.clone(), it.clone()));
+            let doctests =
+                Invocation { words: doctest_words, cwd: Some(process.cwd.clone()), env: env.into_iter().collect() };
+            process.env.insert(DOCTESTS_VARIABLE.to_owned(), serde_json::json!(doctests).to_string());
         }
         Ok(())
     }
@@ -156,15 +178,21 @@ impl Driver for Cargo {
                 errors.take(12).collect::<Vec<_>>().join("\n")
             ));
         }
-        let messages = log.lines().filter_map(|line| serde_json::from_str::<Message>(line).ok());
-        let messages = messages.filter(|message| message.profile.test);
+        let messages = Vec::from_iter(log.lines().filter_map(|line| serde_json::from_str::<Message>(line).ok()));
+        let tested: HashSet<_> = messages.iter().filter(|it| it.profile.test).map(|it| &it.manifest_path).collect();
+        let has_doctests = messages.iter().any(|it| {
+            it.target.doctest && tested.contains(&it.manifest_path) && may_have_doctests(&it.target.src_path)
+        });
+        let messages = messages.into_iter().filter(|message| message.profile.test);
         let targets: HashMap<String, MessageTarget> =
             messages.filter_map(|message| Some((message.executable?, message.target))).collect();
         let report = read_lossily(traces.report)
             .ok_or("cargo ran no test binary, or ran it through a `runner` of its configuration")?;
-        let mut tests = Vec::new();
+        let (mut tests, mut doctests) = (Vec::new(), None);
         for line in report.lines() {
-            let Binary { invocation, tests: listed } = serde_json::from_str(line).map_err(|error| error.to_string())?;
+            let Binary { mut invocation, tests: listed } =
+                serde_json::from_str(line).map_err(|error| error.to_string())?;
+            doctests = invocation.env.remove(DOCTESTS_VARIABLE);
             let target = targets
                 .get(&invocation.words[0])
                 .ok_or_else(|| format!("cargo did not say what {} is", invocation.words[0]))?;
@@ -175,7 +203,8 @@ impl Driver for Cargo {
             let native = |id: String, flags: &[&str], is_ignored: bool| {
                 let mut invocation = invocation.clone();
                 invocation.words.extend(flags.iter().map(|flag| (*flag).to_owned()));
-                let detail = serde_json::json!(Detail { invocation, has_harness: !flags.is_empty() });
+                let detail =
+                    serde_json::json!(Detail { invocation, has_harness: !flags.is_empty(), is_doctests: false });
                 NativeTest { id, skip: is_ignored.then(|| "#[ignore]".to_owned()), detail, ..NativeTest::default() }
             };
             match listed {
@@ -188,6 +217,11 @@ impl Driver for Cargo {
                 })),
                 None => tests.push(native(prefix, &[], false)),
             }
+        }
+        if has_doctests && let Some(doctests) = doctests {
+            let invocation = serde_json::from_str(&doctests).map_err(|error| error.to_string())?;
+            let detail = serde_json::json!(Detail { invocation, is_doctests: true, ..Detail::default() });
+            tests.push(NativeTest { id: DOCTESTS.to_owned(), detail, ..NativeTest::default() });
         }
         Ok(Listing { tests, ..Listing::default() })
     }
@@ -203,11 +237,22 @@ impl Driver for Cargo {
 
     fn judge(&self, test: &NativeTest, traces: &Traces<'_>) -> Result<CaseEnd> {
         let has_passed = || last_lines(traces.log, 200).iter().any(|line| line.contains("test result: ok. 1 passed;"));
+        let ran_no_doctest = || !has_passed_any(&read_lossily(traces.log).unwrap_or_default());
         Ok(match traces.code {
+            0 if test.detail::<Detail>().is_doctests && ran_no_doctest() => {
+                CaseEnd::reported(Status::Skipped, "rustdoc found no doctest to run")
+            }
             0 if !test.detail::<Detail>().has_harness || has_passed() => CaseEnd::reported(Status::Passed, ""),
             0 => CaseEnd::reported(Status::Error, "the binary exited without reporting on this test"),
             code => CaseEnd::reported(Status::Failed, format!("the test failed with exit code {code}")),
         })
+    }
+
+    fn copy_test_output(&self, test: &NativeTest, log: &Path, copy: &Path) -> Result<bool> {
+        let Detail { invocation, has_harness, .. } = test.detail();
+        let (true, [_, _, name, ..]) = (has_harness, invocation.words.as_slice()) else { return Ok(false) };
+        copy_without(log, copy, |line| find_own_text(name, line)).cannot("copy the log", log)?;
+        Ok(true)
     }
 
     fn lists_without_launcher(&self) -> bool {

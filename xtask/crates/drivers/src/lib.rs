@@ -3,13 +3,16 @@
 mod cargo;
 mod conversation;
 mod ctest;
+mod doctests;
 mod gtest;
 mod inherited;
 mod invocation;
+mod libtest;
 pub mod lit;
 pub mod pytest;
 mod python;
 mod startup;
+mod test_output;
 
 pub use self::cargo::{CARGO, DESCRIBE_COMMAND, describe_test_binary};
 pub use self::ctest::{CTEST, LIST_CTEST_COMMAND, list_ctest_tests};

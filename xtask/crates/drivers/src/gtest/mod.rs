@@ -4,7 +4,7 @@ mod batch;
 mod console;
 mod fates;
 mod flags;
-mod names;
+mod own_text;
 mod report;
 mod split;
 mod verdict;
@@ -24,6 +24,7 @@ use self::verdict::{verdict, verdict_if_none_selected};
 use crate::inherited::drop_variables;
 use crate::invocation::read_lossily;
 use crate::startup::never_started;
+use crate::test_output::copy_without;
 
 pub const GTEST: DriverEntry = DriverEntry { key: "gtest", own_keys: &["isolation"], config_files: &[], read };
 
@@ -82,8 +83,8 @@ impl Driver for GoogleTest {
         true
     }
 
-    fn copy_without_name(&self, test: &NativeTest, log: &Path, copy: &Path) -> Result<bool> {
-        names::copy_without_name(&test.id, log, copy).cannot("copy the log", log)?;
+    fn copy_test_output(&self, test: &NativeTest, log: &Path, copy: &Path) -> Result<bool> {
+        copy_without(log, copy, |line| own_text::find(&test.id, line)).cannot("copy the log", log)?;
         Ok(true)
     }
 

@@ -68,8 +68,8 @@ pub trait Driver: Send + Sync + std::fmt::Debug {
     /// The runner's verdict on a test whose process has exited.
     fn judge(&self, test: &NativeTest, traces: &Traces<'_>) -> Result<CaseEnd>;
 
-    /// Writes `log` to `copy` less the test's name, if its runner prints that. Returns whether it has.
-    fn copy_without_name(&self, _test: &NativeTest, _log: &Path, _copy: &Path) -> Result<bool> {
+    /// Writes `log` to `copy` less the runner's own text, if it prints any. Returns whether it has.
+    fn copy_test_output(&self, _test: &NativeTest, _log: &Path, _copy: &Path) -> Result<bool> {
         Ok(false)
     }
 

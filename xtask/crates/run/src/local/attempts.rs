@@ -245,17 +245,17 @@ impl<'r> CaseRunner<'r, '_> {
         Ok(Outcome { log: Some(job.log.clone()), notes, bundles: proof.bundles, cause, unrecordable, ..verdict.into() })
     }
 
-    /// The test's name, where its runner prints that, must neither satisfy an assertion nor break one.
+    /// What the runner prints itself, such as the test's name and time, must neither satisfy an assertion nor break one.
     fn judge_own_output(&self, job: &Job<'_>, end: &CaseEnd) -> Result<Verdict> {
         let expectation = &job.expectation;
         let has_patterns = expectation.failure.is_some() || !expectation.skip_matches.is_empty();
         let reads_log = has_patterns || expectation.log.demands_text() || !expectation.log.rules.is_empty();
         if let Some(native) = &job.native
-            && reads_log
+            && (reads_log || expectation.metrics.is_some())
             && job.log.is_file()
         {
             let copy = job.log.with_added_extension("judged");
-            if native.driver.copy_without_name(native.test, &job.log, &copy)? {
+            if native.driver.copy_test_output(native.test, &job.log, &copy)? {
                 let verdict = expectation.judge(end, &copy, self.readings);
                 return files::remove(&copy).and(verdict);
             }
