@@ -231,7 +231,10 @@ impl<'p> Pipeline<'p> {
         if request.run.debug_wrapper.is_some() {
             narrow_to_one(&mut selected, &request.selection)?;
         }
-        if !request.bundles.is_empty() && selected.cases.iter().all(|case| case.skip.is_some()) {
+        if !request.bundles.is_empty()
+            && selected.share.is_none()
+            && selected.cases.iter().all(|case| case.skip.is_some())
+        {
             return Err(Error::new(Exit::NoCases, "no case that can run here uses the bundle"));
         }
         warn_of_unused_entries(&selected);
@@ -336,7 +339,7 @@ fn report_untested_bundles(
     selected: &Selected<'_>,
     recorder: &mut Recorder<'_, '_>,
 ) -> Result<()> {
-    // Another shard may load it, and under a debugger nothing is traced.
+    // Merging judges it for all shards, and under a debugger nothing is traced.
     if request.selection.shard.is_some() || request.run.debug_wrapper.is_some() || interrupt::requested() {
         return Ok(());
     }
@@ -349,7 +352,7 @@ fn report_untested_bundles(
             let is_unseen =
                 selected.cases.iter().any(|case| case.skip.is_none() && case.target.is_some_and(is_on_device));
             let severity = if is_unseen { request.untested_bundle } else { Severity::Error };
-            let message = format!("the bundle of `{name}` was NOT TESTED: no case loaded or executed any of its files");
+            let message = xtask_model::untested_bundle(name);
             let help = "have a case load it, as by %{plugin}; what is loaded on another machine cannot be seen";
             let diagnostic = Diagnostic { severity, ..Diagnostic::error(message).help(help) };
             recorder.handle(Event::Diagnostic(diagnostic))?;

@@ -13,6 +13,10 @@ pub fn setting_of(request: &TestRequest, project: &Project, planner: &Planner<'_
     let mut shard = selected.share.clone();
     if let Some(share) = &mut shard {
         share.settings = shared_by_shards(request, project, planner);
+        // Under a debugger nothing is traced.
+        if request.run.debug_wrapper.is_none() {
+            share.bundles = request.bundles.iter().map(|(_, bundle)| bundle.manifest.name.clone()).collect();
+        }
     }
     // The words after `--` may narrow an existing suite's listing.
     let gone = if request.plan.args.is_empty() { selected.gone_entries.clone() } else { Vec::new() };

@@ -128,6 +128,9 @@ fn test_bundles(
     for archive in archives {
         tests.add_bundle(archive, project, &invocation.environment)?;
     }
+    for wheel in tests.prepare.bundles.values_mut().filter_map(|bundle| bundle.wheel.as_mut()) {
+        wheel.is_draft = true;
+    }
     // A bundle is a Release build, and so must be whatever it is measured against.
     let suites = load_suites(project, &invocation.locator(project, tests.prepare.clone()))?;
     let mut metrics = suites.suites.iter().flat_map(|suite| &suite.tests).flat_map(|test| test.metrics.all());

@@ -328,6 +328,37 @@ fn code_for_the_builders_own_processor_is_refused_wherever_it_enters_a_shipped_f
     }
 }
 
+#[test]
+fn a_native_flag_is_found_in_the_compilers_name_a_response_file_and_an_external_project() {
+    let native = if cfg!(target_arch = "x86_64") { "-march=native" } else { "-mcpu=native" };
+    let cmake = format!(
+        "{CMAKE}target_compile_options(ops PRIVATE -g0)
+        target_compile_options(core PRIVATE -g0 @${{CMAKE_SOURCE_DIR}}/core.rsp)
+        include(ExternalProject)
+        ExternalProject_Add(k SOURCE_DIR ${{CMAKE_SOURCE_DIR}}/k BINARY_DIR k INSTALL_COMMAND \"\" BUILD_BYPRODUCTS k/libk.a)
+        add_dependencies(ops k)
+        target_link_libraries(ops -Lk -lk)"
+    );
+    let nested = |target: &str| {
+        format!(
+            "cmake_minimum_required(VERSION 3.20)\nproject(k C)\nadd_library(k STATIC k.c)\nadd_executable(bench k.c)
+            target_compile_options({target} PRIVATE {native})"
+        )
+    };
+    let sandbox = project("");
+    sandbox.write("ops/CMakeLists.txt", &cmake).write("ops/k/k.c", "int main(void) {}");
+    sandbox.write("ops/core.rsp", "-O1").write("ops/k/CMakeLists.txt", nested("k"));
+    run(&sandbox, "dist --no-test")
+        .exits(1)
+        .says("libops.so: it is compiled with")
+        .says("CMake tree")
+        .never_says("libcore");
+    sandbox.write("ops/k/CMakeLists.txt", nested("bench")).write("ops/core.rsp", native);
+    run(&sandbox, "dist --no-test").exits(1).says("(in the CMake target `core`)").never_says("libops");
+    sandbox.write("ops/CMakeLists.txt", format!("set(CMAKE_C_COMPILER cc {native})\n{cmake}"));
+    run(&sandbox, "dist --no-test").exits(1).says("(in the CMake target `ops`)");
+}
+
 /// Writes an ELF library whose header says that it is for an AMD GPU.
 pub fn write_gpu_code(sandbox: &Sandbox, file: &str) {
     let patch =

@@ -138,4 +138,13 @@ fn a_bundle_counts_as_tested_only_if_its_own_files_were_used() {
     test("looks").exits(1).has(&["looks passed"]).says("error: the bundle of `d` was NOT TESTED");
     assert_eq!(test("loads").exits(0).case("loads")["bundles"], serde_json::json!(["d"]));
     test("served").exits(0);
+    // One shard is empty, or has no case that loads it.
+    let merged = |cases: &str| {
+        for index in [1, 2] {
+            sandbox.write(&format!("{index}.json"), &test(&format!("{cases} --shard {index}/2")).exits(0).stdout);
+        }
+        sandbox.run("report 1.json 2.json")
+    };
+    merged("looks loads").exits(0);
+    merged("looks").exits(1).says("the bundle of `d` was NOT TESTED");
 }

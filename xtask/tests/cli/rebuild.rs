@@ -453,6 +453,42 @@ fn files_in_flags_and_libraries_behind_l_are_followed() {
 }
 
 #[test]
+fn files_behind_scripts_thin_archives_specs_and_incbin_are_followed() {
+    let steps = r#"set(V ${CMAKE_SOURCE_DIR}/../v)
+        add_executable(say main.c)
+        target_compile_definitions(say PRIVATE BLOB="${V}/blob" SELF="$<TARGET_FILE:say>")
+        target_link_options(say PRIVATE -L${V} -B${V}/prefix/ -specs=${V}/more.specs)
+        target_link_libraries(say -lscript ${V}/libthin.a -lprefixed)"#;
+    let main = r#"#include <stdio.h>
+        __asm__(".data\nblob: .incbin \"" BLOB "\"\n.byte 0\n.text");
+        extern char blob[], grouped, searched, member, prefixed, in_specs;
+        int main(void) { printf("%d%d%d%d%d%s", grouped, searched, member, prefixed, in_specs, blob); }"#;
+    let sandbox = Sandbox::project(MANIFEST, "");
+    let vendor = sandbox.path("v").display().to_string();
+    sandbox
+        .write("a/CMakeLists.txt", format!("{C_PROJECT}{steps}"))
+        .write("a/main.c", main)
+        .write("v/blob", "old")
+        .write("v/libscript.a", format!("GROUP(-lgrouped) SEARCH_DIR(\"{vendor}/more\") INPUT(-lsearched)"))
+        .write("v/more.specs", "*lib:\n+ %{!shared:-lin_specs}\n");
+    let parts = [(".", "grouped"), ("more", "searched"), (".", "member"), ("prefix", "prefixed"), (".", "in_specs")];
+    let make = |(folder, name): (&str, &str), value: u8| {
+        let compile = format!("echo 'char {name} = {value};' | cc -xc -c - -o {name}.o");
+        shell(&sandbox, &format!("mkdir -p v/{folder}; cd v/{folder}; {compile}; ar rcs lib{name}.a {name}.o"));
+    };
+    for part in parts {
+        make(part, 0);
+    }
+    shell(&sandbox, "cd v; ar rcsT libthin.a member.o");
+    check(&sandbox, &[], "00000old");
+    for (part, expected) in parts.into_iter().zip(["10000old", "11000old", "11100old", "11110old", "11111old"]) {
+        make(part, 1);
+        check(&sandbox, &[], expected);
+    }
+    check(sandbox.write("v/blob", "new"), &[], "11111new");
+}
+
+#[test]
 fn the_modules_that_a_generator_imports_are_followed() {
     let sandbox = generating(&format!(
         "add_custom_command(OUTPUT word.h COMMAND {} -B ${{CMAKE_SOURCE_DIR}}/gen.py VERBATIM)\ntarget_sources(say PRIVATE word.h)",

@@ -138,3 +138,19 @@ fn a_library_that_an_rpath_finds_in_the_sdk_must_be_declared_too() {
     sandbox.write("pyproject.toml", format!("{SETUPTOOLS}{PROJECT}dependencies = ['runtime']"));
     run(&sandbox, "dist").exits(0).says("1 passed");
 }
+
+#[test]
+fn a_wheel_must_import_without_its_extras_the_checkout_or_the_build() {
+    let sandbox = with_sdk();
+    install(&sandbox, "optional", "", &[("optional.py", "")]);
+    sandbox.write("pyproject.toml", format!("{SETUPTOOLS}{PROJECT}optional-dependencies.more = ['optional']"));
+    let release =
+        |code: &str| run(sandbox.write("src/ops/__init__.py", format!("from ._core import answer\n{code}")), "dist");
+    release("import optional").exits(1).says("fails in an empty folder").says("No module named 'optional'");
+    let suite = sandbox.path("tests/s.test.toml");
+    release(&format!("open({suite:?})")).exits(1).says("s.test.toml, which its users do not have");
+    let builds = sandbox.path("target/xtask/backends/dist");
+    release(&format!("LIBRARIES = {builds:?}")).exits(1).says("ops/__init__.py: it names");
+    sandbox.write("xtask.toml", format!("{MANIFEST}imports = []"));
+    release("import optional").exits(0).says("1 passed");
+}

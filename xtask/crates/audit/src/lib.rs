@@ -2,6 +2,7 @@
 
 mod binary;
 mod binding;
+mod device_drivers;
 mod elf;
 mod explain;
 mod gpu;
@@ -23,6 +24,7 @@ use xtask_base::{Finding, Result};
 
 use self::binary::Detail;
 pub use self::binary::{Binary, version_numbers};
+pub use self::device_drivers::is_driver;
 pub use self::explain::{explain_load_failure, why_unloadable};
 use self::loader::Process;
 pub use self::problems::Cause;

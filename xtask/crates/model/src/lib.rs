@@ -46,6 +46,7 @@ pub use self::project::{MANIFEST_NAME, Project, Suites};
 pub use self::results::{
     DONE_NAME, Difference, Document, GoneEntry, History, INCOMPLETE, NOTHING_RAN, Outage, Placement, RESULTS_FORMAT,
     RESULTS_NAME, Record, Repeat, Results, RunStore, Setting, Shard, Share, Summary, Versioned, says_nothing_ran,
+    untested_bundle,
 };
 pub use self::shared_builds::SharedBuilds;
 pub use self::suite::{

@@ -61,6 +61,8 @@ pub struct Wheel {
     pub file: PathBuf,
     /// With their paths in the archive.
     pub artifacts: Vec<Artifact>,
+    /// Whether `dist` is about to release it.
+    pub is_draft: bool,
 }
 
 pub struct Host<'p> {

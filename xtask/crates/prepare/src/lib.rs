@@ -14,7 +14,9 @@ mod package_builder;
 mod work_log;
 
 pub use self::builds::Builds;
-pub use self::cmake_builder::{TargetCommands, build_inputs, compiled_files, describe_build, drive_cmake};
+pub use self::cmake_builder::{
+    TargetCommands, build_inputs, compiled_files, compiler_arguments, describe_build, drive_cmake, expand_flags,
+};
 pub use self::doctor::{Checkup, Health, examine_project, examine_tools};
 pub use self::holds::Holds;
 pub use self::host::{Host, PrepareSettings, Unpacked, Wheel};

@@ -230,10 +230,11 @@ impl Bundle {
     /// What a run needs to test it in place of its backend's build.
     pub fn for_testing(&self) -> Unpacked {
         let (manifest, folder) = (&self.manifest, self.folder.clone());
-        let wheel = manifest
-            .wheel
-            .as_ref()
-            .map(|name| Wheel { file: folder.with_file_name(name), artifacts: manifest.artifacts.clone() });
+        let wheel = manifest.wheel.as_ref().map(|name| Wheel {
+            file: folder.with_file_name(name),
+            artifacts: manifest.artifacts.clone(),
+            is_draft: false,
+        });
         let artifacts = if wheel.is_some() { Vec::new() } else { self.artifacts() };
         // The plugins of one tree share their other libraries, so loading one of those shows nothing.
         let plugin = artifacts.iter().find(|artifact| Some(&artifact.name) == manifest.cmake_target.as_ref());

@@ -2,9 +2,9 @@
 
 mod baseline;
 mod bundle;
-mod device_drivers;
 mod drafts;
 mod native;
+mod nested_trees;
 mod packer;
 mod policy;
 mod provenance;

@@ -1,15 +1,16 @@
 //! Finds code that was built for the builder's own processor or GPU. It passes every test here, and crashes elsewhere.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use xtask_base::{Finding, IoContext, Result, files};
 use xtask_model::Backend;
-use xtask_prepare::{TargetCommands, describe_build};
+use xtask_prepare::{TargetCommands, describe_build, expand_flags};
 
 use super::Packer;
 use super::bundle::about;
+use super::nested_trees;
 use super::staging::Staging;
 
 /// Each picks an instruction set. Of several with one name, the last counts.
@@ -18,7 +19,10 @@ const OVERRIDABLE: [&str; 5] = ["-march", "-mcpu", "-arch", "--gpu-architecture"
 const ALWAYS_NATIVE: [&str; 6] =
     ["--offload-arch=native", "--amdgpu-target=native", "--cuda-gpu-arch=native", "-xHost", "-xhost", "-tp=native"];
 /// Those that reach a build backend whose commands we cannot see.
-const FLAG_VARIABLES: [&str; 5] = ["CFLAGS", "CXXFLAGS", "CPPFLAGS", "CUDAFLAGS", "RUSTFLAGS"];
+const FLAG_VARIABLES: [&str; 8] = ["CC", "CXX", "CUDACXX", "CFLAGS", "CXXFLAGS", "CPPFLAGS", "CUDAFLAGS", "RUSTFLAGS"];
+
+/// The libraries of nested CMake trees that have such code, by file name, each with the flag and the tree.
+type NestedFlags = HashMap<String, String>;
 
 /// One finding for each staged file with such code. It reads their debug information, so call it before stripping.
 pub fn check(packer: &Packer<'_>, backend: &Backend, staging: &Staging) -> Result<Vec<Finding>> {
@@ -26,15 +30,23 @@ pub fn check(packer: &Packer<'_>, backend: &Backend, staging: &Staging) -> Resul
         return Ok(Vec::new());
     }
     let host = &packer.locator.host;
-    let mut targets = Vec::new();
+    let (mut targets, mut nested) = (Vec::new(), NestedFlags::new());
     for name in packer.locator.graph().with_dependencies(&[&backend.name])? {
-        targets.extend(describe_build(host, host.backend(name)?).unwrap_or_default().commands);
+        let tree = host.build_dir(name);
+        let is_ninja = tree.join("build.ninja").exists();
+        for mut target in describe_build(host, host.backend(name)?).unwrap_or_default().commands {
+            for compilation in &mut target.compilations {
+                compilation.flags = expand_flags(&compilation.flags, if is_ninja { &tree } else { &target.folder });
+            }
+            targets.push(target);
+        }
+        nested.extend(nested_flags(&host.backend_folder(name), &tree));
     }
     let has_tree = describe_build(host, backend).is_some();
     let of_package = if has_tree { None } else { flag_of_package(packer, backend) };
     let mut findings = Vec::new();
     for binary in staging.binaries() {
-        let flag = flag_of_targets(&binary.path, &targets).or(of_package.clone());
+        let flag = flag_of_targets(&binary.path, &targets, &nested).or(of_package.clone());
         if let Some(flag) = flag.or(recorded_flag(&binary.path)?) {
             let path = binary.path.strip_prefix(&staging.folder).unwrap_or(&binary.path);
             let finding = about(path, format!("it is compiled with {flag}, so it may crash on any other machine"));
@@ -68,14 +80,39 @@ fn native_flag<'w>(words: impl IntoIterator<Item = &'w str>) -> Option<String> {
     flags.into_iter().find(|flag| ALWAYS_NATIVE.contains(flag)).map(str::to_owned)
 }
 
+fn nested_flags(top: &Path, own_tree: &Path) -> NestedFlags {
+    let mut found = NestedFlags::new();
+    for tree in nested_trees::below(top, own_tree) {
+        if let Some(flag) = tree.flags.iter().find_map(|flags| native_flag(flags.iter().map(String::as_str))) {
+            let flag = format!("{flag} (in the CMake tree {})", tree.folder.display());
+            let is_library = |name: &String| name.ends_with(".a") || name.ends_with(".so") || name.contains(".so.");
+            found.extend(tree.file_names.into_iter().filter(is_library).map(|name| (name, flag.clone())));
+        }
+    }
+    found
+}
+
+/// The file name of the archive that a linker's word may stand for.
+fn archive_name(word: &str) -> Option<String> {
+    let word = word.strip_prefix("-l:").unwrap_or(word);
+    match word.strip_prefix("-l") {
+        Some(name) => Some(format!("lib{name}.a")),
+        None if word.ends_with(".a") => word.rsplit('/').next().map(str::to_owned),
+        None => None,
+    }
+}
+
 /// Looks at the CMake target that made `file`, and at the static and object libraries that went into it.
-fn flag_of_targets(file: &Path, targets: &[TargetCommands]) -> Option<String> {
+fn flag_of_targets(file: &Path, targets: &[TargetCommands], nested: &NestedFlags) -> Option<String> {
     let real_name = |path: &Path| path.canonicalize().ok()?.file_name().map(PathBuf::from);
     let made_it = |target: &&TargetCommands| {
         target.artifact.as_ref().is_some_and(|built| {
             built.file_name() == file.file_name() || real_name(built).is_some_and(|name| file.ends_with(name))
         })
     };
+    if !targets.iter().any(|target| made_it(&target)) {
+        return nested.get(file.file_name()?.to_str()?).cloned();
+    }
     let mut pending = Vec::from_iter(targets.iter().filter(made_it));
     let mut seen = HashSet::new();
     while let Some(target) = pending.pop() {
@@ -84,8 +121,12 @@ fn flag_of_targets(file: &Path, targets: &[TargetCommands]) -> Option<String> {
                 return Some(format!("{flag} (in the CMake target `{}`)", target.name));
             }
         }
+        let linked = expand_flags(&target.link, &target.folder);
+        if let Some(flag) = linked.iter().find_map(|word| nested.get(&archive_name(word)?)) {
+            return Some(flag.clone());
+        }
         for (place, other) in targets.iter().enumerate() {
-            if is_part_of(other, target) && seen.insert(place) {
+            if is_part_of(other, target, &linked) && seen.insert(place) {
                 pending.push(other);
             }
         }
@@ -93,13 +134,12 @@ fn flag_of_targets(file: &Path, targets: &[TargetCommands]) -> Option<String> {
     None
 }
 
-fn is_part_of(part: &TargetCommands, whole: &TargetCommands) -> bool {
+fn is_part_of(part: &TargetCommands, whole: &TargetCommands, linked: &[String]) -> bool {
     match (part.kind.as_str(), part.artifact.as_deref().and_then(Path::file_name)) {
         ("OBJECT_LIBRARY", _) => whole.dependencies.contains(&part.id),
-        ("STATIC_LIBRARY", Some(archive)) => whole.link.iter().any(|word| {
-            Path::new(word).ends_with(archive)
-                || word.strip_prefix("-l").is_some_and(|name| *archive == *format!("lib{name}.a"))
-        }),
+        ("STATIC_LIBRARY", Some(archive)) => linked
+            .iter()
+            .any(|word| Path::new(word).ends_with(archive) || archive_name(word).is_some_and(|name| *archive == *name)),
         _ => false,
     }
 }
@@ -110,7 +150,10 @@ fn flag_of_package(packer: &Packer<'_>, backend: &Backend) -> Option<String> {
     let log = String::from_utf8_lossy(&log);
     let commands = log.lines().filter(|line| line.contains(" -c "));
     let variables = FLAG_VARIABLES.into_iter().filter_map(|name| packer.environment.get(name));
-    commands.chain(variables).find_map(|line| native_flag(line.split_whitespace()))
+    commands.chain(variables).find_map(|line| {
+        let words = expand_flags(&Vec::from_iter(line.split_whitespace().map(str::to_owned)), &backend.source);
+        native_flag(words.iter().map(String::as_str))
+    })
 }
 
 /// GCC records its flags in the debug information, however it was started. On x86 it has by then replaced

@@ -4,14 +4,13 @@ use std::collections::BTreeSet;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
-use xtask_audit::{Audit, Binary, Cause, demangle, version_numbers};
+use xtask_audit::{Audit, Binary, Cause, demangle, is_driver, version_numbers};
 use xtask_base::{Diagnostic, Finding, IoContext, Result, files, has_part, secrets, wildcard_matches};
 use xtask_model::{Backend, Facts, Kind, mentioned_variables};
 use xtask_plan::ManifestScope;
 
 use super::Packer;
 use super::bundle::{BundledLibrary, about};
-use super::device_drivers::is_driver;
 use super::packer::Unit;
 use super::staging::Staging;
 

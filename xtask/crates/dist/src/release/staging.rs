@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use xtask_audit::Binary;
+use xtask_audit::{Binary, is_driver};
 use xtask_base::files::{self, DirEntry, Walk};
 use xtask_base::{Diagnostic, Error, Exit, IoContext, Result, Spanned};
 use xtask_model::{Artifact, Backend, Facts};
@@ -13,7 +13,6 @@ use xtask_plan::ManifestScope;
 use xtask_prepare::{Installer, describe_build};
 use xtask_process::Helper;
 
-use super::device_drivers::is_driver;
 use super::packer::{Packer, Unit};
 
 pub const TOOL_TIMEOUT: Duration = Duration::from_secs(1800);

@@ -13,13 +13,19 @@ pub struct Packaging {
     pub install_into: Spanned<String>,
     /// Globs from the root, for what its build does not need.
     pub exclude: List<Spanned<String>>,
+    /// The modules that `dist` imports with only the wheel's requirements. Default: its outermost public ones.
+    pub imports: Option<List<Spanned<String>>>,
 }
 
 impl Packaging {
     pub fn from_fields(fields: &mut Fields<'_, '_>) -> Result<Option<Packaging>> {
         let install_into: Option<Spanned<String>> = fields.optional("install_into")?;
         let exclude: List<Spanned<String>> = fields.or_default("exclude")?;
+        let imports: Option<List<Spanned<String>>> = fields.optional("imports")?;
         let Some(install_into) = install_into else {
+            if let Some(name) = imports.iter().flat_map(List::all).next() {
+                return Err(name.span.error("`imports` is for a Python package").help("set `install_into`"));
+            }
             return match exclude.all().next() {
                 Some(glob) => Err(glob.span.error("`exclude` is for a Python package").help("set `install_into`")),
                 None => Ok(None),
@@ -33,6 +39,6 @@ impl Packaging {
         }
         // Without the SDK, the backend is skipped like any other that names one.
         fields.context.mention(Placeholder::new(Kind::Python, install_into.as_str()), install_into.span.clone())?;
-        Ok(Some(Packaging { install_into, exclude }))
+        Ok(Some(Packaging { install_into, exclude, imports }))
     }
 }

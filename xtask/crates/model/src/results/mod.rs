@@ -7,7 +7,7 @@ mod shard;
 mod store;
 
 use std::borrow::Cow;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
@@ -20,7 +20,7 @@ pub use self::history::History;
 use self::record::Footer;
 pub use self::record::{Document, Outage, Placement, RESULTS_FORMAT, Record, Repeat, Summary, Versioned};
 use self::shard::shard_problems;
-pub use self::shard::{Shard, Share};
+pub use self::shard::{Shard, Share, untested_bundle};
 pub use self::store::{DONE_NAME, RESULTS_NAME, RunStore};
 use crate::device::SetAside;
 
@@ -132,6 +132,14 @@ impl Results {
     /// Whatever keeps the parts from being exactly one run is a problem of the whole.
     pub fn merge(parts: Vec<Results>) -> Results {
         let mut problems = shard_problems(&Vec::from_iter(parts.iter().flat_map(|part| &part.setting.shard)));
+        if problems.is_empty() && Results::first_gap(&parts).is_none() {
+            let shares = parts.iter().flat_map(|part| &part.setting.shard);
+            let mut untested = BTreeSet::from_iter(shares.flat_map(|share| &share.bundles));
+            for name in parts.iter().flat_map(|part| &part.records).flat_map(|record| &record.bundles) {
+                untested.remove(name);
+            }
+            problems.extend(untested.into_iter().map(|name| untested_bundle(name)));
+        }
         let allows_no_tests = parts.iter().all(|part| part.setting.allows_no_tests);
         let mut by_id: HashMap<String, ((usize, usize), Record)> = HashMap::new();
         let of_parts: Vec<String> = parts.iter().flat_map(|part| part.problems.clone()).collect();

@@ -38,6 +38,13 @@ pub struct Share {
     /// What decides verdicts and so must be the same in all shards, such as the build variant and the seed.
     #[serde(default)]
     pub settings: BTreeMap<String, String>,
+    /// The bundles under test. A case of some shard must load each.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub bundles: Vec<String>,
+}
+
+pub fn untested_bundle(name: &str) -> String {
+    format!("the bundle of `{name}` was NOT TESTED: no case loaded or executed any of its files")
 }
 
 /// What keeps `shares` from being all the shards of one run.

@@ -53,7 +53,7 @@ pub fn keep_share<'p>(
     let mut place = 0..;
     let others =
         cases.extract_if(.., |_| place.next().is_some_and(|place| places.binary_search(&place).is_err())).collect();
-    (Share { shard, plan: files::short_hash(split), places, settings: Default::default() }, others)
+    (Share { shard, plan: files::short_hash(split), places, settings: Default::default(), bundles: Vec::new() }, others)
 }
 
 /// For each case, the first of those that it is tied to, directly or not.

@@ -32,6 +32,8 @@ pub struct Model {
     /// Those of CMake's own modules that look for a package.
     pub find_modules: Vec<PathBuf>,
     pub compilers: Vec<PathBuf>,
+    /// The flags that came with each language's compiler, as in `CC='gcc -m32'`.
+    compiler_arguments: BTreeMap<String, Vec<String>>,
     /// Where the linker looks for libraries without being told.
     pub library_folders: Vec<PathBuf>,
     /// Such as `GNU 12.2.0`, by language.
@@ -67,7 +69,11 @@ pub struct TargetCommands {
 #[derive(Debug)]
 pub struct Compilation {
     pub sources: Vec<PathBuf>,
+    /// They begin with those that came with the compiler's name.
     pub flags: Vec<String>,
+    /// `NAME=value`
+    pub defines: Vec<String>,
+    pub includes: Vec<PathBuf>,
 }
 
 /// Makes the next configure write a reply, and removes the last one.
@@ -106,7 +112,7 @@ pub fn read(source: &Path, tree: &Path) -> Option<Model> {
     let follow = |link: &Value| stamps::load::<Value>(&folder.join(link["jsonFile"].as_str()?));
     let [codemodel, cmake_files, toolchains] = KINDS.map(|kind| follow(&index["reply"]["client-xtask"][kind]));
 
-    let mut model = Model { cache: read_cache(tree), ..Model::default() };
+    let mut model = Model { cache: read_cache(tree), compiler_arguments: compiler_arguments(tree), ..Model::default() };
     let cache = fs::read_to_string(tree.join("CMakeCache.txt")).unwrap_or_default();
     model.has_failed_search = cache.lines().any(|line| line.ends_with("-NOTFOUND") && !line.starts_with("CMAKE_"));
     let configuration = &codemodel?["configurations"][0];
@@ -181,14 +187,18 @@ impl Model {
             commands.link.extend(words);
         }
         for group in items(&target["compileGroups"]) {
-            let flags = items(&group["compileCommandFragments"]).iter().flat_map(words_of).collect();
+            let mut flags = self.compiler_arguments.get(group["language"].as_str()?).cloned().unwrap_or_default();
+            flags.extend(items(&group["compileCommandFragments"]).iter().flat_map(words_of));
+            let defines =
+                items(&group["defines"]).iter().filter_map(|it| it["define"].as_str()).map(str::to_owned).collect();
+            let includes = items(&group["includes"]).iter().filter_map(|it| path_in(source, &it["path"])).collect();
             let mut sources = Vec::new();
             for index in items(&group["sourceIndexes"]) {
                 let path = path_in(source, &target["sources"][index.as_u64()? as usize]["path"])?;
                 self.compiled.insert(path.clone(), group["language"].as_str()?.to_owned());
                 sources.push(path);
             }
-            commands.compilations.push(Compilation { sources, flags });
+            commands.compilations.push(Compilation { sources, flags, defines, includes });
             for fragment in items(&group["compileCommandFragments"]) {
                 self.flags.extend(fragment["fragment"].as_str().and_then(unquoted));
             }
@@ -204,6 +214,20 @@ impl Model {
 
 fn path_in(base: &Path, path: &Value) -> Option<PathBuf> {
     Some(files::resolve(base, path.as_str()?))
+}
+
+/// The flags that came with each language's compiler. Those from a toolchain file are not in the cache.
+pub fn compiler_arguments(tree: &Path) -> BTreeMap<String, Vec<String>> {
+    let mut arguments = BTreeMap::new();
+    for entry in files::Walk::new(&tree.join("CMakeFiles")).max_depth(2).files() {
+        let name = entry.file_name().to_str().and_then(|name| name.strip_prefix("CMake"));
+        let Some(language) = name.and_then(|name| name.strip_suffix("Compiler.cmake")) else { continue };
+        let (text, start) =
+            (fs::read_to_string(entry.path()).unwrap_or_default(), format!("set(CMAKE_{language}_COMPILER_ARG1 \""));
+        let value = text.lines().find_map(|line| line.strip_prefix(&start)?.strip_suffix("\")"));
+        arguments.insert(language.to_owned(), value.and_then(shlex::split).unwrap_or_default());
+    }
+    arguments
 }
 
 pub fn read_cache(tree: &Path) -> BTreeMap<String, String> {

@@ -1,9 +1,13 @@
 //! The files that a compiler's or linker's flags lead to, such as a version script or the archive behind `-l`.
 
 use std::collections::BTreeSet;
+use std::fs::File;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use xtask_base::files;
+
+use super::linker_inputs::{self, Named, THIN_ARCHIVE};
 
 /// The value of each of these is written, or is no file.
 const NO_INPUTS: [&str; 14] = [
@@ -38,9 +42,10 @@ const LARGEST_TEXT: u64 = 1 << 20;
 
 /// `folder` is where the command runs. Files that are absent count too, where their coming would change the result.
 pub fn files_in(flags: &[String], folder: &Path, library_folders: &[PathBuf]) -> BTreeSet<PathBuf> {
-    let mut search = Search { folder, folders: vec![folder.to_owned()], found: BTreeSet::new() };
+    let mut search = Search::new(folder, library_folders);
     let mut words = Vec::new();
     search.expand(flags, &mut words);
+    search.add_prefixes_and_specs(&mut words);
     let (mut libraries, mut names) = (Vec::new(), Vec::new());
     let mut words = words.iter().map(String::as_str);
     while let Some(word) = words.next() {
@@ -64,15 +69,24 @@ pub fn files_in(flags: &[String], folder: &Path, library_folders: &[PathBuf]) ->
         search.add_named(name);
     }
     for name in libraries {
-        search.add_library(name, library_folders);
+        search.add_library(name);
     }
     search.found
+}
+
+/// `flags` with those of response files in their places, and those that `-Wl,` and the like carry.
+pub fn expand_flags(flags: &[String], folder: &Path) -> Vec<String> {
+    let mut words = Vec::new();
+    Search::new(folder, &[]).expand(flags, &mut words);
+    words
 }
 
 struct Search<'s> {
     folder: &'s Path,
     /// The working folder, then those of `-L`.
     folders: Vec<PathBuf>,
+    /// Searched after `folders`: those of `-B`, the compiler's own, and those of a script's `SEARCH_DIR`.
+    later_folders: Vec<PathBuf>,
     found: BTreeSet<PathBuf>,
 }
 
@@ -81,7 +95,16 @@ fn text_of(path: &Path) -> String {
     if is_small { std::fs::read_to_string(path).unwrap_or_default() } else { String::new() }
 }
 
-impl Search<'_> {
+impl<'s> Search<'s> {
+    fn new(folder: &'s Path, library_folders: &[PathBuf]) -> Self {
+        Search {
+            folder,
+            folders: vec![folder.to_owned()],
+            later_folders: library_folders.to_vec(),
+            found: BTreeSet::new(),
+        }
+    }
+
     /// Splits the flags that carry others, and reads response files.
     fn expand(&mut self, flags: &[String], words: &mut Vec<String>) {
         for flag in flags.iter().filter(|flag| !["-Xlinker", "-Xcompiler", "-Xclang"].contains(&flag.as_str())) {
@@ -100,33 +123,85 @@ impl Search<'_> {
         }
     }
 
-    /// A linker script is looked for in the folders of `-L` too, and may `INCLUDE` others.
+    /// Takes the folders of `-B`, and appends what specs files add to the command.
+    fn add_prefixes_and_specs(&mut self, words: &mut Vec<String>) {
+        let mut prefixes = Vec::new();
+        for index in 0..words.len() {
+            prefixes.extend(value_at(words, index, "-B").map(|path| files::resolve(self.folder, path)));
+        }
+        self.later_folders.splice(..0, prefixes);
+        let mut index = 0;
+        while index < words.len() {
+            let name = value_at(words, index, "-specs").or(value_at(words, index, "--specs"));
+            if let Some(path) = name.and_then(|name| self.find(name.trim_start_matches('=')))
+                && self.found.insert(path.clone())
+            {
+                self.expand(&linker_inputs::flags_in_specs(&text_of(&path)), words);
+            }
+            index += 1;
+        }
+    }
+
+    fn find(&self, name: &str) -> Option<PathBuf> {
+        let folders = self.folders.iter().chain(&self.later_folders);
+        folders.map(|folder| files::resolve(folder, name)).find(|path| path.is_file())
+    }
+
+    /// A linker script is looked for in the folders of libraries too.
     fn add_named(&mut self, name: &str) {
-        let Some(path) = self.folders.iter().map(|folder| files::resolve(folder, name)).find(|it| it.is_file()) else {
-            if name.starts_with('/') && !Path::new(name).exists() {
-                self.found.insert(name.into());
-            }
-            return;
-        };
-        if self.found.insert(path.clone()) {
-            let text = text_of(&path);
-            for pair in Vec::from_iter(text.split_whitespace()).windows(2).filter(|pair| pair[0] == "INCLUDE") {
-                self.add_named(pair[1].trim_matches(['"', ';']));
-            }
+        match self.find(name) {
+            Some(path) => self.add_file(path),
+            None if name.starts_with('/') && !Path::new(name).exists() => drop(self.found.insert(name.into())),
+            None => {}
         }
     }
 
     /// Adds each place that the linker tries, up to its first archive: under `-static` it passes over a shared library.
-    fn add_library(&mut self, name: &str, library_folders: &[PathBuf]) {
+    fn add_library(&mut self, name: &str) {
         let archive = name.strip_prefix(':').map_or(format!("lib{name}.a"), str::to_owned);
-        for folder in self.folders[1..].iter().chain(library_folders) {
+        for folder in [&self.folders[1..], &self.later_folders].concat() {
             if !name.starts_with(':') {
-                self.found.insert(folder.join(format!("lib{name}.so")));
+                self.add_file(folder.join(format!("lib{name}.so")));
             }
-            self.found.insert(folder.join(&archive));
+            self.add_file(folder.join(&archive));
             if folder.join(&archive).is_file() {
                 return;
             }
         }
+    }
+
+    /// Whatever its name, a file may be a thin archive or a linker script, and so lead to others.
+    fn add_file(&mut self, path: PathBuf) {
+        let mut start = [0; 8];
+        if !self.found.insert(path.clone())
+            || !path.is_file()
+            || File::open(&path).and_then(|mut file| file.read_exact(&mut start)).is_err()
+        {
+            return;
+        }
+        let beside = |name: &str| files::resolve(path.parent().unwrap_or(&path), name);
+        if start == *THIN_ARCHIVE {
+            let members = linker_inputs::members_of_thin_archive(&std::fs::read(&path).unwrap_or_default());
+            self.found.extend(members.iter().flatten().map(|name| beside(name)));
+        } else if !start.starts_with(b"!<arch>") && !start.starts_with(b"\x7fELF") {
+            for named in linker_inputs::named_by_script(&text_of(&path)) {
+                match named {
+                    Named::Folder(folder) => self.later_folders.push(files::resolve(self.folder, folder)),
+                    Named::Input(name) => match name.strip_prefix("-l") {
+                        Some(library) => self.add_library(library),
+                        None if beside(&name).is_file() => self.add_file(beside(&name)),
+                        None => self.add_named(&name),
+                    },
+                }
+            }
+        }
+    }
+}
+
+/// The value of `flag` at `index`, which is the rest of that word or else the next one.
+fn value_at<'w>(words: &'w [String], index: usize, flag: &str) -> Option<&'w str> {
+    match words[index].strip_prefix(flag)? {
+        "" => words.get(index + 1).map(String::as_str),
+        rest => Some(rest),
     }
 }

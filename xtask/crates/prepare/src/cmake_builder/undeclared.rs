@@ -3,13 +3,13 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use xtask_base::files::{Stat, Walk};
+use xtask_base::files::{self, Stat, Walk};
 
-use super::file_api::Model;
+use super::file_api::{Model, TargetCommands};
 use super::graph::Graph;
 use super::inputs::CmakeBuild;
 use super::trace::Trace;
-use super::{flag_files, python_imports};
+use super::{flag_files, incbin, python_imports};
 use crate::locate::Generator;
 
 impl Graph {
@@ -41,13 +41,26 @@ impl Graph {
                 for file in flag_files::files_in(&compilation.flags, folder, &[]) {
                     self.add_flag_file(file, &objects);
                 }
+                for source in &compilation.sources {
+                    let mut embedded = incbin::embedded_by(source, compilation, folder);
+                    // A define may name something that is built from this source, which would never be up to date.
+                    embedded.retain(|file| !is_built_after(file, target, model));
+                    for file in embedded {
+                        self.add_flag_file(file, &Vec::from_iter(self.inputs.places_of(source)));
+                    }
+                }
             }
             let linked = match &target.artifact {
                 Some(artifact) if artifact.starts_with(&tree) => vec![self.add_output(artifact)],
                 // We remove nothing outside the tree. A new object gets it linked again too.
                 _ => objects,
             };
-            for file in flag_files::files_in(&target.link_flags, folder, &model.library_folders) {
+            let mut read = flag_files::files_in(&target.link, folder, &model.library_folders);
+            // Ninja and Make follow a library's plain path, but not the files that it leads to.
+            for word in target.link.iter().filter(|word| !target.link_flags.contains(word)) {
+                read.remove(&files::resolve(folder, word));
+            }
+            for file in read {
                 self.add_flag_file(file, &linked);
             }
         }
@@ -68,4 +81,12 @@ impl Graph {
         }
         outdated
     }
+}
+
+/// Whether `file` is a CMake target's artifact that `target` does not wait for.
+fn is_built_after(file: &Path, target: &TargetCommands, model: &Model) -> bool {
+    model
+        .commands
+        .iter()
+        .any(|other| other.artifact.as_deref() == Some(file) && !target.dependencies.contains(&other.id))
 }

@@ -89,6 +89,8 @@ class Venv:
                 self.older_copies.update(folder_of(package) / file for file in files_of(package))
         # The files and folders of the SDK of which the venv has a copy, and no link.
         self.copied: list[Path] = []
+        # The links and scripts that `link` has made.
+        self.lent: list[Path] = []
 
     def closure(self, wanted: Iterable[str]) -> set[str]:
         """The installed packages that these requirements name, and all that those require."""
@@ -200,6 +202,7 @@ class Venv:
                 f'#!/bin/sh\nexec {shlex.join([sys.executable, str(original)])} "$@"\n'
             )
             place.chmod(0o755)
+            self.lent.append(place)
         else:
             self.make_link(original, place)
 
@@ -210,6 +213,7 @@ class Venv:
         if original.exists() and not os.path.lexists(place) and not is_below_link:
             place.parent.mkdir(parents=True, exist_ok=True)
             place.symlink_to(original)
+            self.lent.append(place)
 
 
 def main() -> None:
@@ -224,7 +228,11 @@ def main() -> None:
     for name, package in venv.installed.items():
         if any(entry.group == "pytest11" for entry in package.entry_points):
             of_tests.append(name)
-    for name in sorted(declared | venv.closure(of_tests)):
+    required = venv.closure([venv.name, *hosts])
+    for name in sorted(required):
+        venv.link(venv.installed[name])
+    required_links = len(venv.lent)
+    for name in sorted((declared | venv.closure(of_tests)) - required):
         venv.link(venv.installed[name])
 
     allowed = modules_of(venv.wheel).union(*(modules_of(venv.installed[name]) for name in declared))
@@ -237,7 +245,15 @@ def main() -> None:
         "allowed": sorted(allowed),
         "owners": {module: name for module, name in owners.items() if module not in allowed},
     }
-    print("\nxtask-answer " + json.dumps({"copied": list(map(str, venv.copied)), "rules": rules}))
+    answer = {
+        "copied": venv.copied,
+        "not_required": venv.lent[required_links:],
+        "entry_files": [
+            file for file in venv.own_files if len(file.parts) == 1 or file.name == "__init__.py"
+        ],
+        "rules": rules,
+    }
+    print("\nxtask-answer " + json.dumps(answer, default=str))
 
 
 main()

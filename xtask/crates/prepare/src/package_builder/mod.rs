@@ -1,6 +1,7 @@
 //! The [`Builder`] for Python packages: their own build backend makes a wheel, and pip installs it into a folder.
 
 mod build;
+mod first_import;
 mod install;
 mod other_backends;
 mod pyproject;

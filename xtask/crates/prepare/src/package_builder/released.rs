@@ -39,6 +39,9 @@ impl PackageBuilder<'_, '_> {
             outcome.artifacts.retain(|built| built.name != artifact.name);
             outcome.artifacts.push(Artifact { path, ..artifact.clone() });
         }
+        if wheel.is_draft {
+            self.import_as_a_user(backend, &venv, &around, wheel.file.parent().unwrap_or(&folder))?;
+        }
         let package = install::describe(sdk, &venv.site)?;
         outcome.package = Some(Package { programs: folder.join("bin"), python: Some(venv.python), ..package });
         Ok(())

@@ -36,6 +36,10 @@ pub struct WheelVenv {
     pub unmet: Vec<String>,
     /// The files and folders of a host package of which it has copies.
     pub copied: Vec<PathBuf>,
+    /// The links to the packages that only its extras and its tests need.
+    pub not_required: Vec<PathBuf>,
+    /// The wheel's files at the top of `site`, and its `__init__.py` files.
+    pub entry_files: Vec<String>,
     /// For the guard.
     rules: Value,
 }
@@ -44,6 +48,8 @@ pub struct WheelVenv {
 #[derive(Deserialize)]
 struct Answer {
     copied: Vec<PathBuf>,
+    not_required: Vec<PathBuf>,
+    entry_files: Vec<String>,
     rules: Value,
 }
 
@@ -83,10 +89,11 @@ impl WheelVenv {
         });
         let helper = Helper::new(&python, environment, folder).args(["-B", "-c", LEND, &request.to_string()]);
         let output = helper.capture(install::TIMEOUT)?;
-        let Answer { copied, rules } = install::answer_in(&output.text).ok_or_else(|| {
-            Error::missing(format!("cannot give {file_name} the SDK's packages\n{}", output.last_words()))
-        })?;
-        Ok(WheelVenv { python, site, unmet, copied, rules })
+        let Answer { copied, not_required, entry_files, rules } =
+            install::answer_in(&output.text).ok_or_else(|| {
+                Error::missing(format!("cannot give {file_name} the SDK's packages\n{}", output.last_words()))
+            })?;
+        Ok(WheelVenv { python, site, unmet, copied, not_required, entry_files, rules })
     }
 
     /// The package that has this file, if it is in one of `folders` and the wheel does not declare it.
@@ -110,7 +117,7 @@ impl WheelVenv {
     }
 }
 
-fn texts(paths: &[PathBuf]) -> Vec<String> {
+pub fn texts(paths: &[PathBuf]) -> Vec<String> {
     paths.iter().map(|path| files::path_text(path)).collect()
 }
 

@@ -1,5 +1,6 @@
 //! Turns the wheel that a package's build backend made into one that can be released.
 
+mod build_paths;
 pub mod format;
 mod repair;
 
@@ -57,6 +58,7 @@ pub fn draft(packer: &Packer<'_>, unit: &Unit<'_>, warnings: &mut Vec<Diagnostic
     let framework_folders = Vec::from_iter(framework.iter().filter_map(|library| library.parent().map(Path::to_owned)));
     let (mut libraries, mut findings) = policy::enforce(packer, unit, &staging, &framework_folders, warnings)?;
     findings.extend(native_code);
+    findings.extend(build_paths::check(packer, &staging)?);
     // A copy's name has its hash, and nobody outside the wheel uses it: it is no part of what a baseline compares.
     for copied in libraries.extract_if(.., |library| !own_files.contains(&staging.folder.join(&library.path))) {
         packer.locator.host.progress.status("Including", &copied.path.to_string_lossy());

@@ -3,14 +3,13 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use xtask_audit::{Audit, Binary, libraries_loaded_by};
+use xtask_audit::{Audit, Binary, is_driver, libraries_loaded_by};
 use xtask_base::files::Walk;
 use xtask_base::{Error, Exit, Result};
 use xtask_model::{Backend, Facts};
 use xtask_plan::ManifestScope;
 use xtask_prepare::{Installer, only_entry};
 
-use super::super::device_drivers::is_driver;
 use super::super::staging::{Staging, TOOL_TIMEOUT};
 use super::super::{Packer, policy};
 use super::format;
