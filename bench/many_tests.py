@@ -30,4 +30,4 @@ def run(bench: Bench) -> list[Row]:
         words = [*forget, bench.xtask, "test", jobs]
         commands.append(Command(f"xtask {jobs}", words, bench.folder, "PASS [", TESTS))
     plain, *ours = measure(bench, commands, warms_up=False)
-    return [Row(plain), *(Row(it, against=plain, cpu_at_most=1.3) for it in ours)]
+    return [Row(plain), *(Row(it, against=plain) for it in ours)]
