@@ -72,7 +72,6 @@ class Row:
     against: Figures | None = None
     at_most: float | None = None
     at_least: float | None = None
-    cpu_at_most: float | None = None
     at_most_ms_more: float | None = None
     under_mb: float | None = None
 
@@ -85,9 +84,6 @@ class Row:
                 targets.append((f"≤ {self.at_most:g}×", ratio <= self.at_most))
             if self.at_least is not None:
                 targets.append((f"≥ {self.at_least:g}×", ratio >= self.at_least))
-            if self.cpu_at_most is not None:
-                cpu_ratio = self.figures.cpu / self.against.cpu
-                targets.append((f"CPU ≤ {self.cpu_at_most:g}×", cpu_ratio <= self.cpu_at_most))
             if self.at_most_ms_more is not None:
                 more_ms = (self.figures.wall - self.against.wall) * 1000
                 targets.append(

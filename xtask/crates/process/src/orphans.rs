@@ -12,6 +12,9 @@ use crate::stop::stop;
 use crate::tree::{self, Adoption, Pid, Signal};
 use crate::watchdog::{CASE_MARK, Watchdog};
 
+/// Children that somebody else waits for. They may outlive the listing or the run that has started them.
+static EXEMPT: Mutex<Vec<Pid>> = Mutex::new(Vec::new());
+
 pub struct Orphans {
     /// Children that were there before the run. The lock also keeps the kernel's list steady while it is read.
     foreign: Mutex<Vec<Pid>>,
@@ -36,7 +39,7 @@ impl Orphans {
 
     /// Marks a child as no orphan. It would look like one once the thread that started it has ended.
     pub fn exempt(&self, child: Pid) {
-        locked(&self.foreign).push(child);
+        locked(&EXEMPT).push(child);
     }
 
     /// Collects the orphans that have ended, as init would, and returns the others.
@@ -44,7 +47,7 @@ impl Orphans {
         let foreign = locked(&self.foreign);
         loop {
             let mut orphans = tree::main_thread_children();
-            orphans.retain(|pid| !foreign.contains(pid));
+            orphans.retain(|pid| !foreign.contains(pid) && !locked(&EXEMPT).contains(pid));
             // One that has just ended may have left orphans of its own, which the list does not have yet.
             if orphans.iter().filter(|pid| tree::reap(**pid)).count() == 0 {
                 return orphans;
