@@ -12,6 +12,7 @@
 mod cli;
 mod commands;
 mod drivers;
+mod execution;
 mod flags;
 mod followed;
 #[cfg(fuzzing)]

@@ -1,25 +1,25 @@
 //! The stages of a run, in order. `list` takes the first few.
 
 use std::collections::{BTreeSet, HashSet};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use xtask_base::{Area, Diagnostic, Error, Exit, Result, Severity, files, secrets};
-use xtask_dist::tosa::{Index, TreeStamps};
+use xtask_base::{Area, Diagnostic, Error, Exit, Result, files, secrets};
 use xtask_model::{
-    Action, BASE_VARIABLE, Breakage, BuildOutcome, Case, DONE_NAME, Discoveries, Discovery, Event, Executor, History,
-    Kind, Known, List, Origin, Project, Results, RunStore, Setting, Suites, Target,
+    Action, Breakage, BuildOutcome, Case, Discoveries, Discovery, Executor, Kind, Known, List, Origin, Project,
+    Results, RunStore, Suites,
 };
 use xtask_plan::{Build, Needs, Planner, Selected, Selection, Selector};
 use xtask_prepare::{Builds, Holds, Locator};
 use xtask_process::interrupt;
-use xtask_report::{CaseOutput, Dump, Recorder, Terminal, console};
+use xtask_report::{CaseOutput, console};
 use xtask_run::{Listings, Local, Preloads, Reuse, Slurm};
 
 use crate::drivers::DRIVERS;
+use crate::execution::{execute, publish};
 use crate::followed::{places_of, surroundings, watch_also, watch_build_inputs};
 use crate::invocation::Invocation;
 use crate::releases::Releases;
-use crate::request::{Screen, TestRequest};
+use crate::request::TestRequest;
 use crate::setting::setting_of;
 
 const MOST_WARNINGS: usize = 20;
@@ -280,131 +280,6 @@ impl<'p> Pipeline<'p> {
         watch_also(request, local.named_paths())?;
         Ok(Box::new(local))
     }
-}
-
-/// Runs the cases, and shows and stores each result as it comes.
-fn execute(
-    executor: &dyn Executor,
-    request: &TestRequest,
-    planner: &Planner<'_>,
-    selected: &Selected<'_>,
-    store: &mut RunStore,
-    setting: Setting,
-    holds: &Holds,
-) -> Result<Results> {
-    let output = &request.output;
-    store.start(&selected.cases, &setting)?;
-    let dump = output.dump.as_ref().map(Dump::create).transpose()?;
-    let mut terminal = Terminal::new(selected.cases.len(), output.screen != Screen::Lines, request.case_output());
-    terminal.update_command = planner.manifest.known.as_ref().map(|_| request.update_command());
-    let rerun = |id: &str| request.rerun_command(id);
-    let mut recorder =
-        Recorder::new(selected, terminal, store, dump, &rerun, request.forbids_skips, planner.facts.environment());
-
-    let collate_base = if output.is_slurm_task { None } else { planner.facts.environment().get_path(BASE_VARIABLE) };
-    let collated_before = collate_base.as_deref().map(TreeStamps::of);
-    let ran = executor.run(&mut |event| recorder.handle(event));
-    let ran = ran.and_then(|()| report_untested_bundles(request, planner, selected, &mut recorder));
-    let replaced = holds.replaced_artifact();
-    let ran = ran.and_then(|()| report_replaced_artifact(replaced.as_deref(), &mut recorder));
-    let ran = ran.and_then(|()| report_unmet_failures(&request.selection, selected, &mut recorder));
-    if let (Some(base), Some(before)) = (collate_base, collated_before)
-        && let Err(unindexed) = Index::update(&base, &before, &console::Console)
-    {
-        console::report(&unindexed.into_warning());
-    }
-
-    let why_stopped = match &ran {
-        Err(_) => "the run stopped at an error",
-        Ok(()) if interrupt::requested() => "interrupted",
-        Ok(()) => "--max-fail was reached",
-    };
-    let results = ran.and(recorder.finish(why_stopped, setting, output.screen == Screen::Json))?;
-    if replaced.is_none() {
-        executor.remember(&results)?;
-    }
-    Ok(results)
-}
-
-fn report_replaced_artifact(artifact: Option<&Path>, recorder: &mut Recorder<'_, '_>) -> Result<()> {
-    let Some(artifact) = artifact else { return Ok(()) };
-    let message =
-        format!("{} was replaced while the tests ran, so they did not all test one build", artifact.display());
-    recorder.handle(Event::Diagnostic(Diagnostic::error(message).help("run them again, and let nothing else write it")))
-}
-
-fn report_untested_bundles(
-    request: &TestRequest,
-    planner: &Planner<'_>,
-    selected: &Selected<'_>,
-    recorder: &mut Recorder<'_, '_>,
-) -> Result<()> {
-    // Merging judges it for all shards, and under a debugger nothing is traced.
-    if request.selection.shard.is_some() || request.run.debug_wrapper.is_some() || interrupt::requested() {
-        return Ok(());
-    }
-    for manifest in request.bundles.iter().map(|(_, bundle)| &bundle.manifest) {
-        let name = &manifest.name;
-        let is_on_device = |target: &Target| {
-            target.backend_name() == Some(manifest.backend()) && planner.manifest.remote_pool(target).is_some()
-        };
-        if !recorder.has_used_bundle(name) {
-            let is_unseen =
-                selected.cases.iter().any(|case| case.skip.is_none() && case.target.is_some_and(is_on_device));
-            let severity = if is_unseen { request.untested_bundle } else { Severity::Error };
-            let message = xtask_model::untested_bundle(name);
-            let help = "have a case load it, as by %{plugin}; what is loaded on another machine cannot be seen";
-            let diagnostic = Diagnostic { severity, ..Diagnostic::error(message).help(help) };
-            recorder.handle(Event::Diagnostic(diagnostic))?;
-        }
-    }
-    Ok(())
-}
-
-/// `--rerun-failed` is not green while a failure that it was asked for has not run again.
-fn report_unmet_failures(
-    selection: &Selection,
-    selected: &Selected<'_>,
-    recorder: &mut Recorder<'_, '_>,
-) -> Result<()> {
-    if !selection.keeps_only_failed {
-        return Ok(());
-    }
-    let mut unmet = Vec::new();
-    for (id, rule) in &selected.unmet_failures {
-        unmet.push(
-            rule.map_or(format!("{id}: there is no such case now"), |it| format!("{id}: it is left out by {it}")),
-        );
-    }
-    let skipped = recorder.skipped_ids().filter(|id| selection.failed_ids.contains(*id));
-    unmet.extend(skipped.map(|id| format!("{id}: it is skipped now")));
-    if unmet.is_empty() {
-        return Ok(());
-    }
-    let lines = unmet[..unmet.len().min(MOST_WARNINGS)].join("\n");
-    let message = format!("--rerun-failed cannot run {} case(s) that failed last time:\n{lines}", unmet.len());
-    let help = "pass the flags that it ran with, such as --seed; a run without filters forgets such cases";
-    recorder.handle(Event::Diagnostic(Diagnostic::error(message).help(help)))
-}
-
-fn publish(results: &Results, request: &TestRequest, planner: &Planner<'_>, selected: &Selected<'_>) -> Result<()> {
-    if request.output.is_slurm_task {
-        if !interrupt::requested() {
-            files::write_atomically(&planner.run_dir.join(DONE_NAME), "")?;
-        }
-    } else if request.run.debug_wrapper.is_none() {
-        let mut vanished = Vec::new();
-        if !request.selection.may_pick_a_few() {
-            vanished.extend(selected.unmet_failures.iter().filter(|(_, rule)| rule.is_none()).map(|(id, _)| *id));
-            if results.is_success() {
-                let skipped = results.records.iter().filter(|it| !it.status.is_pass());
-                vanished.extend(skipped.map(|record| record.id.as_str()));
-            }
-        }
-        History::update(planner.work, &results.records, &vanished)?;
-        request.output.reports.write(results)?;
-    }
-    Ok(())
 }
 
 fn reuse_for(request: &TestRequest) -> Reuse {

@@ -8,18 +8,18 @@ fn preloading(manifest: &str, keys: &str, framework: &str, tests: &str) -> Sandb
     let keys = format!("preload = ['framework']\nenv.PYTHONPATH = '%{{root}}/.site'\n{keys}");
     let sandbox = project(manifest, &keys, &format!("import framework\n{tests}"));
     // What a run writes elsewhere in the project would count as an edit.
-    sandbox.write(".cache/.keep", "");
+    sandbox.write("../notes/.keep", "");
     write_framework(&sandbox, framework);
     sandbox
 }
 
 fn write_framework(sandbox: &Sandbox, body: &str) {
-    let note = format!("print(os.getpid(), file=open({:?}, 'a'), flush=True)", sandbox.path(".cache/imports"));
+    let note = format!("print(os.getpid(), file=open({:?}, 'a'), flush=True)", sandbox.path("../notes/imports"));
     sandbox.write(".site/framework.py", format!("import os\n{note}\n{body}"));
 }
 
 fn imports(sandbox: &Sandbox) -> Vec<String> {
-    sandbox.read(".cache/imports").lines().map(str::to_owned).collect()
+    sandbox.read("../notes/imports").lines().map(str::to_owned).collect()
 }
 
 #[test]
@@ -230,7 +230,7 @@ fn keys_that_cannot_work_are_refused() {
 fn no_end_of_the_run_leaves_the_preloading_process() {
     let waits = "import time; time.sleep(600)";
     let tests = "def test_a(): print(os.getpid(), file=open('../pid', 'w'), flush=True); time.sleep(600)";
-    for (signal, framework, file) in [("INT", waits, ".cache/imports"), ("INT", "", "pid"), ("KILL", "", "pid")] {
+    for (signal, framework, file) in [("INT", waits, "../notes/imports"), ("INT", "", "pid"), ("KILL", "", "pid")] {
         let sandbox = preloading("", "", framework, tests);
         let run = sandbox.start("test");
         let busy = sandbox.wait_for(file);
@@ -244,7 +244,7 @@ fn no_end_of_the_run_leaves_the_preloading_process() {
 fn under_watch_it_stays_until_a_file_that_it_read_changes() {
     let test = |mark: &str| {
         format!(
-            "import framework\ndef test_a(): print('{mark}', framework.value, file=open('../.cache/ran', 'a'), flush=True)\n"
+            "import framework\ndef test_a(): print('{mark}', framework.value, file=open('../../notes/ran', 'a'), flush=True)\n"
         )
     };
     let reads = |offset: u8| format!("value = {offset} + int(open(os.path.dirname(__file__) + '/../.data').read())");
@@ -255,7 +255,7 @@ fn under_watch_it_stays_until_a_file_that_it_read_changes() {
     let output = std::fs::File::create(sandbox.path(".output")).unwrap();
     let run = sandbox.command("test --watch").stdout(output.try_clone().unwrap()).stderr(output).spawn().unwrap();
     let expect = |line: &str| {
-        wait_until(line, || std::fs::read_to_string(sandbox.path(".cache/ran")).is_ok_and(|ran| ran.contains(line)));
+        wait_until(line, || std::fs::read_to_string(sandbox.path("../notes/ran")).is_ok_and(|ran| ran.contains(line)));
         wait_until("it watches", || sandbox.read(".output").ends_with("Ctrl-C ends this\n"));
     };
     expect("first 1");

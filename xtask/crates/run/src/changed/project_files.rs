@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use xtask_base::WorkDir;
 use xtask_base::files::{self, DirEntry, Stat, Walk};
 
-/// What version control, Python and editors keep among the sources.
-const TOOLS_FOLDERS: [&str; 5] = [".git", ".hg", ".jj", ".idea", "__pycache__"];
+/// What version control, editors, Python and pytest's plugins keep among the sources.
+const TOOLS_FILES: [&str; 7] = [".git", ".hg", ".jj", ".idea", "__pycache__", ".hypothesis", ".coverage"];
 const EDITORS_ENDINGS: [&str; 4] = [".swp", ".swo", ".swx", "~"];
 
 /// Where a run reads and writes.
@@ -98,7 +98,7 @@ fn is_of_a_tool(entry: &DirEntry) -> bool {
     let name = entry.file_name().to_str().unwrap_or_default();
     let is_index = name == "clangd" && entry.path().ends_with(".cache/clangd");
     is_index
-        || TOOLS_FOLDERS.contains(&name)
+        || TOOLS_FILES.contains(&name)
         || name.starts_with(".#")
         || EDITORS_ENDINGS.iter().any(|it| name.ends_with(it))
 }
