@@ -108,7 +108,21 @@ def test_a(n):
         assert framework.settings[name] == os.environ[name]
 "#;
     let keys = "spread = 'test'\ntargets = ['x', 'y']";
-    preloading(CARDS, keys, "settings = dict(os.environ)", tests).run("test -j2").exits(0).says("8 passed");
+    for copy in [
+        "dict(os.environ)",
+        "{k: v + '' for k, v in os.environ.items() if k.startswith(('XTASK', 'PYTEST'))}",
+        "{k.upper(): v for k, v in os.environ.items() if not k.startswith('_')}",
+    ] {
+        preloading(CARDS, keys, &format!("settings = {copy}"), tests).run("test -j2").exits(0).says("8 passed");
+    }
+}
+
+#[test]
+fn an_import_that_only_picks_its_own_variables_is_shared() {
+    let framework = "own = {k: v for k, v in os.environ.items() if k.startswith('FRAMEWORK_')}";
+    let sandbox = preloading("", "spread = 'test'", framework, "def test_a(): pass\ndef test_b(): pass");
+    sandbox.run("test -j2").exits(0);
+    assert_eq!(imports(&sandbox).len(), 1);
 }
 
 #[test]

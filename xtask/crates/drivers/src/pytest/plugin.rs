@@ -35,6 +35,7 @@ const MODULES: &[(&str, &str)] = &[
     ("teardown.py", include_str!("xtask_pytest/teardown.py")),
     ("temporary.py", include_str!("xtask_pytest/temporary.py")),
     ("terminal.py", include_str!("xtask_pytest/terminal.py")),
+    ("variables.py", include_str!("xtask_pytest/variables.py")),
     ("verdict.py", include_str!("xtask_pytest/verdict.py")),
     ("worker.py", include_str!("xtask_pytest/worker.py")),
 ];

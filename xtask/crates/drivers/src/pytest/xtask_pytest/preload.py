@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import faulthandler
 import fcntl
 import importlib
@@ -16,11 +15,10 @@ import termios
 import threading
 import time
 import traceback
-from collections.abc import Iterator
-from typing import Any
 
 from . import inputs, scratch
 from .forking import end_native_threads, mapped_files, open_files
+from .variables import noting_variables
 
 HARMLESS_DEVICES = (
     "/dev/null",
@@ -33,23 +31,6 @@ HARMLESS_DEVICES = (
 # File times lag behind the clock.
 FILE_TIME_LAG_NS = 20_000_000
 ADVICE = "preload only modules that leave that to the tests, or remove `preload`"
-
-
-@contextlib.contextmanager
-def noting_variables(names: set[str]) -> Iterator[None]:
-    """Notes those that Python code asks for. A copy of the environment asks for each that is set."""
-    environ: Any = type(os.environ)
-    get = environ.__getitem__
-
-    def noting_get(self: Any, name: Any) -> Any:
-        names.add(os.fsdecode(name))
-        return get(self, name)
-
-    environ.__getitem__ = noting_get
-    try:
-        yield
-    finally:
-        environ.__getitem__ = get
 
 
 def is_shared_stream(descriptor: int, files: dict[int, str]) -> bool:
