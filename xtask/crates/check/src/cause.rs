@@ -67,6 +67,9 @@ pub fn cause_of(end: &CaseEnd, verdict: &Verdict, log: &Path, folders: &[&str]) 
     } else if is_bare(&first) {
         parts.push(first.split(", expected").next().unwrap_or(&first).to_owned());
         faults.remove(0);
+    } else if let Some((end, message)) = split_after_exit_code(&first) {
+        parts.push(end.to_owned());
+        faults[0] = message.to_owned();
     } else if let CaseEnd::Process(End::Exited(code)) = end {
         parts.push(format!("exit code {code}"));
     } else if let CaseEnd::Reported(Status::Passed | Status::Flaky, _) = end {
@@ -114,11 +117,24 @@ fn essence(cause: &str) -> String {
 /// The only numbers that count: an exit code, a step, and how many faults there are.
 fn telling_figures(cause: &str) -> Vec<(&str, &str)> {
     let words: Vec<&str> = cause.split([' ', ':', ',', ';']).collect();
-    let is_number = |word: &str| word.parse::<u32>().is_ok();
-    let is_telling = |(one, other): &(&str, &str)| {
-        ["code", "step"].contains(one) && is_number(other) || is_number(one) && *other == "faults"
-    };
-    words.windows(2).map(|pair| (pair[0], pair[1])).filter(is_telling).collect()
+    let mut figures = Vec::new();
+    for (place, number) in words.iter().enumerate().filter(|(_, word)| word.parse::<i32>().is_ok()) {
+        match (&words[..place], &words[place + 1..]) {
+            ([.., "exit", "code"] | [.., "exited", "with"], _) => figures.push(("code", *number)),
+            ([.., "in", "step"], _) => figures.push(("step", *number)),
+            (_, ["faults", ..]) => figures.push(("faults", *number)),
+            _ => {}
+        }
+    }
+    figures
+}
+
+/// For a reason such as lit's `the RUN at line 3 exited with -6: assertion failed`.
+fn split_after_exit_code(reason: &str) -> Option<(&str, &str)> {
+    let (_, rest) = reason.split_once("exited with ")?;
+    let (code, message) = rest.split_once(": ")?;
+    code.parse::<i32>().ok()?;
+    Some((&reason[..reason.len() - message.len() - ": ".len()], message))
 }
 
 /// Whether it says only how a process ended.
@@ -158,6 +174,9 @@ mod tests {
             ("off by 0.25 in /tmp/a", "exit code 1: off by # in …", true),
             ("SIGABRT", "SIGSEGV", false),
             ("exit code 1", "exit code 139", false),
+            ("error code 209", "exit code 1: error code #", true),
+            ("line 1 exited with -6: no message", "line 2 exited with -6: no message", true),
+            ("line 1 exited with -6: no message", "line 1 exited with -11: no message", false),
             ("exit code 1: a", "exit code 1: 2 faults: a; b", false),
             ("exit code 1: 2 faults: a; b", "exit code 1: 3 faults: a; b; c", false),
         ] {
@@ -168,6 +187,14 @@ mod tests {
     #[test]
     fn the_message_below_a_bare_failed_counts() {
         assert_eq!(opening("ops.cc:17\nFailed\nno kernel\nfor 3x3"), "ops.cc:17 Failed no kernel");
+    }
+
+    #[test]
+    fn a_runners_exit_code_stays_beside_its_message() {
+        let reason = "lit says FAIL: the RUN at line 3 exited with -6: ops.c:9: 4 rows";
+        let (end, verdict) = (CaseEnd::reported(Status::Failed, reason), Verdict::new(Status::Failed, reason));
+        let cause = cause_of(&end, &verdict, Path::new("/no/log"), &[]);
+        assert_eq!(cause, "lit says FAIL: the RUN at line 3 exited with -6: # rows");
     }
 
     #[test]
