@@ -2,14 +2,16 @@
 //!
 //! Without a controlling terminal, a case can neither be stopped by one nor garble it. `Command` can only do that
 //! through `pre_exec`, which forks and so doubles the cost of a short case; `posix_spawn` has a flag for it.
+//! Before glibc 2.29 `posix_spawn` cannot set the working folder, so those systems do fork.
 
 use std::ffi::{CStr, CString};
 use std::io::{self, Read};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
-use std::os::unix::process::ExitStatusExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
-use std::process::ExitStatus;
+use std::process::{Command, ExitStatus, Stdio};
+use std::sync::LazyLock;
 
 use rustix::process::{Pid, WaitOptions};
 use xtask_base::Result;
@@ -19,6 +21,21 @@ const NEW_SESSION: libc::c_short = libc::POSIX_SPAWN_SETSID as libc::c_short;
 /// `POSIX_SPAWN_SETSID` of `<sys/spawn.h>`, which the libc crate lacks there.
 #[cfg(target_os = "macos")]
 const NEW_SESSION: libc::c_short = 0x0400;
+
+/// Linux's highest. Other systems refuse the numbers that they lack.
+const LAST_SIGNAL: libc::c_int = 64;
+
+type AddChdir = unsafe extern "C" fn(*mut libc::posix_spawn_file_actions_t, *const libc::c_char) -> libc::c_int;
+
+/// Looked up at run time, because a program that links to this function does not start on an older glibc.
+#[allow(unsafe_code)]
+static ADD_CHDIR: LazyLock<Option<AddChdir>> = LazyLock::new(|| {
+    // SAFETY: the function has this signature, and a null address becomes `None`.
+    unsafe {
+        let address = libc::dlsym(libc::RTLD_DEFAULT, c"posix_spawn_file_actions_addchdir_np".as_ptr());
+        std::mem::transmute::<*mut libc::c_void, Option<AddChdir>>(address)
+    }
+});
 
 pub struct Spawn<'a> {
     pub program: &'a Path,
@@ -51,14 +68,38 @@ pub struct Child {
     forked: Option<Channel>,
 }
 
+/// The three arguments of `execve`. Each list ends in a null pointer.
+struct Exec<'a> {
+    program: &'a CStr,
+    argv: &'a [*mut libc::c_char],
+    envp: &'a [*mut libc::c_char],
+}
+
 impl Spawn<'_> {
-    #[allow(unsafe_code)]
     pub fn start(&self) -> io::Result<Child> {
-        let path = |path: &Path| CString::new(path.as_os_str().as_encoded_bytes());
-        let (program, cwd) = (path(self.program)?, path(self.cwd)?);
+        self.start_with(*ADD_CHDIR)
+    }
+
+    fn start_with(&self, add_chdir: Option<AddChdir>) -> io::Result<Child> {
+        let program = CString::new(self.program.as_os_str().as_encoded_bytes())?;
         let arguments = self.arguments.iter().map(|word| CString::new(word.as_str())).collect::<Result<Vec<_>, _>>()?;
         let argv = null_terminated(arguments.iter().map(CString::as_c_str));
         let envp = null_terminated(self.environment.iter().copied());
+        let exec = Exec { program: &program, argv: &argv, envp: &envp };
+        let pid = match add_chdir {
+            Some(add_chdir) => self.posix_spawn(&exec, add_chdir)?,
+            None => self.fork(&exec)?,
+        };
+        #[cfg(target_os = "linux")]
+        let exit_watch = rustix::process::pidfd_open(pid, rustix::process::PidfdFlags::empty()).ok();
+        #[cfg(not(target_os = "linux"))]
+        let exit_watch = None;
+        Ok(Child { pid, exit_watch, forked: None })
+    }
+
+    #[allow(unsafe_code)]
+    fn posix_spawn(&self, Exec { program, argv, envp }: &Exec<'_>, add_chdir: AddChdir) -> io::Result<Pid> {
+        let cwd = CString::new(self.cwd.as_os_str().as_encoded_bytes())?;
         let flags = NEW_SESSION | libc::POSIX_SPAWN_SETSIGDEF as libc::c_short;
         let (mut actions, mut attributes, mut signals) =
             (MaybeUninit::zeroed(), MaybeUninit::zeroed(), MaybeUninit::zeroed());
@@ -83,7 +124,7 @@ impl Spawn<'_> {
                         libc::posix_spawn_file_actions_addopen(actions, 0, c"/dev/null".as_ptr(), libc::O_RDONLY, 0)
                     }
                 },
-                libc::posix_spawn_file_actions_addchdir_np(actions, cwd.as_ptr()),
+                add_chdir(actions, cwd.as_ptr()),
                 libc::posix_spawnattr_setsigdefault(attributes, signals),
                 libc::posix_spawnattr_setflags(attributes, flags),
             ];
@@ -94,12 +135,45 @@ impl Spawn<'_> {
             libc::posix_spawnattr_destroy(attributes);
             code
         };
-        let pid = Pid::from_raw(pid).filter(|_| code == 0).ok_or_else(|| io::Error::from_raw_os_error(code))?;
-        #[cfg(target_os = "linux")]
-        let exit_watch = rustix::process::pidfd_open(pid, rustix::process::PidfdFlags::empty()).ok();
-        #[cfg(not(target_os = "linux"))]
-        let exit_watch = None;
-        Ok(Child { pid, exit_watch, forked: None })
+        match Pid::from_raw(pid) {
+            Some(pid) if code == 0 => Ok(pid),
+            _ => Err(io::Error::from_raw_os_error(code)),
+        }
+    }
+
+    #[allow(unsafe_code)]
+    #[expect(clippy::disallowed_methods, reason = "this is the one launcher")]
+    fn fork(&self, exec: &Exec<'_>) -> io::Result<Pid> {
+        let mut command = Command::new(self.program);
+        command.current_dir(self.cwd).stdin(Stdio::null());
+        command.stdout(self.streams.output.try_clone_to_owned()?).stderr(self.streams.errors.try_clone_to_owned()?);
+        if let Some(input) = self.streams.input {
+            command.stdin(input.try_clone_to_owned()?);
+        }
+        let channel = self.channel.map(|channel| channel.as_raw_fd());
+        // As numbers, because the closure must be `Send` and `'static`.
+        let (program, argv, envp) =
+            (exec.program.as_ptr() as usize, exec.argv.as_ptr() as usize, exec.envp.as_ptr() as usize);
+        // SAFETY: the closure only makes calls that are safe after a fork, and `exec` outlives `command`.
+        unsafe {
+            command.pre_exec(move || {
+                rustix::process::setsid()?;
+                for signal in 1..=LAST_SIGNAL {
+                    libc::signal(signal, libc::SIG_DFL);
+                }
+                // `dup2` leaves close-on-exec set if the channel has that number already.
+                if let Some(channel) = channel
+                    && (libc::dup2(channel, CHANNEL_DESCRIPTOR) < 0
+                        || libc::fcntl(CHANNEL_DESCRIPTOR, libc::F_SETFD, 0) < 0)
+                {
+                    return Err(io::Error::last_os_error());
+                }
+                // `Command` would call `execvp`, which hands a file that it cannot run to the shell.
+                libc::execve(program as *const _, argv as *const _, envp as *const _);
+                Err(io::Error::last_os_error())
+            });
+        }
+        Ok(Pid::from_child(&command.spawn()?))
     }
 }
 
@@ -152,4 +226,52 @@ pub fn fatal_signal(status: ExitStatus) -> Option<String> {
 
 pub fn signal_name(signal: i32) -> String {
     signal_hook::low_level::signal_name(signal).map_or_else(|| format!("signal {signal}"), str::to_owned)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+    use std::os::unix::fs::PermissionsExt;
+
+    use super::*;
+
+    /// The output of a command that is given a line on stdin, and the one variable `GIVEN`.
+    fn output_of(words: &[&str], cwd: &Path, add_chdir: Option<AddChdir>) -> io::Result<String> {
+        let (input, mut to_input) = io::pipe()?;
+        let (mut from_output, output) = io::pipe()?;
+        to_input.write_all(b"input\n")?;
+        let spawn = Spawn {
+            program: Path::new(words[0]),
+            arguments: &words.iter().map(|word| word.to_string()).collect::<Vec<_>>(),
+            environment: &[c"GIVEN=variable"],
+            cwd,
+            streams: Streams { input: Some(input.as_fd()), output: output.as_fd(), errors: output.as_fd() },
+            channel: Some(output.as_fd()),
+        };
+        let child = spawn.start_with(add_chdir)?;
+        assert_eq!(rustix::process::getsid(Some(child.pid))?, child.pid);
+        drop(output);
+        let mut text = String::new();
+        from_output.read_to_string(&mut text)?;
+        rustix::process::waitpid(Some(child.pid), WaitOptions::empty())?;
+        Ok(text)
+    }
+
+    #[test]
+    fn a_process_starts_alike_on_a_new_glibc_and_an_old_one() {
+        let folder = tempfile::tempdir().unwrap();
+        let text = folder.path().join("text");
+        std::fs::write(&text, "echo no first line\n").unwrap();
+        std::fs::set_permissions(&text, PermissionsExt::from_mode(0o755)).unwrap();
+        // This process ignores SIGPIPE, and the child must not.
+        let script = "read line; echo $line $GIVEN $HOME; pwd >&2; echo channel >&77; kill -PIPE $$; echo ignored";
+        for add_chdir in [*ADD_CHDIR, None] {
+            let output = output_of(&["/bin/bash", "-c", script], Path::new("/usr"), add_chdir);
+            assert_eq!(output.unwrap(), "input variable\n/usr\nchannel\n");
+            let code = |program, cwd| output_of(&[program], cwd, add_chdir).unwrap_err().raw_os_error();
+            assert_eq!(code(text.to_str().unwrap(), folder.path()), Some(libc::ENOEXEC));
+            assert_eq!(code("./absent", folder.path()), Some(libc::ENOENT));
+            assert_eq!(code("/bin/sh", Path::new("/absent")), Some(libc::ENOENT));
+        }
+    }
 }
