@@ -6,18 +6,13 @@ use memchr::{memchr, memrchr};
 
 /// Text that cannot move the cursor, change colours or ring the bell.
 pub fn printable(bytes: impl AsRef<[u8]>) -> String {
-    printable_bytes(bytes.as_ref())
-}
-
-/// Not generic, so that it is compiled here, with optimisation.
-fn printable_bytes(bytes: &[u8]) -> String {
     let visible = |c: char| match c {
         '\t' => ' ',
         '\0'..='\x1f' => char::from_u32(0x2400 + c as u32).unwrap_or(char::REPLACEMENT_CHARACTER),
         _ if c.is_control() => char::REPLACEMENT_CHARACTER,
         _ => c,
     };
-    String::from_utf8_lossy(bytes).chars().map(visible).collect()
+    String::from_utf8_lossy(bytes.as_ref()).chars().map(visible).collect()
 }
 
 pub fn line_around(text: &[u8], offset: usize) -> Range<usize> {
@@ -25,21 +20,8 @@ pub fn line_around(text: &[u8], offset: usize) -> Range<usize> {
     start..memchr(b'\n', &text[offset..]).map_or(text.len(), |newline| offset + newline)
 }
 
-/// Like `contains`, which takes longer to prepare its search than this takes to go through a word or a variable.
-pub fn has_part(text: &[u8], part: &str) -> bool {
-    let Some(last) = part.bytes().last() else { return true };
-    let ends = text.get(part.len() - 1..).unwrap_or_default();
-    memchr::memchr_iter(last, ends).any(|start| text[start..].starts_with(part.as_bytes()))
-}
-
 pub fn count_lines(text: &[u8]) -> u64 {
     bytecount::count(text, b'\n') as u64
-}
-
-/// `text` less its colours. It is here because this crate is optimised, and every line of a run goes through it.
-#[inline(never)]
-pub fn without_styles(text: &str) -> String {
-    anstream::adapter::strip_str(text).to_string()
 }
 
 /// A name as it appears in an environment variable: `quantize-io` is `QUANTIZE_IO`.
@@ -83,22 +65,5 @@ pub fn abridged(text: &str, most: usize) -> String {
     match (head, tail) {
         (Some(head), Some(tail)) if head < tail => format!("{}…{}", &text[..head], &text[tail..]),
         _ => text.to_owned(),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn has_part_agrees_with_contains() {
-        let mut random = fastrand::Rng::with_seed(2);
-        let mut word = |most: usize| -> String {
-            (0..random.usize(..=most)).map(|_| ['a', '/', 'é'][random.usize(..3)]).collect()
-        };
-        for _ in 0..5000 {
-            let (text, part) = (word(8), word(3));
-            assert_eq!(has_part(text.as_bytes(), &part), text.contains(&part), "{part} in {text}");
-        }
     }
 }

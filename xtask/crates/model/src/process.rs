@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use xtask_base::{Environment, Fingerprint, Key, files, has_part};
+use xtask_base::{Environment, Fingerprint, Key, files};
 use xtask_process::{Launch, Launcher};
 
 use crate::device::Remote;
@@ -78,11 +78,11 @@ impl Process {
     /// Replaces a folder's path wherever it stands in the command, the environment or the working folder.
     pub fn move_folder(&mut self, from: &str, to: &str) {
         for text in self.steps.iter_mut().flatten().chain(self.env.values_mut()) {
-            if has_part(text.as_bytes(), from) {
+            if text.contains(from) {
                 *text = text.replace(from, to);
             }
         }
-        if has_part(self.cwd.as_os_str().as_encoded_bytes(), from) {
+        if self.cwd.to_string_lossy().contains(from) {
             self.cwd = self.cwd.to_string_lossy().replace(from, to).into();
         }
     }

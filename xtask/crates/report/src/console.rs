@@ -5,7 +5,7 @@ use std::io::{self, Write};
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 use anstyle::{AnsiColor, Style};
-use xtask_base::{Diagnostic, Error, IoContext, Progress, Result, Severity, printable, secrets, without_styles};
+use xtask_base::{Diagnostic, Error, IoContext, Progress, Result, Severity, printable, secrets};
 
 pub const GOOD: Style = AnsiColor::Green.on_default().bold();
 pub const BAD: Style = AnsiColor::Red.on_default().bold();
@@ -61,6 +61,10 @@ fn styled_for<S: anstream::stream::RawStream>(stream: &S, text: &str) -> String 
         anstream::ColorChoice::Never => without_styles(text),
         _ => text.to_owned(),
     }
+}
+
+pub(crate) fn without_styles(text: &str) -> String {
+    anstream::adapter::strip_str(text).to_string()
 }
 
 pub fn err_raw(bytes: &[u8]) {

@@ -2,10 +2,10 @@
 
 use std::fmt::Write;
 
-use xtask_base::{printable, without_styles};
+use xtask_base::printable;
 use xtask_model::Record;
 
-use crate::console::DIM;
+use crate::console::{DIM, without_styles};
 use crate::finding::render_finding;
 
 const INDENT: &str = "    ";

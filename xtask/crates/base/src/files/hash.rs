@@ -34,9 +34,5 @@ pub fn hex(bytes: &[u8]) -> String {
 
 /// Sixteen hex digits that stay the same across releases and machines.
 pub fn short_hash(bytes: impl AsRef<[u8]>) -> String {
-    // Not generic, so that it is compiled here, with optimisation, and not in each caller's crate.
-    fn of(bytes: &[u8]) -> String {
-        hex(&Sha256::digest(bytes)[..8])
-    }
-    of(bytes.as_ref())
+    hex(&Sha256::digest(bytes)[..8])
 }

@@ -44,13 +44,8 @@ pub fn is_generated_name(name: &str) -> bool {
 
 /// `path` seen from `base`, with `.` and leading `..` folded away. Links are not resolved.
 pub fn resolve(base: &Path, path: impl AsRef<Path>) -> PathBuf {
-    resolve_path(base, path.as_ref())
-}
-
-/// Not generic, so that it is compiled here, with optimisation.
-fn resolve_path(base: &Path, path: &Path) -> PathBuf {
     let mut resolved = base.to_owned();
-    for component in path.components() {
+    for component in path.as_ref().components() {
         match component {
             Component::CurDir => {}
             Component::ParentDir if resolved.file_name().is_some() && !resolved.is_symlink() => {

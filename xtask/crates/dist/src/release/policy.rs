@@ -5,7 +5,7 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use xtask_audit::{Audit, Binary, Cause, demangle, is_driver, version_numbers};
-use xtask_base::{Diagnostic, Finding, IoContext, Result, files, has_part, secrets, wildcard_matches};
+use xtask_base::{Diagnostic, Finding, IoContext, Result, files, secrets, wildcard_matches};
 use xtask_model::{Backend, Facts, Kind, mentioned_variables};
 use xtask_plan::ManifestScope;
 
@@ -172,7 +172,9 @@ fn shipped_secrets(packer: &Packer<'_>, backend: &Backend, staging: &Staging) ->
     for entry in staging.entries().filter(|entry| entry.file_type().is_file()) {
         let path = entry.path();
         let Some(contents) = files::map_file(&File::open(path).cannot("read", path)?) else { continue };
-        for (name, _) in variables.iter().filter(|(_, value)| has_part(&contents, value)) {
+        for (name, _) in
+            variables.iter().filter(|(_, value)| memchr::memmem::find(&contents, value.as_bytes()).is_some())
+        {
             let finding =
                 about(path.strip_prefix(&staging.folder).unwrap_or(path), format!("it has the value of {name}"));
             findings.push(

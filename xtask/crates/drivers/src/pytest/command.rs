@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use xtask_base::{Area, WorkDir, files, json_string, shell_line};
+use xtask_base::{Area, WorkDir, files, shell_line};
 use xtask_model::{Process, Setup};
 
 use super::plugin::script_path;
@@ -67,17 +67,17 @@ pub fn command(python: String, own_files: &OwnFiles, setup: &Setup<'_>, process:
     }
     let mut words = vec![python, own_files.script.clone()];
     // Only pytest knows whether `--pyargs` is in force, and with it whether a bare name is a path or a module.
-    let mut names = Vec::new();
+    let mut names = serde_json::json!({});
     for subject in &setup.subjects {
         let path = files::path_text(&files::resolve(setup.folder, subject));
         if !subject.contains('/') {
-            names.push(format!("{}:{}", json_string(&path), json_string(subject)));
+            names[&path] = serde_json::json!(subject);
         }
         words.push(path);
     }
     words.extend_from_slice(&setup.args);
     process.steps = vec![words];
-    process.env.insert(NAMES_VARIABLE.to_owned(), format!("{{{}}}", names.join(",")));
+    process.env.insert(NAMES_VARIABLE.to_owned(), names.to_string());
     cache_bytecode(own_files, setup, process);
     set_variables(own_files, setup, process);
 }

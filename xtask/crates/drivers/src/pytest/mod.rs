@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use xtask_base::files::Walk;
-use xtask_base::{Result, WorkDir, json_string};
+use xtask_base::{Result, WorkDir};
 use xtask_check::{CaseEnd, Status};
 use xtask_model::{
     Driver, DriverEntry, Fields, Isolation, Listing, NativeTest, Node, Process, Seat, Server, Session, Setup, Spread,
@@ -167,8 +167,7 @@ impl Driver for Pytest {
         if let Some(stage) = &process.stage {
             file = stage.mirror_of(file.as_ref()).display().to_string();
         }
-        let test_and_file = format!("[{},{}]", json_string(&test.id), json_string(&file));
-        process.env.insert(TEST_VARIABLE.to_owned(), test_and_file);
+        process.env.insert(TEST_VARIABLE.to_owned(), serde_json::json!([test.id, file]).to_string());
         Ok(())
     }
 

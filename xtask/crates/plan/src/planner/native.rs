@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use xtask_base::{Result, files, has_part};
+use xtask_base::{Result, files};
 use xtask_model::{
     Case, Isolation, Kind, ListingJob, ListingServer, Native, NativeJob, Origin, Placeholder, Process, Server,
     SessionJob, Setup, Stage, report_path, scaled_timeout,
@@ -157,7 +157,7 @@ pub fn native_job<'p>(process: &Process, scope: &CaseScope<'_, 'p>, purpose: Pur
     let session = server.map(|server| {
         let own_paths = own_paths(scope);
         let is_own = |(name, value): &(&String, &String)| {
-            own_paths.iter().any(|path| has_part(value.as_bytes(), path)) || name.starts_with("XTASK_PARAM_")
+            own_paths.iter().any(|path| value.contains(path)) || name.starts_with("XTASK_PARAM_")
         };
         let own_env = process.env.iter().filter(is_own).map(|(name, value)| (name.clone(), value.clone())).collect();
         let (template, patience) = (Arc::new(session_template(process, server, scope)), startup_timeout(scope));

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use xtask_base::{files, has_part};
+use xtask_base::files;
 
 use super::file_api::Compilation;
 
@@ -13,10 +13,10 @@ const MARKS: [&str; 2] = [".incbin", "INCBIN"];
 /// Those that a line with `.incbin` or a define names. `folder` is where the compiler runs.
 pub fn embedded_by(source: &Path, compilation: &Compilation, folder: &Path) -> BTreeSet<PathBuf> {
     let (bytes, mut found) = (std::fs::read(source).unwrap_or_default(), BTreeSet::new());
-    if !MARKS.iter().any(|mark| has_part(&bytes, mark)) {
+    let text = String::from_utf8_lossy(&bytes);
+    if !MARKS.iter().any(|mark| text.contains(mark)) {
         return found;
     }
-    let text = String::from_utf8_lossy(&bytes);
     let lines = text.lines().filter(|line| line.contains("define") || MARKS.iter().any(|mark| line.contains(mark)));
     let defines = compilation.defines.iter().chain(compilation.flags.iter().filter(|flag| flag.starts_with("-D")));
     let values = defines.filter_map(|define| Some(define.split_once('=')?.1));

@@ -4,13 +4,13 @@ use std::collections::HashMap;
 use std::path::Path;
 
 use serde::Serialize;
-use xtask_base::without_styles;
 use xtask_check::Status;
 use xtask_compare::{Bounds, Measured};
 use xtask_metrics::Metrics;
 use xtask_model::{Placement, Record, Repeat, Results, SetAside};
 
 use crate::causes::Causes;
+use crate::console::without_styles;
 use crate::finding::render_finding;
 
 /// In bytes, of all logs together. Past it, only the first case of each cause keeps its log.
