@@ -75,6 +75,6 @@ fn no_crate_has_an_import_cycle_between_its_parts() {
 #[test]
 fn the_recipe_for_a_git_dependency_has_our_own_profile() {
     let manifest = read("Cargo.toml");
-    let profile = &manifest[manifest.find("[profile.release]").unwrap()..manifest.find("[profile.dev]").unwrap()];
+    let profile = &manifest[manifest.find("[profile.quick]").unwrap()..manifest.find("[profile.dev]").unwrap()];
     assert!(read("docs/installing.md").contains(profile.trim_end()));
 }
