@@ -36,6 +36,6 @@ def run(bench: Bench) -> list[Row]:
         Row(bare_few),
         Row(few, against=bare_few),
         Row(bare_many),
-        Row(many, against=bare_many, at_most=20),
+        Row(many, against=bare_many, at_most=10),
         Row(many, against=few, at_most=11),
     ]

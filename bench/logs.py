@@ -70,7 +70,7 @@ def run(bench: Bench) -> list[Row]:
             shell("ripgrep", bench, f"{ripgrep} --count {patterns} run.log"),
         ],
     )
-    rows += [Row(theirs), Row(ours, against=theirs, at_most=1.5)]
+    rows += [Row(theirs), Row(ours, against=theirs, at_most=1.3)]
 
     with large.open("wb") as copies:
         for _ in range(10):

@@ -80,7 +80,7 @@ def rows_of(bench: Bench, suite: Suite) -> list[Row]:
     theirs, *figures = measure(bench, [xdist(bench, suite), *own], warms_up=False)
     for command in own:
         compare_verdicts(bench, bench.log_of(0), command)
-    return [Row(theirs), *(Row(it, against=theirs, at_most=1) for it in figures)]
+    return [Row(theirs), *(Row(it, against=theirs, at_most=0.85) for it in figures)]
 
 
 def run(bench: Bench) -> list[Row]:

@@ -1,4 +1,4 @@
-"""Times the release build beside its peers, and prints a Markdown table for each topic.
+"""Times the program that `cargo install` gives beside its peers, and prints a Markdown table for each topic.
 
 Exits 1 when a target is missed, and 2 when something could not be measured.
 """
@@ -57,13 +57,17 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(TOPICS)}")
     parser.add_argument("--repetitions", type=int, default=5, metavar="N", help="default: 5")
+    parser.add_argument("--program", metavar="XTASK", help="time this one, and build nothing")
     args = parser.parse_args()
     if unknown := [name for name in args.names if name not in TOPICS]:
         parser.error(f"there is no topic {unknown[0]}; there are {', '.join(TOPICS)}")
     if args.repetitions < 1:
         parser.error("--repetitions must be at least 1")
+    program = args.program and shutil.which(args.program)
+    if args.program and not program:
+        parser.error(f"--program: there is no program {args.program}")
     try:
-        xtask = build_xtask()
+        xtask = Path(program).absolute() if program else build_xtask()
         install_peers()
         machine = f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores"
         print(f"{machine}, load {os.getloadavg()[0]:.1f}; medians of {args.repetitions}.")

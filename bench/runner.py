@@ -97,7 +97,7 @@ def run(bench: Bench) -> list[Row]:
     floor, ours, by_ctest, by_pytest, by_lit, tenfold, listing = measure(bench, commands)
     return [
         Row(floor),
-        Row(ours, against=floor, at_most=1.15),
+        Row(ours, against=floor, at_most=1),
         Row(by_ctest, against=ours, at_least=2),
         Row(by_pytest, against=ours, at_least=4),
         Row(by_lit, against=ours, at_least=4),
