@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use xtask_base::{Diagnostic, Error, Exit, Result, files, shell_line};
 use xtask_metrics::figure;
 use xtask_model::{Difference, RESULTS_NAME, Results, RunStore, Versioned, says_nothing_ran};
-use xtask_report::{CaseOutput, KnownUpdate, MetricsUpdate, ReportFiles, Terminal, console};
+use xtask_report::{CaseOutput, ReportFiles, Terminal, console, update_known_metrics, update_known_statuses};
 
 use crate::flags::{NoTests, ReportArgs};
 use crate::invocation::Invocation;
@@ -103,12 +103,8 @@ pub fn run(args: &Args, invocation: &Invocation) -> Result<Exit> {
 }
 
 fn update_known(what: &str, parts: Vec<Results>, reports: &ReportFiles, invocation: &Invocation) -> Result<Exit> {
-    let project = invocation.project()?;
-    if what == "metrics" {
-        MetricsUpdate::apply(&project.manifest, &parts)?.print(&project.root, invocation.json)?;
-    } else {
-        KnownUpdate::apply(&project.manifest, &parts)?.print(&project.root, invocation.json)?;
-    }
+    let update = if what == "metrics" { update_known_metrics } else { update_known_statuses };
+    update(invocation.project()?, &parts, invocation.json)?;
     for problem in parts.iter().flat_map(|part| &part.problems) {
         console::report(&Diagnostic::warning(format!("no entry can excuse this problem of the run: {problem}")));
     }

@@ -6,6 +6,8 @@ use super::package::PythonProject;
 use super::survey::{CmakeProject, LitSuite, PytestGroup, Survey};
 use super::{LIT_SDK, PACKAGE_SDK, PYTEST_SDK};
 
+use xtask_base::toml_string;
+
 const MANIFEST_HEAD: &str = "\
 # What this repository builds, and where its tests can run. The tests are in tests/**/*.test.toml.
 version = 1
@@ -89,7 +91,7 @@ pub fn manifest(survey: &Survey) -> String {
 
 fn backend_head(name: &str, folder: &Path) -> String {
     let source = folder.to_str().filter(|folder| !folder.is_empty()).unwrap_or(".");
-    format!("\n[backend.{name}]\nsource = {}\n", quoted(source))
+    format!("\n[backend.{name}]\nsource = {}\n", toml_string(source))
 }
 
 fn package(package: &PythonProject, survey: &Survey) -> String {
@@ -104,7 +106,8 @@ fn package(package: &PythonProject, survey: &Survey) -> String {
 fn backend(project: &CmakeProject) -> String {
     let mut text = backend_head(&project.name, &project.folder);
     if project.uses_ctest() && !project.test_switches.is_empty() {
-        let switches: Vec<String> = project.test_switches.iter().map(|it| format!("{} = true", quoted(it))).collect();
+        let switches: Vec<String> =
+            project.test_switches.iter().map(|it| format!("{} = true", toml_string(it))).collect();
         text += &format!("defines = {{ {} }} # so that its tests are built\n", switches.join(", "));
     }
     text
@@ -156,7 +159,7 @@ fn lit(suite: &LitSuite, survey: &Survey) -> String {
     let mut text = format!(
         "\n# Each lit test is a case.\n[[test]]\nname = \"{}\"\nlit = {}\npython = \"%{{python.{}}}\"\n",
         suite.name,
-        quoted(&from_suite(&suite.folder)),
+        toml_string(&from_suite(&suite.folder)),
         survey.lit_sdk()
     );
     if survey.backends().next().is_some() {
@@ -177,10 +180,5 @@ fn from_suite(path: &Path) -> String {
 }
 
 fn list(items: impl Iterator<Item = String>) -> String {
-    format!("[{}]", items.map(|item| quoted(&item)).collect::<Vec<_>>().join(", "))
-}
-
-/// A TOML string. JSON's escapes are TOML's too, but JSON leaves DEL as it is.
-fn quoted(text: &str) -> String {
-    serde_json::Value::from(text).to_string().replace('\x7f', "\\u007f")
+    format!("[{}]", items.map(|item| toml_string(&item)).collect::<Vec<_>>().join(", "))
 }

@@ -25,7 +25,7 @@ pub use self::gist::{after_source_place, coarse, gist};
 pub use self::meanings::{Meanings, Named};
 pub use self::sync::locked;
 pub use self::text::{
-    abridged, count_lines, env_name, json_string, line_around, prefixed_env_name, printable, quoted_list,
+    abridged, count_lines, env_name, json_string, line_around, prefixed_env_name, printable, quoted_list, toml_string,
 };
 pub use self::wildcard::{Wildcard, wildcard_matches};
 pub use self::words::{shell_line, shown_line, shown_text, split_words};

@@ -44,6 +44,12 @@ pub fn json_string(text: &str) -> String {
     serde_json::to_string(text).unwrap_or_default()
 }
 
+/// `text` as a string of TOML, on one line and in double quotes.
+pub fn toml_string(text: &str) -> String {
+    // JSON's escapes are all TOML's too, but TOML also forbids a bare DEL.
+    serde_json::json!(text).to_string().replace('\x7f', "\\u007f")
+}
+
 /// "`a`, `b` and `c`".
 pub fn quoted_list(names: &[&str]) -> String {
     match names.split_last() {

@@ -23,7 +23,7 @@ pub use self::file::{Format, ReportFiles};
 pub use self::finding::{print_findings, render_finding};
 pub use self::github::GitHub;
 pub use self::input_dump::{DumpFilter, print_input_dump};
-pub use self::known::{KnownUpdate, MetricsUpdate};
+pub use self::known::{update_known_metrics, update_known_statuses};
 pub use self::listing::print_listing;
 pub use self::recorder::Recorder;
 pub use self::terminal::{CaseOutput, Terminal, last_line};

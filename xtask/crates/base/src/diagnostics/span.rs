@@ -1,8 +1,6 @@
 //! Users' text files, and places in them for errors to point at.
 
 use std::fmt;
-use std::fs::File;
-use std::io::Read;
 use std::ops::{Deref, Range};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -41,8 +39,7 @@ impl Span {
             return Err(Error::usage(format!("{} is over the limit of {LARGEST_FILE_MIB} MiB", path.display()))
                 .help("split it"));
         }
-        let mut bytes = Vec::new();
-        File::open(path).and_then(|mut file| file.read_to_end(&mut bytes)).cannot("read", path)?;
+        let bytes = std::fs::read(path).cannot("read", path)?;
         let not_text = |offset: usize| {
             let line = 1 + count_lines(&bytes[..offset]);
             Error::usage(format!(
@@ -56,6 +53,11 @@ impl Span {
             return Err(not_text(offset));
         }
         Ok(Span::of(path, text.trim_start_matches('\u{feff}').replace("\r\n", "\n")))
+    }
+
+    /// Like [`Span::read`], where an absent file is an empty one.
+    pub fn read_or_empty(path: &Path) -> Result<Span> {
+        if path.symlink_metadata().is_ok() { Span::read(path) } else { Ok(Span::of(path, "")) }
     }
 
     /// The whole of `text`.

@@ -17,8 +17,6 @@ const ENTRY_KEYS: [&str; 2] = ["status", "cause"];
 
 #[derive(Debug, Default)]
 pub struct KnownFile {
-    /// The word `status` of the table's header.
-    pub header: Option<Span>,
     /// In written order.
     pub entries: Vec<KnownEntry>,
     pub metrics: KnownMetrics,
@@ -45,10 +43,7 @@ impl KnownFile {
         for (name, node) in document.into_entries()? {
             match name.as_str() {
                 "version" => {}
-                "status" => {
-                    file.header = Some(name.span);
-                    file.read_statuses(node)?;
-                }
+                "status" => file.read_statuses(node)?,
                 "metrics" => file.metrics = KnownMetrics::read(&node)?,
                 _ if name.contains("::") || name.contains('*') => {
                     return Err(name.span.error("this entry is in no table").help("put a line `[status]` above it"));

@@ -2,30 +2,14 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use xtask_base::{Result, Span, Spanned};
+use xtask_base::Result;
 
 use crate::syntax::{Node, Value};
 
 #[derive(Debug, Default)]
 pub struct KnownMetrics {
-    /// By the name of their build variant.
-    pub tables: HashMap<String, MetricTable>,
-}
-
-#[derive(Debug)]
-pub struct MetricTable {
-    /// The last word of its header.
-    pub header: Span,
-    /// In written order.
-    pub lines: Vec<MetricLine>,
-    /// Places among `lines`.
-    places: HashMap<String, usize>,
-}
-
-#[derive(Debug)]
-pub struct MetricLine {
-    pub id: Spanned<String>,
-    pub values: Spanned<BTreeMap<String, f64>>,
+    /// By the name of their build variant, then by case, then by name.
+    tables: HashMap<String, HashMap<String, BTreeMap<String, f64>>>,
 }
 
 impl KnownMetrics {
@@ -33,28 +17,20 @@ impl KnownMetrics {
         let form = "write `\"ID\" = { NAME = NUMBER }` under a header such as [metrics.release]";
         let mut known = KnownMetrics::default();
         for (variant, cases) in variants.entries()? {
-            let mut table = MetricTable { header: variant.span.clone(), lines: Vec::new(), places: HashMap::new() };
+            let table = known.tables.entry(variant.value.clone()).or_default();
             for (id, metrics) in cases.entries().map_err(|error| error.help(form))? {
-                let mut values = BTreeMap::new();
+                let values = table.entry(id.value.clone()).or_default();
                 for (name, node) in metrics.entries().map_err(|error| error.help(form))? {
-                    values.insert(
-                        name.value.clone(),
-                        number(node).ok_or_else(|| node.expected("a finite number").help(form))?,
-                    );
+                    let number = number(node).ok_or_else(|| node.expected("a finite number").help(form))?;
+                    values.insert(name.value.clone(), number);
                 }
-                table.places.insert(id.value.clone(), table.lines.len());
-                table
-                    .lines
-                    .push(MetricLine { id: id.clone(), values: Spanned { value: values, span: metrics.span.clone() } });
             }
-            known.tables.insert(variant.value.clone(), table);
         }
         Ok(known)
     }
 
     pub fn of_case(&self, variant: &str, id: &str) -> Option<&BTreeMap<String, f64>> {
-        let table = self.tables.get(variant)?;
-        Some(&table.lines[*table.places.get(id)?].values.value)
+        self.tables.get(variant)?.get(id)
     }
 
     pub fn value(&self, variant: &str, id: &str, name: &str) -> Option<f64> {

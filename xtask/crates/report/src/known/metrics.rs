@@ -1,36 +1,21 @@
-//! `report --update-known=metrics`: writes what cases measured into the known files.
+//! `report --update-known=metrics`: the values that cases measured.
 
 use std::collections::{BTreeMap, HashSet};
-use std::path::{Path, PathBuf};
 
 use serde::Serialize;
-use xtask_base::files::{self, Lock};
+use toml_edit::Key;
 use xtask_base::{Error, Result, Span};
 use xtask_check::Status;
 use xtask_metrics::figure;
-use xtask_model::{KnownFile, Manifest, Results, Versioned};
+use xtask_model::{KnownFile, Manifest, Project, Results};
 
 use super::ends::require_whole_runs;
-use super::table::{self, Edit, Line, quoted};
-use super::{NEW_FILE, by_file, known_folder, write_like_the_old};
-use crate::console::{self, Console, GOOD, NOTICE, labelled};
-
-/// What an update did.
-#[derive(Serialize)]
-pub struct MetricsUpdate<'r> {
-    files: Vec<FileUpdate<'r>>,
-}
+use super::table::{self, Edit};
+use super::update::{Change, Rewritten, Update, known_folder};
+use crate::console::{GOOD, NOTICE, labelled};
 
 #[derive(Serialize)]
-struct FileUpdate<'r> {
-    path: PathBuf,
-    changes: Vec<Change<'r>>,
-    #[serde(skip)]
-    text: String,
-}
-
-#[derive(Serialize)]
-struct Change<'r> {
+struct MetricChange<'r> {
     id: &'r str,
     variant: &'r str,
     metric: &'r str,
@@ -38,53 +23,28 @@ struct Change<'r> {
     to: f64,
 }
 
-/// One target's values: by build variant, then by case, then by name.
-type Values<'r> = BTreeMap<&'r str, BTreeMap<&'r str, BTreeMap<&'r str, f64>>>;
+impl Change for MetricChange<'_> {
+    const SUBJECT: &'static str = "metric";
 
-impl<'r> MetricsUpdate<'r> {
-    /// No file is written unless all can be read and rewritten.
-    pub fn apply(manifest: &Manifest, parts: &'r [Results]) -> Result<Self> {
-        let folder = known_folder(manifest)?;
-        let by_target = values_to_store(parts, manifest)?;
-        files::create_dir(folder)?;
-        let _lock = Lock::wait_or_warn(folder, &Console);
-        let mut updates = Vec::new();
-        for (path, of_targets) in by_file(folder, by_target) {
-            let mut values = Values::new();
-            for (variant, cases) in of_targets.into_iter().flatten() {
-                values.entry(variant).or_default().extend(cases);
-            }
-            updates.push(FileUpdate::plan(path, &values)?);
+    fn describe(&self) -> String {
+        let now = format!("{}: {} = {}", self.id, self.metric, figure(self.to));
+        match self.from {
+            Some(from) => labelled(NOTICE, "Changed", &format!("{now} (was {})", figure(from))),
+            None => labelled(GOOD, "Added", &now),
         }
-        updates.retain(|update| !update.changes.is_empty());
-        for update in &updates {
-            write_like_the_old(&update.path, &update.text)?;
-        }
-        Ok(MetricsUpdate { files: updates })
     }
 
-    /// Paths are shown from `root`.
-    pub fn print(&self, root: &Path, json: bool) -> Result<()> {
-        if json {
-            return console::out_json(&Versioned::new(self));
-        }
-        let mut text = String::new();
-        for file in &self.files {
-            for Change { id, metric, from, to, .. } in &file.changes {
-                let now = format!("{id}: {metric} = {}", figure(*to));
-                text += &match from {
-                    Some(from) => labelled(NOTICE, "Changed", &format!("{now} (was {})", figure(*from))),
-                    None => labelled(GOOD, "Added", &now),
-                };
-            }
-            let path = file.path.strip_prefix(root).unwrap_or(&file.path).display();
-            text += &labelled(GOOD, "Wrote", &format!("{path}: {} value(s)", file.changes.len()));
-        }
-        if self.files.is_empty() {
-            text += &labelled(GOOD, "Unchanged", "these results change no known metric");
-        }
-        console::out(text)
+    fn count(changes: &[Self]) -> String {
+        format!("{} value(s)", changes.len())
     }
+}
+
+/// One target's values: by build variant and case, then by name.
+type Values<'r> = BTreeMap<(&'r str, &'r str), BTreeMap<&'r str, f64>>;
+
+pub fn update_known_metrics(project: &Project, parts: &[Results], json: bool) -> Result<()> {
+    Update::write(known_folder(project)?, values_to_store(parts, &project.manifest)?, rewrite)?
+        .print(&project.root, json)
 }
 
 /// Of several runs, the last one's value counts.
@@ -110,8 +70,8 @@ fn values_to_store<'r>(parts: &'r [Results], manifest: &Manifest) -> Result<BTre
             if references.contains(&(record.target.as_deref(), name)) && !metric.limits.has_ratio() {
                 continue;
             }
-            let of_variant = by_target.entry(record.target.as_deref()).or_default().entry(variant).or_default();
-            of_variant.entry(&record.id).or_default().insert(name, metric.value);
+            let of_target = by_target.entry(record.target.as_deref()).or_default();
+            of_target.entry((variant, &record.id)).or_default().insert(name, metric.value);
         }
     }
     if by_target.is_empty() {
@@ -122,43 +82,25 @@ fn values_to_store<'r>(parts: &'r [Results], manifest: &Manifest) -> Result<BTre
     Ok(by_target)
 }
 
-impl<'r> FileUpdate<'r> {
-    fn plan(path: PathBuf, values: &Values<'r>) -> Result<Self> {
-        let old = if path.symlink_metadata().is_ok() { Span::read(&path)? } else { Span::of(&path, "") };
-        let mut text = if old.text().trim().is_empty() { NEW_FILE } else { old.text() }.to_owned();
-        let mut changes = Vec::new();
-        for (variant, cases) in values {
-            let known = KnownFile::parse(&Span::of(&path, text.as_str()))?.metrics;
-            let mut edits = Vec::new();
-            for (id, measured) in cases {
-                let (mut line, before) = (known.of_case(variant, id).cloned().unwrap_or_default(), changes.len());
-                for (&metric, &to) in measured {
-                    let from = line.insert(metric.to_owned(), to);
-                    if from != Some(to) {
-                        changes.push(Change { id, variant, metric, from, to });
-                    }
-                }
-                if changes.len() > before {
-                    edits.push(Edit { key: (*id).to_owned(), value: Some(inline_table(&line)) });
-                }
-            }
-            if !edits.is_empty() {
-                let table = known.tables.get(*variant);
-                let lines =
-                    table.iter().flat_map(|it| &it.lines).map(|it| Line { key: &it.id, value: &it.values.span });
-                let name = format!("metrics.{}", key(variant));
-                text = table::rewrite(&text, &name, table.map(|it| &it.header), &Vec::from_iter(lines), edits)?;
+fn rewrite<'r>(mut file: Span, values: Values<'r>) -> Result<Rewritten<MetricChange<'r>>> {
+    let known = KnownFile::parse(&file)?.metrics;
+    let (mut changes, mut edits) = (Vec::new(), BTreeMap::<&str, Vec<Edit>>::new());
+    for ((variant, id), measured) in values {
+        let (mut line, before) = (known.of_case(variant, id).cloned().unwrap_or_default(), changes.len());
+        for (metric, to) in measured {
+            let from = line.insert(metric.to_owned(), to);
+            if from != Some(to) {
+                changes.push(MetricChange { id, variant, metric, from, to });
             }
         }
-        // A new header may clash with a table that is written in another form.
-        KnownFile::parse(&Span::of(&path, text.as_str()))?;
-        Ok(FileUpdate { path, changes, text })
+        if changes.len() > before {
+            edits.entry(variant).or_default().push(Edit { key: id.to_owned(), value: Some(inline_table(&line)) });
+        }
     }
-}
-
-fn key(name: &str) -> String {
-    let is_bare = !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_' || c == '-');
-    if is_bare { name.to_owned() } else { quoted(name) }
+    for (variant, edits) in edits {
+        file = table::rewrite(&file, &["metrics", variant], edits)?;
+    }
+    Ok((!changes.is_empty()).then_some((file, changes)))
 }
 
 fn inline_table(values: &BTreeMap<String, f64>) -> String {
@@ -166,7 +108,7 @@ fn inline_table(values: &BTreeMap<String, f64>) -> String {
     for (name, value) in values {
         // TOML's integers end where 64 bits do.
         let number = if value.abs() < 1e18 { value.to_string() } else { format!("{value:e}") };
-        pairs.push(format!("{} = {number}", key(name)));
+        pairs.push(format!("{} = {number}", Key::new(name)));
     }
     format!("{{ {} }}", pairs.join(", "))
 }

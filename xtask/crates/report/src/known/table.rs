@@ -1,14 +1,9 @@
-//! Edits and sorts the lines of one TOML table, and leaves every other byte of its file as it is.
+//! Edits and sorts the lines of one TOML table. Comments, and the rest of the file, stay as they are.
 
 use std::collections::BTreeMap;
 
-use xtask_base::{Result, Span, Spanned, line_around};
-
-/// A key and its value, as the parser found them.
-pub struct Line<'f> {
-    pub key: &'f Spanned<String>,
-    pub value: &'f Span,
-}
+use toml_edit::{Decor, Document, Item, Key, RawString, Table, Value};
+use xtask_base::{Result, Span, toml_string};
 
 pub struct Edit {
     pub key: String,
@@ -16,78 +11,75 @@ pub struct Edit {
     pub value: Option<String>,
 }
 
-/// A line in parts, with the comments and blank lines above it.
-#[derive(Default)]
-struct Item<'t> {
-    above: &'t str,
-    before_value: &'t str,
-    value: &'t str,
-    after_value: &'t str,
-}
-
-/// A TOML string.
-pub fn quoted(text: &str) -> String {
-    // JSON's escapes are all TOML's too, but TOML also forbids a bare DEL.
-    serde_json::json!(text).to_string().replace('\x7f', "\\u007f")
-}
-
-/// `header` is the last word of the table's header, if `text` has the table. `lines` are in written order.
-pub fn rewrite(text: &str, name: &str, header: Option<&Span>, lines: &[Line<'_>], edits: Vec<Edit>) -> Result<String> {
-    let ended = if text.ends_with('\n') { text.to_owned() } else { format!("{text}\n") };
-    let (text, mut end) = match header {
-        Some(header) => (ended, end_of_header(text, name, header)?),
-        None => {
-            let text = format!("{ended}\n[{name}]\n");
-            let end = text.len();
-            (text, end)
-        }
+/// The file after the edits. `names` are the parts of the table's header, which is added if the file lacks it.
+pub fn rewrite(file: &Span, names: &[&str], edits: Vec<Edit>) -> Result<Span> {
+    let header = format!("[{}]", Vec::from_iter(names.iter().map(|name| Key::new(*name).to_string())).join("."));
+    let refuse = |place: Option<std::ops::Range<usize>>| {
+        let error = file.slice(place.unwrap_or(0..0)).error("a table in this form can be read, but not updated");
+        error.help(format!("write a line `{header}`, and below it a line `\"ID\" = …` for each case"))
     };
-    // What a blank line parts from the first entry is about the whole table.
-    if let Some(first) = lines.first().map(|line| line.key.span.range().start).filter(|first| *first >= end) {
-        end = text[end - 1..first].rfind("\n\n").map_or(end, |blank| end + blank + 1);
+    let text = format!("{}\n", file.text().strip_suffix('\n').unwrap_or(file.text()));
+    let mut document = Document::parse(text.clone()).map_err(|error| refuse(error.span()))?;
+    let found = names.iter().try_fold(document.as_item(), |item, name| item.get(name));
+    let place = found.and_then(Item::span);
+    if found.is_none() {
+        // This fails if the table above it is written inline.
+        document = Document::parse(format!("{text}\n{header}\n")).map_err(|_| refuse(None))?;
     }
-    let mut new = text[..end].to_owned();
-    let mut items = BTreeMap::new();
-    for line in lines {
-        let (key, value) = (line.key.span.range(), line.value.range());
-        let start = line_around(text.as_bytes(), key.start).start;
-        let has_only_comments =
-            |above: &str| above.lines().map(str::trim).all(|it| it.is_empty() || it.starts_with('#'));
-        let is_plain = start >= end && value.start > key.end && text[key.end..value.start].trim() == "=";
-        if !is_plain || !text[start..key.start].trim().is_empty() || !has_only_comments(&text[end..start]) {
-            return Err(cannot_edit(&line.key.span, name));
+    let mut document = document.into_mut();
+    match names.iter().fold(document.as_item_mut(), |item, name| &mut item[name]) {
+        Item::Table(table) if !table.is_dotted() && table.iter().all(|(_, item)| item.is_value()) => {
+            edit_lines(table, edits)
         }
-        let next = line_around(text.as_bytes(), value.end).end + 1;
-        let (above, before_value, after_value) = (&text[end..start], &text[start..value.start], &text[value.end..next]);
-        items.insert(line.key.as_str(), Item { above, before_value, value: &text[value], after_value });
-        end = next;
+        _ => return Err(refuse(place)),
     }
-    let starts: Vec<String> = edits.iter().map(|edit| format!("{} = ", quoted(&edit.key))).collect();
-    for (edit, start) in edits.iter().zip(&starts) {
-        let item = items.entry(&edit.key).or_insert(Item { before_value: start, after_value: "\n", ..Item::default() });
-        item.value = edit.value.as_deref().unwrap_or_default();
+    Ok(Span::of(&file.source.path, document.to_string()))
+}
+
+fn edit_lines(table: &mut Table, edits: Vec<Edit>) {
+    let lines = table.get_values().into_iter().map(|(key, value)| (key[0].clone(), Some(value.clone())));
+    let mut lines: Vec<(Key, Option<Value>)> = lines.collect();
+    table.clear();
+    // Comments that a blank line parts from the first entry are about the whole table.
+    if let Some((first, _)) = lines.first_mut()
+        && let Some((of_table, of_entry)) = format!("\n{}", comments_above(first)).rsplit_once("\n\n")
+    {
+        add_after(table.decor_mut(), &format!("{of_table}\n"));
+        first.leaf_decor_mut().set_prefix(of_entry);
     }
-    for item in items.values() {
-        if !item.value.is_empty() {
-            new.extend([item.above, item.before_value, item.value, item.after_value]);
-        } else if !item.above.trim().is_empty() {
+    let mut lines = BTreeMap::from_iter(lines.into_iter().map(|line| (line.0.get().to_owned(), line)));
+    for Edit { key, value } in edits {
+        let quoted = toml_string(&key).parse().expect("a string is a valid key");
+        let (_, slot) = lines.entry(key).or_insert((quoted, None));
+        let decor = slot.take().map(|old| old.decor().clone()).unwrap_or_default();
+        if let Some(text) = value {
+            *slot.insert(text.parse().expect("our values are valid TOML")).decor_mut() = decor;
+        }
+    }
+    let mut previous = None;
+    for (key, value) in lines.into_values() {
+        let comments = comments_above(&key).trim_end();
+        if let Some(value) = value {
+            table.insert_formatted(&key, value.into());
+            previous = Some(key);
+        } else if !comments.is_empty() {
             // The blank line keeps these comments from being read as the next entry's.
-            new.extend([item.above.trim_end(), "\n\n"]);
+            let comments = format!("\n{comments}\n");
+            match previous.as_ref().and_then(|key| table[key.get()].as_value_mut()) {
+                Some(value) => add_after(value.decor_mut(), &comments),
+                None => add_after(table.decor_mut(), &comments),
+            }
         }
     }
-    Ok(new + &text[end..])
 }
 
-fn end_of_header(text: &str, name: &str, word: &Span) -> Result<usize> {
-    let line = line_around(text.as_bytes(), word.range().start);
-    let is_header =
-        text[line.clone()].trim_start().starts_with('[') && text[word.range().end..].trim_start().starts_with(']');
-    if is_header { Ok(line.end + 1) } else { Err(cannot_edit(word, name)) }
+fn comments_above(key: &Key) -> &str {
+    key.leaf_decor().prefix().and_then(RawString::as_str).unwrap_or_default()
 }
 
-fn cannot_edit(place: &Span, name: &str) -> xtask_base::Error {
-    let help = format!("write a line `[{name}]`, and below it a line `\"ID\" = …` for each case");
-    place.error("a table in this form can be read, but not updated").help(help)
+/// Puts `text` at the end of a header's or a value's line, before the line break.
+fn add_after(decor: &mut Decor, text: &str) {
+    decor.set_suffix(format!("{}{text}", decor.suffix().and_then(RawString::as_str).unwrap_or_default()));
 }
 
 #[cfg(test)]
@@ -97,10 +89,8 @@ mod tests {
     use super::*;
 
     fn edited(text: &str, edits: &[(&str, Option<&str>)]) -> Result<String> {
-        let file = KnownFile::parse(&Span::of("k.toml", text))?;
-        let lines: Vec<_> = file.entries.iter().map(|it| Line { key: &it.key, value: &it.status.span }).collect();
-        let edits = edits.iter().map(|(key, value)| Edit { key: (*key).to_owned(), value: value.map(quoted) });
-        rewrite(text, "status", file.header.as_ref(), &lines, edits.collect())
+        let edits = edits.iter().map(|(key, value)| Edit { key: (*key).to_owned(), value: value.map(toml_string) });
+        Ok(rewrite(&Span::of("k.toml", text), &["status"], edits.collect())?.text().to_owned())
     }
 
     #[test]
