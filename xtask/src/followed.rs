@@ -1,11 +1,9 @@
 //! Which files `--changed` and `--watch` follow, beside those that each case names.
 
-use std::fs::File;
-use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use xtask_base::{IoContext, Result};
+use xtask_base::{Result, files};
 use xtask_model::{BASE_VARIABLE, Backend, Suites};
 use xtask_prepare::{Host, Locator, build_inputs, compiled_files};
 use xtask_run::{Places, Surroundings};
@@ -63,16 +61,15 @@ pub fn watch_build_inputs(request: &TestRequest, locator: &Locator<'_>) -> Resul
 /// Under `--watch`, has it follow these files and folders, which may be anywhere.
 pub fn watch_also<'p>(request: &TestRequest, paths: impl Iterator<Item = &'p Path>) -> Result<()> {
     let Some(folder) = &request.watch_folder else { return Ok(()) };
-    let list = folder.join(LIST_NAME);
     let text: Vec<u8> = paths.flat_map(|path| [path.as_os_str().as_bytes(), b"\0"].concat()).collect();
-    File::options().create(true).append(true).open(&list).and_then(|mut it| it.write_all(&text)).cannot("write", &list)
+    files::append(&folder.join(LIST_NAME), text)
 }
 
 /// The paths that runs have asked for since this was last called.
 pub fn take_watched(folder: &Path) -> Result<Vec<PathBuf>> {
     let list = folder.join(LIST_NAME);
     let text = std::fs::read(&list).unwrap_or_default();
-    xtask_base::files::remove(&list)?;
+    files::remove(&list)?;
     let names = text.split(|byte| *byte == 0).filter(|name| !name.is_empty());
     Ok(names.map(|name| std::ffi::OsStr::from_bytes(name).into()).collect())
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use xtask_base::{Diagnostic, Environment, Error, IoContext, Result, nearest, program};
+use xtask_base::{Diagnostic, Environment, Error, Result, nearest, own_program, program};
 use xtask_model::{MANIFEST_NAME, OptionValue, Project, ProjectOption};
 use xtask_prepare::{Host, Locator, PrepareSettings};
 use xtask_report::console;
@@ -44,9 +44,9 @@ impl Invocation {
 
     /// How to start this tool again in the same folder. An installed binary has no `cargo xtask` alias.
     pub fn program_words(&self) -> Vec<String> {
-        let mut words = match std::env::args_os().next().filter(|_| self.environment.get("CARGO").is_none()) {
-            Some(program) => vec![program.to_string_lossy().into_owned()],
-            None => vec!["cargo".to_owned(), "xtask".to_owned()],
+        let mut words = match std::env::args_os().next() {
+            Some(program) if self.environment.get("CARGO").is_none() => vec![program.to_string_lossy().into_owned()],
+            _ => vec!["cargo".to_owned(), "xtask".to_owned()],
         };
         if let Some(folder) = &self.directory {
             words.extend(["-C".to_owned(), folder.display().to_string()]);
@@ -60,9 +60,8 @@ impl Invocation {
 
     /// This very command, split where more flags can go: before any `--`.
     pub fn own_command(&self) -> Result<(Vec<String>, Vec<String>)> {
-        let program = std::env::current_exe().cannot("find", "this program".as_ref())?.into_os_string();
-        let mut words: Vec<String> =
-            [&program].into_iter().chain(&self.words).map(|word| word.to_string_lossy().into_owned()).collect();
+        let mut words = vec![own_program()?];
+        words.extend(self.words.iter().map(|word| word.to_string_lossy().into_owned()));
         let after = words.split_off(words.iter().position(|word| word == "--").unwrap_or(words.len()));
         Ok((words, after))
     }

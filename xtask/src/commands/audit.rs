@@ -24,7 +24,7 @@ pub struct Args {
 pub fn run(args: &Args, invocation: &Invocation) -> Result<Exit> {
     let environment = &invocation.environment;
     let hosts: Vec<PathBuf> = args.hosts.iter().map(|host| environment.path(host)).collect();
-    let library_path = Vec::from_iter(environment.raw("LD_LIBRARY_PATH").into_iter().flat_map(std::env::split_paths));
+    let library_path = environment.folders("LD_LIBRARY_PATH");
     let audit = Audit::of(&environment.path(&args.library), &hosts, &library_path)?;
     if invocation.json {
         console::out_json(&Versioned::new(&audit))?;

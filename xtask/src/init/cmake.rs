@@ -19,7 +19,7 @@ struct Call {
 impl CmakeFile {
     pub fn parse(text: &str) -> CmakeFile {
         let mut calls: Vec<Call> = Vec::new();
-        let (mut rest, mut depth, mut last_word) = (text.trim_start_matches('\u{feff}').trim_start(), 0_usize, "");
+        let (mut rest, mut depth, mut last_word) = (text.trim_start(), 0_usize, "");
         while !rest.is_empty() {
             let (token, after) = rest.split_at(token_length(rest));
             match token {

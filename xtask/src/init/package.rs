@@ -29,12 +29,12 @@ impl PythonProject {
     pub fn read(root: &Path, folder: &Path) -> Result<PythonProject> {
         let whole = root.join(folder);
         let path = whole.join("pyproject.toml");
-        let document = Node::from_toml(&if path.exists() { Span::read(&path)? } else { Span::of(path, "") })?;
-        let setup = String::from_utf8_lossy(&std::fs::read(whole.join("setup.py")).unwrap_or_default()).to_lowercase();
+        let document = Node::from_toml(&Span::read_or_empty(&path)?)?;
+        let setup = files::read_text(&whole.join("setup.py")).unwrap_or_default().to_lowercase();
         let is_package = document.get("build-system").is_some() || setup.contains("setup(");
         let system = is_package.then(|| BuildSystem::read(&whole)).transpose()?;
 
-        let own_name = whole.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        let own_name = files::name_of(&whole);
         let name = strings_at(&document, "project.name").pop().unwrap_or(own_name);
         let mut named = Vec::from_iter(system.iter().flat_map(|system| system.requires.clone()));
         for (tool, further) in FURTHER_REQUIREMENTS {

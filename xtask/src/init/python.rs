@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use xtask_base::files;
 use xtask_drivers::pytest::PytestConfig;
 use xtask_prepare::requirements::normal_name;
 
@@ -19,7 +20,7 @@ pub struct Imports {
 fn import_roots(root: &Path, package: &PythonProject) -> Vec<PathBuf> {
     let folder = root.join(&package.folder);
     let has_module = |place: &PathBuf| {
-        let mut entries = place.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+        let mut entries = files::entries(place);
         entries.any(|path| path.join("__init__.py").is_file() && !is_test_folder(&path))
     };
     [folder.join("src"), folder.join("python"), folder].into_iter().filter(has_module).collect()

@@ -71,7 +71,7 @@ impl Survey {
         // A folder's CMakeLists.txt comes first, so that all else in it is known to be part of that project.
         let walk =
             Walk::new(root).last(|entry| entry.file_name() != LISTS).without_hidden().without_folders(|folder| {
-                let name = folder.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+                let name = files::name_of(folder).to_lowercase();
                 if FOREIGN_FOLDERS.contains(&name.as_str()) {
                     foreign.extend(folder.strip_prefix(root).map(Path::to_owned));
                     return true;
@@ -215,8 +215,8 @@ impl Survey {
     }
 
     fn read_text(&mut self, file: &Path, path: &Path) -> Option<String> {
-        let why = match (path.to_str(), std::fs::read(file)) {
-            (Some(_), Ok(bytes)) => return Some(String::from_utf8_lossy(&bytes).into_owned()),
+        let why = match (path.to_str(), files::read_text(file)) {
+            (Some(_), Ok(text)) => return Some(text),
             (None, _) => "TOML cannot hold a path that is not UTF-8".to_owned(),
             (_, Err(error)) => error.to_string(),
         };

@@ -5,6 +5,8 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
+use xtask_base::files;
+
 use crate::linking::Linking;
 use crate::symbols::demangle;
 
@@ -96,6 +98,6 @@ impl Binary {
     }
 
     pub(super) fn file_name(&self) -> String {
-        self.path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+        files::name_of(&self.path)
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use xtask_base::Finding;
+use xtask_base::{Finding, files};
 
 use crate::binary::{Binary, Detail};
 use crate::loader::Process;
@@ -70,7 +70,7 @@ pub fn explain_load_failure(
 
     let mut findings = Vec::new();
     for path in candidates {
-        let file = path.file_name().unwrap_or_default().to_string_lossy();
+        let file = files::name_of(&path);
         // The real process may have loaded more than we know of, so only what it complained of counts.
         match Audit::of(&path, &hosts, library_path) {
             Ok(audit) => {

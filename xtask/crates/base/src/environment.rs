@@ -42,6 +42,11 @@ impl Environment {
         self.raw(name).filter(|value| !value.is_empty()).map(|value| self.path(value))
     }
 
+    /// The folders of a variable such as PATH.
+    pub fn folders(&self, name: &str) -> Vec<PathBuf> {
+        self.raw(name).into_iter().flat_map(std::env::split_paths).collect()
+    }
+
     pub fn is_on(&self, name: &str) -> bool {
         self.get(name).and_then(parse_switch) == Some(true)
     }
@@ -70,6 +75,11 @@ pub fn which(program: &str, path: &OsStr, cwd: &Path) -> Option<PathBuf> {
         return Some(resolve(cwd, program)).filter(|file| is_executable(file));
     }
     std::env::split_paths(path).map(|folder| cwd.join(folder).join(program)).find(|file| is_executable(file))
+}
+
+/// The path of this program, by which it starts itself again.
+pub fn own_program() -> Result<String> {
+    Ok(std::env::current_exe().cannot("find", Path::new("this program"))?.display().to_string())
 }
 
 pub fn parse_switch(text: &str) -> Option<bool> {

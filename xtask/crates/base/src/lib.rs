@@ -5,7 +5,6 @@ mod environment;
 pub mod files;
 mod fingerprint;
 mod gist;
-mod meanings;
 pub mod secrets;
 pub mod stamps;
 mod sync;
@@ -14,15 +13,15 @@ mod wildcard;
 mod words;
 mod work_dir;
 pub mod workers;
+mod wrapper;
 
 pub use self::diagnostics::{
     Closest, Diagnostic, Error, Excerpt, Exit, Finding, IoContext, Progress, Result, Severity, Span, Spanned, nearest,
     program,
 };
-pub use self::environment::{Environment, parse_switch, which};
+pub use self::environment::{Environment, own_program, parse_switch, which};
 pub use self::fingerprint::{Fingerprint, Key, fingerprint};
 pub use self::gist::{after_source_place, coarse, gist};
-pub use self::meanings::{Meanings, Named};
 pub use self::sync::locked;
 pub use self::text::{
     abridged, count_lines, env_name, json_string, line_around, prefixed_env_name, printable, quoted_list, toml_string,
@@ -30,3 +29,4 @@ pub use self::text::{
 pub use self::wildcard::{Wildcard, wildcard_matches};
 pub use self::words::{shell_line, shown_line, shown_text, split_words};
 pub use self::work_dir::{Area, WorkDir};
+pub use self::wrapper::Wrapper;

@@ -20,7 +20,7 @@ pub fn compare_files(actual: &Path, reference: &Path, settings: &Settings) -> Re
     }
     let mut rows = compare_rows(actual, reference, settings)?;
     for row in rows.iter_mut().filter(|row| row.key.is_none()) {
-        row.measured.name = actual.file_name().unwrap_or_default().display().to_string();
+        row.measured.name = files::name_of(actual);
     }
     Ok(Report::new(rows, settings))
 }

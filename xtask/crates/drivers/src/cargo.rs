@@ -4,19 +4,18 @@
 //! environment that cargo gives them, build scripts' variables and the loader's path included.
 
 use std::collections::{HashMap, HashSet};
-use std::fs::{File, OpenOptions};
-use std::io::Write;
+use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use xtask_base::{Area, Environment, Error, IoContext, Result, files};
+use xtask_base::{Area, Environment, Error, IoContext, Result, files, own_program};
 use xtask_check::{CaseEnd, Status, last_lines};
 use xtask_model::{Driver, DriverEntry, Listing, NativeTest, Process, Setup, Traces, is_case_variable};
 use xtask_process::read_output;
 
 use crate::doctests::{chooses_targets, has_passed_any, may_have_doctests};
-use crate::invocation::{Invocation, read_lossily};
+use crate::invocation::Invocation;
 use crate::libtest::find_own_text;
 use crate::test_output::copy_without;
 
@@ -116,18 +115,12 @@ pub fn describe_test_binary(report: &Path, binary: &Path, args: &[String], envir
         [binary.display().to_string()].into_iter().chain(args.iter().filter(|_| !has_harness).cloned()).collect();
     let invocation = Invocation { words, cwd: Some(environment.cwd.clone()), env };
     let line = serde_json::json!(Binary { invocation, tests: tests.transpose()? });
-    OpenOptions::new()
-        .create(true)
-        .append(true)
-        .open(report)
-        .and_then(|mut file| writeln!(file, "{line}"))
-        .cannot("write", report)
+    files::append(report, format!("{line}\n"))
 }
 
 impl Driver for Cargo {
     fn plan_listing(&self, setup: &Setup<'_>, process: &mut Process) -> Result<()> {
-        let program: PathBuf = std::env::current_exe().cannot("find", Path::new("this program"))?;
-        let runner = serde_json::json!([program.to_string_lossy(), DESCRIBE_COMMAND, setup.report.to_string_lossy()]);
+        let runner = serde_json::json!([own_program()?, DESCRIBE_COMMAND, setup.report.to_string_lossy()]);
         let mut words: Vec<String> =
             ["cargo", "test", "--message-format=json-render-diagnostics", "--config"].map(str::to_owned).into();
         words.push(format!("target.'cfg(all())'.runner={runner}"));
@@ -153,10 +146,7 @@ impl Driver for Cargo {
         process.steps = vec![words];
         process.cwd = setup.folder.to_owned();
         if setup.environment().get("CARGO_TARGET_DIR").is_none() {
-            process
-                .env
-                .entry("CARGO_TARGET_DIR".to_owned())
-                .or_insert_with(|| setup.work.path(Area::Cargo).display().to_string());
+            process.set_default("CARGO_TARGET_DIR", &files::path_text(&setup.work.path(Area::Cargo)));
         }
         if !chooses_targets(&setup.args) {
             let env = process.env.get_key_value("CARGO_TARGET_DIR").map(|(name, it)| (name.clone(), it.clone()));
@@ -168,7 +158,7 @@ impl Driver for Cargo {
     }
 
     fn read_listing(&self, traces: &Traces<'_>) -> Result<Listing, String> {
-        let log = read_lossily(traces.log).unwrap_or_default();
+        let log = files::read_text(traces.log).unwrap_or_default();
         if traces.code != 0 {
             let errors =
                 log.lines().filter(|line| !line.starts_with('{')).skip_while(|line| !line.starts_with("error"));
@@ -186,7 +176,8 @@ impl Driver for Cargo {
         let messages = messages.into_iter().filter(|message| message.profile.test);
         let targets: HashMap<String, MessageTarget> =
             messages.filter_map(|message| Some((message.executable?, message.target))).collect();
-        let report = read_lossily(traces.report)
+        let report = files::read_text(traces.report)
+            .ok()
             .ok_or("cargo ran no test binary, or ran it through a `runner` of its configuration")?;
         let (mut tests, mut doctests) = (Vec::new(), None);
         for line in report.lines() {
@@ -237,7 +228,7 @@ impl Driver for Cargo {
 
     fn judge(&self, test: &NativeTest, traces: &Traces<'_>) -> Result<CaseEnd> {
         let has_passed = || last_lines(traces.log, 200).iter().any(|line| line.contains("test result: ok. 1 passed;"));
-        let ran_no_doctest = || !has_passed_any(&read_lossily(traces.log).unwrap_or_default());
+        let ran_no_doctest = || !has_passed_any(&files::read_text(traces.log).unwrap_or_default());
         Ok(match traces.code {
             0 if test.detail::<Detail>().is_doctests && ran_no_doctest() => {
                 CaseEnd::reported(Status::Skipped, "rustdoc found no doctest to run")

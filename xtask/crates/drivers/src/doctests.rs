@@ -2,9 +2,8 @@
 
 use std::path::Path;
 
+use xtask_base::files;
 use xtask_base::files::Walk;
-
-use crate::invocation::read_lossily;
 
 /// With any of these, cargo runs only the targets that they name.
 const TARGET_FLAGS: [&str; 10] = [
@@ -31,7 +30,7 @@ pub fn chooses_targets(args: &[String]) -> bool {
 pub fn may_have_doctests(crate_root: &Path) -> bool {
     Walk::new(crate_root.parent().unwrap_or(crate_root)).files().any(|file| {
         file.path().extension().is_some_and(|extension| extension == "rs")
-            && read_lossily(file.path()).is_some_and(|text| SIGNS.iter().any(|sign| text.contains(sign)))
+            && files::read_text(file.path()).ok().is_some_and(|text| SIGNS.iter().any(|sign| text.contains(sign)))
     })
 }
 

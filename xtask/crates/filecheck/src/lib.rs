@@ -137,8 +137,7 @@ impl CheckFile {
         if is_in_suite {
             text.push(b'\n');
         }
-        let raw_lines: Vec<&[u8]> =
-            raw.strip_prefix("\u{feff}".as_bytes()).unwrap_or(raw).split(|byte| *byte == b'\n').collect();
+        let raw_lines: Vec<&[u8]> = xtask_base::files::without_bom(raw).split(|byte| *byte == b'\n').collect();
         let mut unused: Vec<&str> = prefixes.iter().map(String::as_str).collect();
         let mut step = Step::default();
         for written in Scanner::new(&text, &prefixes, &comments, is_in_suite) {

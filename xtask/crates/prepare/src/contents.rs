@@ -21,20 +21,12 @@ struct Hashed {
 impl Hashed {
     fn of(path: &Path, start: Moment) -> Hashed {
         let stat = if start.precedes_change_of(path) { None } else { Stat::of(path) };
-        Hashed { stat, hash: hash_of(path) }
+        Hashed { stat, hash: files::hash_of_regular(path) }
     }
 
     fn has_same_stat(&self, path: &Path) -> bool {
         self.stat.is_some() && self.stat == Stat::of(path)
     }
-}
-
-fn hash_of(path: &Path) -> Option<String> {
-    // Opening a pipe could wait for ever.
-    if !path.is_file() {
-        return None;
-    }
-    files::sha256(path).ok().map(|(_, hash)| hash)
 }
 
 impl Contents {
@@ -52,7 +44,7 @@ impl Contents {
     }
 
     pub fn has_changed(&self, path: &Path) -> bool {
-        self.0.get(path).is_some_and(|known| !known.has_same_stat(path) && known.hash != hash_of(path))
+        self.0.get(path).is_some_and(|known| !known.has_same_stat(path) && known.hash != files::hash_of_regular(path))
     }
 
     pub fn are_current(&self) -> bool {

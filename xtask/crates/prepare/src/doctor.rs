@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 use xtask_audit::why_unloadable;
-use xtask_base::{Environment, Error, Result};
+use xtask_base::{Environment, Error, Result, files};
 use xtask_model::{Condition, Facts, Library, Sdk};
 use xtask_plan::Evaluator;
 use xtask_process::Helper;
@@ -14,13 +14,13 @@ use crate::cmake_builder::cmake_source;
 use crate::host::Host;
 use crate::locate::{
     INSTALL_BY_HAND, Locator, Lookup, Presence, Tools, interpreter_variable, not_found, python_on_path, remedy,
-    wheels_folder,
+    wheels_folder, with_script,
 };
 use crate::package_builder::BuildSystem;
 
 const VERSION_TIMEOUT: Duration = Duration::from_secs(30);
 const IMPORT_TIMEOUT: Duration = Duration::from_secs(300);
-const IMPORT: &str = "import sys; sys.path[:] = filter(None, sys.path); __import__(sys.argv[1])";
+const IMPORT: &str = "import sys; __import__(sys.argv[1])";
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -90,7 +90,7 @@ pub fn examine_tools(environment: &Environment, host: Option<&Host<'_>>) -> Vec<
     let can_install = python.is_some() && !host.is_some_and(|host| host.settings.offline);
     let cmake = match Tools::find(environment, host.map(|host| wheels_folder(&host.project.work)).as_deref()) {
         Ok(Some(tools)) => {
-            let name = tools.builder.file_name().unwrap_or_default().to_string_lossy();
+            let name = files::name_of(&tools.builder);
             checkups.push(checkup("tool", &name, version(&tools.builder)));
             version(&tools.cmake)
         }
@@ -154,12 +154,11 @@ impl Doctor<'_, '_> {
         };
         // Frameworks drop files into the current folder as they load.
         self.host.project.work.create()?;
-        let import = Helper::new(python, self.host.environment, self.host.project.work.root())
-            .args(["-B", "-c", IMPORT, package]);
+        let import = with_script(Helper::new(python, self.host.environment, self.host.project.work.root()), IMPORT);
         // The package was looked for from the root.
-        let search = self.host.environment.raw("PYTHONPATH").into_iter().flat_map(std::env::split_paths);
+        let search = self.host.environment.folders("PYTHONPATH").into_iter();
         let search = std::env::join_paths(search.map(|folder| self.host.project.root.join(folder))).unwrap_or_default();
-        let output = import.env("PYTHONPATH", search).capture(IMPORT_TIMEOUT)?;
+        let output = import.args([package]).env("PYTHONPATH", search).capture(IMPORT_TIMEOUT)?;
         if output.succeeded() {
             return Ok(fine(format!("{folder} (imports in {})", python.display())));
         }
@@ -186,8 +185,7 @@ impl Doctor<'_, '_> {
         };
         let copies = self.locator.libraries().shadowed_copies(library, chosen.as_deref())?;
         let listed: String = copies.iter().map(|copy| format!("\nshadows {}", copy.display())).collect();
-        let search =
-            Vec::from_iter(self.host.environment.raw("LD_LIBRARY_PATH").into_iter().flat_map(std::env::split_paths));
+        let search = self.host.environment.folders("LD_LIBRARY_PATH");
         // Only a warning: a test's own program or environment may bring what is lacking here.
         if let Some(why) = chosen.and_then(|path| why_unloadable(&path, &search)) {
             return Ok(Diagnosis(Health::Warning, why + &listed, None));

@@ -14,7 +14,7 @@ use crate::contents::Contents;
 use crate::host::Host;
 use crate::locate::{
     COMPLETE, INSTALL_BY_HAND, LOCAL_SOURCES, LocalSources, Locator, RECEIPT, Receipt, Tools, WHEELS, ask_python,
-    interpreter_variable, is_complete, named_python, python_on_path, remedy, wheels_folder,
+    interpreter_variable, is_complete, named_python, python_on_path, remedy, wheels_folder, with_script,
 };
 use crate::work_log::WorkLog;
 
@@ -221,7 +221,7 @@ impl<'a, 'p> Installer<'a, 'p> {
     /// Tests of what `pip = ["."]` has installed would otherwise go on passing, whatever became of its sources.
     fn note_local_sources(&self, python: &Path, venv: &Path, log: &WorkLog) -> Result<()> {
         let (path, start) = (venv.join(LOCAL_SOURCES), Moment::next(venv)?);
-        let list = self.host.helper(python).args(["-B", "-c", LIST_LOCAL_SOURCES]).args([&path]);
+        let list = with_script(self.host.helper(python), LIST_LOCAL_SOURCES).args([&path]);
         log.install(&list, "cannot list the sources of what pip has installed")?;
         let mut sources = LocalSources::new();
         for (folder, paths) in stamps::load::<BTreeMap<PathBuf, Vec<PathBuf>>>(&path).unwrap_or_default() {

@@ -2,13 +2,9 @@
 
 from __future__ import annotations
 
-import sys
-
-# A folder of the project must not pass for an installed package.
-sys.path[:] = [entry for entry in sys.path if entry]
-
 import json
 import os
+import sys
 import sysconfig
 from importlib import metadata
 from urllib.parse import unquote, urlparse

@@ -117,8 +117,7 @@ impl Helper {
         let file = File::options().create(true).append(true).open(log).cannot("create", log)?;
         let status = self.run(file.as_fd(), timeout, None, || {})?;
         files::mask_file(log)?;
-        let bytes = std::fs::read(log).unwrap_or_default();
-        Ok(Captured { status, text: String::from_utf8_lossy(&bytes).into_owned() })
+        Ok(Captured { status, text: files::read_text(log).unwrap_or_default() })
     }
 
     pub fn capture(&self, timeout: Duration) -> Result<Captured> {
@@ -133,18 +132,15 @@ impl Helper {
         Ok(Captured { status, text: String::from_utf8_lossy(&bytes).into_owned() })
     }
 
-    /// For a program whose stdout is data. The inner error says how it failed.
-    pub fn capture_stdout(&self, timeout: Duration) -> Result<Result<String, String>> {
+    /// For a program whose stdout is data. The error says how the program failed, or that an interrupt ended it.
+    pub fn capture_stdout(&self, timeout: Duration) -> Result<String, String> {
         self.with_mark(|mark| self.read_stdout(mark, timeout))
     }
 
-    fn read_stdout(&self, mark: Option<&str>, timeout: Duration) -> Result<Result<String, String>> {
+    fn read_stdout(&self, mark: Option<&str>, timeout: Duration) -> Result<String, String> {
         let launcher = Launcher::new(&self.environment, |_| false);
         let launch = Launch::in_folder(&self.environment.cwd);
-        let mut dialogue = match Dialogue::start(&launcher, &self.words, launch, mark) {
-            Ok(dialogue) => dialogue,
-            Err(why) => return Ok(Err(why)),
-        };
+        let mut dialogue = Dialogue::start(&launcher, &self.words, launch, mark)?;
         dialogue.close_input();
         let deadline = running_time() + timeout;
         let left = || deadline.saturating_duration_since(running_time());
@@ -152,12 +148,12 @@ impl Helper {
         while let Ok(length @ 1..) = dialogue.read_until_exit(&mut block, left()) {
             bytes.extend_from_slice(&block[..length]);
             if bytes.len() > MOST_KEPT_BYTES {
-                return Ok(Err(format!("it printed more than {} MiB", MOST_KEPT_BYTES >> 20)));
+                return Err(format!("it printed more than {} MiB", MOST_KEPT_BYTES >> 20));
             }
         }
-        interrupt::check()?;
+        interrupt::check().map_err(|error| error.message)?;
         let ended = Captured { status: dialogue.finish(left()), text: dialogue.complaints() };
-        Ok(if ended.succeeded() { Ok(String::from_utf8_lossy(&bytes).into_owned()) } else { Err(ended.last_words()) })
+        if ended.succeeded() { Ok(String::from_utf8_lossy(&bytes).into_owned()) } else { Err(ended.last_words()) }
     }
 
     fn with_mark<T>(&self, run: impl FnOnce(Option<&str>) -> T) -> T {

@@ -13,7 +13,7 @@ const DUMPS_KEPT: usize = 10;
 
 /// How a dump is told from other people's files, from a saved copy and from another prefix's: any date may have named it.
 fn header(prefix: &str, path: &Path) -> String {
-    format!("# backend-xtask run log {} of the series `{prefix}`", path.file_name().unwrap_or_default().display())
+    format!("# backend-xtask run log {} of the series `{prefix}`", files::name_of(path))
 }
 
 pub struct Dump {

@@ -1,10 +1,9 @@
 //! GitHub Actions' workflow commands and job summary.
 
 use std::hash::{BuildHasher, RandomState};
-use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use xtask_base::{Environment, Error, IoContext, Result, abridged, fingerprint};
+use xtask_base::{Environment, Error, Result, abridged, files, fingerprint};
 use xtask_model::{NOTHING_RAN, Record, Results};
 
 use crate::causes::Causes;
@@ -32,6 +31,11 @@ fn data(text: &str) -> String {
 
 fn property(text: &str) -> String {
     data(text).replace(':', "%3A").replace(',', "%2C")
+}
+
+/// As one line of HTML, a text cannot turn into Markdown.
+fn html(text: &str) -> String {
+    escape(&abridged(text, LONGEST_EXPLANATION)).replace('\n', "&#10;")
 }
 
 impl GitHub {
@@ -77,16 +81,13 @@ impl GitHub {
         }
         for device in &results.set_aside {
             console::out(format!("::warning::{}\n", data(&device.describe())))?;
-            let text = escape(&abridged(&device.describe(), LONGEST_EXPLANATION)).replace('\n', "&#10;");
-            heading += &format!("\n\n<pre>{text}</pre>");
+            heading += &format!("\n\n<pre>{}</pre>", html(&device.describe()));
         }
         let Some(path) = &self.summary else { return Ok(()) };
-        let mut file = std::fs::File::options().create(true).append(true).open(path).cannot("write", path)?;
-        // Other commands of the step may have written to it.
-        let room =
-            LARGEST_SUMMARY.saturating_sub(file.metadata().cannot("write", path)?.len() as usize + heading.len());
-        file.write_all(format!("### {heading}\n\n{}", describe_failures(&failures, room)).as_bytes())
-            .cannot("write", path)
+        // Other commands of the step may have written to the summary.
+        let written = path.metadata().map_or(0, |metadata| metadata.len() as usize);
+        let room = LARGEST_SUMMARY.saturating_sub(written + heading.len());
+        files::append(path, format!("### {heading}\n\n{}", describe_failures(&failures, room)))
     }
 }
 
@@ -101,8 +102,6 @@ fn causes_first(results: &Results) -> Vec<&Record> {
 
 /// As many as fit into `room` bytes.
 fn describe_failures(failures: &[&Record], room: usize) -> String {
-    // As one line of HTML, a failure's text cannot turn into Markdown.
-    let html = |text: &str| escape(&abridged(text, LONGEST_EXPLANATION)).replace('\n', "&#10;");
     let mut text = String::new();
     for (shown, record) in failures.iter().enumerate() {
         let (id, explanation) = (html(&record.id), html(&explanation(record)));

@@ -25,6 +25,16 @@ pub fn glob_with_hidden(base: &Path, pattern: &str, skip: impl Fn(&Path) -> bool
     matching(base, pattern, glob::MatchOptions { require_literal_separator: true, ..glob::MatchOptions::new() }, &skip)
 }
 
+/// The regular files that a glob of `inputs` stands for: its matches, and all below those.
+pub fn files_of_input(base: &Path, pattern: &str, skip: impl Fn(&Path) -> bool) -> Vec<PathBuf> {
+    let mut found = Vec::new();
+    for start in glob_with_hidden(base, pattern, &skip).unwrap_or_default() {
+        let below = Walk::new(&start).follow_links().without(|entry| skip(entry.path())).files();
+        found.extend(below.filter(|entry| entry.file_type().is_file()).map(|entry| entry.into_path()));
+    }
+    found
+}
+
 fn matching(
     base: &Path,
     pattern: &str,

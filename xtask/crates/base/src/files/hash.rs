@@ -24,7 +24,12 @@ pub fn sha256(path: &Path) -> Result<(u64, String)> {
     }
 }
 
-pub fn hex(bytes: &[u8]) -> String {
+/// None for what cannot be read, or is no regular file. Opening a pipe could wait for ever.
+pub fn hash_of_regular(path: &Path) -> Option<String> {
+    if path.is_file() { Some(sha256(path).ok()?.1) } else { None }
+}
+
+fn hex(bytes: &[u8]) -> String {
     bytes
         .iter()
         .flat_map(|byte| [byte >> 4, byte & 15])

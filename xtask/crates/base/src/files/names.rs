@@ -65,6 +65,11 @@ pub fn path_text(path: &Path) -> String {
     }
 }
 
+/// The last part of `path`, or nothing.
+pub fn name_of(path: &Path) -> String {
+    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+}
+
 /// Whether `path` is relative and cannot leave the folder that it is joined to.
 pub fn stays_inside(path: &Path) -> bool {
     path.file_name().is_some() && path.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir))

@@ -56,6 +56,12 @@ pub fn replace(path: &Path, write: impl FnOnce(&mut fs::File) -> io::Result<()>)
     written
 }
 
+/// Adds to a file, which is created if need be.
+pub fn append(path: &Path, contents: impl AsRef<[u8]>) -> Result<()> {
+    let file = fs::File::options().create(true).append(true).open(path);
+    file.and_then(|mut file| file.write_all(contents.as_ref())).cannot("write", path)
+}
+
 /// Creates the folder that `path` is in.
 pub fn create_parent(path: &Path) -> Result<()> {
     path.parent().map_or(Ok(()), create_dir)

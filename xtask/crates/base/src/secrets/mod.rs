@@ -15,7 +15,12 @@ use crate::sync::locked;
 
 const TELLING_WORDS: [&str; 4] = ["TOKEN", "SECRET", "PASSWORD", "KEY"];
 
-static INHERITED: LazyLock<Arc<Masks>> = LazyLock::new(|| {
+/// At first, the secrets of the inherited environment.
+static ALL: LazyLock<Mutex<Arc<Masks>>> = LazyLock::new(|| Mutex::new(inherited()));
+/// The secrets that were known when ids were last found.
+static OF_IDS: LazyLock<Mutex<Arc<Masks>>> = LazyLock::new(|| Mutex::new(inherited()));
+
+fn inherited() -> Arc<Masks> {
     let mut masks = Masks::default();
     for (name, value) in std::env::vars_os() {
         if let Some(name) = name.to_str().filter(|name| holds_secret(name)) {
@@ -23,15 +28,11 @@ static INHERITED: LazyLock<Arc<Masks>> = LazyLock::new(|| {
         }
     }
     Arc::new(masks)
-});
-static ALL: LazyLock<Mutex<Arc<Masks>>> = LazyLock::new(|| Mutex::new(INHERITED.clone()));
+}
 
 pub fn is_secret(name: &str, value: &str) -> bool {
     holds_secret(name) && value.len() >= masks::SHORTEST
 }
-
-/// Those that were known when ids were last found.
-static OF_IDS: LazyLock<Mutex<Arc<Masks>>> = LazyLock::new(|| Mutex::new(INHERITED.clone()));
 
 fn holds_secret(variable: &str) -> bool {
     variable.split('_').any(|word| TELLING_WORDS.iter().any(|telling| telling.eq_ignore_ascii_case(word)))

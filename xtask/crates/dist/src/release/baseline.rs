@@ -89,19 +89,12 @@ fn lost_gpus([old, new]: &[PathBuf; 2], name: &Path, warnings: &mut Vec<Diagnost
 }
 
 fn loaded_as(library: &BundledLibrary) -> String {
-    library
-        .soname
-        .clone()
-        .unwrap_or_else(|| library.path.file_name().unwrap_or_default().to_string_lossy().into_owned())
+    library.soname.clone().unwrap_or_else(|| files::name_of(&library.path))
 }
 
 /// Puts a library's `.debug` file beside it, where tools look first. Returns whether there is one.
 fn add_debug_file((bundle, debug_folder): (&Bundle, &Path), library: &Path) -> Result<bool> {
-    let name = format!(
-        "{}-{}.debug",
-        bundle.folder.file_name().unwrap_or_default().display(),
-        library.file_name().unwrap_or_default().display()
-    );
+    let name = format!("{}-{}.debug", files::name_of(&bundle.folder), files::name_of(library));
     let (debug, link) = (debug_folder.join(&name), bundle.folder.join(library).with_file_name(&name));
     Ok(debug.is_file() && files::symlink(&debug, &link).cannot("write", &link).map(|()| true)?)
 }

@@ -146,8 +146,8 @@ fn is_part_of(part: &TargetCommands, whole: &TargetCommands, linked: &[String]) 
 
 /// For a package without a CMake tree of ours: its variables, and the compile commands that its build has printed.
 fn flag_of_package(packer: &Packer<'_>, backend: &Backend) -> Option<String> {
-    let log = std::fs::read(packer.locator.host.backend_folder(&backend.name).join("build.log")).unwrap_or_default();
-    let log = String::from_utf8_lossy(&log);
+    let log =
+        files::read_text(&packer.locator.host.backend_folder(&backend.name).join("build.log")).unwrap_or_default();
     let commands = log.lines().filter(|line| line.contains(" -c "));
     let variables = FLAG_VARIABLES.into_iter().filter_map(|name| packer.environment.get(name));
     commands.chain(variables).find_map(|line| {

@@ -25,12 +25,12 @@ pub fn below(top: &Path, own_tree: &Path) -> Vec<NestedTree> {
 
 fn read(folder: PathBuf) -> NestedTree {
     let paths = Vec::from_iter(Walk::new(&folder).files().map(|entry| entry.into_path()));
-    let name_of = |path: &PathBuf| path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+    let name_of = |path: &PathBuf| files::name_of(path);
     let programs: HashSet<String> = paths.iter().filter(|path| files::is_executable(path)).map(name_of).collect();
     let of_compilers = compiler_arguments(&folder).into_values().flatten().collect::<Vec<_>>();
     let mut lines = HashSet::new();
     for path in paths.iter().filter(|path| path.ends_with("build.ninja") || path.ends_with("flags.make")) {
-        let text = String::from_utf8_lossy(&std::fs::read(path).unwrap_or_default()).into_owned();
+        let text = files::read_text(path).unwrap_or_default();
         let mut target = target_in(path.to_str().unwrap_or_default());
         for line in text.lines() {
             if line.starts_with("build ") {

@@ -132,10 +132,7 @@ pub fn enforce(
                     .help(help),
             );
         }
-        let name = artifact.map_or_else(
-            || path.file_name().unwrap_or_default().to_string_lossy().into_owned(),
-            |artifact| artifact.name.clone(),
-        );
+        let name = artifact.map_or_else(|| files::name_of(&path), |artifact| artifact.name.clone());
         libraries.push(BundledLibrary {
             name,
             path,

@@ -220,7 +220,7 @@ impl Staging {
                 continue;
             }
             let named = |part: &str| packer.scratch.join(format!("{stem}-{part}.debug"));
-            let by_name = named(&binary.path.file_name().unwrap_or_default().to_string_lossy());
+            let by_name = named(&files::name_of(&binary.path));
             let whole =
                 binary.path.strip_prefix(&self.folder).unwrap_or(&binary.path).to_string_lossy().replace('/', "-");
             let debug = if debug_files.contains(&by_name) { named(&whole) } else { by_name };
@@ -245,7 +245,7 @@ impl Staging {
 
 /// A project builds a driver's library only as a stub to link against.
 fn can_be_added(artifact: &Artifact) -> bool {
-    artifact.kind.is_loadable() && !is_driver(&artifact.path.file_name().unwrap_or_default().to_string_lossy())
+    artifact.kind.is_loadable() && !is_driver(&files::name_of(&artifact.path))
 }
 
 /// The licence and the extra files.

@@ -42,7 +42,7 @@ pub fn is_graph(path: &Path) -> bool {
 
 /// `desc.json`, or with a suffix: ExecuTorch wrote a `desc_tag0.json` for each delegated part of a model.
 pub fn is_description(path: &Path) -> bool {
-    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let name = files::name_of(path);
     name == DESCRIPTION_NAME || name.starts_with("desc_") && name.ends_with(".json")
 }
 
@@ -93,7 +93,7 @@ impl Index {
         let bytes = std::fs::read(&path).cannot("read", &path)?;
         let unreadable =
             |why: String| Error::usage(format!("{} is not an index that this release can read: {why}", path.display()));
-        match serde_json::from_slice::<Index>(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes)) {
+        match serde_json::from_slice::<Index>(files::without_bom(&bytes)) {
             Ok(index) if index.format == FORMAT => Ok(Some(index)),
             Ok(index) => Err(unreadable(format!("its format is {}", index.format)).help("use a later backend-xtask")),
             Err(error) => {

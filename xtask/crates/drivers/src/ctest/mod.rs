@@ -18,11 +18,11 @@ mod verdict;
 mod version;
 mod warnings;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use xtask_base::{IoContext, Result};
+use xtask_base::{Result, files, own_program};
 use xtask_check::CaseEnd;
 use xtask_model::{
     Driver, DriverEntry, Fields, Kind, Listing, NativeTest, Node, Placeholder, Process, Setup, Traces, scaled_timeout,
@@ -33,7 +33,6 @@ pub use self::listing::{LIST_CTEST_COMMAND, list_ctest_tests};
 use self::verdict::Rules;
 use crate::gtest;
 use crate::inherited::drop_variables;
-use crate::invocation::read_lossily;
 use crate::startup::never_started;
 
 pub const CTEST: DriverEntry = DriverEntry { key: "ctest", own_keys: &[], config_files: &[], read };
@@ -47,7 +46,7 @@ fn read(node: &Node, fields: &mut Fields<'_, '_>) -> Result<Arc<dyn Driver>> {
     Ok(Arc::new(CTest))
 }
 
-/// How to start and judge one test. A large suite has thousands of these, so empty fields are not stored.
+/// How to start and judge one test.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 struct Detail {
@@ -55,39 +54,26 @@ struct Detail {
     cwd: PathBuf,
     configuration: String,
     /// The program did not exist when the tests were listed. Another test may build it.
-    #[serde(skip_serializing_if = "is_default")]
     is_program_missing: bool,
     /// Why CTest would refuse to start it.
-    #[serde(skip_serializing_if = "is_default")]
     refusal: Option<String>,
     /// `NAME=value` sets a variable, and `NAME` unsets it.
-    #[serde(skip_serializing_if = "is_default")]
     environment: Vec<String>,
-    #[serde(skip_serializing_if = "is_default")]
     modifications: Vec<String>,
-    #[serde(skip_serializing_if = "is_default")]
     required_files: Vec<String>,
     /// In seconds. Zero means no limit.
-    #[serde(skip_serializing_if = "is_default")]
     timeout: Option<f64>,
     /// Only with a resource spec file.
-    #[serde(skip_serializing_if = "is_default")]
     resource_groups: Option<resources::Groups>,
-    #[serde(skip_serializing_if = "is_default")]
     rules: Rules,
-}
-
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
 }
 
 impl Driver for CTest {
     fn plan_listing(&self, setup: &Setup<'_>, process: &mut Process) -> Result<()> {
         let (ctest, build_dir, configuration) = setup.facts.ctest(&setup.subjects[0])?;
-        let xtask = std::env::current_exe().cannot("find", Path::new("this program"))?;
-        let text = |path: &Path| path.display().to_string();
+        let text = files::path_text;
         let mut words =
-            vec![text(&xtask), LIST_CTEST_COMMAND.to_owned(), text(setup.report), text(&ctest), configuration];
+            vec![own_program()?, LIST_CTEST_COMMAND.to_owned(), text(setup.report), text(&ctest), configuration];
         words.extend_from_slice(&setup.args);
         process.steps = vec![words];
         process.cwd = build_dir;
@@ -96,7 +82,7 @@ impl Driver for CTest {
     }
 
     fn read_listing(&self, traces: &Traces<'_>) -> Result<Listing, String> {
-        let (0, Some(report)) = (traces.code, read_lossily(traces.report)) else {
+        let (0, Some(report)) = (traces.code, files::read_text(traces.report).ok()) else {
             return Err(format!("listing its tests failed with exit code {}", traces.code));
         };
         serde_json::from_str(&report).map_err(|error| format!("cannot read the list of tests: {error}"))?

@@ -7,7 +7,6 @@ use xtask_base::{Result, files};
 
 use super::shown::{ShownTest, show};
 use super::timeout::leading_number;
-use crate::invocation::read_lossily;
 
 /// A script that holds one of these may do something that the first listing does not show.
 const SIGNS: [&str; 5] = ["ENV{", "set(CTEST_RESOURCE_", "TIMEOUT \"0\"", "TIMEOUT_SIGNAL_", "FIXTURE_REPEAT_MODE"];
@@ -46,7 +45,7 @@ fn scripts_have_signs(folder: &Path) -> bool {
         if !script.is_file() || !seen.insert(script.canonicalize().unwrap_or_default()) {
             continue;
         }
-        let text = read_lossily(&script).unwrap_or_default();
+        let text = files::read_text(&script).unwrap_or_default();
         if SIGNS.iter().any(|sign| text.contains(sign)) {
             return true;
         }
@@ -72,7 +71,7 @@ pub fn run(ctest: &Path, folder: &Path, configuration: &str, scratch: &Path) -> 
     let shown = show(ctest, scratch, &["-C".to_owned(), configuration.to_owned()]);
 
     let take = |name: &str| {
-        let text = read_lossily(&scratch.join(name)).unwrap_or_default();
+        let text = files::read_text(&scratch.join(name)).unwrap_or_default();
         // An environment may hold secrets.
         let _ = files::remove(&scratch.join(name));
         text

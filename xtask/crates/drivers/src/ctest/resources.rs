@@ -23,8 +23,8 @@ pub struct Spec {
 impl Spec {
     pub fn read(path: &Path) -> Result<Spec, String> {
         let problem = |why: String| format!("cannot use the resource spec file {}: {why}", path.display());
-        let text = std::fs::read_to_string(path).map_err(|error| problem(error.to_string()))?;
-        let json = serde_json::from_str(text.trim_start_matches('\u{feff}'));
+        let text = xtask_base::files::read_text(path).map_err(|error| problem(error.to_string()))?;
+        let json = serde_json::from_str(&text);
         let units = read_units(&json.map_err(|error| problem(error.to_string()))?).map_err(problem)?;
         Ok(Spec { path: path.canonicalize().unwrap_or_else(|_| path.to_owned()).display().to_string(), units })
     }

@@ -2,8 +2,9 @@
 
 use std::path::Path;
 
+use xtask_base::files;
+
 use super::args::Args;
-use crate::invocation::read_lossily;
 
 /// The limit for tests that have none of their own, in seconds.
 pub fn run_wide(args: &Args, folder: &Path) -> Option<f64> {
@@ -14,7 +15,7 @@ pub fn run_wide(args: &Args, folder: &Path) -> Option<f64> {
 /// `include(CTest)` writes `DART_TESTING_TIMEOUT` or `CTEST_TEST_TIMEOUT` here. CTest reads it as whole seconds.
 fn configured(folder: &Path) -> Option<f64> {
     let names = ["CTestConfiguration.ini", "DartConfiguration.tcl"];
-    let text = names.iter().find_map(|name| read_lossily(&folder.join(name)))?;
+    let text = names.iter().find_map(|name| files::read_text(&folder.join(name)).ok())?;
     let value = text.lines().rev().find_map(|line| line.trim().strip_prefix("TimeOut:"))?;
     Some(leading_number(value.split(['.', 'e', 'E']).next()?))
 }

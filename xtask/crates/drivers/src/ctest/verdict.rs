@@ -9,27 +9,21 @@ use xtask_base::{IoContext, Result};
 use xtask_check::{CaseEnd, Status};
 use xtask_model::Traces;
 
+use super::output;
 use super::shown::ShownTest;
 use super::version::Version;
-use super::{is_default, output};
 
 const BLOCK: usize = 1 << 16;
 
-#[derive(Default, PartialEq, Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Rules {
-    #[serde(skip_serializing_if = "is_default")]
     will_fail: bool,
-    #[serde(skip_serializing_if = "is_default")]
     skip_code: Option<i64>,
-    #[serde(skip_serializing_if = "is_default")]
     pass: Vec<String>,
-    #[serde(skip_serializing_if = "is_default")]
     fail: Vec<String>,
-    #[serde(skip_serializing_if = "is_default")]
     skip: Vec<String>,
     /// See [`Version::unknown_elements`].
-    #[serde(skip_serializing_if = "is_default")]
     unknown_elements: Vec<String>,
 }
 

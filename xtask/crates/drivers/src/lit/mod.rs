@@ -1,13 +1,12 @@
 //! The real lit, which `xtask_lit` turns into a worker that runs tests on request.
 
-mod install;
 mod session;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde_json::json;
-use xtask_base::{Result, Span, WorkDir, files};
+use xtask_base::{Area, Result, Span, WorkDir, Wrapper, files, own_program};
 use xtask_check::{CaseEnd, Status, last_lines_in_full};
 use xtask_model::{
     Driver, DriverEntry, Fields, Isolation, Kind, Listing, NativeTest, Node, Placeholder, Process, Server, Session,
@@ -18,8 +17,13 @@ use xtask_process::{End, Supervisor};
 use self::session::LitSession;
 use crate::gtest;
 use crate::inherited::{DecidingFlags, drop_variables};
-use crate::invocation::read_lossily;
-use crate::python::interpreter;
+use crate::python::{PythonSide, interpreter, python_side};
+
+static WORKER: PythonSide = python_side! {
+    Area::Lit, "run_lit.py", "xtask_lit":
+    "__init__.py" "discovery.py" "environment.py" "flags.py" "main.py" "report.py" "scratch.py" "server.py"
+    "transcript.py" "verdict.py"
+};
 
 const LISTING_VARIABLE: &str = "XTASK_LIT_LISTING";
 /// Names the one test to run, when nobody sends commands: under `--debug`.
@@ -81,7 +85,7 @@ impl Lit {
         let python = interpreter(self.python.as_ref(), setup)?;
         set_path(Path::new(&python), setup, process)?;
         let paths = setup.subjects.iter().map(|path| files::resolve(setup.folder, path).display().to_string());
-        let mut words = vec![python, install::script_path(setup.work).display().to_string()];
+        let mut words = vec![python, WORKER.script(setup.work).display().to_string()];
         words.extend(paths.chain(setup.args.iter().cloned()));
         process.steps = vec![words];
 
@@ -103,13 +107,18 @@ impl Lit {
     }
 }
 
+/// Not a link: an xtask that has commands of its own does not look at the name that it is called by.
+fn filecheck(work: &WorkDir) -> Result<Wrapper> {
+    Ok(Wrapper::new(work, "FileCheck", &[own_program()?, "filecheck".to_owned()]))
+}
+
 /// The built programs come first, and our FileCheck last, so that a suite that has its own keeps it.
 fn set_path(python: &Path, setup: &Setup<'_>, process: &mut Process) -> Result<()> {
     let artifacts = setup.facts.artifact_variables(setup.backends)?;
     let built = artifacts.iter().filter(|(name, _)| name.starts_with("XTASK_EXE_")).map(|(_, path)| Path::new(path));
     let folders = built.chain([python]).filter_map(Path::parent).filter(|folder| folder.is_absolute());
     process.prepend_to("PATH", &Vec::from_iter(folders.map(Path::to_owned)), setup.environment());
-    let ours = install::filecheck_folder(setup.work).display().to_string();
+    let ours = filecheck(setup.work)?.folder.display().to_string();
     if ours.contains(':') {
         process.warnings.push(format!("our FileCheck is not on PATH, which cannot hold the `:` in {ours}"));
         return Ok(());
@@ -122,7 +131,8 @@ fn set_path(python: &Path, setup: &Setup<'_>, process: &mut Process) -> Result<(
 
 impl Driver for Lit {
     fn install(&self, work: &WorkDir) -> Result<()> {
-        install::install(work)
+        filecheck(work)?.write()?;
+        WORKER.install(work)
     }
 
     fn server(&self) -> Option<&dyn Server> {
@@ -152,7 +162,7 @@ impl Driver for Lit {
 
     fn read_listing(&self, traces: &Traces<'_>) -> Result<Listing, String> {
         const LINES_READ: usize = 6;
-        read_lossily(traces.report).and_then(|text| serde_json::from_str(&text).ok()).ok_or_else(|| {
+        files::read_text(traces.report).ok().and_then(|text| serde_json::from_str(&text).ok()).ok_or_else(|| {
             let mut lines = last_lines_in_full(traces.log, LINES_READ);
             // lit prints its whole usage before a complaint about a flag.
             if let Some(complaint) = lines.iter().rposition(|line| line.starts_with("lit: error: ")) {

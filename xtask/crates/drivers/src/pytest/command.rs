@@ -5,7 +5,6 @@ use std::path::Path;
 use xtask_base::{Area, WorkDir, files, shell_line};
 use xtask_model::{Process, Setup};
 
-use super::plugin::script_path;
 use crate::inherited::{DecidingFlags, drop_variables};
 
 const NAMES_VARIABLE: &str = "XTASK_PYTEST_NAMES";
@@ -37,67 +36,48 @@ const ADDOPTS: DecidingFlags = DecidingFlags {
 /// Plugins may add tests and checks as well as remove them, so these stay and are named.
 const PLUGIN_VARIABLES: [&str; 2] = ["PYTEST_PLUGINS", "PYTEST_DISABLE_PLUGIN_AUTOLOAD"];
 
-/// Our files in the work folder, as every test's command names them.
-#[derive(Debug)]
-pub struct OwnFiles {
-    script: String,
-    bytecode: String,
-    cache_option: String,
-}
-
-impl OwnFiles {
-    pub fn of(work: &WorkDir) -> OwnFiles {
-        let folder = work.path(Area::Pytest);
-        OwnFiles {
-            script: script_path(work).display().to_string(),
-            bytecode: folder.join("bytecode").display().to_string(),
-            cache_option: shell_line(&["-o", &format!("cache_dir={}", cache_folder(work).display())]),
-        }
-    }
-}
-
 pub fn cache_folder(work: &WorkDir) -> std::path::PathBuf {
     work.path(Area::Pytest).join("cache")
 }
 
-pub fn command(python: String, own_files: &OwnFiles, setup: &Setup<'_>, process: &mut Process) {
+pub fn command(python: String, script: &Path, setup: &Setup<'_>, process: &mut Process) {
     // Old suites call `python` and `pytest` by their bare names.
     if let Some(folder) = Path::new(&python).parent().filter(|folder| folder.is_absolute()) {
         process.prepend_to("PATH", &[folder.to_owned()], setup.environment());
     }
-    let mut words = vec![python, own_files.script.clone()];
+    let mut words = vec![python, files::path_text(script)];
     // Only pytest knows whether `--pyargs` is in force, and with it whether a bare name is a path or a module.
-    let mut names = serde_json::json!({});
+    let mut names = serde_json::Map::new();
     for subject in &setup.subjects {
         let path = files::path_text(&files::resolve(setup.folder, subject));
         if !subject.contains('/') {
-            names[&path] = serde_json::json!(subject);
+            names.insert(path.clone(), subject.as_str().into());
         }
         words.push(path);
     }
     words.extend_from_slice(&setup.args);
     process.steps = vec![words];
-    process.env.insert(NAMES_VARIABLE.to_owned(), names.to_string());
-    cache_bytecode(own_files, setup, process);
-    set_variables(own_files, setup, process);
+    process.env.insert(NAMES_VARIABLE.to_owned(), serde_json::Value::Object(names).to_string());
+    cache_bytecode(setup, process);
+    set_variables(setup, process);
 }
 
 /// A caller who has forbidden bytecode gets none.
-fn cache_bytecode(own_files: &OwnFiles, setup: &Setup<'_>, process: &mut Process) {
+fn cache_bytecode(setup: &Setup<'_>, process: &mut Process) {
     const FORBIDS: &str = "PYTHONDONTWRITEBYTECODE";
     if process.env.contains_key(FORBIDS) || setup.environment().get(FORBIDS).is_some() {
         return;
     }
-    process.env.insert(BYTECODE_VARIABLE.to_owned(), own_files.bytecode.clone());
+    process.env.insert(BYTECODE_VARIABLE.to_owned(), files::path_text(&setup.work.path(Area::Pytest).join("bytecode")));
     if let Some(stage) = &process.stage {
         process.env.insert(MIRROR_VARIABLE.to_owned(), stage.mirror.display().to_string());
     }
 }
 
-fn set_variables(own_files: &OwnFiles, setup: &Setup<'_>, process: &mut Process) {
+fn set_variables(setup: &Setup<'_>, process: &mut Process) {
     let environment = setup.environment();
     // These reach a nested pytest too, which must leave the sources as clean as this one does.
-    let cache = &own_files.cache_option;
+    let cache = shell_line(&["-o", &format!("cache_dir={}", cache_folder(setup.work).display())]);
     let options = ADDOPTS.value_for(environment, process).unwrap_or_default();
     process.env.insert(ADDOPTS.variable.to_owned(), format!("{cache} {options}"));
     // It removes every `assert` outside the tests' own files.

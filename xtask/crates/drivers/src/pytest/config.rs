@@ -51,8 +51,7 @@ impl PytestConfig {
             if !path.is_file() {
                 continue;
             }
-            let bytes = std::fs::read(&path).map_err(|error| format!("{}: {error}", path.display()))?;
-            let text = String::from_utf8_lossy(&bytes);
+            let text = files::read_text(&path).map_err(|error| format!("{}: {error}", path.display()))?;
             let settings = if name.ends_with(".toml") {
                 toml_section(&text, section).map_err(|error| format!("{}: {error}", path.display()))?
             } else {
@@ -128,7 +127,7 @@ fn matches(glob: &str, text: &str) -> bool {
 
 fn path_matches(glob: &str, path: &Path) -> bool {
     if !glob.contains('/') {
-        return matches(glob, &path.file_name().unwrap_or_default().to_string_lossy());
+        return matches(glob, &files::name_of(path));
     }
     let whole = if glob.starts_with('/') { glob.to_owned() } else { format!("*/{glob}") };
     matches(&whole, &path.to_string_lossy())
@@ -179,7 +178,7 @@ fn split(text: &str) -> Vec<String> {
 
 fn ini_section(text: &str, wanted: &str) -> Option<Settings> {
     let heading = format!("[{wanted}]");
-    let mut lines = text.trim_start_matches('\u{feff}').lines().skip_while(|line| !line.starts_with(&heading));
+    let mut lines = text.lines().skip_while(|line| !line.starts_with(&heading));
     lines.next()?;
     let (mut settings, mut key) = (Settings::new(), "");
     for line in lines.take_while(|line| !line.starts_with('[')) {

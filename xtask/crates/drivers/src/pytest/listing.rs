@@ -9,8 +9,6 @@ use xtask_check::last_lines;
 use xtask_model::{Listing, Traces};
 use xtask_process::End;
 
-use crate::invocation::read_lossily;
-
 /// Each costs a new start, and where the framework itself crashes, every file does.
 const MOST_CRASHED_FILES: usize = 10;
 
@@ -30,7 +28,7 @@ struct CollectedFile {
 }
 
 pub fn read_listing(traces: &Traces<'_>) -> Result<Listing, String> {
-    let listing = read_lossily(traces.report).and_then(|text| serde_json::from_str::<Listing>(&text).ok());
+    let listing = files::read_text(traces.report).ok().and_then(|text| serde_json::from_str::<Listing>(&text).ok());
     let mut listing = listing.ok_or_else(|| explain_early_exit(traces))?;
     if !listing.errors.is_empty() {
         return Err(format!("pytest could not collect the tests\n{}", listing.errors.join("\n")));
@@ -42,7 +40,7 @@ pub fn read_listing(traces: &Traces<'_>) -> Result<Listing, String> {
 }
 
 pub fn prepare_to_list_again(end: &End, log: &Path, report: &Path) -> Result<bool> {
-    let progress = read_lossily(report).and_then(|text| serde_json::from_str(&text).ok());
+    let progress = files::read_text(report).ok().and_then(|text| serde_json::from_str(&text).ok());
     let Some(PartialListing { current: Some(CollectedFile { id, file }), mut crashed }) = progress else {
         return Ok(false);
     };

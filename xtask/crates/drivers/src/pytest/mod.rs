@@ -3,16 +3,16 @@
 mod command;
 mod config;
 mod listing;
-mod plugin;
 mod session;
 mod survey;
 mod xdist;
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
+use serde_json::json;
 use xtask_base::files::Walk;
-use xtask_base::{Result, WorkDir};
+use xtask_base::{Area, Result, WorkDir};
 use xtask_check::{CaseEnd, Status};
 use xtask_model::{
     Driver, DriverEntry, Fields, Isolation, Listing, NativeTest, Node, Process, Seat, Server, Session, Setup, Spread,
@@ -20,12 +20,19 @@ use xtask_model::{
 };
 use xtask_process::{End, Supervisor};
 
-use self::command::{OwnFiles, command};
+use self::command::command;
 pub use self::config::PytestConfig;
-use self::plugin::{SCRIPT_NAME, install_plugin};
 use self::session::PytestSession;
 pub use self::survey::{TestFile, defines_tests, groups};
-use crate::python::interpreter;
+use crate::python::{PythonSide, interpreter, python_side};
+
+static PLUGINS: PythonSide = python_side! {
+    Area::Pytest, "run_pytest.py", "xtask_pytest":
+    "__init__.py" "bytecode.py" "channel.py" "collection.py" "cover.py" "first_import.py" "forker.py" "forking.py"
+    "garbage.py" "grouping.py" "import_path.py" "inputs.py" "keys.py" "main.py" "options.py" "output.py" "preload.py"
+    "pyargs.py" "scratch.py" "seeding.py" "server.py" "stacks.py" "teardown.py" "temporary.py" "terminal.py"
+    "variables.py" "verdict.py" "worker.py"
+};
 
 /// Names the one test to run and its file, when nobody sends commands: under `--debug`.
 const TEST_VARIABLE: &str = "XTASK_PYTEST_TEST";
@@ -48,6 +55,9 @@ const CONFIG_FILES: [&str; 9] = [
     "setup.cfg",
 ];
 
+const ISOLATIONS: [(&str, Isolation); 3] =
+    [("session", Isolation::Session), ("fork", Isolation::Fork), ("process", Isolation::Process)];
+
 pub const PYTEST: DriverEntry = DriverEntry {
     key: "pytest",
     own_keys: &["python", "isolation", "spread", "preload", "coverage"],
@@ -63,19 +73,16 @@ struct Pytest {
     /// Names of modules.
     preload: Vec<String>,
     coverage: bool,
-    own_files: OnceLock<OwnFiles>,
 }
 
 fn read(_: &Node, fields: &mut Fields<'_, '_>) -> Result<Arc<dyn Driver>> {
-    let isolations = [("session", Isolation::Session), ("fork", Isolation::Fork), ("process", Isolation::Process)];
-    let isolation = fields.choice("isolation", &isolations)?.unwrap_or(Isolation::Session);
+    let isolation = fields.choice("isolation", &ISOLATIONS)?.unwrap_or(Isolation::Session);
     Ok(Arc::new(Pytest {
         python: fields.optional("python")?,
         isolation,
         spread: fields.choice("spread", &[("file", Spread::File), ("test", Spread::Test)])?.unwrap_or(Spread::File),
         preload: read_preload(fields, isolation)?,
         coverage: fields.or_default("coverage")?,
-        own_files: OnceLock::new(),
     }))
 }
 
@@ -103,25 +110,18 @@ fn has_test_name(file_name: &str) -> bool {
 
 impl Pytest {
     fn plan_command(&self, setup: &Setup<'_>, process: &mut Process) -> Result<()> {
-        let own_files = self.own_files.get_or_init(|| OwnFiles::of(setup.work));
-        command(interpreter(self.python.as_ref(), setup)?, own_files, setup, process);
-
-        let isolation = match self.isolation {
-            Isolation::Session => "session",
-            Isolation::Fork => "fork",
-            Isolation::Process => "process",
-        };
-        let (spread, serial, coverage) = (self.spread == Spread::Test, setup.is_serial, self.coverage);
-        let keys =
-            format!(r#"{{"isolation":"{isolation}","spread":{spread},"serial":{serial},"coverage":{coverage}}}"#);
-        process.env.insert(KEYS_VARIABLE.to_owned(), keys);
+        command(interpreter(self.python.as_ref(), setup)?, &PLUGINS.script(setup.work), setup, process);
+        let isolation = ISOLATIONS.iter().find(|(_, isolation)| *isolation == self.isolation).map(|(name, _)| name);
+        let (spread, serial) = (self.spread == Spread::Test, setup.is_serial);
+        let keys = json!({ "isolation": isolation, "spread": spread, "serial": serial, "coverage": self.coverage });
+        process.env.insert(KEYS_VARIABLE.to_owned(), keys.to_string());
         Ok(())
     }
 }
 
 impl Driver for Pytest {
     fn install(&self, work: &WorkDir) -> Result<()> {
-        install_plugin(work)
+        PLUGINS.install(work)
     }
 
     fn files_with_ids(&self, work: &WorkDir) -> Vec<PathBuf> {
@@ -167,7 +167,7 @@ impl Driver for Pytest {
         if let Some(stage) = &process.stage {
             file = stage.mirror_of(file.as_ref()).display().to_string();
         }
-        process.env.insert(TEST_VARIABLE.to_owned(), serde_json::json!([test.id, file]).to_string());
+        process.env.insert(TEST_VARIABLE.to_owned(), json!([test.id, file]).to_string());
         Ok(())
     }
 
@@ -207,7 +207,7 @@ impl Server for Pytest {
             return None;
         }
         // A launcher may stand before the interpreter.
-        let script = process.steps[0].iter().position(|word| word.ends_with(SCRIPT_NAME))?;
+        let script = process.steps[0].iter().position(|word| word.ends_with("/run_pytest.py"))?;
         Some([&process.steps[0][..=script], &["--xtask-preload".to_owned(), self.preload.join(",")]].concat())
     }
 

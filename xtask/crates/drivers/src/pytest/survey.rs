@@ -26,7 +26,7 @@ pub fn defines_tests(source: &str, config: &PytestConfig) -> bool {
     // unittest's methods are found whatever the settings say.
     let uses_unittest = source.contains("TestCase");
     source.lines().any(|line| {
-        let line = line.trim_start_matches('\u{feff}').trim_start().trim_start_matches("async ");
+        let line = line.trim_start().trim_start_matches("async ");
         let Some((keyword, rest)) = line.split_once(' ') else { return false };
         let (name, rest) = rest.split_at(rest.find(['(', ':', '[']).unwrap_or(rest.len()));
         match keyword {

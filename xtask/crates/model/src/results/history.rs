@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
-use xtask_base::{Area, Result, WorkDir, files};
+use xtask_base::{Area, Result, WorkDir, stamps};
 
 use super::record::Record;
 
@@ -19,7 +19,7 @@ pub struct History {
 
 impl History {
     pub fn load(work: &WorkDir) -> Option<History> {
-        serde_json::from_slice(&std::fs::read(work.path(Area::History)).ok()?).ok()
+        stamps::load(&work.path(Area::History))
     }
 
     pub fn seconds(&self, id: &str) -> f64 {
@@ -49,6 +49,6 @@ impl History {
                 history.seconds.remove(&record.id);
             }
         }
-        files::write_atomically(&work.path(Area::History), serde_json::json!(history).to_string())
+        stamps::save(&work.path(Area::History), &history)
     }
 }

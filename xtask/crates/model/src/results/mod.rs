@@ -12,7 +12,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use xtask_base::{Error, Exit, IoContext, Result};
+use xtask_base::{Error, Exit, IoContext, Result, files};
 use xtask_check::{Status, Verdict};
 
 pub use self::difference::Difference;
@@ -79,7 +79,7 @@ impl Results {
     pub fn load(path: &Path) -> Result<Results> {
         let file = if path.is_dir() { &path.join(RESULTS_NAME) } else { path };
         let bytes = std::fs::read(file).cannot("read", file)?;
-        let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
+        let bytes = files::without_bom(&bytes);
         let killed = format!("{INCOMPLETE}: {KILLED}");
         if bytes.is_empty() && file.ends_with(RESULTS_NAME) {
             return Ok(Results { problems: vec![killed], ..Results::default() });

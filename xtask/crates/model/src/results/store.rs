@@ -165,8 +165,7 @@ fn is_in_use(folder: &Path) -> bool {
 
 /// Whether the user has put this into the top of a run's folder.
 fn is_users(path: &Path, folder: &Path, drivers: Drivers) -> bool {
-    path.parent() == Some(folder)
-        && !is_written_by_runs(&path.file_name().unwrap_or_default().to_string_lossy(), drivers)
+    path.parent() == Some(folder) && !is_written_by_runs(&files::name_of(path), drivers)
 }
 
 /// The results themselves are left to be overwritten, so that a killed run leaves the folder known as a run's.
@@ -182,18 +181,10 @@ fn is_written_by_runs(name: &str, drivers: Drivers) -> bool {
 /// Oldest first. A run with a `--run-dir` is a link to that folder.
 fn runs_in(work: &WorkDir) -> Vec<PathBuf> {
     let is_ours = |folder: &PathBuf| {
-        let name = folder.file_name().unwrap_or_default().to_string_lossy();
+        let name = files::name_of(folder);
         name.chars().all(|c| c.is_ascii_digit() || "-.".contains(c)) && (holds_run(folder) || folder.is_symlink())
     };
-    let mut folders: Vec<PathBuf> = work
-        .path(Area::Runs)
-        .read_dir()
-        .into_iter()
-        .flatten()
-        .flatten()
-        .map(|entry| entry.path())
-        .filter(is_ours)
-        .collect();
+    let mut folders: Vec<PathBuf> = files::entries(&work.path(Area::Runs)).filter(is_ours).collect();
     folders.sort_unstable();
     folders
 }

@@ -163,7 +163,7 @@ fn variable_name(after_brace: &str) -> String {
 
 /// The trace has only the values of `$ENV{NAME}`, so the names come from the files' text.
 fn variables_read(model: &Model, trace: &Trace) -> BTreeSet<String> {
-    let text_of = |file: &PathBuf| String::from_utf8_lossy(&std::fs::read(file).unwrap_or_default()).into_owned();
+    let text_of = |file: &PathBuf| files::read_text(file).unwrap_or_default();
     let names_in = |file: &PathBuf| Vec::from_iter(text_of(file).split("ENV{").skip(1).map(variable_name));
     let is_all_computed = |name: &String| name.chars().all(|c| c == '*' || c == '_');
     let mut names = trace.variables.clone();

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use xtask_base::stamps::Moment;
-use xtask_base::{Error, IoContext, Result, files};
+use xtask_base::{Error, IoContext, Result, files, own_program};
 use xtask_model::mentioned_variables;
 use xtask_process::Helper;
 
@@ -178,8 +178,7 @@ impl CmakeBuild<'_> {
             arguments,
         };
         let request = serde_json::to_string(&request).cannot("configure", self.source)?;
-        let program = std::env::current_exe().cannot("find", "this program".as_ref())?;
-        Ok(self.helper(&program).args(["__cmake", &request]))
+        Ok(self.helper(own_program()?.as_ref()).args(["__cmake", &request]))
     }
 
     /// What the preset added to the environment, which `cmake --build --preset` would give the build too.

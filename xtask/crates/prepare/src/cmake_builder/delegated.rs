@@ -234,10 +234,10 @@ pub fn chosen_source(backend_folder: &Path) -> Option<PathBuf> {
 /// We see the next graph only after it has been built. An output that comes back into it must not look up to date.
 fn remove_dead_outputs(build: &CmakeBuild<'_>) -> Result<()> {
     // Make's old rules stay in the tree, and so in our graph.
-    let Ok(history) = std::fs::read(build.tree().join(".ninja_log")) else { return Ok(()) };
+    let Ok(history) = files::read_text(&build.tree().join(".ninja_log")) else { return Ok(()) };
     let graph = Graph::read(build)?;
     let outputs = graph.outputs();
-    for line in String::from_utf8_lossy(&history).lines() {
+    for line in history.lines() {
         let Some(name) = line.split('\t').nth(3) else { continue };
         let path = files::resolve(&build.tree(), name);
         if !outputs.contains(path.as_path()) && !path.ends_with(Generator::Ninja.build_file()) {

@@ -231,9 +231,9 @@ pub fn compiler_arguments(tree: &Path) -> BTreeMap<String, Vec<String>> {
 }
 
 pub fn read_cache(tree: &Path) -> BTreeMap<String, String> {
-    let text = fs::read(tree.join("CMakeCache.txt")).unwrap_or_default();
+    let text = files::read_text(&tree.join("CMakeCache.txt")).unwrap_or_default();
     let mut cache = BTreeMap::new();
-    for line in String::from_utf8_lossy(&text).lines().filter(|line| !line.starts_with(['/', '#'])) {
+    for line in text.lines().filter(|line| !line.starts_with(['/', '#'])) {
         if let Some((key, value)) = line.split_once('=')
             && let Some((name, _type)) = key.split_once(':')
             && !value.is_empty()

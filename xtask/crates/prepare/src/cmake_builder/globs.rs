@@ -24,7 +24,7 @@ impl Glob {
         let is_start = |folder: &&Path| !files::is_glob(&folder.to_string_lossy()) || folder.is_dir();
         let Some(start) = self.pattern.ancestors().skip(1).find(is_start) else { return Vec::new() };
         let depth = self.pattern.components().count() - start.components().count();
-        let name = glob::Pattern::new(&self.pattern.file_name().unwrap_or_default().to_string_lossy()).ok();
+        let name = glob::Pattern::new(&files::name_of(&self.pattern)).ok();
         let mut walk = Walk::new(start).max_depth(if self.is_recursive { usize::MAX } else { depth });
         if self.follows_links {
             walk = walk.follow_links();

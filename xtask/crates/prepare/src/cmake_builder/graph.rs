@@ -3,7 +3,7 @@
 //! It never decides that a tree is up to date. What it misses is left to Ninja or Make.
 
 use std::collections::{HashMap, HashSet};
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -54,9 +54,7 @@ impl Uses {
 impl Graph {
     pub fn read(build: &CmakeBuild<'_>) -> Result<Graph> {
         let mut graph = Graph { tree: build.tree(), ..Graph::default() };
-        let text_of = |path: &Path| -> Result<String> {
-            Ok(String::from_utf8_lossy(&fs::read(path).cannot("read", path)?).into_owned())
-        };
+        let text_of = |path: &Path| files::read_text(path).cannot("read", path);
         if build.tools.generator == Generator::Ninja {
             graph.add_ninja_rules(&text_of(&graph.tree.join("build.ninja"))?);
             graph.add_ninja_log(build)?;

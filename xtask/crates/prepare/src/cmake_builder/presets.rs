@@ -16,7 +16,7 @@ pub fn identity(source: &Path, environment: &Environment) -> String {
         }
         identity += &stamps::identity(&file);
         let folder = file.parent().unwrap_or(source);
-        let text = String::from_utf8_lossy(&std::fs::read(&file).unwrap_or_default()).into_owned();
+        let text = files::read_text(&file).unwrap_or_default();
         let mut macros = vec![
             ("${sourceDir}".to_owned(), source.display().to_string()),
             ("${fileDir}".to_owned(), folder.display().to_string()),
@@ -26,7 +26,7 @@ pub fn identity(source: &Path, environment: &Environment) -> String {
             identity += &fingerprint(&[&name, &environment.raw(name)]);
             macros.push((format!("$penv{{{name}}}"), environment.get(name).unwrap_or_default().to_owned()));
         }
-        let presets: Value = serde_json::from_str(text.trim_start_matches('\u{feff}')).unwrap_or_default();
+        let presets: Value = serde_json::from_str(&text).unwrap_or_default();
         for included in presets["include"].as_array().into_iter().flatten().filter_map(Value::as_str) {
             let expanded = macros.iter().fold(included.to_owned(), |path, (name, value)| path.replace(name, value));
             pending.push(files::resolve(folder, expanded));

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use xtask_base::{Area, Error, IoContext, Result, files, shell_line};
+use xtask_base::{Error, Result, Wrapper, files};
 use xtask_model::Facts;
 use xtask_plan::ManifestScope;
 
@@ -44,16 +44,8 @@ impl Emulator<'_, '_> {
                 );
             }
             words.push(program.display().to_string());
-            let script = format!("#!/bin/sh\nexec {} \"$@\"\n", shell_line(&words));
-            let path = self
-                .host
-                .project
-                .work
-                .path(Area::Launchers)
-                .join(files::short_hash(&script))
-                .join(program.file_name().unwrap_or_default());
-            files::write_if_changed(&path, &script)?;
-            files::make_executable(&path).cannot("write", &path).map(|()| path)
+            let wrapper = Wrapper::new(&self.host.project.work, program.file_name().unwrap_or_default(), &words);
+            wrapper.write().map(|()| wrapper.path)
         })
     }
 }

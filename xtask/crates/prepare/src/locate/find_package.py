@@ -1,14 +1,10 @@
 """Says where the package named by argv[1] is, without importing it, and which files that answer rests on."""
 
-import sys
-
-# A folder of the project must not pass for an installed package.
-sys.path[:] = [entry for entry in sys.path if entry]
-
 import importlib.util
 import json
 import os
 import site
+import sys
 
 top, *below = sys.argv[1].split(".")
 spec = importlib.util.find_spec(top) if top else None

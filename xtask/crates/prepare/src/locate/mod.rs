@@ -36,7 +36,7 @@ use self::memo::Memo;
 use self::outcomes::Outcomes;
 use self::probe::run_probe;
 use self::python::Packages;
-pub use self::python::{ask_python, named_python, python_on_path};
+pub use self::python::{answer_in, ask_python, named_python, python_on_path, with_script};
 use self::sdk::{Interpreter, KnownSdks, SdkLocator};
 pub use self::sdk::{Presence, interpreter_variable, not_found, remedy};
 use self::slots::Cards;

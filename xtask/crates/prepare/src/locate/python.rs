@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use xtask_base::stamps::{self, Moment, Stamps};
 use xtask_base::{Area, Environment, Error, Result, files, fingerprint};
@@ -51,11 +52,21 @@ pub fn named_python(given: &str, origin: &str, environment: &Environment) -> Res
     })
 }
 
+/// Has the interpreter run `script` without the working folder on its path, where a folder of the project could pass
+/// for an installed package.
+pub fn with_script(python: Helper, script: &str) -> Helper {
+    python.args(["-B", "-c", "import sys; sys.path[:] = filter(None, sys.path); exec(sys.argv.pop(1))", script])
+}
+
+/// What such a script has printed after `xtask-answer`. The interpreter and its packages may print other lines.
+pub fn answer_in<T: DeserializeOwned>(output: &str) -> Option<T> {
+    output.lines().find_map(|line| serde_json::from_str(line.strip_prefix("xtask-answer ")?).ok())
+}
+
 /// Starts the interpreter. With an empty `package` it only describes itself.
 pub fn ask_python(python: &Path, package: &str, environment: &Environment, cwd: &Path) -> Result<Package> {
-    let output = Helper::new(python, environment, cwd).args(["-B", "-c", FIND_PACKAGE, package]).capture(TIMEOUT)?;
-    let answer = output.text.lines().find_map(|line| serde_json::from_str(line.strip_prefix("xtask-answer ")?).ok());
-    answer.ok_or_else(|| {
+    let output = with_script(Helper::new(python, environment, cwd), FIND_PACKAGE).args([package]).capture(TIMEOUT)?;
+    answer_in(&output.text).ok_or_else(|| {
         Error::missing(format!("{} does not work as a Python 3 interpreter\n{}", python.display(), output.last_words()))
             .help("repair it, or name another")
     })

@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use xtask_base::{Environment, Error, Result, shell_line};
+use xtask_base::{Environment, Error, Result, files, shell_line};
 use xtask_model::{BackendScope, Facts, Pool, Slots, Words};
 use xtask_plan::{Evaluator, IfUnknown, pool_command};
+use xtask_process::interrupt;
 
 use crate::host::Host;
 
@@ -103,9 +104,10 @@ fn printed(pool: &Pool, command: &Words, host: &Host<'_>, facts: &dyn Facts) -> 
         let help = "to skip its cases on a machine without such devices, give their target or test a `requires`";
         Error::missing(message).at(&command.span).help(help)
     };
-    let output = host.helper(words[0].as_ref()).args(&words[1..]).adopting_daemons().capture_stdout(LISTING_TIMEOUT)?;
+    let output = host.helper(words[0].as_ref()).args(&words[1..]).adopting_daemons().capture_stdout(LISTING_TIMEOUT);
+    interrupt::check()?;
     let output = output.map_err(|why| failed(&format!("failed\n{why}")))?;
-    let lines = output.trim_start_matches('\u{feff}').lines().map(str::trim);
+    let lines = output.trim_start_matches(files::BOM).lines().map(str::trim);
     let slots: Vec<String> = lines.filter(|line| !line.is_empty()).map(str::to_owned).collect();
     for slot in &slots {
         pool.check_slot(slot)?;
@@ -141,7 +143,7 @@ pub fn identity(pool: &Pool, slot: &str, environment: &Environment, cards: AskFo
     if is_uuid(slot) {
         return Some(cards().uuid_of(slot).unwrap_or(slot).to_owned());
     }
-    let variable = pool.env.as_deref().filter(|_| pool.connect.is_none())?;
+    let (Some(variable), None) = (pool.env.as_deref(), &pool.connect) else { return None };
     if NVIDIA_VARIABLES.contains(&variable)
         && let Some(uuid) = cards().uuid_of(slot)
     {
@@ -149,13 +151,12 @@ pub fn identity(pool: &Pool, slot: &str, environment: &Environment, cards: AskFo
     }
     // A job that is confined to its cards counts them from 0. Slurm also gives the node's numbers for them.
     let on_node = environment.get("SLURM_STEP_GPUS").or_else(|| environment.get("SLURM_JOB_GPUS"))?;
-    let in_job = environment.get(variable).filter(|_| SLURM_VARIABLES.contains(&variable))?;
     let count = on_node.split(',').count();
-    let place = slot
-        .parse::<usize>()
-        .ok()
-        .filter(|_| in_job.split(',').all(|it| it.parse().is_ok_and(|n: usize| n < count)))?;
-    Some(format!("{variable},{}", on_node.split(',').nth(place)?))
+    let counts_from_zero = environment.get(variable)?.split(',').all(|it| it.parse().is_ok_and(|n: usize| n < count));
+    if !SLURM_VARIABLES.contains(&variable) || !counts_from_zero {
+        return None;
+    }
+    Some(format!("{variable},{}", on_node.split(',').nth(slot.parse().ok()?)?))
 }
 
 #[cfg(test)]

@@ -10,8 +10,10 @@ use xtask_model::{Backend, Kind};
 use xtask_plan::ManifestScope;
 use xtask_process::Helper;
 
+use super::PackageBuilder;
 use super::wheel_venv::{Surroundings, WheelVenv, texts};
-use super::{PackageBuilder, install};
+
+use crate::locate::answer_in;
 
 const SCRIPT: &str = include_str!("first_import.py");
 const TIMEOUT: Duration = Duration::from_secs(300);
@@ -57,7 +59,7 @@ impl PackageBuilder<'_, '_> {
             let name = path.rsplit('/').next().unwrap_or(path);
             is_driver(name) || allowed.iter().flatten().any(|glob| wildcard_matches(glob, name))
         };
-        let mut used: Option<Vec<String>> = install::answer_in(&output.text);
+        let mut used: Option<Vec<String>> = answer_in(&output.text);
         if let Some(paths) = &mut used {
             paths.retain(|path| !users_have(path));
         }

@@ -3,7 +3,6 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use serde::de::DeserializeOwned;
 use xtask_audit::{Binary, libraries_loaded_by};
 use xtask_base::files::{self, Walk};
 use xtask_base::{Environment, Error, Exit, Result};
@@ -11,6 +10,7 @@ use xtask_model::{Artifact, ArtifactKind, Package};
 use xtask_process::Helper;
 
 use crate::installer::pip_install;
+use crate::locate::{answer_in, with_script};
 
 const UNMET: &str = include_str!("unmet.py");
 pub const TIMEOUT: Duration = Duration::from_secs(120);
@@ -27,7 +27,7 @@ pub fn pip_for_wheel(python: Helper) -> Helper {
 
 /// Which of `requirements`, and of those of the package in `folder`, the interpreter does not meet.
 pub fn unmet(python: &Path, environment: &Environment, folder: &Path, requirements: &[String]) -> Result<Vec<String>> {
-    let helper = Helper::new(python, environment, &environment.cwd).args(["-B", "-c", UNMET]);
+    let helper = with_script(Helper::new(python, environment, &environment.cwd), UNMET);
     let output = helper.args([folder]).args(requirements).capture(TIMEOUT)?;
     answer_in(&output.text).ok_or_else(|| {
         let message = format!("{} cannot install a package\n{}", python.display(), output.last_words());
@@ -35,17 +35,10 @@ pub fn unmet(python: &Path, environment: &Environment, folder: &Path, requiremen
     })
 }
 
-pub fn answer_in<T: DeserializeOwned>(output: &str) -> Option<T> {
-    output.lines().find_map(|line| serde_json::from_str(line.strip_prefix("xtask-answer ")?).ok())
-}
-
 /// The one entry of `folder` that has this extension. A link belongs to the SDK, and does not count.
 pub fn only_entry(folder: &Path, extension: &str) -> Result<PathBuf> {
-    let entries = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
-    match &Vec::from_iter(
-        entries.filter(|path| !path.is_symlink() && path.extension().is_some_and(|it| it == extension)),
-    )[..]
-    {
+    let is_wanted = |path: &PathBuf| !path.is_symlink() && path.extension().is_some_and(|it| it == extension);
+    match &Vec::from_iter(files::entries(folder).filter(is_wanted))[..] {
         [only] => Ok(only.clone()),
         all => Err(Error::new(Exit::Build, format!("{} has {} .{extension}, not one", folder.display(), all.len()))),
     }
@@ -55,13 +48,13 @@ pub fn only_entry(folder: &Path, extension: &str) -> Result<PathBuf> {
 pub fn binaries_in(folder: &Path, built: &[Artifact]) -> Vec<Artifact> {
     let mut artifacts: Vec<Artifact> = Vec::new();
     for path in Walk::new(folder).files().filter(|entry| !entry.path_is_symlink()).map(|entry| entry.into_path()) {
-        let file_name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        let file_name = files::name_of(&path);
         let may_be_binary = file_name.contains(".so") || files::is_executable(&path);
         let Some(binary) = may_be_binary.then(|| Binary::read(&path).ok()).flatten() else { continue };
         let stem = file_name.split('.').next().unwrap_or_default();
         // An installed library may have only its versioned name.
         let is_its_target = |target: &&Artifact| {
-            let name = target.path.file_name().unwrap_or_default().to_string_lossy();
+            let name = files::name_of(&target.path);
             file_name == name || name.contains(".so") && file_name.starts_with(&format!("{name}."))
         };
         let (mut name, kind) = match built.iter().find(is_its_target) {
@@ -98,7 +91,7 @@ pub fn describe(sdk: &str, folder: &Path) -> Result<Package> {
 pub fn sanitizer_libraries(artifacts: &[Artifact]) -> Vec<PathBuf> {
     let loaded = Vec::from_iter(artifacts.iter().flat_map(|artifact| libraries_loaded_by(&artifact.path, &[])));
     let named = |start: &str| {
-        let is_it = |path: &&PathBuf| path.file_name().unwrap_or_default().to_string_lossy().starts_with(start);
+        let is_it = |path: &&PathBuf| files::name_of(path).starts_with(start);
         loaded.iter().find(is_it).cloned()
     };
     let mut libraries = Vec::from_iter(SANITIZER_LIBRARIES.into_iter().filter_map(named));

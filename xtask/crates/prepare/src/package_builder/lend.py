@@ -5,17 +5,13 @@ The venv's interpreter runs this while it still sees all of the SDK. argv[1] is 
 
 from __future__ import annotations
 
-import sys
-
-# A folder of the project must not pass for an installed package.
-sys.path[:] = [entry for entry in sys.path if entry]
-
 import importlib
 import json
 import os
 import re
 import shlex
 import shutil
+import sys
 from collections.abc import Iterable
 from importlib import metadata
 from pathlib import Path

@@ -32,7 +32,7 @@ impl BuildSystem {
 
     pub fn read(folder: &Path) -> Result<BuildSystem> {
         let path = folder.join("pyproject.toml");
-        let file = if path.exists() { Span::read(&path)? } else { Span::of(path, "") };
+        let file = Span::read_or_empty(&path)?;
         let document = Node::from_toml(&file)?;
         let value = |key| document.get("build-system").and_then(|table| table.get(key));
         let strings = |node: &Node| -> Result<Vec<String>> {

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use xtask_audit::{Binary, libraries_loaded_by};
-use xtask_base::{Error, Exit, Result, wildcard_matches};
+use xtask_base::{Error, Exit, Result, files, wildcard_matches};
 use xtask_model::{Artifact, Backend, BuildOutcome, Package};
 use xtask_plan::ManifestScope;
 
@@ -17,7 +17,7 @@ impl PackageBuilder<'_, '_> {
     pub fn install_released(&self, backend: &Backend, wheel: &Wheel, outcome: &mut BuildOutcome) -> Result<()> {
         let (host, name, sdk) = (self.host, backend.name.as_str(), backend.install_into().unwrap_or_default());
         let (base, folder) = (self.locator.sdks().python(sdk)?, wheel.file.with_file_name("environment"));
-        let file_name = wheel.file.file_name().unwrap_or_default().display();
+        let file_name = files::name_of(&wheel.file);
         host.progress.status("Installing", &format!("{file_name} into a fresh environment"));
         host.project.work.create()?;
         let log = WorkLog::lock(&host.backend_folder(name).join("install.log"), name, host.progress)?;
@@ -54,7 +54,7 @@ impl PackageBuilder<'_, '_> {
         let allowed = backend.release.allowed_dependencies.as_ref().map(|list| list.active(&scope)).transpose()?;
         let needed = Binary::read(file)?.needed;
         for library in libraries_loaded_by(file, &[]) {
-            let name = library.file_name().unwrap_or_default().to_string_lossy().into_owned();
+            let name = files::name_of(&library);
             if needed.contains(&name)
                 && !allowed.iter().flatten().any(|glob| wildcard_matches(glob, &name))
                 && let Some(package) = venv.undeclared_owner(&library, folders)

@@ -50,7 +50,7 @@ pub fn list(top: &Path, excluded: &[PathBuf], host: &Host<'_>) -> Vec<PathBuf> {
 }
 
 fn is_left_over(folder: &Path) -> bool {
-    let name = folder.file_name().unwrap_or_default().to_string_lossy();
+    let name = files::name_of(folder);
     let has_setup = |package: &Path| package.join("setup.py").exists() || package.join("pyproject.toml").exists();
     let is_in_build = || folder.parent().is_some_and(|it| it.ends_with("build") && it.parent().is_some_and(has_setup));
     LEFT_OVER_FOLDERS.contains(&&*name)

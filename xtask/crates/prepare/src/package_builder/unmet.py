@@ -5,14 +5,10 @@ They are those of the package in the folder argv[1], and the further arguments.
 
 from __future__ import annotations
 
-import sys
-
-# A folder of the project must not pass for an installed package.
-sys.path[:] = [entry for entry in sys.path if entry]
-
 import importlib
 import json
 import shutil
+import sys
 from importlib import metadata
 
 # pip is there, since it installs the package. `packaging` itself may not be.

@@ -12,7 +12,7 @@ use super::install;
 use super::requirements::{Requirements, strings_at};
 use crate::host::Host;
 use crate::installer::{LENT_NAME, lend};
-use crate::locate::ask_python;
+use crate::locate::{answer_in, ask_python, with_script};
 use crate::work_log::WorkLog;
 
 const LEND: &str = include_str!("lend.py");
@@ -56,9 +56,9 @@ struct Answer {
 /// Whether the package that `pip install --target` has put into `folder` would work differently in an environment.
 pub fn is_needed(folder: &Path, other_folders: &[PathBuf]) -> Result<bool> {
     let record = install::only_entry(folder, "dist-info")?.join("RECORD");
-    let record = String::from_utf8_lossy(&std::fs::read(record).unwrap_or_default()).into_owned();
+    let record = files::read_text(&record).unwrap_or_default();
     let has_data = record.lines().any(|line| line.starts_with("../") && !line.starts_with("../../bin/"));
-    let mut entries = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+    let mut entries = files::entries(folder);
     let is_special = |path: PathBuf| {
         let has_host = other_folders.iter().any(|other| other.join(path.file_name().unwrap_or_default()).is_dir());
         path.extension().is_some_and(|extension| extension == "pth") || has_host && !path.join("__init__.py").exists()
@@ -76,7 +76,7 @@ impl WheelVenv {
         let python = folder.join("bin/python");
         let site = lend(around.folders, &ask_python(&python, "", host.environment, folder)?.sites)?;
         let pip = install::pip_for_wheel(Helper::new(&python, environment, folder));
-        let file_name = wheel.file_name().unwrap_or_default().display();
+        let file_name = files::name_of(wheel);
         log.install(&pip.args([wheel]), &format!("pip could not install {file_name}"))?;
         let unmet = install::unmet(&python, environment, &site, &[])?;
 
@@ -87,12 +87,11 @@ impl WheelVenv {
             "of_tests": of_tests,
             "requirement_files": texts(&requirement_files),
         });
-        let helper = Helper::new(&python, environment, folder).args(["-B", "-c", LEND, &request.to_string()]);
+        let helper = with_script(Helper::new(&python, environment, folder), LEND).args([request.to_string()]);
         let output = helper.capture(install::TIMEOUT)?;
-        let Answer { copied, not_required, entry_files, rules } =
-            install::answer_in(&output.text).ok_or_else(|| {
-                Error::missing(format!("cannot give {file_name} the SDK's packages\n{}", output.last_words()))
-            })?;
+        let Answer { copied, not_required, entry_files, rules } = answer_in(&output.text).ok_or_else(|| {
+            Error::missing(format!("cannot give {file_name} the SDK's packages\n{}", output.last_words()))
+        })?;
         Ok(WheelVenv { python, site, unmet, copied, not_required, entry_files, rules })
     }
 
@@ -126,7 +125,7 @@ fn requirements_of_tests(host: &Host<'_>, sdk: &str) -> Result<(Vec<String>, Vec
     let (mut named, mut lists) = (Vec::new(), Vec::new());
     for backend in host.manifest().backends.iter().filter(|backend| backend.install_into() == Some(sdk)) {
         let path = backend.source.join("pyproject.toml");
-        let document = Node::from_toml(&if path.exists() { Span::read(&path)? } else { Span::of(path, "") })?;
+        let document = Node::from_toml(&Span::read_or_empty(&path)?)?;
         let name = strings_at(&document, "project.name").pop().unwrap_or_default();
         let requirements = Requirements::read(&document, &backend.source, &name);
         named.extend(requirements.named);

@@ -1,13 +1,11 @@
 //! What `--changed` keeps between runs. It is only a cache: one that cannot be read counts as none.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::File;
-use std::io::Write;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 use xtask_base::files::{self, Lock, Stat};
-use xtask_base::{Area, IoContext, Progress, Result, WorkDir, stamps};
+use xtask_base::{Area, Progress, Result, WorkDir, stamps};
 use xtask_check::Status;
 
 use super::tree::TreeHash;
@@ -47,10 +45,7 @@ impl Memory {
     pub fn note_failure(work: &WorkDir, id: &str) -> Result<()> {
         // Without locks the line is written all the same, and saving tells of their lack.
         let _lock = Lock::wait(&work.path(Area::PassesLock));
-        let path = work.path(Area::Failures);
-        let line = format!("\n{}", serde_json::json!(id));
-        let file = File::options().create(true).append(true).open(&path);
-        file.and_then(|mut file| file.write_all(line.as_bytes())).cannot("write", &path)
+        files::append(&work.path(Area::Failures), format!("\n{}", serde_json::json!(id)))
     }
 
     /// Changes what is stored now, since other runs may have learnt of failures while this one lasted.

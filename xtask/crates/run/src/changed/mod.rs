@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use xtask_audit::libraries_loaded_by;
-use xtask_base::files::{self, DirEntry, Stat, Walk};
+use xtask_base::files::{self, Stat};
 use xtask_base::stamps::Moment;
 use xtask_base::{Key, Progress, Result, fingerprint};
 use xtask_check::Status;
@@ -165,11 +165,7 @@ impl<'p> Passes<'p> {
         }
         let work_dir = self.planner.work.root();
         let is_ours = |folder: &Path| folder == work_dir || folder.ends_with(".git");
-        let mut found = Vec::new();
-        for start in files::glob_with_hidden(&input.0, &input.1, is_ours).unwrap_or_default() {
-            let below = Walk::new(&start).follow_links().without(|entry| is_ours(entry.path())).files();
-            found.extend(below.filter(|entry| entry.file_type().is_file()).map(DirEntry::into_path));
-        }
+        let found = files::files_of_input(&input.0, &input.1, is_ours);
         let root = &self.surroundings.places.root;
         let folders = found.iter().filter_map(|file| file.parent()).filter(|folder| !folder.starts_with(root));
         self.input_folders.extend(folders.map(Path::to_owned));
@@ -192,11 +188,7 @@ impl<'p> Passes<'p> {
         if let Some((_, hash)) = self.memory.hashes.get(path).filter(|(known, _)| *known == stat) {
             return hash.clone();
         }
-        let hash = path
-            .is_file()
-            .then(|| files::sha256(path).ok())
-            .flatten()
-            .map_or_else(|| fingerprint(&[&stat]), |(_, hash)| hash);
+        let hash = files::hash_of_regular(path).unwrap_or_else(|| fingerprint(&[&stat]));
         // A file could change again within the same tick of the clock, and keep its times.
         if !self.start.precedes_change_of(path) {
             self.memory.hashes.insert(path.to_owned(), (stat, hash.clone()));

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-use xtask_base::files::{self, DirEntry, Stat, Walk};
+use xtask_base::files::{self, Stat};
 use xtask_base::{fingerprint, locked};
 use xtask_model::Process;
 
@@ -32,8 +32,12 @@ impl Sources {
             found.insert(name, taken.clone());
         };
         add("project".to_owned(), &|| ProjectFiles::read(&self.places).files.into_keys().collect());
+        let is_generated =
+            |path: &Path| path == self.places.work.root() || path.ends_with(".git") || path.ends_with("__pycache__");
         for (folder, glob) in &process.inputs {
-            add(format!("input {}", folder.join(glob).display()), &|| self.files_of_input(folder, glob));
+            add(format!("input {}", folder.join(glob).display()), &|| {
+                files::files_of_input(folder, glob, is_generated)
+            });
         }
         for (variable, value) in &process.env {
             let path = Path::new(value);
@@ -41,19 +45,6 @@ impl Sources {
             if path.is_absolute() && path.is_file() && !variable.starts_with("XTASK_PYTEST_") {
                 add(format!("file {value}"), &|| vec![path.to_owned()]);
             }
-        }
-        found
-    }
-
-    fn files_of_input(&self, folder: &Path, glob: &str) -> Vec<PathBuf> {
-        let is_generated = |folder: &Path| {
-            folder == self.places.work.root() || folder.ends_with(".git") || folder.ends_with("__pycache__")
-        };
-        let mut found = Vec::new();
-        for start in files::glob_with_hidden(folder, glob, is_generated).unwrap_or_default() {
-            found.extend(
-                Walk::new(&start).follow_links().without_folders(is_generated).files().map(DirEntry::into_path),
-            );
         }
         found
     }
@@ -66,7 +57,7 @@ fn fingerprint_of(paths: Vec<PathBuf>) -> String {
 
 /// Such a file is read anew by each run, and an edit to it is what the import is kept for.
 fn holds_tests(path: &Path) -> bool {
-    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let name = files::name_of(path);
     let is_module = name.starts_with("test_") && name.ends_with(".py") || name.ends_with("_test.py");
     is_module || name == "conftest.py" || name.ends_with(".test.toml")
 }

@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use rawzip::{CompressionMethod, RECOMMENDED_BUFFER_SIZE, ZipArchive};
 use xtask_base::files::{self, Walk};
 use xtask_base::{Error, Exit, IoContext, Result};
@@ -103,10 +104,8 @@ pub fn record_of(folder: &Path) -> Result<String> {
 
 /// For URLs, and without padding.
 fn base64_of_hex(hex: &str) -> String {
-    const DIGITS: &[u8; 64] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_";
-    let bits = String::from_iter(hex.chars().map(|digit| format!("{:04b}", digit.to_digit(16).unwrap_or_default())));
-    let value = |six: &[u8]| (0..6).fold(0, |value, place| 2 * value + usize::from(six.get(place) == Some(&b'1')));
-    bits.as_bytes().chunks(6).map(|six| char::from(DIGITS[value(six)])).collect()
+    let bytes = (0..hex.len()).step_by(2).filter_map(|at| u8::from_str_radix(&hex[at..at + 2], 16).ok());
+    BASE64_URL_SAFE_NO_PAD.encode(Vec::from_iter(bytes))
 }
 
 /// The `Version` of its metadata.

@@ -7,7 +7,7 @@ mod repair;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
-use xtask_base::files::{self, Walk};
+use xtask_base::files::{self, Walk, name_of};
 use xtask_base::{Diagnostic, Error, IoContext, Result};
 use xtask_model::{Artifact, Backend, Facts};
 use xtask_prepare::{binaries_in, built_wheel};
@@ -75,10 +75,6 @@ pub fn draft(packer: &Packer<'_>, unit: &Unit<'_>, warnings: &mut Vec<Diagnostic
         format::pack(&folder, &archive, seconds, python(packer, backend)?)?;
     }
     Ok(Draft { name: unit.name().to_owned(), file_name, archive, debug_files, findings })
-}
-
-fn name_of(wheel: &Path) -> String {
-    wheel.file_name().unwrap_or_default().to_string_lossy().into_owned()
 }
 
 fn python(packer: &Packer<'_>, backend: &Backend) -> Result<Helper> {

@@ -73,7 +73,7 @@ pub fn repair(
     // Nobody else could provide the libraries of the project's other backends.
     let others = dependencies.iter().filter(|name| locator.package(name).is_none());
     let built = others.flat_map(|name| locator.artifacts(name).unwrap_or_default()).filter_map(|it| it.path.parent());
-    let given = packer.environment.raw("LD_LIBRARY_PATH").into_iter().flat_map(std::env::split_paths);
+    let given = packer.environment.folders("LD_LIBRARY_PATH").into_iter();
     let search = Vec::from_iter(built.map(Path::to_owned).chain(given));
     left_out.extend(needed_drivers(staging, &search));
     let search = std::env::join_paths(search).unwrap_or_default();

@@ -9,8 +9,6 @@ from typing import Any
 
 from .output import flush
 
-DECODER = json.JSONDecoder()
-
 
 def dumps(message: object) -> bytes:
     return json.dumps(message, ensure_ascii=False).encode(errors="replace") + b"\n"
@@ -26,11 +24,8 @@ class Channel:
     def receive(self) -> Any:
         """The next message, or None once xtask has hung up."""
         line = self.lines.readline()
-        return DECODER.raw_decode(line.decode())[0] if line else None
+        return json.loads(line) if line else None
 
     def send(self, **message: object) -> None:
-        self.send_line(dumps(message))
-
-    def send_line(self, line: bytes) -> None:
         flush()
-        self.socket.sendall(line)
+        self.socket.sendall(dumps(message))

@@ -59,11 +59,16 @@ def readable_files() -> list[int]:
 def reopen(descriptors: list[int]) -> None:
     """In a fork. Forks would share each offset, so that what one has read no other gets."""
     for descriptor in descriptors:
-        flags = fcntl.fcntl(descriptor, fcntl.F_GETFL) & (os.O_ACCMODE | os.O_APPEND)
-        own = os.open(f"/proc/self/fd/{descriptor}", flags)
-        os.lseek(own, os.lseek(descriptor, 0, os.SEEK_CUR), os.SEEK_SET)
-        os.dup2(own, descriptor, inheritable=os.get_inheritable(descriptor))
-        os.close(own)
+        open_anew(descriptor, like=descriptor)
+
+
+def open_anew(source: int, like: int) -> None:
+    """Opens the file of `source` again in the place of `like`, with the flags and offset of that."""
+    flags = fcntl.fcntl(like, fcntl.F_GETFL) & (os.O_ACCMODE | os.O_APPEND)
+    own = os.open(f"/proc/self/fd/{source}", flags)
+    os.lseek(own, os.lseek(like, 0, os.SEEK_CUR), os.SEEK_SET)
+    os.dup2(own, like, inheritable=os.get_inheritable(like))
+    os.close(own)
 
 
 def count_native_threads() -> int:

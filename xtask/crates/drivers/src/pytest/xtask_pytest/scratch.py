@@ -5,10 +5,11 @@ from __future__ import annotations
 import contextlib
 import fcntl
 import os
+import shutil
 import stat
 from collections.abc import Iterable
 
-BLOCK = 1 << 20
+from .forking import open_anew
 
 
 def is_writable_file(descriptor: int) -> bool:
@@ -35,13 +36,8 @@ def take_copies(descriptors: list[int]) -> None:
         if file not in copies:
             copies[file] = os.memfd_create("preload")
             with open(path, "rb") as original, open(copies[file], "wb", closefd=False) as copy:
-                while block := original.read(BLOCK):
-                    copy.write(block)
-        flags = fcntl.fcntl(descriptor, fcntl.F_GETFL) & (os.O_ACCMODE | os.O_APPEND)
-        own = os.open(f"/proc/self/fd/{copies[file]}", flags)
-        os.lseek(own, os.lseek(descriptor, 0, os.SEEK_CUR), os.SEEK_SET)
-        os.dup2(own, descriptor, inheritable=os.get_inheritable(descriptor))
-        os.close(own)
+                shutil.copyfileobj(original, copy)
+        open_anew(copies[file], like=descriptor)
     for unused in copies.values():
         os.close(unused)
 

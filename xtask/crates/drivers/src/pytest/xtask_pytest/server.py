@@ -13,14 +13,13 @@ from typing import Any
 import pytest
 
 from . import forking, temporary
-from .channel import Channel, dumps
+from .channel import Channel
 from .collection import Collection, identify
 from .output import Output, flush
 from .teardown import keeping_session_fixtures, tear_down
-from .verdict import exception_of, is_plain_pass, verdict
+from .verdict import exception_of, verdict
 
 FRAMES_SHOWN = 15
-PASSED = dumps({"status": "passed"})
 
 
 @contextlib.contextmanager
@@ -128,11 +127,7 @@ class Server:
             elif self.isolation == "fork":
                 self.run_forked(item, request)
             else:
-                error = self.run(item, items.get(request.get("next", "")), request)
-                if error or not is_plain_pass(self.reports):
-                    self.send_verdict(error)
-                else:
-                    self.channel.send_line(PASSED)
+                self.send_verdict(self.run(item, items.get(request.get("next", "")), request))
 
     def run(self, item: pytest.Item, nextitem: pytest.Item | None, request: dict[str, Any]) -> str:
         """Returns what went wrong in the teardown of earlier tests' fixtures, if anything."""

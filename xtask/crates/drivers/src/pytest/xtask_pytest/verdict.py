@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import pytest
 
-PHASES = ("setup", "call", "teardown")
 # As xtask has it.
 FURTHER_FAILURE = "\nalso: "
 MOST_FAILURES = 10
@@ -17,14 +16,6 @@ def skip_reason(report: pytest.TestReport | pytest.CollectReport) -> str:
 def exception_of(reports: list[pytest.TestReport]) -> str:
     crashes = (getattr(report.longrepr, "reprcrash", None) for report in reports)
     return "\n".join(crash.message for crash in crashes if crash)
-
-
-def is_plain_pass(reports: list[pytest.TestReport]) -> bool:
-    """A quicker way to the usual verdict."""
-    for report in reports:
-        if report.outcome != "passed" or hasattr(report, "wasxfail"):
-            return False
-    return len(reports) == len(PHASES) and reports[1].when == "call"
 
 
 def message_of(failure: pytest.TestReport) -> str:
