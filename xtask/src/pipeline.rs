@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashSet};
 use std::path::PathBuf;
 
-use xtask_base::{Area, Diagnostic, Error, Exit, Result, files, secrets};
+use xtask_base::{Area, Diagnostic, Error, Exit, Result, Span, files, secrets};
 use xtask_model::{
     Action, Breakage, BuildOutcome, Case, Discoveries, Discovery, Executor, Kind, Known, List, Origin, Project,
     Results, RunStore, Suites,
@@ -292,21 +292,21 @@ fn reuse_for(request: &TestRequest) -> Reuse {
     }
 }
 
-fn show_warnings(suites: &Suites) {
+fn show_warnings<'s>(suites: &'s Suites) {
     // A slip in [defaults] is met once for every test.
     let mut seen = HashSet::new();
-    for warning in &suites.warnings {
-        if seen.insert(warning.span.as_ref().map(|span| (&span.source.path, span.range())))
-            && seen.len() <= MOST_WARNINGS
-        {
-            console::report(warning);
-        }
+    let place = |span: &'s Span| (&span.source.path, span.range());
+    let distinct = suites.warnings.iter().filter(|warning| seen.insert(warning.span.as_ref().map(place)));
+    report_some(distinct.cloned(), |more| format!("the suites have {more} more warning(s)"));
+}
+
+/// Reports the first warnings, and counts the rest.
+fn report_some(mut warnings: impl Iterator<Item = Diagnostic>, tell_of_rest: fn(usize) -> String) {
+    for warning in warnings.by_ref().take(MOST_WARNINGS) {
+        console::report(&warning);
     }
-    if seen.len() > MOST_WARNINGS {
-        console::report(&Diagnostic::warning(format!(
-            "the suites have {} more warning(s)",
-            seen.len() - MOST_WARNINGS
-        )));
+    if let more @ 1.. = warnings.count() {
+        console::report(&Diagnostic::warning(tell_of_rest(more)));
     }
 }
 
@@ -327,14 +327,9 @@ fn narrow_to_one(selected: &mut Selected<'_>, selection: &Selection) -> Result<(
 }
 
 pub fn warn_of_unused_entries(selected: &Selected<'_>) {
-    for entry in selected.unused_entries.iter().take(MOST_WARNINGS) {
-        let help = "remove it if its test is gone, or copy the id from `list`";
-        console::report(&entry.key.span.warning("this known entry matches no case").help(help));
-    }
-    if selected.unused_entries.len() > MOST_WARNINGS {
-        let more = selected.unused_entries.len() - MOST_WARNINGS;
-        console::report(&Diagnostic::warning(format!("{more} more known entries match no case")));
-    }
+    let help = "remove it if its test is gone, or copy the id from `list`";
+    let warnings = selected.unused_entries.iter().map(|it| it.key.span.warning("this known entry matches no case"));
+    report_some(warnings.map(|it| it.help(help)), |more| format!("{more} more known entries match no case"));
 }
 
 fn warn_of_unused_args(words: &[String], cases: &[Case<'_>]) {

@@ -41,8 +41,9 @@ pub struct Binary {
 }
 
 /// Whether to read an ELF file's symbols, of which a framework has hundreds of thousands.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub enum Detail {
+    #[default]
     Links,
     Symbols,
 }

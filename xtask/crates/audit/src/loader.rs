@@ -10,6 +10,7 @@ use crate::binary::{Binary, Detail};
 use crate::search::{self, Candidate, System};
 
 /// Everything that one process would have loaded. A `usize` here is a place in `binaries`.
+#[derive(Default)]
 pub struct Process {
     /// In the order in which symbols are looked up.
     pub binaries: Vec<Binary>,
@@ -53,19 +54,7 @@ impl Process {
         for entry in library_path {
             folders.extend(entry.to_string_lossy().split(';').map(str::to_owned));
         }
-        Process {
-            binaries: Vec::new(),
-            by_name: HashMap::new(),
-            missing: Vec::new(),
-            caveats: BTreeSet::new(),
-            started_with: 0,
-            parents: Vec::new(),
-            by_inode: HashMap::new(),
-            program: None,
-            library_path: folders,
-            system: System::read(),
-            detail,
-        }
+        Process { library_path: folders, system: System::read(), detail, ..Process::default() }
     }
 
     /// Loads the program of the process, whose RPATH serves every later search.

@@ -35,17 +35,12 @@ impl Binary {
 
     /// Returns whether it is something that a loader takes.
     fn parse(&mut self, contents: &[u8], detail: Detail) -> object::Result<bool> {
-        let slices: Vec<&[u8]> = match FileKind::parse(contents)? {
-            FileKind::MachOFat32 => MachOFatFile32::parse(contents)?
-                .arches()
-                .iter()
-                .map(|it| it.data(contents))
-                .collect::<Result<_, _>>()?,
-            FileKind::MachOFat64 => MachOFatFile64::parse(contents)?
-                .arches()
-                .iter()
-                .map(|it| it.data(contents))
-                .collect::<Result<_, _>>()?,
+        fn slices_of<'d>(arches: &[impl FatArch], contents: &'d [u8]) -> object::Result<Vec<&'d [u8]>> {
+            arches.iter().map(|arch| arch.data(contents)).collect()
+        }
+        let slices = match FileKind::parse(contents)? {
+            FileKind::MachOFat32 => slices_of(MachOFatFile32::parse(contents)?.arches(), contents)?,
+            FileKind::MachOFat64 => slices_of(MachOFatFile64::parse(contents)?.arches(), contents)?,
             _ => vec![contents],
         };
         let mut architectures = Vec::new();

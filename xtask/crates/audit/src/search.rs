@@ -92,6 +92,7 @@ pub fn processor_caveat(folder: &Path, name: &str) -> Option<String> {
 }
 
 /// The libraries that every program finds.
+#[derive(Default)]
 pub struct System {
     /// What `ldconfig` last saw in the folders of `ld.so.conf`. A library that came later is not found.
     cache: Vec<u8>,

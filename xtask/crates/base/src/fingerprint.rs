@@ -16,6 +16,19 @@ pub trait Fingerprint {
     fn add_to(&self, key: &mut Key);
 }
 
+/// Implements [`Fingerprint`] for a struct. Each field is named: as one that counts, or after `without`.
+#[macro_export]
+macro_rules! fingerprint_fields {
+    ($type:ident { $($field:ident),* } $(without { $($excused:ident),* })?) => {
+        impl $crate::Fingerprint for $type {
+            fn add_to(&self, key: &mut $crate::Key) {
+                let $type { $($field,)* $($($excused: _,)*)? } = self;
+                key.add(&[$($field),*]);
+            }
+        }
+    };
+}
+
 /// The key of these values, in this order.
 pub fn fingerprint(values: &[&dyn Fingerprint]) -> String {
     let mut key = Key::default();
@@ -104,12 +117,7 @@ impl Fingerprint for Duration {
     }
 }
 
-impl Fingerprint for Stat {
-    fn add_to(&self, key: &mut Key) {
-        let Stat { modified, changed, size, inode } = self;
-        key.add(&[modified, changed, size, inode]);
-    }
-}
+fingerprint_fields!(Stat { modified, changed, size, inode });
 
 impl<T: Fingerprint + ?Sized> Fingerprint for &T {
     fn add_to(&self, key: &mut Key) {

@@ -1,7 +1,7 @@
 //! Grep-style assertions, all judged in one pass over the log.
 
 use memchr::memmem::Finder;
-use xtask_base::{Closest, Error, Excerpt, Exit, Finding, Fingerprint, Key, Result, line_around, printable};
+use xtask_base::{Closest, Error, Excerpt, Exit, Finding, Result, fingerprint_fields, line_around, printable};
 
 use crate::lines::{Block, Log};
 use crate::pattern::Pattern;
@@ -25,12 +25,7 @@ pub struct Rules {
     pub count: Vec<(String, u64)>,
 }
 
-impl Fingerprint for Rules {
-    fn add_to(&self, key: &mut Key) {
-        let Rules { absent, forbidden, grep, contains, matches, ordered, count } = self;
-        key.add(&[absent, forbidden, grep, contains, matches, ordered, count]);
-    }
-}
+fingerprint_fields!(Rules { absent, forbidden, grep, contains, matches, ordered, count });
 
 /// Refuses text that every line, or no line, would contain.
 pub fn validate_needle(text: &str) -> Result<()> {

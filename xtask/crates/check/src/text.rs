@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use xtask_base::{Exit, Finding, Fingerprint, Key, Result, files};
+use xtask_base::{Exit, Finding, Result, files, fingerprint_fields};
 use xtask_filecheck::CheckFile;
 
 use crate::lines::Log;
@@ -95,9 +95,4 @@ pub fn about_file(path: &Path, judged: Result<Vec<Finding>>) -> impl Iterator<It
     findings.into_iter().map(move |finding| Finding { summary: format!("{name}: {}", finding.summary), ..finding })
 }
 
-impl Fingerprint for TextCheck {
-    fn add_to(&self, key: &mut Key) {
-        let TextCheck { rules, directives, snapshot } = self;
-        key.add(&[rules, directives, snapshot]);
-    }
-}
+fingerprint_fields!(TextCheck { rules, directives, snapshot });

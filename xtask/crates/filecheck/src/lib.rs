@@ -14,7 +14,7 @@ mod verify;
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use xtask_base::{Diagnostic, Error, Exit, Fingerprint, Key, Result, Span, files, printable};
+use xtask_base::{Diagnostic, Error, Exit, Result, Span, files, fingerprint_fields, printable};
 
 use self::directive::{Kind, Scanner, is_word};
 pub use self::explain::Annotation;
@@ -79,26 +79,12 @@ pub struct CheckFile {
     pub warnings: Vec<Diagnostic>,
 }
 
-impl Fingerprint for CheckFile {
-    fn add_to(&self, key: &mut Key) {
-        // The rest follows from the text and the options.
-        let CheckFile { hash, options, path: _, steps: _, implicit: _, defined: _, warnings: _ } = self;
-        let Options {
-            prefixes,
-            comment_prefixes,
-            defines,
-            implicit_check_not,
-            match_full_lines,
-            strict_whitespace,
-            ignore_case,
-            enable_var_scope,
-            allow_unused_prefixes,
-            allow_dag_overlap,
-            suite_prefixes,
-        } = options;
-        key.add(&[hash, prefixes, comment_prefixes, defines, implicit_check_not, suite_prefixes]);
-        key.add(&[match_full_lines, strict_whitespace, ignore_case, enable_var_scope]);
-        key.add(&[allow_unused_prefixes, allow_dag_overlap]);
+// The rest follows from the text and the options.
+fingerprint_fields!(CheckFile { hash, options } without { path, steps, implicit, defined, warnings });
+fingerprint_fields! {
+    Options {
+        prefixes, comment_prefixes, defines, implicit_check_not, suite_prefixes, match_full_lines, strict_whitespace,
+        ignore_case, enable_var_scope, allow_unused_prefixes, allow_dag_overlap
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use xtask_base::{Environment, Fingerprint, Key, files};
+use xtask_base::{Environment, files, fingerprint_fields};
 use xtask_process::{Launch, Launcher};
 
 use crate::device::Remote;
@@ -108,32 +108,11 @@ impl Process {
     }
 }
 
-impl Fingerprint for Process {
-    fn add_to(&self, key: &mut Key) {
-        let Process {
-            steps,
-            is_script,
-            makes_tmp: _,
-            env,
-            unset,
-            cwd,
-            reads_cwd,
-            tmp,
-            folders,
-            files,
-            timeout,
-            stage,
-            inputs,
-            declares_inputs,
-            required_files,
-            obstacle,
-            warnings,
-            traces_loads,
-            remote,
-        } = self;
-        key.add(&[steps, is_script, env, unset, cwd, reads_cwd, tmp, folders, files]);
-        key.add(&[timeout, stage, inputs, declares_inputs, required_files, obstacle, warnings, traces_loads, remote]);
-    }
+fingerprint_fields! {
+    Process {
+        steps, is_script, env, unset, cwd, reads_cwd, tmp, folders, files, timeout, stage, inputs, declares_inputs,
+        required_files, obstacle, warnings, traces_loads, remote
+    } without { makes_tmp }
 }
 
 /// A copy of a suite's folder, at its own place below a mirror of the root, with links added.
@@ -161,12 +140,7 @@ impl Stage {
     }
 }
 
-impl Fingerprint for Stage {
-    fn add_to(&self, key: &mut Key) {
-        let Stage { root, folder, mirror, links, work_dir, config_files } = self;
-        key.add(&[root, folder, mirror, links, work_dir, config_files]);
-    }
-}
+fingerprint_fields!(Stage { root, folder, mirror, links, work_dir, config_files });
 
 /// Whether a variable is one that this tool sets for cases. One inherited from an outer run must not leak into ours.
 pub fn is_case_variable(name: &str) -> bool {

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::process::{ExitStatus, Output};
 use std::time::Duration;
 
-use xtask_base::{Environment, Error, IoContext, Result, files, shown_line};
+use xtask_base::{Environment, Error, Exit, IoContext, Result, files, shown_line};
 
 use crate::dialogue::Dialogue;
 use crate::launcher::{Launch, Launcher};
@@ -47,6 +47,11 @@ pub struct Captured {
 impl Captured {
     pub fn succeeded(&self) -> bool {
         self.status.is_some_and(|status| status.success())
+    }
+
+    /// The error for a program that failed: `what` went wrong, and then its last words.
+    pub fn failure(&self, exit: Exit, what: &str) -> Error {
+        Error::new(exit, format!("{what}\n{}", self.last_words()))
     }
 
     /// What a program that failed said last, and how it ended if it had no say in that.

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use xtask_audit::{Binary, demangle, version_numbers};
-use xtask_base::{Diagnostic, Environment, Error, Finding, IoContext, Result, files};
+use xtask_base::{Diagnostic, Environment, Exit, Finding, IoContext, Result, files};
 use xtask_process::Helper;
 
 use super::bundle::{Bundle, BundledLibrary, about};
@@ -51,22 +51,20 @@ pub fn compare_with_baseline(
         }
         let libraries = [old.0.folder.join(&before.path), new.0.folder.join(&after.path)];
         findings.extend(lost_gpus(&libraries, &after.path, warnings)?);
-        let Some(abidiff) = abidiff.as_ref().filter(|_| gone.is_empty()) else { continue };
-        if !add_debug_file(old, &before.path)? || !add_debug_file(new, &after.path)? {
-            warnings.push(Diagnostic::warning(format!(
-                "the types of {} were not compared: its .debug file is not beside the bundle",
-                before.path.display()
-            )));
+        let Some(abidiff) = &abidiff else { continue };
+        if !gone.is_empty() {
             continue;
         }
-        let ran = Helper::new(abidiff, environment, &new.0.folder)
-            .args(["--no-added-syms"])
-            .args(libraries)
-            .capture(TOOL_TIMEOUT)?;
+        if !add_debug_file(old, &before.path)? || !add_debug_file(new, &after.path)? {
+            let why = "its .debug file is not beside the bundle";
+            warnings
+                .push(Diagnostic::warning(format!("the types of {} were not compared: {why}", before.path.display())));
+            continue;
+        }
+        let command = Helper::new(abidiff, environment, &new.0.folder).args(["--no-added-syms"]).args(libraries);
+        let ran = command.capture(TOOL_TIMEOUT)?;
         match ran.status.and_then(|status| status.code()).unwrap_or(ABIDIFF_ERROR) {
-            code if code & ABIDIFF_ERROR != 0 => {
-                return Err(Error::usage(format!("abidiff failed\n{}", ran.last_words())));
-            }
+            code if code & ABIDIFF_ERROR != 0 => return Err(ran.failure(Exit::Usage, "abidiff failed")),
             code if code & ABIDIFF_CHANGE != 0 => {
                 let report: Vec<&str> = ran.text.lines().filter(|line| !line.is_empty()).take(25).collect();
                 findings.push(about(&after.path, "abidiff finds its interface changed").note(report.join("\n")));

@@ -6,6 +6,7 @@ use xtask_base::stamps::Moment;
 use xtask_base::{Diagnostic, Environment, Error, Finding, Result, Spanned, files};
 use xtask_model::{Backend, Project};
 use xtask_prepare::{Locator, build_inputs, packaged_inputs};
+use xtask_process::Helper;
 
 use super::bundle::{self, BundleManifest};
 use super::provenance::Build;
@@ -81,6 +82,10 @@ impl Packer<'_> {
             bundle::pack(manifest, &folder, &archive)?;
         }
         Ok(Draft { name: unit.name().to_owned(), file_name: format!("{stem}.tar.gz"), archive, debug_files, findings })
+    }
+
+    pub fn helper(&self, program: &Path) -> Helper {
+        Helper::new(program, self.environment, self.scratch)
     }
 
     pub fn platform(&self) -> String {

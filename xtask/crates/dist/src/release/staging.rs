@@ -7,11 +7,10 @@ use std::time::Duration;
 
 use xtask_audit::{Binary, is_driver};
 use xtask_base::files::{self, DirEntry, Walk};
-use xtask_base::{Diagnostic, Error, Exit, IoContext, Result, Spanned};
+use xtask_base::{Diagnostic, Exit, IoContext, Result, Spanned};
 use xtask_model::{Artifact, Backend, Facts};
 use xtask_plan::ManifestScope;
 use xtask_prepare::{Installer, describe_build};
-use xtask_process::Helper;
 
 use super::packer::{Packer, Unit};
 
@@ -50,11 +49,8 @@ impl Staging {
             staging.make_writable()?;
             staging.add_uninstalled(&built, locator.plugin(&backend.name, None).ok())?;
         }
-        let ours = locator
-            .graph()
-            .with_dependencies(&[&backend.name])?
-            .into_iter()
-            .flat_map(|name| locator.artifacts(name).unwrap_or_default());
+        let backends = locator.graph().with_dependencies(&[&backend.name])?;
+        let ours = backends.into_iter().flat_map(|name| locator.artifacts(name).unwrap_or_default());
         staging.add_needed(&Vec::from_iter(ours.filter(|artifact| can_be_added(artifact)).cloned()))?;
         for artifact in &built {
             match staging.place_of(&artifact.path) {
@@ -80,33 +76,20 @@ impl Staging {
 
     fn install(&self, packer: &Packer<'_>, backend: &Backend, warnings: &mut Vec<Diagnostic>) -> Result<()> {
         files::create_dir(&self.folder)?;
-        let cmake = Helper::new(
-            &Installer::new(packer.locator).tools_for(&backend.name)?.cmake,
-            packer.environment,
-            packer.scratch,
-        )
-        .args(["--install"]);
+        let tools = Installer::new(packer.locator).tools_for(&backend.name)?;
+        let (cmake, tree) = (packer.helper(&tools.cmake), packer.locator.host.build_dir(&backend.name));
         // With DESTDIR, even an absolute destination stays inside.
-        let install = cmake
-            .args([packer.locator.host.build_dir(&backend.name)])
-            .args(["--prefix", "/."])
-            .env("DESTDIR", &self.folder);
+        let install = cmake.args(["--install"]).args([tree]).args(["--prefix", "/."]).env("DESTDIR", &self.folder);
         let installed = install.without_env("CMAKE_INSTALL_MODE").capture(TOOL_TIMEOUT)?;
         if installed.succeeded() {
             return Ok(());
         }
-        let error = Error::new(
-            Exit::Build,
-            format!("the install step of `{}` failed\n{}", backend.name, installed.last_words()),
-        );
+        let error = installed.failure(Exit::Build, &format!("the install step of `{}` failed", backend.name));
         if backend.cmake_targets.is_empty() {
             return Err(error);
         }
-        warnings.push(
-            error
-                .help("it installs more than `cmake_targets` builds, so the bundle gets only the libraries")
-                .into_warning(),
-        );
+        let help = "it installs more than `cmake_targets` builds, so the bundle gets only the libraries";
+        warnings.push(error.help(help).into_warning());
         files::remove(&self.folder)?;
         files::create_dir(&self.folder)
     }
@@ -182,11 +165,8 @@ impl Staging {
             ours.iter().map(|artifact| Binary::read(&artifact.path)).collect::<Result<_>>()?;
         loop {
             let needed: Vec<String> = self.binaries().into_iter().flat_map(|binary| binary.needed).collect();
-            let Some(index) =
-                others.iter().position(|other| other.soname.as_ref().is_some_and(|name| needed.contains(name)))
-            else {
-                return Ok(());
-            };
+            let is_needed = |other: &Binary| other.soname.as_ref().is_some_and(|name| needed.contains(name));
+            let Some(index) = others.iter().position(is_needed) else { return Ok(()) };
             self.add_library(&others.remove(index).path)?;
         }
     }
@@ -202,10 +182,8 @@ impl Staging {
                 } else if !copy.exists() {
                     std::fs::copy(&source, &copy).cannot("copy", &source)?;
                 } else if files::sha256(&copy)? != files::sha256(&source)? {
-                    return Err(backend
-                        .name
-                        .span
-                        .error(format!("{} would replace another file of that name in the bundle", source.display())));
+                    let message = format!("{} would replace another file of that name in the bundle", source.display());
+                    return Err(backend.name.span.error(message));
                 }
             }
         }
@@ -229,12 +207,9 @@ impl Staging {
                 &["--strip-unneeded".as_ref(), "--add-gnu-debuglink".as_ref(), &debug, &binary.path],
             ];
             for step in steps {
-                let ran = Helper::new(objcopy, packer.environment, packer.scratch).args(step).capture(TOOL_TIMEOUT)?;
+                let ran = packer.helper(objcopy).args(step).capture(TOOL_TIMEOUT)?;
                 if !ran.succeeded() {
-                    return Err(Error::new(
-                        Exit::Build,
-                        format!("cannot strip {}\n{}", binary.path.display(), ran.last_words()),
-                    ));
+                    return Err(ran.failure(Exit::Build, &format!("cannot strip {}", binary.path.display())));
                 }
             }
             debug_files.push(debug);

@@ -4,7 +4,6 @@ use std::collections::HashMap;
 use std::ffi::OsString;
 use std::path::Path;
 
-use serde::Serialize;
 use xtask_base::{Error, IoContext, Result, files};
 use xtask_model::NativeTest;
 
@@ -18,14 +17,6 @@ use super::version::Version;
 use super::{Detail, environment, schedule, timeout, warnings};
 
 pub const LIST_CTEST_COMMAND: &str = "__list-ctest-tests";
-
-/// Is read back as a [`Listing`].
-#[derive(Serialize)]
-struct Report {
-    tests: Vec<NativeTest>,
-    inputs: [(); 0],
-    warnings: Vec<String>,
-}
 
 /// Runs in the build folder. `words` are the report's path, the `ctest` program, the configuration, and the flags.
 pub fn list_ctest_tests(words: &[OsString]) -> Result<()> {
@@ -41,8 +32,8 @@ pub fn list_ctest_tests(words: &[OsString]) -> Result<()> {
     json.and_then(|json| std::fs::write(report, json)).cannot("write", report)
 }
 
-/// The error is the reason why the suite is broken.
-fn list(ctest: &Path, build_dir: &Path, args: &Args, scratch: &Path) -> Result<Report, String> {
+/// The result is read back as a `Listing`. The error is the reason why the suite is broken.
+fn list(ctest: &Path, build_dir: &Path, args: &Args, scratch: &Path) -> Result<serde_json::Value, String> {
     let folder = files::resolve(build_dir, &args.test_dir);
     let shown = match show(ctest, build_dir, &args.for_listing) {
         Ok(shown) => shown,
@@ -71,7 +62,7 @@ fn list(ctest: &Path, build_dir: &Path, args: &Args, scratch: &Path) -> Result<R
     warnings.append(&mut probe.warnings);
     let timeout = timeout::run_wide(args, &folder);
     let suite = Suite { folder: &folder, args, probe: &probe, timeout, spec, version: Version::of(ctest)? };
-    Ok(Report { tests: suite.native_tests(&shown.tests), inputs: [], warnings })
+    Ok(serde_json::json!({ "tests": suite.native_tests(&shown.tests), "inputs": [], "warnings": warnings }))
 }
 
 /// The second test of a name is `name#2`, unless another test is really called that.

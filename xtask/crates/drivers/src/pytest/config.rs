@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use glob::Pattern;
-use toml::de::{DeTable, DeValue};
-use xtask_base::{Result, files};
+use xtask_base::{Result, Span, files};
+use xtask_model::Node;
 
 /// In pytest's order, each with its section. The first four count even without it.
 const FILES: [(&str, &str); 7] = [
@@ -198,21 +198,12 @@ fn ini_section(text: &str, wanted: &str) -> Option<Settings> {
 }
 
 fn toml_section(text: &str, section: &str) -> Result<Option<Settings>, String> {
-    fn child<'t, 'i>(table: &'t DeTable<'i>, key: &str) -> Option<&'t DeTable<'i>> {
-        table.get(key)?.get_ref().as_table()
-    }
-    let document = DeTable::parse(text).map_err(|error| error.message().to_owned())?;
-    let Some(table) = section.split('.').try_fold(document.get_ref(), child) else { return Ok(None) };
+    let document = Node::from_toml(&Span::of("", text)).map_err(|error| error.message)?;
+    let Some(table) = section.split('.').try_fold(&document, Node::get) else { return Ok(None) };
     let mut settings = Settings::new();
-    for (key, value) in child(table, "ini_options").unwrap_or(table) {
-        let words = match value.get_ref() {
-            DeValue::String(text) => split(text),
-            DeValue::Array(items) => {
-                items.iter().filter_map(|item| item.get_ref().as_str()).map(str::to_owned).collect()
-            }
-            _ => continue,
-        };
-        settings.insert(key.get_ref().to_string(), words);
+    for (key, node) in table.get("ini_options").unwrap_or(table).entries().unwrap_or_default() {
+        let listed = || node.items().iter().filter_map(|item| item.string("").ok()).map(str::to_owned).collect();
+        settings.insert(key.value.clone(), node.string("").map_or_else(|_| listed(), split));
     }
     Ok(Some(settings))
 }

@@ -29,7 +29,7 @@ use crate::python::{PythonSide, interpreter, python_side};
 static PLUGINS: PythonSide = python_side! {
     Area::Pytest, "run_pytest.py", "xtask_pytest":
     "__init__.py" "bytecode.py" "channel.py" "collection.py" "cover.py" "first_import.py" "forker.py" "forking.py"
-    "garbage.py" "grouping.py" "import_path.py" "inputs.py" "keys.py" "main.py" "options.py" "output.py" "preload.py"
+    "garbage.py" "grouping.py" "import_path.py" "inputs.py" "main.py" "options.py" "output.py" "preload.py"
     "pyargs.py" "scratch.py" "seeding.py" "server.py" "stacks.py" "teardown.py" "temporary.py" "terminal.py"
     "variables.py" "verdict.py" "worker.py"
 };
@@ -39,7 +39,7 @@ const TEST_VARIABLE: &str = "XTASK_PYTEST_TEST";
 const LISTING_VARIABLE: &str = "XTASK_PYTEST_LISTING";
 const COVERAGE_VARIABLE: &str = "XTASK_PYTEST_COVERAGE";
 const SUMMARY_VARIABLE: &str = "XTASK_PYTEST_SUMMARY";
-/// What `keys.py` reads.
+/// What `Keys` of `options.py` is made from.
 const KEYS_VARIABLE: &str = "XTASK_PYTEST_KEYS";
 
 /// What pytest reads by itself, in a test's folder and in those above it.

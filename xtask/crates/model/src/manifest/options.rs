@@ -4,7 +4,7 @@ use std::path::Path;
 
 use xtask_base::{Environment, Error, Result, Spanned, parse_switch, secrets};
 
-use crate::syntax::{Condition, Fields, Kind, Placeholder};
+use crate::syntax::{Condition, Fields, Kind, Node, Placeholder};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum OptionType {
@@ -43,11 +43,10 @@ impl ProjectOption {
             ("int", OptionType::Int),
             ("dir", OptionType::Dir),
         ];
-        let default = fields.node("default").map(|node| Ok(Spanned { value: node.scalar()?, span: node.span.clone() }));
         let option = ProjectOption {
             name,
             of_type: fields.choice("type", &types)?.unwrap_or(OptionType::Flag),
-            default: default.transpose()?,
+            default: fields.node("default").map(Node::spanned_scalar).transpose()?,
             help: fields.or_default("help")?,
             requires: fields.optional("requires")?,
         };

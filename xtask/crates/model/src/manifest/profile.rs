@@ -12,12 +12,6 @@ pub struct Profile {
 
 impl Profile {
     pub fn read(_: Spanned<String>, fields: &mut Fields<'_, '_>) -> Result<Profile> {
-        let values = |node: &Node| {
-            node.items()
-                .iter()
-                .map(|item| Ok(Spanned { value: item.scalar()?, span: item.span.clone() }))
-                .collect::<Result<_>>()
-        };
         let mut flags = Vec::new();
         for (key, node) in fields.take_all()?.iter().filter(|(key, _)| key.as_str() != "extends") {
             // `slurm.partition` is the flag `--slurm-partition`.
@@ -28,7 +22,8 @@ impl Profile {
                 _ => vec![(key.value.clone(), &key.span, node)],
             };
             for (name, span, node) in inner {
-                flags.push((Spanned { value: name, span: span.clone() }, values(node)?));
+                let values = node.items().iter().map(Node::spanned_scalar).collect::<Result<_>>()?;
+                flags.push((Spanned { value: name, span: span.clone() }, values));
             }
         }
         Ok(Profile { flags })

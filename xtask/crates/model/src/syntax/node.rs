@@ -148,6 +148,10 @@ impl Node {
         }
     }
 
+    pub fn spanned_scalar(&self) -> Result<Spanned<String>> {
+        Ok(Spanned { value: self.scalar()?, span: self.span.clone() })
+    }
+
     /// A string and nothing else. `wanted` is for the error.
     pub fn string(&self, wanted: &str) -> Result<&str> {
         match &self.value {

@@ -29,6 +29,7 @@ pub use self::rules::{Selection, Tiers};
 pub use self::skip::require_named_targets;
 use crate::conditions::Evaluator;
 
+#[derive(Default)]
 pub struct Selected<'p> {
     /// In plan order: by tier, then as written.
     pub cases: Vec<Case<'p>>,
@@ -109,17 +110,7 @@ impl<'p> Selector<'p> {
         let mut pass = Pass {
             selector: self,
             brought,
-            selected: Selected {
-                cases: Vec::new(),
-                deselected: BTreeMap::new(),
-                backends: BTreeSet::new(),
-                share: None,
-                of_other_shards: Vec::new(),
-                unused_entries: Vec::new(),
-                gone_entries: Vec::new(),
-                unmet_failures: Vec::new(),
-                is_empty_by_mistake: false,
-            },
+            selected: Selected::default(),
             ids: HashSet::new(),
             unmatched_filters: selection.filters.iter().map(String::as_str).collect(),
             any_was_asked_for: false,
@@ -182,11 +173,8 @@ impl<'p> Pass<'p, '_> {
             Some(rule) => *self.selected.deselected.entry(rule).or_default() += 1,
             None => {
                 if case.skip.is_none() && !matches!(case.origin, Origin::Broken(_)) {
-                    Needs::of(&case, manifest, self.selector.facts)?.add_builds(
-                        selection.condition.as_ref(),
-                        manifest,
-                        &mut self.selected.backends,
-                    );
+                    let needs = Needs::of(&case, manifest, self.selector.facts)?;
+                    needs.add_builds(selection.condition.as_ref(), manifest, &mut self.selected.backends);
                 }
                 self.selected.cases.push(case);
             }
@@ -203,8 +191,8 @@ impl<'p> Pass<'p, '_> {
         let excluded = selection
             .excludes_by_id(case, suites)
             .filter(|rule| *rule != "--target" || !(case.stands_for_suite() && is_reference()));
-        if let Some(rule) = excluded.filter(|_| !is_brought) {
-            return Ok(Some(rule));
+        if excluded.is_some() && !is_brought {
+            return Ok(excluded);
         }
         let needs = Needs::of(case, manifest, facts)?;
         let judge = Evaluator::for_case(case, facts, &needs.backends);
@@ -220,19 +208,13 @@ impl<'p> Pass<'p, '_> {
                 return Ok(Some(rule));
             }
         }
-        case.skip = skip::reason(case, &judge, &needs, self.selector)?;
+        case.skip = skip::reason(case, &needs, self.selector)?;
         // A skipped suite is never listed, so only its own id can show that the filters meant it.
-        let is_meant = || {
-            selection.filters.iter().any(|filter| {
-                selection.filter_matches(filter, case.id.as_str()) || filter.starts_with(case.id.as_str())
-            })
-        };
-        Ok((case.stands_for_suite()
-            && case.skip.is_some()
-            && !is_brought
-            && !selection.filters.is_empty()
-            && !is_meant())
-        .then_some("filter"))
+        let is_skipped_suite = case.stands_for_suite() && case.skip.is_some();
+        let id = case.id.as_str();
+        let is_meant = |filter: &String| selection.filter_matches(filter, id) || filter.starts_with(id);
+        let is_filtered = !is_brought && !selection.filters.is_empty();
+        Ok((is_skipped_suite && is_filtered && !selection.filters.iter().any(is_meant)).then_some("filter"))
     }
 }
 

@@ -27,22 +27,31 @@ pub struct Needs<'p> {
     judged_libraries: Vec<&'p str>,
 }
 
+/// What the names in a case's recipes are looked up in, and its conditions judged by.
+#[derive(Clone, Copy)]
+struct Lookup<'p, 'e> {
+    manifest: &'p Manifest,
+    suite: &'p Suite,
+    judge: Evaluator<'e>,
+}
+
 impl<'p> Needs<'p> {
     pub fn of(case: &Case<'p>, manifest: &'p Manifest, facts: &dyn Facts) -> Result<Needs<'p>> {
         let judge = Evaluator::for_case(case, facts, &[]);
+        let lookup = Lookup { manifest, suite: case.suite, judge };
         let platform = case.target.and_then(|target| target.platform.as_ref()).map(|name| name.as_str());
         let platform = platform.filter(|name| facts.for_platform(name).is_some());
         let mut needs = Needs { platform, backends: case.backend().into_iter().collect(), ..Needs::default() };
         if let Some(target) = case.target {
-            needs.add_mentions(&target.mentions, case.suite, &judge, manifest)?;
+            needs.add_mentions(&target.mentions, lookup)?;
             needs.judged_libraries.extend(target.judged_libraries.iter().map(String::as_str));
         }
-        needs.add_recipe(&case.test.recipe, case.suite, &judge, manifest)?;
+        needs.add_recipe(&case.test.recipe, lookup)?;
         if manifest.has_packages {
             needs.add_packages(case, manifest, judge.facts)?;
         }
         if platform.is_some() && !needs.fixtures.is_empty() {
-            let native = needs.of_native_fixtures(case, &judge.for_fixtures(facts, &[]), manifest)?;
+            let native = needs.of_native_fixtures(case, Lookup { judge: judge.for_fixtures(facts, &[]), ..lookup })?;
             needs.fixtures.clone_from(&native.fixtures);
             needs.of_fixtures = Some(Box::new(native));
         }
@@ -64,12 +73,8 @@ impl<'p> Needs<'p> {
                 if let Some(twin) = added.iter().find(|other| other.source.value == package.source.value) {
                     let message =
                         format!("the SDK `{sdk}` has this package twice: as `{}` and as `{}`", twin.name, package.name);
-                    return Err(case
-                        .test
-                        .name
-                        .span
-                        .error(message)
-                        .help("name one of them in `uses`, or give the test `targets`"));
+                    let error = case.test.name.span.error(message);
+                    return Err(error.help("name one of them in `uses`, or give the test `targets`"));
                 }
                 added.push(package);
             }
@@ -79,66 +84,51 @@ impl<'p> Needs<'p> {
     }
 
     /// No more is built natively than the fixtures name, since the target's backend may build only for its platform.
-    fn of_native_fixtures(&self, case: &Case<'p>, judge: &Evaluator<'_>, manifest: &'p Manifest) -> Result<Needs<'p>> {
+    fn of_native_fixtures(&self, case: &Case<'p>, lookup: Lookup<'p, '_>) -> Result<Needs<'p>> {
         let mut native = Needs::default();
         for fixture in &self.fixtures {
-            native.add_fixture(fixture, case.suite, judge, manifest)?;
+            native.add_fixture(fixture, lookup)?;
         }
         let of_target = case.target.map_or(&[][..], |target| &target.mentions);
-        native.add_mentions(of_target, case.suite, judge, manifest)?;
+        native.add_mentions(of_target, lookup)?;
         if native.has_bare_artifact && native.backends.is_empty() {
             let is_alone = self.backends.len() == 1;
             native.backends.extend(self.backends.iter().filter(|name| is_alone || Some(**name) != case.backend()));
         }
         let mut mentions = native.fixtures.iter().flat_map(|fixture| &fixture.recipe.mentions).chain(of_target);
-        if let Some(own) = case.backend().filter(|_| mentions.any(|it| it.placeholder.kind == Kind::Plugin)) {
+        if let Some(own) = case.backend()
+            && mentions.any(|it| it.placeholder.kind == Kind::Plugin)
+        {
             add_once(&mut native.backends, own);
         }
         Ok(native)
     }
 
-    fn add_fixture(
-        &mut self,
-        fixture: &'p Fixture,
-        suite: &'p Suite,
-        judge: &Evaluator<'_>,
-        manifest: &'p Manifest,
-    ) -> Result<()> {
+    fn add_fixture(&mut self, fixture: &'p Fixture, lookup: Lookup<'p, '_>) -> Result<()> {
         if !self.fixtures.iter().any(|known| known.name.value == fixture.name.value) {
             if self.platform.is_none() {
-                self.add_recipe(&fixture.recipe, suite, judge, manifest)?;
+                self.add_recipe(&fixture.recipe, lookup)?;
             }
             self.fixtures.push(fixture);
         }
         Ok(())
     }
 
-    fn add_recipe(
-        &mut self,
-        recipe: &'p Recipe,
-        suite: &'p Suite,
-        judge: &Evaluator<'_>,
-        manifest: &'p Manifest,
-    ) -> Result<()> {
-        for name in recipe.uses.active(judge)? {
-            if manifest.backends.get(name).is_some() {
+    fn add_recipe(&mut self, recipe: &'p Recipe, lookup: Lookup<'p, '_>) -> Result<()> {
+        for name in recipe.uses.active(&lookup.judge)? {
+            if lookup.manifest.backends.get(name).is_some() {
                 add_once(&mut self.backends, name);
             }
-            if manifest.sdks.get(name).is_some() {
+            if lookup.manifest.sdks.get(name).is_some() {
                 add_once(&mut self.sdks, name);
             }
         }
         self.judged_libraries.extend(recipe.judged_libraries.iter().map(String::as_str));
-        self.add_mentions(&recipe.mentions, suite, judge, manifest)
+        self.add_mentions(&recipe.mentions, lookup)
     }
 
-    fn add_mentions(
-        &mut self,
-        mentions: &'p [Mention],
-        suite: &'p Suite,
-        judge: &Evaluator<'_>,
-        manifest: &'p Manifest,
-    ) -> Result<()> {
+    fn add_mentions(&mut self, mentions: &'p [Mention], lookup: Lookup<'p, '_>) -> Result<()> {
+        let Lookup { manifest, suite, judge } = lookup;
         for Mention { placeholder, when, .. } in mentions {
             if !judge.allows(when.as_ref())? {
                 continue;
@@ -152,7 +142,7 @@ impl<'p> Needs<'p> {
                     }
                     self.has_bare_artifact |= is_bare_artifact(placeholder.kind, name, manifest);
                 }
-                Kind::Fixture => self.add_fixture(suite.fixtures.find("fixture", name)?, suite, judge, manifest)?,
+                Kind::Fixture => self.add_fixture(suite.fixtures.find("fixture", name)?, lookup)?,
                 _ => {}
             }
         }

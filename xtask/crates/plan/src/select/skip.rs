@@ -10,43 +10,34 @@ use super::Selector;
 use super::needs::Needs;
 use crate::conditions::Evaluator;
 
-pub fn reason(
-    case: &Case<'_>,
-    judge: &Evaluator<'_>,
-    needs: &Needs<'_>,
-    selector: Selector<'_>,
-) -> Result<Option<Skip>> {
+pub fn reason(case: &Case<'_>, needs: &Needs<'_>, selector: Selector<'_>) -> Result<Option<Skip>> {
+    let judge = Evaluator::for_case(case, selector.facts, &needs.backends);
     let (test, test_level) = (case.test, selector.selection.test_level);
     let choice = if test.level > test_level {
         Some(format!("level {} is above --test-level {test_level}", test.level))
     } else if let Some(entry) = case.known.filter(|entry| entry.status.value == Status::Skipped) {
         Some(format!("known as skipped in {}", entry.file_name()))
+    } else if let Some(condition) = judge.when(test.skip_if.as_ref(), true)? {
+        Some(format!("skip_if: {condition}"))
     } else {
-        judge
-            .when(test.skip_if.as_ref(), true)?
-            .map(|condition| format!("skip_if: {condition}"))
-            .or_else(|| case.native()?.skip.clone())
+        case.native().and_then(|test| test.skip.clone())
     };
     match choice {
         Some(reason) => Ok(Some(Skip { reason, is_missing: false })),
-        None => Ok(missing(case, judge, needs, selector)?.map(|reason| Skip { reason, is_missing: true })),
+        None => Ok(missing(case, needs, selector)?.map(|reason| Skip { reason, is_missing: true })),
     }
 }
 
-fn missing(
-    case: &Case<'_>,
-    judge: &Evaluator<'_>,
-    needs: &Needs<'_>,
-    selector: Selector<'_>,
-) -> Result<Option<String>> {
+fn missing(case: &Case<'_>, needs: &Needs<'_>, selector: Selector<'_>) -> Result<Option<String>> {
+    let judge = Evaluator::for_case(case, selector.facts, &needs.backends);
     let (facts, manifest) = (judge.facts, selector.manifest);
     if let Some(target) = case.target
         && let Some(unmet) = judge.when(target.requires.as_ref(), false)?
     {
         return Ok(Some(format!("target {}: {}", target.name, facts.explain_unmet(unmet))));
     }
-    if let Some(unmet) =
-        judge.when(manifest.marks.hardware_present.as_ref().filter(|_| case.has_mark(HARDWARE)), false)?
+    if case.has_mark(HARDWARE)
+        && let Some(unmet) = judge.when(manifest.marks.hardware_present.as_ref(), false)?
     {
         return Ok(Some(format!("no hardware is present: {unmet} is false")));
     }
@@ -84,16 +75,11 @@ fn absence_of(needs: &Needs<'_>, facts: &dyn Facts) -> Result<Option<String>> {
 /// Whoever names a target wants it run. A kind needs one target that is available.
 pub fn require_named_targets(manifest: &Manifest, names: &[String], facts: &dyn Facts) -> Result<()> {
     for name in names {
-        let absences = manifest
-            .targets
-            .iter()
-            .filter(|target| target.is(name))
-            .map(|target| target_absence(target, manifest, facts));
+        let targets = manifest.targets.iter().filter(|target| target.is(name));
+        let absences = targets.map(|target| target_absence(target, manifest, facts));
         if let Some(absences) = absences.collect::<Result<Option<Vec<String>>>>()? {
-            return Err(Error::missing(format!(
-                "the target `{name}` was asked for, but is not available\n{}",
-                absences.join("\n")
-            )));
+            let absences = absences.join("\n");
+            return Err(Error::missing(format!("the target `{name}` was asked for, but is not available\n{absences}")));
         }
     }
     Ok(())
@@ -102,7 +88,8 @@ pub fn require_named_targets(manifest: &Manifest, names: &[String], facts: &dyn 
 /// Why no case at all can run on a target.
 pub fn target_absence(target: &Target, manifest: &Manifest, facts: &dyn Facts) -> Result<Option<String>> {
     let facts = facts_for(Some(target), facts);
-    for condition in target.requires.iter().chain(manifest.marks.hardware_present.iter().filter(|_| target.hardware)) {
+    let of_hardware = if target.hardware { &manifest.marks.hardware_present } else { &None };
+    for condition in target.requires.iter().chain(of_hardware) {
         if Evaluator::for_some_case(facts, Some(target)).truth(condition)? == Some(false) {
             return Ok(Some(format!("{}: {}", target.name, facts.explain_unmet(condition))));
         }

@@ -116,8 +116,8 @@ impl DelegatedTree<'_> {
         for (name, value) in &command.variables {
             helper = helper.env(name, value);
         }
-        let start = if state.has_custom_targets { Moment::next(&build.folder)? } else { Moment::now(&build.folder)? };
-        Attempt { since: start, is_running: true }.save(&build)?;
+        let start = state.start_of_check(&build.folder)?;
+        Attempt::begin(&build, start)?;
         let earlier_output = log.length()?;
         if !build.announce_if_slow(log, || log.run(&helper))? || build.has_new_products(&state, start) {
             return Ok(false);
@@ -189,11 +189,10 @@ impl DelegatedTree<'_> {
         file_api::ask(&tree)?;
         files::remove(&trace_path)?;
         let start = Moment::next(&self.suggested.folder)?;
-        let since = Attempt::load(&self.suggested).map_or(start, |earlier| earlier.since);
-        Attempt { since, is_running: true }.save(&self.suggested)?;
+        let attempt = Attempt::begin(&self.suggested, start)?;
         let dependencies = state.dependencies.retake(&self.suggested.dependencies, start);
         let ran = run();
-        Attempt { since, is_running: false }.save(&self.suggested)?;
+        attempt.end(&self.suggested)?;
 
         let Some(choices) = Choices::of(&tree) else {
             if matches!(ran, Ok(true)) {
@@ -208,7 +207,9 @@ impl DelegatedTree<'_> {
         state.save(&build)?;
         let succeeded = ran?;
         // Without a reply, configuring has failed or never began.
-        if let Some(model) = file_api::read(build.source, &tree).filter(|_| trace_path.exists()) {
+        if trace_path.exists()
+            && let Some(model) = file_api::read(build.source, &tree)
+        {
             build.note_configure(keeps_cache, state, &model, start)?;
             state.dependencies = dependencies;
             let graph = build.whole_graph(&model, state)?;

@@ -116,6 +116,11 @@ impl BuildState {
             && self.dependencies.are_current()
     }
 
+    /// Waiting for the clock's next tick is only worth it where files are judged by their age alone.
+    pub fn start_of_check(&self, folder: &Path) -> Result<Moment> {
+        if self.has_custom_targets { Moment::next(folder) } else { Moment::now(folder) }
+    }
+
     pub fn note_build_files(&mut self, build: &CmakeBuild<'_>) {
         for name in ["CMakeCache.txt", "compile_commands.json", build.tools.generator.build_file()] {
             self.build_files.note_written(&build.tree().join(name));
@@ -233,8 +238,13 @@ impl Attempt {
         stamps::load(&Attempt::path(build))
     }
 
-    pub fn save(self, build: &CmakeBuild<'_>) -> Result<()> {
-        stamps::save(&Attempt::path(build), &self)
+    pub fn begin(build: &CmakeBuild<'_>, start: Moment) -> Result<Attempt> {
+        let attempt = Attempt { since: Attempt::load(build).map_or(start, |earlier| earlier.since), is_running: true };
+        stamps::save(&Attempt::path(build), &attempt).map(|()| attempt)
+    }
+
+    pub fn end(self, build: &CmakeBuild<'_>) -> Result<()> {
+        stamps::save(&Attempt::path(build), &Attempt { is_running: false, ..self })
     }
 
     pub fn forget(build: &CmakeBuild<'_>) -> Result<()> {

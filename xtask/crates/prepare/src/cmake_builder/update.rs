@@ -49,7 +49,7 @@ impl CmakeBuild<'_> {
                 stamps::save(&TooOld::path(&self.folder), &too_old)?;
             }
             files::remove(&self.trace_path())?;
-            return Ok(BuildOutcome::failed(self.name, self.failure("configure", &log)));
+            return Ok(self.failed("configure", &log));
         }
         let start = Moment::next(&self.folder)?;
         if !matches!(work, Work::StartOver(_)) {
@@ -62,8 +62,7 @@ impl CmakeBuild<'_> {
 
     /// For a tree in which we know of no change. Unless the builder finds one, the last build's log stays.
     fn check(&self, state: &mut BuildState, jobs: usize, log: &WorkLog) -> Result<BuildOutcome> {
-        // Waiting for the clock's next tick is only worth it where files are judged by their age alone.
-        let start = if state.has_custom_targets { Moment::next(&self.folder)? } else { Moment::now(&self.folder)? };
+        let start = state.start_of_check(&self.folder)?;
         let earlier_output = log.length()?;
         let succeeded = self.announce_if_slow(log, || self.run_builder(state, jobs, start, log))?;
         if !succeeded || self.has_new_products(state, start) {
@@ -186,11 +185,10 @@ impl CmakeBuild<'_> {
             builder = builder.args(["-v"]);
         }
         let builder = builder.args([format!("-j{jobs}")]).args(self.targets.iter().map(|target| &target.value));
-        let since = Attempt::load(self).map_or(start, |earlier| earlier.since);
-        Attempt { since, is_running: true }.save(self)?;
+        let attempt = Attempt::begin(self, start)?;
         let succeeded = log.run(&builder);
         if succeeded.is_err() {
-            Attempt { since, is_running: false }.save(self)?;
+            attempt.end(self)?;
         }
         succeeded
     }
@@ -209,11 +207,7 @@ impl CmakeBuild<'_> {
             Err(error) => {
                 state.configuration.is_complete = false;
                 state.save(self)?;
-                return if succeeded {
-                    Err(error)
-                } else {
-                    Ok(BuildOutcome::failed(self.name, self.failure("build", log)))
-                };
+                return if succeeded { Err(error) } else { Ok(self.failed("build", log)) };
             }
         };
         if succeeded && self.remove_overtaken(&graph)? {
@@ -232,8 +226,8 @@ impl CmakeBuild<'_> {
         if succeeded {
             return Ok(BuildOutcome::new(self.name, BuildStatus::Built, state.artifacts.clone()));
         }
-        let error = self.unknown_target(&model.targets, &graph).unwrap_or_else(|| self.failure("build", log));
-        Ok(BuildOutcome::failed(self.name, error))
+        let unknown = self.unknown_target(&model.targets, &graph);
+        Ok(unknown.map_or_else(|| self.failed("build", log), |error| BuildOutcome::failed(self.name, error)))
     }
 
     fn unknown_target(&self, known: &[String], graph: &Graph) -> Option<Error> {
@@ -248,8 +242,8 @@ impl CmakeBuild<'_> {
         Some(Error::unknown("CMake target", target, known).at(&target.span).exit(Exit::Build))
     }
 
-    fn failure(&self, step: &str, log: &WorkLog) -> Error {
-        let excerpt = failure::first_error(log.lines());
-        Error::new(Exit::Build, format!("the backend `{}` failed to {step}\n{excerpt}", self.name)).help(log.pointer())
+    fn failed(&self, step: &str, log: &WorkLog) -> BuildOutcome {
+        let message = format!("the backend `{}` failed to {step}\n{}", self.name, failure::first_error(log.lines()));
+        BuildOutcome::failed(self.name, Error::new(Exit::Build, message).help(log.pointer()))
     }
 }

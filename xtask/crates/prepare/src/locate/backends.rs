@@ -1,7 +1,7 @@
 //! What a backend needs before it can be built: other backends, SDKs and its `requires`.
 
 use xtask_base::{Error, Result};
-use xtask_model::{Backend, BackendScope, Condition, Facts, Kind, Predicate, Truth};
+use xtask_model::{Backend, BackendScope, Condition, Facts, Kind, Truth};
 use xtask_plan::Evaluator;
 
 use super::memo::Memo;
@@ -67,13 +67,10 @@ impl<'p> BackendGraph<'_, 'p> {
                     names.extend(manifest.backends_behind(mention.placeholder.kind, &mention.placeholder.name));
                 }
             }
-            let guards = (backend.defines.0.iter().map(|item| &item.condition))
-                .chain(backend.defines.all().flat_map(|entry| entry.value.0.0.iter().map(|item| &item.condition)))
-                .chain(backend.cmake_targets.0.iter().map(|item| &item.condition))
-                .chain(backend.depends.0.iter().map(|item| &item.condition));
-            let atoms = guards.chain([&backend.requires]).flatten().flat_map(Condition::atoms);
-            let libraries = atoms.filter(|atom| atom.predicate == Predicate::Lib);
-            names.extend(libraries.flat_map(|atom| manifest.backends_behind(Kind::Lib, &atom.argument)));
+            let Backend { defines, cmake_targets, depends, requires, .. } = backend;
+            let guards = defines.conditions().chain(defines.all().flat_map(|entry| entry.value.0.conditions()));
+            let guards = guards.chain(cmake_targets.conditions()).chain(depends.conditions()).chain(requires);
+            names.extend(guards.flat_map(Condition::libraries).flat_map(|it| manifest.backends_behind(Kind::Lib, it)));
             let mut seen = std::collections::HashSet::from([backend.name.as_str()]);
             names.retain(|name| seen.insert(name));
             Ok(names)

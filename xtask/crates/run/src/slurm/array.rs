@@ -9,7 +9,7 @@ use xtask_model::{DONE_NAME, Record, SetAside};
 use xtask_process::{interrupt, wait_readable};
 
 use super::SlurmSettings;
-use super::queue::{Job, JobState, Queue};
+use super::queue::{Job, JobState, Queue, Reply};
 use super::shard_results::ShardResults;
 
 const TICK: Duration = Duration::from_millis(250);
@@ -114,9 +114,9 @@ trap : INT TERM
             wait_readable([interrupt::wake()], TICK);
             if state.is_alive && last_poll.elapsed() >= QUEUE_POLL {
                 match self.queue.state(job)? {
-                    Ok(answer) => (state, unanswered) = (answer, 0),
-                    Err(_) if unanswered < MOST_UNANSWERED_POLLS => unanswered += 1,
-                    Err(complaint) => return Err(Error::missing(format!("squeue does not answer\n{complaint}"))),
+                    Reply::State(answer) => (state, unanswered) = (answer, 0),
+                    Reply::Complaint(_) if unanswered < MOST_UNANSWERED_POLLS => unanswered += 1,
+                    Reply::Complaint(why) => return Err(Error::missing(format!("squeue does not answer\n{why}"))),
                 }
                 last_poll = Instant::now();
             }

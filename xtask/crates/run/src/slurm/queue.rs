@@ -25,6 +25,12 @@ pub struct JobState {
     pub dead: BTreeSet<usize>,
 }
 
+/// What `squeue` says about a job.
+pub enum Reply {
+    State(JobState),
+    Complaint(String),
+}
+
 pub struct Queue<'q>(pub &'q Environment);
 
 impl Queue<'_> {
@@ -33,7 +39,8 @@ impl Queue<'_> {
         let ours = ["--parsable", "--job-name=xtask", "--output=/dev/null", "--no-requeue", &array];
         let sbatch = self.helper("sbatch")?.without_env("SBATCH_WAIT");
         let ran = sbatch.args(ours).args(flags).args([script]).capture(COMMAND_TIMEOUT)?;
-        for line in ran.text.lines().rev().filter(|_| ran.succeeded()) {
+        let answer = if ran.succeeded() { ran.text.as_str() } else { "" };
+        for line in answer.lines().rev() {
             let mut parts = line.trim().split(';').map(str::to_owned);
             if let Some(id) = parts.next().filter(|id| id.parse::<u64>().is_ok()) {
                 return Ok(Job { id, cluster: parts.next() });
@@ -42,17 +49,16 @@ impl Queue<'_> {
         Err(Error::missing(format!("sbatch refused the job\n{}", ran.last_words())))
     }
 
-    /// The inner error is what `squeue` said in place of an answer.
-    pub fn state(&self, job: &Job) -> Result<Result<JobState, String>> {
+    pub fn state(&self, job: &Job) -> Result<Reply> {
         let squeue = self.inherited("SQUEUE_").fold(self.helper("squeue")?, Helper::without_env);
         let flags = ["--noheader", "--all", "--array", "--states=all", "--format=%i %T", "--jobs", &job.id];
         let ran = squeue.args(flags).args(job.cluster_flag()).capture(COMMAND_TIMEOUT)?;
         Ok(if ran.succeeded() {
-            Ok(read_state(&job.id, &ran.text))
+            Reply::State(read_state(&job.id, &ran.text))
         } else if ran.text.contains("Invalid job id") {
-            Ok(JobState::default())
+            Reply::State(JobState::default())
         } else {
-            Err(ran.last_words())
+            Reply::Complaint(ran.last_words())
         })
     }
 

@@ -69,15 +69,9 @@ pub fn unpack(wheel: File, folder: &Path) -> io::Result<()> {
 pub fn pack(folder: &Path, archive: &Path, seconds: u64, python: Helper) -> Result<()> {
     files::write_atomically(&dist_info(folder)?.join(RECORD_NAME), record_of(folder)?)?;
     files::create_parent(archive)?;
-    let ran = python
-        .args(["-I", "-B", "-c", WRITE_ZIP])
-        .args([folder, archive])
-        .args([zip_date(seconds)])
-        .capture(TOOL_TIMEOUT)?;
-    if !ran.succeeded() {
-        return Err(Error::new(Exit::Build, format!("cannot write {}\n{}", archive.display(), ran.last_words())));
-    }
-    Ok(())
+    let write_zip = python.args(["-I", "-B", "-c", WRITE_ZIP]).args([folder, archive]).args([zip_date(seconds)]);
+    let ran = write_zip.capture(TOOL_TIMEOUT)?;
+    if ran.succeeded() { Ok(()) } else { Err(ran.failure(Exit::Build, &format!("cannot write {}", archive.display()))) }
 }
 
 pub fn dist_info(folder: &Path) -> Result<PathBuf> {

@@ -78,8 +78,7 @@ pub fn draft(packer: &Packer<'_>, unit: &Unit<'_>, warnings: &mut Vec<Diagnostic
 }
 
 fn python(packer: &Packer<'_>, backend: &Backend) -> Result<Helper> {
-    let program = packer.locator.sdks().python(backend.install_into().unwrap_or_default())?;
-    Ok(Helper::new(&program, packer.environment, packer.scratch))
+    Ok(packer.helper(&packer.locator.sdks().python(backend.install_into().unwrap_or_default())?))
 }
 
 fn unpack(wheel: &Path, folder: &Path) -> Result<()> {

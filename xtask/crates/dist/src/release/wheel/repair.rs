@@ -78,10 +78,8 @@ pub fn repair(
     left_out.extend(needed_drivers(staging, &search));
     let search = std::env::join_paths(search).unwrap_or_default();
 
-    let auditwheel = Installer::new(locator)
-        .auditwheel(backend.install_into().unwrap_or_default())?
-        .args(["repair", "--wheel-dir"])
-        .args([folder, wheel]);
+    let auditwheel = Installer::new(locator).auditwheel(backend.install_into().unwrap_or_default())?;
+    let auditwheel = auditwheel.args(["repair", "--wheel-dir"]).args([folder, wheel]);
     let auditwheel = auditwheel.args(left_out.iter().map(|name| format!("--exclude={name}")));
     let date = format::zip_date(packer.revision.seconds);
     let ran = auditwheel.env("SOURCE_DATE_EPOCH", date).env("LD_LIBRARY_PATH", search).capture(TOOL_TIMEOUT)?;

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import pytest
 
-from .keys import Keys
+from .options import Keys
 
 SET_SPREAD = 'set `spread = "test"`'
 # The marks by which plugins move tests, by the plugin's package.

@@ -13,8 +13,7 @@ from .channel import Channel
 from .collection import Collection, identify
 from .cover import Measure, Report
 from .garbage import CollectAsUsual
-from .keys import Keys
-from .options import Options
+from .options import Keys, Options
 from .output import Output
 from .pyargs import PyArgs
 from .seeding import Seeding

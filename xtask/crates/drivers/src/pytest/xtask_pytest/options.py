@@ -8,7 +8,15 @@ from typing import Any, NamedTuple
 
 import pytest
 
-from .keys import Keys
+
+class Keys(NamedTuple):
+    """The keys of the `[[test]]` that matter inside pytest."""
+
+    isolation: str = "session"
+    # Whether it is "test".
+    spread: bool = False
+    serial: bool = False
+    coverage: bool = False
 
 
 class Flag(NamedTuple):
