@@ -33,7 +33,7 @@ pub fn run(args: &Args, invocation: &Invocation) -> Result<Exit> {
 
 fn take_steps(args: &Args, invocation: &Invocation, store: &mut RunStore, results: &mut Results) -> Result<Exit> {
     let project = invocation.project()?;
-    let github = GitHub::detect(&invocation.environment, &project.root).filter(|_| !invocation.json);
+    let github = if invocation.json { None } else { GitHub::detect(&invocation.environment, &project.root) };
     let print = |text: String| {
         if !invocation.json {
             return console::out(text);

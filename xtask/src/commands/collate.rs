@@ -74,11 +74,8 @@ pub fn run(command: &Command, invocation: &Invocation) -> Result<Exit> {
         Command::Verify { base, replay } => verify(&base.find(environment)?, *replay, invocation),
         Command::Pack { base, output } => {
             let base = base.find(environment)?;
-            pack(
-                &base,
-                &output.as_ref().map_or_else(|| base.with_added_extension("tar.gz"), |path| environment.path(path)),
-                invocation,
-            )
+            let output = output.as_ref().map_or(base.with_added_extension("tar.gz"), |path| environment.path(path));
+            pack(&base, &output, invocation)
         }
     }
 }
@@ -100,10 +97,8 @@ fn verify(base: &Path, replays: bool, invocation: &Invocation) -> Result<Exit> {
     interrupt::watch();
     let (present, stored) = (Index::of(base)?, Index::load(base)?);
     if stored.is_none() {
-        console::report(
-            &Diagnostic::warning("there is no index, so changed files cannot be noticed")
-                .help(format!("run `{} collate index`", program())),
-        );
+        let warning = Diagnostic::warning("there is no index, so changed files cannot be noticed");
+        console::report(&warning.help(format!("run `{} collate index`", program())));
     }
     let mut findings = tosa::verify(base, &present, stored.as_ref());
     let descriptions = if replays && findings.is_empty() { tosa::descriptions(&present) } else { Vec::new() };
@@ -118,10 +113,8 @@ fn verify(base: &Path, replays: bool, invocation: &Invocation) -> Result<Exit> {
         findings.push(Finding::new("no case has a desc.json, so none was replayed"));
     }
     if findings.is_empty() {
-        console::status(
-            "Verified",
-            format!("{} case(s), {} of them replayed", present.cases.len(), descriptions.len()),
-        );
+        let (cases, replayed) = (present.cases.len(), descriptions.len());
+        console::status("Verified", format!("{cases} case(s), {replayed} of them replayed"));
     }
     print_findings(&base.display().to_string(), &findings, invocation.json)
 }
@@ -191,9 +184,6 @@ fn fresh_folder(project: Option<&Project>, invocation: &Invocation) -> Result<Pa
         None => invocation.environment.get_path("TMPDIR").unwrap_or_else(|| "/tmp".into()),
     };
     files::create_dir(&parent)?;
-    Ok(tempfile::Builder::new()
-        .prefix("xtask-collate-")
-        .tempdir_in(&parent)
-        .cannot("create a folder in", &parent)?
-        .keep())
+    let folder = tempfile::Builder::new().prefix("xtask-collate-").tempdir_in(&parent);
+    Ok(folder.cannot("create a folder in", &parent)?.keep())
 }

@@ -58,7 +58,9 @@ fn examine_pools(locator: &Locator<'_>) -> Result<Vec<Checkup>> {
                 let mut seen = HashSet::new();
                 found.retain(|plan| seen.insert(plan.slot.clone()));
                 let detail = format!("{} device(s)", found.len());
-                plans.extend(found.into_iter().filter(|_| pool.is_watched()));
+                if pool.is_watched() {
+                    plans.extend(found);
+                }
                 (Health::Ok, detail)
             }
             Err(error) => (Health::Missing, error.message),

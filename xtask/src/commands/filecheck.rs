@@ -148,15 +148,11 @@ pub fn run(words: Vec<OsString>, environment: &Environment) -> Result<Exit> {
     let check_path =
         args.check_file.as_deref().ok_or_else(|| Error::usage("no check file is named").help("see `--help`"))?;
     let mut raw = Vec::new();
-    open(check_path, environment)?
-        .take((LARGEST_CHECK_FILE_MIB << 20) + 1)
-        .read_to_end(&mut raw)
-        .cannot("read", check_path)?;
-    if raw.len() as u64 > LARGEST_CHECK_FILE_MIB << 20 {
-        return Err(Error::usage(format!(
-            "{} is over the limit of {LARGEST_CHECK_FILE_MIB} MiB",
-            check_path.display()
-        )));
+    let largest = LARGEST_CHECK_FILE_MIB << 20;
+    open(check_path, environment)?.take(largest + 1).read_to_end(&mut raw).cannot("read", check_path)?;
+    if raw.len() as u64 > largest {
+        let message = format!("{} is over the limit of {LARGEST_CHECK_FILE_MIB} MiB", check_path.display());
+        return Err(Error::usage(message));
     }
     let file = CheckFile::parse(check_path, &raw, args.options())?;
     for diagnostic in &file.warnings {
@@ -183,12 +179,8 @@ pub fn run(words: Vec<OsString>, environment: &Environment) -> Result<Exit> {
     if is_dumped {
         let default = if dump == DumpInput::Always { DumpFilter::All } else { DumpFilter::Error };
         let filter = args.dump_input_filter.iter().min().copied().unwrap_or(default);
-        print_input_dump(
-            input,
-            &report.annotations,
-            filter,
-            args.dump_input_context.iter().max().copied().unwrap_or(5),
-        );
+        let context = args.dump_input_context.iter().max().copied().unwrap_or(5);
+        print_input_dump(input, &report.annotations, filter, context);
     } else if args.verbose {
         print_input_dump(input, &report.annotations, DumpFilter::Annotation, 0);
     }

@@ -20,34 +20,33 @@ pub fn apply(
     let Some((name, matches)) = matches.subcommand() else { return Ok(None) };
     let profile = match matches.try_get_one::<String>("profile") {
         Ok(Some(profile)) => Some(manifest.profiles.find("profile", profile)?),
-        _ => manifest.profiles.get(CI_PROFILE).filter(|_| name == "ci"),
+        _ if name == "ci" => manifest.profiles.get(CI_PROFILE),
+        _ => None,
     };
     let (Some(profile), Some(command), Some(widest)) = (profile, cli.find_subcommand(name), cli.find_subcommand("ci"))
     else {
         return Ok(None);
     };
+    let mut known = Vec::from_iter(widest.get_arguments().chain(cli.get_arguments()));
+    known.retain(|arg| !arg.is_hide_set() && arg.get_id() != "profile");
     let mut flags = Vec::new();
     for (key, values) in &profile.flags {
-        let known = || {
-            widest
-                .get_arguments()
-                .chain(cli.get_arguments())
-                .filter(|arg| !arg.is_hide_set() && arg.get_id() != "profile")
+        let is_named = |long: &str| long == key.as_str() || long == key.replace('_', "-");
+        let Some(arg) = known.iter().find(|arg| arg.get_long().is_some_and(is_named)) else {
+            return Err(Error::unknown("flag", key, known.iter().filter_map(|arg| arg.get_long())).at(&key.span));
         };
-        let arg = known()
-            .find(|arg| arg.get_long().is_some_and(|long| long == key.as_str() || long == key.replace('_', "-")));
-        let arg =
-            arg.ok_or_else(|| Error::unknown("flag", key, known().filter_map(|arg| arg.get_long())).at(&key.span))?;
         let long = arg.get_long().unwrap_or_default();
         // `list` has no use for the flags that say how cases run.
-        let applies = arg.is_global_set() || command.get_arguments().any(|own| own.get_long() == Some(long));
+        if !arg.is_global_set() && command.get_arguments().all(|own| own.get_long() != Some(long)) {
+            continue;
+        }
         let is_given = matches
             .ids()
             .any(|id| id == arg.get_id() && matches.value_source(id.as_str()) == Some(ValueSource::CommandLine));
         let is_path =
             arg.get_value_names().is_some_and(|names| names.iter().any(|name| name == "FILE" || name == "DIR"));
         let is_switch = !arg.get_action().takes_values() || arg.get_id() == "shuffle";
-        for value in values.iter().filter(|_| applies) {
+        for value in values {
             let flag = match value.as_str() {
                 "false" if is_switch => continue,
                 "true" if is_switch => format!("--{long}"),
@@ -57,9 +56,8 @@ pub fn apply(
                 text => format!("--{long}={text}"),
             };
             if let Err(refusal) = cli.clone().try_get_matches_from(["xtask", name, &flag]) {
-                return Err(value
-                    .span
-                    .error(refusal.to_string().lines().next().unwrap_or_default().trim_start_matches("error: ")));
+                let refusal = refusal.to_string();
+                return Err(value.span.error(refusal.lines().next().unwrap_or_default().trim_start_matches("error: ")));
             }
             if !is_given {
                 flags.push(OsString::from(flag));

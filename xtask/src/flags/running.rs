@@ -80,10 +80,8 @@ pub struct RunArgs {
 }
 
 fn parse_factor(text: &str) -> Result<f64, &'static str> {
-    text.parse()
-        .ok()
-        .filter(|factor: &f64| factor.is_finite() && *factor > 0.0)
-        .ok_or("write a number above 0, such as 2.5")
+    let factor = text.parse().ok().filter(|factor: &f64| factor.is_finite() && *factor > 0.0);
+    factor.ok_or("write a number above 0, such as 2.5")
 }
 
 impl RunArgs {

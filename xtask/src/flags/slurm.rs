@@ -36,7 +36,8 @@ pub struct SlurmArgs {
 impl SlurmArgs {
     /// None for a run on this machine, which a shard's is too.
     pub fn resolve(&self, invocation: &Invocation) -> Result<Option<SlurmSettings>> {
-        let Some(shards) = self.slurm.filter(|_| !self.as_slurm_task) else { return Ok(None) };
+        let shards = if self.as_slurm_task { None } else { self.slurm };
+        let Some(shards) = shards else { return Ok(None) };
         let mut sbatch_flags = Vec::new();
         for (flag, value) in
             [("partition", &self.slurm_partition), ("gres", &self.slurm_gres), ("time", &self.slurm_time)]

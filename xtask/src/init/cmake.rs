@@ -30,9 +30,9 @@ impl CmakeFile {
                 "(" => depth += 1,
                 ")" => depth = depth.saturating_sub(1),
                 comment if comment.starts_with('#') => {}
-                word => match calls.last_mut().filter(|_| depth > 0) {
-                    Some(call) => call.arguments.push(word.trim_matches('"').to_owned()),
-                    None => last_word = word,
+                word => match calls.last_mut() {
+                    Some(call) if depth > 0 => call.arguments.push(word.trim_matches('"').to_owned()),
+                    _ => last_word = word,
                 },
             }
             rest = after.trim_start();

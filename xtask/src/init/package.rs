@@ -54,7 +54,7 @@ impl PythonProject {
         };
         let source = strings_at(&document, "tool.scikit-build.cmake.source-dir").pop().unwrap_or_default();
         let cmake_folder = files::resolve(&whole, source).strip_prefix(root).ok().map(Path::to_owned);
-        let cmake_folder = cmake_folder.filter(|_| system.as_ref().is_some_and(drives_cmake));
+        let cmake_folder = if system.as_ref().is_some_and(drives_cmake) { cmake_folder } else { None };
         Ok(PythonProject { name, folder: folder.to_owned(), system, cmake_folder, pip })
     }
 }

@@ -55,9 +55,10 @@ pub fn imports(root: &Path, paths: &[PathBuf], config: &PytestConfig, packages: 
     }
     let module_of = |path: &PathBuf| {
         let base = base_of(path);
-        let inner = path.strip_prefix(&base).ok().filter(|_| roots.contains(&base))?;
+        let inner = path.strip_prefix(&base).ok()?;
         let top = base.join(inner.iter().next()?);
-        (top.is_dir() && !is_test_folder(&top)).then(|| inner.with_extension("").to_string_lossy().replace('/', "."))
+        let is_in_package = roots.contains(&base) && top.is_dir() && !is_test_folder(&top);
+        is_in_package.then(|| inner.with_extension("").to_string_lossy().replace('/', "."))
     };
     if let Some(modules) = paths.iter().map(module_of).collect() {
         imports.modules = modules;

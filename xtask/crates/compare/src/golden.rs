@@ -33,14 +33,12 @@ impl Golden {
             let why = format!("it is missing, but {} is stored; delete that if it is out of date", golden.display());
             return Ok(vec![Row::failed(why)]);
         }
-        let mut blessed = self.bless.as_ref().filter(|_| may_bless).map(|blessed| locked(blessed));
+        let mut blessed = if may_bless { self.bless.as_deref().map(locked) } else { None };
         let mut rows = if golden.exists() {
             compare_rows(actual, golden, settings)
         } else {
-            Ok(vec![Row::unjudged(format!(
-                "the golden file {} does not exist; store it with --bless",
-                golden.display()
-            ))])
+            let why = format!("the golden file {} does not exist; store it with --bless", golden.display());
+            Ok(vec![Row::unjudged(why)])
         };
         let has_passed = rows.as_ref().is_ok_and(|rows| rows.iter().all(Row::has_passed));
         let advice = match &mut blessed {

@@ -108,8 +108,8 @@ impl Report {
 
     /// The findings for people. Later layers mostly fail because the first did, so they get a line each, or a count.
     pub fn brief_findings(&self) -> Vec<Finding> {
-        let first = self.tensors.iter().position(|tensor| !tensor.passed);
-        let Some(first) = first.filter(|_| self.tensors.len() > 1) else { return self.findings.clone() };
+        let first = if self.tensors.len() > 1 { self.tensors.iter().position(|tensor| !tensor.passed) } else { None };
+        let Some(first) = first else { return self.findings.clone() };
         let failed = self.tensors.iter().filter(|tensor| !tensor.passed).count();
         let (of_tensors, others) = self.findings.split_at(failed);
         let lead =

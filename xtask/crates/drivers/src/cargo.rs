@@ -3,7 +3,7 @@
 //! Cargo is asked to run each through this tool, which only notes the command. So the binaries get exactly the
 //! environment that cargo gives them, build scripts' variables and the loader's path included.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -92,27 +92,26 @@ pub fn describe_test_binary(report: &Path, binary: &Path, args: &[String], envir
         words.extend(args.iter().map(String::as_str).chain(flags.iter().copied()));
         let failed = |why| Error::usage(format!("{} cannot list its tests\n{why}", binary.display()));
         let listed = read_output(binary, &words).map_err(failed)?;
-        Ok(listed
-            .lines()
-            .filter_map(|line| line.strip_suffix(": test").or_else(|| line.strip_suffix(": benchmark")))
-            .map(str::to_owned)
-            .collect())
+        let names = listed.lines().filter_map(|line| line.strip_suffix(": test").or(line.strip_suffix(": benchmark")));
+        Ok(names.map(str::to_owned).collect())
     };
     let tests = has_harness.then(|| -> Result<_> {
         let runs_ignored = args.iter().any(|arg| arg == "--ignored" || arg == "--include-ignored");
         let ignored = HashSet::<String>::from_iter(if runs_ignored { Vec::new() } else { list(&["--ignored"])? });
         Ok(list(&[])?.into_iter().map(|name| (name.clone(), ignored.contains(&name))).collect())
     });
-    let variables = environment
-        .variables
-        .iter()
-        .filter_map(|(name, value)| Some((name.to_str()?.to_owned(), value.to_str()?.to_owned())));
-    // The rest is the caller's, or belongs to the listing; what a case sets for itself is laid over this.
-    let env = variables
-        .filter(|(name, _)| !is_case_variable(name) && !name.starts_with("XTASK_RUN_") && name != "PWD")
-        .collect();
-    let words =
-        [binary.display().to_string()].into_iter().chain(args.iter().filter(|_| !has_harness).cloned()).collect();
+    let mut env = BTreeMap::new();
+    for (name, value) in &environment.variables {
+        let (Some(name), Some(value)) = (name.to_str(), value.to_str()) else { continue };
+        // The rest is the caller's, or belongs to the listing; what a case sets for itself is laid over this.
+        if !is_case_variable(name) && !name.starts_with("XTASK_RUN_") && name != "PWD" {
+            env.insert(name.to_owned(), value.to_owned());
+        }
+    }
+    let mut words = vec![files::path_text(binary)];
+    if !has_harness {
+        words.extend_from_slice(args);
+    }
     let invocation = Invocation { words, cwd: Some(environment.cwd.clone()), env };
     let line = serde_json::json!(Binary { invocation, tests: tests.transpose()? });
     files::append(report, format!("{line}\n"))
@@ -162,11 +161,7 @@ impl Driver for Cargo {
         if traces.code != 0 {
             let errors =
                 log.lines().filter(|line| !line.starts_with('{')).skip_while(|line| !line.starts_with("error"));
-            return Err(format!(
-                "cargo exited with {}\n{}",
-                traces.code,
-                errors.take(12).collect::<Vec<_>>().join("\n")
-            ));
+            return Err(format!("cargo exited with {}\n{}", traces.code, Vec::from_iter(errors.take(12)).join("\n")));
         }
         let messages = Vec::from_iter(log.lines().filter_map(|line| serde_json::from_str::<Message>(line).ok()));
         let tested: HashSet<_> = messages.iter().filter(|it| it.profile.test).map(|it| &it.manifest_path).collect();
@@ -198,15 +193,12 @@ impl Driver for Cargo {
                     serde_json::json!(Detail { invocation, has_harness: !flags.is_empty(), is_doctests: false });
                 NativeTest { id, skip: is_ignored.then(|| "#[ignore]".to_owned()), detail, ..NativeTest::default() }
             };
-            match listed {
-                Some(listed) => tests.extend(listed.iter().map(|(name, is_ignored)| {
-                    native(
-                        format!("{prefix}::{name}"),
-                        &["--exact", name, "--include-ignored", "--nocapture", "--quiet"],
-                        *is_ignored,
-                    )
-                })),
-                None => tests.push(native(prefix, &[], false)),
+            for (name, is_ignored) in listed.iter().flatten() {
+                let flags = ["--exact", name, "--include-ignored", "--nocapture", "--quiet"];
+                tests.push(native(format!("{prefix}::{name}"), &flags, *is_ignored));
+            }
+            if listed.is_none() {
+                tests.push(native(prefix, &[], false));
             }
         }
         if has_doctests && let Some(doctests) = doctests {

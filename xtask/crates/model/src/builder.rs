@@ -69,12 +69,7 @@ impl Variant {
 
     pub fn folder(&self) -> String {
         let kind = if self.is_dist { "dist".to_owned() } else { self.build_type().to_lowercase() };
-        [kind]
-            .into_iter()
-            .chain(self.platform.clone())
-            .chain(self.sanitizers.iter().cloned())
-            .collect::<Vec<_>>()
-            .join("-")
+        [&[kind], self.platform.as_slice(), &self.sanitizers].concat().join("-")
     }
 }
 

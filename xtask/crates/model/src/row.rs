@@ -34,11 +34,8 @@ impl Read for Row {
             if let Some(meant) =
                 OWN_KEYS[1..].iter().find(|own| own.trim_end_matches('s') == spelt.trim_end_matches('s'))
             {
-                context.warnings.push(
-                    key.span
-                        .warning(format!("`{key}` is taken for a parameter"))
-                        .help(format!("did you mean `{meant}`?")),
-                );
+                let warning = key.span.warning(format!("`{key}` is taken for a parameter"));
+                context.warnings.push(warning.help(format!("did you mean `{meant}`?")));
             }
         }
         let values = params

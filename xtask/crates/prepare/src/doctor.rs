@@ -145,11 +145,8 @@ impl Doctor<'_, '_> {
             Ok(python) if !self.locator.packages.find(self.host, python, package)?.folders.is_empty() => python,
             _ => {
                 let fix = format!("set {} to an interpreter that has it", interpreter_variable(sdk));
-                return Ok(Diagnosis(
-                    Health::Warning,
-                    format!("{folder}, but Python has no package {package}"),
-                    Some(fix),
-                ));
+                let detail = format!("{folder}, but Python has no package {package}");
+                return Ok(Diagnosis(Health::Warning, detail, Some(fix)));
             }
         };
         // Frameworks drop files into the current folder as they load.

@@ -144,9 +144,8 @@ impl<'a, 'p> Installer<'a, 'p> {
         }
         let variable = interpreter_variable(sdk);
         if self.host.environment.get(&variable).is_some() {
-            self.host
-                .progress
-                .report(&Diagnostic::warning(format!("{variable} is set, and wins over the venv of `{name}`")));
+            let warning = Diagnostic::warning(format!("{variable} is set, and wins over the venv of `{name}`"));
+            self.host.progress.report(&warning);
         }
         let python = wanted.folder.join("bin/python");
         let venvs = self.locator.venvs();
@@ -167,11 +166,8 @@ impl<'a, 'p> Installer<'a, 'p> {
                 .help(format!("leave it out, or set {variable} to an interpreter that has the SDK")));
         }
         self.host.project.work.create()?;
-        let log = WorkLog::lock(
-            &self.host.project.work.path(Area::VenvLogs).join(format!("{name}.log")),
-            name,
-            self.host.progress,
-        )?;
+        let log_path = self.host.project.work.path(Area::VenvLogs).join(format!("{name}.log"));
+        let log = WorkLog::lock(&log_path, name, self.host.progress)?;
         if is_current() {
             return done("Fresh", "fresh");
         }

@@ -34,13 +34,8 @@ impl Causes {
         let key = gist(&text) + &gist(failure.cause.as_deref().unwrap_or_default());
         let place = *self.places.entry((failure.status, key)).or_insert(self.causes.len());
         if place == self.causes.len() {
-            self.causes.push(Cause {
-                number: place,
-                status: failure.status,
-                text,
-                example: failure.id.clone(),
-                count: 0,
-            });
+            let example = failure.id.clone();
+            self.causes.push(Cause { number: place, status: failure.status, text, example, count: 0 });
         }
         self.causes[place].count += 1;
         &self.causes[place]

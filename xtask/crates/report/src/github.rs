@@ -60,10 +60,8 @@ impl GitHub {
 
     fn annotate(&self, place: Option<(&Path, usize)>, title: &str, message: &str) -> Result<()> {
         let place = place.map_or(String::new(), |(file, line)| {
-            format!(
-                "file={},line={line},",
-                property(&file.strip_prefix(&self.workspace).unwrap_or(file).to_string_lossy())
-            )
+            let file = file.strip_prefix(&self.workspace).unwrap_or(file).to_string_lossy();
+            format!("file={},line={line},", property(&file))
         });
         console::out(format!("::error {place}title={}::{}\n", property(title), data(message)))
     }

@@ -1,7 +1,6 @@
 //! What `list` prints.
 
 use std::collections::BTreeMap;
-use std::fmt::Write;
 
 use xtask_base::{Result, printable};
 use xtask_check::Status;
@@ -42,11 +41,8 @@ pub fn print_listing(selected: &Selected<'_>, json: bool) -> Result<()> {
         for case in cases {
             text.push_str(&printable(case.id.as_str()));
             if let Some(skip) = &case.skip {
-                let _ = write!(
-                    text,
-                    "  {NOTICE}skipped:{NOTICE:#} {DIM}{}{DIM:#}",
-                    printable(skip.reason.replace('\n', " "))
-                );
+                text +=
+                    &format!("  {NOTICE}skipped:{NOTICE:#} {DIM}{}{DIM:#}", printable(skip.reason.replace('\n', " ")));
             }
             text.push('\n');
         }

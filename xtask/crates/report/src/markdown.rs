@@ -63,9 +63,10 @@ fn kind_of(record: &Record) -> usize {
 
 fn cell(record: &Record) -> String {
     match record.status {
-        Status::Xfailed => {
-            format!("{} (known)", record.known.filter(|_| record.ended.is_some()).unwrap_or(Status::Failed).name())
+        Status::Xfailed if record.ended.is_some() => {
+            format!("{} (known)", record.known.unwrap_or(Status::Failed).name())
         }
+        Status::Xfailed => "failed (known)".to_owned(),
         Status::Xpassed => "**passed (unexpected)**".to_owned(),
         status if status.is_failure() => format!("**{}**", status.name()),
         status => status.name().to_owned(),

@@ -115,9 +115,11 @@ impl Terminal {
         }
         let (style, label) = label(record.status);
         let time = if record.attempts > 0 {
-            format!("{:7.3}s", record.seconds)
+            &format!("{:7.3}s", record.seconds)
+        } else if record.cached {
+            "cached"
         } else {
-            if record.cached { "cached" } else { "" }.to_owned()
+            ""
         };
         let (remark, is_shown_in_full) = self.remark_on(record);
         let reason = remark.map_or(String::new(), |it| format!(" {DIM}({}){DIM:#}", printable(it.replace('\n', " "))));
@@ -175,11 +177,8 @@ impl Terminal {
             self.is_stopping = true;
             self.status("Stopping", "cases and fixtures; Ctrl-C again gives their teardowns up");
         }
-        for running in self
-            .running
-            .values_mut()
-            .filter(|running| running_time().duration_since(running.since) >= running.slow_after)
-        {
+        let is_slow = |running: &&mut Running| running_time().duration_since(running.since) >= running.slow_after;
+        for running in self.running.values_mut().filter(is_slow) {
             let subject = format!("[>{:6}s] {}", running.slow_after.as_secs(), running.id);
             self.bar.suspend(|| console::err(labelled(NOTICE, "SLOW", &subject)));
             running.slow_after *= 2;

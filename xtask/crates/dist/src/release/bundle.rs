@@ -102,11 +102,8 @@ fn list_files(folder: &Path) -> Result<Vec<BundledFile>> {
 }
 
 fn sums_of(listed: &[BundledFile]) -> String {
-    listed
-        .iter()
-        .filter(|file| file.path != Path::new(SUMS_NAME))
-        .filter_map(|file| Some(sums_line(file.sha256.as_ref()?, &file.path)))
-        .collect()
+    let others = listed.iter().filter(|file| file.path != Path::new(SUMS_NAME));
+    others.filter_map(|file| Some(sums_line(file.sha256.as_ref()?, &file.path))).collect()
 }
 
 fn name_is_taken(manifest: &BundleManifest, name: &str) -> Error {
@@ -235,20 +232,12 @@ impl Bundle {
             artifacts: manifest.artifacts.clone(),
             is_draft: false,
         });
-        let artifacts = if wheel.is_some() { Vec::new() } else { self.artifacts() };
+        let unpacked = |artifact: &Artifact| Artifact { path: folder.join(&artifact.path), ..artifact.clone() };
+        let artifacts = if wheel.is_some() { Vec::new() } else { manifest.artifacts.iter().map(unpacked).collect() };
         // The plugins of one tree share their other libraries, so loading one of those shows nothing.
         let plugin = artifacts.iter().find(|artifact| Some(&artifact.name) == manifest.cmake_target.as_ref());
         let subjects = vec![(manifest.name.clone(), plugin.map_or(&folder, |plugin| &plugin.path).clone())];
         Unpacked { folder, subjects, artifacts, is_whole: manifest.unbundled_artifacts.is_empty(), wheel }
-    }
-
-    /// Its CMake targets, where they now lie.
-    fn artifacts(&self) -> Vec<Artifact> {
-        self.manifest
-            .artifacts
-            .iter()
-            .map(|artifact| Artifact { path: self.folder.join(&artifact.path), ..artifact.clone() })
-            .collect()
     }
 }
 

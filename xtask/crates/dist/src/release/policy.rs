@@ -38,19 +38,16 @@ pub fn enforce(
     let (locator, backend, release) = (packer.locator, unit.backend, &unit.backend.release);
     let dependencies = locator.graph().with_dependencies(&[&backend.name])?;
     let scope = ManifestScope::new(locator, &dependencies);
-    let hosts = release
-        .hosts
-        .active(&scope)?
-        .into_iter()
-        .map(|host| Ok(files::resolve(host.span.folder(), host.fill(&scope)?)));
-    let hosts: Vec<PathBuf> = hosts.collect::<Result<_>>()?;
+    let mut hosts = Vec::new();
+    for host in release.hosts.active(&scope)? {
+        hosts.push(files::resolve(host.span.folder(), host.fill(&scope)?));
+    }
     let sdk_folders = [&sdk_folders(packer, backend), framework_folders].concat();
     let allowed = release.allowed_dependencies.as_ref().map(|allowed| allowed.active(&scope)).transpose()?;
     let is_listed = |name: &str| allowed.iter().flatten().any(|glob| wildcard_matches(glob, name));
     let exports = release.exports.active(&scope)?;
-    let plugin = (!exports.is_empty() || release.strict_exports)
-        .then(|| locator.plugin(&backend.name, unit.target()))
-        .transpose()?;
+    let has_export_rules = !exports.is_empty() || release.strict_exports;
+    let plugin = if has_export_rules { Some(locator.plugin(&backend.name, unit.target())?) } else { None };
 
     let architecture = packer.architecture();
     let is_staged = |name: &String| staging.binaries().into_iter().any(|binary| binary.soname.as_ref() == Some(name));
@@ -62,10 +59,7 @@ pub fn enforce(
         // No host loads a program.
         let audit = Audit::of(&binary.path, if binary.is_meant_to_start() { &[] } else { &hosts }, &sdk_folders)?;
         let mut violations = check_paths(&binary, packer, backend);
-        if artifact
-            .zip(plugin.as_ref())
-            .is_some_and(|(artifact, plugin)| artifact.path.file_name() == plugin.file_name())
-        {
+        if plugin.as_ref().is_some_and(|plugin| artifact.is_some_and(|it| it.path.file_name() == plugin.file_name())) {
             violations.extend(check_exports(&binary, &exports, release.strict_exports));
         }
         if artifact.is_some() && binary.architecture != architecture {
@@ -75,10 +69,8 @@ pub fn enforce(
             ));
         }
         let glibc = binary.glibc_floor();
-        if let Some((needed, most)) = glibc
-            .as_ref()
-            .zip(release.max_glibc.as_ref())
-            .filter(|(needed, most)| version_numbers(needed) > version_numbers(most))
+        if let (Some(needed), Some(most)) = (&glibc, &release.max_glibc)
+            && version_numbers(needed) > version_numbers(most)
         {
             let uses = binary.needs_above_glibc(most);
             let reason = if uses.is_empty() { String::new() } else { format!(", for {}", some_of(&uses)) };
@@ -86,22 +78,20 @@ pub fn enforce(
                 "it needs GLIBC {needed}, above `max_glibc` {most}{reason}; build it on an older system"
             ));
         }
-        for (name, place) in audit.resolved.iter().filter(|_| allowed.is_some()) {
+        for (name, place) in &audit.resolved {
             let is_bundled = place.as_ref().is_some_and(|place| place.starts_with(&staging.folder));
-            if !is_bundled && !is_listed(name) && !ALWAYS_ALLOWED.iter().any(|glob| wildcard_matches(glob, name)) {
+            let is_allowed = is_listed(name) || ALWAYS_ALLOWED.iter().any(|glob| wildcard_matches(glob, name));
+            if allowed.is_some() && !is_bundled && !is_allowed {
                 violations.push(format!("it needs {name}, which is not in `allowed_dependencies`"));
             }
         }
-        let hazards = [
-            (binary.executable_stack, "an executable stack, which glibc 2.41 refuses to load"),
-            (binary.text_relocations, "text relocations"),
-        ];
-        warnings.extend(
-            hazards
-                .iter()
-                .filter(|(has, _)| *has)
-                .map(|(_, hazard)| Diagnostic::warning(format!("{} has {hazard}", path.display()))),
-        );
+        let mut warn = |hazard| warnings.push(Diagnostic::warning(format!("{} has {hazard}", path.display())));
+        if binary.executable_stack {
+            warn("an executable stack, which glibc 2.41 refuses to load");
+        }
+        if binary.text_relocations {
+            warn("text relocations");
+        }
         findings.extend(violations.into_iter().map(|violation| about(&path, violation)));
 
         let mut unknown = Vec::new();
@@ -125,23 +115,13 @@ pub fn enforce(
                 _ => findings.push(Finding { notes: problem.finding.notes, ..about(&path, problem.finding.summary) }),
             }
         }
-        let help = "set `hosts` to what loads it, and they will be checked";
         if !unknown.is_empty() {
-            warnings.push(
-                Diagnostic::warning(format!("{} has undefined symbols: {}", path.display(), some_of(&unknown)))
-                    .help(help),
-            );
+            let message = format!("{} has undefined symbols: {}", path.display(), some_of(&unknown));
+            warnings.push(Diagnostic::warning(message).help("set `hosts` to what loads it, and they will be checked"));
         }
         let name = artifact.map_or_else(|| files::name_of(&path), |artifact| artifact.name.clone());
-        libraries.push(BundledLibrary {
-            name,
-            path,
-            exports: binary.exports,
-            needed: binary.needed,
-            soname: binary.soname,
-            glibc,
-            glibcxx: binary.glibcxx,
-        });
+        let Binary { exports, needed, soname, glibcxx, .. } = binary;
+        libraries.push(BundledLibrary { name, path, exports, needed, soname, glibc, glibcxx });
     }
     Ok((libraries, findings))
 }
@@ -193,14 +173,14 @@ fn check_exports(binary: &Binary, wanted: &[&String], is_strict: bool) -> Vec<St
             || wildcard_matches(glob, export)
             || export.starts_with("_Z") && wildcard_matches(glob, &demangle(export))
     };
-    let lacking = wanted
-        .iter()
-        .filter(|glob| !binary.exports.contains(**glob) && !binary.exports.iter().any(|export| fits(glob, export)));
-    let mut violations: Vec<String> = (lacking.map(|name| {
-        let is_mangled = binary.exports.iter().any(|export| demangle(export).starts_with(&format!("{name}(")));
-        format!("it does not export `{name}`{}", if is_mangled { "; declare it extern \"C\"" } else { "" })
-    }))
-    .collect();
+    let mut violations = Vec::new();
+    for &name in wanted {
+        if !binary.exports.contains(name) && !binary.exports.iter().any(|export| fits(name, export)) {
+            let is_mangled = binary.exports.iter().any(|export| demangle(export).starts_with(&format!("{name}(")));
+            let advice = if is_mangled { "; declare it extern \"C\"" } else { "" };
+            violations.push(format!("it does not export `{name}`{advice}"));
+        }
+    }
     let leaks = binary.exports.iter().filter(|export| {
         is_strict && !LINKER_SYMBOLS.contains(&export.as_str()) && !wanted.iter().any(|glob| fits(glob, export))
     });
@@ -212,24 +192,14 @@ fn check_exports(binary: &Binary, wanted: &[&String], is_strict: bool) -> Vec<St
 }
 
 fn check_paths(binary: &Binary, packer: &Packer<'_>, backend: &Backend) -> Vec<String> {
-    let is_ours = |path: &&String| {
-        [&packer.project.root, packer.project.work.root(), backend.source.as_path()]
-            .iter()
-            .any(|folder| Path::new(path).starts_with(folder))
-    };
-    let searched = binary
-        .rpath
-        .iter()
-        .chain(&binary.runpath)
-        .filter(is_ours)
-        .map(|path| format!("its RPATH has the build path {path}; use $ORIGIN"));
-    searched
-        .chain(
-            binary
-                .needed
-                .iter()
-                .filter(is_ours)
-                .map(|path| format!("it needs the build path {path}; give that library a SONAME")),
-        )
-        .collect()
+    let own_folders = [&packer.project.root, packer.project.work.root(), backend.source.as_path()];
+    let is_ours = |path: &&String| own_folders.iter().any(|folder| Path::new(path).starts_with(folder));
+    let mut violations = Vec::new();
+    for path in binary.rpath.iter().chain(&binary.runpath).filter(is_ours) {
+        violations.push(format!("its RPATH has the build path {path}; use $ORIGIN"));
+    }
+    for path in binary.needed.iter().filter(is_ours) {
+        violations.push(format!("it needs the build path {path}; give that library a SONAME"));
+    }
+    violations
 }

@@ -53,13 +53,9 @@ pub fn count_without_outputs(base: &Path, descriptions: &[PathBuf]) -> usize {
 pub fn verify(base: &Path, present: &Index, stored: Option<&Index>) -> Vec<Finding> {
     let (present, stored) = (files_of(present), stored.map(files_of));
     let mut problems: Vec<(&Path, String)> = Vec::new();
-    problems.extend(
-        stored
-            .iter()
-            .flatten()
-            .filter(|(path, _)| !present.contains_key(*path))
-            .map(|(path, _)| (path.as_path(), "it is missing".to_owned())),
-    );
+    for path in stored.iter().flat_map(BTreeMap::keys).filter(|path| !present.contains_key(*path)) {
+        problems.push((path, "it is missing".to_owned()));
+    }
     for (path, file) in &present {
         let whole = base.join(path);
         let change = stored.as_ref().and_then(|stored| match stored.get(path) {
@@ -68,18 +64,16 @@ pub fn verify(base: &Path, present: &Index, stored: Option<&Index>) -> Vec<Findi
                 .then_some("it has changed since it was indexed"),
         });
         problems.extend(change.map(|change| (path.as_path(), change.to_owned())));
-        let flaws = match () {
-            () if file.size == 0 => vec!["it is empty".to_owned()],
-            () if is_graph(path) && !contents(&whole).is_some_and(|graph| is_flatbuffer(&graph)) => {
-                vec!["it is no TOSA flatbuffer".to_owned()]
-            }
-            () if path.extension().is_some_and(|it| it == "npy") && is_truncated(&whole) => {
-                vec!["it is truncated".to_owned()]
-            }
-            () if is_description(path) => {
-                Description::read(&whole).map_or_else(|why| vec![why], |it| check_description(&it, &whole))
-            }
-            () => Vec::new(),
+        let flaws = if file.size == 0 {
+            vec!["it is empty".to_owned()]
+        } else if is_graph(path) && !contents(&whole).is_some_and(|graph| is_flatbuffer(&graph)) {
+            vec!["it is no TOSA flatbuffer".to_owned()]
+        } else if path.extension().is_some_and(|it| it == "npy") && is_truncated(&whole) {
+            vec!["it is truncated".to_owned()]
+        } else if is_description(path) {
+            Description::read(&whole).map_or_else(|why| vec![why], |it| check_description(&it, &whole))
+        } else {
+            Vec::new()
         };
         problems.extend(flaws.into_iter().map(|flaw| (path.as_path(), flaw)));
     }
@@ -109,11 +103,8 @@ fn check_description(description: &Description, path: &Path) -> Vec<String> {
         || description.ifm_file.iter().filter(|file| !file.as_os_str().is_empty()).chain([&description.tosa_file]);
     let outside = inputs().chain(&description.ofm_file).filter(|file| !files::stays_inside(file));
     flaws.extend(outside.map(|file| format!("it names {}, which is outside its folder", file.display())));
-    flaws.extend(
-        inputs()
-            .filter(|file| !folder.join(file).is_file())
-            .map(|file| format!("it names {}, which is absent", file.display())),
-    );
+    let absent = inputs().filter(|file| !folder.join(file).is_file());
+    flaws.extend(absent.map(|file| format!("it names {}, which is absent", file.display())));
     if let Some(graph) = contents(&folder.join(&description.tosa_file)).filter(|graph| is_flatbuffer(graph)) {
         // A flatbuffer's string is its length, its bytes and a NUL.
         let has = |name: &str| {
@@ -131,12 +122,12 @@ fn is_flatbuffer(graph: &[u8]) -> bool {
     let word = |at: usize| Some(u32::from_le_bytes(*graph.get(at..)?.first_chunk()?));
     let half = |at: usize| Some(usize::from(u16::from_le_bytes(*graph.get(at..)?.first_chunk()?)));
     let check = || {
-        let root = word(0).filter(|_| graph.get(4..8) == Some(b"TOSA"))? as usize;
+        let root = word(0)? as usize;
         let layout = root.checked_add_signed(-(word(root)?.cast_signed() as isize))?;
         let fields = (layout + 4..layout + half(layout)?).step_by(2).map(half).collect::<Option<Vec<usize>>>()?;
         let mut present = fields.into_iter().filter(|offset| *offset != 0).peekable();
         present.peek()?;
         present.try_for_each(|offset| word(root + offset + word(root + offset)? as usize).map(drop))
     };
-    check().is_some()
+    graph.get(4..8) == Some(b"TOSA") && check().is_some()
 }

@@ -108,7 +108,7 @@ impl<'p> Case<'p> {
 
     /// For a case that stands for its test's rows: where they come from.
     pub fn awaited_rows(&self) -> Option<&'p RowsFrom> {
-        self.test.rows_from.as_ref().filter(|_| self.row.is_none())
+        if self.row.is_none() { self.test.rows_from.as_ref() } else { None }
     }
 
     /// For a case that stands for a suite which could not be built.
@@ -153,7 +153,8 @@ impl<'p> Case<'p> {
 
     /// The targets on which the same case gives this one its references.
     pub fn references(&self) -> Vec<&'p Spanned<String>> {
-        let Some(own) = self.target.filter(|_| !self.stands_for_suite()) else { return Vec::new() };
+        let own = if self.stands_for_suite() { None } else { self.target };
+        let Some(own) = own else { return Vec::new() };
         // A reference is held to no other's metrics, or two would wait for each other.
         if self.is_reference() {
             return Vec::from_iter(self.test.compared_target().filter(|against| against.value != own.name.value));
@@ -179,7 +180,7 @@ impl<'p> Case<'p> {
     pub fn session(&self) -> Option<Group<'p>> {
         let ((suite, target), test) = (self.served_by()?, self.native()?);
         let keeps_file = self.server()?.isolation() == Isolation::Session && !self.is_spread();
-        let name = test.group.as_deref().or(test.file.as_deref().filter(|_| keeps_file))?;
+        let name = test.group.as_deref().or(if keeps_file { test.file.as_deref() } else { None })?;
         Some(Group::Session(suite, target, name))
     }
 

@@ -151,10 +151,8 @@ impl Manifest {
         let names = collect_names(&document)?;
         let mut context = Context::new(&names);
         let mut fields = Fields::of(&document, &mut context)?;
-        fields.allow(&[
-            "version", "suites", "sdk", "backend", "library", "target", "pool", "option", "marks", "expect", "collate",
-            "platform", "profile", "known",
-        ]);
+        fields.allow(&["version", "suites", "known", "marks", "expect", "collate"]);
+        fields.allow(&["sdk", "backend", "library", "target", "pool", "platform", "profile", "option"]);
         // A misspelt table is the cause of any unknown name, so it is reported first.
         fields.finish()?;
         let mut manifest = Manifest {
@@ -170,11 +168,7 @@ impl Manifest {
             profiles: Named::read(&document, "profile", fields.context, Profile::read)?,
             options: Named::read(&document, "option", fields.context, ProjectOption::read)?,
             marks: fields.or_default("marks")?,
-            absent: fields
-                .node("expect")
-                .map(|node| read_global_expect(node, fields.context))
-                .transpose()?
-                .unwrap_or_default(),
+            absent: document.get("expect").map_or(Ok(List::default()), |it| read_global_expect(it, fields.context))?,
             collate: fields.or_default("collate")?,
             names: names.clone(),
         };
@@ -218,19 +212,16 @@ impl Manifest {
     }
 
     fn refuse_dependency_cycles(&self) -> Result<()> {
-        refuse_cycles(
-            "backends depend on each other",
-            self.backends.iter().map(|backend| backend.name.as_str()),
-            |name| {
-                let Some(backend) = self.backends.get(name) else { return Vec::new() };
-                let listed = backend.depends.all().map(|name| (name.as_str(), name.span.clone()));
-                let mentioned = backend.mentions.iter().flat_map(|mention| {
-                    let behind = self.backends_behind(mention.placeholder.kind, &mention.placeholder.name);
-                    behind.into_iter().filter(|other| *other != name).map(|other| (other, mention.span.clone()))
-                });
-                listed.chain(mentioned).collect()
-            },
-        )
+        let names = self.backends.iter().map(|backend| backend.name.as_str());
+        refuse_cycles("backends depend on each other", names, |name| {
+            let Some(backend) = self.backends.get(name) else { return Vec::new() };
+            let listed = backend.depends.all().map(|name| (name.as_str(), name.span.clone()));
+            let mentioned = backend.mentions.iter().flat_map(|mention| {
+                let behind = self.backends_behind(mention.placeholder.kind, &mention.placeholder.name);
+                behind.into_iter().filter(|other| *other != name).map(|other| (other, mention.span.clone()))
+            });
+            listed.chain(mentioned).collect()
+        })
     }
 }
 
@@ -364,9 +355,7 @@ fn read_target(name: Spanned<String>, fields: &mut Fields<'_, '_>) -> Result<Tar
         env: fields.or_default("env")?,
         pool: fields.optional("pool")?,
         platform: fields.optional("platform")?,
-        bundle: fields
-            .optional::<Spanned<String>>("bundle")?
-            .map(|path| Spanned { value: files::resolve(path.span.folder(), &path.value), span: path.span }),
+        bundle: fields.optional("bundle")?.map(resolved),
         push: fields.or_default("push")?,
         mentions: fields.context.take_mentions(),
         judged_libraries: std::mem::take(&mut fields.context.judged_libraries),
@@ -376,7 +365,7 @@ fn read_target(name: Spanned<String>, fields: &mut Fields<'_, '_>) -> Result<Tar
     {
         return Err(mention.span.error(format!("`{}` has no value in a target", mention.placeholder)));
     }
-    if let Some(bundle) = target.bundle.as_ref().filter(|_| target.backend.is_none()) {
+    if let (Some(bundle), None) = (&target.bundle, &target.backend) {
         return Err(bundle.span.error("this bundle takes the place of no backend").help("give the target a `backend`"));
     }
     check_variable_names(&target.env)?;

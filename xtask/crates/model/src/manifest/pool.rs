@@ -55,7 +55,9 @@ impl Pool {
         if let (Some(dir), None) = (&self.dir, &self.connect) {
             return Err(dir.span.error("`dir` is a folder on a device, and this pool has no `connect`"));
         }
-        if let Some(reset) = self.reset.as_ref().filter(|_| !self.is_watched()) {
+        if let Some(reset) = &self.reset
+            && !self.is_watched()
+        {
             let error = reset.span.error("nothing would ever call for this `reset`");
             return Err(error.help("add `health`, whose failure does"));
         }

@@ -67,10 +67,8 @@ fn read_script(node: &Node, context: &mut Context<'_>) -> Result<Spanned<String>
     }
     let slip = Template::parse(&script, &script.span).ok().and_then(|template| template.placeholders().next().cloned());
     if let Some(placeholder) = slip {
-        let warning = script
-            .span
-            .find(&placeholder.to_string())
-            .warning(format!("`{placeholder}` is not filled in inside a script"));
+        let place = script.span.find(&placeholder.to_string());
+        let warning = place.warning(format!("`{placeholder}` is not filled in inside a script"));
         context.warnings.push(warning.help(format!("write \"${}\"", placeholder.variable())));
     }
     Ok(script)

@@ -61,11 +61,8 @@ impl Suite {
         let document = Node::from_toml(file)?;
         check_version(&document)?;
         let path = file.source.path.strip_prefix(root).unwrap_or(&file.source.path).to_string_lossy();
-        let id = [SUFFIX, ".toml"]
-            .iter()
-            .find_map(|suffix| strip_suffix_in_any_case(&path, suffix))
-            .unwrap_or(&path)
-            .to_owned();
+        let stem = [SUFFIX, ".toml"].iter().find_map(|suffix| strip_suffix_in_any_case(&path, suffix));
+        let id = stem.unwrap_or(&path).to_owned();
         let first_condition = context.conditions.len();
 
         let mut fields = Fields::of(&document, context)?;
@@ -78,10 +75,8 @@ impl Suite {
             Some(Node { value: Value::Array(tests), .. }) if !tests.is_empty() => tests,
             Some(other) => return Err(other.expected("a list of tests").help("start each test with [[test]]")),
             None => {
-                return Err(file
-                    .slice(0..0)
-                    .error("this suite has no test")
-                    .help("add a [[test]], or remove the file"));
+                let error = file.slice(0..0).error("this suite has no test");
+                return Err(error.help("add a [[test]], or remove the file"));
             }
         };
 
@@ -92,16 +87,8 @@ impl Suite {
         let is_complete = tests.iter().all(Test::has_known_params);
         let params = is_complete.then(|| tests.iter().flat_map(Test::param_names).map(str::to_owned).collect());
         let fixture_names = fixtures.iter().map(|fixture| fixture.name.value.clone()).collect();
-        let mut suite = Suite {
-            id,
-            folder: file.folder().to_owned(),
-            class,
-            fixtures,
-            tests: Vec::new(),
-            drivers,
-            fixture_names,
-            params,
-        };
+        let folder = file.folder().to_owned();
+        let mut suite = Suite { id, folder, class, fixtures, tests: Vec::new(), drivers, fixture_names, params };
         suite.link_fixtures(context.names)?;
         for mut test in tests {
             suite.link(&mut test, context.names)?;

@@ -41,10 +41,8 @@ impl Overlays {
             let mut fields = Fields::of(table, context)?;
             let (pattern, condition) = (fields.optional("match")?, fields.optional("if")?);
             if pattern.is_none() && condition.is_none() {
-                return Err(table
-                    .span
-                    .error("this table does not say which tests it is for")
-                    .help("add `match` or `if`"));
+                let error = table.span.error("this table does not say which tests it is for");
+                return Err(error.help("add `match` or `if`"));
             }
             let is_fixed = |key: &str| Overlays::FIXED_KEYS.contains(&key) || Action::keys(drivers).contains(&key);
             if let Some((key, _)) = table.entries()?.iter().find(|(key, _)| is_fixed(key)) {
@@ -71,11 +69,9 @@ impl Overlays {
         if let Value::Table(entries) = &mut common.value
             && let Some((_, targets)) = entries.iter_mut().find(|(key, _)| key.as_str() == "targets")
         {
-            let others = self
-                .items
-                .iter()
-                .flat_map(|overlay| overlay.keys.get("targets").into_iter().chain(references_in(&overlay.keys)))
-                .flat_map(Node::items);
+            let tables = self.items.iter().map(|overlay| &overlay.keys);
+            let others = tables.flat_map(|keys| keys.get("targets").into_iter().chain(references_in(keys)));
+            let others = others.flat_map(Node::items);
             targets.value = Value::Array(targets.items().iter().chain(others).cloned().collect());
         }
         common
@@ -85,7 +81,8 @@ impl Overlays {
 /// The `against` of `compare` and of each metric, among keys that have not been read.
 pub fn references_in(keys: &Node) -> Vec<&Node> {
     let metrics = keys.get("metrics").and_then(|metrics| metrics.entries().ok()).unwrap_or_default();
-    let metrics =
-        metrics.iter().map(|(_, metric)| metric.get("value").filter(|_| metric.is_conditional()).unwrap_or(metric));
+    let metrics = metrics
+        .iter()
+        .map(|(_, metric)| if metric.is_conditional() { metric.get("value").unwrap_or(metric) } else { metric });
     keys.get("compare").into_iter().chain(metrics).filter_map(|table| table.get("against")).collect()
 }

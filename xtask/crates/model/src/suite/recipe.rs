@@ -45,10 +45,8 @@ impl Recipe {
         if let Some(Entry { key, .. }) =
             stage.iter().flat_map(List::all).find(|link| !files::stays_inside(link.key.as_ref()))
         {
-            return Err(key
-                .span
-                .error("a staged link must be inside the suite's folder")
-                .help("use a relative path without `..`"));
+            let error = key.span.error("a staged link must be inside the suite's folder");
+            return Err(error.help("use a relative path without `..`"));
         }
         if let Err(mut error) = fields.finish() {
             if fields.unknown_key().is_some_and(|key| Native::keys(drivers).contains(&key.as_str())) {

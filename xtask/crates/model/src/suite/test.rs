@@ -60,11 +60,8 @@ pub enum AbnormalEnd {
 
 impl Read for AbnormalEnd {
     fn read(node: &Node, context: &mut Context<'_>) -> Result<Self> {
-        choose(
-            "status",
-            &Spanned::read(node, context)?,
-            &[("crashed", AbnormalEnd::Crashed), ("timeout", AbnormalEnd::Timeout)],
-        )
+        let ends = [("crashed", AbnormalEnd::Crashed), ("timeout", AbnormalEnd::Timeout)];
+        choose("status", &Spanned::read(node, context)?, &ends)
     }
 }
 
@@ -90,17 +87,17 @@ impl Test {
     pub(crate) fn likely_slips(&self) -> Result<Vec<Diagnostic>> {
         let mut slips = Vec::new();
         let has_no_target = !self.takes_target && self.overlays.is_none();
-        for condition in self.select.iter().chain(&self.requires).filter(|_| has_no_target) {
-            if condition.judge(&mut |atom| Ok((atom.predicate == Predicate::Target).then_some(false)))? == Some(false) {
-                let slip = self
-                    .name
-                    .span
-                    .warning(format!("`{}` never runs: it has no target, so `{condition}` is false", self.name));
-                slips.push(slip.help("name its `targets` instead"));
+        for condition in self.select.iter().chain(&self.requires) {
+            let without_target =
+                condition.judge(&mut |atom| Ok((atom.predicate == Predicate::Target).then_some(false)))?;
+            if has_no_target && without_target == Some(false) {
+                let message = format!("`{}` never runs: it has no target, so `{condition}` is false", self.name);
+                slips.push(self.name.span.warning(message).help("name its `targets` instead"));
             }
         }
         let mut spellings = HashMap::new();
-        for name in self.param_names().filter(|_| matches!(self.recipe.action, Action::Script(_))) {
+        let Action::Script(_) = self.recipe.action else { return Ok(slips) };
+        for name in self.param_names() {
             if let Some(other) = spellings.insert(env_name(name), name).filter(|other| *other != name) {
                 let message = format!("the script sees both `{other}` and `{name}` as XTASK_PARAM_{}", env_name(name));
                 slips.push(self.name.span.warning(message).help("rename one"));
@@ -181,28 +178,25 @@ fn read_keys(node: &Node, context: &mut Context<'_>, drivers: Drivers) -> Result
     if let Some(targets) = node.get("targets").filter(|targets| targets.items().is_empty()) {
         return Err(targets.span.error("there are no targets, so the test would never run"));
     }
-    if let Some(rows_from) = node.get("rows_from").filter(|_| !test.rows.0.is_empty()) {
+    if let Some(rows_from) = node.get("rows_from")
+        && !test.rows.0.is_empty()
+    {
         return Err(rows_from.span.error("`rows` and `rows_from` exclude each other").help("keep one of them"));
     }
     let exit_rule = ["exit", "skip_exit"].iter().find_map(|key| node.get("expect")?.get(key));
-    if let Some(rule) = exit_rule.filter(|_| test.recipe.native().is_some()) {
-        return Err(rule
-            .span
-            .error("the suite's own runner judges exit codes")
-            .help("use `xfail_if` or `skip_matches`"));
+    if let (Some(rule), Some(_)) = (exit_rule, test.recipe.native()) {
+        let error = rule.span.error("the suite's own runner judges exit codes");
+        return Err(error.help("use `xfail_if` or `skip_matches`"));
     }
     let names = fields.context.names;
     let targets = test.targets.iter().chain([&test.exclude_targets, &test.known_failing_targets]).flat_map(List::all);
     check_names("target", targets, &names.targets)?;
     check_names("pool", &test.pool, &names.pools)?;
     for row in test.rows.0.all() {
-        if let Some(param) =
-            test.params.0.iter().find(|param| row.values.iter().any(|(name, _)| *name == param.name.value))
-        {
-            return Err(row
-                .span
-                .error(format!("`{}` is both in `params` and in a row", param.name))
-                .help("keep one of them"));
+        let is_in_row = |name: &str| row.values.iter().any(|(own, _)| own == name);
+        if let Some(param) = test.params.0.iter().find(|param| is_in_row(&param.name)) {
+            let error = row.span.error(format!("`{}` is both in `params` and in a row", param.name));
+            return Err(error.help("keep one of them"));
         }
     }
     Ok(test)

@@ -44,11 +44,8 @@ pub fn check_names<'a>(
 
 /// The known name that `name` stands for: itself, or its form in an environment variable.
 pub fn respell<'k>(name: &str, known: impl IntoIterator<Item = &'k str> + Clone) -> Option<&'k str> {
-    known
-        .clone()
-        .into_iter()
-        .find(|known| *known == name)
-        .or_else(|| known.into_iter().find(|known| env_name(known) == name))
+    let itself = known.clone().into_iter().find(|known| *known == name);
+    itself.or_else(|| known.into_iter().find(|known| env_name(known) == name))
 }
 
 impl Names {

@@ -41,14 +41,7 @@ pub struct Context<'n> {
 
 impl<'n> Context<'n> {
     pub fn new(names: &'n Names) -> Self {
-        Context {
-            names,
-            mentions: Vec::new(),
-            conditions: Vec::new(),
-            judged_libraries: Vec::new(),
-            warnings: Vec::new(),
-            guard: None,
-        }
+        Context { names, mentions: vec![], conditions: vec![], judged_libraries: vec![], warnings: vec![], guard: None }
     }
 
     pub fn mention(&mut self, placeholder: Placeholder, span: Span) -> Result<()> {

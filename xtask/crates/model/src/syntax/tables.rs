@@ -80,7 +80,9 @@ pub fn tables(document: &Node, table: &str) -> Result<Vec<(Spanned<String>, Node
     for (name, node) in entries {
         node.entries().map_err(|error| error.help(form()))?;
         check_name(name)?;
-        if let Some(parent) = node.get("extends").filter(|_| can_extend(table)) {
+        if let Some(parent) = node.get("extends")
+            && can_extend(table)
+        {
             let written = parent.scalar()?;
             let known = by_name.get_key_value(written.as_str());
             let (known, _) = known.ok_or_else(|| Error::unknown(table, &written, by_name.keys()).at(&parent.span))?;

@@ -150,10 +150,8 @@ impl Template {
                 continue;
             }
             let Some((inside, after)) = after.split_once('}') else {
-                return Err(span
-                    .find(&rest[before.len()..])
-                    .error("`%{` is never closed")
-                    .help("add `}`, or write `%%{` for a literal `%{`"));
+                let error = span.find(&rest[before.len()..]).error("`%{` is never closed");
+                return Err(error.help("add `}`, or write `%%{` for a literal `%{`"));
             };
             let placeholder =
                 Placeholder::parse(inside).map_err(|error| error.at(&span.find(&format!("%{{{inside}}}"))))?;
@@ -174,15 +172,10 @@ impl Template {
     pub fn parse_in(text: &str, span: &Span, context: &mut Context<'_>) -> Result<Template> {
         let template = Template::parse(text, span)?;
         for placeholder in template.placeholders() {
-            context
-                .mention(placeholder.clone(), span.clone())
-                .map_err(|error| Template::blame(error, placeholder, span))?;
+            let blame = |error| Error { span: Some(span.find(&placeholder.to_string())), ..error };
+            context.mention(placeholder.clone(), span.clone()).map_err(blame)?;
         }
         Ok(template)
-    }
-
-    fn blame(error: Error, placeholder: &Placeholder, span: &Span) -> Error {
-        Error { span: Some(span.find(&placeholder.to_string())), ..error }
     }
 
     pub fn placeholders(&self) -> impl Iterator<Item = &Placeholder> {
@@ -194,7 +187,7 @@ impl Template {
 
     /// The placeholder, when the text is nothing else.
     pub fn as_placeholder(&self) -> Option<&Placeholder> {
-        self.placeholders().next().filter(|_| self.parts.len() == 1)
+        if let [Part::Placeholder(placeholder)] = &self.parts[..] { Some(placeholder) } else { None }
     }
 
     pub fn fill(&self, values: &dyn Values) -> Result<String> {

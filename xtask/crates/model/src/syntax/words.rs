@@ -29,12 +29,8 @@ impl Read for Words {
                         .warning(format!("no shell runs this command, so `{operator}` is an ordinary argument"));
                     context.warnings.push(warning.help("use `script` for shell syntax, or quote the word"));
                 }
-                List(
-                    words
-                        .iter()
-                        .map(|word| Template::parse_in(word, &span, context).map(When::always))
-                        .collect::<Result<_>>()?,
-                )
+                let templates = words.iter().map(|word| Template::parse_in(word, &span, context).map(When::always));
+                List(templates.collect::<Result<_>>()?)
             }
             Value::Array(_) => List::read(node, context)?,
             _ => return Err(node.expected("a command, as a string or a list of words")),

@@ -12,7 +12,8 @@ use crate::conditions::Evaluator;
 /// None for a case that is not compared, as the reference itself is not.
 pub fn plan(scope: &CaseScope<'_, '_>, may_bless: bool) -> Result<Option<Box<Comparison>>> {
     let (case, planner) = (scope.case, scope.planner);
-    let Some(written) = case.test.compare.as_deref().filter(|_| !case.stands_for_suite()) else { return Ok(None) };
+    let written = if case.stands_for_suite() { None } else { case.test.compare.as_deref() };
+    let Some(written) = written else { return Ok(None) };
     let mut settings = settings(written, scope)?;
     let against = written.against.as_ref().filter(|name| case.target.is_some_and(|own| own.name.value != name.value));
     let references = match (&written.golden, against) {
@@ -31,7 +32,7 @@ pub fn plan(scope: &CaseScope<'_, '_>, may_bless: bool) -> Result<Option<Box<Com
         (None, None) => return Ok(None),
     };
     let folders = folders(written, scope, references)?;
-    let bless = planner.settings.bless.clone().filter(|_| may_bless);
+    let bless = if may_bless { planner.settings.bless.clone() } else { None };
     let golden = written.golden.is_some().then_some(Golden { bless });
     Ok((!folders.is_empty()).then(|| Box::new(Comparison { folders, settings, golden })))
 }

@@ -72,12 +72,10 @@ pub fn each_case<'p>(
                 }
             }
         }
-        let axes = test
-            .params
-            .0
-            .iter()
-            .map(|param| Ok((param.name.as_str(), param.values.active(&judge)?)))
-            .collect::<Result<Vec<_>>>()?;
+        let mut axes = Vec::new();
+        for param in &test.params.0 {
+            axes.push((param.name.as_str(), param.values.active(&judge)?));
+        }
         let combinations: usize = axes.iter().map(|(_, values)| values.len()).product();
         // Rows that were found could not be counted up front.
         total += combinations as u64 * rows.0.len() as u64;

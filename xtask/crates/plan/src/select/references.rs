@@ -47,10 +47,8 @@ pub fn skip_for_want_of_reference(cases: &mut [Case<'_>]) -> Result<()> {
             let whole = || skips.get(id.with_native(None).as_str());
             let all_rows = || case.test.rows_from.as_ref().and_then(|_| skips.get(id.for_all_rows().as_str()));
             let skip = skips.get(id.as_str()).or_else(whole).or_else(all_rows).ok_or_else(|| {
-                against
-                    .span
-                    .error(format!("there is no case `{id}` to compare `{}` with", case.id))
-                    .help("`against` takes a target's name, not a kind")
+                let error = against.span.error(format!("there is no case `{id}` to compare `{}` with", case.id));
+                error.help("`against` takes a target's name, not a kind")
             })?;
             if let (None, Some(skip)) = (&case.skip, skip) {
                 // Whoever chose to skip the reference did not choose to skip this case.

@@ -122,7 +122,7 @@ impl Selection {
         let mut other_tiers =
             [Tier::Extended, if case.tier() == Tier::Ordinary { Tier::Hardware } else { case.tier() }].into_iter();
         if let Some(rule) = rule_for(case.tier())
-            .filter(|_| !case.stands_for_suite() || other_tiers.all(|tier| rule_for(tier).is_some()))
+            && (!case.stands_for_suite() || other_tiers.all(|tier| rule_for(tier).is_some()))
         {
             return Ok(Some(rule));
         }

@@ -85,8 +85,6 @@ impl Graph {
 
 /// Whether `file` is a CMake target's artifact that `target` does not wait for.
 fn is_built_after(file: &Path, target: &TargetCommands, model: &Model) -> bool {
-    model
-        .commands
-        .iter()
-        .any(|other| other.artifact.as_deref() == Some(file) && !target.dependencies.contains(&other.id))
+    let mut makers = model.commands.iter().filter(|other| other.artifact.as_deref() == Some(file));
+    makers.any(|other| !target.dependencies.contains(&other.id))
 }

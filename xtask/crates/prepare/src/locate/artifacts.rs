@@ -18,12 +18,12 @@ pub enum Resolved<'a> {
     Unbuilt(&'a str),
 }
 
-struct Hit<'a> {
-    backend: &'a str,
+struct Hit<'a, 'b> {
+    backend: &'b str,
     artifact: &'a Artifact,
 }
 
-impl fmt::Display for Hit<'_> {
+impl fmt::Display for Hit<'_, '_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}:{}", self.backend, self.artifact.name)
     }
@@ -74,25 +74,21 @@ impl<'a, 'p> Artifacts<'a, 'p> {
         Ok(Resolved::Nothing)
     }
 
-    fn all_of<'h>(&'h self, kind: Kind, backends: &[&'h str]) -> impl Iterator<Item = Hit<'h>> {
+    fn all_of<'b>(&self, kind: Kind, backends: &[&'b str]) -> impl Iterator<Item = Hit<'a, 'b>> {
         let of = move |&backend| self.outcomes.artifacts(backend).iter().map(move |artifact| Hit { backend, artifact });
         backends.iter().flat_map(of).filter(move |hit| hit.artifact.kind.placeholder() == kind)
     }
 
     /// Tries the name as written, then as a script's variable spells it, where `BACKEND:N` is `BACKEND_N`.
     fn hit(&self, kind: Kind, name: &str, backends: &[&str]) -> Result<Option<&'a Artifact>> {
-        let spellings: [&dyn Fn(&Hit<'_>) -> bool; 3] =
+        let spellings: [&dyn Fn(&Hit<'_, '_>) -> bool; 3] =
             [&|hit| hit.artifact.name == name, &|hit| env_name(&hit.artifact.name) == name, &|hit| {
                 env_name(&hit.to_string()) == name
             }];
         for is_meant in spellings {
-            let hits: Vec<Hit<'_>> = self.all_of(kind, backends).filter(|hit| is_meant(hit)).collect();
+            let hits: Vec<_> = self.all_of(kind, backends).filter(|hit| is_meant(hit)).collect();
             if let [hit] = &hits[..] {
-                return Ok(self
-                    .outcomes
-                    .artifacts(hit.backend)
-                    .iter()
-                    .find(|artifact| artifact.name == hit.artifact.name));
+                return Ok(Some(hit.artifact));
             }
             if !hits.is_empty() {
                 let choices: Vec<String> = hits.iter().map(|hit| format!("`{hit}`")).collect();
@@ -109,9 +105,10 @@ impl<'a, 'p> Artifacts<'a, 'p> {
             Resolved::Unbuilt(backend) => Err(unbuilt(name, backend)),
             Resolved::Nothing => {
                 let (backends, target) = self.candidates(name, lookup)?;
-                let built = self.all_of(kind, &backends).map(|hit| hit.artifact.name.as_str());
-                let libraries = self.host.manifest().libraries.iter().filter(|_| kind == Kind::Lib);
-                let known = built.chain(libraries.map(|library| library.key.as_str()));
+                let mut known = Vec::from_iter(self.all_of(kind, &backends).map(|hit| hit.artifact.name.as_str()));
+                if kind == Kind::Lib {
+                    known.extend(self.host.manifest().libraries.iter().map(|library| library.key.as_str()));
+                }
                 let mut error =
                     Error::unknown(noun(kind), target, known).help(format!("looked in: {}", backends.join(", ")));
                 for backend in &backends {

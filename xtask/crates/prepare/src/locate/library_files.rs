@@ -101,14 +101,8 @@ pub fn copies(name: &str, starts: &[PathBuf], work_folder: Option<&Path>) -> Res
         if start.is_dir() && is_repeated(start) {
             continue;
         }
-        for entry in Walk::new(start)
-            .follow_links()
-            .links_last()
-            .without_folders(is_skipped)
-            .without_folders(is_repeated)
-            .entries()
-            .flatten()
-        {
+        let walk = Walk::new(start).follow_links().links_last();
+        for entry in walk.without_folders(is_skipped).without_folders(is_repeated).entries().flatten() {
             interrupt::check()?;
             let path = entry.path();
             if is_file_of(name, &entry.file_name().to_string_lossy())

@@ -213,13 +213,9 @@ impl<'p> Locator<'p> {
         }
     }
 
-    fn path_value(
-        &self,
-        Placeholder { kind, name }: &Placeholder,
-        span: &Span,
-        lookup: BackendScope<'_>,
-    ) -> Result<PathBuf> {
-        match (kind, self.host.library(name).filter(|_| *kind == Kind::Lib)) {
+    fn path_value(&self, placeholder: &Placeholder, span: &Span, lookup: BackendScope<'_>) -> Result<PathBuf> {
+        let Placeholder { kind, name } = placeholder;
+        match (kind, self.host.library(name)) {
             (Kind::Root, _) => Ok(self.host.project.root.clone()),
             (Kind::Here, _) => Ok(span.folder().to_owned()),
             (Kind::Datasets, _) => Ok(self.host.datasets()),
@@ -229,13 +225,13 @@ impl<'p> Locator<'p> {
             },
             (Kind::Sdk, _) => self.sdks().folder(name),
             (Kind::Python, _) => self.sdks().python(name),
-            (_, Some(library)) => match self.libraries().lookup(library)? {
+            (Kind::Lib, Some(library)) => match self.libraries().lookup(library)? {
                 Lookup::Found(path) => Ok(path),
                 Lookup::Absent(error) => Err(error),
                 Lookup::Unbuilt(backend) => Err(unbuilt(name, &backend)),
             },
-            (Kind::Lib | Kind::Exe, None) => self.usable_path(self.built().find(*kind, name, lookup)?, lookup),
-            _ => Err(Error::usage(format!("`{}` has no value outside a case", Placeholder::new(*kind, name)))),
+            (Kind::Lib | Kind::Exe, _) => self.usable_path(self.built().find(*kind, name, lookup)?, lookup),
+            _ => Err(Error::usage(format!("`{placeholder}` has no value outside a case"))),
         }
     }
 }
@@ -390,13 +386,9 @@ impl Facts for Locator<'_> {
 
     fn ctest(&self, backend: &str) -> Result<(PathBuf, PathBuf, String)> {
         let tools = self.tools()?.ok_or_else(|| Error::missing("ctest is not on PATH").help(INSTALL_BY_HAND))?;
-        Ok((
-            tools
-                .for_backend(&self.host.backend_folder(backend), &self.host.project.work)
-                .program("ctest", self.host.environment)?,
-            self.host.build_dir(backend),
-            self.host.settings.variant.build_type().to_owned(),
-        ))
+        let tools = tools.for_backend(&self.host.backend_folder(backend), &self.host.project.work);
+        let configuration = self.host.settings.variant.build_type().to_owned();
+        Ok((tools.program("ctest", self.host.environment)?, self.host.build_dir(backend), configuration))
     }
 
     fn own_cmake_folder(&self) -> Option<PathBuf> {

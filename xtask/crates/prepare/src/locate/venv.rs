@@ -61,7 +61,8 @@ impl Venvs<'_, '_> {
     }
 
     pub fn state(&self, sdk: &Sdk) -> Result<VenvState> {
-        let Some(receipt) = self.receipt(sdk).filter(|_| !sdk.pip.is_empty()) else { return Ok(VenvState::Absent) };
+        let receipt = if sdk.pip.is_empty() { None } else { self.receipt(sdk) };
+        let Some(receipt) = receipt else { return Ok(VenvState::Absent) };
         let is_current = receipt == self.wanted_receipt(sdk, receipt.base.clone())?
             && files::is_executable(&receipt.folder.join("bin/python"))
             && self.edited_source(sdk).is_none();

@@ -114,7 +114,9 @@ impl PackageBuild<'_> {
         let (has_new_foundation, has_new_settings) =
             (state.foundation != self.foundation(), state.settings != self.settings());
         (state.is_complete, state.settings) = (false, String::new());
-        if let Some(tree) = self.tree.as_ref().filter(|_| has_new_foundation || self.job.variant.is_dist) {
+        if let Some(tree) = &self.tree
+            && (has_new_foundation || self.job.variant.is_dist)
+        {
             tree.discard()?;
         }
         state.foundation = self.foundation();

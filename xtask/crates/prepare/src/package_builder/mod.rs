@@ -137,7 +137,8 @@ impl PackageBuilder<'_, '_> {
     /// A release is built from all the sources.
     fn excluded(&self, job: &BuildJob<'_>) -> Result<Vec<PathBuf>> {
         let (project, mut paths) = (self.host.project, Vec::new());
-        let Some(packaging) = job.backend.packaging.as_ref().filter(|_| !job.variant.is_dist) else { return Ok(paths) };
+        let packaging = if job.variant.is_dist { &None } else { &job.backend.packaging };
+        let Some(packaging) = packaging else { return Ok(paths) };
         for glob in packaging.exclude.active(&ManifestScope::new(self.locator, &[]))? {
             let found = files::glob_with_hidden(&project.root, glob, |folder| folder == project.work.root());
             paths.extend(found.map_err(|error| error.at(&glob.span))?);

@@ -45,12 +45,8 @@ pub fn node_at<'n>(document: &'n Node, path: &str) -> Option<&'n Node> {
 }
 
 pub fn strings_at(document: &Node, path: &str) -> Vec<String> {
-    node_at(document, path)
-        .map_or(&[][..], Node::items)
-        .iter()
-        .filter_map(|item| item.string("").ok())
-        .map(str::to_owned)
-        .collect()
+    let items = node_at(document, path).map_or(&[][..], Node::items);
+    items.iter().filter_map(|item| item.string("").ok()).map(str::to_owned).collect()
 }
 
 struct Reader<'d> {

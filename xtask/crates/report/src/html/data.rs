@@ -99,7 +99,7 @@ impl<'r> Details<'r> {
         }
         let findings: String = record.findings.iter().map(|finding| render_finding(finding, "")).collect();
         Some(Details {
-            reason: record.reason.as_deref().filter(|_| findings.is_empty()),
+            reason: if findings.is_empty() { record.reason.as_deref() } else { None },
             cause: None,
             known: record.known,
             is_recordable: record.status.is_failure() && record.end_to_record().is_some(),
