@@ -31,7 +31,7 @@ pub fn execute(
     terminal.update_command = planner.manifest.known.as_ref().map(|_| request.update_command());
     let rerun = |id: &str| request.rerun_command(id);
     let mut recorder =
-        Recorder::new(selected, terminal, store, dump, &rerun, request.forbids_skips, planner.facts.environment());
+        Recorder::new(selected, terminal, store, dump, &rerun, request.run.forbids_skips, planner.facts.environment());
 
     let collate_base = if output.is_slurm_task { None } else { planner.facts.environment().get_path(BASE_VARIABLE) };
     let collated_before = collate_base.as_deref().map(TreeStamps::of);

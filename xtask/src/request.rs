@@ -28,8 +28,6 @@ pub struct TestRequest {
     pub selection: Selection,
     pub plan: PlanSettings,
     pub run: RunSettings,
-    /// `--no-skips`.
-    pub forbids_skips: bool,
     /// `--no-tests=pass`.
     pub allows_no_tests: bool,
     /// None runs the cases on this machine.
@@ -77,6 +75,7 @@ impl TestRequest {
             retries: 0,
             repeat: 1,
             max_fail: None,
+            forbids_skips: false,
             log_limit: u64::from(DEFAULT_LOG_MIB) << 20,
             echoes_output: false,
             debug_wrapper: None,
@@ -92,7 +91,6 @@ impl TestRequest {
             selection,
             plan,
             run,
-            forbids_skips: false,
             allows_no_tests: false,
             slurm: None,
             watch_folder: None,
@@ -108,7 +106,7 @@ impl TestRequest {
         request.plan = PlanSettings { bless: None, ..self.plan.clone() };
         request.run.retries = self.run.retries;
         request.run.log_limit = self.run.log_limit;
-        request.forbids_skips = self.forbids_skips;
+        request.run.forbids_skips = self.run.forbids_skips;
         request.allows_no_tests = self.allows_no_tests;
         request
     }
@@ -168,7 +166,6 @@ impl TestRequest {
             selection,
             plan,
             run,
-            forbids_skips,
             allows_no_tests: _,
             slurm: _,
             watch_folder: _,
@@ -203,6 +200,7 @@ impl TestRequest {
         let PlanSettings { seed, args, timeout_scale, cache_fixtures, is_sanitized: _, sanitizes_cuda: _, bless: _ } =
             plan;
         let RunSettings {
+            forbids_skips,
             repeat,
             log_limit,
             jobs: _,

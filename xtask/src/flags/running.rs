@@ -86,7 +86,6 @@ fn parse_factor(text: &str) -> Result<f64, &'static str> {
 
 impl RunArgs {
     pub fn apply(&self, request: &mut TestRequest, environment: &Environment) -> Result<()> {
-        request.forbids_skips = self.no_skips;
         request.allows_no_tests = self.no_tests == NoTests::Pass;
         request.watch_folder = self.preloads_in.clone();
         request.plan.seed = self.seed;
@@ -99,6 +98,7 @@ impl RunArgs {
             retries: if self.debug.is_some() { 0 } else { self.retries },
             repeat: self.repeat,
             max_fail: self.max_fail.map(|most| most as usize),
+            forbids_skips: self.no_skips,
             log_limit: u64::from(self.max_log_mib) << 20,
             echoes_output: self.no_capture,
             debug_wrapper: self.debug.as_deref().map(wrapper_words).transpose()?,

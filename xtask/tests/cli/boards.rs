@@ -524,9 +524,10 @@ fn a_googletest_binary_is_listed_and_run_on_the_board() {
     let mut compiler = Command::new("c++");
     compiler.args(["tests.cc", "-o", "tests", "-lgtest_main", "-lgtest"]).current_dir(rig.sandbox.path("tests"));
     Outcome::of(&mut compiler).exits(0);
-    let outcome = rig.run("test --json");
+    let outcome = rig.run("test --json -j1");
     outcome.has(&["g[board]::Board.Passes passed", "g[board]::Board.Fails failed"]);
-    outcome.says("on purpose").says("a process of its own").says("Sent 1 file(s)");
+    // A process of the test's own would have printed GoogleTest's summary into its log.
+    outcome.says("on purpose").says("Sent 1 file(s)").never_says("1 FAILED TEST");
     rig.power("cut");
     rig.run("test --json").has(&["g[board] error"]).says("the board has no power");
 }

@@ -76,6 +76,8 @@ struct Planned : testing::Test {
             is_poisoned = true;
             FAIL() << "CUDA error: an illegal memory access was encountered";
         }
+        if (action == "unplug") note("unplugged", "");
+        ASSERT_NE(access("unplugged", F_OK), 0) << "no device";
         if (action == "once" && access("failed-once", F_OK) != 0) {
             note("failed-once", "");
             is_poisoned = true;

@@ -200,6 +200,53 @@ fn a_launcher_runs_the_shared_process() {
     assert_eq!(processes(&sandbox), 3);
 }
 
+/// The board is this machine behind `connect`. The tests run in a folder outside the project, so their notes stay.
+fn on_board(plan: &str, keys: &str) -> Sandbox {
+    let manifest = "[pool.p]\nslots = ['b']\nconnect = 'env -i PATH=/usr/bin:/bin'\ndir = '../board'\n\
+                    [target.board]\npool = 'p'";
+    let sandbox = project(manifest, plan, &format!("{SESSION}targets = ['board']\ncwd = '../../notes'\n{keys}"));
+    sandbox.write("../notes/processes", "");
+    sandbox
+}
+
+#[test]
+#[ignore = "needs GoogleTest, from Debian's libgtest-dev"]
+fn a_board_shares_processes_as_this_machine_does() {
+    let plan = "A.fail_0 A.pass_1 A.imitate_crash_2 A.skip_3 A.exit0_4 B.hang_5 B.loud_6 B.loud_7 B.flood_8 B.pass_9";
+    let keys = "expect.contains = ['<opening>', '<closing>']\n[[test.case]]\nmatch = '*hang*'\ntimeout = 2";
+    let (board, host) = (on_board(plan, keys), project("", plan, &format!("{SESSION}{keys}")));
+    let [there, here] = [&board, &host].map(|sandbox| sandbox.run("test --json -j1 --max-log-mib 1"));
+    for (ours, right) in there.cases().iter().zip(here.cases()) {
+        assert_eq!((&ours["status"], &ours["reason"]), (&right["status"], &right["reason"]), "{ours}");
+        assert_eq!(ours["ran"]["devices"][0], "b");
+    }
+    assert_eq!(there.cases().len(), 10);
+    assert_eq!(board.read("../notes/ran"), host.read("tests/ran"));
+    assert!(there.log("g[board]::B.loud_6").starts_with("<opening>\n<set-up of B>\n[ RUN      ] B.loud_6\n"));
+
+    let board = on_board(&format!("{}.pass*1000", "Long".repeat(20)), "");
+    board.run("test -j1").exits(0).says("1000 passed").never_says("warning");
+    assert!(board.read("../notes/processes").lines().count() < 100);
+
+    let board = on_board("A.pass_0 A.fail_1 A.hang_2 A.pass_3", "");
+    board.run("test -j1 --max-fail 1").exits(1).says("1 passed, 1 failed").says("2 not run");
+}
+
+#[test]
+#[ignore = "needs GoogleTest, from Debian's libgtest-dev"]
+fn a_device_that_fails_under_a_shared_process_excuses_no_test_and_blames_one() {
+    let manifest = "[pool.p]\nslots = ['d']\nhealth = 'test ! -e tests/unplugged'\nreset = 'rm tests/unplugged'";
+    let keys = format!("{SESSION}pool = 'p'\n[[test.case]]\nmatch = '*_3'\nxfail_if = 'os(linux)'");
+    let outcome = project(manifest, "A.pass_0 A.unplug_1 A.pass_2 A.pass_3 A.fail_4", &keys).run("test --json -j1");
+    outcome.says("it took down a device twice").has(&[
+        "g::A.pass_0 passed",
+        "g::A.unplug_1 crashed",
+        "g::A.pass_2 passed",
+        "g::A.pass_3 xpassed",
+        "g::A.fail_4 failed",
+    ]);
+}
+
 #[test]
 #[ignore = "needs GoogleTest, from Debian's libgtest-dev"]
 fn a_crash_hides_nothing_that_the_tests_before_it_leave_for_the_teardown() {

@@ -37,19 +37,34 @@ pub fn faults_of(status: Status, findings: &[Finding], has_diverged: bool, log: 
     faults
 }
 
+/// The end of a failure's log.
+#[derive(Debug, Default)]
+pub struct LastWords {
+    lines: Vec<String>,
+    /// This machine's own folders, whose names may have spaces and so not look like paths.
+    folders: Vec<String>,
+}
+
+impl LastWords {
+    pub fn read(log: &Path, folders: Vec<String>) -> LastWords {
+        LastWords { lines: last_lines_in_full(log, LINES_SEARCHED), folders }
+    }
+
+    fn portable(&self, text: &str) -> String {
+        self.folders.iter().fold(secrets::mask(text).into_owned(), |text, folder| text.replace(folder, "/a/b"))
+    }
+}
+
 /// The cause as a known file has it, such as `SIGABRT: assertion failed: contiguous`.
 ///
 /// How the process ended comes first, and several faults are counted. So a cause is no part of one with more faults.
-/// `folders` are this machine's own, whose names may have spaces and so not look like paths.
-pub fn cause_of(end: &CaseEnd, verdict: &Verdict, log: &Path, folders: &[&str]) -> String {
+pub fn cause_of(end: &CaseEnd, verdict: &Verdict, log: &LastWords) -> String {
     if verdict.status == Status::Timeout {
         return "timed out".to_owned();
     }
     let has_diverged = verdict.compared.as_ref().is_some_and(|report| report.first_divergence().is_some());
-    let portable =
-        |text: &str| folders.iter().fold(secrets::mask(text).into_owned(), |text, it| text.replace(it, "/a/b"));
-    let lines: Vec<String> = last_lines_in_full(log, LINES_SEARCHED).iter().map(|line| portable(line)).collect();
-    let findings: Vec<Finding> = verdict.findings.iter().map(|it| Finding::new(portable(&it.summary))).collect();
+    let lines: Vec<String> = log.lines.iter().map(|line| log.portable(line)).collect();
+    let findings: Vec<Finding> = verdict.findings.iter().map(|it| Finding::new(log.portable(&it.summary))).collect();
     let mut faults = faults_of(verdict.status, &findings, has_diverged, &lines);
     let is_pythons = |fault: &&mut String| fault.starts_with("assert ") || fault.starts_with("AssertionError");
     if let (Some(fault), Some(statement)) = (faults.iter_mut().rfind(is_pythons), asserted_in(&lines)) {
@@ -193,7 +208,7 @@ mod tests {
     fn a_runners_exit_code_stays_beside_its_message() {
         let reason = "lit says FAIL: the RUN at line 3 exited with -6: ops.c:9: 4 rows";
         let (end, verdict) = (CaseEnd::reported(Status::Failed, reason), Verdict::new(Status::Failed, reason));
-        let cause = cause_of(&end, &verdict, Path::new("/no/log"), &[]);
+        let cause = cause_of(&end, &verdict, &LastWords::default());
         assert_eq!(cause, "lit says FAIL: the RUN at line 3 exited with -6: # rows");
     }
 

@@ -1,4 +1,4 @@
-//! From how a process ended, and its log, to a case's status.
+//! What a case promises, and the evidence that an attempt's end, log and files give on that.
 
 use std::path::{Path, PathBuf};
 
@@ -7,6 +7,8 @@ use xtask_compare::{Comparison, Report};
 use xtask_metrics::Readings;
 use xtask_process::End;
 
+use crate::attempt::Evidence;
+use crate::expected_failure::ExpectedFailure;
 use crate::lines::Log;
 use crate::metrics::MetricCheck;
 use crate::pattern::Pattern;
@@ -49,15 +51,6 @@ impl ExitRule {
     }
 }
 
-#[derive(Clone, Debug, Default)]
-pub struct ExpectedFailure {
-    pub why: String,
-    /// When there are any, only a failure whose log matches one is the expected one.
-    pub matches: Vec<Pattern>,
-    /// The kinds of failure that count.
-    pub statuses: Vec<Status>,
-}
-
 /// Everything that a case promises, with its placeholders filled in.
 #[derive(Clone, Default)]
 pub struct Expectation {
@@ -73,81 +66,108 @@ pub struct Expectation {
     pub sanitizer_reports: Vec<Pattern>,
     /// The manifest's `absent`, which no skip or expected failure excuses.
     pub forbidden: Vec<String>,
-    pub failure: Option<ExpectedFailure>,
-    /// Its entry of the known files says that it fails, or may.
-    pub has_known_failure: bool,
+    /// From the suite's `xfail_*` keys.
+    pub xfail: Option<Box<ExpectedFailure>>,
+    /// From the case's entry in the known files.
+    pub known: Option<Box<ExpectedFailure>>,
     pub retry_matches: Vec<Pattern>,
     pub restart_matches: Vec<Pattern>,
 }
 
 impl Expectation {
-    /// Whether the exit code 0 is all that the case itself asks for.
-    pub fn asks_only_for_success(&self) -> bool {
-        let (log, rules) = (&self.log, &self.log.rules);
-        let needs_log = log.demands_text() || !rules.absent.is_empty() || !rules.grep.is_empty();
-        let needs_files = !self.files.is_empty() || self.comparison.is_some() || self.metrics.is_some();
-        self.exit.accepts(0) && !needs_log && !needs_files
+    /// Whether any assertion looks at the text of the log.
+    pub fn reads_log(&self) -> bool {
+        let has_patterns = self.xfail.is_some() || !self.skip_matches.is_empty();
+        has_patterns || self.log.demands_text() || !self.log.rules.is_empty() || self.metrics.is_some()
     }
 
-    pub fn judge(&self, end: &CaseEnd, log: &Path, readings: &Readings) -> Result<Verdict> {
-        let mut verdict = match end {
-            CaseEnd::Reported(Status::Passed | Status::Flaky | Status::Failed, _) => self.judge_exit(end, 0, log)?,
-            CaseEnd::Reported(status, reason) => Verdict::new(*status, reason),
-            CaseEnd::Process(process) => match process {
-                End::Exited(code) | End::StepFailed { code, .. } => self.judge_exit(end, *code, log)?,
-                End::Crashed(_) => Verdict::new(Status::Crashed, end.describe()),
-                End::TimedOut(_) => Verdict::new(Status::Timeout, end.describe()),
-                End::LogTooLarge(_) => return Ok(Verdict::new(Status::Failed, end.describe())),
-                End::NotStarted(_) => Verdict::new(Status::Error, end.describe()),
-                End::Interrupted => Verdict::new(Status::Skipped, end.describe()),
-            },
-        };
-        let (compared, mut measured) = (verdict.compared.take(), None);
-        if let Some(report) = search(&self.sanitizer_reports, log).ok().flatten() {
-            return Ok(Verdict { compared, ..Verdict::new(Status::Failed, format!("a sanitizer reports: {report}")) });
-        }
-        if let Some(metrics) =
-            self.metrics.as_ref().filter(|_| matches!(verdict.status, Status::Passed | Status::Flaky))
+    /// `own_output` is the `log` less what the suite's runner has printed, or else the same file.
+    pub fn examine(&self, end: CaseEnd, log: &Path, own_output: &Path, readings: &Readings) -> Result<Evidence> {
+        let verdict = self.judge_end(&end, own_output)?;
+        let mut evidence = Evidence { log: Some(log.to_owned()), ..Evidence::new(end, verdict) };
+        let verdict = &mut evidence.verdict;
+        if let CaseEnd::Process(End::LogTooLarge(_)) = evidence.end {
+            evidence.overrules_xfail = true;
+        } else if let Some(report) = search(&self.sanitizer_reports, own_output).ok().flatten() {
+            verdict.overrule(Verdict::new(Status::Failed, format!("a sanitizer reports: {report}")));
+            evidence.overrules_xfail = true;
+        } else if let Some(metrics) = &self.metrics
+            && matches!(verdict.status, Status::Passed | Status::Flaky)
         {
-            let mut of_metrics = metrics.judge(log, readings)?;
-            measured = of_metrics.measured.take();
+            let mut of_metrics = metrics.judge(own_output, readings)?;
+            verdict.measured = of_metrics.measured.take();
             if of_metrics.status.is_failure() {
-                verdict = of_metrics;
+                verdict.overrule(of_metrics);
             }
         }
-        Ok(Verdict { compared, measured, ..self.revise(verdict, end, log)? })
+        let status = verdict.status;
+        if status.can_be_known_failure() {
+            evidence.inexcusable = self.why_inexcusable(&evidence, log);
+            if let Some(xfail) = &self.xfail
+                && !xfail.matches.is_empty()
+                && !evidence.overrules_xfail
+            {
+                evidence.matches_xfail = search(&xfail.matches, own_output)?.is_some();
+            }
+        }
+        let may_be_excused = status.can_be_known_failure() || matches!(status, Status::Xfailed | Status::Skipped);
+        if may_be_excused && !evidence.is_interrupted() && !evidence.overrules_xfail {
+            evidence.forbidden = self.judge_forbidden(own_output)?;
+        }
+        if !self.retry_matches.is_empty() {
+            evidence.matches_retry = matches!(search(&self.retry_matches, log), Ok(Some(_)));
+        }
+        Ok(evidence)
     }
 
-    /// Applies what overrules a plain verdict: an expected failure, and forbidden text.
-    fn revise(&self, verdict: Verdict, end: &CaseEnd, log: &Path) -> Result<Verdict> {
-        let verdict = match &self.failure {
-            Some(expected) => expected.judge(verdict, log)?,
-            None => verdict,
+    /// For a case that ran under `debugger`, of which there is only the exit code.
+    pub fn examine_debugged(&self, end: CaseEnd, debugger: &str) -> Result<Evidence> {
+        let rules = &self.log.rules;
+        let needs_log = self.log.demands_text() || !rules.absent.is_empty() || !rules.grep.is_empty();
+        let needs_files = !self.files.is_empty() || self.comparison.is_some() || self.metrics.is_some();
+        let mut verdict = Expectation::default().judge_end(&end, Path::new(""))?;
+        if verdict.status == Status::Passed && (needs_log || needs_files || !self.exit.accepts(0)) {
+            let why = "it exited with 0, but its assertions cannot be judged under --debug";
+            verdict = Verdict::new(Status::Error, why);
+        }
+        Ok(Evidence {
+            overrules_xfail: true,
+            unrecordable: Some("it ran under --debug".to_owned()),
+            notes: vec![format!("this verdict comes from the exit code of {debugger}")],
+            ..Evidence::new(end, verdict)
+        })
+    }
+
+    fn judge_end(&self, end: &CaseEnd, log: &Path) -> Result<Verdict> {
+        let status = match end {
+            CaseEnd::Reported(Status::Passed | Status::Flaky | Status::Failed, _) => {
+                return self.judge_exit(end, 0, log);
+            }
+            CaseEnd::Reported(status, _) => *status,
+            CaseEnd::Process(process) => match process {
+                End::Exited(code) | End::StepFailed { code, .. } => return self.judge_exit(end, *code, log),
+                End::Crashed(_) => Status::Crashed,
+                End::TimedOut(_) => Status::Timeout,
+                End::LogTooLarge(_) => Status::Failed,
+                End::NotStarted(_) => Status::Error,
+                End::Interrupted => Status::Skipped,
+            },
         };
-        let is_excused =
-            matches!(verdict.status, Status::Xfailed | Status::Skipped) && *end != CaseEnd::Process(End::Interrupted);
-        let findings = if is_excused { self.judge_forbidden(log)? } else { Vec::new() };
-        Ok(if findings.is_empty() { verdict } else { Verdict::from_findings(findings) })
+        Ok(Verdict::new(status, end.describe()))
     }
 
     /// Why no entry of a known file may excuse this failure, if that is so.
-    pub fn why_inexcusable(&self, end: &CaseEnd, log: &Path) -> Result<Option<String>> {
-        match end {
-            CaseEnd::Process(End::LogTooLarge(_)) => return Ok(Some(end.describe())),
+    fn why_inexcusable(&self, failure: &Evidence, log: &Path) -> Option<String> {
+        match &failure.end {
+            _ if failure.overrules_xfail => failure.verdict.reason.clone(),
             CaseEnd::Process(End::Exited(code) | End::StepFailed { code, .. }) => {
-                if let Some(why) = self.why_not_started(*code, true, log) {
-                    return Ok(Some(why));
-                }
+                self.why_not_started(*code, true, log)
             }
             CaseEnd::Reported(_, reason) if reason.contains(&format!("{FURTHER_FAILURE}error in teardown")) => {
-                return Ok(Some("its teardown failed too".to_owned()));
+                Some("its teardown failed too".to_owned())
             }
-            _ => {}
+            _ => None,
         }
-        if let Some(report) = search(&self.sanitizer_reports, log).ok().flatten() {
-            return Ok(Some(format!("a sanitizer reports: {report}")));
-        }
-        Ok(self.judge_forbidden(log)?.first().map(|it| format!("it breaks the manifest's `absent`: {}", it.summary)))
     }
 
     fn judge_forbidden(&self, log: &Path) -> Result<Vec<Finding>> {
@@ -162,7 +182,7 @@ impl Expectation {
             return None;
         }
         // A case that says what its failure looks like may well be about a missing program.
-        let would_any_failure_do = match &self.failure {
+        let would_any_failure_do = match &self.xfail {
             Some(expected) => expected.matches.is_empty() || CANNOT_START.contains(&code),
             None => is_known || self.exit == ExitRule::NonZero && !self.log.demands_text(),
         };
@@ -175,7 +195,7 @@ impl Expectation {
         if self.skip_exit.contains(&code) {
             return Ok(Verdict::new(Status::Skipped, format!("the test skipped itself with exit code {code}")));
         }
-        if let Some(why) = self.why_not_started(code, self.has_known_failure, log) {
+        if let Some(why) = self.why_not_started(code, self.known.is_some(), log) {
             return Ok(Verdict::new(Status::Error, why));
         }
         if let Some(line) = search(&self.skip_matches, log)? {
@@ -218,11 +238,6 @@ impl Expectation {
         Ok(Verdict { compared, ..verdict })
     }
 
-    pub fn deserves_retry(&self, verdict: &Verdict, log: &Path) -> Result<bool> {
-        let may_be_chance = verdict.status.can_be_known_failure();
-        Ok(may_be_chance && (self.retry_matches.is_empty() || search(&self.retry_matches, log)?.is_some()))
-    }
-
     /// The line of a failure's log, or of its `cause`, which shows that its process is of no further use.
     pub fn breaks_process(&self, log: &Path, cause: &str) -> Result<Option<String>> {
         let mut patterns = self.restart_matches.clone();
@@ -233,28 +248,6 @@ impl Expectation {
             }
         }
         search(&patterns, log)
-    }
-}
-
-impl ExpectedFailure {
-    fn judge(&self, mut verdict: Verdict, log: &Path) -> Result<Verdict> {
-        if matches!(verdict.status, Status::Passed | Status::Flaky) {
-            return Ok(Verdict::new(Status::Xpassed, format!("it passed, but was expected to fail ({})", self.why)));
-        }
-        if !self.statuses.contains(&verdict.status) {
-            return Ok(verdict);
-        }
-        if self.matches.is_empty() || search(&self.matches, log)?.is_some() {
-            return Ok(Verdict::new(
-                Status::Xfailed,
-                format!("expected to fail ({}): {}", self.why, verdict.reason.unwrap_or_default()),
-            ));
-        }
-        let patterns: Vec<String> = self.matches.iter().map(|pattern| format!("`{pattern}`")).collect();
-        verdict
-            .findings
-            .push(Finding::new(format!("this is not the expected failure: no line matches {}", patterns.join(" or "))));
-        Ok(Verdict { status: verdict.status, ..Verdict::from_findings(verdict.findings) })
     }
 }
 
@@ -283,8 +276,8 @@ impl Fingerprint for Expectation {
             metrics,
             sanitizer_reports,
             forbidden,
-            failure,
-            has_known_failure,
+            xfail,
+            known,
             retry_matches,
             restart_matches,
         } = self;
@@ -293,14 +286,6 @@ impl Fingerprint for Expectation {
             ExitRule::OneOf(codes) => key.add(&[&"one of", codes]),
         }
         key.add(&[skip_exit, skip_matches, log, files, &comparison.as_deref(), &metrics.as_deref()]);
-        key.add(&[sanitizer_reports, forbidden, failure, has_known_failure, retry_matches, restart_matches]);
-    }
-}
-
-impl Fingerprint for ExpectedFailure {
-    fn add_to(&self, key: &mut Key) {
-        let ExpectedFailure { why, matches, statuses } = self;
-        let statuses: Vec<u8> = statuses.iter().map(|status| *status as u8).collect();
-        key.add(&[why, matches, &statuses]);
+        key.add(&[sanitizer_reports, forbidden, &xfail.as_deref(), &known.as_deref(), retry_matches, restart_matches]);
     }
 }

@@ -1,9 +1,12 @@
 //! Judges exit codes and logs. It reads what it is handed, and neither starts processes nor prints.
 
 mod any_number;
+mod attempt;
 mod cause;
 mod complaints;
+mod decide;
 mod expectation;
+mod expected_failure;
 mod lines;
 mod metrics;
 mod pattern;
@@ -16,8 +19,11 @@ mod status;
 mod tail;
 mod text;
 
-pub use self::cause::{cause_of, faults_of, is_part_of_cause};
-pub use self::expectation::{ExitRule, Expectation, ExpectedFailure};
+pub use self::attempt::{Attempt, Evidence, Fault, FixtureFailure, Obstacle};
+pub use self::cause::{LastWords, faults_of, is_part_of_cause};
+pub use self::decide::{Decision, Outcome, Past, Policy, decide, outcome_without_attempt};
+pub use self::expectation::{ExitRule, Expectation};
+pub use self::expected_failure::{ExpectedFailure, Source};
 pub use self::lines::Log;
 pub use self::metrics::{MetricCheck, MetricSource};
 pub use self::pattern::Pattern;

@@ -99,8 +99,13 @@ impl Verdict {
     /// A failure is its own explanation.
     pub fn new(status: Status, reason: impl Into<String>) -> Verdict {
         let reason = reason.into();
-        let findings = status.is_failure().then(|| Finding::new(&reason)).into_iter().collect();
+        let findings = if status.is_failure() { vec![Finding::new(&reason)] } else { Vec::new() };
         Verdict { status, reason: Some(reason), findings, compared: None, measured: None }
+    }
+
+    /// Takes the status, reason and findings of `other`. What was measured stays.
+    pub(crate) fn overrule(&mut self, other: Verdict) {
+        (self.status, self.reason, self.findings) = (other.status, other.reason, other.findings);
     }
 
     pub fn from_findings(findings: Vec<Finding>) -> Verdict {

@@ -1,7 +1,6 @@
 //! A driver for each runner whose suites can be used as they are.
 
 mod cargo;
-mod conversation;
 mod ctest;
 mod doctests;
 mod gtest;

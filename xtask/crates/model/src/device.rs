@@ -48,6 +48,24 @@ impl Remote {
     /// Stands for the device's own value in a variable such as PATH.
     pub const OWN_VALUE: &'static str = "%{device}";
 
+    /// For a process that runs the tests of several others, and so needs the files of all.
+    pub fn set_paths_to_those_of<'r>(&mut self, others: impl IntoIterator<Item = &'r Remote>) {
+        (self.named, self.whole, self.outside) = Default::default();
+        for other in others {
+            self.named.extend_from_slice(&other.named);
+            self.whole.extend_from_slice(&other.whole);
+            self.outside.extend_from_slice(&other.outside);
+        }
+        self.sort_paths();
+    }
+
+    pub fn sort_paths(&mut self) {
+        for paths in [&mut self.named, &mut self.whole, &mut self.outside] {
+            paths.sort();
+            paths.dedup();
+        }
+    }
+
     /// `text` with `prefix` before each path that is within a root.
     pub fn translate(&self, text: &str, prefix: &str) -> String {
         let is_in_name = |byte: u8| byte.is_ascii_alphanumeric() || b"_-.+~".contains(&byte) || !byte.is_ascii();

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use xtask_base::{Diagnostic, Result};
-use xtask_check::{Status, Verdict};
+use xtask_check::Outcome;
 
 use crate::device::SetAside;
 use crate::results::{Record, Results};
@@ -67,9 +67,19 @@ pub struct Finished {
     pub duration: Duration,
     pub worker: usize,
     pub devices: Vec<String>,
+    /// The case ran on this machine, though it held a device that other cases run on.
+    pub is_on_host: bool,
     pub dir: Option<PathBuf>,
     pub commands: Vec<Vec<String>>,
     pub recoveries: Vec<Recovery>,
+}
+
+impl Finished {
+    pub fn without_attempt(case: usize, outcome: Outcome, worker: usize) -> Finished {
+        let (started, duration) = (xtask_process::running_time(), Duration::ZERO);
+        let (devices, is_on_host, dir, commands, recoveries) = Default::default();
+        Finished { case, outcome, started, duration, worker, devices, is_on_host, dir, commands, recoveries }
+    }
 }
 
 /// An attempt to bring a failed device back, which a case waited for.
@@ -81,44 +91,4 @@ pub struct Recovery {
     pub is_back: bool,
     pub started: Instant,
     pub duration: Duration,
-}
-
-/// What became of a case.
-#[derive(Debug)]
-pub struct Outcome {
-    pub verdict: Verdict,
-    pub attempts: u32,
-    /// The case's log, or that of the fixture that kept it from running.
-    pub log: Option<PathBuf>,
-    /// Worth knowing, but no part of the verdict.
-    pub notes: Vec<String>,
-    /// The backends of the bundles of which it loaded or executed a file.
-    pub bundles: Vec<String>,
-    /// Why it failed, crashed or timed out, as a known file would have it.
-    pub cause: Option<String>,
-    /// Its status before its entry of the known files changed that.
-    pub ended: Option<Status>,
-    /// Why the known files have no say in this result, and cannot be updated from it.
-    pub unrecordable: Option<String>,
-    /// It ran on this machine, though it held a device that other cases run on.
-    pub is_on_host: bool,
-    /// It was skipped since a case that it needs, such as its reference, fails as known.
-    pub lacks_prerequisite: bool,
-}
-
-impl From<Verdict> for Outcome {
-    fn from(verdict: Verdict) -> Outcome {
-        Outcome {
-            verdict,
-            attempts: 0,
-            log: None,
-            notes: Vec::new(),
-            bundles: Vec::new(),
-            cause: None,
-            ended: None,
-            unrecordable: None,
-            is_on_host: false,
-            lacks_prerequisite: false,
-        }
-    }
 }

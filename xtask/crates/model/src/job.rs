@@ -1,5 +1,6 @@
 //! Everything that running a case, or listing a suite, takes.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -13,6 +14,7 @@ use crate::driver::{Driver, NativeTest, ResourceNeed, Server};
 use crate::package::Package;
 use crate::process::Process;
 
+#[derive(Clone)]
 pub struct Job<'p> {
     /// In the order in which they are set up.
     pub fixtures: Vec<FixtureJob>,
@@ -28,14 +30,19 @@ pub struct Job<'p> {
     /// The Python packages that some of those are in.
     pub packages: Vec<Package>,
     pub native: Option<NativeJob<'p>>,
+    /// Whether the suite has written `%{slot}` into a command, a path or an assertion of the case.
+    pub names_slot: bool,
 }
 
-impl Job<'_> {
-    /// Lets it hold `earlier`'s template if the two are equal, so that the next comparison is one of addresses.
+impl<'p> Job<'p> {
+    pub fn session(&self) -> Option<&SessionJob<'p>> {
+        self.native.as_ref()?.session.as_ref()
+    }
+
+    /// Shares `earlier`'s template if the two are equal. That saves memory, and comparing them again.
     pub fn share_template_with(&mut self, earlier: &Job<'_>) {
         let own = self.native.as_mut().and_then(|native| native.session.as_mut());
-        let other = earlier.native.as_ref().and_then(|native| native.session.as_ref());
-        if let (Some(own), Some(other)) = (own, other)
+        if let (Some(own), Some(other)) = (own, earlier.session())
             && own.template == other.template
         {
             own.template = other.template.clone();
@@ -68,6 +75,7 @@ impl Fingerprint for FixtureJob {
 }
 
 /// What a case has for being part of such a suite.
+#[derive(Clone)]
 pub struct NativeJob<'p> {
     pub driver: &'p dyn Driver,
     pub test: &'p NativeTest,
@@ -76,6 +84,7 @@ pub struct NativeJob<'p> {
 }
 
 /// For a runner that serves many tests from one process.
+#[derive(Clone)]
 pub struct SessionJob<'p> {
     pub suite: &'p str,
     pub test: &'p NativeTest,
@@ -85,7 +94,7 @@ pub struct SessionJob<'p> {
     /// For starting and ending it. A test with a `timeout` of its own is no reason for another process.
     pub patience: Duration,
     /// The variables that differ from case to case, which are set just before each.
-    pub own_env: Vec<(String, String)>,
+    pub own_env: BTreeMap<String, String>,
 }
 
 impl SessionJob<'_> {
@@ -152,8 +161,6 @@ pub struct Task<'p> {
     pub resources: &'p [ResourceNeed],
     /// The tasks that have to finish first.
     pub after: Vec<usize>,
-    /// The cases whose failure keeps it from running.
-    pub requires: Vec<usize>,
 }
 
 impl Task<'_> {

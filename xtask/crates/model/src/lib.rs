@@ -14,6 +14,7 @@ mod manifest;
 mod package;
 mod process;
 mod project;
+mod reader;
 mod results;
 mod row;
 mod shared_builds;
@@ -26,11 +27,10 @@ pub use self::case::{Case, CaseId, Group, Origin, Skip, Tier, sort_by_tier};
 pub use self::collate::{BASE_VARIABLE, TestName};
 pub use self::device::{DevicePlan, Remote, SetAside};
 pub use self::driver::{
-    Answer, Breakage, Discoveries, Discovery, Driver, DriverEntry, Drivers, Isolation, Listing, NativeTest, Schedule,
-    Seat, Server, Session, Setup, Spread, TestRequest, Traces,
+    Batch, BatchEnd, BatchReader, BatchTest, Batcher, Breakage, Discoveries, Discovery, Driver, DriverEntry, Drivers,
+    Fate, Isolation, Listing, NativeTest, ResourceNeed, Schedule, Seat, Server, Setup, Spread, Traces,
 };
-pub use self::driver::{Batch, BatchEnd, BatchTest, BatchWatcher, Batcher, Fate, Ran, ResourceNeed};
-pub use self::executor::{Event, Executor, Finished, Outcome, Recovery};
+pub use self::executor::{Event, Executor, Finished, Recovery};
 pub use self::facts::{BackendScope, Facts, facts_for};
 pub use self::job::{
     FixtureJob, Job, ListingJob, ListingServer, NativeJob, Piece, RowsJob, RowsSource, SessionJob, Task, report_path,
@@ -43,6 +43,7 @@ pub use self::manifest::{
 pub use self::package::Package;
 pub use self::process::{Process, REDUCED_VARIABLE, Stage, case_launcher, is_case_variable, scaled_timeout};
 pub use self::project::{MANIFEST_NAME, Project, Suites};
+pub use self::reader::{Heard, Reader};
 pub use self::results::{
     DONE_NAME, Difference, Document, GoneEntry, History, INCOMPLETE, NOTHING_RAN, Outage, Placement, RESULTS_FORMAT,
     RESULTS_NAME, Record, Repeat, Results, RunStore, Setting, Shard, Share, Summary, Versioned, says_nothing_ran,

@@ -75,8 +75,8 @@ impl Process {
         self.obstacle.clone().or_else(|| Some(format!("it requires the file {}", missing?.display())))
     }
 
-    /// Replaces a folder's path wherever it stands in the command, the environment or the working folder.
-    pub fn move_folder(&mut self, from: &str, to: &str) {
+    /// Replaces a text, such as a folder's path, wherever it stands in the command, the environment or the working folder.
+    pub fn replace_text(&mut self, from: &str, to: &str) {
         for text in self.steps.iter_mut().flatten().chain(self.env.values_mut()) {
             if text.contains(from) {
                 *text = text.replace(from, to);

@@ -150,9 +150,8 @@ impl<'r> Supervisor<'r> {
     }
 
     /// For a caller that reads the log as it grows. Showing it under `--no-capture` is then up to that caller.
-    pub fn follow(&mut self) -> Option<&'r Echo<'r>> {
+    pub fn follow(&mut self) {
         self.is_followed = true;
-        self.supervision.logging.echo
     }
 
     /// Lets the log grow by the whole limit again, when it serves another case.
@@ -183,11 +182,19 @@ impl<'r> Supervisor<'r> {
 
     /// Logs what a process on another machine has printed.
     pub fn log(&mut self, output: &[u8]) -> Result<()> {
-        self.capture.store(output, self.supervision.logging)
+        self.capture.store(output, self.logging())
     }
 
     pub fn is_over_limit(&self) -> bool {
         self.capture.length > self.supervision.logging.limit
+    }
+
+    /// A process that has exited by itself may still have printed too much.
+    pub fn unless_over_limit(&self, end: End) -> End {
+        match end {
+            End::Exited(_) if self.is_over_limit() => End::LogTooLarge(self.supervision.logging.limit),
+            end => end,
+        }
     }
 
     pub fn has_processes(&self) -> bool {
@@ -213,7 +220,7 @@ impl<'r> Supervisor<'r> {
 
     /// Completes the log, and leaves what is still running to the end of the run.
     pub fn abandon(&mut self) -> Result<()> {
-        self.capture.drain(LINGER, self.supervision.logging)
+        self.capture.drain(LINGER, self.logging())
     }
 
     /// Completes the log, kills what is still running, and returns its names.

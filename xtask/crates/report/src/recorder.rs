@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use xtask_base::{Diagnostic, Environment, Result, Severity, files, secrets, shown_line};
-use xtask_check::{Status, Verdict};
+use xtask_check::{Obstacle, Outcome, Policy, Status, outcome_without_attempt};
 use xtask_model::{
     Case, Document, Event, Finished, INCOMPLETE, NOTHING_RAN, Outage, Placement, RESULTS_FORMAT, Record, Recovery,
     Repeat, Results, RunStore, SetAside, Setting, Summary, mentioned_variables,
@@ -39,10 +39,6 @@ pub struct Recorder<'r, 'p> {
     set_aside: Vec<SetAside>,
 }
 
-fn forbidden_skip(reason: &str) -> Verdict {
-    Verdict::new(Status::Failed, format!("--no-skips forbids this skip: {reason}"))
-}
-
 impl<'r, 'p> Recorder<'r, 'p> {
     pub fn new(
         selected: &'r Selected<'p>,
@@ -74,13 +70,15 @@ impl<'r, 'p> Recorder<'r, 'p> {
     fn record_skip(&mut self, index: usize) -> Result<()> {
         let case = &self.selected.cases[index];
         let record = match &case.skip {
-            Some(skip) if self.forbids_skips && skip.is_missing => {
-                let verdict = forbidden_skip(&skip.reason);
-                Record { unrecordable: verdict.reason.clone(), ..self.judged(case, verdict, &[]) }
-            }
+            Some(skip) if skip.is_missing => self.prevented(case, Obstacle::Missing(skip.reason.clone())),
             _ => Record::of(case),
         };
         self.record(index, record)
+    }
+
+    fn prevented(&self, case: &Case<'_>, obstacle: Obstacle) -> Record {
+        let policy = Policy { forbids_skips: self.forbids_skips, ..Policy::default() };
+        self.judged(case, outcome_without_attempt(obstacle, &policy), &[])
     }
 
     pub fn skipped_ids(&self) -> impl Iterator<Item = &str> {
@@ -100,7 +98,6 @@ impl<'r, 'p> Recorder<'r, 'p> {
             Event::Stalled { pool } => self.terminal.stalled(pool),
             Event::Status { verb, subject } => self.terminal.status(verb, &subject),
             Event::Skipped { case } => self.record_skip(case)?,
-
             Event::Recorded { case, record } => self.record(case, *record)?,
             Event::SetAside(device) => {
                 let masked = secrets::masked_json(&device).and_then(|masked| serde_json::from_value(masked).ok());
@@ -120,18 +117,17 @@ impl<'r, 'p> Recorder<'r, 'p> {
     }
 
     fn record_finished(&mut self, finished: Finished) -> Result<()> {
-        let Finished { case, mut outcome, started, duration, worker, devices, dir, commands, recoveries } = finished;
-        if self.forbids_skips && outcome.lacks_prerequisite {
-            outcome.verdict = forbidden_skip(&outcome.verdict.reason.unwrap_or_default());
-            outcome.unrecordable = outcome.verdict.reason.clone();
-        }
+        let Finished { case, outcome, started, duration, worker, devices, is_on_host, dir, commands, recoveries } =
+            finished;
         let microseconds = |duration: std::time::Duration| duration.as_micros() as f64 / 1e6;
         let outage = |Recovery { device, why, was_reset, is_back, started, duration }| {
             let start = microseconds(started.duration_since(self.start));
             Outage { device, why, was_reset, is_back, start, seconds: microseconds(duration) }
         };
         // The case has been judged, so nothing needs its raw log any more.
-        if let Some(log) = outcome.log.as_ref().filter(|_| outcome.attempts > 0) {
+        if let Some(log) = &outcome.log
+            && outcome.attempts > 0
+        {
             files::mask_file(log)?;
         }
         let log_tail = match (&outcome.log, outcome.verdict.status) {
@@ -141,29 +137,23 @@ impl<'r, 'p> Recorder<'r, 'p> {
         };
         let record = Record {
             seconds: microseconds(duration),
-            attempts: outcome.attempts,
             log_tail,
-            log: outcome.log,
             dir,
-            notes: outcome.notes,
-            bundles: outcome.bundles,
-            cause: outcome.cause,
-            ended: outcome.ended,
-            unrecordable: outcome.unrecordable,
             ran: Some(Placement {
                 start: microseconds(started.duration_since(self.start)),
                 shard: self.selected.share.as_ref().map(|share| share.shard.index),
                 worker,
                 devices,
-                on_host: outcome.is_on_host,
+                on_host: is_on_host,
                 outages: recoveries.into_iter().map(outage).collect(),
             }),
-            ..self.judged(&self.selected.cases[case], outcome.verdict, &commands)
+            ..self.judged(&self.selected.cases[case], outcome, &commands)
         };
         self.record(case, record)
     }
 
-    fn judged(&self, case: &Case<'_>, verdict: Verdict, commands: &[Vec<String>]) -> Record {
+    fn judged(&self, case: &Case<'_>, outcome: Outcome, commands: &[Vec<String>]) -> Record {
+        let Outcome { verdict, attempts, log, notes, bundles, cause, ended, unrecordable } = outcome;
         let place = &case.test.name.span;
         let mentions = || case.test.recipe.mentions.iter().chain(case.target.iter().flat_map(|it| &it.mentions));
         let variables = || mentioned_variables(mentions(), self.environment);
@@ -173,7 +163,7 @@ impl<'r, 'p> Recorder<'r, 'p> {
             steps: commands.iter().map(|words| shown_line(words, &variables())).collect(),
             command: (self.rerun)(case.id.as_str()),
         });
-        Record { repeat, ..Record::of(case).with(verdict) }
+        Record { repeat, attempts, log, notes, bundles, cause, ended, unrecordable, ..Record::of(case).with(verdict) }
     }
 
     fn record(&mut self, index: usize, record: Record) -> Result<()> {
@@ -198,8 +188,8 @@ impl<'r, 'p> Recorder<'r, 'p> {
         let unrun: Vec<usize> = (0..self.records.len()).filter(|&index| self.records[index].is_none()).collect();
         let mut stored = Ok(());
         for &index in &unrun {
-            let verdict = Verdict::new(Status::Skipped, format!("not run: {why_stopped}"));
-            stored = stored.and(self.keep(index, self.judged(&self.selected.cases[index], verdict, &[]).masked()));
+            let record = self.prevented(&self.selected.cases[index], Obstacle::RunStopped(why_stopped.to_owned()));
+            stored = stored.and(self.keep(index, record.masked()));
         }
         let records: Vec<Record> = self.records.into_iter().flatten().collect();
         let mut remarks = vec![format!("in {:.2}s", running_time().duration_since(self.start).as_secs_f64())];

@@ -1,15 +1,18 @@
-//! What all processes of a run share, and the way from a planned process to its end.
+//! What all processes of a run share.
 
 use std::path::Path;
 
 use xtask_base::{Environment, IoContext, Result, files};
 use xtask_model::{Process, case_launcher};
-use xtask_process::{Echo, End, Supervision, Supervisor, Waited, running_time, signal_name};
+use xtask_process::{Echo, End, Supervision, Supervisor};
 
 use crate::stage::Stages;
 
-/// The exit codes by which a shell reports signals 1 to 31.
-const SHELL_SIGNALS: std::ops::RangeInclusive<i32> = 129..=159;
+/// Something that was awaited from a process, or how the process ended instead.
+pub enum Awaited<T> {
+    Ready(T),
+    Ended(End),
+}
 
 pub struct RunContext<'r> {
     pub environment: &'r Environment,
@@ -32,7 +35,9 @@ impl<'r> RunContext<'r> {
         if let Some(stage) = &process.stage {
             self.stages.provide(stage)?;
         }
-        if let Some(tmp) = process.tmp.as_ref().filter(|_| !process.makes_tmp) {
+        if let Some(tmp) = &process.tmp
+            && !process.makes_tmp
+        {
             files::create_dir(if process.cwd.starts_with(tmp) { &process.cwd } else { tmp })?;
         }
         for folder in process.folders.iter().filter(|folder| !folder.is_dir()) {
@@ -43,37 +48,5 @@ impl<'r> RunContext<'r> {
             std::fs::write(path, contents).cannot("write", path)?;
         }
         Ok(())
-    }
-}
-
-/// Runs the steps in turn, all within the process's one timeout. What they leave running lives until the finish.
-pub fn run_steps(supervisor: &mut Supervisor<'_>, process: &Process) -> Result<End> {
-    if let Some(why) = process.why_not_started() {
-        return Ok(End::NotStarted(why));
-    }
-    let (steps, deadline) = (&process.steps, running_time() + process.timeout);
-    for (index, words) in steps.iter().enumerate() {
-        let child = match supervisor.spawn(words, process.launch(), None) {
-            Ok(child) => child,
-            Err(why) => return Ok(End::NotStarted(why)),
-        };
-        let Waited::Ended(end) = supervisor.wait(&child, deadline, process.timeout, None)? else { continue };
-        if end != End::Exited(0) {
-            return Ok(end_of_steps(process, index + 1, end));
-        }
-    }
-    Ok(End::Exited(0))
-}
-
-/// How a process has ended, when the last of its steps to run, counted from 1, has come to `end`.
-pub fn end_of_steps(process: &Process, step: usize, end: End) -> End {
-    match end {
-        End::Exited(code) if process.is_script && SHELL_SIGNALS.contains(&code) => {
-            End::Crashed(signal_name(code - 128))
-        }
-        End::Exited(code @ 1..) if step < process.steps.len() => {
-            End::StepFailed { step, of: process.steps.len(), code }
-        }
-        end => end,
     }
 }

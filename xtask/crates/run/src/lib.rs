@@ -7,8 +7,10 @@ mod listing;
 mod loads;
 mod local;
 mod preload;
+mod reading;
 mod remote;
 mod server;
+mod site;
 mod slurm;
 mod stage;
 

@@ -6,12 +6,12 @@ use memchr::memmem;
 
 const COLOUR: &[u8] = b"\x1b[0;3";
 const RESET: &[u8] = b"\x1b[m";
-/// With the colour's digit and `m`.
-const COLOUR_LENGTH: usize = COLOUR.len() + 2;
+/// A tag follows the colour, its digit and `m`.
+pub const TAG_START: usize = COLOUR.len() + 2;
 const TAG_LENGTH: usize = "[ RUN      ] ".len();
 /// These are coloured as a whole.
 const REMARKS: [&[u8]; 3] = [b"Note: Google Test", b"Note: Randomizing", b"  YOU HAVE "];
-const ENOUGH_TO_TELL: usize = COLOUR_LENGTH + REMARKS[0].len();
+const ENOUGH_TO_TELL: usize = TAG_START + REMARKS[0].len();
 /// One remark holds the whole filter.
 const LONGEST_LINE: usize = 16 << 20;
 
@@ -50,7 +50,7 @@ fn own_piece(output: &[u8], is_complete: bool) -> Option<(Kind<'_>, usize)> {
     if !output.starts_with(COLOUR) {
         return text;
     }
-    let coloured = &output[COLOUR_LENGTH..];
+    let coloured = &output[TAG_START..];
     let (tag, after_tag) = coloured.split_at(TAG_LENGTH);
     if let Some(rest) = after_tag.strip_prefix(RESET)
         && tag.starts_with(b"[")
@@ -61,7 +61,7 @@ fn own_piece(output: &[u8], is_complete: bool) -> Option<(Kind<'_>, usize)> {
     }
     if REMARKS.iter().any(|remark| coloured.starts_with(remark)) {
         let Some(end) = memmem::find(coloured, RESET) else { return unfinished };
-        return Some((Kind::Remark, COLOUR_LENGTH + end + RESET.len()));
+        return Some((Kind::Remark, TAG_START + end + RESET.len()));
     }
     text
 }

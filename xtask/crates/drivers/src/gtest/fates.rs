@@ -5,56 +5,50 @@ use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::path::Path;
 
-use xtask_base::Result;
 use xtask_check::{CaseEnd, Status};
-use xtask_model::{Batch, BatchEnd, Fate, Ran, Traces};
-use xtask_process::{End, running_time};
+use xtask_model::{BatchEnd, BatchReader, Fate, Traces};
+use xtask_process::End;
 
 use super::report::{self, Outcome, ReportedTest};
-use super::split::{FAILURE, Phase, Seen, Splitter};
+use super::split::{FAILURE, Phase, Splitter};
 use super::verdict::{UNEXPLAINED_SKIP, skip_reason, verdict};
 use crate::invocation::read_lossily;
 
-pub fn judge(batch: &Batch<'_>, output: &Splitter<'_>, end: &End, report: &Path) -> Result<BatchEnd> {
-    let mut ended = BatchEnd { fates: Vec::new(), trouble: None, is_opaque: false, leftovers: Vec::new() };
-    let reported = read_lossily(report).filter(|_| !output.is_done).and_then(|text| report::parse(&text).ok());
-    match (end, reported) {
-        (End::Exited(code), Some(reported)) => judge_finished(batch, output, *code, &reported, &mut ended)?,
-        _ => judge_unfinished(batch, output, end, &mut ended),
-    }
-    let mut has_failed = false;
-    for (seen, fate) in output.seen.iter().zip(&mut ended.fates) {
-        if output.opening.has_failure || seen.has_failed_set_up {
-            *fate = Fate::Alone;
-            ended.trouble = Some("a shared set-up failed".to_owned());
-        } else if output.closing.has_failure || seen.has_failed_teardown {
-            *fate = Fate::Doubtful;
-            ended.trouble = Some("a shared teardown failed".to_owned());
-        } else if output.is_confused {
-            *fate = Fate::Doubtful;
-            ended.trouble = Some("GoogleTest's lines came in an impossible order".to_owned());
+impl BatchReader for Splitter<'_> {
+    fn conclude(&self, end: &End) -> BatchEnd {
+        let mut ended = match (end, read_lossily(self.batch.report).and_then(|text| report::parse(&text).ok())) {
+            (End::Exited(code), Some(reported)) => judge_finished(self, *code, &reported),
+            _ => judge_unfinished(self, end),
+        };
+        let mut has_failed = false;
+        for (seen, fate) in self.seen.iter().zip(&mut ended.fates) {
+            if self.opening.has_failure || seen.has_failed_set_up {
+                *fate = Fate::Alone;
+                ended.trouble = Some("a shared set-up failed".to_owned());
+            } else if self.closing.has_failure || seen.has_failed_teardown {
+                *fate = Fate::Doubtful;
+                ended.trouble = Some("a shared teardown failed".to_owned());
+            } else if self.is_confused {
+                *fate = Fate::Doubtful;
+                ended.trouble = Some("GoogleTest's lines came in an impossible order".to_owned());
+            }
+            has_failed |= seen.status == Some(Status::Failed) || seen.has_failed_set_up || seen.has_failed_teardown;
         }
-        has_failed |= seen.status == Some(Status::Failed) || seen.has_failed_set_up || seen.has_failed_teardown;
-    }
-    // That is how GoogleTest passes over tests when something has told it to fail fast.
-    for fate in ended.fates.iter_mut().filter(|_| has_failed) {
-        if let Fate::Settled(ran) | Fate::Unconfirmed(ran) = fate
-            && ran.end == CaseEnd::reported(Status::Skipped, UNEXPLAINED_SKIP)
-        {
-            *fate = Fate::NotReached;
+        // That is how GoogleTest passes over tests when something has told it to fail fast.
+        for fate in &mut ended.fates {
+            if let Fate::Settled(end) | Fate::Unconfirmed(end) = fate
+                && has_failed
+                && *end == CaseEnd::reported(Status::Skipped, UNEXPLAINED_SKIP)
+            {
+                *fate = Fate::NotReached;
+            }
         }
+        ended
     }
-    Ok(ended)
 }
 
 /// GoogleTest has written its report, which is the word on every test.
-fn judge_finished(
-    batch: &Batch<'_>,
-    output: &Splitter<'_>,
-    code: i32,
-    reported: &[ReportedTest],
-    ended: &mut BatchEnd,
-) -> Result<()> {
+fn judge_finished(output: &Splitter<'_>, code: i32, reported: &[ReportedTest]) -> BatchEnd {
     let by_id: HashMap<String, &ReportedTest> = reported.iter().map(|test| (test.id(), test)).collect();
     let has_shared_failure = output.seen.iter().any(|seen| seen.has_failed_set_up || seen.has_failed_teardown);
     let has_failure = has_shared_failure || reported.iter().any(|test| test.failure.is_some());
@@ -62,49 +56,43 @@ fn judge_finished(
         !has_shared_failure && reported.iter().any(|test| test.name.is_empty() && test.failure.is_some());
     // A leak checker also exits with 1, after GoogleTest's summary.
     let is_code_explained = code == 0 || code == 1 && has_failure && !output.has_last_words;
-    let has_lines = output.seen.iter().any(|seen| seen.started.is_some());
-    for (place, (test, seen)) in batch.tests.iter().zip(&output.seen).enumerate() {
+    let has_lines = output.seen.iter().any(|seen| seen.has_started);
+    let lacks_lines = matches!(output.phase, Phase::Opening | Phase::Testing(_));
+    let mut ended = BatchEnd::default();
+    for (test, seen) in output.batch.tests.iter().zip(&output.seen) {
         let own = by_id.get(&test.test.id).copied();
         let has_failed = own.is_some_and(|own| own.failure.is_some());
         let has_run = has_failed || own.is_some_and(|own| own.outcome == Outcome::Completed);
-        let fate = if seen.started.is_none() && (has_run || !has_lines && output.phase == Phase::Opening) {
+        let fate = if !seen.has_started && (has_run || lacks_lines) {
             ended.is_opaque = !has_lines;
             Fate::NotReached
-        } else if seen.started.is_some() && seen.status.is_none() {
+        } else if seen.has_started && seen.status.is_none() {
             Fate::Alone
         } else if has_unseen_failure || !is_code_explained && !has_failed {
             ended.trouble = Some(format!("it ended with exit code {code}, outside the tests"));
             Fate::Doubtful
         } else {
-            if seen.started.is_none() {
-                output.write_unstarted_log(place)?;
-            }
-            let traces = Traces { code: 0, log: test.log, report: batch.output };
-            Fate::Settled(ran(seen, verdict(&test.test.id, own.map_or(&[], std::slice::from_ref), &traces)))
+            let traces = Traces { code: 0, log: test.log, report: output.batch.report };
+            Fate::Settled(verdict(&test.test.id, own.map_or(&[], std::slice::from_ref), &traces))
         };
         ended.fates.push(fate);
     }
-    Ok(())
+    ended
 }
 
 /// The process died or was stopped, so GoogleTest's lines are all there is.
-fn judge_unfinished(batch: &Batch<'_>, output: &Splitter<'_>, end: &End, ended: &mut BatchEnd) {
-    for (test, seen) in batch.tests.iter().zip(&output.seen) {
-        ended.fates.push(match seen.status {
-            Some(status) => Fate::Unconfirmed(ran(seen, end_by_log(status, test.log))),
-            None => Fate::NotReached,
-        });
+fn judge_unfinished(output: &Splitter<'_>, end: &End) -> BatchEnd {
+    let (tests, mut fates) = (&output.batch.tests, Vec::new());
+    for (test, seen) in tests.iter().zip(&output.seen) {
+        fates.push(seen.status.map_or(Fate::NotReached, |status| Fate::Unconfirmed(end_by_log(status, test.log))));
     }
-    let fates = &mut ended.fates;
+    let mut trouble = Some(format!("it ended outside the tests ({})", end.describe()));
     match output.overdue.unwrap_or(output.phase) {
-        Phase::Testing(place) => {
-            fates[place] = Fate::Settled(ran(&output.seen[place], CaseEnd::Process(end.clone())));
-            return;
-        }
-        _ if *end == End::Interrupted || output.is_done => return,
+        Phase::Testing(place) => (fates[place], trouble) = (Fate::Settled(CaseEnd::Process(end.clone())), None),
+        _ if *end == End::Interrupted => trouble = None,
         Phase::SettingUpSuite => {
-            let suite_of = |place: usize| batch.tests[place].test.id.split('.').next();
-            let waiting: Vec<usize> = (0..fates.len()).filter(|place| output.seen[*place].started.is_none()).collect();
+            let suite_of = |place: usize| tests[place].test.id.split('.').next();
+            let waiting: Vec<usize> = (0..fates.len()).filter(|place| !output.seen[*place].has_started).collect();
             for &place in waiting.iter().filter(|place| suite_of(**place) == suite_of(waiting[0])) {
                 fates[place] = Fate::Alone;
             }
@@ -116,11 +104,7 @@ fn judge_unfinished(batch: &Batch<'_>, output: &Splitter<'_>, end: &End, ended: 
         }
         Phase::Opening | Phase::Closing | Phase::Exiting => fates.fill_with(|| Fate::Doubtful),
     }
-    ended.trouble = Some(format!("it ended outside the tests ({})", end.describe()));
-}
-
-fn ran(seen: &Seen, end: CaseEnd) -> Ran {
-    Ran { end, started: seen.started.unwrap_or_else(running_time), duration: seen.duration }
+    BatchEnd { fates, trouble, is_opaque: false }
 }
 
 fn end_by_log(status: Status, log: &Path) -> CaseEnd {

@@ -1,29 +1,26 @@
-//! Follows the output of a process that runs many tests, and gives each its log.
+//! Reads the output of a process that runs many tests, and says which part is whose.
 //!
-//! A log has what a process of the test's own would have printed: the set-up of the program and of the test's suite, the
-//! test, and the two teardowns.
+//! A test's log gets what a process of its own would have printed: the set-up of the program and of the test's suite,
+//! the test, and the two teardowns.
 
 use std::collections::HashMap;
-use std::fs::File;
-use std::io::{self, BufWriter, Read, Write};
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
-use std::time::{Duration, Instant};
 
 use memchr::memmem;
-use xtask_base::{IoContext, Result};
 use xtask_check::Status;
-use xtask_model::{Batch, BatchWatcher};
-use xtask_process::{Echo, running_time};
+use xtask_model::{Batch, Heard, Reader};
 
-use super::console::{Kind, is_padding, next_piece};
+use super::console::{Kind, TAG_START, is_padding, next_piece};
 
-const BLOCK: usize = 1 << 16;
 pub const FAILURE: &str = ": Failure";
+const RUN: &[u8] = b"[ RUN      ] ";
+/// GoogleTest's own blank lines and counts are far shorter.
+const LONGEST_PADDING: usize = 4096;
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub enum Phase {
     /// Before the first suite.
+    #[default]
     Opening,
     SettingUpSuite,
     Testing(usize),
@@ -37,10 +34,9 @@ pub enum Phase {
 /// What the output shows of one test.
 #[derive(Clone, Default)]
 pub struct Seen {
-    pub started: Option<Instant>,
-    pub duration: Duration,
+    pub has_started: bool,
     pub status: Option<Status>,
-    /// Whether GoogleTest printed a failure outside any test: in a set-up that this one shares, or in a teardown.
+    /// Whether GoogleTest printed a failure outside any test: in a set-up that this test shares, or in a teardown.
     pub has_failed_set_up: bool,
     pub has_failed_teardown: bool,
 }
@@ -52,200 +48,148 @@ pub struct Shared {
     pub has_failure: bool,
 }
 
+/// The text since GoogleTest's last line, outside a test.
+#[derive(Default)]
+struct Gap {
+    range: Range<u64>,
+    /// All of the text, or the end of a long one.
+    text: Vec<u8>,
+    has_failure: bool,
+}
+
 pub struct Splitter<'s> {
-    batch: &'s Batch<'s>,
-    watcher: &'s mut dyn BatchWatcher,
-    echo: Option<&'s Echo<'s>>,
+    pub batch: &'s Batch<'s>,
     places: HashMap<&'s [u8], usize>,
-    output: File,
-    /// What has been read and not yet understood, and where it starts.
-    pending: Vec<u8>,
-    offset: u64,
-    /// The text since GoogleTest's last line, outside a test.
-    gap: Range<u64>,
+    gap: Gap,
     pub opening: Shared,
     set_up: Shared,
     pub closing: Shared,
     /// The tests of the present suite that have started.
     pub suite: Vec<usize>,
-    log: Option<BufWriter<File>>,
     pub phase: Phase,
-    /// When the phase began.
-    pub since: Instant,
     /// The phase that used up its time or its log, whatever came while the process was being stopped.
     pub overdue: Option<Phase>,
     pub seen: Vec<Seen>,
-    /// Whether it printed anything after GoogleTest's summary.
+    /// Whether the process printed anything after GoogleTest's summary.
     pub has_last_words: bool,
-    /// Whether its lines came in an order that GoogleTest's never have.
+    /// Whether the lines came in an order that GoogleTest's never have.
     pub is_confused: bool,
-    /// Whether the rest of the output is of no use, so that the process should end.
-    pub is_done: bool,
+}
+
+impl Reader for Splitter<'_> {
+    fn read(&mut self, output: &[u8], offset: u64, is_complete: bool, heard: &mut Vec<Heard>) -> Option<usize> {
+        let (kind, length) = next_piece(output, is_complete)?;
+        let end = offset + length as u64;
+        match (kind, self.phase) {
+            (Kind::Line { tag, rest }, Phase::Testing(place)) => {
+                self.line_in_test(place, tag, rest, offset..end, heard)
+            }
+            (Kind::Line { tag, rest }, _) => self.line_outside_tests(tag, rest, offset..end, heard),
+            (_, Phase::Testing(place)) => heard.push(Heard::Text(Some(place), offset..end)),
+            (Kind::Remark, _) => self.file_gap(false, heard),
+            (Kind::Text, _) => {
+                self.gap.add(&output[..length], offset);
+                heard.push(Heard::Text(None, offset..end));
+            }
+        }
+        Some(length)
+    }
+
+    fn note_overdue(&mut self) {
+        self.overdue = Some(self.phase);
+    }
+
+    fn finish(&mut self, has_exited: bool, heard: &mut Vec<Heard>) {
+        self.file_gap(true, heard);
+        // Then a test that never started is one that GoogleTest has passed over, and it needs a log too.
+        let has_finished = has_exited && !matches!(self.phase, Phase::Opening | Phase::Testing(_));
+        for (place, seen) in self.seen.iter().enumerate().filter(|(_, seen)| seen.has_started || has_finished) {
+            if !seen.has_started {
+                heard.push(Heard::Shared(place, 0..0));
+                self.opening.give_to(place, heard);
+            }
+            self.closing.give_to(place, heard);
+        }
+    }
 }
 
 impl<'s> Splitter<'s> {
-    pub fn new(batch: &'s Batch<'s>, watcher: &'s mut dyn BatchWatcher, echo: Option<&'s Echo<'s>>) -> Result<Self> {
-        Ok(Splitter {
+    pub fn new(batch: &'s Batch<'s>) -> Self {
+        Splitter {
             batch,
-            watcher,
-            echo,
             places: batch.tests.iter().enumerate().map(|(place, it)| (it.test.id.as_bytes(), place)).collect(),
-            output: File::open(batch.output).cannot("read", batch.output)?,
-            pending: Vec::new(),
-            offset: 0,
-            gap: 0..0,
+            gap: Gap::default(),
             opening: Shared::default(),
             set_up: Shared::default(),
             closing: Shared::default(),
             suite: Vec::new(),
-            log: None,
             phase: Phase::Opening,
-            since: running_time(),
             overdue: None,
             seen: vec![Seen::default(); batch.tests.len()],
             has_last_words: false,
             is_confused: false,
-            is_done: false,
-        })
-    }
-
-    /// Takes in what the process has printed since the last call.
-    pub fn catch_up(&mut self) -> Result<()> {
-        self.read(false).cannot("write the tests' logs from", self.batch.output)
-    }
-
-    /// Takes in the rest, and completes the logs.
-    pub fn finish(&mut self) -> Result<()> {
-        self.read(true).and_then(|()| self.complete_logs()).cannot("write the tests' logs from", self.batch.output)
-    }
-
-    /// The log of a test that GoogleTest passed over.
-    pub fn write_unstarted_log(&self, place: usize) -> Result<()> {
-        let path = self.batch.tests[place].log;
-        let written = File::create(path).and_then(|mut log| {
-            self.copy(&self.opening, &mut log)?;
-            self.copy(&self.closing, &mut log)
-        });
-        written.cannot("write", path)
-    }
-
-    fn read(&mut self, is_complete: bool) -> io::Result<()> {
-        let mut pending = std::mem::take(&mut self.pending);
-        while !self.is_done {
-            let is_at_end = (&self.output).take(BLOCK as u64).read_to_end(&mut pending)? < BLOCK;
-            let mut used = 0;
-            while !self.is_done
-                && let Some((kind, length)) = next_piece(&pending[used..], is_complete && is_at_end)
-            {
-                self.take(kind, &pending[used..used + length])?;
-                used += length;
-                self.offset += length as u64;
-            }
-            pending.drain(..used);
-            if is_at_end {
-                break;
-            }
         }
-        self.pending = pending;
-        self.log.as_mut().map_or(Ok(()), Write::flush)
     }
 
-    fn take(&mut self, kind: Kind<'_>, bytes: &[u8]) -> io::Result<()> {
-        let end = self.offset + bytes.len() as u64;
-        match (kind, self.phase) {
-            (Kind::Line { tag, rest }, Phase::Testing(place)) => self.line_in_test(place, tag, rest)?,
-            (_, Phase::Testing(_)) => self.write(bytes)?,
-            (Kind::Text, _) => {
-                self.gap.end = end;
-                self.show(bytes);
-                return Ok(());
-            }
-            (Kind::Remark, _) => self.file_gap(false)?,
-            (Kind::Line { tag, rest }, _) => self.line_outside_tests(tag, rest)?,
-        }
-        self.gap = end..end;
-        Ok(())
-    }
-
-    fn line_in_test(&mut self, place: usize, tag: &[u8], rest: &[u8]) -> io::Result<()> {
-        self.write(tag)?;
-        self.write(rest)?;
-        if tag == b"[ RUN      ] " && self.places.contains_key(rest.trim_ascii_end()) {
-            self.give_up();
+    fn line_in_test(&mut self, place: usize, tag: &[u8], rest: &[u8], line: Range<u64>, heard: &mut Vec<Heard>) {
+        heard.extend(without_colour(place, tag, rest, line));
+        if tag == RUN && self.places.contains_key(rest.trim_ascii_end()) {
+            self.give_up(heard);
         }
         let after_id = rest.strip_prefix(self.batch.tests[place].test.id.as_bytes());
         if let Some(status) = status_of(tag)
             && matches!(after_id, Some([b' ' | b',' | b'\r' | b'\n', ..]))
         {
-            self.log.take().map_or(Ok(()), |mut log| log.flush())?;
             self.seen[place].status = Some(status);
-            self.seen[place].duration = running_time().duration_since(self.since);
-            self.is_done = !self.watcher.ended(place, status == Status::Failed);
-            self.enter(Phase::After(place));
+            self.phase = Phase::After(place);
+            heard.push(Heard::Ended { test: place, has_failed: status == Status::Failed });
         }
-        Ok(())
     }
 
-    fn line_outside_tests(&mut self, tag: &[u8], rest: &[u8]) -> io::Result<()> {
+    fn line_outside_tests(&mut self, tag: &[u8], rest: &[u8], line: Range<u64>, heard: &mut Vec<Heard>) {
         let is_heading = tag == b"[----------] ";
-        self.file_gap(is_heading)?;
+        self.file_gap(is_heading, heard);
         if self.phase == Phase::Exiting {
-            return Ok(());
+            return;
         }
-        if tag == b"[ RUN      ] " {
+        if tag == RUN {
             match self.places.get(rest.trim_ascii_end()) {
-                Some(&place) if self.seen[place].started.is_none() => {
-                    self.start(place)?;
-                    self.write(tag)?;
-                    self.write(rest)?;
+                Some(&place) if !self.seen[place].has_started => {
+                    self.phase = Phase::Testing(place);
+                    self.suite.push(place);
+                    heard.push(Heard::Began(place));
+                    self.opening.give_to(place, heard);
+                    self.set_up.give_to(place, heard);
+                    heard.extend(without_colour(place, tag, rest, line));
+                    self.seen[place].has_started = true;
+                    self.seen[place].has_failed_set_up = self.set_up.has_failure;
                 }
-                _ => self.give_up(),
+                _ => self.give_up(heard),
             }
         } else if is_heading && !rest.starts_with(b"Global test environment set-up") {
             self.suite.clear();
             self.set_up = Shared::default();
             let is_last = rest.starts_with(b"Global test environment tear-down");
-            self.enter(if is_last { Phase::Closing } else { Phase::SettingUpSuite });
+            self.phase = if is_last { Phase::Closing } else { Phase::SettingUpSuite };
+            heard.push(Heard::Interlude);
         } else if tag == b"[==========] " && !rest.starts_with(b"Running ") {
-            self.enter(Phase::Exiting);
+            self.phase = Phase::Exiting;
+            heard.push(Heard::Interlude);
         } else if status_of(tag).is_some() {
-            self.give_up();
+            self.give_up(heard);
         }
-        Ok(())
     }
 
-    fn start(&mut self, place: usize) -> io::Result<()> {
-        let mut log = BufWriter::new(File::create(self.batch.tests[place].log)?);
-        self.copy(&self.opening, &mut log)?;
-        self.copy(&self.set_up, &mut log)?;
-        self.log = Some(log);
-        self.suite.push(place);
-        self.watcher.started(place);
-        self.enter(Phase::Testing(place));
-        self.seen[place].started = Some(self.since);
-        self.seen[place].has_failed_set_up = self.set_up.has_failure;
-        Ok(())
-    }
-
-    fn enter(&mut self, phase: Phase) {
-        (self.phase, self.since) = (phase, running_time());
-    }
-
-    fn give_up(&mut self) {
-        (self.is_confused, self.is_done) = (true, true);
+    fn give_up(&mut self, heard: &mut Vec<Heard>) {
+        self.is_confused = true;
+        heard.push(Heard::Stop);
     }
 
     /// Gives the text since GoogleTest's last line to the tests that it belongs to.
-    fn file_gap(&mut self, ends_suite: bool) -> io::Result<()> {
-        let gap = self.gap.clone();
-        let (mut is_blank, mut has_failure) = (true, false);
-        self.each_block(&gap, FAILURE.len(), &mut |block| {
-            is_blank = is_blank && is_padding(block);
-            has_failure |= memmem::find(block, FAILURE.as_bytes()).is_some();
-            Ok(())
-        })?;
-        if is_blank {
-            return Ok(());
+    fn file_gap(&mut self, ends_suite: bool, heard: &mut Vec<Heard>) {
+        let Gap { range, text, has_failure } = std::mem::take(&mut self.gap);
+        if range.end - range.start == text.len() as u64 && is_padding(&text) {
+            return;
         }
         self.has_last_words |= self.phase == Phase::Exiting;
         let shared = match self.phase {
@@ -253,69 +197,42 @@ impl<'s> Splitter<'s> {
             Phase::SettingUpSuite => &mut self.set_up,
             Phase::Closing | Phase::Exiting => &mut self.closing,
             Phase::After(last) | Phase::Testing(last) => {
-                let text = Shared { ranges: vec![gap], has_failure };
-                for place in if ends_suite { self.suite.clone() } else { vec![last] } {
+                for &place in if ends_suite { &self.suite[..] } else { std::slice::from_ref(&last) } {
                     self.seen[place].has_failed_teardown |= has_failure;
-                    self.append(&text, place)?;
+                    heard.push(Heard::Shared(place, range.clone()));
                 }
-                return Ok(());
+                return;
             }
         };
-        shared.ranges.push(gap);
+        shared.ranges.push(range);
         shared.has_failure |= has_failure;
-        Ok(())
     }
+}
 
-    fn complete_logs(&mut self) -> io::Result<()> {
-        self.file_gap(true)?;
-        if let Phase::Testing(place) = self.phase {
-            self.seen[place].duration = running_time().duration_since(self.since);
-            self.watcher.ended(place, false);
-        }
-        for place in 0..self.seen.len() {
-            if self.seen[place].started.is_some() && !self.closing.ranges.is_empty() {
-                self.append(&self.closing, place)?;
-            }
-        }
-        Ok(())
-    }
-
-    fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
-        self.show(bytes);
-        self.log.as_mut().map_or(Ok(()), |log| log.write_all(bytes))
-    }
-
-    fn show(&self, bytes: &[u8]) {
-        if let Some(echo) = self.echo {
-            echo(bytes);
+impl Gap {
+    fn add(&mut self, text: &[u8], offset: u64) {
+        let start = if self.range.is_empty() { offset } else { self.range.start };
+        self.range = start..offset + text.len() as u64;
+        let searched = self.text.len().saturating_sub(FAILURE.len());
+        self.text.extend_from_slice(text);
+        self.has_failure |= memmem::find(&self.text[searched..], FAILURE.as_bytes()).is_some();
+        if self.text.len() > LONGEST_PADDING {
+            self.text.drain(..self.text.len() - FAILURE.len());
         }
     }
+}
 
-    fn append(&self, text: &Shared, place: usize) -> io::Result<()> {
-        self.copy(text, &mut File::options().append(true).open(self.batch.tests[place].log)?)
+impl Shared {
+    fn give_to(&self, place: usize, heard: &mut Vec<Heard>) {
+        heard.extend(self.ranges.iter().map(|range| Heard::Shared(place, range.clone())));
     }
+}
 
-    fn copy(&self, text: &Shared, log: &mut dyn Write) -> io::Result<()> {
-        for range in &text.ranges {
-            self.each_block(range, 0, &mut |block| log.write_all(block))?;
-        }
-        Ok(())
-    }
-
-    /// Each block also has the first `overlap` bytes of the next.
-    fn each_block(
-        &self,
-        range: &Range<u64>,
-        overlap: usize,
-        visit: &mut dyn FnMut(&[u8]) -> io::Result<()>,
-    ) -> io::Result<()> {
-        for start in range.clone().step_by(BLOCK) {
-            let mut block = vec![0; (range.end - start).min((BLOCK + overlap) as u64) as usize];
-            self.output.read_exact_at(&mut block, start)?;
-            visit(&block)?;
-        }
-        Ok(())
-    }
+/// One of GoogleTest's lines, for a test's log.
+fn without_colour(place: usize, tag: &[u8], rest: &[u8], line: Range<u64>) -> [Heard; 2] {
+    let tag_start = line.start + TAG_START as u64;
+    [tag_start..tag_start + tag.len() as u64, line.end - rest.len() as u64..line.end]
+        .map(|it| Heard::Text(Some(place), it))
 }
 
 fn status_of(tag: &[u8]) -> Option<Status> {

@@ -1,7 +1,5 @@
 //! The real lit, which `xtask_lit` turns into a worker that runs tests on request.
 
-mod session;
-
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -9,12 +7,10 @@ use serde_json::json;
 use xtask_base::{Area, Result, Span, WorkDir, Wrapper, files, own_program};
 use xtask_check::{CaseEnd, Status, last_lines_in_full};
 use xtask_model::{
-    Driver, DriverEntry, Fields, Isolation, Kind, Listing, NativeTest, Node, Placeholder, Process, Server, Session,
-    Setup, Template, Traces,
+    Driver, DriverEntry, Fields, Isolation, Kind, Listing, NativeTest, Node, Placeholder, Process, Server, Setup,
+    Template, Traces,
 };
-use xtask_process::{End, Supervisor};
 
-use self::session::LitSession;
 use crate::gtest;
 use crate::inherited::{DecidingFlags, drop_variables};
 use crate::python::{PythonSide, interpreter, python_side};
@@ -206,15 +202,7 @@ impl Server for Lit {
         if paths.iter().any(|path| !path.is_file()) { most } else { paths.len().min(most) }
     }
 
-    fn start(
-        &self,
-        supervisor: &mut Supervisor<'_>,
-        process: Process,
-        files: Option<&[PathBuf]>,
-    ) -> Result<Result<Box<dyn Session>, End>> {
-        Ok(match LitSession::start(supervisor, process, files)? {
-            Ok(session) => Ok(Box::new(session)),
-            Err(end) => Err(end),
-        })
+    fn channel_variable(&self) -> &'static str {
+        "XTASK_LIT_CHANNEL"
     }
 }

@@ -3,7 +3,6 @@
 mod command;
 mod config;
 mod listing;
-mod session;
 mod survey;
 mod xdist;
 
@@ -15,14 +14,13 @@ use xtask_base::files::Walk;
 use xtask_base::{Area, Result, WorkDir};
 use xtask_check::{CaseEnd, Status};
 use xtask_model::{
-    Driver, DriverEntry, Fields, Isolation, Listing, NativeTest, Node, Process, Seat, Server, Session, Setup, Spread,
-    Template, Traces,
+    Driver, DriverEntry, Fields, Isolation, Listing, NativeTest, Node, Process, Seat, Server, Setup, Spread, Template,
+    Traces,
 };
-use xtask_process::{End, Supervisor};
+use xtask_process::End;
 
 use self::command::command;
 pub use self::config::PytestConfig;
-use self::session::PytestSession;
 pub use self::survey::{TestFile, defines_tests, groups};
 use crate::python::{PythonSide, interpreter, python_side};
 
@@ -229,15 +227,11 @@ impl Server for Pytest {
         all.filter(|file| file.depth() == 0 || has_test_name(&file.file_name().to_string_lossy())).take(most).count()
     }
 
-    fn start(
-        &self,
-        supervisor: &mut Supervisor<'_>,
-        process: Process,
-        files: Option<&[PathBuf]>,
-    ) -> Result<Result<Box<dyn Session>, End>> {
-        Ok(match PytestSession::start(supervisor, process, files)? {
-            Ok(session) => Ok(Box::new(session)),
-            Err(end) => Err(end),
-        })
+    fn channel_variable(&self) -> &'static str {
+        "XTASK_PYTEST_CHANNEL"
+    }
+
+    fn unwinds_on_interrupt(&self) -> bool {
+        true
     }
 }

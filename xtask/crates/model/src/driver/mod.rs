@@ -13,10 +13,10 @@ use xtask_base::{Environment, Result, WorkDir};
 use xtask_check::CaseEnd;
 use xtask_process::End;
 
-pub use self::batch::{Batch, BatchEnd, BatchTest, BatchWatcher, Batcher, Fate, Ran};
+pub use self::batch::{Batch, BatchEnd, BatchReader, BatchTest, Batcher, Fate};
 pub use self::listing::{Breakage, Discoveries, Discovery, Listing, NativeTest, Schedule};
 pub use self::resources::ResourceNeed;
-pub use self::server::{Answer, Isolation, Seat, Server, Session, Spread, TestRequest};
+pub use self::server::{Isolation, Seat, Server, Spread};
 use crate::facts::{BackendScope, Facts};
 use crate::manifest::Sdk;
 use crate::process::Process;

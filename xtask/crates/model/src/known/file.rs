@@ -1,9 +1,9 @@
-//! One target's known file, and what an entry of it makes of a verdict.
+//! One target's known file, and the failures that its entries expect.
 
 use std::collections::HashMap;
 
-use xtask_base::{Error, Finding, Result, Span, Spanned};
-use xtask_check::{Status, Verdict, is_part_of_cause};
+use xtask_base::{Error, Result, Span, Spanned};
+use xtask_check::{ExpectedFailure, Source, Status};
 
 use super::metrics::KnownMetrics;
 use super::patterns::{Key, Patterns, is_id_below};
@@ -138,35 +138,19 @@ impl KnownEntry {
         }
     }
 
+    /// None for `passed` and `skipped`.
+    pub fn expected_failure(&self) -> Option<ExpectedFailure> {
+        let (source, statuses) = match self.status.value {
+            Status::Passed | Status::Skipped => return None,
+            Status::Flaky => (Source::KnownAsFlaky, vec![Status::Failed, Status::Crashed, Status::Timeout]),
+            status => (Source::KnownFile, vec![status]),
+        };
+        let claim = format!("known as {} in {}", self.status.name(), self.file_name());
+        Some(ExpectedFailure { source, claim, statuses, matches: Vec::new(), cause: self.cause.clone() })
+    }
+
     /// Whether this is the failure that the entry is about.
     pub fn excuses(&self, ended: Status, cause: Option<&str>) -> bool {
-        let is_known_status = ended == self.status.value || self.status.value == Status::Flaky;
-        let is_known_cause = self.cause.as_ref().is_none_or(|known| is_part_of_cause(known, cause.unwrap_or_default()));
-        ended.can_be_known_failure() && is_known_status && is_known_cause
-    }
-
-    /// What a case that came to `verdict` counts as, if this entry changes that.
-    pub fn judge(&self, verdict: &Verdict, cause: Option<&str>) -> Option<Verdict> {
-        let known = self.status.value;
-        if self.excuses(verdict.status, cause) {
-            let lead = if known == Status::Flaky { "it never passed, but is " } else { "" };
-            let why = verdict.reason.as_deref().unwrap_or_default();
-            Some(Verdict::new(
-                Status::Xfailed,
-                format!("{lead}known as {} in {}: {why}", known.name(), self.file_name()),
-            ))
-        } else if known.can_be_known_failure() && matches!(verdict.status, Status::Passed | Status::Flaky) {
-            let reason = format!("it passed, but is known as {} in {}", known.name(), self.file_name());
-            Some(Verdict::new(Status::Xpassed, reason))
-        } else {
-            None
-        }
-    }
-
-    /// Both causes, for a failure that the entry does not excuse.
-    pub fn contrast(&self, cause: &str) -> Option<Finding> {
-        let known = self.cause.as_ref()?;
-        let finding = Finding::new("its known entry has another cause");
-        Some(finding.note(format!("known: {known}")).note(format!("  now: {cause}")))
+        self.expected_failure().is_some_and(|expected| expected.covers(ended, cause))
     }
 }

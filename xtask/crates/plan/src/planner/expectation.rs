@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use xtask_base::{Result, env_name, files};
-use xtask_check::{Expectation, ExpectedFailure, Pattern, Rules, Snapshot, Status, TextCheck};
+use xtask_check::{Expectation, ExpectedFailure, Pattern, Rules, Snapshot, Source, Status, TextCheck};
 use xtask_filecheck::{CheckFile, DEFAULT_PREFIX, Options};
 use xtask_model::{
     AbnormalEnd, CheckFileKeys, Kind, List, Needle, PatternTemplate, Placeholder, Target, Template, TextRules, Values,
@@ -18,10 +18,10 @@ use crate::select::names_target;
 
 pub fn plan(scope: &CaseScope<'_, '_>) -> Result<Expectation> {
     let (judge, test) = (&scope.judge, scope.case.test);
-    let failure = expected_failure(scope)?;
-    let has_known_failure = scope.case.known_status().is_some_and(|status| status != Status::Passed);
+    let xfail = expected_failure(scope)?.map(Box::new);
+    let known = scope.case.known.and_then(|entry| entry.expected_failure()).map(Box::new);
     // What a failing case prints is not what it should print.
-    let may_bless = failure.is_none() && !has_known_failure;
+    let may_bless = xfail.is_none() && known.is_none();
     let file =
         |(path, written): &(Template, TextRules)| Ok((scope.written_file(path)?, text(written, may_bless, scope)?));
     let mut expectation = Expectation {
@@ -33,8 +33,8 @@ pub fn plan(scope: &CaseScope<'_, '_>) -> Result<Expectation> {
         comparison: comparison::plan(scope, may_bless)?,
         metrics: metrics::plan(scope)?,
         forbidden: needles(&scope.planner.manifest.absent, scope)?,
-        failure,
-        has_known_failure,
+        xfail,
+        known,
         sanitizer_reports: sanitizers::reports(scope.planner.settings)?,
         retry_matches: patterns(&test.retry_matches, scope)?,
         restart_matches: patterns(&test.restart_matches, scope)?,
@@ -137,7 +137,9 @@ fn expected_failure(scope: &CaseScope<'_, '_>) -> Result<Option<ExpectedFailure>
         AbnormalEnd::Timeout => Status::Timeout,
     });
     Ok(Some(ExpectedFailure {
-        why,
+        source: Source::Suite,
+        claim: format!("expected to fail ({why})"),
+        cause: None,
         matches: patterns(&test.xfail_matches, scope)?,
         statuses: abnormal.chain([Status::Failed]).collect(),
     }))

@@ -1,14 +1,17 @@
 //! Plans one case: its fixtures, its process, its folders and its assertions.
 
+use std::cell::Cell;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use xtask_base::{Key, Result, files, secrets};
+use xtask_check::Expectation;
 use xtask_model::{BASE_VARIABLE, Case, Fixture, FixtureJob, Job, Kind, NativeTest, Remote, TestName};
 
 use super::native::native_job;
 use super::process::{Role, plan_process};
-use super::scope::CaseScope;
-use super::{Planner, Purpose, expectation};
+use super::scope::{CaseScope, UNKNOWN_DEVICES, device_list};
+use super::{Planner, expectation};
 use crate::conditions::Evaluator;
 use crate::select::Needs;
 
@@ -46,23 +49,47 @@ impl<'p> Planner<'p> {
         !libraries.is_empty() || !self.selection.bundled.is_empty()
     }
 
-    /// `slots` are the devices that the case holds.
-    pub fn job(&self, case: &Case<'p>, slots: &[&str]) -> Result<Job<'p>> {
-        self.job_for(Purpose::Run, case, slots, None)
+    /// If the case has a pool, its job needs [`Planner::with_devices`] before it can run.
+    pub fn job(&self, case: &Case<'p>) -> Result<Job<'p>> {
+        self.job_on(case, case.devices(self.manifest).map(|_| UNKNOWN_DEVICES))
     }
 
-    /// The same, with assertions for a case that has run on a device, where its roots lay below a folder.
-    pub fn job_at(&self, case: &Case<'p>, slots: &[&str], place: Option<(&Remote, &str)>) -> Result<Job<'p>> {
-        self.job_for(Purpose::Run, case, slots, place)
+    /// Fills in the devices that a case has been given.
+    pub fn with_devices(&self, case: &Case<'p>, planned: &Job<'p>, slots: &[String]) -> Result<Job<'p>> {
+        let devices = device_list(slots);
+        // A slot's name can change what a path means, which files travel, and which fixtures are shared.
+        if planned.names_slot {
+            return self.job_on(case, Some(&devices));
+        }
+        let mut job = planned.clone();
+        let session = job.native.as_mut().and_then(|native| native.session.as_mut());
+        let server = session.map(|session| Arc::make_mut(&mut session.template));
+        let fixtures = job.fixtures.iter_mut().map(|fixture| &mut fixture.process);
+        for process in fixtures.chain(server).chain([&mut job.process]) {
+            process.replace_text(UNKNOWN_DEVICES, &devices);
+        }
+        Ok(job)
     }
 
-    pub(super) fn job_for(
-        &self,
-        purpose: Purpose,
-        case: &Case<'p>,
-        slots: &[&str],
-        place: Option<(&Remote, &str)>,
-    ) -> Result<Job<'p>> {
+    /// The assertions for a case that has run on a device, where its roots lay below a folder. See `OnDevice`.
+    pub fn assertions_on_device(&self, case: &Case<'p>, slot: &str, place: (&Remote, &str)) -> Result<Expectation> {
+        let (needs, tmp) = (Needs::of(case, self.manifest, self.facts)?, self.folder_of(case));
+        let fixtures = needs.fixtures.iter().map(|fixture| (fixture.name.as_str(), own_folder(fixture, &tmp)));
+        expectation::plan(&CaseScope {
+            planner: self,
+            case,
+            judge: Evaluator::for_case(case, self.facts, &needs.backends).on_device(true),
+            has_libraries: false,
+            tmp: &tmp,
+            collate: &self.collate_folder(case),
+            devices: Some(slot),
+            names_slot: &Cell::new(false),
+            place: Some(place),
+            fixtures: &Vec::from_iter(fixtures),
+        })
+    }
+
+    fn job_on(&self, case: &Case<'p>, devices: Option<&str>) -> Result<Job<'p>> {
         let needs = Needs::of(case, self.manifest, self.facts)?;
         let tmp = self.folder_of(case);
         let collate = self.collate_folder(case);
@@ -83,8 +110,9 @@ impl<'p> Planner<'p> {
             has_libraries,
             tmp: &tmp,
             collate: &collate,
-            slots,
-            place,
+            devices,
+            names_slot: &Cell::new(false),
+            place: None,
             fixtures: &[],
         };
 
@@ -92,7 +120,7 @@ impl<'p> Planner<'p> {
         let (mut originals, mut copies) = (Vec::new(), Vec::new());
         for fixture in &needs.fixtures {
             let scope = CaseScope { judge: fixture_judge, ..scope };
-            let own = tmp.with_added_extension("f").join(fixture.name.as_str());
+            let own = own_folder(fixture, &tmp);
             let job = if fixture.cache && self.settings.cache_fixtures {
                 let scope = CaseScope { fixtures: &originals, ..scope };
                 let expansion = plan_fixture(fixture, Path::new("%{tmp}"), &scope)?;
@@ -118,7 +146,7 @@ impl<'p> Planner<'p> {
         let records = packages.iter().map(|package| package.record.clone());
         Ok(Job {
             fixtures,
-            native: native_job(&process, &scope, purpose),
+            native: native_job(&process, &scope),
             process,
             artifacts: artifacts.into_iter().map(|(_, path)| path.into()).chain(records).collect(),
             libraries,
@@ -126,8 +154,14 @@ impl<'p> Planner<'p> {
             expectation: expectation::plan(&scope)?,
             log: self.readable_path(case).with_added_extension("log"),
             collate: mentions.any(|mention| mention.placeholder.kind == Kind::Collate).then(|| collate.clone()),
+            names_slot: scope.names_slot.get(),
         })
     }
+}
+
+/// Where a case finds a fixture, or its copy of a cached one.
+fn own_folder(fixture: &Fixture, tmp: &Path) -> PathBuf {
+    tmp.with_added_extension("f").join(fixture.name.as_str())
 }
 
 fn plan_fixture(fixture: &Fixture, folder: &Path, scope: &CaseScope<'_, '_>) -> Result<FixtureJob> {

@@ -21,7 +21,7 @@ mod target;
 use std::collections::HashMap;
 use std::path::PathBuf;
 
-use xtask_base::{Error, Result, WorkDir, workers};
+use xtask_base::{Result, WorkDir, workers};
 use xtask_compare::Blessed;
 use xtask_model::{Case, Facts, Job, Kind, Known, Manifest};
 
@@ -30,10 +30,8 @@ pub use self::exec::plan_command;
 pub use self::order::plan_tasks;
 use crate::select::{Selected, Selection};
 
-const LEAST_CASES_A_THREAD: usize = 250;
-const CASES_SEEN_AT_ONCE: usize = 32;
-
-type See<'s> = dyn Fn(&[(&Case<'_>, Job<'_>)]) + Sync + 's;
+/// A thread plans so many neighbours at a time.
+const CASES_AT_ONCE: usize = 250;
 
 /// The flags that reach cases.
 #[derive(Clone, Debug, Default)]
@@ -49,13 +47,6 @@ pub struct PlanSettings {
     pub bless: Option<Blessed>,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Purpose {
-    /// The plan leaves out the case's server, in which there can be no further mistake.
-    Check,
-    Run,
-}
-
 pub struct Planner<'p> {
     pub manifest: &'p Manifest,
     pub facts: &'p dyn Facts,
@@ -67,59 +58,52 @@ pub struct Planner<'p> {
     pub work: &'p WorkDir,
 }
 
-impl Planner<'_> {
-    /// Plans every case and throws the plans away, so that a mistake in the last one is found before the first runs.
+impl<'p> Planner<'p> {
+    /// Plans every case before the first runs, so that a mistake in any is found up front.
     ///
-    /// `see` gets a few cases at a time, in no particular order, on up to `threads` threads.
-    pub fn check(&self, selected: &Selected<'_>, threads: usize, see: &See<'_>) -> Result<()> {
-        let mut collate_owners: HashMap<PathBuf, &str> = HashMap::new();
+    /// The jobs are in the order of the cases. A case that is skipped, or whose suite is broken, has none.
+    pub fn plan_all(&self, selected: &Selected<'p>, threads: usize) -> Result<Vec<Option<Box<Job<'p>>>>> {
+        let chunks = selected.cases.chunks(CASES_AT_ONCE).collect();
+        let jobs: Vec<_> =
+            workers::map(chunks, threads, |cases| self.plan_each(cases))?.into_iter().flatten().collect();
+        self.check_collate_folders(selected, &jobs)?;
+        Ok(jobs)
+    }
+
+    fn plan_each(&self, cases: &[Case<'p>]) -> Result<Vec<Option<Box<Job<'p>>>>> {
+        let mut jobs: Vec<Option<Box<Job<'p>>>> = Vec::new();
+        for case in cases {
+            if !runs(case) {
+                jobs.push(None);
+                continue;
+            }
+            let mut job = self.job(case).map_err(|error| error.help(format!("the case is {}", case.id)))?;
+            if let Some(earlier) = jobs.iter().flatten().next_back() {
+                job.share_template_with(earlier);
+            }
+            jobs.push(Some(Box::new(job)));
+        }
+        Ok(jobs)
+    }
+
+    fn check_collate_folders(&self, selected: &Selected<'_>, jobs: &[Option<Box<Job<'_>>>]) -> Result<()> {
+        let mut owners: HashMap<PathBuf, &str> = HashMap::new();
         // Shards may collate into one base.
         for case in selected.of_other_shards.iter().filter(|case| runs(case)) {
             if case.test.recipe.mentions.iter().any(|mention| mention.placeholder.kind == Kind::Collate) {
-                collate_owners.insert(self.collate_folder(case), case.id.as_str());
+                owners.insert(self.collate_folder(case), case.id.as_str());
             }
         }
-        let mut collated = Vec::new();
-        let share = selected.cases.len().div_ceil(threads.max(1)).max(LEAST_CASES_A_THREAD);
-        std::thread::scope(|scope| {
-            let mut checks = Vec::new();
-            for cases in selected.cases.chunks(share) {
-                checks.push(workers::spawn(scope, move || self.check_each(cases, see))?);
-            }
-            for check in checks {
-                collated.extend(check.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?);
-            }
-            Ok::<(), Error>(())
-        })?;
-        for (case, folder) in collated {
-            if let Some(other) = collate_owners.insert(folder.clone(), case.id.as_str()) {
+        for (case, job) in selected.cases.iter().zip(jobs) {
+            if let Some(folder) = job.as_ref().and_then(|job| job.collate.as_ref())
+                && let Some(other) = owners.insert(folder.clone(), case.id.as_str())
+            {
                 let message = format!("`{other}` and `{}` would both collate into {}", case.id, folder.display());
-                return Err(case
-                    .test
-                    .name
-                    .span
-                    .error(message)
-                    .help("give one of the suites another `class`, or rename a test"));
+                let help = "give one of the suites another `class`, or rename a test";
+                return Err(case.test.name.span.error(message).help(help));
             }
         }
         Ok(())
-    }
-
-    /// Returns the cases that collate, with their folders.
-    fn check_each<'c>(&self, cases: &'c [Case<'c>], see: &See<'_>) -> Result<Vec<(&'c Case<'c>, PathBuf)>> {
-        let mut collated = Vec::new();
-        for some in cases.chunks(CASES_SEEN_AT_ONCE) {
-            let mut planned = Vec::new();
-            for case in some.iter().filter(|case| runs(case)) {
-                let slots = vec!["0"; case.devices(self.manifest).map_or(0, |(_, cards)| cards)];
-                let job = self.job_for(Purpose::Check, case, &slots, None);
-                let job = job.map_err(|error| error.help(format!("the case is {}", case.id)))?;
-                collated.extend(job.collate.clone().map(|folder| (case, folder)));
-                planned.push((case, job));
-            }
-            see(&planned);
-        }
-        Ok(collated)
     }
 }
 

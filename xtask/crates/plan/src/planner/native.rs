@@ -1,5 +1,6 @@
 //! The processes that list and run the tests of a suite that exists already.
 
+use std::cell::Cell;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,9 +11,9 @@ use xtask_model::{
     SessionJob, Setup, Stage, report_path, scaled_timeout,
 };
 
+use super::Planner;
 use super::process::{Role, plan_process};
-use super::scope::CaseScope;
-use super::{Planner, Purpose};
+use super::scope::{CaseScope, device_list};
 use crate::conditions::Evaluator;
 use crate::select::Needs;
 
@@ -24,13 +25,14 @@ const BUILD_SECONDS: f64 = 4.0 * 3600.0;
 impl<'p> Planner<'p> {
     /// `case` stands for the suite. Its fixtures are not set up, and it holds no device.
     pub fn listing(&self, case: &Case<'p>) -> Result<Option<ListingJob>> {
-        let Some(native) = case.test.recipe.native().filter(|_| case.awaited_rows().is_none()) else { return Ok(None) };
+        let (Some(native), None) = (case.test.recipe.native(), case.awaited_rows()) else { return Ok(None) };
         let needs = Needs::of(case, self.manifest, self.facts)?;
         let folder = self.readable_path(case);
         let pool = case.devices(self.manifest);
-        let mut slots = Vec::new();
+        let mut first_devices = None;
         if let Some((pool, cards)) = pool {
-            slots.extend(self.facts.slots(pool)?.iter().take(cards).map(String::as_str));
+            let slots = self.facts.slots(pool)?;
+            first_devices = Some(device_list(&slots[..cards.min(slots.len())]));
         }
         let judge = Evaluator::for_case(case, self.facts, &needs.backends).on_device(self.runs_on_device(case)?);
         let fixtures: Vec<_> =
@@ -42,7 +44,8 @@ impl<'p> Planner<'p> {
             has_libraries: self.has_libraries(&needs.libraries(self.manifest, judge.facts)),
             tmp: &folder,
             collate: &folder,
-            slots: &slots,
+            devices: first_devices.as_deref(),
+            names_slot: &Cell::new(false),
             place: None,
             fixtures: &fixtures,
         };
@@ -150,11 +153,10 @@ fn subjects(native: &Native, scope: &CaseScope<'_, '_>, stage: Option<&Stage>) -
     Ok(subjects)
 }
 
-pub fn native_job<'p>(process: &Process, scope: &CaseScope<'_, 'p>, purpose: Purpose) -> Option<NativeJob<'p>> {
+pub fn native_job<'p>(process: &Process, scope: &CaseScope<'_, 'p>) -> Option<NativeJob<'p>> {
     let case = scope.case;
     let (native, Origin::Native { suite, test }) = (case.test.recipe.native()?, case.origin) else { return None };
-    let server = native.driver.server().filter(|_| purpose == Purpose::Run);
-    let session = server.map(|server| {
+    let session = native.driver.server().map(|server| {
         let own_paths = own_paths(scope);
         let is_own = |(name, value): &(&String, &String)| {
             own_paths.iter().any(|path| value.contains(path)) || name.starts_with("XTASK_PARAM_")
@@ -181,7 +183,7 @@ fn session_template(process: &Process, server: &dyn Server, scope: &CaseScope<'_
             template.env.remove(&Placeholder::new(Kind::Param, name).variable());
         }
         for path in &own_paths(scope) {
-            template.move_folder(path, SessionJob::OWN_FOLDER);
+            template.replace_text(path, SessionJob::OWN_FOLDER);
         }
     }
     if let Some(stage) = template.stage.as_ref().filter(|stage| !template.cwd.starts_with(&stage.mirror)) {

@@ -144,21 +144,14 @@ fn link(tasks: &mut [Task<'_>], cases: &[Case<'_>]) -> Result<()> {
     if cases.iter().all(|case| case.predecessors().is_empty()) {
         return Ok(());
     }
-    let running = tasks
-        .iter()
-        .enumerate()
-        .flat_map(|(task, it)| it.cases.iter().map(move |&case| (cases[case].id.as_str(), (task, case))));
-    let places: HashMap<&str, (usize, usize)> = running.collect();
+    let mut task_of_case = HashMap::new();
+    for (index, task) in tasks.iter().enumerate() {
+        task_of_case.extend(task.cases.iter().map(|case| (cases[*case].id.as_str(), index)));
+    }
     let mut successors = vec![Vec::new(); tasks.len()];
     for (index, task) in tasks.iter_mut().enumerate() {
-        for case in task.cases.iter().map(|case| &cases[*case]) {
-            task.after.extend(
-                case.predecessors()
-                    .iter()
-                    .filter_map(|id| Some(places.get(id.as_str())?.0))
-                    .filter(|other| *other != index),
-            );
-            task.requires.extend(case.prerequisites().iter().filter_map(|id| Some(places.get(id.as_str())?.1)));
+        for id in task.cases.iter().flat_map(|case| cases[*case].predecessors()) {
+            task.after.extend(task_of_case.get(id.as_str()).filter(|other| **other != index));
         }
         for &predecessor in &task.after {
             successors[predecessor].push(index);

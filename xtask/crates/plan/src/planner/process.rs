@@ -142,10 +142,10 @@ impl ProcessPlanner<'_, '_> {
             env.add_table(&target.env)?;
         }
         env.add_table(&self.recipe.env)?;
-        if let Some((pool, _)) = case.devices(scope.planner.manifest)
+        if let (Some((pool, _)), Some(devices)) = (case.devices(scope.planner.manifest), scope.devices)
             && (self.role != Role::CachedFixture || self.mentions(Kind::Slot))
         {
-            env.process.env.extend(pool.variables(&scope.devices()));
+            env.process.env.extend(pool.variables(devices));
         }
         if !scope.is_on_device() {
             env.prepend("PATH", &self.sdk_programs()?);
@@ -171,8 +171,8 @@ impl ProcessPlanner<'_, '_> {
             return;
         }
         env.offer(Kind::Name, "");
-        if !self.scope.slots.is_empty() {
-            env.offer(Kind::Slot, "");
+        if let Some(devices) = self.scope.devices {
+            env.set(&Placeholder::new(Kind::Slot, "").variable(), devices.to_owned());
         }
         for (name, _) in &case.params {
             env.offer(Kind::Param, name);

@@ -156,10 +156,7 @@ fn add_named(remote: &mut Remote, process: &Process, roots: &[PathBuf], scope: &
         remote.named.push(path);
     }
     remote.named.extend_from_slice(&process.required_files);
-    for paths in [&mut remote.named, &mut remote.whole, &mut remote.outside] {
-        paths.sort();
-        paths.dedup();
-    }
+    remote.sort_paths();
 }
 
 fn is_of_system(path: &Path) -> bool {

@@ -26,7 +26,8 @@ impl<'p> Planner<'p> {
             has_libraries: false,
             tmp: &folder,
             collate: &folder,
-            slots: &[],
+            devices: None,
+            names_slot: &std::cell::Cell::new(false),
             place: None,
             fixtures: &[],
         };

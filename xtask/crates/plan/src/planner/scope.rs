@@ -1,5 +1,6 @@
 //! The value of every placeholder, for one case or for one of its fixtures.
 
+use std::cell::Cell;
 use std::path::{Path, PathBuf};
 
 use xtask_base::{Error, Result, Span, env_name, files};
@@ -11,6 +12,15 @@ use super::target::target_value;
 use crate::conditions::Evaluator;
 use crate::select::packages_of;
 
+/// Stands for a case's devices in its variables until they are known. No real value has a NUL.
+pub const UNKNOWN_DEVICES: &str = "\0devices";
+
+/// A list for `CUDA_VISIBLE_DEVICES` and its like.
+pub fn device_list(slots: &[String]) -> String {
+    let distinct = slots.iter().enumerate().filter(|(index, slot)| !slots[..*index].contains(slot));
+    distinct.map(|(_, slot)| slot.as_str()).collect::<Vec<_>>().join(",")
+}
+
 #[derive(Clone, Copy)]
 pub struct CaseScope<'s, 'p> {
     pub planner: &'s Planner<'p>,
@@ -20,7 +30,10 @@ pub struct CaseScope<'s, 'p> {
     pub collate: &'s Path,
     /// Whether the case uses a built library or a bundle.
     pub has_libraries: bool,
-    pub slots: &'s [&'s str],
+    /// See [`device_list`]. None for a case with no pool.
+    pub devices: Option<&'s str>,
+    /// Set once `%{slot}` has been filled in.
+    pub names_slot: &'s Cell<bool>,
     /// Once the case has run on a device: see [`OnDevice`].
     pub place: Option<(&'s Remote, &'s str)>,
     /// Each fixture's folder.
@@ -90,12 +103,6 @@ impl<'p> CaseScope<'_, 'p> {
         self.packages().into_iter().filter(|package| package.sdk == sdk).find_map(|package| package.python.as_deref())
     }
 
-    /// The case's devices, as a list for `CUDA_VISIBLE_DEVICES` and its like.
-    pub fn devices(&self) -> String {
-        let distinct = self.slots.iter().enumerate().filter(|(index, slot)| !self.slots[..*index].contains(slot));
-        distinct.map(|(_, slot)| *slot).collect::<Vec<_>>().join(",")
-    }
-
     fn target(&self, placeholder: &Placeholder) -> Result<&'p Target> {
         self.case.target.ok_or_else(|| Error::usage(format!("`{placeholder}` needs a target, and this test has none")))
     }
@@ -126,8 +133,12 @@ impl Values for CaseScope<'_, '_> {
             Kind::Collate => text(self.collate),
             Kind::Name => case.test.name.value.clone(),
             Kind::Seed => planner.settings.seed.to_string(),
-            Kind::Slot if self.slots.is_empty() => return Err(unset("neither the test nor its target has a `pool`")),
-            Kind::Slot => self.devices(),
+            Kind::Slot => {
+                let devices = self.devices.ok_or_else(|| unset("neither the test nor its target has a `pool`"))?;
+                self.names_slot.set(true);
+                // Any name will do for finding mistakes.
+                if devices == UNKNOWN_DEVICES { "0" } else { devices }.to_owned()
+            }
             Kind::TestLevel => planner.selection.test_level.to_string(),
             Kind::ProblemLevel => planner.selection.problem_level.to_string(),
             Kind::Args => planner.settings.args.join(" "),

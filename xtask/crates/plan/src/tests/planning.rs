@@ -49,9 +49,21 @@ fn a_target_has_the_same_marks_under_exec_as_in_a_case() {
 }
 
 #[test]
+fn devices_are_filled_into_a_plan_that_was_made_without_them() {
+    let manifest = "[pool.gpu]\nslots = [0, 1]\nenv = 'CARDS'\n[target.t]\npool = 'gpu'";
+    let suite = "[fixture.f]\ncache = false\nrun = 'x'\n[[test]]\nname = 'a'\nrun = 'x %{target} %{fixture.f}'";
+    let world = World::new(manifest, suite);
+    let job = world.job("a[t]", &["1", "0", "1"]).unwrap();
+    assert!(!job.names_slot);
+    for process in [&job.process, &job.fixtures[0].process] {
+        assert_eq!([&process.env["CARDS"], &process.env["XTASK_SLOT"]], ["1,0", "1,0"]);
+    }
+}
+
+#[test]
 fn a_mistake_in_the_last_case_is_found_before_any_runs() {
     let world = World::new("[target.a]\nvars.v = 1\n[target.b]", "[[test]]\nname = 't'\nrun = 'x %{var.v}'");
-    let error = world.planner("/run").check(&world.select().unwrap(), 2, &|_| {}).unwrap_err();
+    let error = world.planner("/run").plan_all(&world.select().unwrap(), 2).err().unwrap();
     assert_eq!(error.message, "the target `b` has no variable `v`");
 }
 

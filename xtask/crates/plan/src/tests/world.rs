@@ -181,6 +181,7 @@ impl World {
 
     pub fn job(&self, name: &str, slots: &[&str]) -> Result<Job<'_>> {
         let selected = self.select()?;
-        self.planner("/run").job(selected.cases.iter().find(|case| case.name() == name).unwrap(), slots)
+        let (planner, case) = (self.planner("/run"), selected.cases.iter().find(|case| case.name() == name).unwrap());
+        planner.with_devices(case, &planner.job(case)?, &Vec::from_iter(slots.iter().map(|slot| slot.to_string())))
     }
 }

@@ -125,9 +125,6 @@ impl<'p> Passes<'p> {
         let detail = case.native().map(|test| test.detail.to_string());
         let contents: Vec<&str> = places.iter().map(|place| self.contents[*place].hash.as_str()).collect();
         self.key.add(&[&self.inherited, &job.process, &job.fixtures, &job.expectation, &detail, &contents]);
-        if let Some(entry) = case.known {
-            self.key.add(&[&entry.status.name(), &entry.cause]);
-        }
         self.cases.insert(case.id.to_string(), Makeup { key: self.key.finish(), places, reads_tree });
     }
 

@@ -6,11 +6,13 @@ use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 
 use xtask_base::{Diagnostic, locked, shell_line};
+use xtask_check::Fault;
 use xtask_model::{DevicePlan, Event, Recovery, SetAside, scaled_timeout};
 use xtask_process::{Helper, interrupt, running_time, wait_readable};
 
 use crate::context::RunContext;
-use crate::remote::{Board, Loss};
+use crate::remote::{Board, Finder, Shell};
+use crate::site::Loss;
 
 const HEALTH_SECONDS: f64 = 60.0;
 const RESET_SECONDS: f64 = 600.0;
@@ -23,7 +25,7 @@ const MOST_FALSE_STARTS: u32 = 3;
 pub struct Device {
     pub plan: DevicePlan,
     /// Unused without `connect`.
-    pub board: Board,
+    board: Board,
     /// Locked while the device is examined or reset, so that its other cases wait for the result.
     state: Mutex<State>,
     false_starts: AtomicU32,
@@ -40,14 +42,6 @@ struct State {
     last_failure: String,
 }
 
-/// A device has failed while a case held it.
-pub struct Fault {
-    pub device: String,
-    pub why: String,
-    /// Whether the case may be the cause.
-    pub had_started: bool,
-}
-
 impl Device {
     pub fn new(plan: DevicePlan) -> Device {
         Device {
@@ -60,6 +54,10 @@ impl Device {
             warned: Mutex::default(),
             recoveries: Mutex::default(),
         }
+    }
+
+    pub fn shell<'s>(&'s self, finder: &'s Finder, context: &'s RunContext<'s>) -> Shell<'s> {
+        Shell { board: &self.board, plan: &self.plan, finder, context }
     }
 
     pub fn is_watched(&self) -> bool {
@@ -113,7 +111,7 @@ impl Device {
             before_reset();
             self.recover(&mut state, why, context);
         }
-        let fault = Fault { device: self.plan.slot.clone(), why: state.last_failure.clone(), had_started };
+        let fault = Fault { device: self.plan.slot.clone(), why: state.last_failure.clone(), had_started, log: None };
         (state.failures != failures).then_some(fault)
     }
 

@@ -1,6 +1,7 @@
 //! The devices of a run's pools: who holds each, and whether it is well.
 
 mod health;
+mod lease;
 mod slots;
 
 use std::sync::{Arc, Mutex};
@@ -8,8 +9,9 @@ use std::sync::{Arc, Mutex};
 use xtask_base::{Environment, Result, locked, workers};
 use xtask_model::{DevicePlan, Event};
 
-pub use self::health::{Device, Fault};
-pub use self::slots::{Devices, Held, POLL, Wish};
+pub use self::health::Device;
+pub use self::lease::Lease;
+pub use self::slots::{Devices, POLL};
 use crate::context::RunContext;
 use crate::remote::Finder;
 

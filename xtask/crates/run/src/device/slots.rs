@@ -43,9 +43,8 @@ pub struct Held {
 }
 
 /// What a case that has to run again wants of its next devices.
-#[derive(Default)]
 pub struct Wish {
-    /// Those that it has had.
+    /// The devices that the case has had.
     pub avoided: Vec<String>,
     /// That no other case shares them.
     pub is_alone: bool,

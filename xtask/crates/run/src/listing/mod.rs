@@ -25,10 +25,11 @@ use xtask_process::{End, interrupt};
 
 pub use self::standby::Reuse;
 use self::standby::Standbys;
-use crate::context::{RunContext, run_steps};
+use crate::context::{Awaited, RunContext};
 use crate::device::Fleet;
 use crate::preload::Preloads;
 use crate::server::ServerProcess;
+use crate::site::{Host, Site, Trip};
 
 pub const LOG_LIMIT: u64 = 1 << 30;
 
@@ -175,10 +176,9 @@ impl<'e> Listings<'e> {
         let mut idle = if reuse == Reuse::ListerAndSpares { room.saturating_sub(pending.len()) } else { 0 };
         let (mut listers, mut spares) = (Vec::new(), Vec::new());
         for (index, (job, key)) in pending.into_iter().enumerate() {
-            let server = job.server.as_ref().filter(|_| index < room);
+            let server = if index < room { job.server.as_ref() } else { None };
             listers.push(Start::Lister { job, key, template: server.map(|server| &server.template) });
-            let Some(server) = server.filter(|_| idle > 0) else { continue };
-            let Some(runner) = job.driver.server() else { continue };
+            let (Some(server), Some(runner), 1..) = (server, job.driver.server(), idle) else { continue };
             // The lister itself takes one file, or one share of the tests.
             let mut count = runner.count_files(&server.parallel_paths, idle + 1).saturating_sub(1);
             if runner.spread() == Some(Spread::Test) && !server.parallel_paths.is_empty() {
@@ -201,7 +201,7 @@ impl<'e> Listings<'e> {
                 let process =
                     Process { timeout: job.process.timeout, inputs: job.process.inputs.clone(), ..template.clone() };
                 if let Some(server) = job.driver.server()
-                    && let Ok(started) =
+                    && let Awaited::Ready(started) =
                         ServerProcess::start(server, &seat, process, None, &log, &self.preloads, context)?
                 {
                     self.standbys.add(&seat, template, started, log)?;
@@ -240,14 +240,12 @@ impl<'e> Listings<'e> {
                 server.take_seat(&seat, &mut process);
             }
             context.lay_out(&process)?;
-            let mut supervisor = context.supervisor(log)?;
-            let end = run_steps(&mut supervisor, &process);
-            return supervisor.finish().and(end);
+            return Ok(Host(context).run(&Trip::of(&process, log), None)?.0);
         };
         let mut started =
             match ServerProcess::start(server, &seat, job.process.clone(), None, log, &self.preloads, context)? {
-                Ok(started) => started,
-                Err(end) => return Ok(end),
+                Awaited::Ready(started) => started,
+                Awaited::Ended(end) => return Ok(end),
             };
         let Some(template) = template else { return started.close().map(|_| End::Exited(0)) };
         let own_log = self.private_log()?;

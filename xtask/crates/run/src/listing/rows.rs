@@ -9,7 +9,8 @@ use xtask_model::{Breakage, Discovery, List, Names, Process, Row, RowsJob, RowsS
 use xtask_process::{End, interrupt};
 
 use super::Listings;
-use crate::context::{RunContext, run_steps};
+use crate::context::RunContext;
+use crate::site::run_steps;
 
 /// As for a file of rows.
 const LARGEST_OUTPUT: u64 = 64 << 20;
@@ -81,7 +82,7 @@ impl Listings<'_> {
             ["/bin/sh", "-c", r#"exec 2>"$1"; shift; exec "$@""#, "sh", &log.display().to_string()].map(str::to_owned);
         let redirected = Process { steps: vec![[&redirect[..], &process.steps[0]].concat()], ..process.clone() };
         let mut supervisor = context.supervisor(&output)?;
-        let end = run_steps(&mut supervisor, &redirected);
+        let end = run_steps(&mut supervisor, &redirected, None);
         let end = supervisor.finish().and(end)?;
         let command = shown_line(&process.steps[0], &[]);
         if supervisor.is_over_limit() {

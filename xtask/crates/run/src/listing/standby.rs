@@ -66,7 +66,7 @@ impl<'e> Standbys<'e> {
         if server.supervisor.has_processes() {
             return server.close().map(drop);
         }
-        server.supervisor.supervision.orphans.exempt(server.session.pid());
+        server.supervisor.supervision.orphans.exempt(server.conversation.pid());
         let server = server.detach();
         self.waiting().push(Standby {
             suite: seat.suite.to_owned(),
@@ -95,11 +95,11 @@ impl<'e> Standbys<'e> {
     pub fn narrow<'r>(&self, is_wanted: impl Fn(&str) -> bool, context: &'r RunContext<'r>) {
         let mut waiting = self.waiting();
         for standby in waiting.iter() {
-            context.supervision.orphans.exempt(standby.server.session.pid());
+            context.supervision.orphans.exempt(standby.server.conversation.pid());
         }
         let unwanted: Vec<Standby> = waiting.extract_if(.., |standby| !is_wanted(&standby.suite)).collect();
         for standby in &unwanted {
-            standby.server.session.hang_up();
+            standby.server.conversation.hang_up();
         }
         // They have run no test, so how they end is of no interest.
         for standby in unwanted {

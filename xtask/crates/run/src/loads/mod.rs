@@ -13,7 +13,7 @@ use xtask_base::{Finding, locked};
 use xtask_model::Job;
 use xtask_plan::Planner;
 
-pub use self::trace::{ServerTrace, read_traces, trace_folder, with_tracing};
+pub use self::trace::{ServerTrace, Traced, read_traces, trace_folder, with_tracing};
 use crate::changed::FileFinder;
 
 const SYSTEM_FOLDERS: [&str; 4] = ["/lib", "/lib64", "/usr/lib", "/usr/lib64"];

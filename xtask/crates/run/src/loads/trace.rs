@@ -11,10 +11,32 @@ use std::path::{Path, PathBuf};
 use xtask_base::files::{self, TempFolder};
 use xtask_base::{Environment, IoContext, Result};
 use xtask_model::Process;
-use xtask_process::tree;
+use xtask_process::{End, tree};
+
+use crate::reading::Reading;
+use crate::site::{Remains, Site, Trip};
 
 /// Other topics also write as a process exits. By then a script may have put its own file in the place of the loader's.
 const TOPIC: &str = "scopes";
+
+/// Wraps a site on this machine, and adds what each process has loaded to its remains.
+pub struct Traced<'t, S>(pub S, pub &'t Environment);
+
+impl<S: Site> Site for Traced<'_, S> {
+    fn run(&self, trip: &Trip<'_>, reading: Option<&mut Reading<'_>>) -> Result<(End, Remains)> {
+        let folder = trace_folder(trip.log);
+        let process = &with_tracing(trip.process, &folder, self.1)?;
+        let (end, mut remains) = self.0.run(&Trip { process, ..*trip }, reading)?;
+        if process.traces_loads {
+            remains.loaded = read_traces(&folder);
+            // What is still running may yet start programs, whose loaders need the folder.
+            if !trip.keeps_children {
+                files::remove(&folder)?;
+            }
+        }
+        Ok((end, remains))
+    }
+}
 
 /// Where the traces of the process that writes `log` go.
 pub fn trace_folder(log: &Path) -> PathBuf {

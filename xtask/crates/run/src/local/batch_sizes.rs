@@ -8,21 +8,21 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use xtask_base::locked;
-use xtask_model::{Case, Fate, History, Origin, Task};
+use xtask_model::{Case, History, Origin, Task};
 
 /// How long a process should live, unless it is slow to start.
 const AIM_SECONDS: f64 = 10.0;
 /// What a test is taken to need until some have run.
 const GUESSED_SECONDS: f64 = 0.1;
-/// A worker holds the plans of all of them.
+/// Their verdicts wait for the end of the process.
 const MOST_TESTS: usize = 10_000;
 
 #[derive(Clone, Copy, Default)]
 struct Suite {
     tests: usize,
-    /// Of those that earlier runs found slow.
+    /// Of the tests that earlier runs found slow.
     known_seconds: f64,
-    /// As its last process had them.
+    /// As in the suite's last process.
     seconds_a_test: f64,
     seconds_outside_tests: f64,
     is_opaque: bool,
@@ -42,7 +42,7 @@ fn suite_of<'p>(case: &Case<'p>) -> Option<&'p str> {
     let Origin::Native { suite, .. } = case.origin else { return None };
     // A figure that is measured beside other tests would depend on which those are.
     let is_plain = case.test.compare.is_none() && case.test.metrics.is_empty() && case.test.rounds.is_none();
-    case.test.recipe.native()?.driver.batcher().filter(|_| is_plain).map(|_| suite)
+    (is_plain && case.test.recipe.native()?.driver.batcher().is_some()).then_some(suite)
 }
 
 impl<'p> BatchSizes<'p> {
@@ -97,18 +97,22 @@ impl<'p> BatchSizes<'p> {
         })
     }
 
-    /// `lifetime` is that of a process of `case`'s suite.
-    pub fn learn(&self, case: &Case<'p>, fates: &[Fate], lifetime: Duration, is_opaque: bool) {
+    /// From a process of `case`'s suite. `in_tests` is the part of its `lifetime` that its tests took, if all ran.
+    pub fn learn(
+        &self,
+        case: &Case<'p>,
+        tests: usize,
+        in_tests: Option<Duration>,
+        lifetime: Duration,
+        is_opaque: bool,
+    ) {
         let mut suites = locked(&self.suites);
         let Some(suite) = suite_of(case).and_then(|name| suites.get_mut(name)) else { return };
         suite.is_opaque |= is_opaque;
-        let mut seconds = 0.0;
-        for fate in fates {
-            let Fate::Settled(ran) = fate else { return };
-            seconds += ran.duration.as_secs_f64();
+        if let Some(in_tests) = in_tests {
+            suite.seconds_a_test = in_tests.as_secs_f64() / tests as f64;
+            suite.seconds_outside_tests = lifetime.saturating_sub(in_tests).as_secs_f64();
         }
-        suite.seconds_a_test = seconds / fates.len() as f64;
-        suite.seconds_outside_tests = lifetime.as_secs_f64() - seconds;
     }
 
     pub fn next_number(&self) -> usize {

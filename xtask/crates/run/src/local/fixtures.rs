@@ -9,32 +9,23 @@ use std::thread::{Scope, ScopedJoinHandle};
 
 use xtask_base::files::{self, Walk};
 use xtask_base::{IoContext, Result, locked, workers};
+use xtask_check::FixtureFailure;
 use xtask_model::{FixtureJob, Process};
 use xtask_process::{End, Supervisor};
 
-use crate::context::{RunContext, run_steps};
+use crate::context::RunContext;
 use crate::loads::{trace_folder, with_tracing};
+use crate::site::run_steps;
 
-/// Why a case cannot have its fixture, or why a teardown failed.
-#[derive(Clone, Debug)]
-pub struct Broken {
-    pub end: End,
-    pub reason: String,
-    pub log: PathBuf,
-}
-
-impl Broken {
-    fn unless_clean(end: End, what: &str, job: &FixtureJob) -> Option<Broken> {
-        let reason = format!("{what} `{}` failed: {}", job.name, end.describe());
-        (end != End::Exited(0)).then(|| Broken { end, reason, log: job.log() })
-    }
+fn failure_of(end: End, what: &str, job: &FixtureJob) -> Option<FixtureFailure> {
+    let reason = format!("{what} `{}` failed: {}", job.name, end.describe());
+    (end != End::Exited(0)).then(|| FixtureFailure { reason, log: job.log(), is_interrupted: end == End::Interrupted })
 }
 
 /// A fixture that has run, and whose children may still be running.
 pub struct Live<'r> {
     job: FixtureJob,
     state: State<'r>,
-    was_set_up: bool,
 }
 
 enum State<'r> {
@@ -49,12 +40,12 @@ impl<'r> Live<'r> {
         job: &FixtureJob,
         context: &'r RunContext<'r>,
         threads: &'r Scope<'r, '_>,
-    ) -> Result<(Option<Live<'r>>, Option<Broken>)> {
+    ) -> Result<(Option<Live<'r>>, Option<FixtureFailure>)> {
         files::remove(&job.folder)?;
         context.lay_out(&job.process)?;
         let mut supervisor = context.supervisor(&job.log())?;
         let process = with_tracing(&job.process, &trace_folder(&job.log()), context.environment)?;
-        let broken = Broken::unless_clean(run_steps(&mut supervisor, &process)?, "the fixture", job);
+        let broken = failure_of(run_steps(&mut supervisor, &process, None)?, "the fixture", job);
         let state = if broken.is_none() && supervisor.has_processes() {
             let (stop, stopper) = io::pipe().cannot("open a pipe for", &job.folder)?;
             State::Serving(
@@ -66,12 +57,12 @@ impl<'r> Live<'r> {
         } else {
             return supervisor.finish().map(|_| (None, broken));
         };
-        let live = Live { job: job.clone(), state, was_set_up: broken.is_none() };
+        let live = Live { job: job.clone(), state };
         // Half a set-up may have taken something that only the teardown gives back.
         if broken.is_some() { live.tear_down().map(|_| (None, broken)) } else { Ok((Some(live), None)) }
     }
 
-    pub fn tear_down(self) -> Result<Option<Broken>> {
+    pub fn tear_down(self) -> Result<Option<FixtureFailure>> {
         let mut supervisor = match self.state {
             State::Idle(supervisor) => supervisor,
             State::Serving(stopper, thread) => {
@@ -81,13 +72,13 @@ impl<'r> Live<'r> {
         };
         supervisor.is_interruptible = false;
         let steps = Vec::from_iter(self.job.teardown.clone());
-        let end = run_steps(&mut supervisor, &Process { steps, is_script: false, ..self.job.process.clone() });
+        let end = run_steps(&mut supervisor, &Process { steps, is_script: false, ..self.job.process.clone() }, None);
         supervisor.finish()?;
-        Ok(Broken::unless_clean(end?, "the teardown of", &self.job).filter(|_| self.was_set_up))
+        Ok(failure_of(end?, "the teardown of", &self.job))
     }
 }
 
-type Once = Arc<OnceLock<Result<Option<Broken>>>>;
+type Once = Arc<OnceLock<Result<Option<FixtureFailure>>>>;
 
 pub struct Fixtures<'r, 'e> {
     context: &'r RunContext<'r>,
@@ -102,7 +93,7 @@ impl<'r, 'e> Fixtures<'r, 'e> {
     }
 
     /// Gives a case its fixtures. Those that the case must tear down go into `own`, also when a later one breaks.
-    pub fn provide(&self, jobs: &[FixtureJob], own: &mut Vec<Live<'r>>) -> Result<Option<Broken>> {
+    pub fn provide(&self, jobs: &[FixtureJob], own: &mut Vec<Live<'r>>) -> Result<Option<FixtureFailure>> {
         for job in jobs {
             let broken = match &job.copy {
                 Some(copy) => self.provide_cached(job, copy, jobs)?,
@@ -119,7 +110,7 @@ impl<'r, 'e> Fixtures<'r, 'e> {
         Ok(None)
     }
 
-    fn provide_cached(&self, job: &FixtureJob, copy: &Path, all: &[FixtureJob]) -> Result<Option<Broken>> {
+    fn provide_cached(&self, job: &FixtureJob, copy: &Path, all: &[FixtureJob]) -> Result<Option<FixtureFailure>> {
         let once = locked(&self.cached).entry(job.folder.clone()).or_default().clone();
         let broken = once.get_or_init(|| {
             let (live, broken) = Live::set_up(job, self.context, self.threads)?;
@@ -135,21 +126,18 @@ impl<'r, 'e> Fixtures<'r, 'e> {
                 job.name,
                 special.display()
             );
-            Broken { end: End::Exited(0), reason, log: job.log() }
+            FixtureFailure { reason, log: job.log(), is_interrupted: false }
         }))
     }
 
     /// Tears the cached fixtures down, the last first.
-    pub fn tear_down(&self) -> Result<Vec<Broken>> {
+    pub fn tear_down(&self) -> Result<Vec<FixtureFailure>> {
         tear_down_all(std::mem::take(&mut locked(&self.live)))
     }
 }
 
-/// Every one gets its teardown, whatever became of the others'.
-pub fn tear_down_all(live: Vec<Live<'_>>) -> Result<Vec<Broken>> {
-    if live.is_empty() {
-        return Ok(Vec::new());
-    }
+/// Every fixture gets its teardown, whatever became of the others'.
+pub fn tear_down_all(live: Vec<Live<'_>>) -> Result<Vec<FixtureFailure>> {
     let outcomes: Vec<_> = live.into_iter().rev().map(Live::tear_down).collect();
     outcomes.into_iter().filter_map(Result::transpose).collect()
 }

@@ -1,41 +1,40 @@
 //! The [`Executor`] for this machine: a thread for each job, and one channel of events to the caller's thread.
 
-mod attempts;
+mod attempt;
+mod batch_logs;
 mod batch_sizes;
-mod batch_tasks;
 mod batches;
-mod ended;
 mod events;
+mod evidence;
 mod fixtures;
 mod idle;
-mod lease;
-mod moves;
+mod open_case;
 mod outside;
 mod pool;
+mod queue;
 mod resources;
-mod rounds;
+mod run;
 mod scheduler;
 mod sessions;
 mod spread;
 mod summaries;
-mod turns;
+mod worker;
 
+use std::cell::Cell;
 use std::collections::{BTreeSet, HashMap};
-use std::sync::OnceLock;
+use std::sync::Mutex;
 use std::sync::mpsc::{self, Receiver};
-use std::sync::{Mutex, PoisonError};
 use std::thread;
 use std::time::Duration;
 
-use xtask_base::{Error, Progress, Result, locked, workers};
-use xtask_metrics::Readings;
-use xtask_model::{Case, Event, Executor, History, Origin, Results, Task};
+use xtask_base::{Error, Progress, Result, workers};
+use xtask_model::{Case, Event, Executor, History, Job, Origin, Results, Task};
 use xtask_plan::{Planner, Selected, plan_tasks};
 
 use self::batch_sizes::BatchSizes;
 use self::events::{Events, MOST_PENDING};
-use self::idle::IdleTime;
-use self::pool::WorkerPool;
+use self::queue::Queue;
+use self::run::Run;
 use self::scheduler::Scheduler;
 use self::spread::SharedPieces;
 use crate::changed::{Passes, Surroundings};
@@ -45,8 +44,6 @@ use crate::listing::Listings;
 
 /// The longest that an event waits to be reported.
 const TICK: Duration = Duration::from_millis(50);
-/// They take turns at noting for `--changed`, so more would only wait.
-const MOST_CHECKING_THREADS: usize = 4;
 
 #[derive(Clone, Debug)]
 pub struct RunSettings {
@@ -54,6 +51,8 @@ pub struct RunSettings {
     pub retries: u32,
     pub repeat: u32,
     pub max_fail: Option<usize>,
+    /// `--no-skips`.
+    pub forbids_skips: bool,
     pub log_limit: u64,
     pub echoes_output: bool,
     pub debug_wrapper: Option<Vec<String>>,
@@ -66,6 +65,8 @@ pub struct RunSettings {
 pub struct Local<'r, 'p> {
     planner: &'r Planner<'p>,
     cases: &'r [Case<'p>],
+    /// By a case's place. The run takes them.
+    jobs: Cell<Vec<Option<Box<Job<'p>>>>>,
     listings: &'r Listings<'r>,
     settings: &'r RunSettings,
     progress: &'r dyn Progress,
@@ -73,7 +74,7 @@ pub struct Local<'r, 'p> {
     /// The places of the cases that need not run.
     unchanged: BTreeSet<usize>,
     tasks: Vec<Task<'p>>,
-    batch_sizes: BatchSizes<'p>,
+    history: History,
 }
 
 impl<'r, 'p> Local<'r, 'p> {
@@ -87,15 +88,13 @@ impl<'r, 'p> Local<'r, 'p> {
         progress: &'r dyn Progress,
     ) -> Result<Self> {
         let cases = &selected.cases;
-        let seen = Mutex::new((Passes::load(planner, surroundings)?, false));
-        planner.check(selected, settings.jobs.min(MOST_CHECKING_THREADS), &|planned| {
-            let (passes, is_remote) = &mut *locked(&seen);
-            for (case, job) in planned {
-                *is_remote |= job.process.remote.is_some();
-                passes.note(case, job);
-            }
-        })?;
-        let (mut passes, is_remote) = seen.into_inner().unwrap_or_else(PoisonError::into_inner);
+        let (mut passes, mut is_remote) = (Passes::load(planner, surroundings)?, false);
+        let jobs = planner.plan_all(selected, settings.jobs)?;
+        for (case, job) in cases.iter().zip(&jobs) {
+            let Some(job) = job else { continue };
+            is_remote |= job.process.remote.is_some();
+            passes.note(case, job);
+        }
         passes.read_tree(settings.jobs)?;
         if is_remote && settings.debug_wrapper.is_some() {
             let help = "put gdbserver, or the like, into the target's `launcher`, and pass --no-capture";
@@ -115,10 +114,18 @@ impl<'r, 'p> Local<'r, 'p> {
         }
         let history = History::load(planner.work).unwrap_or_default();
         let tasks = plan_tasks(cases, planner.manifest, &history, settings.shuffle, &unchanged)?;
-        // A debugger gets one test at a time.
-        let batched = if settings.debug_wrapper.is_none() { &tasks[..] } else { &[] };
-        let batch_sizes = BatchSizes::new(cases, batched, &history, settings.jobs);
-        Ok(Local { planner, cases, listings, settings, progress, passes, unchanged, tasks, batch_sizes })
+        Ok(Local {
+            planner,
+            cases,
+            jobs: Cell::new(jobs),
+            listings,
+            settings,
+            progress,
+            passes,
+            unchanged,
+            tasks,
+            history,
+        })
     }
 
     /// The files and folders that the cases name, for `--watch`.
@@ -126,7 +133,7 @@ impl<'r, 'p> Local<'r, 'p> {
         self.passes.named_paths()
     }
 
-    fn scheduler(&self) -> Result<Scheduler<'_, 'p>> {
+    fn scheduler(&self) -> Result<Scheduler<'_>> {
         let facts = self.planner.facts;
         let mut pools = HashMap::new();
         // Finding a pool's slots may take a program that this machine lacks.
@@ -138,7 +145,7 @@ impl<'r, 'p> Local<'r, 'p> {
             let plans = self.planner.devices(self.planner.manifest.pools.find("pool", name)?)?;
             pools.insert(name, Devices::new(&plans, &self.listings.fleet, facts.environment()));
         }
-        Ok(Scheduler::new(&self.tasks, pools, self.settings.jobs))
+        Ok(Scheduler::new(Queue::new(&self.tasks, self.settings.jobs), pools))
     }
 
     fn shared_pieces(&self) -> HashMap<usize, SharedPieces<'_>> {
@@ -148,7 +155,6 @@ impl<'r, 'p> Local<'r, 'p> {
 
     fn run_tasks(&self, report: &mut dyn FnMut(Event) -> Result<()>) -> Result<()> {
         let Local { planner, cases, listings, settings, .. } = *self;
-        let scheduler = self.scheduler()?;
         let (events, received) = Events::open();
         let echo = |output: &[u8]| {
             events.send(Event::Output(output.to_owned()));
@@ -161,26 +167,31 @@ impl<'r, 'p> Local<'r, 'p> {
         // They have imported every file, which a new process would do only for a whole suite.
         openers.retain(|suite| sessions.is_whole(suite));
         listings.standbys.allot(openers, &context);
-        let pool = WorkerPool {
+        // A debugger gets one test at a time.
+        let batched = if settings.debug_wrapper.is_none() { &self.tasks[..] } else { &[] };
+        let run = Run {
             planner,
             cases,
+            jobs: self.jobs.take().into_iter().map(Mutex::new).collect(),
             tasks: &self.tasks,
-            batch_sizes: &self.batch_sizes,
+            batch_sizes: BatchSizes::new(cases, batched, &self.history, settings.jobs),
             settings,
+            context: &context,
             fleet: &listings.fleet,
-            scheduler: &scheduler,
+            scheduler: self.scheduler()?,
             events: &events,
             sessions,
             pieces: self.shared_pieces(),
-            idle: IdleTime::default(),
-            readings: Readings::default(),
+            idle: Default::default(),
+            readings: Default::default(),
+            loads: Default::default(),
             failures: 0.into(),
-            failed_as: vec![OnceLock::new(); cases.len()],
+            failed_as: Mutex::default(),
         };
         let (done, is_done) = mpsc::channel();
         thread::scope(|threads| {
             let working = workers::spawn(threads, || {
-                let _ = done.send(pool.work(&context));
+                let _ = done.send(pool::work(&run));
                 events.wake_reporter();
             })?;
             let mut reported = Ok(());
@@ -191,11 +202,11 @@ impl<'r, 'p> Local<'r, 'p> {
                 let worked = is_done.try_recv().ok();
                 // A test may be waiting for its daemon to vanish, which a zombie never does.
                 context.supervision.orphans.living();
-                for event in next_batch(&received, &scheduler).into_iter().chain(listings.fleet.news()) {
+                for event in next_events(&received, &run.scheduler).into_iter().chain(listings.fleet.news()) {
                     reported = reported.and(report(event));
                 }
                 if reported.is_err() {
-                    scheduler.stop();
+                    run.scheduler.stop();
                 }
                 if has_ended || worked.is_some() {
                     return worked.unwrap_or(Ok(())).and(reported);
@@ -229,7 +240,7 @@ impl Executor for Local<'_, '_> {
     }
 }
 
-fn next_batch(received: &Receiver<Event>, scheduler: &Scheduler<'_, '_>) -> Vec<Event> {
+fn next_events(received: &Receiver<Event>, scheduler: &Scheduler<'_>) -> Vec<Event> {
     let mut batch: Vec<Event> = received.try_iter().take(MOST_PENDING).collect();
     if let Some(pool) = scheduler.stalled_on() {
         batch.push(Event::Stalled { pool: pool.to_owned() });

@@ -44,7 +44,8 @@ impl OutsideRules {
         let mut expectation =
             Expectation { sanitizer_reports: self.sanitizer_reports.clone(), ..Expectation::default() };
         expectation.log.rules.forbidden = self.forbidden.iter().cloned().collect();
-        let verdict = expectation.judge(&CaseEnd::reported(Status::Passed, ""), log, &Readings::default())?;
+        let verdict =
+            expectation.examine(CaseEnd::reported(Status::Passed, ""), log, log, &Readings::default())?.verdict;
         if !verdict.status.is_failure() {
             return Ok(None);
         }

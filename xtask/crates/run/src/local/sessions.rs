@@ -8,17 +8,17 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
 use xtask_base::{Diagnostic, IoContext, Result, locked};
-use xtask_check::CaseEnd;
-use xtask_model::{Case, Discovery, Isolation, Job, NativeTest, Origin, Process, Seat, SessionJob, TestRequest};
+use xtask_check::{CaseEnd, Source, Status};
+use xtask_model::{Case, Discovery, Isolation, Job, NativeTest, Origin, Process, Seat, SessionJob};
 use xtask_process::{End, Supervisor};
 
-use super::attempts::leftover_note;
-use super::ended::Ended;
+use super::evidence::leftover_note;
 use super::outside::OutsideRules;
 use super::summaries::Summaries;
-use crate::context::RunContext;
+use crate::context::{Awaited, RunContext};
 use crate::listing::Listings;
-use crate::server::ServerProcess;
+use crate::server::{Request, ServerProcess};
+use crate::site::Remains;
 
 /// What all workers' sessions share.
 pub struct Shared<'r> {
@@ -124,7 +124,7 @@ pub struct Sessions<'r> {
     worker: usize,
     /// The most recently used is the last.
     open: Vec<Open<'r>>,
-    /// Whether that one has run the latest test itself, rather than in a fork.
+    /// Whether the last server has run the latest test itself, rather than in a fork.
     has_run_in_last: bool,
     /// What went wrong outside any test.
     pub diagnostics: Vec<Diagnostic>,
@@ -135,33 +135,35 @@ impl<'r> Sessions<'r> {
         Sessions { context, shared, worker, open: Vec::new(), has_run_in_last: false, diagnostics: Vec::new() }
     }
 
-    /// Runs a test. `next` will follow it in the same process.
-    pub fn run(&mut self, job: &Job<'_>, wanted: &SessionJob<'_>, next: Option<&str>) -> Result<Ended> {
+    /// Runs a test. `next` is likely to follow it in the same process.
+    pub fn run(&mut self, job: &Job<'_>, wanted: &SessionJob<'_>, next: Option<&str>) -> Result<(CaseEnd, Remains)> {
         let isolation = wanted.server.isolation();
-        let next = next.filter(|_| isolation == Isolation::Session);
+        if is_expected_to_die(job) {
+            self.close_process_for(job)?;
+        }
         self.has_run_in_last = false;
         let mut open = match self.open.iter().position(|open| open.serves(wanted)) {
             Some(index) => self.open.remove(index),
             None => match self.start(job, wanted)? {
-                Ok(open) => open,
-                Err(end @ (End::Interrupted | End::NotStarted(_))) => return Ok(end.into()),
-                Err(end) => {
-                    // The next listing will find the file that is at fault.
-                    self.shared.listed.forget(wanted.suite);
-                    let why = format!("{} could not collect the tests: {}", wanted.server.name(), end.describe());
-                    return Ok(End::NotStarted(why).into());
-                }
+                Awaited::Ready(open) => open,
+                Awaited::Ended(end) => return Ok((self.after_failed_start(wanted, end), Remains::default())),
             },
         };
-        // Those that were planned with this one hold the same.
+        // The jobs of the next tests share this very template, so comparing with it is quick.
         open.template = wanted.template.clone();
         open.outside.rules.add_case(&job.expectation);
-        let ServerProcess { supervisor, session, .. } = &mut open.server;
+        let ServerProcess { supervisor, conversation, .. } = &mut open.server;
         if isolation != Isolation::Process {
             supervisor.switch_log(&job.log, false)?;
         }
-        let request = request_for(job, wanted, next);
-        let mut answer = session.run_test(supervisor, &request)?;
+        let request = Request {
+            test: &wanted.test.id,
+            next: if isolation == Isolation::Session { next } else { None },
+            env: &wanted.own_env,
+            cwd: Some(job.process.cwd.as_path()).filter(|cwd| cwd.as_os_str() != wanted.template.cwd.as_os_str()),
+            asks_if_called: job.expectation.xfail.is_some(),
+        };
+        let mut answer = conversation.run_test(supervisor, &request, job.process.timeout)?;
         let has_died = matches!(answer.end, CaseEnd::Process(End::Exited(_) | End::Crashed(_) | End::TimedOut(_)));
         if has_died && request.asks_if_called && !answer.was_called {
             let why = format!("the test never started, so this is not its expected failure: {}", answer.end.describe());
@@ -172,17 +174,27 @@ impl<'r> Sessions<'r> {
             // The runner's closing summary has no place in a test's log.
             open.server.supervisor.switch_log(&open.outside.log, true)?;
             if isolation == Isolation::Process {
-                return Ok(Ended { end: answer.end, leftovers: self.close(open)?, loaded });
+                return Ok((answer.end, Remains { leftovers: self.close(open)?, loaded, ..Remains::default() }));
             }
             self.open.push(open);
             self.has_run_in_last = isolation == Isolation::Session;
         } else {
             self.judge_outside(&open.outside)?;
         }
-        Ok(Ended { end: answer.end, leftovers: answer.leftovers, loaded })
+        Ok((answer.end, Remains { leftovers: answer.leftovers, loaded, ..Remains::default() }))
     }
 
-    fn start(&mut self, job: &Job<'_>, wanted: &SessionJob<'_>) -> Result<Result<Open<'r>, End>> {
+    fn after_failed_start(&self, wanted: &SessionJob<'_>, end: End) -> CaseEnd {
+        if matches!(end, End::Interrupted | End::NotStarted(_)) {
+            return CaseEnd::Process(end);
+        }
+        // The next listing will find the file that is at fault.
+        self.shared.listed.forget(wanted.suite);
+        let why = format!("{} could not collect the tests: {}", wanted.server.name(), end.describe());
+        CaseEnd::Process(End::NotStarted(why))
+    }
+
+    fn start(&mut self, job: &Job<'_>, wanted: &SessionJob<'_>) -> Result<Awaited<Open<'r>>> {
         let shared = self.shared;
         let number = shared.started.fetch_add(1, Ordering::Relaxed);
         let folder = shared.run_dir.join(format!("{}-{number}", wanted.server.name()));
@@ -204,7 +216,7 @@ impl<'r> Sessions<'r> {
                     inputs: job.process.inputs.clone(),
                     ..(*wanted.template).clone()
                 };
-                process.move_folder(SessionJob::OWN_FOLDER, &folder.display().to_string());
+                process.replace_text(SessionJob::OWN_FOLDER, &folder.display().to_string());
                 let staged =
                     |file: &&str| process.stage.as_ref().map_or(file.into(), |stage| stage.mirror_of(file.as_ref()));
                 let is_whole = is_shared && shared.is_whole(wanted.suite);
@@ -221,8 +233,8 @@ impl<'r> Sessions<'r> {
                     preloads,
                     self.context,
                 )? {
-                    Ok(server) => server,
-                    Err(end) => return Ok(Err(end)),
+                    Awaited::Ready(server) => server,
+                    Awaited::Ended(end) => return Ok(Awaited::Ended(end)),
                 }
             }
         };
@@ -230,10 +242,15 @@ impl<'r> Sessions<'r> {
         if is_shared {
             std::fs::rename(&job.log, &log).cannot("write", &log)?;
         }
-        self.compare_with_listing(wanted.suite, server.session.collected(), &files);
+        self.compare_with_listing(wanted.suite, &server.conversation.collected, &files);
         let (suite, preload_log) = (wanted.suite.to_owned(), server.preload_log.clone());
         let outside = Outside { suite, log, preload_log, rules: OutsideRules::default() };
-        Ok(Ok(Open { template: wanted.template.clone(), isolation: wanted.server.isolation(), server, outside }))
+        Ok(Awaited::Ready(Open {
+            template: wanted.template.clone(),
+            isolation: wanted.server.isolation(),
+            server,
+            outside,
+        }))
     }
 
     /// A test that has appeared since the listing would otherwise never run, and nobody would know.
@@ -252,22 +269,14 @@ impl<'r> Sessions<'r> {
         }
     }
 
-    /// Ends the process in which `job` has just failed, if that has broken it or the case is to be tried again.
-    ///
-    /// Returns the line that shows it to be broken.
-    pub fn after_failure(&mut self, job: &Job<'_>, is_retried: bool) -> Result<Option<String>> {
-        let is_served = job.native.as_ref().is_some_and(|native| native.session.is_some());
-        let Some(open) = self.open.pop_if(|_| is_served && std::mem::take(&mut self.has_run_in_last)) else {
-            return Ok(None);
-        };
-        let breakage = job.expectation.breaks_process(&job.log, open.server.session.unlogged_cause())?;
+    /// Ends the process in which `job` has just failed, if that has broken it. Returns the line that shows so.
+    pub fn close_if_broken(&mut self, job: &Job<'_>) -> Result<Option<String>> {
+        let Some(open) = self.open.pop_if(|_| std::mem::take(&mut self.has_run_in_last)) else { return Ok(None) };
+        let breakage = job.expectation.breaks_process(&job.log, &open.server.conversation.unlogged_cause)?;
         if breakage.is_some() {
             // Its fixtures may fail as they end, which says nothing new.
             open.server.close()?;
             self.judge_outside(&open.outside)?;
-        } else if is_retried {
-            let leftovers = self.close(open)?;
-            self.diagnostics.extend(leftover_note(&leftovers).map(Diagnostic::warning));
         } else {
             self.open.push(open);
         }
@@ -276,22 +285,22 @@ impl<'r> Sessions<'r> {
 
     /// Ends the process in which `job` would run after other tests, so that it gets a new one.
     pub fn close_process_for(&mut self, job: &Job<'_>) -> Result<()> {
-        let Some(wanted) = job.native.as_ref().and_then(|native| native.session.as_ref()) else { return Ok(()) };
-        let is_shared = |open: &Open<'_>| open.isolation == Isolation::Session && open.serves(wanted);
-        if let Some(index) = self.open.iter().position(is_shared) {
-            let open = self.open.remove(index);
-            let leftovers = self.close(open)?;
-            self.diagnostics.extend(leftover_note(&leftovers).map(Diagnostic::warning));
-        }
+        let is_shared =
+            |open: &Open<'_>| open.isolation == Isolation::Session && job.session().is_some_and(|it| open.serves(it));
+        self.open.iter().position(is_shared).map_or(Ok(()), |index| self.dismiss(index))
+    }
+
+    fn dismiss(&mut self, index: usize) -> Result<()> {
+        let open = self.open.remove(index);
+        let leftovers = self.close(open)?;
+        self.diagnostics.extend(leftover_note(&leftovers).map(Diagnostic::warning));
         Ok(())
     }
 
     /// Ends all but the `kept` most recently used.
     pub fn close_all_but(&mut self, kept: usize) -> Result<()> {
         while self.open.len() > kept {
-            let open = self.open.remove(0);
-            let leftovers = self.close(open)?;
-            self.diagnostics.extend(leftover_note(&leftovers).map(Diagnostic::warning));
+            self.dismiss(0)?;
         }
         Ok(())
     }
@@ -334,13 +343,9 @@ impl<'r> Sessions<'r> {
     }
 }
 
-fn request_for<'j>(job: &'j Job<'_>, wanted: &'j SessionJob<'_>, next: Option<&'j str>) -> TestRequest<'j> {
-    TestRequest {
-        test: &wanted.test.id,
-        next,
-        env: &wanted.own_env,
-        cwd: Some(job.process.cwd.as_path()).filter(|cwd| cwd.as_os_str() != wanted.template.cwd.as_os_str()),
-        timeout: job.process.timeout,
-        asks_if_called: job.expectation.failure.is_some(),
-    }
+/// Such a case would excuse the end of a process that has yet to tear down what earlier tests have used.
+fn is_expected_to_die(job: &Job<'_>) -> bool {
+    let expected = [&job.expectation.xfail, &job.expectation.known].into_iter().flatten();
+    let mut statuses = expected.filter(|it| it.source != Source::KnownAsFlaky).flat_map(|it| &it.statuses);
+    statuses.any(|status| matches!(status, Status::Crashed | Status::Timeout))
 }

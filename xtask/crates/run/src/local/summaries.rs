@@ -9,7 +9,8 @@ use xtask_check::last_lines;
 use xtask_model::{Event, Process, SessionJob};
 use xtask_process::End;
 
-use crate::context::{RunContext, run_steps};
+use crate::context::RunContext;
+use crate::site::{Host, Site, Trip};
 
 const MOST_LINES_SHOWN: usize = 2000;
 
@@ -41,14 +42,12 @@ impl Summaries {
         for (test, (folder, process)) in locked(&self.0).iter() {
             let log = folder.with_extension("log");
             context.lay_out(process)?;
-            let mut supervisor = context.supervisor(&log)?;
-            let end = run_steps(&mut supervisor, process);
-            supervisor.finish()?;
+            let (end, _) = Host(context).run(&Trip::of(process, &log), None)?;
             let lines = last_lines(&log, MOST_LINES_SHOWN);
             if !lines.is_empty() {
                 send(Event::Status { verb: "Coverage", subject: format!("of {test}\n{}", lines.join("\n").trim()) });
             }
-            match end? {
+            match end {
                 End::Exited(0) => files::remove(folder)?,
                 End::Interrupted => {}
                 end => {

@@ -28,7 +28,7 @@ use self::folder::LIFELINE;
 pub use self::folder::PreloadFolder;
 use self::sources::Sources;
 use crate::changed::Places;
-use crate::context::RunContext;
+use crate::context::{Awaited, RunContext};
 
 const TRACE_VARIABLE: &str = "LD_DEBUG_OUTPUT";
 const LATE_VARIABLES: [&str; 4] = ["XTASK_NAME", "XTASK_PYTEST_", "PYTEST_XDIST_", TRACE_VARIABLE];
@@ -89,7 +89,7 @@ impl Preloads {
         process: &Process,
         log: &Path,
         context: &RunContext<'_>,
-    ) -> Result<Result<Preloader, End>> {
+    ) -> Result<Awaited<Preloader>> {
         let is_own = |text: &str| process.tmp.as_ref().is_some_and(|tmp| text.contains(&*tmp.to_string_lossy()));
         let is_late =
             |name: &str, value: &str| LATE_VARIABLES.iter().any(|late| name.starts_with(late)) || is_own(value);
@@ -111,14 +111,14 @@ impl Preloads {
             asked = self.ask(&name, &request.to_string(), command, process, context)?;
         }
         let (end, output) = match asked {
-            Asked::Agreed(preloader) => return Ok(Ok(preloader)),
+            Asked::Agreed(preloader) => return Ok(Awaited::Ready(preloader)),
             Asked::Refused => {
                 (End::NotStarted("`preload` refused the process it was started for".to_owned()), Vec::new())
             }
             Asked::Failed(failure) => failure,
         };
         std::fs::write(log, output).cannot("write", log)?;
-        Ok(Err(end))
+        Ok(Awaited::Ended(end))
     }
 
     /// Ends the processes that last only for this run. Returns the log and the end of each that has failed.

@@ -6,10 +6,10 @@ use std::time::Duration;
 use xtask_model::{Process, Remote};
 use xtask_process::{End, Supervisor, interrupt, running_time, signal_name};
 
+use super::Failure;
 use super::link::{About, Link, Piece, Request};
 use super::needs::Needs;
-use super::{Failure, Trip};
-use crate::context::end_of_steps;
+use crate::site::{Trip, Watch, end_of_steps};
 
 /// How often a device is asked whether it is there, and how often a process that is being ended is told so.
 const PULSE: Duration = Duration::from_secs(2);
@@ -69,11 +69,10 @@ pub fn add_steps(request: &mut Request, process: &Process, trip: &Trip<'_>, need
             request.code(" env --");
         }
         let shell = words.windows(Process::SHELL.len()).position(|it| process.is_script && it == Process::SHELL);
-        let (before, after) =
-            shell.map_or((&words[..], &[][..]), |at| (&words[..at], &words[at + Process::SHELL.len()..]));
-        let own_shell = about.shell.split(' ').filter(|_| shell.is_some()).map(str::to_owned);
-        let translated = |word: &String| translate(word);
-        let all = before.iter().map(translated).chain(own_shell).chain(after.iter().map(translated));
+        let mut all: Vec<String> = words.iter().map(|word| translate(word)).collect();
+        if let Some(at) = shell {
+            all.splice(at..at + Process::SHELL.len(), about.shell.split(' ').map(str::to_owned));
+        }
         for word in through_env.iter().cloned().chain(all) {
             request.word(&word);
         }
@@ -92,7 +91,12 @@ pub struct Watched {
 }
 
 /// Logs a process that has started until it ends, and ends it if it must.
-pub fn watch(process: &Process, link: &mut Link, supervisor: &mut Supervisor<'_>) -> Result<Watched, Failure> {
+pub fn follow(
+    process: &Process,
+    link: &mut Link,
+    mut watch: Watch<'_, '_>,
+    supervisor: &mut Supervisor<'_>,
+) -> Result<Watched, Failure> {
     let started = running_time();
     let (mut last_heard, mut next_pulse) = (started, started + PULSE);
     let (mut leftovers, mut obstacle) = (Vec::new(), None);
@@ -101,7 +105,7 @@ pub fn watch(process: &Process, link: &mut Link, supervisor: &mut Supervisor<'_>
     loop {
         let now = running_time();
         if stopping.is_none()
-            && let Some(end) = reason_to_stop(process, now - started, supervisor)
+            && let Some(end) = reason_to_stop(&mut watch, supervisor).map_err(Failure::Here)?
         {
             link.dialogue.is_interruptible = false;
             link.dialogue.write(b" \n", link.patience)?;
@@ -123,7 +127,7 @@ pub fn watch(process: &Process, link: &mut Link, supervisor: &mut Supervisor<'_>
             link.dialogue.write(order.as_bytes(), link.patience)?;
             next_pulse = now + pause;
         }
-        let until = if stopping.is_some() { next_pulse } else { next_pulse.min(started + process.timeout) };
+        let until = if stopping.is_some() { next_pulse } else { next_pulse.min(watch.deadline) };
         match link.next(until.saturating_duration_since(now), usize::MAX) {
             Err(error) if matches!(error.kind(), io::ErrorKind::TimedOut | io::ErrorKind::ConnectionAborted) => {
                 continue;
@@ -154,13 +158,15 @@ pub fn watch(process: &Process, link: &mut Link, supervisor: &mut Supervisor<'_>
     }
 }
 
-fn reason_to_stop(process: &Process, elapsed: Duration, supervisor: &Supervisor<'_>) -> Option<End> {
+fn reason_to_stop(watch: &mut Watch<'_, '_>, supervisor: &mut Supervisor<'_>) -> xtask_base::Result<Option<End>> {
     if supervisor.is_over_limit() {
-        Some(End::LogTooLarge(supervisor.supervision.logging.limit))
+        Ok(Some(End::LogTooLarge(supervisor.supervision.logging.limit)))
     } else if interrupt::requested() {
-        Some(End::Interrupted)
+        Ok(Some(End::Interrupted))
+    } else if running_time() >= watch.deadline {
+        Ok(Some(End::TimedOut(watch.timeout)))
     } else {
-        (elapsed >= process.timeout).then_some(End::TimedOut(process.timeout))
+        watch.catch_up(supervisor)
     }
 }
 

@@ -24,45 +24,22 @@ pub use self::needs::Finder;
 use self::needs::Needs;
 use self::store::{BATCH, Store};
 use crate::context::RunContext;
+use crate::reading::Reading;
+use crate::site::{Loss, Remains, Site, Trip, Watch};
 
-/// A process that is to run on a device.
-pub struct Trip<'t> {
-    pub process: &'t Process,
-    pub log: &'t Path,
-    pub run_dir: &'t Path,
-    /// Folders that go there, such as its fixtures'.
-    pub sent: Vec<PathBuf>,
-    /// Folders that go there and come back.
-    pub returned: Vec<PathBuf>,
-    /// A file that comes back if it is written.
-    pub report: Option<&'t Path>,
-    /// The built libraries that it may need.
-    pub libraries: &'t [PathBuf],
-    pub keeps_children: bool,
+/// A device's shell as a site.
+pub struct Shell<'s> {
+    pub board: &'s Board,
+    pub plan: &'s DevicePlan,
+    pub finder: &'s Finder,
+    pub context: &'s RunContext<'s>,
 }
 
 impl Trip<'_> {
-    pub fn remote(&self) -> &Remote {
+    fn remote(&self) -> &Remote {
         static NOTHING: LazyLock<Remote> = LazyLock::new(Remote::default);
         self.process.remote.as_ref().unwrap_or(&NOTHING)
     }
-}
-
-pub struct Ran {
-    pub end: End,
-    pub leftovers: Vec<String>,
-    /// The device's folder below which its paths lay.
-    pub prefix: String,
-    /// What it may have missed on the device, each as a sentence.
-    pub unsent: Vec<String>,
-}
-
-/// A connection has failed.
-#[derive(Clone, Debug)]
-pub struct Loss {
-    pub why: String,
-    /// Whether the process had started, and so may be the cause.
-    pub had_started: bool,
 }
 
 enum Failure {
@@ -127,7 +104,7 @@ impl Board {
     /// Ends the connections. With `tidies`, the device also loses the files that are of no more use.
     pub fn close(&self, tidies: bool) {
         let mut links = std::mem::take(&mut *locked(&self.idle));
-        if let Some(link) = links.last_mut().filter(|_| tidies) {
+        if tidies && let Some(link) = links.last_mut() {
             // A later run does what this one could not.
             let _ = locked(&self.store).tidy(link);
         }
@@ -141,28 +118,27 @@ impl Board {
         let store = locked(&self.store);
         (store.sent_files, store.sent_bytes)
     }
+}
 
-    pub fn run(
-        &self,
-        trip: &Trip<'_>,
-        plan: &DevicePlan,
-        finder: &Finder,
-        context: &RunContext<'_>,
-    ) -> Result<Result<Ran, Loss>> {
-        let mut supervisor = context.supervisor(trip.log)?;
-        let unstarted = |end| Ok(Ok(Ran { end, leftovers: Vec::new(), prefix: String::new(), unsent: Vec::new() }));
+impl Site for Shell<'_> {
+    fn run(&self, trip: &Trip<'_>, reading: Option<&mut Reading<'_>>) -> Result<(End, Remains)> {
+        let (board, mut supervisor) = (self.board, self.context.supervisor(trip.log)?);
+        let unstarted = |end| Ok((end, Remains::default()));
         if let Some(why) = &trip.process.obstacle {
             return unstarted(End::NotStarted(why.clone()));
         }
-        let mut idle = locked(&self.idle).pop();
+        let mut idle = locked(&board.idle).pop();
         loop {
             // A kept connection may have been dropped, or its files lost, with no fault of the device.
             let may_try_again = idle.is_some();
-            let why = match idle.take().map_or_else(|| self.connect(plan, context), Ok) {
+            let why = match idle.take().map_or_else(|| board.connect(self.plan, self.context), Ok) {
                 Err(why) => why,
-                Ok(mut link) => match self.start(trip, &mut link, finder, context) {
-                    Ok(()) => return self.finish(trip, link, &mut supervisor),
-                    Err(Failure::Lost(error)) => self.lose(link, &error),
+                Ok(mut link) => match self.start(trip, &mut link) {
+                    Ok(()) => {
+                        let watch = Watch::start(trip.process.timeout, reading, &mut supervisor);
+                        return self.finish(trip, link, watch, &mut supervisor);
+                    }
+                    Err(Failure::Lost(error)) => board.lose(link, &error),
                     Err(Failure::Refused(why)) => {
                         link.close();
                         if may_try_again {
@@ -171,7 +147,7 @@ impl Board {
                         return unstarted(End::NotStarted(why));
                     }
                     Err(Failure::Here(error)) => {
-                        locked(&self.idle).push(link);
+                        locked(&board.idle).push(link);
                         return unstarted(End::NotStarted(error.message));
                     }
                 },
@@ -180,18 +156,14 @@ impl Board {
                 return unstarted(End::Interrupted);
             }
             if !may_try_again {
-                return Ok(Err(Loss { why, had_started: false }));
+                return Ok(lost(why, false));
             }
         }
     }
+}
 
-    fn start(
-        &self,
-        trip: &Trip<'_>,
-        link: &mut Link,
-        finder: &Finder,
-        context: &RunContext<'_>,
-    ) -> Result<(), Failure> {
+impl Shell<'_> {
+    fn start(&self, trip: &Trip<'_>, link: &mut Link) -> Result<(), Failure> {
         let mut process = trip.process.clone();
         if process.is_script && !link.about.shell.ends_with("pipefail") {
             pipefail::do_without(&mut process).map_err(Failure::Here)?;
@@ -200,10 +172,11 @@ impl Board {
         for (_, contents) in &mut files {
             *contents = trip.remote().translate(contents, &link.about.prefix);
         }
-        context.lay_out(&Process { files, ..Process::default() }).map_err(Failure::Here)?;
-        self.send_working_folder(trip, link, finder)?;
-        let own = [&trip.sent[..], &trip.returned].concat();
-        let mut needs = finder.needs_of(trip.process, trip.remote(), &own, trip.libraries).map_err(Failure::Here)?;
+        self.context.lay_out(&Process { files, ..Process::default() }).map_err(Failure::Here)?;
+        self.send_working_folder(trip, link)?;
+        let own = [trip.sent, trip.returned].concat();
+        let mut needs =
+            self.finder.needs_of(trip.process, trip.remote(), &own, trip.libraries).map_err(Failure::Here)?;
         needs.folders.extend(trip.report.and_then(Path::parent).map(Path::to_owned));
         let mut request = self.place(&needs, &own, trip.run_dir, link)?;
         link.cases += 1;
@@ -224,16 +197,17 @@ impl Board {
     }
 
     /// Once for each connection, since cases may hand files on to each other there.
-    fn send_working_folder(&self, trip: &Trip<'_>, link: &mut Link, finder: &Finder) -> Result<(), Failure> {
+    fn send_working_folder(&self, trip: &Trip<'_>, link: &mut Link) -> Result<(), Failure> {
         let Some(folder) = &trip.remote().working_folder else { return Ok(()) };
         if link.working_folders.contains_key(folder) {
             return Ok(());
         }
         let data = working_folder::data_in(folder);
-        let sent = finder.needs_of_folder(&data).map_err(|error| Failure::Refused(error.message)).and_then(|needs| {
-            let mut request = self.place(&needs, &[], trip.run_dir, link)?;
-            if link.ask(request.code("; then :; else false; fi"))? { Ok(()) } else { Err(not_placed(link)) }
-        });
+        let sent =
+            self.finder.needs_of_folder(&data).map_err(|error| Failure::Refused(error.message)).and_then(|needs| {
+                let mut request = self.place(&needs, &[], trip.run_dir, link)?;
+                if link.ask(request.code("; then :; else false; fi"))? { Ok(()) } else { Err(not_placed(link)) }
+            });
         let why_unsent = match sent {
             Ok(()) => data.why_unsent,
             // The test may well need none of it.
@@ -249,7 +223,7 @@ impl Board {
 
     /// Puts the files in their places. The last of that work is returned, as the start of an `if`.
     fn place(&self, needs: &Needs, own: &[PathBuf], run_dir: &Path, link: &mut Link) -> Result<Request, Failure> {
-        let mut store = locked(&self.store);
+        let mut store = locked(&self.board.store);
         store.supply(needs, run_dir, link)?;
         let (mut checked, mut new) = (Vec::new(), Vec::new());
         for (path, source) in &needs.shared {
@@ -294,32 +268,40 @@ impl Board {
         Ok(request)
     }
 
-    fn finish(&self, trip: &Trip<'_>, mut link: Link, supervisor: &mut Supervisor<'_>) -> Result<Result<Ran, Loss>> {
-        let (prefix, unsent) = (link.about.prefix.clone(), unsent(trip.remote(), &link));
-        let watched = command::watch(trip.process, &mut link, supervisor);
+    fn finish(
+        &self,
+        trip: &Trip<'_>,
+        mut link: Link,
+        watch: Watch<'_, '_>,
+        supervisor: &mut Supervisor<'_>,
+    ) -> Result<(End, Remains)> {
+        let (prefix, unsent) = (Some(link.about.prefix.clone()), unsent(trip.remote(), &link));
+        let watched = command::follow(trip.process, &mut link, watch, supervisor);
         let (end, leftovers) = match watched.and_then(|watched| bring_back(trip, watched, &mut link)) {
             Ok(Watched { end, leftovers, is_stuck }) => {
                 if is_stuck {
-                    self.abandon(&link);
+                    self.board.abandon(&link);
                 } else if end == End::Interrupted {
                     link.close();
                 } else {
                     link.dialogue.is_interruptible = true;
-                    // What it has said so far explains no later failure.
+                    // What the shell has said so far explains no later failure.
                     link.dialogue.complaints();
-                    locked(&self.idle).push(link);
+                    locked(&self.board.idle).push(link);
                 }
                 (end, leftovers)
             }
             Err(Failure::Here(error)) => return Err(error),
             Err(_) if interrupt::requested() => (End::Interrupted, Vec::new()),
-            Err(Failure::Lost(error)) => return Ok(Err(Loss { why: self.lose(link, &error), had_started: true })),
+            Err(Failure::Lost(error)) => return Ok(lost(self.board.lose(link, &error), true)),
             Err(Failure::Refused(why)) => (End::NotStarted(why), Vec::new()),
         };
-        let is_cut = supervisor.is_over_limit() && matches!(end, End::Exited(_));
-        let end = if is_cut { End::LogTooLarge(supervisor.supervision.logging.limit) } else { end };
-        Ok(Ok(Ran { end, leftovers, prefix, unsent }))
+        Ok((supervisor.unless_over_limit(end), Remains { leftovers, prefix, unsent, ..Remains::default() }))
     }
+}
+
+fn lost(why: String, had_started: bool) -> (End, Remains) {
+    (End::NotStarted(why.clone()), Remains { loss: Some(Loss { why, had_started }), ..Remains::default() })
 }
 
 fn unsent(remote: &Remote, link: &Link) -> Vec<String> {

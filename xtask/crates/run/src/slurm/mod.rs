@@ -7,7 +7,7 @@ mod shard_results;
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use xtask_base::{Diagnostic, Result};
-use xtask_check::{Status, Verdict};
+use xtask_check::{Obstacle, Policy, outcome_without_attempt};
 use xtask_model::{Case, Event, Executor, Facts, History, Record, SharedBuilds};
 use xtask_plan::{Planner, Selected, plan_tasks};
 use xtask_process::interrupt;
@@ -32,7 +32,7 @@ pub struct Slurm<'r, 'p> {
 impl<'r, 'p> Slurm<'r, 'p> {
     /// Plans every case, so that a mistake in any is an error here, and not one on each node.
     pub fn new(planner: &'r Planner<'p>, selected: &'r Selected<'p>, settings: &'r SlurmSettings) -> Result<Self> {
-        planner.check(selected, 1, &|_| {})?;
+        planner.plan_all(selected, 1)?;
         plan_tasks(&selected.cases, planner.manifest, &History::default(), None, &BTreeSet::new())?;
         let array = Array { settings, run_dir: &planner.run_dir, queue: Queue(planner.facts.environment()) };
         Ok(Slurm { array, planner, cases: &selected.cases })
@@ -104,7 +104,8 @@ impl Executor for Slurm<'_, '_> {
             format!("its shard died twice; see {}", logs.join(", "))
         };
         for case in (0..self.cases.len()).filter(|case| !recorded.contains(case)) {
-            let record = Record::of(&self.cases[case]).with(Verdict::new(Status::Error, &reason));
+            let outcome = outcome_without_attempt(Obstacle::Broken(reason.clone(), None), &Policy::default());
+            let record = Record::of(&self.cases[case]).with(outcome.verdict);
             report(Event::Recorded { case, record: Box::new(record) })?;
         }
         Ok(())

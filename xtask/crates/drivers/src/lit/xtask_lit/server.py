@@ -74,6 +74,8 @@ class Server:
                 ]
             )
             for request in requests:
+                if request["asks_if_called"]:
+                    send(is_calling=True)
                 variables = request["env"]
                 status, reason = self.run(
                     request["test"], variables.pop("XTASK_LIT_TEMP"), variables

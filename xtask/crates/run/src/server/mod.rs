@@ -1,21 +1,25 @@
 //! A driver's server, and whatever watches over its processes.
 
+mod conversation;
+
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use xtask_base::Result;
 use xtask_base::files::TempFolder;
-use xtask_model::{Process, Seat, Server, Session};
-use xtask_process::{Detached, End, Supervisor};
+use xtask_model::{Process, Seat, Server};
+use xtask_process::{Detached, Supervisor};
 
-use crate::context::RunContext;
+use self::conversation::Conversation;
+pub use self::conversation::Request;
+use crate::context::{Awaited, RunContext};
 use crate::loads::{ServerTrace, with_tracing};
 use crate::preload::{Preloader, Preloads};
 
 /// `S` is a [`Supervisor`], or [`Detached`] between a listing and the run.
 pub struct ServerProcess<S> {
     pub supervisor: S,
-    pub session: Box<dyn Session>,
+    pub conversation: Conversation,
     /// The log of the process that it is a fork of.
     pub preload_log: Option<PathBuf>,
     trace: Option<ServerTrace>,
@@ -25,12 +29,12 @@ pub struct Closed {
     pub problems: Vec<String>,
     /// What it left running.
     pub leftovers: Vec<String>,
-    /// See [`Session::summary`].
+    /// See [`Conversation::summary`].
     pub summary: String,
 }
 
 impl<'r> ServerProcess<Supervisor<'r>> {
-    /// See [`Server::start`].
+    /// See [`Conversation::start`].
     pub fn start(
         server: &dyn Server,
         seat: &Seat<'_>,
@@ -39,7 +43,7 @@ impl<'r> ServerProcess<Supervisor<'r>> {
         log: &Path,
         preloads: &Preloads,
         context: &'r RunContext<'r>,
-    ) -> Result<Result<Self, End>> {
+    ) -> Result<Awaited<Self>> {
         server.take_seat(seat, &mut process);
         context.lay_out(&process)?;
         let mut supervisor = context.supervisor(log)?;
@@ -52,46 +56,42 @@ impl<'r> ServerProcess<Supervisor<'r>> {
         let mut preload_log = None;
         if let Some(command) = server.preloader(&process) {
             match preloads.forker(&command, &process, log, context)? {
-                Ok(Preloader { forker, log }) => (supervisor.forker, preload_log) = (Some(forker), Some(log)),
-                Err(end) => return Ok(Err(end)),
+                Awaited::Ready(Preloader { forker, log }) => {
+                    (supervisor.forker, preload_log) = (Some(forker), Some(log))
+                }
+                Awaited::Ended(end) => return Ok(Awaited::Ended(end)),
             }
         }
-        match server.start(&mut supervisor, process, files)? {
-            Ok(session) => Ok(Ok(ServerProcess { supervisor, session, preload_log, trace })),
-            Err(end) => supervisor.finish().map(|_| Err(end)),
+        match Conversation::start(server, &mut supervisor, process, files)? {
+            Awaited::Ready(conversation) => {
+                Ok(Awaited::Ready(ServerProcess { supervisor, conversation, preload_log, trace }))
+            }
+            Awaited::Ended(end) => supervisor.finish().map(|_| Awaited::Ended(end)),
         }
     }
 
     /// What the test that has just ended had loaded.
     pub fn take_loads(&mut self) -> Result<BTreeSet<PathBuf>> {
         match &mut self.trace {
-            Some(trace) => trace.take(self.session.pid().as_raw_pid()),
+            Some(trace) => trace.take(self.conversation.pid().as_raw_pid()),
             None => Ok(BTreeSet::new()),
         }
     }
 
     pub fn detach(self) -> ServerProcess<Detached> {
-        ServerProcess {
-            supervisor: self.supervisor.detach(),
-            session: self.session,
-            preload_log: self.preload_log,
-            trace: self.trace,
-        }
+        let ServerProcess { supervisor, conversation, preload_log, trace } = self;
+        ServerProcess { supervisor: supervisor.detach(), conversation, preload_log, trace }
     }
 
     pub fn close(mut self) -> Result<Closed> {
-        let problems = self.session.close(&mut self.supervisor)?;
-        Ok(Closed { problems, leftovers: self.supervisor.finish()?, summary: self.session.summary().to_owned() })
+        let problems = self.conversation.close(&mut self.supervisor)?;
+        Ok(Closed { problems, leftovers: self.supervisor.finish()?, summary: self.conversation.summary })
     }
 }
 
 impl ServerProcess<Detached> {
     pub fn attach<'r>(self, context: &'r RunContext<'r>) -> ServerProcess<Supervisor<'r>> {
-        ServerProcess {
-            supervisor: self.supervisor.attach(&context.supervision),
-            session: self.session,
-            preload_log: self.preload_log,
-            trace: self.trace,
-        }
+        let ServerProcess { supervisor, conversation, preload_log, trace } = self;
+        ServerProcess { supervisor: supervisor.attach(&context.supervision), conversation, preload_log, trace }
     }
 }

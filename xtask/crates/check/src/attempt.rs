@@ -1,0 +1,122 @@
+//! The facts about one attempt at a case. `decide` makes the verdict of them.
+
+use std::path::PathBuf;
+
+use xtask_base::Finding;
+use xtask_process::End;
+
+use crate::cause::LastWords;
+use crate::status::{CaseEnd, Status, Verdict};
+
+pub enum Attempt {
+    Made(Box<Evidence>),
+    /// The device failed, so the attempt says nothing about the case.
+    Lost(Fault),
+    Prevented(Obstacle),
+}
+
+/// A device has failed while a case held it.
+#[derive(Clone, Debug)]
+pub struct Fault {
+    pub device: String,
+    pub why: String,
+    /// Whether the case had started, and so may be the cause.
+    pub had_started: bool,
+    /// Where the lost attempt's log is kept.
+    pub log: Option<PathBuf>,
+}
+
+/// Why a case could not start. Each text is a reason, or the id of a prerequisite.
+pub enum Obstacle {
+    /// The machine lacks something that the case needs.
+    Missing(String),
+    /// The case's suite could not be listed, or no shard has run the case.
+    Broken(String, Option<PathBuf>),
+    PrerequisiteFailed(String),
+    PrerequisiteFailsAsKnown(String),
+    NoDevice(String),
+    RunStopped(String),
+}
+
+/// A fixture's set-up or teardown has failed.
+#[derive(Clone, Debug)]
+pub struct FixtureFailure {
+    pub reason: String,
+    pub log: PathBuf,
+    pub is_interrupted: bool,
+}
+
+/// What an attempt's end, log and files show.
+#[derive(Debug)]
+pub struct Evidence {
+    pub end: CaseEnd,
+    /// By the case's own assertions, as if no failure were expected.
+    pub verdict: Verdict,
+    pub log: Option<PathBuf>,
+    /// Whether `xfail_*` has no say, as after a sanitizer's report.
+    pub overrules_xfail: bool,
+    /// Whether the log has a line of `xfail_matches`, or there are no such patterns.
+    pub matches_xfail: bool,
+    /// The same for `retry_matches`.
+    pub matches_retry: bool,
+    /// Where the log of an attempt that did not pass breaks the manifest's `absent`.
+    pub forbidden: Vec<Finding>,
+    /// Why no known entry may excuse a failure, such as a program that never started.
+    pub inexcusable: Option<String>,
+    /// Why the known files have no say at all.
+    pub unrecordable: Option<String>,
+    /// What an audit makes of a complaint of the dynamic loader.
+    pub load_failures: Vec<Finding>,
+    /// One for each library in whose place another copy was loaded.
+    pub wrong_libraries: Vec<Finding>,
+    /// The backends of the bundles of which a file was loaded or executed.
+    pub bundles: Vec<String>,
+    pub failed_teardown: Option<FixtureFailure>,
+    /// The end of the log, in which the cause of a failure is sought.
+    pub last_words: Option<LastWords>,
+    pub notes: Vec<String>,
+}
+
+impl Evidence {
+    pub fn new(end: CaseEnd, verdict: Verdict) -> Evidence {
+        Evidence {
+            end,
+            verdict,
+            log: None,
+            overrules_xfail: false,
+            matches_xfail: true,
+            matches_retry: true,
+            forbidden: Vec::new(),
+            inexcusable: None,
+            unrecordable: None,
+            load_failures: Vec::new(),
+            wrong_libraries: Vec::new(),
+            bundles: Vec::new(),
+            failed_teardown: None,
+            last_words: None,
+            notes: Vec::new(),
+        }
+    }
+
+    /// Whether anything went wrong, excused or not.
+    pub fn has_fault(&self) -> bool {
+        let has_findings = !self.forbidden.is_empty() || !self.wrong_libraries.is_empty();
+        self.verdict.status.is_failure() || has_findings || self.failed_teardown.is_some()
+    }
+
+    pub(crate) fn is_interrupted(&self) -> bool {
+        self.end == CaseEnd::Process(End::Interrupted)
+    }
+}
+
+impl From<FixtureFailure> for Evidence {
+    fn from(failure: FixtureFailure) -> Evidence {
+        let (status, end) = if failure.is_interrupted {
+            (Status::Skipped, End::Interrupted)
+        } else {
+            (Status::Error, End::NotStarted(failure.reason))
+        };
+        let verdict = Verdict::new(status, end.describe());
+        Evidence { log: Some(failure.log), ..Evidence::new(CaseEnd::Process(end), verdict) }
+    }
+}

@@ -1,0 +1,227 @@
+//! One attempt at a group of cases: its devices, its fixtures, its process at a site, and the check for a failed device.
+
+use xtask_base::{IoContext, Result, files};
+use xtask_check::{Attempt, CaseEnd, Evidence, Fault, FixtureFailure, Obstacle, Status};
+use xtask_model::{Event, Fate, Job};
+use xtask_process::{interrupt, running_time};
+
+use super::batches::run_batch;
+use super::evidence::Examiner;
+use super::fixtures::{Fixtures, tear_down_all};
+use super::open_case::{Due, OpenCase};
+use super::resources::Grant;
+use super::run::Run;
+use super::sessions::Sessions;
+use crate::device::{Device, Lease};
+use crate::loads::Traced;
+use crate::site::{Debugger, Host, Loss, Site, Trip};
+
+pub struct Attempts<'r, 'p, 'e> {
+    pub run: &'r Run<'p>,
+    pub fixtures: Fixtures<'r, 'e>,
+}
+
+/// The evidence on each case of a group.
+struct Examined {
+    fates: Vec<Fate<Evidence>>,
+    loss: Option<Loss>,
+}
+
+impl<'p> Attempts<'_, 'p, '_> {
+    /// Returns a fate for each case. `next` is the test that is likely to follow in the same server.
+    pub fn make(
+        &self,
+        group: &mut [OpenCase<'p>],
+        granted: &Grant,
+        lease: &mut Lease<'_>,
+        sessions: &mut Sessions<'_>,
+        next: Option<&str>,
+    ) -> Result<Vec<Fate<Attempt>>> {
+        let started = running_time();
+        if let [open] = group
+            && open.due == Due::First
+        {
+            self.run.send(Event::Started { case: open.place });
+        }
+        let fates = match self.prepare(group, granted, lease, sessions)? {
+            Some(obstacle) => for_one(group, Attempt::Prevented(obstacle)),
+            None => {
+                let examined = self.run_with_fixtures(group, lease.device().as_deref(), sessions, next)?;
+                self.discount_failed_device(examined, group, lease, sessions)?
+            }
+        };
+        if let [open] = group {
+            open.latest_time = (started, running_time().duration_since(started));
+        }
+        Ok(fates)
+    }
+
+    /// Gives the cases sound devices and fresh folders, unless something keeps them from starting.
+    fn prepare(
+        &self,
+        group: &mut [OpenCase<'p>],
+        granted: &Grant,
+        lease: &mut Lease<'_>,
+        sessions: &mut Sessions<'_>,
+    ) -> Result<Option<Obstacle>> {
+        let (first, release) = (&group[0], &mut || sessions.release_devices());
+        if let Some(obstacle) = self.run.failed_prerequisite(first.case) {
+            return Ok(Some(obstacle));
+        }
+        if first.due == Due::AgainElsewhere {
+            lease.move_on(&first.slots, first.past.taken_down(), release)?;
+        }
+        if let Some(why) = lease.make_ready(first.past.taken_down(), release, self.run.context)? {
+            return Ok(Some(Obstacle::NoDevice(why)));
+        }
+        if let Some(tmp) = &first.job.process.tmp
+            && first.has_run
+        {
+            files::remove(tmp)?;
+        }
+        let slots = lease.slots();
+        for open in group {
+            open.has_run = true;
+            open.use_devices(&slots, self.run.planner)?;
+            if let Some(native) = &open.job.native {
+                native.driver.hand_out(native.test, granted, &mut open.job.process);
+            }
+            if let Some(folder) = &open.job.collate {
+                files::remove(folder).and_then(|()| files::create_dir(folder))?;
+            }
+        }
+        Ok(None)
+    }
+
+    /// A group shares the fixtures of its first case.
+    fn run_with_fixtures(
+        &self,
+        group: &mut [OpenCase<'p>],
+        device: Option<&Device>,
+        sessions: &mut Sessions<'_>,
+        next: Option<&str>,
+    ) -> Result<Examined> {
+        let mut own_fixtures = Vec::new();
+        let examined =
+            self.fixtures.provide(&group[0].job.fixtures, &mut own_fixtures).and_then(|failure| match failure {
+                Some(failure) => Ok(Examined { fates: for_one(group, failure.into()), loss: None }),
+                None => self.run_process(group, device, sessions, next),
+            });
+        let failed_teardown: Option<FixtureFailure> = tear_down_all(own_fixtures)?.into_iter().next();
+        let mut examined = examined?;
+        match &mut examined.fates[..] {
+            [Fate::Settled(evidence)] => evidence.failed_teardown = failed_teardown,
+            fates if failed_teardown.is_some() => fates.fill_with(|| Fate::Alone),
+            _ => {}
+        }
+        Ok(examined)
+    }
+
+    fn run_process(
+        &self,
+        group: &mut [OpenCase<'p>],
+        device: Option<&Device>,
+        sessions: &mut Sessions<'_>,
+        next: Option<&str>,
+    ) -> Result<Examined> {
+        let (run, job) = (self.run, &group[0].job);
+        run.context.lay_out(&job.process)?;
+        let fixtures = job.fixtures.iter().map(|fixture| fixture.copy.as_ref().unwrap_or(&fixture.folder).clone());
+        let trip = Trip {
+            sent: &Vec::from_iter(fixtures),
+            returned: &Vec::from_iter(job.process.tmp.iter().chain(&job.collate).cloned()),
+            report: job.native.as_ref().map(|native| native.report.as_path()),
+            libraries: &job.libraries,
+            keeps_children: job.native.as_ref().is_some_and(|native| native.test.schedule.keeps_children),
+            ..Trip::of(&job.process, &job.log)
+        };
+        let session = if run.settings.debug_wrapper.is_none() { job.session() } else { None };
+        let (ends, times, remains) = if group.len() > 1 {
+            run_batch(run, group, &*self.site_of(job, device), trip)?
+        } else if let Some(session) = session {
+            let (end, remains) = sessions.run(job, session, next)?;
+            (vec![Fate::Settled(end)], Vec::new(), remains)
+        } else {
+            let (end, remains) = self.site_of(job, device).run(&trip, None)?;
+            (vec![Fate::Settled(CaseEnd::Process(end))], Vec::new(), remains)
+        };
+        let (is_served, loss) = (session.is_some(), remains.loss.clone());
+        let mut examiner = Examiner::new(run, job, device, remains);
+        for (place, time) in times {
+            group[place].latest_time = time;
+        }
+        let mut fates = Vec::with_capacity(group.len());
+        for (open, end) in group.iter_mut().zip(ends) {
+            fates.push(end.try_map(|end| examiner.examine(open, end))?);
+        }
+        if let [Fate::Settled(evidence)] = &mut fates[..]
+            && is_served
+            && (evidence.has_fault() || evidence.verdict.status == Status::Xfailed)
+            && let Some(line) = sessions.close_if_broken(&group[0].job)?
+        {
+            evidence.notes.push(format!("its process is not used again, because of: {}", line.trim()));
+        }
+        Ok(Examined { fates, loss })
+    }
+
+    fn site_of<'s>(&'s self, job: &Job<'_>, device: Option<&'s Device>) -> Box<dyn Site + 's> {
+        let context = self.run.context;
+        match (device, &self.run.settings.debug_wrapper) {
+            (Some(device), _) if job.process.remote.is_some() => {
+                Box::new(device.shell(&self.run.fleet.finder, context))
+            }
+            (_, Some(wrapper)) => Box::new(Debugger { wrapper, context }),
+            _ => Box::new(Traced(Host(context), context.environment)),
+        }
+    }
+
+    /// If a device has failed, only the evidence of a plain pass counts.
+    fn discount_failed_device(
+        &self,
+        Examined { fates, loss }: Examined,
+        group: &[OpenCase<'p>],
+        lease: &mut Lease<'_>,
+        sessions: &mut Sessions<'_>,
+    ) -> Result<Vec<Fate<Attempt>>> {
+        let is_sure = |(open, fate): (&OpenCase<'_>, &Fate<Evidence>)| match fate {
+            Fate::Settled(evidence) => is_plain_pass(evidence, &open.job),
+            _ => false,
+        };
+        let mut fault = None;
+        if !group.iter().zip(&fates).all(is_sure) && !interrupt::requested() {
+            fault = lease.find_fault(loss.as_ref(), &mut || sessions.release_devices(), self.run.context)?;
+        }
+        let mut attempts = Vec::with_capacity(group.len());
+        for (open, fate) in group.iter().zip(fates) {
+            attempts.push(match (fate, &fault) {
+                (Fate::Settled(evidence) | Fate::Unconfirmed(evidence), Some(fault))
+                    if !is_plain_pass(&evidence, &open.job) =>
+                {
+                    Fate::Settled(Attempt::Lost(keep_lost_log(fault.clone(), &evidence, open)?))
+                }
+                (fate, _) => fate.try_map(|evidence| Ok::<_, xtask_base::Error>(Attempt::Made(Box::new(evidence))))?,
+            });
+        }
+        Ok(attempts)
+    }
+}
+
+/// What has kept a group from running is settled for one case at a time.
+fn for_one<T>(group: &[OpenCase<'_>], result: T) -> Vec<Fate<T>> {
+    if group.len() == 1 { vec![Fate::Settled(result)] } else { group.iter().map(|_| Fate::Alone).collect() }
+}
+
+/// A dead device also brings about an expected failure, a skip, and an exit code that a case asks for.
+fn is_plain_pass(evidence: &Evidence, job: &Job<'_>) -> bool {
+    evidence.verdict.status == Status::Passed && !evidence.has_fault() && job.expectation.exit.accepts(0)
+}
+
+fn keep_lost_log(mut fault: Fault, evidence: &Evidence, open: &OpenCase<'_>) -> Result<Fault> {
+    let log = &open.job.log;
+    if fault.had_started && evidence.log.as_ref() == Some(log) {
+        let kept = log.with_extension(format!("lost{}.log", open.past.taken_down().len() + 1));
+        std::fs::rename(log, &kept).cannot("write", &kept)?;
+        fault.log = Some(kept);
+    }
+    Ok(fault)
+}

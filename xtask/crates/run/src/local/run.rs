@@ -1,0 +1,86 @@
+//! What the workers of a run share.
+
+use std::collections::HashMap;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use xtask_base::{Result, locked};
+use xtask_check::{Obstacle, Status};
+use xtask_metrics::Readings;
+use xtask_model::{Case, Event, Finished, Job, Task};
+use xtask_plan::Planner;
+
+use super::RunSettings;
+use super::batch_sizes::BatchSizes;
+use super::events::Events;
+use super::idle::IdleTime;
+use super::scheduler::Scheduler;
+use super::sessions;
+use super::spread::SharedPieces;
+use crate::changed::Memory;
+use crate::context::RunContext;
+use crate::device::Fleet;
+use crate::loads::LoadJudge;
+
+pub struct Run<'p> {
+    pub planner: &'p Planner<'p>,
+    pub cases: &'p [Case<'p>],
+    /// By a case's place, until a worker takes the case.
+    pub jobs: Vec<Mutex<Option<Box<Job<'p>>>>>,
+    pub tasks: &'p [Task<'p>],
+    pub batch_sizes: BatchSizes<'p>,
+    pub settings: &'p RunSettings,
+    pub context: &'p RunContext<'p>,
+    pub fleet: &'p Fleet,
+    pub scheduler: Scheduler<'p>,
+    pub events: &'p Events,
+    pub sessions: sessions::Shared<'p>,
+    /// By task, for the tasks that several workers share.
+    pub pieces: HashMap<usize, SharedPieces<'p>>,
+    pub idle: IdleTime,
+    pub readings: Readings,
+    pub loads: LoadJudge,
+    pub failures: AtomicUsize,
+    /// By the id of each case that has failed: its status, which is `Xfailed` if it failed as known.
+    pub failed_as: Mutex<HashMap<&'p str, Status>>,
+}
+
+impl Run<'_> {
+    pub fn send(&self, event: Event) {
+        self.events.send(event);
+    }
+
+    pub fn finish_case(&self, finished: Finished) -> Result<()> {
+        let (id, outcome) = (self.cases[finished.case].id.as_str(), &finished.outcome);
+        // For the cases whose reference this case is.
+        if let Some(measured) = &outcome.verdict.measured {
+            self.readings.record(id, &measured.metrics);
+        }
+        let status = outcome.verdict.status;
+        // What other cases need of a case is there if it passed, whatever was known.
+        if outcome.ended.unwrap_or(status).is_failure() {
+            locked(&self.failed_as).insert(id, status);
+        }
+        if status.is_failure() {
+            Memory::note_failure(self.planner.work, id)?;
+            let failures = self.failures.fetch_add(1, Ordering::Relaxed) + 1;
+            if self.settings.max_fail.is_some_and(|most| failures >= most) {
+                self.scheduler.stop();
+            }
+        }
+        self.send(Event::Finished(Box::new(finished)));
+        Ok(())
+    }
+
+    pub fn failed_prerequisite(&self, case: &Case<'_>) -> Option<Obstacle> {
+        let mut obstacle = None;
+        for id in case.prerequisites() {
+            match locked(&self.failed_as).get(id.as_str()) {
+                Some(Status::Xfailed) => obstacle = Some(Obstacle::PrerequisiteFailsAsKnown(id)),
+                Some(_) => return Some(Obstacle::PrerequisiteFailed(id)),
+                None => {}
+            }
+        }
+        obstacle
+    }
+}

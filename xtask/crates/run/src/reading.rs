@@ -1,0 +1,133 @@
+//! Feeds a process's log, as it grows, to a [`Reader`], and tells a [`Listener`] what the reader hears.
+
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+use std::time::Duration;
+
+use xtask_base::{IoContext, Result};
+use xtask_model::{Heard, Reader};
+use xtask_process::{Echo, End};
+
+const BLOCK: usize = 1 << 16;
+
+pub trait Listener {
+    fn hear(&mut self, heard: Heard, output: &Output) -> Result<Order>;
+
+    /// All output so far has been heard.
+    fn pause(&mut self) -> Result<()>;
+}
+
+/// What a listener wants of the process.
+pub enum Order {
+    GoOn,
+    /// From now on the process has this long, and a whole log, for what it has begun.
+    Allow(Duration),
+    Stop,
+}
+
+/// The process's log.
+pub struct Output {
+    file: File,
+    /// What has been read from the file and not yet understood, and where that starts.
+    pending: Vec<u8>,
+    offset: u64,
+}
+
+impl Output {
+    pub fn copy(&self, range: Range<u64>, to: &mut dyn Write) -> io::Result<()> {
+        if let Some(bytes) = self.in_memory(&range) {
+            return to.write_all(bytes);
+        }
+        for start in range.clone().step_by(BLOCK) {
+            let mut block = vec![0; (range.end - start).min(BLOCK as u64) as usize];
+            self.file.read_exact_at(&mut block, start)?;
+            to.write_all(&block)?;
+        }
+        Ok(())
+    }
+
+    fn in_memory(&self, range: &Range<u64>) -> Option<&[u8]> {
+        self.pending.get(range.start.checked_sub(self.offset)? as usize..(range.end - self.offset) as usize)
+    }
+}
+
+pub struct Reading<'r> {
+    log: &'r Path,
+    reader: &'r mut dyn Reader,
+    listener: &'r mut dyn Listener,
+    echo: Option<&'r Echo<'r>>,
+    output: Output,
+    /// The latest [`Order::Allow`], until the site has taken it.
+    pub allowance: Option<Duration>,
+    /// After [`Order::Stop`] no more is read.
+    pub is_stopped: bool,
+}
+
+impl<'r> Reading<'r> {
+    pub fn new(
+        log: &'r Path,
+        reader: &'r mut dyn Reader,
+        listener: &'r mut dyn Listener,
+        echo: Option<&'r Echo<'r>>,
+    ) -> Result<Self> {
+        let file =
+            File::options().read(true).write(true).create(true).truncate(true).open(log).cannot("create", log)?;
+        let output = Output { file, pending: Vec::new(), offset: 0 };
+        Ok(Reading { log, reader, listener, echo, output, allowance: None, is_stopped: false })
+    }
+
+    /// Takes in what the process has printed since the last call.
+    pub fn catch_up(&mut self) -> Result<()> {
+        self.read(false)?;
+        self.listener.pause()
+    }
+
+    /// Takes in the rest. Returns how the process has ended, which is `Interrupted` if the listener has stopped it.
+    pub fn finish(mut self, end: End) -> Result<End> {
+        let is_overdue = matches!(end, End::TimedOut(_) | End::LogTooLarge(_));
+        if is_overdue {
+            self.reader.note_overdue();
+        }
+        self.read(true)?;
+        let end = if self.is_stopped && !is_overdue { End::Interrupted } else { end };
+        let mut heard = Vec::new();
+        self.reader.finish(matches!(end, End::Exited(_)), &mut heard);
+        self.pass_on(&mut heard)?;
+        self.listener.pause().map(|()| end)
+    }
+
+    fn read(&mut self, is_complete: bool) -> Result<()> {
+        let (mut heard, mut is_at_end) = (Vec::new(), false);
+        while !self.is_stopped && !is_at_end {
+            let read = (&self.output.file).take(BLOCK as u64).read_to_end(&mut self.output.pending);
+            is_at_end = read.cannot("read", self.log)? < BLOCK;
+            let mut used = 0;
+            while !self.is_stopped {
+                let (rest, offset) = (&self.output.pending[used..], self.output.offset + used as u64);
+                let Some(length) = self.reader.read(rest, offset, is_complete && is_at_end, &mut heard) else { break };
+                used += length;
+                self.pass_on(&mut heard)?;
+            }
+            self.output.pending.drain(..used);
+            self.output.offset += used as u64;
+        }
+        Ok(())
+    }
+
+    fn pass_on(&mut self, heard: &mut Vec<Heard>) -> Result<()> {
+        for heard in heard.drain(..) {
+            if let (Some(echo), Heard::Text(_, range)) = (self.echo, &heard) {
+                echo(self.output.in_memory(range).unwrap_or_default());
+            }
+            match self.listener.hear(heard, &self.output)? {
+                Order::GoOn => {}
+                Order::Allow(timeout) => self.allowance = Some(timeout),
+                Order::Stop => self.is_stopped = true,
+            }
+        }
+        Ok(())
+    }
+}
