@@ -1,11 +1,10 @@
 //! Grep-style assertions, all judged in one pass over the log.
 
-use memchr::memmem::Finder;
 use xtask_base::{Closest, Error, Excerpt, Exit, Finding, Result, fingerprint_fields, line_around, printable};
 
 use crate::lines::{Block, Log};
 use crate::pattern::Pattern;
-use crate::rarity::Rarity;
+use crate::search::{Rarity, Search};
 
 /// Only a log that comes in blocks of this size is long enough to repay a look at its bytes.
 const WORTH_TUNING: usize = 50 << 10;
@@ -96,13 +95,13 @@ struct Scan<'r> {
     is_tuned: bool,
     kept: Vec<u8>,
     kept_any: bool,
-    absent: Vec<(Finder<'r>, Option<Excerpt>)>,
-    not_yet_contained: Vec<Finder<'r>>,
+    absent: Vec<(Search<'r>, Option<Excerpt>)>,
+    not_yet_contained: Vec<Search<'r>>,
     /// Each with its required text, for which the search can be tuned.
-    not_yet_matched: Vec<(Finder<'r>, &'r Pattern)>,
-    ordered: Vec<Finder<'r>>,
+    not_yet_matched: Vec<(Search<'r>, &'r Pattern)>,
+    ordered: Vec<Search<'r>>,
     in_order: usize,
-    counts: Vec<(Finder<'r>, u64)>,
+    counts: Vec<(Search<'r>, u64)>,
 }
 
 impl<'r> Scan<'r> {
@@ -113,22 +112,22 @@ impl<'r> Scan<'r> {
             is_tuned: false,
             kept: Vec::new(),
             kept_any: false,
-            absent: rules.absent.iter().chain(&rules.forbidden).map(|text| (Finder::new(text), None)).collect(),
-            not_yet_contained: rules.contains.iter().map(Finder::new).collect(),
-            not_yet_matched: rules.matches.iter().map(|pattern| (Finder::new(pattern.required()), pattern)).collect(),
-            ordered: rules.ordered.iter().map(Finder::new).collect(),
+            absent: rules.absent.iter().chain(&rules.forbidden).map(|text| (Search::new(text), None)).collect(),
+            not_yet_contained: rules.contains.iter().map(Search::new).collect(),
+            not_yet_matched: rules.matches.iter().map(|pattern| (Search::new(pattern.required()), pattern)).collect(),
+            ordered: rules.ordered.iter().map(Search::new).collect(),
             in_order: 0,
-            counts: rules.count.iter().map(|(text, _)| (Finder::new(text), 0)).collect(),
+            counts: rules.count.iter().map(|(text, _)| (Search::new(text), 0)).collect(),
         }
     }
 
     fn tune(&mut self, sample: &[u8]) {
         let rarity = Rarity::of(sample);
-        let absent = self.absent.iter_mut().map(|(finder, _)| finder);
-        let counted = self.counts.iter_mut().map(|(finder, _)| finder);
-        let required = self.not_yet_matched.iter_mut().map(|(finder, _)| finder);
+        let absent = self.absent.iter_mut().map(|(search, _)| search);
+        let counted = self.counts.iter_mut().map(|(search, _)| search);
+        let required = self.not_yet_matched.iter_mut().map(|(search, _)| search);
         for it in absent.chain(counted).chain(required).chain(&mut self.not_yet_contained).chain(&mut self.ordered) {
-            rarity.tune(it);
+            it.tune(&rarity);
         }
         self.is_tuned = true;
     }
@@ -138,11 +137,11 @@ impl<'r> Scan<'r> {
             self.tune(sample);
         }
         self.is_blank = self.is_blank && block.text.trim_ascii_start().is_empty();
-        for (finder, first) in self.absent.iter_mut().filter(|(_, first)| first.is_none()) {
-            *first = finder.find(block.text).map(|hit| {
+        for (search, first) in self.absent.iter_mut().filter(|(_, first)| first.is_none()) {
+            *first = search.find(block.text).map(|hit| {
                 let (number, line) = block.line_at(hit);
                 let column = hit - line.start;
-                Excerpt::new("first seen", number, &block.text[line], Some(column..column + finder.needle().len()))
+                Excerpt::new("first seen", number, &block.text[line], Some(column..column + search.text().len()))
             });
         }
         let is_settled =
@@ -155,57 +154,55 @@ impl<'r> Scan<'r> {
         let text = if self.rules.grep.is_empty() { block.text } else { &self.kept };
         self.kept_any |= !text.is_empty();
 
-        self.not_yet_contained.retain(|finder| finder.find(text).is_none());
+        self.not_yet_contained.retain(|search| search.find(text).is_none());
         self.not_yet_matched
             .retain(|(required, pattern)| required.find(text).is_none() || pattern.find_line(text, 0).is_none());
         let mut from = 0;
-        while let Some((finder, hit)) =
-            self.ordered.get(self.in_order).and_then(|finder| Some((finder, finder.find(&text[from..])?)))
+        while let Some((search, hit)) =
+            self.ordered.get(self.in_order).and_then(|search| Some((search, search.find(&text[from..])?)))
         {
-            from += hit + finder.needle().len();
+            from += hit + search.text().len();
             self.in_order += 1;
         }
-        for (finder, lines) in &mut self.counts {
+        for (search, lines) in &mut self.counts {
             let mut from = 0;
-            while let Some(hit) = finder.find(&text[from..]) {
+            while let Some(hit) = search.find(&text[from..]) {
                 *lines += 1;
-                from += hit
-                    + memchr::memchr(b'\n', &text[from + hit..]).map_or(finder.needle().len(), |newline| newline + 1);
+                from +=
+                    hit + memchr::memchr(b'\n', &text[from + hit..]).map_or(search.text().len(), |newline| newline + 1);
             }
         }
     }
 
     fn findings(self, log: &mut Log) -> Result<Vec<Finding>> {
         let rules = self.rules;
-        let quoted = |finder: &Finder<'_>| format!("`{}`", printable(finder.needle()));
+        let quoted = |search: &Search<'_>| format!("`{}`", printable(search.text()));
         let mut findings: Vec<Finding> = (self.absent.iter().filter(|(_, first)| first.is_some()))
-            .map(|(finder, first)| {
-                Finding::new(format!("{} must be absent, but the log has it", quoted(finder))).with(first.clone())
+            .map(|(search, first)| {
+                Finding::new(format!("{} must be absent, but the log has it", quoted(search))).with(first.clone())
             })
             .collect();
 
         let mut misses: Vec<(String, &[u8])> = Vec::new();
         misses.extend(
-            self.not_yet_contained
-                .iter()
-                .map(|finder| (format!("no line contains {}", quoted(finder)), finder.needle())),
+            self.not_yet_contained.iter().map(|search| (format!("no line contains {}", quoted(search)), search.text())),
         );
         misses.extend(
             self.not_yet_matched
                 .iter()
                 .map(|(_, pattern)| (format!("no line matches `{pattern}`"), pattern.literals())),
         );
-        if let Some(finder) = self.ordered.get(self.in_order) {
+        if let Some(search) = self.ordered.get(self.in_order) {
             let after = self
                 .in_order
                 .checked_sub(1)
                 .map_or(String::new(), |previous| format!(" after {}", quoted(&self.ordered[previous])));
-            misses.push((format!("`ordered` found no {}{after}", quoted(finder)), finder.needle()));
+            misses.push((format!("`ordered` found no {}{after}", quoted(search)), search.text()));
         }
-        for ((finder, seen), (_, wanted)) in
+        for ((search, seen), (_, wanted)) in
             self.counts.iter().zip(&rules.count).filter(|((_, seen), (_, wanted))| seen != wanted)
         {
-            misses.push((format!("{} is on {seen} line(s), expected {wanted}", quoted(finder)), finder.needle()));
+            misses.push((format!("{} is on {seen} line(s), expected {wanted}", quoted(search)), search.text()));
         }
         if !rules.judges_kept_lines() && !self.kept_any {
             misses.extend(
@@ -299,6 +296,14 @@ mod tests {
     fn absence_from_an_empty_log_proves_nothing() {
         assert_eq!(judge(&Rules { absent: texts(&["x"]), ..Rules::default() }, " \n").len(), 1);
         assert_eq!(judge(&Rules { forbidden: texts(&["x"]), ..Rules::default() }, ""), []);
+    }
+
+    #[test]
+    fn a_text_is_found_though_the_start_of_a_long_log_lacks_its_bytes() {
+        let log = "step done\n".repeat(WORTH_TUNING) + "FAT\n" + &"step done\n".repeat(WORTH_TUNING) + "so FATAL\n";
+        let rules = Rules { absent: texts(&["so FATAL", "FATE"]), contains: texts(&["AT"]), ..Rules::default() };
+        let lines: Vec<_> = judge(&rules, &log).iter().map(|finding| finding.excerpts[0].line).collect();
+        assert_eq!(lines, [2 * WORTH_TUNING as u64 + 2]);
     }
 
     #[test]
