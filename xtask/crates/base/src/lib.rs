@@ -23,9 +23,7 @@ pub use self::environment::{Environment, own_program, parse_switch, which};
 pub use self::fingerprint::{Fingerprint, Key, fingerprint};
 pub use self::gist::{after_source_place, coarse, gist};
 pub use self::sync::locked;
-pub use self::text::{
-    abridged, count_lines, env_name, json_string, line_around, prefixed_env_name, printable, quoted_list, toml_string,
-};
+pub use self::text::{abridged, count_lines, env_name, line_around, printable, quoted_list, toml_string};
 pub use self::wildcard::{Wildcard, wildcard_matches};
 pub use self::words::{shell_line, shown_line, shown_text, split_words};
 pub use self::work_dir::{Area, WorkDir};

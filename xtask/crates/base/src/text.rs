@@ -26,22 +26,7 @@ pub fn count_lines(text: &[u8]) -> u64 {
 
 /// A name as it appears in an environment variable: `quantize-io` is `QUANTIZE_IO`.
 pub fn env_name(name: &str) -> String {
-    prefixed_env_name(&[], name)
-}
-
-pub fn prefixed_env_name(prefixes: &[&str], name: &str) -> String {
-    let mut variable = String::with_capacity(name.len() + 24);
-    for part in prefixes.iter().chain([&name]) {
-        for c in part.chars() {
-            variable.push(if c.is_ascii_alphanumeric() { c.to_ascii_uppercase() } else { '_' });
-        }
-    }
-    variable
-}
-
-/// `text` as a string of JSON, for what is written for every case by a crate that is not optimised.
-pub fn json_string(text: &str) -> String {
-    serde_json::to_string(text).unwrap_or_default()
+    name.chars().map(|c| if c.is_ascii_alphanumeric() { c.to_ascii_uppercase() } else { '_' }).collect()
 }
 
 /// `text` as a string of TOML, on one line and in double quotes.

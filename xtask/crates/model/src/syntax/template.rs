@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use xtask_base::{Error, Result, Span, env_name, prefixed_env_name};
+use xtask_base::{Error, Result, Span, env_name};
 
 use super::node::Node;
 use super::read::{Context, Entry, Map, Read};
@@ -105,7 +105,7 @@ impl Placeholder {
 
     /// The environment variable that carries this value.
     pub fn variable(&self) -> String {
-        prefixed_env_name(&["XTASK_", self.spelling()], &self.name)
+        env_name(&["XTASK_", self.spelling(), &self.name].concat())
     }
 
     /// Whether naming this makes a test run once for every target.

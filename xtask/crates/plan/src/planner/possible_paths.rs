@@ -1,7 +1,6 @@
 //! For `--changed`: the parts of a process's commands and variables that might be paths.
 
 use std::borrow::Cow;
-use std::path::Path;
 
 use xtask_model::Process;
 
@@ -17,8 +16,8 @@ impl Planner<'_> {
     /// Those in the run's own folder are left out.
     pub fn possible_paths<'a>(&self, process: &'a Process) -> Vec<PossiblePath<'a>> {
         let mut found = Vec::new();
-        let is_in_run_dir =
-            |path: &str| path.len() >= self.run_dir.as_os_str().len() && Path::new(path).starts_with(&self.run_dir);
+        let run_dir = self.run_dir.as_os_str().as_encoded_bytes();
+        let is_in_run_dir = |path: &str| matches!(path.as_bytes().strip_prefix(run_dir), Some([] | [b'/', ..]));
         let mut search = |text: &'a str, is_in_command: bool| {
             for path in paths_in(text, process, self) {
                 if !is_in_run_dir(&path) {
