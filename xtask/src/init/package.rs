@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use xtask_base::{Result, Span, files};
 use xtask_model::Node;
 use xtask_prepare::BuildSystem;
-use xtask_prepare::requirements::{Requirements, node_at, normal_name, strings_at};
+use xtask_prepare::requirements::{Requirements, normal_name, strings_at};
 
 /// What build backends ask for only as they run. Before Python 3.12, a new venv has a setuptools that needs `wheel`.
 const FURTHER_REQUIREMENTS: [(&str, &str); 3] =
@@ -61,7 +61,7 @@ impl PythonProject {
 
 /// What uv takes from a folder or from git may be a stranger's package of the same name on the index.
 fn at_its_source(requirement: String, document: &Node, folder: &Path) -> Option<String> {
-    let sources = node_at(document, "tool.uv.sources").and_then(|it| it.entries().ok()).unwrap_or_default();
+    let sources = document.at("tool.uv.sources").and_then(|it| it.entries().ok()).unwrap_or_default();
     let Some((_, source)) = sources.iter().find(|(name, _)| normal_name(name) == normal_name(&requirement)) else {
         return Some(requirement);
     };

@@ -49,7 +49,7 @@ impl Snapshot {
             .fold(lines, |text, (pattern, replacement)| pattern.replace_all(&text, replacement.as_bytes()));
         // A snapshot is committed, so it has a secret's name and not its value.
         let actual = secrets::mask_bytes(&actual).into_owned();
-        let mut blessed = self.bless.as_ref().filter(|_| may_bless).map(|blessed| locked(blessed));
+        let mut blessed = if may_bless { self.bless.as_deref().map(locked) } else { None };
         let is_first = blessed.as_mut().is_some_and(|blessed| blessed.insert(self.path.clone()));
         let mut stored = (self.path.exists() && !is_stored_too_large).then(Vec::new);
         if let Some(stored) = &mut stored {

@@ -115,11 +115,8 @@ impl TensorFile {
         let mut entries = Vec::new();
         match format {
             Format::Npy | Format::Raw => {
-                entries.push(Entry {
-                    key: None,
-                    region: Region { start: 0, length: size, member: None },
-                    header: None,
-                });
+                let whole = Region { start: 0, length: size, member: None };
+                entries.push(Entry { key: None, region: whole, header: None });
             }
             Format::Npz => {
                 for (key, region) in npz::list(path, size)? {

@@ -90,11 +90,8 @@ pub fn read_header(stream: &mut dyn Read, size: u64, place: &str) -> Result<Head
 
 fn parse(text: &str, place: &str) -> Result<Header> {
     let field = |key: &str| field(text, key).ok_or_else(|| malformed(place));
-    let code = field("descr")?
-        .trim_start_matches('u')
-        .strip_prefix(['\'', '"'])
-        .and_then(|rest| rest.split(['\'', '"']).next());
-    let code = code.unwrap_or("a structure");
+    let quoted = field("descr")?.trim_start_matches('u').strip_prefix(['\'', '"']);
+    let code = quoted.and_then(|rest| rest.split(['\'', '"']).next()).unwrap_or("a structure");
     let void_size =
         code.trim_start_matches(['<', '>', '|', '=']).strip_prefix('V').and_then(|it| it.parse::<u8>().ok());
     let stored = match (dtype_of(code), void_size) {

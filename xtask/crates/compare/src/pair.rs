@@ -153,16 +153,10 @@ fn explain(
     }
     if has_too_many_misses && let Some(worst) = &misses.worst {
         let allowed = settings.max_mismatch.map(|share| format!(", and {}% may", briefly(100.0 * share)));
-        faults.push(format!(
-            "{} of {} elements differ ({:.3}%{}); the worst is at {:?}: {}, but the reference has {}",
-            misses.count,
-            layout.elements(),
-            100.0 * mismatch,
-            allowed.unwrap_or_default(),
-            layout.index_of(worst.place),
-            worst.actual,
-            worst.reference
-        ));
+        let (count, total, allowed) = (misses.count, layout.elements(), allowed.unwrap_or_default());
+        let differ = format!("{count} of {total} elements differ ({:.3}%{allowed})", 100.0 * mismatch);
+        let (index, actual, reference) = (layout.index_of(worst.place), &worst.actual, &worst.reference);
+        faults.push(format!("{differ}; the worst is at {index:?}: {actual}, but the reference has {reference}"));
         let (absolute, relative) = (briefly(misses.max_abs), briefly(misses.max_rel));
         notes.push(format!(
             "among them, the largest absolute error is {absolute} and the largest relative error {relative}"

@@ -71,11 +71,8 @@ impl<'e> Explainer<'e> {
     }
 
     pub fn matched(&mut self, directive: &Directive, range: Range<usize>) {
-        self.report.annotations.push(Annotation {
-            range,
-            label: format!("{} matches", name(directive)),
-            is_error: false,
-        });
+        let label = format!("{} matches", name(directive));
+        self.report.annotations.push(Annotation { range, label, is_error: false });
     }
 
     pub fn failed(&mut self, directive: &Directive, problem: Problem, values: &Values) {
@@ -110,11 +107,8 @@ impl<'e> Explainer<'e> {
                 finding.notes.push(format!("with {}", used.join(", ")));
             }
         }
-        self.report.annotations.push(Annotation {
-            range,
-            label: format!("{} {verdict}", name(directive)),
-            is_error: true,
-        });
+        let label = format!("{} {verdict}", name(directive));
+        self.report.annotations.push(Annotation { range, label, is_error: true });
         self.report.findings.push(finding);
     }
 
@@ -162,11 +156,8 @@ impl<'e> Explainer<'e> {
 
     /// Where a search starts, for a reader: the end of a line is as good as the start of the next.
     fn first_of(&self, within: &Range<usize>) -> Range<usize> {
-        let start = self
-            .view
-            .after(within.start)
-            .filter(|(byte, next)| *byte == b'\n' && *next < within.end)
-            .map_or(within.start, |(_, next)| next);
+        let line_break = self.view.after(within.start).filter(|(byte, next)| *byte == b'\n' && *next < within.end);
+        let start = line_break.map_or(within.start, |(_, next)| next);
         start..start
     }
 

@@ -79,11 +79,8 @@ impl Block {
         let defines = colon.map(|colon| {
             let mut written = trim(&text[..colon]);
             let name = read_name(&mut written).filter(|name| written.is_empty() && !name.starts_with('@'));
-            declarations.define_number(
-                name.ok_or("what stands before the colon is not a variable's name")?,
-                format,
-                line,
-            )
+            let name = name.ok_or("what stands before the colon is not a variable's name")?;
+            declarations.define_number(name, format, line)
         });
         Ok(Block { format, defines: defines.transpose()?, expression })
     }
@@ -211,10 +208,8 @@ impl Parser<'_, '_> {
         self.rest = &self.rest[prefix..];
         let mut value = 0_i128;
         while let Some(digit) = self.rest.first().and_then(|byte| char::from(*byte).to_digit(radix)) {
-            value = value
-                .checked_mul(radix.into())
-                .and_then(|value| value.checked_add(digit.into()))
-                .ok_or(OUT_OF_RANGE)?;
+            let shifted = value.checked_mul(radix.into()).ok_or(OUT_OF_RANGE)?;
+            value = shifted.checked_add(digit.into()).ok_or(OUT_OF_RANGE)?;
             self.rest = &self.rest[1..];
         }
         Ok(if is_negative { -value } else { value })

@@ -25,17 +25,10 @@ pub fn slip<'l>(line: &'l [u8], prefixes: &[String], others: &[String]) -> Optio
         return None;
     }
     let count = word.rsplit(|c: char| !c.is_ascii_digit()).next().filter(|digits| !digits.is_empty()).unwrap_or("n");
-    let suffixes = SUFFIXES.iter().map(|(suffix, _)| format!("-{suffix}")).chain([
-        format!("-COUNT-{count}"),
-        "-COUNT".to_owned(),
-        String::new(),
-    ]);
-    let suffixes: Vec<String> = suffixes.collect();
-    let spellings = known().flat_map(|prefix| suffixes.iter().map(move |suffix| (prefix, format!("{prefix}{suffix}"))));
-    let meant = spellings
-        .filter(|(prefix, spelling)| is_slip_for(word, prefix, spelling))
-        .map(|(_, spelling)| spelling)
-        .next()?;
+    let mut suffixes = Vec::from_iter(SUFFIXES.iter().map(|(suffix, _)| format!("-{suffix}")));
+    suffixes.extend([format!("-COUNT-{count}"), "-COUNT".to_owned(), String::new()]);
+    let mut spellings = known().flat_map(|prefix| suffixes.iter().map(move |it| (prefix, format!("{prefix}{it}"))));
+    let (_, meant) = spellings.find(|(prefix, spelling)| is_slip_for(word, prefix, spelling))?;
     let meant = if meant.ends_with("-COUNT") { format!("{meant}-n") } else { meant };
     Some((word, format!("`{word}:` is not a directive; did you mean `{meant}:`?")))
 }

@@ -46,13 +46,8 @@ impl Declarations {
         if name.starts_with('@') && name != LINE {
             return Err(format!("`{name}` is unknown; the only built-in variable is `{LINE}`"));
         }
-        if self
-            .numbers
-            .entry(name.to_owned())
-            .or_insert((Format::UNSIGNED, None))
-            .1
-            .is_some_and(|defined| Some(defined) == line)
-        {
+        let (_, defined_on) = self.numbers.entry(name.to_owned()).or_insert((Format::UNSIGNED, None));
+        if line.is_some() && *defined_on == line {
             return Err(format!("the numeric variable `{name}` cannot be used on the line that defines it"));
         }
         Ok(name.to_owned())

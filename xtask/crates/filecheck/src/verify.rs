@@ -45,12 +45,8 @@ impl<'v> Verifier<'v> {
     fn blocks(&mut self) -> Result<(), Failed> {
         let label_of = |step: &'v Step| step.directive.as_ref().filter(|directive| directive.kind == Kind::Label);
         let mut start = 0;
-        for (index, steps) in self
-            .file
-            .steps
-            .split_inclusive(|step| step.directive.as_ref().is_some_and(|it| it.kind == Kind::Label))
-            .enumerate()
-        {
+        let ends_block = |step: &Step| step.directive.as_ref().is_some_and(|it| it.kind == Kind::Label);
+        for (index, steps) in self.file.steps.split_inclusive(ends_block).enumerate() {
             let end = match steps.last().and_then(label_of) {
                 Some(label) => self.require(label, start..self.input.raw.len(), None)?.end,
                 None => self.input.raw.len(),

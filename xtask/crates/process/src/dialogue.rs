@@ -67,7 +67,7 @@ impl Dialogue {
                 read => return read,
             }
             let left = deadline.checked_duration_since(running_time()).ok_or(io::ErrorKind::TimedOut)?;
-            let wake = interrupt::wake().filter(|_| self.is_interruptible);
+            let wake = if self.is_interruptible { interrupt::wake() } else { None };
             if wait_readable([Some(self.output.as_fd()), self.errors.as_ref().map(AsFd::as_fd), wake], left)[1] {
                 self.take_complaints();
             }

@@ -47,13 +47,8 @@ fn mark(status: Status) -> Option<&'static str> {
 fn totals(records: &[&Record]) -> String {
     let count = |element| records.iter().filter(|record| mark(record.status) == Some(element)).count();
     let seconds = records.iter().fold(0.0, |sum, record| sum + record.seconds);
-    format!(
-        r#"tests="{}" failures="{}" errors="{}" skipped="{}" time="{seconds:.3}""#,
-        records.len(),
-        count("failure"),
-        count("error"),
-        count("skipped")
-    )
+    let (tests, failures, errors, skipped) = (records.len(), count("failure"), count("error"), count("skipped"));
+    format!(r#"tests="{tests}" failures="{failures}" errors="{errors}" skipped="{skipped}" time="{seconds:.3}""#)
 }
 
 fn write_properties(record: &Record, out: &mut dyn Write) -> io::Result<()> {
@@ -147,11 +142,8 @@ pub fn write(results: &Results, out: &mut dyn Write) -> io::Result<()> {
     }
     let (openings, room) = openings(&results.records)?;
     let logs = logs(&results.records, room);
-    writeln!(
-        out,
-        "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites name=\"xtask\" {}>",
-        totals(&Vec::from_iter(&results.records))
-    )?;
+    writeln!(out, r#"<?xml version="1.0" encoding="UTF-8"?>"#)?;
+    writeln!(out, r#"<testsuites name="xtask" {}>"#, totals(&Vec::from_iter(&results.records)))?;
     for (suite, places) in suites {
         let records = Vec::from_iter(places.iter().map(|place| &results.records[*place]));
         writeln!(out, r#"  <testsuite name="{suite}" {}>"#, totals(&records))?;

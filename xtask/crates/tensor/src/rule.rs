@@ -57,7 +57,7 @@ impl Rule {
         let default_rtol = if given.ulp.is_some() || are_integers { 0.0 } else { DEFAULT_RTOL };
         Some(Rule {
             types: (actual, reference),
-            given: Tolerance { ulp: given.ulp.filter(|_| !are_integers), ..given },
+            given: Tolerance { ulp: if are_integers { None } else { given.ulp }, ..given },
             is_exact: are_integers && given.rtol.unwrap_or(0.0) == 0.0 && given.atol.unwrap_or(0.0) == 0.0,
             rtol: round_to(limit_size, given.rtol.unwrap_or(default_rtol)),
             atol: round_to(limit_size, given.atol.unwrap_or(0.0)),

@@ -199,11 +199,10 @@ fn ini_section(text: &str, wanted: &str) -> Option<Settings> {
 
 fn toml_section(text: &str, section: &str) -> Result<Option<Settings>, String> {
     let document = Node::from_toml(&Span::of("", text)).map_err(|error| error.message)?;
-    let Some(table) = section.split('.').try_fold(&document, Node::get) else { return Ok(None) };
+    let Some(table) = document.at(section) else { return Ok(None) };
     let mut settings = Settings::new();
     for (key, node) in table.get("ini_options").unwrap_or(table).entries().unwrap_or_default() {
-        let listed = || node.items().iter().filter_map(|item| item.string("").ok()).map(str::to_owned).collect();
-        settings.insert(key.value.clone(), node.string("").map_or_else(|_| listed(), split));
+        settings.insert(key.value.clone(), node.string("").map_or_else(|_| node.strings(), split));
     }
     Ok(Some(settings))
 }

@@ -61,10 +61,8 @@ impl Regex {
             if (effort.steps > STEPS_BEFORE_SKIPPING || self.skipper.get().is_some())
                 && let Some(skipper) = self.skipper.get_or_init(|| skip::skipper(&self.syntax))
             {
-                let line_end = (!words.is_empty())
-                    .then(|| memchr::memchr(b'\n', &text.raw[start..]))
-                    .flatten()
-                    .map(|length| start + length);
+                let line_length = if words.is_empty() { None } else { memchr::memchr(b'\n', &text.raw[start..]) };
+                let line_end = line_length.map(|length| start + length);
                 match (skipper.find(Input::new(text.raw).range(start..line_end.unwrap_or(text.raw.len()))), line_end) {
                     (Some(found), _) => start = text.boundary(found.start()),
                     (None, Some(line_end)) => {

@@ -71,12 +71,11 @@ fn class(bytes: impl IntoIterator<Item = u8>) -> hir::ClassBytes {
 }
 
 fn any_number_of(bytes: hir::ClassBytes) -> Hir {
-    Hir::repetition(hir::Repetition {
-        min: 0,
-        max: None,
-        greedy: false,
-        sub: Box::new(Hir::class(hir::Class::Bytes(bytes))),
-    })
+    lazily(Hir::class(hir::Class::Bytes(bytes)), 0, None)
+}
+
+fn lazily(repeated: Hir, min: u32, max: Option<u32>) -> Hir {
+    Hir::repetition(hir::Repetition { min, max, greedy: false, sub: Box::new(repeated) })
 }
 
 /// A back-reference becomes any run of the bytes that its group can hold.
@@ -101,12 +100,7 @@ fn loosen(node: &Node, group_bytes: &mut [Option<hir::ClassBytes>]) -> Hir {
             loosened
         }
         Node::Backreference(_) => any_number_of(bytes_in(node, group_bytes)),
-        Node::Repeat { node, min, max } => Hir::repetition(hir::Repetition {
-            min: *min,
-            max: *max,
-            greedy: false,
-            sub: Box::new(loosen(node, group_bytes)),
-        }),
+        Node::Repeat { node, min, max } => lazily(loosen(node, group_bytes), *min, *max),
         Node::Sequence(nodes) => Hir::concat(nodes.iter().map(|node| loosen(node, group_bytes)).collect()),
         Node::Choice(nodes) => Hir::alternation(nodes.iter().map(|node| loosen(node, group_bytes)).collect()),
     }

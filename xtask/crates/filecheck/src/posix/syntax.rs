@@ -171,10 +171,8 @@ impl Parser<'_> {
 
     fn count(&mut self) -> Option<u32> {
         let digits = self.rest.split_off(..self.rest.iter().take_while(|byte| byte.is_ascii_digit()).count())?;
-        digits
-            .iter()
-            .map(|digit| u32::from(digit - b'0'))
-            .reduce(|count, digit| count.saturating_mul(10).saturating_add(digit))
+        let digits = digits.iter().map(|digit| u32::from(digit - b'0'));
+        digits.reduce(|count, digit| count.saturating_mul(10).saturating_add(digit))
     }
 
     fn atom(&mut self, depth: usize) -> Result<Node, &'static str> {
@@ -202,10 +200,9 @@ impl Parser<'_> {
             b'\\' => match self.next().ok_or("it ends with a lone backslash")? {
                 digit @ b'1'..=b'9' => {
                     let number = usize::from(digit - b'0');
-                    self.is_closed
-                        .get(number - 1)
-                        .filter(|is_closed| **is_closed)
-                        .ok_or("a back-reference has no group")?;
+                    if self.is_closed.get(number - 1) != Some(&true) {
+                        return Err("a back-reference has no group");
+                    }
                     self.has_backreferences = true;
                     Node::Backreference(number)
                 }
@@ -250,12 +247,8 @@ impl Parser<'_> {
         const BAD_RANGE: &str = "a range in square brackets is not valid";
         if self.eat(b"[:") {
             let length = self.rest.iter().take_while(|byte| byte.is_ascii_alphabetic()).count();
-            let is_member = self
-                .rest
-                .split_off(..length)
-                .and_then(class)
-                .filter(|_| self.eat(b":]"))
-                .ok_or("a character class is unknown")?;
+            let named = self.rest.split_off(..length).and_then(class);
+            let is_member = if self.eat(b":]") { named } else { None }.ok_or("a character class is unknown")?;
             for byte in (0..=u8::MAX).filter(is_member) {
                 set.add(byte);
             }

@@ -1,6 +1,6 @@
 //! A parsed TOML or JSON document in which every value knows its place. It knows no keys.
 
-use toml::de::{DeTable, DeValue};
+use toml::de::{DeString, DeTable, DeValue};
 use xtask_base::{Error, Result, Span, Spanned};
 
 #[derive(Clone, Debug)]
@@ -37,6 +37,8 @@ impl Node {
             let span = file.slice(item.span());
             Node::convert_toml(item.into_inner(), span, file)
         };
+        let key =
+            |key: toml::Spanned<DeString<'_>>| Spanned { span: file.slice(key.span()), value: key.into_inner().into() };
         let value = match value {
             DeValue::String(text) => Value::String(text.into_owned()),
             DeValue::Integer(number) => match i64::from_str_radix(number.as_str(), number.radix()) {
@@ -47,14 +49,9 @@ impl Node {
             DeValue::Datetime(_) => Value::Literal(span.text().to_owned()),
             DeValue::Boolean(flag) => Value::Bool(flag),
             DeValue::Array(items) => Value::Array(items.into_iter().map(child).collect()),
-            DeValue::Table(entries) => Value::Table(
-                entries
-                    .into_iter()
-                    .map(|(key, item)| {
-                        (Spanned { span: file.slice(key.span()), value: key.into_inner().into_owned() }, child(item))
-                    })
-                    .collect(),
-            ),
+            DeValue::Table(entries) => {
+                Value::Table(entries.into_iter().map(|(k, item)| (key(k), child(item))).collect())
+            }
         };
         Node { value, span }
     }
@@ -125,6 +122,16 @@ impl Node {
     pub fn get(&self, key: &str) -> Option<&Node> {
         let Value::Table(entries) = &self.value else { return None };
         entries.iter().find(|(name, _)| name.value == key).map(|(_, node)| node)
+    }
+
+    /// The value at a dotted path of keys.
+    pub fn at(&self, path: &str) -> Option<&Node> {
+        path.split('.').try_fold(self, Node::get)
+    }
+
+    /// The strings among its [`Node::items`].
+    pub fn strings(&self) -> Vec<String> {
+        self.items().iter().filter_map(|item| item.string("").ok()).map(str::to_owned).collect()
     }
 
     /// An array's items; any other value is a list of one.

@@ -4,15 +4,10 @@ use xtask_base::{Error, Result};
 use xtask_model::{Case, Discovery, Origin, Overlay, Suite, Target, Test};
 
 use super::Selector;
-use super::expand::{self, complete, is_on_its_target};
+use super::expand::{self, Visit, complete, is_on_its_target};
 use crate::conditions::Evaluator;
 
-pub fn each_case<'p>(
-    selector: Selector<'p>,
-    suite: &'p Suite,
-    test: &'p Test,
-    visit: &mut dyn FnMut(Case<'p>) -> Result<()>,
-) -> Result<()> {
+pub fn each_case<'p>(selector: Selector<'p>, suite: &'p Suite, test: &'p Test, visit: Visit<'_, 'p>) -> Result<()> {
     let overlays = test.overlays.as_ref().map_or(&[][..], |overlays| &overlays.items);
     let mut is_used = vec![false; overlays.len()];
     let (mut is_complete, mut listed) = (true, Vec::new());
@@ -56,13 +51,13 @@ fn cases_of<'p>(
     whole: &Case<'p>,
     origin: Origin<'p>,
     is_used: &mut [bool],
-    visit: &mut dyn FnMut(Case<'p>) -> Result<()>,
+    visit: Visit<'_, 'p>,
 ) -> Result<()> {
     let Selector { manifest, facts, .. } = selector;
     let variant = |chosen: &[usize]| whole.suite.variant(whole.test, chosen, &manifest.names);
     let case_for = |test: &'p Test, target: Option<&'p Target>| {
         let params = whole.params[..test.params.0.len()].to_vec();
-        complete(Case { test, target, params, marks: Vec::new(), origin, ..whole.clone() }, whole.row, manifest, facts)
+        complete(Case { test, target, params, marks: Vec::new(), origin, ..whole.clone() }, whole.row, selector)
     };
     let Some(overlays) = &whole.test.overlays else { return visit(case_for(whole.test, whole.target)?) };
     let mut test_on = |target: Option<&'p Target>| {

@@ -1,7 +1,7 @@
 //! Cases = tests × targets × params × rows.
 
 use xtask_base::{Error, Result, Spanned};
-use xtask_model::{Case, CaseId, Discovery, Facts, List, Manifest, Origin, Row, Suite, Suites, Target, Test};
+use xtask_model::{Case, CaseId, Discovery, List, Manifest, Origin, Row, Suite, Suites, Target, Test};
 
 use super::Selector;
 use crate::conditions::{Evaluator, add_marks, add_once};
@@ -30,12 +30,9 @@ fn too_many(test: &Test) -> Error {
     test.name.span.error(message).help("`params` multiply; use `rows` for the combinations that matter")
 }
 
-pub fn each_case<'p>(
-    selector: Selector<'p>,
-    suite: &'p Suite,
-    test: &'p Test,
-    visit: &mut dyn FnMut(Case<'p>) -> Result<()>,
-) -> Result<()> {
+pub type Visit<'v, 'p> = &'v mut dyn FnMut(Case<'p>) -> Result<()>;
+
+pub fn each_case<'p>(selector: Selector<'p>, suite: &'p Suite, test: &'p Test, visit: Visit<'_, 'p>) -> Result<()> {
     let Selector { manifest, facts, discoveries, .. } = selector;
     let mut total = 0_u64;
     let targets: Vec<Option<&Target>> =
@@ -59,7 +56,7 @@ pub fn each_case<'p>(
         }
         let mut rows = &test.rows.0;
         if test.rows_from.is_some() {
-            let whole = complete(Case { origin: Origin::Unlisted, ..bare.clone() }, None, manifest, facts)?;
+            let whole = complete(Case { origin: Origin::Unlisted, ..bare.clone() }, None, selector)?;
             match discoveries.get(whole.id.as_str()) {
                 Some(Discovery::Rows(found)) => rows = found,
                 Some(Discovery::Broken(breakage)) => {
@@ -91,11 +88,11 @@ pub fn each_case<'p>(
             }
             case.params.reverse();
             if rows.is_empty() {
-                visit(complete(case, None, manifest, facts)?)?;
+                visit(complete(case, None, selector)?)?;
                 continue;
             }
             for row in rows.active(&Evaluator::for_case(&case, facts, &[]))? {
-                visit(complete(case.clone(), Some(row), manifest, facts)?)?;
+                visit(complete(case.clone(), Some(row), selector)?)?;
             }
         }
     }
@@ -129,12 +126,8 @@ pub fn names_target(names: &List<Spanned<String>>, case: &Case<'_>, judge: &Eval
 }
 
 /// Adds the row, the id and the marks.
-pub fn complete<'p>(
-    mut case: Case<'p>,
-    row: Option<&'p Row>,
-    manifest: &'p Manifest,
-    facts: &dyn Facts,
-) -> Result<Case<'p>> {
+pub fn complete<'p>(mut case: Case<'p>, row: Option<&'p Row>, selector: Selector<'p>) -> Result<Case<'p>> {
+    let Selector { manifest, facts, .. } = selector;
     let independent = case.params.len();
     case.row = row;
     case.params.extend(row.iter().flat_map(|row| &row.values).map(|(name, value)| (name.as_str(), value.0.as_str())));

@@ -42,7 +42,7 @@ impl<'p> KnownLookup<'p> {
             self.is_used[place][entry] = true;
         }
         // Its tests may be exceptions to the pattern, so a suite is always listed.
-        matches.first().filter(|_| !case.stands_for_suite()).map(|entry| &file.entries[*entry])
+        if case.stands_for_suite() { None } else { matches.first().map(|entry| &file.entries[*entry]) }
     }
 
     pub fn unused_entries(&self) -> Vec<&'p KnownEntry> {

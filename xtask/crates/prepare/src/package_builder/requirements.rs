@@ -40,13 +40,8 @@ pub fn normal_name(requirement: &str) -> String {
     name.unwrap_or_default().to_lowercase().replace(['_', '.'], "-")
 }
 
-pub fn node_at<'n>(document: &'n Node, path: &str) -> Option<&'n Node> {
-    path.split('.').try_fold(document, Node::get)
-}
-
 pub fn strings_at(document: &Node, path: &str) -> Vec<String> {
-    let items = node_at(document, path).map_or(&[][..], Node::items);
-    items.iter().filter_map(|item| item.string("").ok()).map(str::to_owned).collect()
+    document.at(path).map(Node::strings).unwrap_or_default()
 }
 
 struct Reader<'d> {
@@ -66,7 +61,9 @@ impl Reader<'_> {
         let of_cibuildwheel = |key: &str| {
             let path = format!("tool.cibuildwheel.{key}");
             // One string stands for its words.
-            let words = node_at(self.document, &path)
+            let words = self
+                .document
+                .at(&path)
                 .and_then(|node| node.string("").ok())
                 .and_then(|text| xtask_base::split_words(text).ok());
             words.unwrap_or_else(|| strings_at(self.document, &path))
@@ -95,7 +92,7 @@ impl Reader<'_> {
     /// Says whether there is such a list.
     fn add_list(&mut self, table: &'static str, name: &str) -> bool {
         let (lists, name) =
-            (node_at(self.document, table).and_then(|it| it.entries().ok()).unwrap_or_default(), normal_name(name));
+            (self.document.at(table).and_then(|it| it.entries().ok()).unwrap_or_default(), normal_name(name));
         let Some((_, list)) = lists.iter().find(|(key, _)| normal_name(key) == name) else { return false };
         if self.seen.insert((table, name)) {
             for item in list.items() {
