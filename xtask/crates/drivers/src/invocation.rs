@@ -1,7 +1,7 @@
 //! What several drivers share.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 use xtask_model::Process;
@@ -20,9 +20,4 @@ impl Invocation {
         process.cwd = self.cwd.unwrap_or_else(|| process.cwd.clone());
         process.env.extend(self.env);
     }
-}
-
-/// Runners print what tests are called, and that need not be UTF-8.
-pub fn read_lossily(path: &Path) -> Option<String> {
-    std::fs::read(path).ok().map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
 }

@@ -134,7 +134,7 @@ impl<'e> Explainer<'e> {
                 if !is_exact && within.start > 0 {
                     let (is_exact, earlier) =
                         closest_in("an earlier line has it, before the previous match", 0..within.start);
-                    excerpts.extend(earlier.filter(|_| is_exact));
+                    excerpts.extend(if is_exact { earlier } else { None });
                 }
                 excerpts
             }

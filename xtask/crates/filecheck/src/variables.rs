@@ -83,7 +83,7 @@ impl Values {
 }
 
 fn undefined<'k>(name: &str, known: impl Iterator<Item = &'k String>) -> String {
-    let nearest = nearest(name, known.map(String::as_str).filter(|_| name.len() > 2));
+    let nearest = if name.len() > 2 { nearest(name, known.map(String::as_str)) } else { None };
     format!(
         "the variable `{name}` is not defined{}",
         nearest.map_or(String::new(), |nearest| format!("; did you mean `{nearest}`?"))

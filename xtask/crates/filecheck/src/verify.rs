@@ -178,7 +178,9 @@ impl<'v> Verifier<'v> {
 fn count_breaks(text: View<'_>) -> usize {
     let mut characters = text.characters().peekable();
     let mut breaks = 0;
-    while let Some(first) = characters.find(|byte| b"\n\r".contains(byte)).filter(|_| breaks < 2) {
+    while breaks < 2
+        && let Some(first) = characters.find(|byte| b"\n\r".contains(byte))
+    {
         characters.next_if(|second| *second != first && b"\n\r".contains(second));
         breaks += 1;
     }

@@ -5,6 +5,7 @@ use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::path::Path;
 
+use xtask_base::files;
 use xtask_check::{CaseEnd, Status};
 use xtask_model::{BatchEnd, BatchReader, Fate, Traces};
 use xtask_process::End;
@@ -12,11 +13,11 @@ use xtask_process::End;
 use super::report::{self, Outcome, ReportedTest};
 use super::split::{FAILURE, Phase, Splitter};
 use super::verdict::{UNEXPLAINED_SKIP, skip_reason, verdict};
-use crate::invocation::read_lossily;
 
 impl BatchReader for Splitter<'_> {
     fn conclude(&self, end: &End) -> BatchEnd {
-        let mut ended = match (end, read_lossily(self.batch.report).and_then(|text| report::parse(&text).ok())) {
+        let mut ended = match (end, files::read_text(self.batch.report).ok().and_then(|text| report::parse(&text).ok()))
+        {
             (End::Exited(code), Some(reported)) => judge_finished(self, *code, &reported),
             _ => judge_unfinished(self, end),
         };

@@ -22,7 +22,6 @@ pub use self::flags::DROPPED_VARIABLES;
 use self::report::ReportedTest;
 use self::verdict::{verdict, verdict_if_none_selected};
 use crate::inherited::drop_variables;
-use crate::invocation::read_lossily;
 use crate::startup::never_started;
 use crate::test_output::copy_without;
 
@@ -50,7 +49,7 @@ impl Driver for GoogleTest {
 
     fn read_listing(&self, traces: &Traces<'_>) -> Result<Listing, String> {
         let code = traces.code;
-        let (0, Some(text)) = (code, read_lossily(traces.report)) else {
+        let (0, Ok(text)) = (code, files::read_text(traces.report)) else {
             return Err(format!(
                 "--gtest_list_tests gave exit code {code} and no list; is it a GoogleTest binary (1.8.1 or later)?"
             ));
@@ -92,7 +91,7 @@ impl Driver for GoogleTest {
         if let Some(end) = verdict_if_none_selected(test, traces) {
             return Ok(end);
         }
-        let Some(text) = read_lossily(traces.report) else {
+        let Ok(text) = files::read_text(traces.report) else {
             if let Some(reason) = never_started(&[], traces) {
                 return Ok(CaseEnd::Process(End::NotStarted(reason)));
             }

@@ -2,11 +2,11 @@
 
 use std::path::Path;
 
+use xtask_base::files;
 use xtask_check::{CaseEnd, Status, last_lines};
 use xtask_model::{NativeTest, Traces};
 
 use super::report::{self, Outcome, ReportedTest};
-use crate::invocation::read_lossily;
 
 pub const UNEXPLAINED_SKIP: &str = "GTEST_SKIP";
 pub const DISABLED_MARK: &str = "disabled";
@@ -41,7 +41,7 @@ pub fn verdict_if_none_selected(test: &NativeTest, traces: &Traces<'_>) -> Optio
         return None;
     }
     // A test that starts another GoogleTest program may have printed that.
-    let reported = read_lossily(traces.report).and_then(|text| report::parse(&text).ok()).unwrap_or_default();
+    let reported = files::read_text(traces.report).ok().and_then(|text| report::parse(&text).ok()).unwrap_or_default();
     if reported.iter().any(|test| test.failure.is_some()) {
         None
     } else if test.marks.iter().any(|mark| mark == DISABLED_MARK) {

@@ -134,7 +134,8 @@ impl Regex {
         let mut positions = vec![whole.start];
         for (part, node) in parts.nodes.iter().enumerate() {
             let start = positions[part];
-            let mut end = text.after(start).filter(|_| matches!(node, Node::Byte(_))).map_or(start, |(_, next)| next);
+            let byte = if matches!(node, Node::Byte(_)) { text.after(start) } else { None };
+            let mut end = byte.map_or(start, |(_, next)| next);
             if !is_fixed(part) {
                 self.forward.simulate(text, start..whole.end, (part, part + 1), scratch, |boundary, at| {
                     end = if boundary > part && viable[boundary][at - whole.start] { at } else { end };
