@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use xtask_base::{Error, Exit, Result};
-use xtask_prepare::{Builds, Locator, Places};
+use xtask_prepare::{Builds, Places};
 use xtask_process::interrupt;
 use xtask_report::console;
 
@@ -58,14 +58,14 @@ fn find(args: &Args, invocation: &Invocation) -> Result<PathBuf> {
         let locator = project.map(|project| args.build.locator(project, invocation)).transpose()?;
         let library = project.and_then(|project| project.manifest.libraries.get(&args.name));
         let name = library.map_or(&args.name, |library| &library.name);
-        return places.locate(name, &invocation.environment, locator.as_ref().map(Locator::libraries).as_ref());
+        return places.locate(name, &invocation.environment, locator.as_ref());
     }
     let project =
         invocation.project().map_err(|error| if invocation.project.is_ok() { error.help(FLAGS) } else { error })?;
     let (locator, manifest) = (args.build.locator(project, invocation)?, &project.manifest);
     match (manifest.libraries.get(&args.name), manifest.sdks.get(&args.name)) {
         (Some(library), _) => Builds::new(&locator).locate_library(library),
-        (None, Some(_)) => locator.sdks().folder(&args.name),
+        (None, Some(_)) => locator.sdk_folder(&args.name),
         (None, None) => {
             let known = manifest.names.libraries.iter().chain(&manifest.names.sdks);
             Err(Error::unknown("library or SDK", &args.name, known).help(FLAGS))

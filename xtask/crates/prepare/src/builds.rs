@@ -59,7 +59,7 @@ impl<'a, 'p> Builds<'a, 'p> {
     /// Builds `backends` and all that they need. The outcomes come dependencies first.
     pub fn build(&self, backends: &[&str]) -> Result<Vec<BuildOutcome>> {
         let outcomes = &self.locator.outcomes;
-        let names = self.locator.graph().with_dependencies(backends)?;
+        let names = self.locator.with_dependencies(backends)?;
         let waiting = names.iter().filter(|name| outcomes.get(name).is_none());
         self.schedule(waiting.map(|name| self.host.backend(name)).collect::<Result<_>>()?)?;
         Ok(names.iter().filter_map(|name| outcomes.get(name).cloned()).collect())
@@ -113,7 +113,7 @@ impl<'a, 'p> Builds<'a, 'p> {
     fn unmet_option(&self, option: &ProjectOption, condition: &Condition) -> Error {
         let mut message = format!("--{} {}", option.name, self.locator.explain_unmet(condition));
         for library in condition.libraries().filter_map(|name| self.host.library(name)) {
-            if let Ok(Lookup::Absent(absent)) = self.locator.libraries().lookup(library) {
+            if let Ok(Lookup::Absent(absent)) = self.locator.find_library(library) {
                 message = format!("{message}\n{}", absent.message);
             }
         }
@@ -123,7 +123,7 @@ impl<'a, 'p> Builds<'a, 'p> {
     /// A library's file, after building any backend that the search comes to.
     pub fn locate_library(&self, library: &Library) -> Result<PathBuf> {
         loop {
-            match self.locator.libraries().lookup(library)? {
+            match self.locator.find_library(library)? {
                 Lookup::Found(path) => return Ok(path),
                 Lookup::Absent(error) => return Err(error),
                 Lookup::Unbuilt(backend) => self.build_or_fail(&[&backend])?,
@@ -300,7 +300,7 @@ impl<'a, 'p> Builds<'a, 'p> {
     /// None while a dependency is not done.
     fn next_step(&self, backend: &'p Backend) -> Result<Option<Next<'a>>> {
         let name = backend.name.as_str();
-        let named = self.locator.graph().dependencies(backend)?;
+        let named = self.locator.dependencies(backend)?;
         let dependencies: Option<Vec<_>> = named.iter().map(|name| self.locator.outcomes.get(name)).collect();
         let Some(dependencies) = dependencies else { return Ok(None) };
         if let Some(failed) = dependencies.iter().find(|outcome| outcome.status == BuildStatus::Failed) {
@@ -345,7 +345,7 @@ impl<'a, 'p> Builds<'a, 'p> {
             folder: self.host.backend_folder(&backend.name),
             variant: &self.host.settings.variant,
             toolchain,
-            emulator: self.locator.emulator().words()?,
+            emulator: self.locator.emulator_words()?,
             defines,
             targets: if only.is_empty() { backend.cmake_targets.active(&scope)? } else { only },
             dependencies: dependencies.iter().flat_map(|name| self.locator.outcomes.artifacts(name)).cloned().collect(),

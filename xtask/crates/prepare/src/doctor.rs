@@ -6,15 +6,15 @@ use std::time::Duration;
 use serde::Serialize;
 use xtask_audit::why_unloadable;
 use xtask_base::{Environment, Error, Result, files};
-use xtask_model::{Condition, Facts, Library, Sdk};
+use xtask_model::{Backend, Condition, Facts, Library, Sdk};
 use xtask_plan::Evaluator;
 use xtask_process::Helper;
 
 use crate::cmake_builder::cmake_source;
 use crate::host::Host;
 use crate::locate::{
-    INSTALL_BY_HAND, Locator, Lookup, Presence, Tools, interpreter_variable, not_found, python_on_path, remedy,
-    wheels_folder, with_script,
+    INSTALL_BY_HAND, Interpreter, Locator, Lookup, Presence, Tools, interpreter_variable, no_program, not_found,
+    python_on_path, remedy, wheels_folder, with_script,
 };
 use crate::package_builder::BuildSystem;
 
@@ -69,15 +69,15 @@ pub fn examine_tools(environment: &Environment, host: Option<&Host<'_>>) -> Vec<
         }
         Ok(fine(format!("{} ({})", program.display(), output.text.lines().next().unwrap_or_default())))
     };
-    let compiler = |variable: &str, usual: [&str; 3], lacking| match environment.get(variable) {
-        Some(given) => version(&environment.which(given.split(' ').next().unwrap_or(given)).ok_or_else(|| {
-            Error::missing(format!("{variable} is set to {given}, which is not a program")).help("correct or unset it")
-        })?),
-        None => {
-            usual.into_iter().find_map(|name| environment.which(name)).map(|it| version(&it)).unwrap_or_else(|| {
-                let fix = format!("install {} or {}, or set {variable}", usual[1], usual[2]);
-                Ok(Diagnosis(lacking, "not on PATH".to_owned(), Some(fix)))
-            })
+    let compiler = |variable: &str, usual: [&str; 3], lacking| {
+        if let Some(given) = environment.get(variable) {
+            let program = environment.which(given.split(' ').next().unwrap_or(given));
+            return version(&program.ok_or_else(|| no_program(variable, given).help("correct or unset it"))?);
+        }
+        let fix = format!("install {} or {}, or set {variable}", usual[1], usual[2]);
+        match usual.into_iter().find_map(|name| environment.which(name)) {
+            Some(program) => version(&program),
+            None => Ok(Diagnosis(lacking, "not on PATH".to_owned(), Some(fix))),
         }
     };
     let python = python_on_path(environment);
@@ -110,95 +110,85 @@ pub fn examine_tools(environment: &Environment, host: Option<&Host<'_>>) -> Vec<
 
 /// Every SDK, backend and library, and the targets and options that require something.
 pub fn examine_project(locator: &Locator<'_>) -> Vec<Checkup> {
-    Doctor { host: &locator.host, locator }.examine()
+    let manifest = locator.host.manifest();
+    let sdks = manifest.sdks.iter().map(|sdk| checkup("sdk", &sdk.name, examine_sdk(locator, sdk)));
+    let backends = manifest.backends.iter().map(|it| checkup("backend", &it.name, examine_backend(locator, it)));
+    let libraries = manifest.libraries.iter().map(|it| checkup("library", &it.key, examine_library(locator, it)));
+    let targets = manifest.targets.iter().map(|target| ("target", &target.name, &target.requires));
+    let options = manifest.options.iter().map(|option| ("option", &option.name, &option.requires));
+    let requirements = targets
+        .chain(options)
+        .filter_map(|(kind, name, requires)| Some(checkup(kind, name, examine_condition(locator, requires.as_ref()?))));
+    sdks.chain(backends).chain(libraries).chain(requirements).collect()
 }
 
-struct Doctor<'a, 'p> {
-    host: &'a Host<'p>,
-    locator: &'a Locator<'p>,
+fn examine_sdk(locator: &Locator<'_>, sdk: &Sdk) -> Result<Diagnosis> {
+    let host = &locator.host;
+    let folder = match locator.sdk_presence(sdk)? {
+        Presence::At(folder) => folder,
+        Presence::Absent(tried) => {
+            return Ok(from_error(Health::Missing, not_found("it", &tried).help(remedy(sdk))));
+        }
+    };
+    let (folder, interpreter) = (folder.display(), locator.interpreter(sdk)?);
+    let Some(package) = &sdk.python else { return Ok(fine(folder)) };
+    let has_package = |python| locator.find_package(python, package).map(|found| !found.folders.is_empty());
+    let python = match &interpreter {
+        Interpreter::Own(python) | Interpreter::OnPath(python) if has_package(python)? => python,
+        _ => {
+            let fix = format!("set {} to an interpreter that has it", interpreter_variable(sdk));
+            let detail = format!("{folder}, but Python has no package {package}");
+            return Ok(Diagnosis(Health::Warning, detail, Some(fix)));
+        }
+    };
+    // Frameworks drop files into the current folder as they load.
+    host.project.work.create()?;
+    let import = with_script(Helper::new(python, host.environment, host.project.work.root()), IMPORT);
+    // The package was looked for from the root.
+    let search = host.environment.folders("PYTHONPATH").into_iter();
+    let search = std::env::join_paths(search.map(|folder| host.project.root.join(folder))).unwrap_or_default();
+    let output = import.args([package]).env("PYTHONPATH", search).capture(IMPORT_TIMEOUT)?;
+    if output.succeeded() {
+        return Ok(fine(format!("{folder} (imports in {})", python.display())));
+    }
+    let detail = format!("`import {package}` fails in {}\n{}", python.display(), output.last_words());
+    Err(Error::missing(detail).help("install what the message names, or reinstall the SDK"))
 }
 
-impl Doctor<'_, '_> {
-    fn examine(&self) -> Vec<Checkup> {
-        let manifest = self.host.manifest();
-        let sdks = manifest.sdks.iter().map(|sdk| checkup("sdk", &sdk.name, self.examine_sdk(sdk)));
-        let backends = manifest.backends.iter().map(|it| checkup("backend", &it.name, self.examine_backend(&it.name)));
-        let libraries = manifest.libraries.iter().map(|it| checkup("library", &it.key, self.examine_library(it)));
-        let targets = manifest.targets.iter().map(|target| ("target", &target.name, &target.requires));
-        let options = manifest.options.iter().map(|option| ("option", &option.name, &option.requires));
-        let requirements = targets
-            .chain(options)
-            .filter_map(|(kind, name, requires)| Some(checkup(kind, name, self.examine_condition(requires.as_ref()?))));
-        sdks.chain(backends).chain(libraries).chain(requirements).collect()
-    }
-
-    fn examine_sdk(&self, sdk: &Sdk) -> Result<Diagnosis> {
-        let folder = match self.locator.sdks().presence(sdk)? {
-            Presence::At(folder) => folder,
-            Presence::Absent(tried) => {
-                return Ok(from_error(Health::Missing, not_found("it", &tried).help(remedy(sdk))));
-            }
-        };
-        let (folder, interpreter) = (folder.display(), self.locator.sdks().interpreter(sdk)?);
-        let Some(package) = &sdk.python else { return Ok(fine(folder)) };
-        let python = match interpreter.path() {
-            Ok(python) if !self.locator.packages.find(self.host, python, package)?.folders.is_empty() => python,
-            _ => {
-                let fix = format!("set {} to an interpreter that has it", interpreter_variable(sdk));
-                let detail = format!("{folder}, but Python has no package {package}");
-                return Ok(Diagnosis(Health::Warning, detail, Some(fix)));
-            }
-        };
-        // Frameworks drop files into the current folder as they load.
-        self.host.project.work.create()?;
-        let import = with_script(Helper::new(python, self.host.environment, self.host.project.work.root()), IMPORT);
-        // The package was looked for from the root.
-        let search = self.host.environment.folders("PYTHONPATH").into_iter();
-        let search = std::env::join_paths(search.map(|folder| self.host.project.root.join(folder))).unwrap_or_default();
-        let output = import.args([package]).env("PYTHONPATH", search).capture(IMPORT_TIMEOUT)?;
-        if output.succeeded() {
-            return Ok(fine(format!("{folder} (imports in {})", python.display())));
+fn examine_backend(locator: &Locator<'_>, backend: &Backend) -> Result<Diagnosis> {
+    Ok(match locator.backend_absence(&backend.name)? {
+        Some(reason) => Diagnosis(Health::Missing, reason, None),
+        None if backend.packaging.is_some() => {
+            fine(format!("{} ({})", backend.source.display(), BuildSystem::of(backend)?.backend))
         }
-        let detail = format!("`import {package}` fails in {}\n{}", python.display(), output.last_words());
-        Err(Error::missing(detail).help("install what the message names, or reinstall the SDK"))
-    }
+        None => fine(cmake_source(backend)?.display()),
+    })
+}
 
-    fn examine_backend(&self, name: &str) -> Result<Diagnosis> {
-        let backend = self.host.backend(name)?;
-        Ok(match self.locator.backend_absence(name)? {
-            Some(reason) => Diagnosis(Health::Missing, reason, None),
-            None if backend.packaging.is_some() => {
-                fine(format!("{} ({})", backend.source.display(), BuildSystem::of(backend)?.backend))
-            }
-            None => fine(cmake_source(backend)?.display()),
-        })
+fn examine_library(locator: &Locator<'_>, library: &Library) -> Result<Diagnosis> {
+    let (detail, chosen) = match locator.find_library(library)? {
+        Lookup::Absent(error) => return Ok(from_error(Health::Missing, error)),
+        Lookup::Found(path) => (path.display().to_string(), Some(path)),
+        Lookup::Unbuilt(backend) => (format!("built by the backend `{backend}`"), None),
+    };
+    let copies = locator.shadowed_copies(library, chosen.as_deref())?;
+    let listed: String = copies.iter().map(|copy| format!("\nshadows {}", copy.display())).collect();
+    let search = locator.host.environment.folders("LD_LIBRARY_PATH");
+    // Only a warning: a test's own program or environment may bring what is lacking here.
+    if let Some(why) = chosen.and_then(|path| why_unloadable(&path, &search)) {
+        return Ok(Diagnosis(Health::Warning, why + &listed, None));
     }
+    if copies.is_empty() {
+        return Ok(fine(detail));
+    }
+    let fix = "a process that loads two copies can abort: remove one, or keep them apart";
+    Ok(Diagnosis(Health::Warning, detail + &listed, Some(fix.to_owned())))
+}
 
-    fn examine_library(&self, library: &Library) -> Result<Diagnosis> {
-        let (detail, chosen) = match self.locator.libraries().lookup(library)? {
-            Lookup::Absent(error) => return Ok(from_error(Health::Missing, error)),
-            Lookup::Found(path) => (path.display().to_string(), Some(path)),
-            Lookup::Unbuilt(backend) => (format!("built by the backend `{backend}`"), None),
-        };
-        let copies = self.locator.libraries().shadowed_copies(library, chosen.as_deref())?;
-        let listed: String = copies.iter().map(|copy| format!("\nshadows {}", copy.display())).collect();
-        let search = self.host.environment.folders("LD_LIBRARY_PATH");
-        // Only a warning: a test's own program or environment may bring what is lacking here.
-        if let Some(why) = chosen.and_then(|path| why_unloadable(&path, &search)) {
-            return Ok(Diagnosis(Health::Warning, why + &listed, None));
-        }
-        if copies.is_empty() {
-            return Ok(fine(detail));
-        }
-        let fix = "a process that loads two copies can abort: remove one, or keep them apart";
-        Ok(Diagnosis(Health::Warning, detail + &listed, Some(fix.to_owned())))
-    }
-
-    fn examine_condition(&self, condition: &Condition) -> Result<Diagnosis> {
-        Ok(match Evaluator::for_some_case(self.locator, None).truth(condition)? {
-            Some(true) => fine(format!("`{condition}` holds")),
-            Some(false) => Diagnosis(Health::Missing, self.locator.explain_unmet(condition), None),
-            None => fine(format!("`{condition}` is judged when tests run")),
-        })
-    }
+fn examine_condition(locator: &Locator<'_>, condition: &Condition) -> Result<Diagnosis> {
+    Ok(match Evaluator::for_some_case(locator, None).truth(condition)? {
+        Some(true) => fine(format!("`{condition}` holds")),
+        Some(false) => Diagnosis(Health::Missing, locator.explain_unmet(condition), None),
+        None => fine(format!("`{condition}` is judged when tests run")),
+    })
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
-use xtask_base::{Area, Environment, Progress, Result, env_name};
+use xtask_base::{Area, Environment, Progress, Result, env_name, which};
 use xtask_model::{
     Artifact, Backend, Library, Manifest, OptionValue, Platform, Project, Sdk, SharedBuilds, Variant, tree_in,
 };
@@ -114,6 +114,11 @@ impl<'p> Host<'p> {
     /// A backend's build tree, whether or not it exists yet.
     pub fn build_dir(&self, backend: &str) -> PathBuf {
         tree_in(&self.backend_folder(backend))
+    }
+
+    /// Finds a program as a shell in the root would.
+    pub fn which(&self, program: &str) -> Option<PathBuf> {
+        which(program, self.environment.raw("PATH").unwrap_or_default(), &self.project.root)
     }
 
     /// A helper program that starts in the root.

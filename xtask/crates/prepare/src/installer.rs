@@ -96,7 +96,7 @@ impl<'a, 'p> Installer<'a, 'p> {
 
     /// The SDK's own, else a pinned one that is installed if need be. patchelf is beside either.
     pub fn auditwheel(&self, sdk: &str) -> Result<Helper> {
-        let mut program = self.locator.sdks().python(sdk)?.with_file_name("auditwheel");
+        let mut program = self.locator.python_of(sdk)?.with_file_name("auditwheel");
         if !files::is_executable(&program) {
             program = self.install_auditwheel(sdk)?.join("bin/auditwheel");
         }
@@ -124,7 +124,7 @@ impl<'a, 'p> Installer<'a, 'p> {
         self.host.progress.status("Setup", &format!("installing {wheels} into {}", folder.display()));
         log.clear()?;
         files::remove(&folder)?;
-        let python = self.create_venv(&self.locator.sdks().python(sdk)?, &folder, &log)?;
+        let python = self.create_venv(&self.locator.python_of(sdk)?, &folder, &log)?;
         let pip = pip_install(self.host.helper(&python)).without_env("PYTHONPATH").args(AUDITWHEEL);
         log.install(&pip, "cannot install auditwheel")
             .map_err(|error| error.help(format!("repair that, {by_hand}")))?;
@@ -136,8 +136,8 @@ impl<'a, 'p> Installer<'a, 'p> {
     pub fn set_up(&self, name: &str, base: Option<&str>) -> Result<Installed> {
         let sdk = self.host.sdk(name)?;
         let base = base.map(|given| named_python(given, "--base", self.host.environment)).transpose()?;
-        let earlier_base = || self.locator.venvs().receipt(sdk)?.base.filter(|python| files::is_executable(python));
-        let wanted = self.locator.venvs().wanted_receipt(sdk, base.or_else(earlier_base))?;
+        let earlier_base = || self.locator.receipt(sdk)?.base.filter(|python| files::is_executable(python));
+        let wanted = self.locator.wanted_receipt(sdk, base.or_else(earlier_base))?;
         if wanted.pip.is_empty() {
             let error = sdk.name.span.error(format!("the SDK `{name}` has no `pip` arguments to install it with"));
             return Err(if sdk.pip.is_empty() { error.help(remedy(sdk)) } else { error });
@@ -147,18 +147,11 @@ impl<'a, 'p> Installer<'a, 'p> {
             let warning = Diagnostic::warning(format!("{variable} is set, and wins over the venv of `{name}`"));
             self.host.progress.report(&warning);
         }
-        let python = wanted.folder.join("bin/python");
-        let venvs = self.locator.venvs();
-        let is_current = || {
-            venvs.receipt(sdk).as_ref() == Some(&wanted)
-                && files::is_executable(&python)
-                && venvs.edited_source(sdk).is_none()
-        };
         let done = |verb, status| {
             self.host.progress.status(verb, &format!("{name} in {}", wanted.folder.display()));
-            Ok(Installed { name: name.to_owned(), status, python: python.clone() })
+            Ok(Installed { name: name.to_owned(), status, python: wanted.python() })
         };
-        if is_current() {
+        if self.locator.is_venv_current(sdk, &wanted) {
             return done("Fresh", "fresh");
         }
         if self.host.settings.offline {
@@ -168,7 +161,7 @@ impl<'a, 'p> Installer<'a, 'p> {
         self.host.project.work.create()?;
         let log_path = self.host.project.work.path(Area::VenvLogs).join(format!("{name}.log"));
         let log = WorkLog::lock(&log_path, name, self.host.progress)?;
-        if is_current() {
+        if self.locator.is_venv_current(sdk, &wanted) {
             return done("Fresh", "fresh");
         }
         self.install(sdk, &wanted, &log)?;
@@ -201,7 +194,7 @@ impl<'a, 'p> Installer<'a, 'p> {
         let pip = pip_install(self.host.helper(&python)).without_env("PYTHONPATH");
         log.install(&pip.args(["--compile"]).args(&wanted.pip), &format!("pip could not install the SDK `{name}`"))?;
         let found = sdk.python.as_ref().map_or(Ok(vec![folder.clone()]), |it| ask(&python, it).map(|it| it.folders))?;
-        let flaws: Vec<_> = found.iter().map(|folder| self.locator.sdks().flaw(sdk, folder)).collect::<Result<_>>()?;
+        let flaws: Vec<_> = found.iter().map(|folder| self.locator.sdk_flaw(sdk, folder)).collect::<Result<_>>()?;
         if flaws.iter().all(Option::is_some) {
             let why = match (found.first(), flaws.first()) {
                 (Some(folder), Some(Some(flaw))) => format!("{} {flaw}", folder.display()),

@@ -141,7 +141,7 @@ fn lone_plugins<'u>(units: &'u [Unit<'_>], locator: &Locator<'_>) -> Result<Vec<
     let mut whole = Vec::new();
     for unit in units {
         let name = unit.backend.name.as_str();
-        whole.extend(locator.graph().with_dependencies(&[name])?.into_iter().filter(|other| *other != name));
+        whole.extend(locator.with_dependencies(&[name])?.into_iter().filter(|other| *other != name));
         // A host may be any of the tree's targets.
         if unit.target.is_none() || !unit.backend.release.hosts.is_empty() {
             whole.push(name);

@@ -31,7 +31,7 @@ pub fn check(packer: &Packer<'_>, backend: &Backend, staging: &Staging) -> Resul
     }
     let host = &packer.locator.host;
     let (mut targets, mut nested) = (Vec::new(), NestedFlags::new());
-    for name in packer.locator.graph().with_dependencies(&[&backend.name])? {
+    for name in packer.locator.with_dependencies(&[&backend.name])? {
         let tree = host.build_dir(name);
         let is_ninja = tree.join("build.ninja").exists();
         for mut target in describe_build(host, host.backend(name)?).unwrap_or_default().commands {

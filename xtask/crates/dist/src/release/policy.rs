@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use xtask_audit::{Audit, Binary, Cause, demangle, is_driver, version_numbers};
 use xtask_base::{Diagnostic, Finding, IoContext, Result, files, secrets, wildcard_matches};
-use xtask_model::{Backend, Facts, Kind, mentioned_variables};
+use xtask_model::{Backend, Facts, mentioned_variables};
 use xtask_plan::ManifestScope;
 
 use super::Packer;
@@ -22,8 +22,7 @@ const MOST_NAMED: usize = 10;
 
 /// Where the libraries of the SDKs that a backend names may be. Whoever loads its plugin has those.
 pub fn sdk_folders(packer: &Packer<'_>, backend: &Backend) -> Vec<PathBuf> {
-    let named = backend.mentions.iter().filter(|mention| mention.placeholder.kind == Kind::Sdk);
-    let sdks = named.filter_map(|it| packer.locator.sdks().folder(&it.placeholder.name).ok());
+    let sdks = packer.locator.sdk_folders_of(backend).into_iter();
     sdks.flat_map(|sdk| [sdk.join("lib"), sdk.join("lib64"), sdk]).collect()
 }
 
@@ -36,14 +35,14 @@ pub fn enforce(
     warnings: &mut Vec<Diagnostic>,
 ) -> Result<(Vec<BundledLibrary>, Vec<Finding>)> {
     let (locator, backend, release) = (packer.locator, unit.backend, &unit.backend.release);
-    let dependencies = locator.graph().with_dependencies(&[&backend.name])?;
+    let dependencies = locator.with_dependencies(&[&backend.name])?;
     let scope = ManifestScope::new(locator, &dependencies);
     let mut hosts = Vec::new();
     for host in release.hosts.active(&scope)? {
         hosts.push(files::resolve(host.span.folder(), host.fill(&scope)?));
     }
     let sdk_folders = [&sdk_folders(packer, backend), framework_folders].concat();
-    let allowed = release.allowed_dependencies.as_ref().map(|allowed| allowed.active(&scope)).transpose()?;
+    let allowed = locator.allowed_dependencies(backend)?;
     let is_listed = |name: &str| allowed.iter().flatten().any(|glob| wildcard_matches(glob, name));
     let exports = release.exports.active(&scope)?;
     let has_export_rules = !exports.is_empty() || release.strict_exports;

@@ -35,7 +35,7 @@ impl Build {
         for placeholder in backend.mentions.iter().map(|mention| &mention.placeholder) {
             if matches!(placeholder.kind, Kind::Sdk | Kind::Python)
                 && let Some(sdk) = project.manifest.sdks.get(&placeholder.name)
-                && let Ok(folder) = locator.sdks().folder(&sdk.name)
+                && let Ok(folder) = locator.sdk_folder(&sdk.name)
             {
                 sdks.insert(sdk.name.value.clone(), version_of(&folder));
                 places.push((folder, format!("%{{sdk.{}}}", sdk.name)));

@@ -49,7 +49,7 @@ impl Staging {
             staging.make_writable()?;
             staging.add_uninstalled(&built, locator.plugin(&backend.name, None).ok())?;
         }
-        let backends = locator.graph().with_dependencies(&[&backend.name])?;
+        let backends = locator.with_dependencies(&[&backend.name])?;
         let ours = backends.into_iter().flat_map(|name| locator.artifacts(name).unwrap_or_default());
         staging.add_needed(&Vec::from_iter(ours.filter(|artifact| can_be_added(artifact)).cloned()))?;
         for artifact in &built {

@@ -6,9 +6,7 @@ use std::path::PathBuf;
 use xtask_base::{Error, Result, env_name};
 use xtask_model::{Artifact, BackendScope, Facts, Kind};
 
-use super::backends::BackendGraph;
-use super::outcomes::Outcomes;
-use crate::host::Host;
+use super::Locator;
 
 /// What a `%{lib.N}`, `%{exe.N}` or `lib(N)` comes to.
 pub enum Resolved<'a> {
@@ -33,25 +31,18 @@ fn noun(kind: Kind) -> &'static str {
     if kind == Kind::Exe { "executable" } else { "library" }
 }
 
-pub struct Artifacts<'a, 'p> {
-    pub(super) host: &'a Host<'p>,
-    pub(super) facts: &'a dyn Facts,
-    pub(super) graph: BackendGraph<'a, 'p>,
-    pub(super) outcomes: &'a Outcomes<'p>,
-}
-
-impl<'a, 'p> Artifacts<'a, 'p> {
+impl<'p> Locator<'p> {
     /// The backends in which `name` is looked for, and the CMake target's part of it.
-    pub fn candidates<'n>(&self, name: &'n str, lookup: BackendScope<'_>) -> Result<(Vec<&'p str>, &'n str)> {
+    fn candidates<'n>(&self, name: &'n str, lookup: BackendScope<'_>) -> Result<(Vec<&'p str>, &'n str)> {
         if let Some((backend, target)) = name.split_once(':') {
             return Ok((vec![self.host.backend(backend)?.name.as_str()], target));
         }
         let named: Vec<&str> = lookup.own.iter().chain(lookup.named).copied().collect();
         let all = || self.host.manifest().backends.iter().map(|backend| backend.name.as_str()).collect();
-        Ok((if named.is_empty() { all() } else { self.graph.with_dependencies(&named)? }, name))
+        Ok((if named.is_empty() { all() } else { self.with_dependencies(&named)? }, name))
     }
 
-    pub fn resolve(&self, kind: Kind, name: &str, lookup: BackendScope<'_>) -> Result<Resolved<'a>> {
+    pub(super) fn resolve(&self, kind: Kind, name: &str, lookup: BackendScope<'_>) -> Result<Resolved<'_>> {
         let (backends, target) = self.candidates(name, lookup)?;
         if let Some(own) = lookup.own.filter(|own| backends.contains(own)) {
             self.outcomes.get(own).map_or(Ok(()), |outcome| outcome.check())?;
@@ -60,7 +51,7 @@ impl<'a, 'p> Artifacts<'a, 'p> {
             }
         }
         for backend in &backends {
-            if self.outcomes.get(backend).is_none() && self.facts.backend_absence(backend)?.is_none() {
+            if self.outcomes.get(backend).is_none() && self.backend_absence(backend)?.is_none() {
                 return Ok(Resolved::Unbuilt(backend));
             }
         }
@@ -74,13 +65,13 @@ impl<'a, 'p> Artifacts<'a, 'p> {
         Ok(Resolved::Nothing)
     }
 
-    fn all_of<'b>(&self, kind: Kind, backends: &[&'b str]) -> impl Iterator<Item = Hit<'a, 'b>> {
+    fn all_of<'b>(&self, kind: Kind, backends: &[&'b str]) -> impl Iterator<Item = Hit<'_, 'b>> {
         let of = move |&backend| self.outcomes.artifacts(backend).iter().map(move |artifact| Hit { backend, artifact });
         backends.iter().flat_map(of).filter(move |hit| hit.artifact.kind.placeholder() == kind)
     }
 
     /// Tries the name as written, then as a script's variable spells it, where `BACKEND:N` is `BACKEND_N`.
-    fn hit(&self, kind: Kind, name: &str, backends: &[&str]) -> Result<Option<&'a Artifact>> {
+    fn hit(&self, kind: Kind, name: &str, backends: &[&str]) -> Result<Option<&Artifact>> {
         let spellings: [&dyn Fn(&Hit<'_, '_>) -> bool; 3] =
             [&|hit| hit.artifact.name == name, &|hit| env_name(&hit.artifact.name) == name, &|hit| {
                 env_name(&hit.to_string()) == name
@@ -99,7 +90,7 @@ impl<'a, 'p> Artifacts<'a, 'p> {
         Ok(None)
     }
 
-    pub fn find(&self, kind: Kind, name: &str, lookup: BackendScope<'_>) -> Result<&'a Artifact> {
+    pub(super) fn find_artifact(&self, kind: Kind, name: &str, lookup: BackendScope<'_>) -> Result<&Artifact> {
         match self.resolve(kind, name, lookup)? {
             Resolved::One(artifact) => Ok(artifact),
             Resolved::Unbuilt(backend) => Err(unbuilt(name, backend)),
@@ -112,16 +103,16 @@ impl<'a, 'p> Artifacts<'a, 'p> {
                 let mut error =
                     Error::unknown(noun(kind), target, known).help(format!("looked in: {}", backends.join(", ")));
                 for backend in &backends {
-                    error.help.extend(self.facts.backend_absence(backend)?);
+                    error.help.extend(self.backend_absence(backend)?);
                 }
                 Err(error)
             }
         }
     }
 
-    pub fn plugin_path(&self, name: &str, chosen: Option<&str>) -> Result<PathBuf> {
+    pub(super) fn plugin_path(&self, name: &str, chosen: Option<&str>) -> Result<PathBuf> {
         let backend = self.host.backend(name)?;
-        if let Some(reason) = self.facts.backend_absence(name)? {
+        if let Some(reason) = self.backend_absence(name)? {
             return Err(Error::missing(reason));
         }
         self.outcomes.get(name).ok_or_else(|| unbuilt("%{plugin}", name))?.check()?;
@@ -131,16 +122,14 @@ impl<'a, 'p> Artifacts<'a, 'p> {
             let found = self.outcomes.artifacts(name).iter().find(|artifact| artifact.name == target);
             found.ok_or_else(|| Error::unknown("plugin", target, names()).help(format!("looked in: {name}")))
         };
+        let builds = |what: &str| backend.name.span.error(format!("`{name}` builds {what}"));
         let plugin = match (chosen, &backend.plugin, &loadable().collect::<Vec<_>>()[..]) {
             (Some(target), ..) => by_name(target),
             (None, Some(target), _) => by_name(target).map_err(|error| error.at(&target.span)),
             (None, None, [only]) => Ok(*only),
-            (None, None, []) => Err(backend.name.span.error(format!("`{name}` builds no shared or module library"))),
-            (None, None, _) => {
-                let error =
-                    backend.name.span.error(format!("`{name}` builds several libraries that could be its plugin"));
-                Err(error.help(format!("set `plugin` to one of: {}", names().collect::<Vec<_>>().join(", "))))
-            }
+            (None, None, []) => Err(builds("no shared or module library")),
+            (None, None, _) => Err(builds("several libraries that could be its plugin")
+                .help(format!("set `plugin` to one of: {}", names().collect::<Vec<_>>().join(", ")))),
         };
         plugin.map(|artifact| artifact.path.clone())
     }

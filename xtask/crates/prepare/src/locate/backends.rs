@@ -2,10 +2,9 @@
 
 use xtask_base::{Error, Result};
 use xtask_model::{Backend, BackendScope, Condition, Facts, Kind, Truth};
-use xtask_plan::Evaluator;
+use xtask_plan::{Evaluator, ManifestScope};
 
-use super::memo::Memo;
-use crate::host::Host;
+use super::Locator;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Availability {
@@ -15,14 +14,7 @@ pub enum Availability {
     Absent(String),
 }
 
-pub struct BackendGraph<'a, 'p> {
-    pub(super) host: &'a Host<'p>,
-    pub(super) facts: &'a dyn Facts,
-    pub(super) dependencies: &'a Memo<Vec<&'p str>>,
-    pub(super) availability: &'a Memo<Availability>,
-}
-
-impl<'p> BackendGraph<'_, 'p> {
+impl<'p> Locator<'p> {
     /// `backends` and all that they depend on, each after its dependencies.
     pub fn with_dependencies(&self, backends: &[&str]) -> Result<Vec<&'p str>> {
         let mut order = Vec::new();
@@ -55,7 +47,7 @@ impl<'p> BackendGraph<'_, 'p> {
         self.dependencies.get(&backend.name, || {
             let manifest = self.host.manifest();
             // What to build has to be known before anything is.
-            let judge = Evaluator::for_machine(self.facts, BackendScope::default()).before_building();
+            let judge = Evaluator::for_machine(self, BackendScope::default()).before_building();
             let mut names = Vec::new();
             for item in &backend.depends.0 {
                 if judge.allows(item.condition.as_ref())? {
@@ -77,7 +69,13 @@ impl<'p> BackendGraph<'_, 'p> {
         })
     }
 
-    pub fn availability(&self, backend: &'p Backend) -> Result<Availability> {
+    /// Globs for the libraries that the users of a backend's release have. None if the manifest has no such list.
+    pub fn allowed_dependencies<'b>(&self, backend: &'b Backend) -> Result<Option<Vec<&'b String>>> {
+        let Some(globs) = &backend.release.allowed_dependencies else { return Ok(None) };
+        globs.active(&ManifestScope::new(self, &self.with_dependencies(&[&backend.name])?)).map(Some)
+    }
+
+    pub(super) fn availability(&self, backend: &'p Backend) -> Result<Availability> {
         let is_final = |availability: &Availability| *availability != Availability::Undecided;
         self.availability.get_until_final(&backend.name, is_final, || self.find_availability(backend))
     }
@@ -88,14 +86,14 @@ impl<'p> BackendGraph<'_, 'p> {
         let mut verdict = Availability::Available;
         let mut judge = |condition: &Option<Condition>| -> Result<Truth> {
             let Some(condition) = condition else { return Ok(Some(true)) };
-            let truth = Evaluator::for_machine(self.facts, BackendScope::new(None, &dependencies)).truth(condition)?;
+            let truth = Evaluator::for_machine(self, BackendScope::new(None, &dependencies)).truth(condition)?;
             if truth.is_none() {
                 verdict = Availability::Undecided;
             }
             Ok(truth)
         };
         if let (Some(false), Some(condition)) = (judge(&backend.requires)?, &backend.requires) {
-            return Ok(Availability::Absent(format!("the backend `{name}` {}", self.facts.explain_unmet(condition))));
+            return Ok(Availability::Absent(format!("the backend `{name}` {}", self.explain_unmet(condition))));
         }
         if let Some(platform) = self.host.platform().filter(|it| it.arch != std::env::consts::ARCH)
             && backend.packaging.is_some()
@@ -115,7 +113,7 @@ impl<'p> BackendGraph<'_, 'p> {
                 continue;
             }
             match kind {
-                Kind::Sdk | Kind::Python => match self.facts.sdk_absence(mentioned)? {
+                Kind::Sdk | Kind::Python => match self.sdk_absence(mentioned)? {
                     Some(reason) => return Ok(Availability::Absent(reason)),
                     None => continue,
                 },

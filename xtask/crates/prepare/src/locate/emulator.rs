@@ -1,27 +1,22 @@
 //! Starts another platform's programs here, under its `launcher`.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use xtask_base::{Error, Result, Wrapper, files};
-use xtask_model::Facts;
+use xtask_model::{Artifact, ArtifactKind, BackendScope, Words};
 use xtask_plan::ManifestScope;
 
-use super::memo::Memo;
-use crate::host::Host;
+use super::Locator;
 
-pub struct Emulator<'a, 'p> {
-    pub(super) host: &'a Host<'p>,
-    pub(super) facts: &'a dyn Facts,
-    pub(super) scripts: &'a Memo<PathBuf>,
-}
+impl Locator<'_> {
+    fn launcher(&self) -> Option<&Words> {
+        self.host.platform()?.launcher.as_ref()
+    }
 
-impl Emulator<'_, '_> {
-    /// None for this machine's own programs.
-    pub fn words(&self) -> Result<Vec<String>> {
-        let Some(launcher) = self.host.platform().and_then(|platform| platform.launcher.as_ref()) else {
-            return Ok(Vec::new());
-        };
-        let scope = ManifestScope::new(self.facts, &[]);
+    /// Empty for this machine's own programs.
+    pub(super) fn launcher_words(&self) -> Result<Vec<String>> {
+        let Some(launcher) = self.launcher() else { return Ok(Vec::new()) };
+        let scope = ManifestScope::new(self, &[]);
         let mut words =
             launcher.words.active(&scope)?.into_iter().map(|word| word.fill(&scope)).collect::<Result<Vec<_>>>()?;
         if let Some(program) = words.first_mut().filter(|program| program.contains('/')) {
@@ -30,21 +25,20 @@ impl Emulator<'_, '_> {
         Ok(words)
     }
 
-    /// What to start for a built program: itself, or under a platform a script that puts the launcher before it.
-    /// That way scripts and fixtures can start it too.
-    pub fn runnable(&self, program: &Path) -> Result<PathBuf> {
-        let Some(launcher) = self.host.platform().and_then(|platform| platform.launcher.as_ref()) else {
-            return Ok(program.to_owned());
-        };
-        self.scripts.get_once(&program.to_string_lossy(), || {
-            let mut words = self.words()?;
+    /// The artifact's path, or for a program of another platform a script that puts the launcher before it.
+    /// That way scripts and fixtures can start the program too.
+    pub(super) fn usable_path(&self, artifact: &Artifact, lookup: BackendScope<'_>) -> Result<PathBuf> {
+        let path = &artifact.path;
+        let is_started = artifact.kind == ArtifactKind::Executable && !lookup.is_bare;
+        let (true, Some(launcher)) = (is_started, self.launcher()) else { return Ok(path.clone()) };
+        self.emulator_scripts.get_once(&path.to_string_lossy(), || {
+            let mut words = self.launcher_words()?;
             if let Some(absent) = words.first().filter(|name| self.host.environment.which(name).is_none()) {
-                return Err(
-                    Error::missing(format!("the platform's launcher `{absent}` is not installed")).at(&launcher.span)
-                );
+                let message = format!("the platform's launcher `{absent}` is not installed");
+                return Err(Error::missing(message).at(&launcher.span));
             }
-            words.push(program.display().to_string());
-            let wrapper = Wrapper::new(&self.host.project.work, program.file_name().unwrap_or_default(), &words);
+            words.push(path.display().to_string());
+            let wrapper = Wrapper::new(&self.host.project.work, path.file_name().unwrap_or_default(), &words);
             wrapper.write().map(|()| wrapper.path)
         })
     }

@@ -6,12 +6,10 @@ use xtask_base::{Environment, Error, Result};
 use xtask_model::{Facts, Kind, Library, Sdk, Template};
 use xtask_plan::ManifestScope;
 
+use super::Locator;
 use super::library_files::{self, SearchEntry};
-use super::memo::Memo;
-use super::outcomes::Outcomes;
-use super::python::{Package, Packages, ask_python, python_on_path};
-use super::sdk::{self, Interpreter, SdkLocator};
-use crate::host::Host;
+use super::python::{Package, ask_python, python_on_path};
+use super::sdk::{self, Interpreter};
 
 #[derive(Clone, Debug)]
 pub enum Lookup {
@@ -93,12 +91,7 @@ impl Places<'_> {
     }
 
     /// A `project` lends the interpreters of its SDKs.
-    pub fn locate(
-        &self,
-        name: &str,
-        environment: &Environment,
-        project: Option<&LibraryLocator<'_, '_>>,
-    ) -> Result<PathBuf> {
+    pub fn locate(&self, name: &str, environment: &Environment, project: Option<&Locator<'_>>) -> Result<PathBuf> {
         let work_folder = project.map(|project| project.host.project.work.root());
         let mut search = Search { name, work_folder, tried: Vec::new() };
         let mut found = self.env.map_or(Ok(None), |variable| search.in_variable(variable, environment))?;
@@ -125,19 +118,10 @@ fn named_by(template: &Template, kind: Kind) -> impl Iterator<Item = &str> {
     template.placeholders().filter(move |found| found.kind == kind).map(|found| found.name.as_str())
 }
 
-pub struct LibraryLocator<'a, 'p> {
-    pub(super) host: &'a Host<'p>,
-    pub(super) facts: &'a dyn Facts,
-    pub(super) packages: &'a Packages,
-    pub(super) sdks: SdkLocator<'a, 'p>,
-    pub(super) outcomes: &'a Outcomes<'p>,
-    pub(super) known: &'a Memo<Lookup>,
-}
-
-impl<'p> LibraryLocator<'_, 'p> {
-    pub fn lookup(&self, library: &Library) -> Result<Lookup> {
+impl<'p> Locator<'p> {
+    pub(crate) fn find_library(&self, library: &Library) -> Result<Lookup> {
         let is_final = |lookup: &Lookup| !matches!(lookup, Lookup::Unbuilt(_));
-        self.known.get_until_final(&library.key, is_final, || self.look_for_library(library))
+        self.libraries.get_until_final(&library.key, is_final, || self.look_for_library(library))
     }
 
     fn start_search<'s>(&'s self, library: &'s Library) -> Search<'s> {
@@ -159,7 +143,7 @@ impl<'p> LibraryLocator<'_, 'p> {
         }
         // Once a backend has been built without the library, only another of our own builds may supply it.
         let mut built_without = None;
-        for template in library.search.active(&ManifestScope::new(self.facts, &[]))? {
+        for template in library.search.active(&ManifestScope::new(self, &[]))? {
             let backends: Vec<&str> = named_by(template, Kind::Build).collect();
             if built_without.is_some() && backends.is_empty() {
                 continue;
@@ -170,7 +154,7 @@ impl<'p> LibraryLocator<'_, 'p> {
             }
             for backend in &backends {
                 let Some(outcome) = self.outcomes.get(backend) else {
-                    return Ok(Lookup::Unbuilt((*backend).to_owned()));
+                    return Ok(Lookup::Unbuilt(backend.to_string()));
                 };
                 outcome.check()?;
                 built_without = Some((*backend, template));
@@ -194,13 +178,13 @@ impl<'p> LibraryLocator<'_, 'p> {
     }
 
     fn entry(&self, template: &Template) -> Result<SearchEntry> {
-        SearchEntry::fill(template, &ManifestScope::new(self.facts, &[]), self.host.environment)
+        SearchEntry::fill(template, &ManifestScope::new(self, &[]), self.host.environment)
     }
 
     /// Why a `search` entry leads nowhere on this machine.
     fn entry_absence(&self, template: &Template) -> Result<Option<String>> {
-        let sdks = named_by(template, Kind::Sdk).map(|sdk| self.facts.sdk_absence(sdk));
-        let backends = named_by(template, Kind::Build).map(|backend| self.facts.backend_absence(backend));
+        let sdks = named_by(template, Kind::Sdk).map(|sdk| self.sdk_absence(sdk));
+        let backends = named_by(template, Kind::Build).map(|backend| self.backend_absence(backend));
         sdks.chain(backends).find_map(Result::transpose).transpose()
     }
 
@@ -213,9 +197,9 @@ impl<'p> LibraryLocator<'_, 'p> {
 
     fn search_package(&self, search: &mut Search<'_>, package: &str) -> Result<Option<PathBuf>> {
         let owner = self.sdk_with_package(package);
-        match owner.map_or_else(|| Ok(self.sdks.default_interpreter()), |sdk| self.sdks.interpreter(sdk))? {
+        match owner.map_or_else(|| Ok(self.default_interpreter()), |sdk| self.interpreter(sdk))? {
             Interpreter::Own(python) | Interpreter::OnPath(python) => {
-                search.in_package(package, &python, &self.packages.find(self.host, &python, package)?)
+                search.in_package(package, &python, &self.find_package(&python, package)?)
             }
             Interpreter::Absent(reason) => search.skip(&format!("the Python package {package}"), &reason),
         }
@@ -223,7 +207,7 @@ impl<'p> LibraryLocator<'_, 'p> {
 
     fn library_remedy(&self, library: &Library) -> String {
         let owner = library.python.as_ref().and_then(|package| self.sdk_with_package(package));
-        match (owner.filter(|sdk| matches!(self.facts.sdk_absence(&sdk.name), Ok(Some(_)))), &library.env) {
+        match (owner.filter(|sdk| matches!(self.sdk_absence(&sdk.name), Ok(Some(_)))), &library.env) {
             (Some(sdk), _) => sdk::remedy(sdk),
             (None, Some(variable)) => format!("build or install it, or set {variable} to its path"),
             (None, None) => format!("build or install it, or add its folder to `search` in [library.{}]", library.key),
@@ -231,10 +215,10 @@ impl<'p> LibraryLocator<'_, 'p> {
     }
 
     /// The other copies of a library that `chosen` hides. Loading two of them can abort a process.
-    pub fn shadowed_copies(&self, library: &Library, chosen: Option<&Path>) -> Result<Vec<PathBuf>> {
+    pub(crate) fn shadowed_copies(&self, library: &Library, chosen: Option<&Path>) -> Result<Vec<PathBuf>> {
         let mut search = self.start_search(library);
         let mut copies = Vec::new();
-        for template in library.search.active(&ManifestScope::new(self.facts, &[]))? {
+        for template in library.search.active(&ManifestScope::new(self, &[]))? {
             if named_by(template, Kind::Build).next().is_none() && self.entry_absence(template)?.is_none() {
                 let starts = self.entry(template)?.matches()?;
                 copies.extend(library_files::copies(&library.name, &starts, search.work_folder)?);

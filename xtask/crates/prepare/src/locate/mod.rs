@@ -20,44 +20,43 @@ use std::env::consts::{ARCH, FAMILY, OS};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use xtask_base::{Environment, Error, Result, Span, files, which};
+use xtask_base::{Environment, Error, Result, Span, files};
 use xtask_model::{
     Artifact, ArtifactKind, Atom, BackendScope, BuildStatus, Condition, Facts, Kind, OptionValue, Package, Placeholder,
     Pool, Predicate, Truth, Variant,
 };
 use xtask_plan::not_about_a_case;
 
-use self::artifacts::{Artifacts, Resolved, unbuilt};
-use self::backends::{Availability, BackendGraph};
-use self::emulator::Emulator;
-use self::library::LibraryLocator;
+use self::artifacts::{Resolved, unbuilt};
+use self::backends::Availability;
 pub use self::library::{Lookup, Places};
 use self::memo::Memo;
 use self::outcomes::Outcomes;
 use self::probe::run_probe;
-use self::python::Packages;
 pub use self::python::{answer_in, ask_python, named_python, python_on_path, with_script};
-use self::sdk::{Interpreter, KnownSdks, SdkLocator};
-pub use self::sdk::{Presence, interpreter_variable, not_found, remedy};
+pub use self::sdk::{Interpreter, Presence, interpreter_variable, not_found, remedy};
 use self::slots::Cards;
 pub use self::tools::{
-    COMPLETE, Generator, INSTALL_BY_HAND, PINNED_CMAKE, TooOld, Tools, WHEELS, is_complete, wheels_folder,
+    COMPLETE, Generator, INSTALL_BY_HAND, PINNED_CMAKE, TooOld, Tools, WHEELS, is_complete, no_program, wheels_folder,
 };
-use self::venv::Venvs;
 pub use self::venv::{LOCAL_SOURCES, LocalSources, RECEIPT, Receipt};
 use crate::holds::Holds;
 use crate::host::Host;
 
 /// The [`Facts`] of this machine. It looks for nothing until it is asked, and remembers each answer.
+///
+/// Each file of this folder adds its methods for one kind of thing.
 pub struct Locator<'p> {
     pub host: Host<'p>,
     pub(crate) outcomes: Outcomes<'p>,
-    pub(crate) packages: Packages,
     pub(crate) holds: Holds,
+    packages: Memo<python::Package>,
     programs: Memo<bool>,
     probes: Arc<Memo<bool>>,
     files: Memo<Span>,
-    sdks: KnownSdks,
+    sdks: Memo<Presence>,
+    interpreters: Memo<Interpreter>,
+    program_folders: Memo<Vec<PathBuf>>,
     libraries: Memo<Lookup>,
     dependencies: Memo<Vec<&'p str>>,
     availability: Memo<Availability>,
@@ -117,44 +116,20 @@ impl<'p> Locator<'p> {
             releases: released.map(|target| (target.name.as_str(), OnceLock::new())).collect(),
             outcomes: Outcomes::new(host.manifest()),
             host,
-            packages: Packages::new(),
+            packages: Memo::new("the Python package"),
             holds: Holds::default(),
             programs: Memo::new("the program"),
             probes,
             files: Memo::new("the file"),
-            sdks: KnownSdks::new(),
+            sdks: Memo::new("the SDK"),
+            interpreters: Memo::new("the interpreter of"),
+            program_folders: Memo::new("the programs of"),
             libraries: Memo::new("the library"),
             dependencies: Memo::new("the backend"),
             availability: Memo::new("the backend"),
             emulator_scripts: Memo::new("the launcher of"),
             tools: OnceLock::new(),
         }
-    }
-
-    pub fn sdks(&self) -> SdkLocator<'_, 'p> {
-        SdkLocator { host: &self.host, facts: self, packages: &self.packages, known: &self.sdks }
-    }
-
-    pub fn libraries(&self) -> LibraryLocator<'_, 'p> {
-        let Locator { host, packages, outcomes, libraries: known, .. } = self;
-        LibraryLocator { host, facts: self, packages, sdks: self.sdks(), outcomes, known }
-    }
-
-    pub fn graph(&self) -> BackendGraph<'_, 'p> {
-        let Locator { host, dependencies, availability, .. } = self;
-        BackendGraph { host, facts: self, dependencies, availability }
-    }
-
-    pub(crate) fn venvs(&self) -> Venvs<'_, 'p> {
-        Venvs { host: &self.host, facts: self }
-    }
-
-    pub(crate) fn emulator(&self) -> Emulator<'_, 'p> {
-        Emulator { host: &self.host, facts: self, scripts: &self.emulator_scripts }
-    }
-
-    fn built(&self) -> Artifacts<'_, 'p> {
-        Artifacts { host: &self.host, facts: self, graph: self.graph(), outcomes: &self.outcomes }
     }
 
     /// None until they have been installed, on a machine that lacks them.
@@ -167,33 +142,17 @@ impl<'p> Locator<'p> {
         Ok(self.tools.get())
     }
 
-    /// For a program of another platform, that is a script which starts it.
-    fn usable_path(&self, artifact: &Artifact, lookup: BackendScope<'_>) -> Result<PathBuf> {
-        match artifact.kind {
-            ArtifactKind::Executable if !lookup.is_bare => self.emulator().runnable(&artifact.path),
-            _ => Ok(artifact.path.clone()),
-        }
-    }
-
     pub(crate) fn has_library(&self, name: &str, lookup: BackendScope<'_>) -> Result<LibraryAnswer> {
         Ok(match self.host.library(name) {
-            Some(library) => match self.libraries().lookup(library)? {
+            Some(library) => match self.find_library(library)? {
                 Lookup::Unbuilt(backend) => LibraryAnswer::Unbuilt(backend),
                 found => LibraryAnswer::Known(matches!(found, Lookup::Found(_))),
             },
-            None => match self.built().resolve(Kind::Lib, name, lookup)? {
+            None => match self.resolve(Kind::Lib, name, lookup)? {
                 Resolved::Unbuilt(backend) => LibraryAnswer::Unbuilt(backend.to_owned()),
                 resolved => LibraryAnswer::Known(matches!(resolved, Resolved::One(_))),
             },
         })
-    }
-
-    fn find_program(&self, name: &str) -> Option<PathBuf> {
-        which(name, self.host.environment.raw("PATH").unwrap_or_default(), &self.host.project.root)
-    }
-
-    fn probe(&self, atom: &Atom) -> Result<bool> {
-        self.probes.get_once(&atom.argument, || run_probe(&atom.argument, &self.host))
     }
 
     /// What would make a false `atom` true, where that is known.
@@ -205,7 +164,7 @@ impl<'p> Locator<'p> {
             Predicate::Env => Some(format!("set {key}{value}")),
             Predicate::Tool => Some(format!("{} is not on PATH", atom.argument)),
             Predicate::Sdk => self.host.sdk(key).ok().map(sdk::remedy),
-            Predicate::Lib => match self.libraries().lookup(self.host.library(key)?) {
+            Predicate::Lib => match self.find_library(self.host.library(key)?) {
                 Ok(Lookup::Absent(mut absent)) => absent.help.pop(),
                 _ => None,
             },
@@ -223,14 +182,14 @@ impl<'p> Locator<'p> {
                 Some(bundle) => Ok(bundle.folder.clone()),
                 None => self.host.backend(name).map(|_| self.host.build_dir(name)),
             },
-            (Kind::Sdk, _) => self.sdks().folder(name),
-            (Kind::Python, _) => self.sdks().python(name),
-            (Kind::Lib, Some(library)) => match self.libraries().lookup(library)? {
+            (Kind::Sdk, _) => self.sdk_folder(name),
+            (Kind::Python, _) => self.python_of(name),
+            (Kind::Lib, Some(library)) => match self.find_library(library)? {
                 Lookup::Found(path) => Ok(path),
                 Lookup::Absent(error) => Err(error),
                 Lookup::Unbuilt(backend) => Err(unbuilt(name, &backend)),
             },
-            (Kind::Lib | Kind::Exe, _) => self.usable_path(self.built().find(*kind, name, lookup)?, lookup),
+            (Kind::Lib | Kind::Exe, _) => self.usable_path(self.find_artifact(*kind, name, lookup)?, lookup),
             _ => Err(Error::usage(format!("`{placeholder}` has no value outside a case"))),
         }
     }
@@ -247,19 +206,17 @@ impl Facts for Locator<'_> {
     }
 
     fn answer(&self, atom: &Atom, lookup: BackendScope<'_>) -> Result<Truth> {
-        let argument = atom.argument.as_str();
+        let (argument, environment) = (atom.argument.as_str(), self.host.environment);
         Ok(Some(match (atom.predicate, atom.key_and_value()) {
             (Predicate::Option, (name, None)) => self.option(name).is_on,
             (Predicate::Option, (name, value)) => self.option(name).text.as_deref() == value,
-            (Predicate::Env, (name, None)) => self.host.environment.raw(name).is_some_and(|value| !value.is_empty()),
-            (Predicate::Env, (name, Some(value))) => {
-                self.host.environment.raw(name).is_some_and(|found| found == value)
-            }
+            (Predicate::Env, (name, None)) => environment.raw(name).is_some_and(|value| !value.is_empty()),
+            (Predicate::Env, (name, Some(value))) => environment.raw(name).is_some_and(|found| found == value),
             (Predicate::Os, _) => argument == OS || argument == FAMILY,
             (Predicate::Arch, _) => argument == self.host.platform().map_or(ARCH, |platform| &platform.arch),
-            (Predicate::Tool, _) => self.programs.get(argument, || Ok(self.find_program(argument).is_some()))?,
-            (Predicate::Probe, _) => self.probe(atom)?,
-            (Predicate::Sdk, _) => matches!(self.sdks().presence(self.host.sdk(argument)?)?, Presence::At(_)),
+            (Predicate::Tool, _) => self.programs.get(argument, || Ok(self.host.which(argument).is_some()))?,
+            (Predicate::Probe, _) => self.probes.get_once(argument, || run_probe(argument, &self.host))?,
+            (Predicate::Sdk, _) => matches!(self.sdk_presence(self.host.sdk(argument)?)?, Presence::At(_)),
             (Predicate::Lib, _) => match self.has_library(argument, lookup)? {
                 LibraryAnswer::Known(is_there) => is_there,
                 LibraryAnswer::Unbuilt(_) => return Ok(None),
@@ -272,24 +229,24 @@ impl Facts for Locator<'_> {
 
     fn sdk_absence(&self, name: &str) -> Result<Option<String>> {
         let sdk = self.host.sdk(name)?;
-        let is_absent = matches!(self.sdks().presence(sdk)?, Presence::Absent(_));
+        let is_absent = matches!(self.sdk_presence(sdk)?, Presence::Absent(_));
         Ok(is_absent.then(|| format!("the SDK `{name}` was not found: {}", sdk::remedy(sdk))))
     }
 
     fn backend_absence(&self, backend: &str) -> Result<Option<String>> {
-        Ok(match self.graph().availability(self.host.backend(backend)?)? {
+        Ok(match self.availability(self.host.backend(backend)?)? {
             Availability::Absent(reason) => Some(reason),
             Availability::Available | Availability::Undecided => None,
         })
     }
 
     fn sdk_bin(&self, sdk: &str) -> Result<Vec<PathBuf>> {
-        self.sdks().programs(self.host.sdk(sdk)?)
+        self.program_folders(self.host.sdk(sdk)?)
     }
 
     fn sdk_python(&self, name: &str) -> Result<Option<PathBuf>> {
         let sdk = self.host.sdk(name)?;
-        Ok(match self.sdks().interpreter(sdk)? {
+        Ok(match self.interpreter(sdk)? {
             Interpreter::Own(python) => Some(python),
             Interpreter::OnPath(python) if sdk.python.is_some() => Some(python),
             Interpreter::OnPath(_) | Interpreter::Absent(_) => None,
@@ -297,7 +254,7 @@ impl Facts for Locator<'_> {
     }
 
     fn library(&self, name: &str) -> Result<Option<PathBuf>> {
-        match self.libraries().lookup(self.host.manifest().libraries.find("library", name)?)? {
+        match self.find_library(self.host.manifest().libraries.find("library", name)?)? {
             Lookup::Found(path) => Ok(Some(path)),
             Lookup::Absent(_) | Lookup::Unbuilt(_) => Ok(None),
         }
@@ -325,16 +282,13 @@ impl Facts for Locator<'_> {
     }
 
     fn plugin(&self, backend: &str, chosen: Option<&str>) -> Result<PathBuf> {
-        self.built().plugin_path(backend, chosen)
+        self.plugin_path(backend, chosen)
     }
 
     fn artifact_variables(&self, lookup: BackendScope<'_>) -> Result<Vec<(String, String)>> {
-        if lookup.own.is_none() && lookup.named.is_empty() {
-            return Ok(Vec::new());
-        }
         let named: Vec<&str> = lookup.own.iter().chain(lookup.named).copied().collect();
         // The first of a name wins, and the target's own backend comes first.
-        let backends = named.iter().copied().chain(self.graph().with_dependencies(&named)?);
+        let backends = named.iter().copied().chain(self.with_dependencies(&named)?);
         let mut variables = Vec::new();
         for artifact in backends.flat_map(|backend| self.outcomes.artifacts(backend)) {
             let variable = Placeholder::new(artifact.kind.placeholder(), &artifact.name).variable();
@@ -361,16 +315,13 @@ impl Facts for Locator<'_> {
     }
 
     fn bundled_library_folders(&self) -> Vec<PathBuf> {
-        if self.host.settings.bundles.is_empty() {
-            return Vec::new();
-        }
         let mut artifacts = Vec::new();
         let bundles = BTreeMap::from_iter(&self.host.settings.bundles);
         for (name, bundle) in bundles.into_iter().filter(|(_, bundle)| !bundle.is_whole) {
             artifacts.extend(&bundle.artifacts);
             if let Some(package) = self.package(name) {
-                artifacts
-                    .extend(self.outcomes.artifacts(name).iter().filter(|it| it.path.starts_with(&package.folder)));
+                let is_installed = |artifact: &&Artifact| artifact.path.starts_with(&package.folder);
+                artifacts.extend(self.outcomes.artifacts(name).iter().filter(is_installed));
             }
         }
         // In this order, since several plugins' bundles may have the same library, and the first is the artifact.
@@ -409,7 +360,7 @@ impl Facts for Locator<'_> {
     }
 
     fn emulator_words(&self) -> Result<Vec<String>> {
-        self.emulator().words()
+        self.launcher_words()
     }
 
     fn slots(&self, pool: &Pool) -> Result<&[String]> {

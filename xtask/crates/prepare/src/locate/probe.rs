@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use xtask_base::{Error, Result, files, split_words, which};
+use xtask_base::{Error, Result, files, split_words};
 use xtask_check::failure_to_start;
 use xtask_process::{End, end_of_output, interrupt};
 
@@ -17,7 +17,7 @@ pub fn run_probe(command: &str, host: &Host<'_>) -> Result<bool> {
         Error::missing(format!("the probe `{command}` gave no answer: {why}"))
             .help("repair it, or put a condition such as `tool(NAME) &` before it")
     };
-    let Some(program) = which(name, host.environment.raw("PATH").unwrap_or_default(), root) else {
+    let Some(program) = host.which(name) else {
         // A machine without a device's tools lacks the device. A file that is there was meant to run.
         if name.contains('/') && files::resolve(root, name).exists() {
             return Err(no_answer(&format!("{name} is not executable")));

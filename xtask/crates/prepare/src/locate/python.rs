@@ -9,7 +9,8 @@ use xtask_base::stamps::{self, Moment, Stamps};
 use xtask_base::{Area, Environment, Error, Result, files, fingerprint};
 use xtask_process::Helper;
 
-use super::memo::Memo;
+use super::Locator;
+use super::tools::no_program;
 use crate::host::Host;
 
 const FIND_PACKAGE: &str = include_str!("find_package.py");
@@ -46,10 +47,8 @@ pub fn python_on_path(environment: &Environment) -> Option<PathBuf> {
 /// The interpreter that a variable or a flag names, by its path or as a program on PATH.
 pub fn named_python(given: &str, origin: &str, environment: &Environment) -> Result<PathBuf> {
     let program = if given.contains('/') { environment.path(given).display().to_string() } else { given.to_owned() };
-    environment.which(&program).ok_or_else(|| {
-        Error::missing(format!("{origin} is set to {given}, which is not a program"))
-            .help("name a Python interpreter, such as VENV/bin/python")
-    })
+    let help = "name a Python interpreter, such as VENV/bin/python";
+    environment.which(&program).ok_or_else(|| no_program(origin, given).help(help))
 }
 
 /// Has the interpreter run `script` without the working folder on its path, where a folder of the project could pass
@@ -72,17 +71,11 @@ pub fn ask_python(python: &Path, package: &str, environment: &Environment, cwd: 
     })
 }
 
-/// What interpreters have said about packages.
-pub struct Packages(Memo<Package>);
-
-impl Packages {
-    pub fn new() -> Packages {
-        Packages(Memo::new("the Python package"))
-    }
-
+impl Locator<'_> {
     /// Like [`ask_python`], from a note in the work folder for as long as that is certain to hold.
-    pub fn find(&self, host: &Host<'_>, python: &Path, package: &str) -> Result<Package> {
-        self.0.get_once(&format!("{package} {}", python.display()), || {
+    pub(crate) fn find_package(&self, python: &Path, package: &str) -> Result<Package> {
+        let host = &self.host;
+        self.packages.get_once(&format!("{package} {}", python.display()), || {
             let folder = host.project.work.path(Area::Python);
             let path = folder.join(question(host, python, package)).with_extension("json");
             if let Some(note) = stamps::load::<Note>(&path).filter(|note| note.rests_on.are_current()) {

@@ -3,14 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use xtask_base::{Error, Result, program};
-use xtask_model::{Facts, Kind, Placeholder, Sdk};
+use xtask_model::{Backend, Kind, Placeholder, Sdk};
 use xtask_plan::ManifestScope;
 
+use super::Locator;
 use super::library_files::SearchEntry;
-use super::memo::Memo;
-use super::python::{Packages, named_python, python_on_path};
-use super::venv::{VenvState, Venvs};
-use crate::host::Host;
+use super::python::{named_python, python_on_path};
 
 #[derive(Clone, Debug)]
 pub enum Presence {
@@ -26,15 +24,6 @@ pub enum Interpreter {
     OnPath(PathBuf),
     /// Why there is none.
     Absent(String),
-}
-
-impl Interpreter {
-    pub fn path(&self) -> Result<&Path, &str> {
-        match self {
-            Interpreter::Own(path) | Interpreter::OnPath(path) => Ok(path),
-            Interpreter::Absent(reason) => Err(reason),
-        }
-    }
 }
 
 pub fn interpreter_variable(sdk: &Sdk) -> String {
@@ -64,67 +53,48 @@ pub fn several(what: &str, place: &str, hits: &[PathBuf]) -> Error {
     Error::missing(format!("{what} was found {} times in {place}{listed}", hits.len()))
 }
 
-/// What has been found out about SDKs so far.
-pub struct KnownSdks {
-    presences: Memo<Presence>,
-    interpreters: Memo<Interpreter>,
-    programs: Memo<Vec<PathBuf>>,
-}
-
-impl KnownSdks {
-    pub fn new() -> KnownSdks {
-        KnownSdks {
-            presences: Memo::new("the SDK"),
-            interpreters: Memo::new("the interpreter of"),
-            programs: Memo::new("the programs of"),
-        }
-    }
-}
-
-pub struct SdkLocator<'a, 'p> {
-    pub(super) host: &'a Host<'p>,
-    pub(super) facts: &'a dyn Facts,
-    pub(super) packages: &'a Packages,
-    pub(super) known: &'a KnownSdks,
-}
-
-impl SdkLocator<'_, '_> {
+impl Locator<'_> {
     /// An SDK's folder. When it has none, the error lists every place that was tried.
-    pub fn folder(&self, name: &str) -> Result<PathBuf> {
+    pub fn sdk_folder(&self, name: &str) -> Result<PathBuf> {
         let sdk = self.host.sdk(name)?;
-        match self.presence(sdk)? {
+        match self.sdk_presence(sdk)? {
             Presence::At(folder) => Ok(folder),
             Presence::Absent(tried) => Err(not_found(&format!("the SDK `{name}`"), &tried).help(remedy(sdk))),
         }
     }
 
+    /// The folders of the SDKs that a backend names, as far as this machine has them.
+    pub fn sdk_folders_of(&self, backend: &Backend) -> Vec<PathBuf> {
+        let named = backend.mentions.iter().map(|mention| &mention.placeholder).filter(|it| it.kind == Kind::Sdk);
+        named.filter_map(|sdk| self.sdk_folder(&sdk.name).ok()).collect()
+    }
+
     /// `%{python.NAME}`.
-    pub fn python(&self, name: &str) -> Result<PathBuf> {
+    pub fn python_of(&self, name: &str) -> Result<PathBuf> {
         let sdk = self.host.sdk(name)?;
-        self.interpreter(sdk)?.path().map(PathBuf::from).map_err(|reason| {
-            Error::missing(format!("the SDK `{name}` has no interpreter: {reason}")).help(remedy(sdk))
-        })
+        match self.interpreter(sdk)? {
+            Interpreter::Own(python) | Interpreter::OnPath(python) => Ok(python),
+            Interpreter::Absent(reason) => {
+                Err(Error::missing(format!("the SDK `{name}` has no interpreter: {reason}")).help(remedy(sdk)))
+            }
+        }
     }
 
     /// The folders of packages that its interpreter has, with those that it borrows from a base.
     pub fn package_folders(&self, name: &str) -> Result<Vec<PathBuf>> {
-        Ok(self.packages.find(self.host, &self.python(name)?, "")?.all_sites)
+        Ok(self.find_package(&self.python_of(name)?, "")?.all_sites)
     }
 
-    fn venvs(&self) -> Venvs<'_, '_> {
-        Venvs { host: self.host, facts: self.facts }
-    }
-
-    pub fn presence(&self, sdk: &Sdk) -> Result<Presence> {
-        self.known.presences.get(&sdk.name, || self.look_for_sdk(sdk))
+    pub(crate) fn sdk_presence(&self, sdk: &Sdk) -> Result<Presence> {
+        self.sdks.get(&sdk.name, || self.look_for_sdk(sdk))
     }
 
     fn look_for_sdk(&self, sdk: &Sdk) -> Result<Presence> {
-        let scope = ManifestScope::new(self.facts, &[]);
+        let scope = ManifestScope::new(self, &[]);
         let mut tried = Vec::new();
         if let Some(variable) = &sdk.env {
             if let Some(folder) = self.host.environment.get_path(variable) {
-                let Some(flaw) = self.flaw(sdk, &folder)? else { return Ok(Presence::At(folder)) };
+                let Some(flaw) = self.sdk_flaw(sdk, &folder)? else { return Ok(Presence::At(folder)) };
                 return Err(Error::missing(format!("{variable} is set to {}, which {flaw}", folder.display()))
                     .help(format!("point it at the SDK `{}`, or unset it", sdk.name)));
             }
@@ -143,12 +113,12 @@ impl SdkLocator<'_, '_> {
             (Interpreter::Absent(reason), _) => return Ok(Presence::Absent([tried, vec![reason]].concat())),
             (Interpreter::Own(python) | Interpreter::OnPath(python), Some(package)) => (
                 format!("the Python package {package} of {}", python.display()),
-                self.packages.find(self.host, &python, package)?.folders,
+                self.find_package(&python, package)?.folders,
             ),
             (Interpreter::Own(python), None) => {
-                (python.display().to_string(), vec![self.packages.find(self.host, &python, "")?.prefix])
+                (python.display().to_string(), vec![self.find_package(&python, "")?.prefix])
             }
-            (Interpreter::OnPath(_), None) => (self.venvs().folder(sdk).display().to_string(), Vec::new()),
+            (Interpreter::OnPath(_), None) => (self.venv_folder(sdk).display().to_string(), Vec::new()),
         };
         Ok(self.choose(sdk, &place, candidates, &mut tried)?.map_or(Presence::Absent(tried), Presence::At))
     }
@@ -160,7 +130,7 @@ impl SdkLocator<'_, '_> {
         }
         let mut hits: Vec<PathBuf> = Vec::new();
         for folder in found {
-            match self.flaw(sdk, &folder)? {
+            match self.sdk_flaw(sdk, &folder)? {
                 Some(flaw) => tried.push(format!("{}: {flaw}", folder.display())),
                 None if hits.iter().any(|hit| hit.canonicalize().ok() == folder.canonicalize().ok()) => {}
                 None => hits.push(folder),
@@ -175,26 +145,28 @@ impl SdkLocator<'_, '_> {
     }
 
     /// Why `folder` is not the SDK.
-    pub fn flaw(&self, sdk: &Sdk, folder: &Path) -> Result<Option<String>> {
+    pub(crate) fn sdk_flaw(&self, sdk: &Sdk, folder: &Path) -> Result<Option<String>> {
         if !folder.is_dir() {
             return Ok(Some(if folder.exists() { "is not a folder" } else { "does not exist" }.to_owned()));
         }
-        let wanted = sdk.contains.active(&ManifestScope::new(self.facts, &[]))?;
+        let wanted = sdk.contains.active(&ManifestScope::new(self, &[]))?;
         Ok(wanted.into_iter().find(|part| !folder.join(part).exists()).map(|part| format!("has no `{part}`")))
     }
 
-    pub fn interpreter(&self, sdk: &Sdk) -> Result<Interpreter> {
-        self.known.interpreters.get(&sdk.name, || {
+    pub(crate) fn interpreter(&self, sdk: &Sdk) -> Result<Interpreter> {
+        self.interpreters.get(&sdk.name, || {
             let variable = interpreter_variable(sdk);
             if let Some(given) = self.host.environment.get(&variable) {
                 return named_python(given, &variable, self.host.environment).map(Interpreter::Own);
             }
-            Ok(match self.venvs().state(sdk)? {
-                VenvState::Current => Interpreter::Own(self.venvs().folder(sdk).join("bin/python")),
-                // Whoever set it up wants its cases run, so neither a skip nor another Python will do.
-                VenvState::Outdated => return Err(self.outdated(sdk)),
-                VenvState::Absent => self.default_interpreter(),
-            })
+            let receipt = if sdk.pip.is_empty() { None } else { self.receipt(sdk) };
+            let Some(receipt) = receipt else { return Ok(self.default_interpreter()) };
+            let wanted = self.wanted_receipt(sdk, receipt.base)?;
+            // Whoever set the venv up wants its cases run, so neither a skip nor another Python will do.
+            if !self.is_venv_current(sdk, &wanted) {
+                return Err(self.outdated(sdk));
+            }
+            Ok(Interpreter::Own(wanted.python()))
         })
     }
 
@@ -202,22 +174,22 @@ impl SdkLocator<'_, '_> {
         let name = &sdk.name;
         let error =
             |why| Error::missing(format!("the SDK `{name}` is out of date: {why}")).at(&name.span).help(remedy(sdk));
-        match self.venvs().edited_source(sdk) {
+        match self.edited_source(sdk) {
             Some(file) => error(format!("{} has changed since pip installed it", file.display()))
                 .help(format!("to have every edit built, make the package a backend with `install_into = \"{name}\"`")),
-            None => error(format!("{} was made from something else", self.venvs().folder(sdk).display())),
+            None => error(format!("{} was made from something else", self.venv_folder(sdk).display())),
         }
     }
 
-    pub fn default_interpreter(&self) -> Interpreter {
+    pub(super) fn default_interpreter(&self) -> Interpreter {
         python_on_path(self.host.environment)
             .map_or_else(|| Interpreter::Absent("python3: not on PATH".to_owned()), Interpreter::OnPath)
     }
 
     /// The SDK's `bin`, then that of an interpreter of its own.
-    pub fn programs(&self, sdk: &Sdk) -> Result<Vec<PathBuf>> {
-        self.known.programs.get(&sdk.name, || {
-            let mut folders = vec![self.folder(&sdk.name)?.join("bin")];
+    pub(super) fn program_folders(&self, sdk: &Sdk) -> Result<Vec<PathBuf>> {
+        self.program_folders.get(&sdk.name, || {
+            let mut folders = vec![self.sdk_folder(&sdk.name)?.join("bin")];
             if let Interpreter::Own(python) = self.interpreter(sdk)? {
                 folders.extend(python.parent().map(Path::to_owned));
             }

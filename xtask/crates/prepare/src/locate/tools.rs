@@ -87,9 +87,9 @@ impl Tools {
     pub fn find(environment: &Environment, wheels: Option<&Path>) -> Result<Option<Tools>> {
         let wheels = wheels.filter(|folder| is_complete(folder));
         let own_cmake = match environment.get("CMAKE") {
-            Some(given) => Some(environment.which(given).ok_or_else(|| {
-                Error::missing(format!("CMAKE is set to {given}, which is not a program")).help("correct or unset it")
-            })?),
+            Some(given) => {
+                Some(environment.which(given).ok_or_else(|| no_program("CMAKE", given).help("correct or unset it"))?)
+            }
             None => environment.which("cmake"),
         };
         let cmake_is_ours = own_cmake.is_none();
@@ -112,6 +112,11 @@ impl Tools {
         let cmake = own_cmake.or_else(|| wheels.map(|folder| folder.join(WHEEL_CMAKE)));
         Ok(cmake.zip(builder).map(|(cmake, (generator, builder))| Tools { cmake, cmake_is_ours, generator, builder }))
     }
+}
+
+/// The error for a variable or a flag that must name a program.
+pub fn no_program(origin: &str, given: &str) -> Error {
+    Error::missing(format!("{origin} is set to {given}, which is not a program"))
 }
 
 pub fn is_complete(wheels: &Path) -> bool {

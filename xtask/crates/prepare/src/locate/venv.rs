@@ -6,23 +6,14 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 use xtask_base::{Area, Result, files, stamps};
-use xtask_model::{Facts, Sdk};
+use xtask_model::Sdk;
 use xtask_plan::ManifestScope;
 
+use super::Locator;
 use crate::contents::Contents;
-use crate::host::Host;
 
 /// Written last, so that an interrupted installation is never taken for a whole one.
 pub const RECEIPT: &str = "xtask-receipt.json";
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum VenvState {
-    /// Never made, or never finished.
-    Absent,
-    /// Made from other `pip` arguments, or in another place, or its interpreter has gone.
-    Outdated,
-    Current,
-}
 
 /// What a venv was made from.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
@@ -35,43 +26,43 @@ pub struct Receipt {
     pub base: Option<PathBuf>,
 }
 
+impl Receipt {
+    pub fn python(&self) -> PathBuf {
+        self.folder.join("bin/python")
+    }
+}
+
 /// The sources of the packages that pip installed from folders, by folder.
 pub type LocalSources = BTreeMap<PathBuf, Contents>;
 pub const LOCAL_SOURCES: &str = "xtask-sources.json";
 
-pub struct Venvs<'a, 'p> {
-    pub host: &'a Host<'p>,
-    pub facts: &'a dyn Facts,
-}
-
-impl Venvs<'_, '_> {
-    pub fn folder(&self, sdk: &Sdk) -> PathBuf {
+impl Locator<'_> {
+    pub(super) fn venv_folder(&self, sdk: &Sdk) -> PathBuf {
         self.host.project.work.path(Area::Venvs).join(sdk.name.as_str())
     }
 
-    pub fn receipt(&self, sdk: &Sdk) -> Option<Receipt> {
-        stamps::load(&self.folder(sdk).join(RECEIPT))
+    /// None for a venv that was never made, or never finished.
+    pub(crate) fn receipt(&self, sdk: &Sdk) -> Option<Receipt> {
+        stamps::load(&self.venv_folder(sdk).join(RECEIPT))
     }
 
-    pub fn wanted_receipt(&self, sdk: &Sdk, base: Option<PathBuf>) -> Result<Receipt> {
-        let scope = ManifestScope::new(self.facts, &[]);
+    pub(crate) fn wanted_receipt(&self, sdk: &Sdk, base: Option<PathBuf>) -> Result<Receipt> {
+        let scope = ManifestScope::new(self, &[]);
         let pip: Vec<String> = sdk.pip.active(&scope)?.iter().map(|word| word.fill(&scope)).collect::<Result<_>>()?;
         let hash = |file| files::short_hash(fs::read(self.host.project.root.join(file)).unwrap_or_default());
-        Ok(Receipt { folder: self.folder(sdk), requirements: requirements_files(&pip).map(hash).collect(), pip, base })
+        let requirements = requirements_files(&pip).map(hash).collect();
+        Ok(Receipt { folder: self.venv_folder(sdk), requirements, pip, base })
     }
 
-    pub fn state(&self, sdk: &Sdk) -> Result<VenvState> {
-        let receipt = if sdk.pip.is_empty() { None } else { self.receipt(sdk) };
-        let Some(receipt) = receipt else { return Ok(VenvState::Absent) };
-        let is_current = receipt == self.wanted_receipt(sdk, receipt.base.clone())?
-            && files::is_executable(&receipt.folder.join("bin/python"))
-            && self.edited_source(sdk).is_none();
-        Ok(if is_current { VenvState::Current } else { VenvState::Outdated })
+    pub(crate) fn is_venv_current(&self, sdk: &Sdk, wanted: &Receipt) -> bool {
+        self.receipt(sdk).as_ref() == Some(wanted)
+            && files::is_executable(&wanted.python())
+            && self.edited_source(sdk).is_none()
     }
 
     /// A source that has changed since pip installed it. A backend's own copy comes first, so its sources do not count.
-    pub fn edited_source(&self, sdk: &Sdk) -> Option<PathBuf> {
-        let sources: LocalSources = stamps::load(&self.folder(sdk).join(LOCAL_SOURCES))?;
+    pub(super) fn edited_source(&self, sdk: &Sdk) -> Option<PathBuf> {
+        let sources: LocalSources = stamps::load(&self.venv_folder(sdk).join(LOCAL_SOURCES))?;
         let packages = self.host.manifest().backends.iter().filter(|it| it.install_into() == Some(&sdk.name));
         let built = Vec::from_iter(packages.map(|backend| backend.source.canonicalize().ok()));
         let mut others = sources.iter().filter(|(folder, _)| !built.contains(&folder.canonicalize().ok()));

@@ -6,13 +6,12 @@ use std::time::Duration;
 use serde_json::json;
 use xtask_audit::is_driver;
 use xtask_base::{Error, Exit, IoContext, Result, files, wildcard_matches};
-use xtask_model::{Backend, Kind};
+use xtask_model::Backend;
 use xtask_plan::ManifestScope;
 use xtask_process::Helper;
 
 use super::PackageBuilder;
 use super::wheel_venv::{Surroundings, WheelVenv, texts};
-
 use crate::locate::answer_in;
 
 const SCRIPT: &str = include_str!("first_import.py");
@@ -27,7 +26,7 @@ impl PackageBuilder<'_, '_> {
         around: &Surroundings<'_>,
         scratch: &Path,
     ) -> Result<()> {
-        let dependencies = self.locator.graph().with_dependencies(&[&backend.name])?;
+        let dependencies = self.locator.with_dependencies(&[&backend.name])?;
         let scope = ManifestScope::new(self.locator, &dependencies);
         let listed = backend.packaging.as_ref().and_then(|packaging| packaging.imports.as_ref());
         let listed = listed.map(|list| list.active(&scope)).transpose()?;
@@ -54,7 +53,7 @@ impl PackageBuilder<'_, '_> {
         }
 
         // The checkout may have a stand-in for a library of which users have their own.
-        let allowed = backend.release.allowed_dependencies.as_ref().map(|list| list.active(&scope)).transpose()?;
+        let allowed = self.locator.allowed_dependencies(backend)?;
         let users_have = |path: &String| {
             let name = path.rsplit('/').next().unwrap_or(path);
             is_driver(name) || allowed.iter().flatten().any(|glob| wildcard_matches(glob, name))
@@ -79,9 +78,7 @@ impl PackageBuilder<'_, '_> {
     fn users_folders(&self, backend: &Backend, around: &Surroundings<'_>, scratch: &Path) -> Vec<PathBuf> {
         let mut folders = [around.folders, &[scratch.to_owned()]].concat();
         folders.extend(around.python.ancestors().nth(2).map(Path::to_owned));
-        for mention in backend.mentions.iter().filter(|mention| mention.placeholder.kind == Kind::Sdk) {
-            folders.extend(self.locator.sdks().folder(&mention.placeholder.name));
-        }
+        folders.extend(self.locator.sdk_folders_of(backend));
         folders.extend(["HOME", "TMPDIR", "XDG_CACHE_HOME"].iter().filter_map(|it| around.environment.get_path(it)));
         folders
     }

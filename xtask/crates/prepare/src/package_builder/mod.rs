@@ -106,7 +106,7 @@ impl PackageBuilder<'_, '_> {
 
     /// The packages that a backend depends on.
     fn packages_before(&self, backend: &Backend) -> Result<Vec<&Package>> {
-        let mut names = self.locator.graph().with_dependencies(&[&backend.name])?;
+        let mut names = self.locator.with_dependencies(&[&backend.name])?;
         names.retain(|name| *name != backend.name.as_str());
         Ok(names.into_iter().filter_map(|name| self.locator.package(name)).collect())
     }
@@ -114,7 +114,7 @@ impl PackageBuilder<'_, '_> {
     /// Where the packages are that a backend is installed beside.
     fn folders_for(&self, backend: &Backend) -> Result<Vec<PathBuf>> {
         let mut folders = Vec::from_iter(self.packages_before(backend)?.iter().map(|package| package.folder.clone()));
-        folders.extend(self.locator.sdks().package_folders(backend.install_into().unwrap_or_default())?);
+        folders.extend(self.locator.package_folders(backend.install_into().unwrap_or_default())?);
         Ok(folders)
     }
 
@@ -153,8 +153,8 @@ impl PackageBuilder<'_, '_> {
             let message = format!("{} has a `:`, so PYTHONPATH cannot hold it", job.folder.display());
             return Err(Error::usage(message).help("set XTASK_OUT_DIR to a folder without one"));
         }
-        let (python, system) = (self.locator.sdks().python(sdk)?, BuildSystem::of(backend)?);
-        let mut other_inputs = self.locator.sdks().package_folders(sdk)?;
+        let (python, system) = (self.locator.python_of(sdk)?, BuildSystem::of(backend)?);
+        let mut other_inputs = self.locator.package_folders(sdk)?;
         other_inputs.extend(job.dependencies.iter().map(|artifact| artifact.path.clone()));
         other_inputs.extend(self.packages_before(backend)?.iter().map(|package| package.record.clone()));
         let (top, environment, variables) = (backend.source.as_path(), host.environment.clone(), String::new());

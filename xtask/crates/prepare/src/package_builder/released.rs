@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 use xtask_audit::{Binary, libraries_loaded_by};
 use xtask_base::{Error, Exit, Result, files, wildcard_matches};
 use xtask_model::{Artifact, Backend, BuildOutcome, Package};
-use xtask_plan::ManifestScope;
 
 use super::wheel_venv::{Surroundings, WheelVenv};
 use super::{PackageBuilder, install, unmet_requirements};
@@ -16,7 +15,7 @@ impl PackageBuilder<'_, '_> {
     /// Puts the wheel's files in the place of the build's.
     pub fn install_released(&self, backend: &Backend, wheel: &Wheel, outcome: &mut BuildOutcome) -> Result<()> {
         let (host, name, sdk) = (self.host, backend.name.as_str(), backend.install_into().unwrap_or_default());
-        let (base, folder) = (self.locator.sdks().python(sdk)?, wheel.file.with_file_name("environment"));
+        let (base, folder) = (self.locator.python_of(sdk)?, wheel.file.with_file_name("environment"));
         let file_name = files::name_of(&wheel.file);
         host.progress.status("Installing", &format!("{file_name} into a fresh environment"));
         host.project.work.create()?;
@@ -49,9 +48,7 @@ impl PackageBuilder<'_, '_> {
 
     /// An RPATH into the SDK would lead past the venv.
     fn check_libraries(&self, backend: &Backend, file: &Path, venv: &WheelVenv, folders: &[PathBuf]) -> Result<()> {
-        let dependencies = self.locator.graph().with_dependencies(&[&backend.name])?;
-        let scope = ManifestScope::new(self.locator, &dependencies);
-        let allowed = backend.release.allowed_dependencies.as_ref().map(|list| list.active(&scope)).transpose()?;
+        let allowed = self.locator.allowed_dependencies(backend)?;
         let needed = Binary::read(file)?.needed;
         for library in libraries_loaded_by(file, &[]) {
             let name = files::name_of(&library);
@@ -59,10 +56,8 @@ impl PackageBuilder<'_, '_> {
                 && !allowed.iter().flatten().any(|glob| wildcard_matches(glob, &name))
                 && let Some(package) = venv.undeclared_owner(&library, folders)
             {
-                let message = format!(
-                    "the wheel of `{}` needs {name} of the package `{package}`, which it does not declare",
-                    backend.name
-                );
+                let needs = format!("needs {name} of the package `{package}`, which it does not declare");
+                let message = format!("the wheel of `{}` {needs}", backend.name);
                 return Err(Error::new(Exit::Failed, message).help("add that to the wheel's dependencies"));
             }
         }

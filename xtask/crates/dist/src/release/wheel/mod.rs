@@ -78,7 +78,7 @@ pub fn draft(packer: &Packer<'_>, unit: &Unit<'_>, warnings: &mut Vec<Diagnostic
 }
 
 fn python(packer: &Packer<'_>, backend: &Backend) -> Result<Helper> {
-    Ok(packer.helper(&packer.locator.sdks().python(backend.install_into().unwrap_or_default())?))
+    Ok(packer.helper(&packer.locator.python_of(backend.install_into().unwrap_or_default())?))
 }
 
 fn unpack(wheel: &Path, folder: &Path) -> Result<()> {

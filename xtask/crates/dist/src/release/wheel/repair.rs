@@ -7,7 +7,6 @@ use xtask_audit::{Audit, Binary, is_driver, libraries_loaded_by};
 use xtask_base::files::Walk;
 use xtask_base::{Error, Exit, Result};
 use xtask_model::{Backend, Facts};
-use xtask_plan::ManifestScope;
 use xtask_prepare::{Installer, only_entry};
 
 use super::super::staging::{Staging, TOOL_TIMEOUT};
@@ -17,10 +16,8 @@ use super::format;
 /// The libraries that a wheel needs of the packages and SDKs around it. Whoever installs it has those.
 pub fn framework_libraries(packer: &Packer<'_>, backend: &Backend, staging: &Staging) -> Result<Vec<PathBuf>> {
     let (locator, sdk_folders) = (packer.locator, policy::sdk_folders(packer, backend));
-    let mut sites = locator.sdks().package_folders(backend.install_into().unwrap_or_default())?;
-    for name in
-        locator.graph().with_dependencies(&[&backend.name])?.into_iter().filter(|it| *it != backend.name.as_str())
-    {
+    let mut sites = locator.package_folders(backend.install_into().unwrap_or_default())?;
+    for name in locator.with_dependencies(&[&backend.name])?.into_iter().filter(|it| *it != backend.name.as_str()) {
         sites.extend(locator.package(name).map(|package| package.folder.clone()));
     }
     let (mut found, mut unresolved) = (Vec::new(), BTreeSet::new());
@@ -65,11 +62,9 @@ pub fn repair(
     folder: &Path,
 ) -> Result<PathBuf> {
     let locator = packer.locator;
-    let dependencies = locator.graph().with_dependencies(&[&backend.name])?;
+    let dependencies = locator.with_dependencies(&[&backend.name])?;
     let mut left_out = Vec::from_iter(framework.iter().filter_map(|path| Some(path.file_name()?.to_str()?.to_owned())));
-    if let Some(allowed) = &backend.release.allowed_dependencies {
-        left_out.extend(allowed.active(&ManifestScope::new(locator, &dependencies))?.into_iter().cloned());
-    }
+    left_out.extend(locator.allowed_dependencies(backend)?.into_iter().flatten().cloned());
     // Nobody else could provide the libraries of the project's other backends.
     let others = dependencies.iter().filter(|name| locator.package(name).is_none());
     let built = others.flat_map(|name| locator.artifacts(name).unwrap_or_default()).filter_map(|it| it.path.parent());
