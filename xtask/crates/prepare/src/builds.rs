@@ -13,10 +13,9 @@ use xtask_model::{
 use xtask_plan::{Evaluator, ManifestScope};
 use xtask_process::interrupt;
 
-use crate::cmake_builder::{CmakeBuilder, runs_custom_targets};
+use crate::cmake_builder::{CmakeBuilder, built_elsewhere, runs_custom_targets};
 use crate::holds;
 use crate::host::{Host, Unpacked};
-use crate::installer::Installer;
 use crate::locate::{LibraryAnswer, Locator, Lookup};
 use crate::package_builder::PackageBuilder;
 use crate::work_log::WorkLog;
@@ -42,8 +41,7 @@ enum Next<'a> {
 impl<'a, 'p> Builds<'a, 'p> {
     /// What is built becomes known to `locator`.
     pub fn new(locator: &'a Locator<'p>) -> Self {
-        let host = &locator.host;
-        let cmake = CmakeBuilder { host, installer: Installer::new(locator) };
+        let (host, cmake) = (&locator.host, CmakeBuilder { locator });
         Builds { host, locator, cmake, packages: PackageBuilder { host, locator }, only: Vec::new() }
     }
 
@@ -195,11 +193,8 @@ impl<'a, 'p> Builds<'a, 'p> {
         std::thread::scope(|threads| {
             loop {
                 for job in self.take_ready(&mut waiting)? {
-                    if self.builder(&job).expects_work(&job)? {
-                        changed.push_back(job)
-                    } else {
-                        unchanged.push_back(job)
-                    }
+                    let queue = if self.builder(&job).expects_work(&job)? { &mut changed } else { &mut unchanged };
+                    queue.push_back(job);
                 }
                 while free > 0 {
                     let is_check = !unchanged.is_empty();
@@ -274,7 +269,7 @@ impl<'a, 'p> Builds<'a, 'p> {
             };
             if let Some(outcome) = outcome {
                 if outcome.status != BuildStatus::Failed {
-                    holds.add(work, &job.folder, &outcome.artifacts, || CmakeBuilder::built_elsewhere(&job.folder))?;
+                    holds.add(work, &job.folder, &outcome.artifacts, || built_elsewhere(&job.folder))?;
                 }
                 return Ok(outcome);
             }

@@ -7,6 +7,11 @@ use serde::{Deserialize, Serialize};
 use xtask_base::files::{self, Stat};
 use xtask_base::stamps::Moment;
 
+/// Whether the kernel makes the file up, so that it is no input of a build.
+pub fn is_virtual(path: &Path) -> bool {
+    ["/proc", "/sys", "/dev"].iter().any(|folder| path.starts_with(folder))
+}
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Contents(BTreeMap<PathBuf, Hashed>);
 

@@ -74,7 +74,7 @@ impl Drop for OwnFile {
 /// The holds of all living runs, less those in the file `own`.
 fn read_holds(work: &WorkDir, own: Option<&Path>) -> Result<Vec<Hold>> {
     let mut holds = Vec::new();
-    for path in work.path(Area::Holds).read_dir().into_iter().flatten().flatten().map(|entry| entry.path()) {
+    for path in files::entries(&work.path(Area::Holds)) {
         if Some(path.as_path()) == own || path.extension().is_none_or(|extension| extension != EXTENSION) {
             continue;
         }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
-use xtask_base::{Area, Environment, Progress, Result, env_name, which};
+use xtask_base::{Area, Environment, Progress, Result, env_name, fingerprint, which};
 use xtask_model::{
     Artifact, Backend, Library, Manifest, OptionValue, Platform, Project, Sdk, SharedBuilds, Variant, tree_in,
 };
@@ -63,6 +63,13 @@ pub struct Wheel {
     pub artifacts: Vec<Artifact>,
     /// Whether `dist` is about to release it.
     pub is_draft: bool,
+}
+
+/// A hash of the variables whose names are wanted, since their values may be secrets.
+pub fn hash_of_variables(environment: &Environment, is_wanted: impl Fn(&str) -> bool) -> String {
+    let mut variables = environment.steady_variables();
+    variables.retain(|(name, _)| is_wanted(&name.to_string_lossy()));
+    fingerprint(&[&variables])
 }
 
 pub struct Host<'p> {

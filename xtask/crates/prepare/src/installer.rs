@@ -13,8 +13,8 @@ use xtask_process::Helper;
 use crate::contents::Contents;
 use crate::host::Host;
 use crate::locate::{
-    COMPLETE, INSTALL_BY_HAND, LOCAL_SOURCES, LocalSources, Locator, RECEIPT, Receipt, Tools, WHEELS, ask_python,
-    interpreter_variable, is_complete, named_python, python_on_path, remedy, wheels_folder, with_script,
+    COMPLETE, INSTALL_BY_HAND, LOCAL_SOURCES, LocalSources, Locator, PINNED_CMAKE, RECEIPT, Receipt, Tools, WHEELS,
+    ask_python, interpreter_variable, is_complete, named_python, python_on_path, remedy, wheels_folder, with_script,
 };
 use crate::work_log::WorkLog;
 
@@ -37,7 +37,6 @@ pub fn pip_install(python: Helper) -> Helper {
     pip.env("PIP_USER", "0").env("PIP_REQUIRE_VIRTUALENV", "0").without_env("PIP_TARGET").without_env("PIP_PREFIX")
 }
 
-#[derive(Clone, Copy)]
 pub struct Installer<'a, 'p> {
     host: &'a Host<'p>,
     locator: &'a Locator<'p>,
@@ -50,15 +49,13 @@ impl<'a, 'p> Installer<'a, 'p> {
 
     /// CMake and its build program, which are installed if need be.
     pub fn tools(&self) -> Result<&'a Tools> {
-        if let Some(tools) = self.locator.tools()? {
-            return Ok(tools);
+        let work = &self.host.project.work;
+        if self.locator.tools()?.is_none() {
+            let installed = self.install_wheels("cmake, or both ninja and make, are not on PATH");
+            installed.map_err(|error| error.help(INSTALL_BY_HAND))?;
         }
-        self.install_wheels("cmake, or both ninja and make, are not on PATH")
-            .map_err(|error| error.help(INSTALL_BY_HAND))?;
-        self.locator.tools()?.ok_or_else(|| {
-            let folder = wheels_folder(&self.host.project.work);
-            Error::missing(format!("the wheels in {} lack CMake or Ninja", folder.display())).help(INSTALL_BY_HAND)
-        })
+        let lack = || Error::missing(format!("the wheels in {} lack CMake or Ninja", wheels_folder(work).display()));
+        self.locator.tools()?.ok_or_else(|| lack().help(INSTALL_BY_HAND))
     }
 
     /// The same for one backend, which may need a newer CMake than the user's.
@@ -66,8 +63,15 @@ impl<'a, 'p> Installer<'a, 'p> {
         Ok(self.tools()?.for_backend(&self.host.backend_folder(backend), &self.host.project.work))
     }
 
+    /// `why` says what the user's CMake is too old for.
+    pub(crate) fn install_newer_cmake(&self, why: &str) -> Result<()> {
+        self.install_wheels(why).map_err(|error| error.help("install a newer CMake"))?;
+        self.host.progress.status("Using", &format!("CMake {PINNED_CMAKE}: {why}"));
+        Ok(())
+    }
+
     /// `lack` says why they are needed.
-    pub(crate) fn install_wheels(&self, lack: &str) -> Result<()> {
+    fn install_wheels(&self, lack: &str) -> Result<()> {
         let (folder, wheels) = (wheels_folder(&self.host.project.work), WHEELS.join(" "));
         if is_complete(&folder) {
             return Ok(());

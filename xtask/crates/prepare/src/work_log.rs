@@ -3,7 +3,6 @@
 //! A lock belongs to the open file, and the helpers have that file as their output. So when this process is killed,
 //! the work that it leaves running keeps the next run out until it ends.
 
-use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
@@ -97,18 +96,13 @@ impl WorkLog {
 
     /// Runs one step of an installation.
     pub fn install(&self, helper: &Helper, failure: &str) -> Result<()> {
-        const KEPT_LINES: usize = 20;
         if self.run(helper)? {
             return Ok(());
         }
-        let mut last = VecDeque::new();
-        for line in self.lines().filter(|line| !line.trim().is_empty()) {
-            if last.len() == KEPT_LINES {
-                last.pop_front();
-            }
-            last.push_back(line);
+        let mut ending = String::new();
+        for line in self.lines() {
+            ending = end_of_output(&format!("{ending}\n{line}"));
         }
-        let ending = end_of_output(&Vec::from(last).join("\n"));
         Err(Error::missing(format!("{failure}\n{ending}")).help(self.pointer()))
     }
 
@@ -124,7 +118,7 @@ impl WorkLog {
                 reader.skip_until(b'\n').ok()?;
             }
             line.pop_if(|byte| *byte == b'\r');
-            Some(String::from_utf8(line).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned()))
+            Some(String::from_utf8_lossy(&line).into_owned())
         })
     }
 

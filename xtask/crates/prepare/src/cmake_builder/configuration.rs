@@ -5,14 +5,14 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use xtask_base::stamps::{Moment, Stamps};
-use xtask_base::{files, fingerprint, wildcard_matches};
+use xtask_base::{files, fingerprint};
 
 use super::file_api::Model;
 use super::git_queries::GitQuery;
 use super::globs::Glob;
 use super::inputs::CmakeBuild;
 use super::trace::Trace;
-use crate::contents::Contents;
+use crate::contents::{Contents, is_virtual};
 
 /// Activating an environment changes what searches find, also where no file of the project names these.
 const ENVIRONMENT_PREFIXES: [&str; 2] = ["VIRTUAL_ENV", "CONDA_PREFIX"];
@@ -35,10 +35,8 @@ pub struct Configuration {
     probed: BTreeMap<PathBuf, bool>,
     /// With a hash of what each matched.
     globs: Vec<(Glob, String)>,
-    /// Hashes of their values, which may be secrets.
-    variables: BTreeMap<String, String>,
-    /// The same for all that match a name which is partly computed, such as `*_ROOT`.
-    variable_patterns: BTreeMap<String, String>,
+    /// Hashes of their values, which may be secrets. A name that is partly computed is a pattern, such as `*_ROOT`.
+    variable_hashes: BTreeMap<String, String>,
     /// With a hash of each answer.
     git_queries: Vec<(GitQuery, String)>,
     /// The folders in which a search that has failed could come to succeed.
@@ -55,9 +53,7 @@ impl Configuration {
     /// Describes a configure that began at `start`. `self` describes the one before it.
     pub fn retake(&self, build: &CmakeBuild<'_>, model: &Model, trace: Trace, start: Moment) -> Configuration {
         let tree = build.tree();
-        let is_input = |path: &&PathBuf| {
-            !path.starts_with(&tree) && !["/proc", "/sys", "/dev"].iter().any(|folder| path.starts_with(folder))
-        };
+        let is_input = |path: &&PathBuf| !path.starts_with(&tree) && !is_virtual(path);
         let is_read = |path: &&PathBuf| is_input(path) && **path != build.tools.cmake;
         let mut inputs: Vec<PathBuf> = model.cmake_files.iter().chain(&trace.read).filter(is_read).cloned().collect();
         let mut new = Configuration {
@@ -82,11 +78,7 @@ impl Configuration {
         new.is_unsettled = inputs.iter().any(|path| !self.changed_meanwhile.contains(path));
         new.changed_meanwhile = inputs.into_iter().collect();
         for name in variables_read(model, &trace) {
-            if name.contains('*') {
-                new.variable_patterns.insert(name.clone(), variables_matching(&name, build));
-            } else {
-                new.variables.insert(name.clone(), build.variable(&name));
-            }
+            new.variable_hashes.insert(name.clone(), build.variable(&name));
         }
         new.git_queries = trace.git_queries.iter().map(|it| (it.clone(), it.answer(build.environment))).collect();
         if model.has_failed_search {
@@ -107,8 +99,7 @@ impl Configuration {
             && self.settings == build.settings()
             && self.files.are_current()
             && self.probed.iter().all(|(path, existed)| path.exists() == *existed)
-            && self.variables.iter().all(|(name, hash)| build.variable(name) == *hash)
-            && self.variable_patterns.iter().all(|(pattern, hash)| variables_matching(pattern, build) == *hash)
+            && self.variable_hashes.iter().all(|(name, hash)| build.variable(name) == *hash)
             && self.git_queries.iter().all(|(query, hash)| query.answer(build.environment) == *hash)
             && self.programs.iter().all(|(name, path)| build.environment.which(name) == *path)
     }
@@ -135,14 +126,8 @@ fn searched_folders(build: &CmakeBuild<'_>, model: &Model, trace: &Trace) -> BTr
     }
     // These change all the time.
     let is_busy = |folder: &PathBuf| build.source.starts_with(folder) || model.build_folders.contains_key(folder);
-    prefixes.retain(|prefix| !prefix.starts_with(&build.folder) && !is_busy(prefix));
+    prefixes.retain(|prefix| !prefix.starts_with(build.folder) && !is_busy(prefix));
     prefixes.iter().flat_map(|prefix| BELOW.map(|below| prefix.join(below))).collect()
-}
-
-fn variables_matching(pattern: &str, build: &CmakeBuild<'_>) -> String {
-    let mut variables = build.environment.steady_variables();
-    variables.retain(|(name, _)| wildcard_matches(pattern, &name.to_string_lossy()));
-    fingerprint(&[&variables])
 }
 
 /// What stands before the brace that closes `ENV{`, with a `*` for each `${…}`.
@@ -188,12 +173,8 @@ fn programs_found(model: &Model, trace: &Trace) -> BTreeSet<String> {
     for (key, value) in &model.cache {
         let path = Path::new(value);
         // CMake finds its own tools beside the compiler.
-        if !key.starts_with("CMAKE_")
-            && path.is_absolute()
-            && files::is_executable(path)
-            && let Some(name) = path.file_name()
-        {
-            names.insert(name.to_string_lossy().into_owned());
+        if !key.starts_with("CMAKE_") && path.is_absolute() && files::is_executable(path) {
+            names.insert(files::name_of(path));
         }
     }
     names

@@ -11,7 +11,7 @@ use xtask_model::mentioned_variables;
 use xtask_process::Helper;
 
 use super::driver::Request;
-use super::file_api;
+use super::file_api::{self, Model};
 use super::inputs::CmakeBuild;
 use super::state::{Attempt, BuildState, Work};
 use super::trace::Trace;
@@ -102,27 +102,20 @@ impl CmakeBuild<'_> {
         }
         file_api::ask(&self.tree())?;
         files::remove(&self.trace_path())?;
-        let start = Moment::next(&self.folder)?;
+        let start = Moment::next(self.folder)?;
         let succeeded = log.run(&self.cmake_command(keeps_cache)?);
-        let mentions = self.project.manifest.backends.get(self.name).into_iter().flat_map(|it| &it.mentions);
-        log.name_variables(&mentioned_variables(mentions, self.environment))?;
+        log.name_variables(&mentioned_variables(&self.job.backend.mentions, self.environment))?;
         let preset_variables = self.take_preset_variables()?;
         if !succeeded? {
             return Ok(false);
         }
-        self.note_configure(keeps_cache, state, &self.model()?, start)?;
+        self.note_inputs(keeps_cache, state, &self.model()?, start)?;
         state.configuration.preset_variables = preset_variables;
         Ok(true)
     }
 
     /// Describes a run of CMake that began at `start` and has succeeded.
-    pub fn note_configure(
-        &self,
-        keeps_cache: bool,
-        state: &mut BuildState,
-        model: &file_api::Model,
-        start: Moment,
-    ) -> Result<()> {
+    pub fn note_inputs(&self, keeps_cache: bool, state: &mut BuildState, model: &Model, start: Moment) -> Result<()> {
         // With its cache, a project may skip what it read the first time.
         let mut trace = if keeps_cache { state.configuration.trace.clone() } else { Trace::default() };
         trace.add(&self.trace_path(), model, self.source, &self.tree())?;
@@ -135,7 +128,7 @@ impl CmakeBuild<'_> {
         self.folder.join("trace.json")
     }
 
-    pub fn model(&self) -> Result<file_api::Model> {
+    pub fn model(&self) -> Result<Model> {
         file_api::read(self.source, &self.tree()).ok_or_else(|| {
             Error::missing(format!("{} did not describe its build", self.tools.cmake.display())).help(INSTALL_BY_HAND)
         })
@@ -143,7 +136,7 @@ impl CmakeBuild<'_> {
 
     pub fn initial_cache_argument(&self) -> Result<String> {
         let script = self.folder.join("initial.cmake");
-        let save_variables = if self.preset.is_some() { SAVE_VARIABLES_SCRIPT } else { "" };
+        let save_variables = if self.job.backend.preset.is_some() { SAVE_VARIABLES_SCRIPT } else { "" };
         files::write_if_changed(&script, &format!("{QUIET_POLICIES_SCRIPT}{save_variables}"))?;
         Ok(format!("-C{}", script.display()))
     }
@@ -161,10 +154,10 @@ impl CmakeBuild<'_> {
         arguments.extend(self.defines.iter().map(|define| format!("-D{define}")));
         let (cmake, generator, tree) = (self.helper(&self.tools.cmake), self.tools.generator.name(), self.tree());
         // The `cmake` crate would override a preset's compilers and flags.
-        if let Some(preset) = self.preset {
+        if let Some(preset) = &self.job.backend.preset {
             let cmake = cmake.args(["--preset", preset, "-G", generator]);
             let cmake = cmake.args([Path::new("-S"), self.source, Path::new("-B"), &tree]);
-            return Ok(cmake.args([format!("-DCMAKE_BUILD_TYPE={}", self.build_type)]).args(arguments));
+            return Ok(cmake.args([format!("-DCMAKE_BUILD_TYPE={}", self.job.variant.build_type())]).args(arguments));
         }
         // And it would wipe a tree that has a cache, whenever the source's path has a `=`.
         if keeps_cache {
@@ -172,9 +165,9 @@ impl CmakeBuild<'_> {
         }
         let request = Request {
             source: self.source.to_owned(),
-            folder: self.folder.clone(),
+            folder: self.folder.to_owned(),
             generator: generator.to_owned(),
-            build_type: self.build_type.to_owned(),
+            build_type: self.job.variant.build_type().to_owned(),
             arguments,
         };
         let request = serde_json::to_string(&request).cannot("configure", self.source)?;

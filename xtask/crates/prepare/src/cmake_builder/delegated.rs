@@ -8,18 +8,19 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use xtask_base::stamps::{self, Moment};
 use xtask_base::{Environment, Result, files};
+use xtask_model::BuildJob;
 use xtask_process::Helper;
 
 use super::file_api::{self, Model};
 use super::graph::Graph;
 use super::inputs::CmakeBuild;
 use super::state::{Attempt, BuildState, Work};
-use crate::locate::{Generator, Tools};
+use crate::locate::{Generator, Locator, Tools};
 use crate::work_log::WorkLog;
 
 pub struct DelegatedTree<'j> {
     /// With the source and the tools that we suggest. The build backend may choose others.
-    pub(super) suggested: CmakeBuild<'j>,
+    pub suggested: CmakeBuild<'j>,
 }
 
 /// How the build backend ran `cmake --build`.
@@ -36,7 +37,7 @@ struct Choices {
     source: PathBuf,
     cmake: PathBuf,
     builder: PathBuf,
-    is_ninja: bool,
+    generator: Generator,
 }
 
 impl Choices {
@@ -44,32 +45,20 @@ impl Choices {
     fn of(tree: &Path) -> Option<Choices> {
         let cache = file_api::read_cache(tree);
         let path = |name: &str| cache.get(name).map(PathBuf::from);
-        let generator = cache.get("CMAKE_GENERATOR")?;
-        let is_ninja = generator == Generator::Ninja.name();
-        if !is_ninja && generator != Generator::Make.name() {
-            return None;
-        }
+        let name = cache.get("CMAKE_GENERATOR")?;
+        let generator = [Generator::Ninja, Generator::Make].into_iter().find(|generator| generator.name() == name)?;
         let (source, cmake) = (path("CMAKE_HOME_DIRECTORY")?, path("CMAKE_COMMAND")?);
-        Some(Choices { source, cmake, builder: path("CMAKE_MAKE_PROGRAM")?, is_ninja })
+        Some(Choices { source, cmake, builder: path("CMAKE_MAKE_PROGRAM")?, generator })
     }
 }
 
-impl DelegatedTree<'_> {
+impl<'j> DelegatedTree<'j> {
+    pub fn new(locator: &'j Locator<'_>, job: &'j BuildJob<'j>) -> Result<Self> {
+        Ok(DelegatedTree { suggested: CmakeBuild::new(locator, job, &job.backend.source)? })
+    }
+
     pub fn folder(&self) -> PathBuf {
         self.suggested.tree()
-    }
-
-    pub fn tools(&self) -> &Tools {
-        &self.suggested.tools
-    }
-
-    /// `NAME=value`: the variant's, then the backend's own.
-    pub fn defines(&self) -> &[String] {
-        &self.suggested.defines
-    }
-
-    pub fn environment(&self) -> Environment {
-        self.suggested.variables()
     }
 
     /// What the build backend has to pass to CMake as it configures.
@@ -78,12 +67,11 @@ impl DelegatedTree<'_> {
     }
 
     fn choices(&self) -> Option<Choices> {
-        stamps::load(&choices_path(&self.suggested.folder))
+        stamps::load(&choices_path(self.suggested.folder))
     }
 
     fn as_chosen<'c>(&'c self, choices: &'c Choices) -> CmakeBuild<'c> {
-        let generator = if choices.is_ninja { Generator::Ninja } else { Generator::Make };
-        let (cmake, builder) = (choices.cmake.clone(), choices.builder.clone());
+        let (cmake, builder, generator) = (choices.cmake.clone(), choices.builder.clone(), choices.generator);
         let tools = Tools { cmake, builder, generator, ..self.suggested.tools.clone() };
         CmakeBuild { source: &choices.source, tools, ..self.suggested.clone() }
     }
@@ -94,7 +82,7 @@ impl DelegatedTree<'_> {
 
     /// The files that the last run's configuring and building wrote.
     pub fn written(&self) -> BTreeSet<PathBuf> {
-        let state = BuildState::load(&self.suggested.folder);
+        let state = BuildState::load(self.suggested.folder);
         let mut written = state.configuration.trace.written;
         written.extend(state.generated_sources);
         written
@@ -108,7 +96,7 @@ impl DelegatedTree<'_> {
     pub fn is_current(&self, command: &BuildCommand, environment: &Environment, log: &WorkLog) -> Result<bool> {
         let (Some(choices), [program, arguments @ ..]) = (self.choices(), &command.words[..]) else { return Ok(false) };
         let build = self.as_chosen(&choices);
-        let mut state = BuildState::load(&build.folder);
+        let mut state = BuildState::load(build.folder);
         if state.work_left(&build) != Work::Build || !state.has_same_files() || Attempt::load(&build).is_some() {
             return Ok(false);
         }
@@ -116,7 +104,7 @@ impl DelegatedTree<'_> {
         for (name, value) in &command.variables {
             helper = helper.env(name, value);
         }
-        let start = state.start_of_check(&build.folder)?;
+        let start = state.start_of_check(build.folder)?;
         Attempt::begin(&build, start)?;
         let earlier_output = log.length()?;
         if !build.announce_if_slow(log, || log.run(&helper))? || build.has_new_products(&state, start) {
@@ -129,7 +117,7 @@ impl DelegatedTree<'_> {
 
     /// `run` is the build backend, and says whether it succeeded. With `drops_cache`, its own settings have changed.
     pub fn update(&self, drops_cache: bool, run: &dyn Fn() -> Result<bool>) -> Result<bool> {
-        let mut state = BuildState::load(&self.suggested.folder);
+        let mut state = BuildState::load(self.suggested.folder);
         let keeps_cache = self.prepare(drops_cache, &mut state)?;
         let written_before = state.configuration.trace.written.clone();
         if !self.run_and_note(keeps_cache, &mut state, run)? {
@@ -178,7 +166,7 @@ impl DelegatedTree<'_> {
     }
 
     pub fn discard(&self) -> Result<()> {
-        files::remove(&choices_path(&self.suggested.folder))?;
+        files::remove(&choices_path(self.suggested.folder))?;
         BuildState::default().save(&self.suggested)?;
         files::remove(&self.folder())?;
         Attempt::forget(&self.suggested)
@@ -188,7 +176,7 @@ impl DelegatedTree<'_> {
         let (tree, trace_path) = (self.folder(), self.suggested.trace_path());
         file_api::ask(&tree)?;
         files::remove(&trace_path)?;
-        let start = Moment::next(&self.suggested.folder)?;
+        let start = Moment::next(self.suggested.folder)?;
         let attempt = Attempt::begin(&self.suggested, start)?;
         let dependencies = state.dependencies.retake(&self.suggested.dependencies, start);
         let ran = run();
@@ -196,11 +184,11 @@ impl DelegatedTree<'_> {
 
         let Some(choices) = Choices::of(&tree) else {
             if matches!(ran, Ok(true)) {
-                files::remove(&choices_path(&self.suggested.folder))?;
+                files::remove(&choices_path(self.suggested.folder))?;
             }
             return ran;
         };
-        stamps::save(&choices_path(&self.suggested.folder), &choices)?;
+        stamps::save(&choices_path(self.suggested.folder), &choices)?;
         let build = self.as_chosen(&choices);
         // Also after an interrupt, so that the objects of a long first build are kept.
         state.foundation = build.foundation();
@@ -210,7 +198,7 @@ impl DelegatedTree<'_> {
         if trace_path.exists()
             && let Some(model) = file_api::read(build.source, &tree)
         {
-            build.note_configure(keeps_cache, state, &model, start)?;
+            build.note_inputs(keeps_cache, state, &model, start)?;
             state.dependencies = dependencies;
             let graph = build.whole_graph(&model, state)?;
             state.note_build(&build, &model, &graph, start);

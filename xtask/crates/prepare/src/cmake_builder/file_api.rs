@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 use xtask_base::{IoContext, Result, files, stamps};
-use xtask_model::{Artifact, ArtifactKind};
+use xtask_model::Artifact;
 
 const QUERY: &str = ".cmake/api/v1/query/client-xtask";
 const REPLY: &str = ".cmake/api/v1/reply";
@@ -14,10 +14,8 @@ const KINDS: [&str; 3] = ["codemodel-v2", "cmakeFiles-v1", "toolchains-v1"];
 
 #[derive(Debug, Default)]
 pub struct Model {
-    /// The name of every target, also of those that make no file.
-    pub targets: Vec<String>,
     pub artifacts: Vec<Artifact>,
-    pub has_custom_targets: bool,
+    /// Of every target, also of those that make no file.
     pub commands: Vec<TargetCommands>,
     /// The files and folders that the install step copies.
     pub installed: Vec<PathBuf>,
@@ -94,21 +92,16 @@ fn items(list: &Value) -> &[Value] {
     list.as_array().map_or(&[], Vec::as_slice)
 }
 
-fn words_of(fragment: &Value) -> Vec<String> {
-    fragment["fragment"].as_str().and_then(shlex::split).unwrap_or_default()
-}
-
-/// CMake quotes a flag that has a space, which would make it depend on the checkout's path.
-fn unquoted(fragment: &str) -> Option<String> {
-    Some(shlex::split(fragment)?.join(" "))
+/// The text under `key` in each item of a list.
+fn texts<'v>(list: &'v Value, key: &'v str) -> impl Iterator<Item = &'v str> {
+    items(list).iter().filter_map(move |item| item[key].as_str())
 }
 
 /// None when there is no whole reply.
 pub fn read(source: &Path, tree: &Path) -> Option<Model> {
     let folder = tree.join(REPLY);
-    let names = fs::read_dir(&folder).ok()?.flatten().map(|entry| entry.file_name());
-    let newest = names.filter(|name| name.as_encoded_bytes().starts_with(b"index-")).max()?;
-    let index: Value = stamps::load(&folder.join(newest))?;
+    let newest = files::entries(&folder).filter(|path| files::name_of(path).starts_with("index-")).max()?;
+    let index: Value = stamps::load(&newest)?;
     let follow = |link: &Value| stamps::load::<Value>(&folder.join(link["jsonFile"].as_str()?));
     let [codemodel, cmake_files, toolchains] = KINDS.map(|kind| follow(&index["reply"]["client-xtask"][kind]));
 
@@ -139,9 +132,8 @@ pub fn read(source: &Path, tree: &Path) -> Option<Model> {
         model.compilers.extend(path_in(tree, &compiler["path"]));
         let folders = items(&compiler["implicit"]["linkDirectories"]);
         model.library_folders.extend(folders.iter().filter_map(|folder| path_in(tree, folder)));
-        if let (Some(language), Some(id), Some(version)) =
-            (toolchain["language"].as_str(), compiler["id"].as_str(), compiler["version"].as_str())
-        {
+        let names = [&toolchain["language"], &compiler["id"], &compiler["version"]];
+        if let [Some(language), Some(id), Some(version)] = names.map(Value::as_str) {
             model.compiler_versions.insert(language.to_owned(), format!("{id} {version}"));
         }
     }
@@ -162,51 +154,46 @@ impl Model {
     }
 
     fn add_target(&mut self, target: &Value, source: &Path, tree: &Path) -> Option<()> {
-        let name = target["name"].as_str()?.to_owned();
-        if let Ok(kind) = serde_json::from_value::<ArtifactKind>(target["type"].as_str()?.to_lowercase().into())
-            && let Some(path) = path_in(tree, &target["artifacts"][0]["path"])
-        {
-            self.artifacts.push(Artifact { name: name.clone(), kind, path });
-        }
-        self.has_custom_targets |= target["type"] == "UTILITY";
-        let ids = items(&target["dependencies"]).iter().filter_map(|dependency| dependency["id"].as_str());
         let mut commands = TargetCommands {
-            name: name.clone(),
+            name: target["name"].as_str()?.to_owned(),
             id: target["id"].as_str()?.to_owned(),
             kind: target["type"].as_str()?.to_owned(),
             artifact: path_in(tree, &target["artifacts"][0]["path"]),
             folder: path_in(tree, &target["paths"]["build"])?,
-            dependencies: ids.map(str::to_owned).collect(),
+            dependencies: texts(&target["dependencies"], "id").map(str::to_owned).collect(),
             ..TargetCommands::default()
         };
+        if let (Ok(kind), Some(path)) =
+            (serde_json::from_value(commands.kind.to_lowercase().into()), &commands.artifact)
+        {
+            self.artifacts.push(Artifact { name: commands.name.clone(), kind, path: path.clone() });
+        }
         for fragment in items(&target["link"]["commandFragments"]) {
-            let words = words_of(fragment);
+            let words = fragment["fragment"].as_str().and_then(shlex::split).unwrap_or_default();
             if fragment["role"] != "libraries" || words.first().is_some_and(|word| word.starts_with(['-', '@'])) {
                 commands.link_flags.extend_from_slice(&words);
             }
             commands.link.extend(words);
         }
         for group in items(&target["compileGroups"]) {
-            let mut flags = self.compiler_arguments.get(group["language"].as_str()?).cloned().unwrap_or_default();
-            flags.extend(items(&group["compileCommandFragments"]).iter().flat_map(words_of));
-            let defines =
-                items(&group["defines"]).iter().filter_map(|it| it["define"].as_str()).map(str::to_owned).collect();
-            let includes = items(&group["includes"]).iter().filter_map(|it| path_in(source, &it["path"])).collect();
+            let language = group["language"].as_str()?;
+            let mut flags = self.compiler_arguments.get(language).cloned().unwrap_or_default();
+            for words in texts(&group["compileCommandFragments"], "fragment").filter_map(shlex::split) {
+                // CMake quotes a flag that has a space, which would make it depend on the checkout's path.
+                self.flags.push(words.join(" "));
+                flags.extend(words);
+            }
+            let defines = Vec::from_iter(texts(&group["defines"], "define").map(str::to_owned));
+            self.flags.extend(defines.iter().map(|define| format!("-D{define}")));
+            let includes = texts(&group["includes"], "path").map(|path| files::resolve(source, path)).collect();
             let mut sources = Vec::new();
             for index in items(&group["sourceIndexes"]) {
                 let path = path_in(source, &target["sources"][index.as_u64()? as usize]["path"])?;
-                self.compiled.insert(path.clone(), group["language"].as_str()?.to_owned());
+                self.compiled.insert(path.clone(), language.to_owned());
                 sources.push(path);
             }
             commands.compilations.push(Compilation { sources, flags, defines, includes });
-            for fragment in items(&group["compileCommandFragments"]) {
-                self.flags.extend(fragment["fragment"].as_str().and_then(unquoted));
-            }
-            for define in items(&group["defines"]) {
-                self.flags.push(format!("-D{}", define["define"].as_str()?));
-            }
         }
-        self.targets.push(name);
         self.commands.push(commands);
         Some(())
     }
@@ -222,8 +209,8 @@ pub fn compiler_arguments(tree: &Path) -> BTreeMap<String, Vec<String>> {
     for entry in files::Walk::new(&tree.join("CMakeFiles")).max_depth(2).files() {
         let name = entry.file_name().to_str().and_then(|name| name.strip_prefix("CMake"));
         let Some(language) = name.and_then(|name| name.strip_suffix("Compiler.cmake")) else { continue };
-        let (text, start) =
-            (fs::read_to_string(entry.path()).unwrap_or_default(), format!("set(CMAKE_{language}_COMPILER_ARG1 \""));
+        let text = fs::read_to_string(entry.path()).unwrap_or_default();
+        let start = format!("set(CMAKE_{language}_COMPILER_ARG1 \"");
         let value = text.lines().find_map(|line| line.strip_prefix(&start)?.strip_suffix("\")"));
         arguments.insert(language.to_owned(), value.and_then(shlex::split).unwrap_or_default());
     }

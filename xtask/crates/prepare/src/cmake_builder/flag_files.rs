@@ -97,12 +97,8 @@ fn text_of(path: &Path) -> String {
 
 impl<'s> Search<'s> {
     fn new(folder: &'s Path, library_folders: &[PathBuf]) -> Self {
-        Search {
-            folder,
-            folders: vec![folder.to_owned()],
-            later_folders: library_folders.to_vec(),
-            found: BTreeSet::new(),
-        }
+        let (folders, later_folders) = (vec![folder.to_owned()], library_folders.to_vec());
+        Search { folder, folders, later_folders, found: BTreeSet::new() }
     }
 
     /// Splits the flags that carry others, and reads response files.

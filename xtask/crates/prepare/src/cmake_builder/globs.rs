@@ -14,10 +14,6 @@ pub struct Glob {
 }
 
 impl Glob {
-    pub fn flat(pattern: PathBuf) -> Glob {
-        Glob { pattern, is_recursive: false, follows_links: true }
-    }
-
     /// At least what CMake finds, since only the last part of the pattern is compared.
     pub fn matches(&self, work: &WorkDir) -> Vec<PathBuf> {
         // A folder that exists is meant literally, whatever characters the checkout's path has.

@@ -5,8 +5,8 @@
 use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::io::{BufRead, BufReader};
-use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use xtask_base::files::{self, Walk};
 use xtask_base::{Error, Exit, IoContext, Result};
@@ -18,7 +18,7 @@ use crate::locate::Generator;
 #[derive(Default)]
 pub struct Graph {
     tree: PathBuf,
-    outputs: Vec<PathBuf>,
+    pub outputs: Vec<Rc<Path>>,
     /// What rules and compilers declare.
     pub inputs: Uses,
     /// The words of custom commands, as paths. Some are scripts that `DEPENDS` leaves out.
@@ -29,25 +29,26 @@ pub struct Graph {
     pub external: Uses,
 }
 
-/// For each file, the places in [`Graph::outputs`] of what is made from it.
+/// For each file, the outputs that are made straight from it.
 #[derive(Default)]
-pub struct Uses(HashMap<PathBuf, Vec<u32>>);
+pub struct Uses(HashMap<PathBuf, Vec<Rc<Path>>>);
 
 impl Uses {
     pub fn paths(&self) -> impl Iterator<Item = &Path> {
         self.0.keys().map(PathBuf::as_path)
     }
 
-    pub fn places_of(&self, path: &Path) -> Vec<u32> {
-        self.0.get(path).cloned().unwrap_or_default()
+    pub fn outputs_of(&self, path: &Path) -> &[Rc<Path>] {
+        self.0.get(path).map_or(&[], Vec::as_slice)
     }
 
-    pub fn add_places(&mut self, path: PathBuf, places: &[u32]) {
-        self.0.entry(path).or_default().extend(places);
+    /// The outputs of all the files for which `is_chosen` holds.
+    pub fn made_from(&self, is_chosen: impl Fn(&Path) -> bool) -> HashSet<&Path> {
+        self.0.iter().filter(|(path, _)| is_chosen(path)).flat_map(|(_, outputs)| outputs).map(Rc::as_ref).collect()
     }
 
-    fn add(&mut self, folder: &Path, name: &str, outputs: &Range<u32>) {
-        self.0.entry(files::resolve(folder, name)).or_default().extend(outputs.clone());
+    pub fn add(&mut self, path: PathBuf, outputs: &[Rc<Path>]) {
+        self.0.entry(path).or_default().extend_from_slice(outputs);
     }
 }
 
@@ -72,61 +73,38 @@ impl Graph {
     }
 
     pub fn outputs(&self) -> HashSet<&Path> {
-        self.outputs.iter().map(PathBuf::as_path).collect()
-    }
-
-    /// The outputs that are made straight from one of `uses` for which `is_chosen` holds.
-    pub fn made_from(&self, uses: &Uses, is_chosen: impl Fn(&Path) -> bool) -> HashSet<&Path> {
-        let places = uses.0.iter().filter(|(path, _)| is_chosen(path)).flat_map(|(_, places)| places);
-        places.map(|place| self.outputs[*place as usize].as_path()).collect()
-    }
-
-    pub fn outputs_at(&self, places: Vec<u32>) -> impl Iterator<Item = &Path> {
-        places.into_iter().map(|place| self.outputs[place as usize].as_path())
-    }
-
-    /// The places of the outputs that have this file name.
-    pub fn places_named(&self, name: &str) -> Vec<u32> {
-        (0..self.outputs.len() as u32).filter(|place| self.outputs[*place as usize].ends_with(name)).collect()
-    }
-
-    /// Returns its place.
-    pub fn add_output(&mut self, path: &Path) -> u32 {
-        self.outputs.push(path.to_owned());
-        self.outputs.len() as u32 - 1
+        self.outputs.iter().map(Rc::as_ref).collect()
     }
 
     /// The sources and headers outside the tree from which only object files are made.
     pub fn read_only_by_compilers(&self) -> Vec<PathBuf> {
-        let is_object = |place: &u32| {
-            let output = &self.outputs[*place as usize];
-            let has_ending =
-                output.extension().is_some_and(|it| ["o", "obj", "gch", "pch"].iter().any(|end| it == *end));
-            has_ending && output.iter().any(|part| part == "CMakeFiles")
+        let is_object = |output: &Rc<Path>| {
+            output.extension().is_some_and(|it| ["o", "obj", "gch", "pch"].iter().any(|end| it == *end))
+                && output.iter().any(|part| part == "CMakeFiles")
         };
         let compiled = self.inputs.0.iter().filter(|(_, outputs)| outputs.iter().all(is_object)).map(|(path, _)| path);
         compiled.filter(|path| !path.starts_with(&self.tree) && !self.named.0.contains_key(*path)).cloned().collect()
     }
 
-    fn add_outputs<'n>(&mut self, names: impl IntoIterator<Item = &'n str>) -> Range<u32> {
-        let first = self.outputs.len() as u32;
-        self.outputs.extend(names.into_iter().map(|name| files::resolve(&self.tree, name)));
-        first..self.outputs.len() as u32
+    pub fn add_outputs(&mut self, names: impl IntoIterator<Item = impl AsRef<Path>>) -> Vec<Rc<Path>> {
+        let outputs = Vec::from_iter(names.into_iter().map(|name| Rc::from(files::resolve(&self.tree, name))));
+        self.outputs.extend_from_slice(&outputs);
+        outputs
     }
 
-    fn add_command(&mut self, line: &str, outputs: &Range<u32>) {
+    fn add_command(&mut self, line: &str, outputs: &[Rc<Path>]) {
         let words = shlex::split(line).unwrap_or_default();
         let folder = match &words[..] {
             [cd, folder, ..] if cd == "cd" => files::resolve(&self.tree, folder),
             _ => self.tree.clone(),
         };
         for part in words.iter().flat_map(|word| word.split(['=', ';'])) {
-            self.named.add(&folder, part, outputs);
+            self.named.add(files::resolve(&folder, part), outputs);
         }
     }
 
     fn add_ninja_rules(&mut self, text: &str) {
-        let mut outputs = 0..0;
+        let mut outputs = Vec::new();
         for line in text.lines() {
             if let Some(command) = line.strip_prefix("  COMMAND = ") {
                 self.add_command(&command.replace("$$", "$"), &outputs);
@@ -137,10 +115,10 @@ impl Graph {
             if rule == "RERUN_CMAKE" || rule == "phony" {
                 continue;
             }
-            outputs = self.add_outputs(names.iter().map(String::as_str).filter(|word| *word != "|"));
+            outputs = self.add_outputs(names.iter().filter(|word| *word != "|"));
             // What follows `||` only has to exist first.
             for input in inputs.iter().take_while(|word| *word != "||").filter(|word| *word != "|") {
-                self.inputs.add(&self.tree, input, &outputs);
+                self.inputs.add(files::resolve(&self.tree, input), &outputs);
             }
         }
     }
@@ -153,12 +131,12 @@ impl Graph {
             let message = format!("`{}` failed in {}", ninja.line(), self.tree.display());
             return Err(Error::new(Exit::Build, message).help(format!("its output is in {}", path.display())));
         }
-        let mut outputs = 0..0;
+        let mut outputs = Vec::new();
         for line in BufReader::new(File::open(&path).cannot("read", &path)?).split(b'\n') {
             let line = line.cannot("read", &path)?;
             let line = String::from_utf8_lossy(&line);
             if let Some(input) = line.strip_prefix("    ") {
-                self.inputs.add(&self.tree, input, &outputs);
+                self.inputs.add(files::resolve(&self.tree, input), &outputs);
             } else if let Some((output, _)) = line.rsplit_once(": #deps") {
                 outputs = self.add_outputs([output]);
             }
@@ -168,7 +146,7 @@ impl Graph {
 
     fn add_make_rules(&mut self, text: &str) {
         let text = text.replace("\\\n", " ").replace("$(EQUALS)", "=").replace("$$", "$");
-        let (mut outputs, mut is_custom) = (0..0, false);
+        let (mut outputs, mut is_custom) = (Vec::new(), false);
         for (line, next) in text.lines().zip(text.lines().skip(1).chain([""])) {
             if let Some(command) = line.strip_prefix('\t') {
                 // CMake announces its own compile and link steps in green.
@@ -180,9 +158,9 @@ impl Graph {
             }
             let (names, inputs) = split_rule(line, '\\');
             if !line.starts_with('#') && (!inputs.is_empty() || next.starts_with('\t')) {
-                (outputs, is_custom) = (self.add_outputs(names.iter().map(String::as_str)), true);
+                (outputs, is_custom) = (self.add_outputs(names), true);
                 for input in &inputs {
-                    self.inputs.add(&self.tree, input, &outputs);
+                    self.inputs.add(files::resolve(&self.tree, input), &outputs);
                 }
             }
         }
@@ -215,11 +193,7 @@ mod tests {
     use super::*;
 
     fn made_from(graph: &Graph, input: &str) -> Vec<String> {
-        graph
-            .made_from(&graph.inputs, |path| path == Path::new(input))
-            .iter()
-            .map(|path| path.display().to_string())
-            .collect()
+        graph.inputs.outputs_of(input.as_ref()).iter().map(|path| path.display().to_string()).collect()
     }
 
     #[test]

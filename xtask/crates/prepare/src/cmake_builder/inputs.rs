@@ -3,12 +3,15 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use xtask_base::{Environment, Progress, Spanned, WorkDir, fingerprint, stamps};
-use xtask_model::{Project, tree_in};
+use xtask_base::{Environment, Progress, Result, WorkDir, fingerprint, stamps, wildcard_matches};
+use xtask_model::{BuildJob, Project, tree_in};
 use xtask_process::Helper;
 
 use super::presets;
-use crate::locate::Tools;
+use super::variant::defines_of;
+use crate::host::{Host, hash_of_variables};
+use crate::installer::Installer;
+use crate::locate::{Locator, Tools};
 
 /// The variables that name a compiler, and the programs that CMake tries without them.
 const COMPILERS: [(&str, &[&str]); 8] = [
@@ -28,30 +31,43 @@ const VARIABLES: &str = "CFLAGS CXXFLAGS CPPFLAGS ASMFLAGS FFLAGS CUDAFLAGS CUDA
 
 #[derive(Clone)]
 pub struct CmakeBuild<'m> {
+    pub job: &'m BuildJob<'m>,
     pub name: &'m str,
-    /// The name with its platform, since one run may build for several.
-    pub label: String,
     pub project: &'m Project,
     pub environment: &'m Environment,
     pub progress: &'m dyn Progress,
     pub tools: Tools,
     pub source: &'m Path,
     /// Holds the build tree, the log and the state.
-    pub folder: PathBuf,
-    pub build_type: &'static str,
-    /// Whether nothing of an earlier build may be used.
-    pub is_release: bool,
-    pub preset: Option<&'m str>,
-    /// `NAME=value`. A later one wins.
+    pub folder: &'m Path,
+    /// `NAME=value`: the variant's, then the backend's own. A later one wins.
     pub defines: Vec<String>,
-    pub targets: Vec<&'m Spanned<String>>,
     /// The artifacts of the backends that it depends on.
     pub dependencies: Vec<PathBuf>,
 }
 
-impl CmakeBuild<'_> {
+impl<'m> CmakeBuild<'m> {
+    pub fn new(locator: &'m Locator<'_>, job: &'m BuildJob<'m>, source: &'m Path) -> Result<Self> {
+        let (Host { project, environment, progress, .. }, name, folder) =
+            (&locator.host, &job.backend.name, &job.folder);
+        let (defines, tools) = (defines_of(job, project)?, Installer::new(locator).tools_for(name)?);
+        let dependencies = job.dependencies.iter().map(|artifact| artifact.path.clone()).collect();
+        Ok(CmakeBuild {
+            job,
+            name,
+            project,
+            environment,
+            progress: *progress,
+            tools,
+            source,
+            folder,
+            defines,
+            dependencies,
+        })
+    }
+
     pub fn tree(&self) -> PathBuf {
-        tree_in(&self.folder)
+        tree_in(self.folder)
     }
 
     /// What no part of a build tree survives a change of: a hash for each thing, by its name in messages.
@@ -82,7 +98,7 @@ impl CmakeBuild<'_> {
             }
         }
         // A preset may choose the compiler.
-        if let Some(name) = self.preset {
+        if let Some(name) = &self.job.backend.preset {
             let files = presets::identity(self.source, self.environment);
             parts.insert("the preset".to_owned(), fingerprint(&[&name, &files]));
         }
@@ -99,12 +115,15 @@ impl CmakeBuild<'_> {
 
     /// A hash of what CMake's cache does not survive a change of.
     pub fn settings(&self) -> String {
-        let targets: Vec<&str> = self.targets.iter().map(|target| target.as_str()).collect();
-        fingerprint(&[&self.build_type, &self.defines, &targets])
+        let targets: Vec<&str> = self.job.targets.iter().map(|target| target.as_str()).collect();
+        fingerprint(&[&self.job.variant.build_type(), &self.defines, &targets])
     }
 
-    /// A hash of a variable's value, which may be a secret.
+    /// A hash of a variable's value, or of those of all that match a name with a `*`.
     pub fn variable(&self, name: &str) -> String {
+        if name.contains('*') {
+            return hash_of_variables(self.environment, |other| wildcard_matches(name, other));
+        }
         fingerprint(&[&self.environment.raw(name)])
     }
 
@@ -114,7 +133,7 @@ impl CmakeBuild<'_> {
     }
 
     pub fn helper(&self, program: &Path) -> Helper {
-        Helper::new(program, &self.variables(), &self.folder)
+        Helper::new(program, &self.variables(), self.folder)
     }
 }
 

@@ -22,6 +22,7 @@ mod update;
 mod variant;
 mod version;
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use xtask_base::{Diagnostic, Result, files};
@@ -30,22 +31,19 @@ use xtask_model::{Backend, BuildJob, BuildOutcome, BuildStatus, Builder, MANIFES
 pub use self::delegated::{BuildCommand, DelegatedTree};
 pub use self::driver::drive_cmake;
 pub use self::failure::first_error;
-pub use self::file_api::TargetCommands;
-pub use self::file_api::compiler_arguments;
+pub use self::file_api::{TargetCommands, compiler_arguments};
 pub use self::flag_files::expand_flags;
 pub use self::git_queries::GitQuery;
 use self::inputs::CmakeBuild;
 pub use self::inputs::{compiler_identities, with_tools};
 use self::state::BuildState;
 pub use self::variant::{compile_options, link_options, toolchain_defines};
-use self::variant::{name_for_define, variant_defines};
 use crate::host::Host;
 use crate::installer::Installer;
-use crate::locate::{PINNED_CMAKE, TooOld};
+use crate::locate::{Locator, TooOld};
 
 pub struct CmakeBuilder<'a, 'p> {
-    pub host: &'a Host<'p>,
-    pub installer: Installer<'a, 'p>,
+    pub locator: &'a Locator<'p>,
 }
 
 impl Builder for CmakeBuilder<'_, '_> {
@@ -64,7 +62,7 @@ impl Builder for CmakeBuilder<'_, '_> {
             let message = format!("--sanitize does not reach all of `{}`, such as {}", outcome.name, source.display());
             let help =
                 "it covers the C, C++, CUDA and HIP that CMake itself compiles; pass the flags to the rest yourself";
-            self.host.progress.report(&Diagnostic::warning(message).help(help));
+            self.locator.host.progress.report(&Diagnostic::warning(message).help(help));
         }
         Ok(outcome)
     }
@@ -79,50 +77,15 @@ impl CmakeBuilder<'_, '_> {
             return Ok(outcome);
         }
         let Some(TooOld { why, .. }) = TooOld::load(&job.folder, &build.tools) else { return Ok(outcome) };
-        if let Err(error) = self.installer.install_wheels(&why) {
+        if let Err(error) = Installer::new(self.locator).install_newer_cmake(&why) {
             files::remove(&TooOld::path(&job.folder))?;
-            return Err(error.help("install a newer CMake"));
+            return Err(error);
         }
-        self.host.progress.status("Using", &format!("CMake {PINNED_CMAKE}: {why}"));
         self.inputs(job)?.update(threads)
     }
 
-    fn inputs<'j>(&'j self, job: &BuildJob<'j>) -> Result<CmakeBuild<'j>> {
-        self.inputs_for(job, cmake_source(job.backend)?)
-    }
-}
-
-impl<'a> CmakeBuilder<'a, '_> {
-    /// The tree of a Python package.
-    pub fn delegated(&self, job: &BuildJob<'a>) -> Result<DelegatedTree<'a>> {
-        Ok(DelegatedTree { suggested: self.inputs_for(job, &job.backend.source)? })
-    }
-
-    fn inputs_for(&self, job: &BuildJob<'a>, source: &'a Path) -> Result<CmakeBuild<'a>> {
-        let mut defines = vec!["CMAKE_EXPORT_COMPILE_COMMANDS=ON".to_owned()];
-        defines.extend(variant_defines(job, self.host.project)?);
-        for (name, value) in &job.defines {
-            defines.push(format!("{}={value}", name_for_define(name, &defines)));
-        }
-        Ok(CmakeBuild {
-            name: &job.backend.name,
-            label: match &job.variant.platform {
-                Some(platform) => format!("{} for {platform}", job.backend.name),
-                None => job.backend.name.value.clone(),
-            },
-            project: self.host.project,
-            environment: self.host.environment,
-            progress: self.host.progress,
-            source,
-            targets: job.targets.clone(),
-            tools: self.installer.tools_for(&job.backend.name)?,
-            folder: job.folder.clone(),
-            build_type: job.variant.build_type(),
-            is_release: job.variant.is_dist,
-            preset: job.backend.preset.as_deref(),
-            defines,
-            dependencies: job.dependencies.iter().map(|artifact| artifact.path.clone()).collect(),
-        })
+    fn inputs<'j>(&'j self, job: &'j BuildJob<'j>) -> Result<CmakeBuild<'j>> {
+        CmakeBuild::new(self.locator, job, cmake_source(job.backend)?)
     }
 }
 
@@ -151,6 +114,11 @@ pub fn compiled_files(host: &Host<'_>, backend: &Backend) -> Vec<PathBuf> {
 /// The sources, headers and libraries that the last build of a backend read.
 pub fn build_inputs(host: &Host<'_>, backend: &Backend) -> Vec<PathBuf> {
     BuildState::load(&host.backend_folder(&backend.name)).inputs.paths().map(Path::to_owned).collect()
+}
+
+/// The artifacts of the backend in `folder` that its build does not keep up to date.
+pub fn built_elsewhere(folder: &Path) -> BTreeSet<PathBuf> {
+    BuildState::load(folder).built_elsewhere
 }
 
 /// Whether building the backend in `folder` may write files though nothing has changed.

@@ -8,7 +8,6 @@ use xtask_base::stamps::{self, Moment, Stamps};
 use xtask_base::{Result, files};
 use xtask_model::Artifact;
 
-use super::CmakeBuilder;
 use super::configuration::Configuration;
 use super::file_api::{self, Model};
 use super::graph::Graph;
@@ -50,7 +49,6 @@ pub struct BuildState {
     /// The artifacts and generated files.
     pub products: Stamps,
     /// What is generated outside the tree.
-    #[serde(default)]
     pub generated_sources: BTreeSet<PathBuf>,
     pub has_custom_targets: bool,
     /// Whether a build runs one of those, which may write files though nothing has changed.
@@ -69,7 +67,7 @@ impl BuildState {
     }
 
     pub fn save(&self, build: &CmakeBuild<'_>) -> Result<()> {
-        stamps::save(&BuildState::path(&build.folder), self)
+        stamps::save(&BuildState::path(build.folder), self)
     }
 
     pub fn work_left(&self, build: &CmakeBuild<'_>) -> Work {
@@ -85,7 +83,7 @@ impl BuildState {
     }
 
     fn reason_to_start_over(&self, build: &CmakeBuild<'_>) -> Option<String> {
-        if build.is_release {
+        if build.job.variant.is_dist {
             return Some("a release starts from nothing".to_owned());
         }
         if self.foundation.is_empty() {
@@ -131,7 +129,7 @@ impl BuildState {
     pub fn note_build(&mut self, build: &CmakeBuild<'_>, model: &Model, graph: &Graph, start: Moment) {
         let (tree, generated) = (build.tree(), graph.outputs());
         self.note_build_files(build);
-        self.has_custom_targets = model.has_custom_targets;
+        self.has_custom_targets = model.commands.iter().any(|target| target.kind == "UTILITY");
         self.runs_custom_targets = runs_custom_targets(build, model, &self.configuration.trace);
         self.foreign_source = foreign_source(model, graph);
         self.compiled = graph.read_only_by_compilers();
@@ -174,19 +172,12 @@ impl BuildState {
     }
 }
 
-impl CmakeBuilder<'_, '_> {
-    /// The artifacts of the backend in `folder` that its build does not keep up to date.
-    pub fn built_elsewhere(folder: &Path) -> BTreeSet<PathBuf> {
-        BuildState::load(folder).built_elsewhere
-    }
-}
-
 /// Many are only run by hand, as are those of `include(CTest)`.
 fn runs_custom_targets(build: &CmakeBuild<'_>, model: &Model, trace: &Trace) -> bool {
     let (custom, others): (Vec<_>, Vec<_>) = model.commands.iter().partition(|target| target.kind == "UTILITY");
     custom.iter().any(|target| {
         trace.default_custom_targets.contains(&target.name)
-            || build.targets.iter().any(|name| name.value == target.name)
+            || build.job.targets.iter().any(|name| name.value == target.name)
             || others.iter().any(|other| other.dependencies.contains(&target.id))
     })
 }
@@ -203,14 +194,9 @@ fn foreign_source(model: &Model, graph: &Graph) -> Option<PathBuf> {
     let mut sources: Vec<&Path> = graph.inputs.paths().chain(graph.named.paths()).filter(is_gpu_source).collect();
     sources.retain(|source| source.is_file() && !model.compiled.contains_key(*source));
     sources.sort();
-    if sources.is_empty() {
-        return None;
-    }
     // What a compiled source includes is compiled with it.
-    let own_objects = graph.made_from(&graph.inputs, |input| model.compiled.contains_key(input));
-    let is_included = |source: &Path| {
-        graph.made_from(&graph.inputs, |input| input == source).iter().any(|output| own_objects.contains(output))
-    };
+    let own_objects = graph.inputs.made_from(|input| model.compiled.contains_key(input));
+    let is_included = |source: &Path| graph.inputs.outputs_of(source).iter().any(|it| own_objects.contains(&**it));
     sources.into_iter().find(|source| !is_included(source)).map(Path::to_owned)
 }
 

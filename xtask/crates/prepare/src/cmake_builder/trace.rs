@@ -117,7 +117,8 @@ impl Trace {
                 self.written.insert(output);
             }
             ("aux_source_directory", [folder, ..]) => {
-                self.globs.insert(Glob::flat(files::resolve(at.source, folder).join("*")));
+                let pattern = files::resolve(at.source, folder).join("*");
+                self.globs.insert(Glob { pattern, is_recursive: false, follows_links: true });
             }
             ("include", [file, rest @ ..]) if rest.contains(&"OPTIONAL") => {
                 self.probed.insert(files::resolve(at.source, file));
@@ -172,11 +173,8 @@ impl Trace {
                 }
                 "CONFIGURE_DEPENDS" | "FOLLOW_SYMLINKS" => {}
                 pattern => {
-                    self.globs.insert(Glob {
-                        pattern: files::resolve(at.source, pattern),
-                        is_recursive,
-                        follows_links,
-                    });
+                    let pattern = files::resolve(at.source, pattern);
+                    self.globs.insert(Glob { pattern, is_recursive, follows_links });
                 }
             }
         }

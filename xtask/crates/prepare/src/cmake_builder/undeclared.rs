@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use xtask_base::files::{self, Stat, Walk};
 
@@ -16,17 +17,19 @@ impl Graph {
     pub fn add_undeclared(&mut self, build: &CmakeBuild<'_>, model: &Model, trace: &Trace) {
         self.add_flag_files(build, model);
         for script in Vec::from_iter(self.named.paths().map(Path::to_owned)) {
+            let outputs = self.named.outputs_of(&script).to_vec();
             for module in python_imports::modules_of(&script) {
-                self.named.add_places(module, &self.named.places_of(&script));
+                self.named.add(module, &outputs);
             }
         }
         for (name, source) in trace.external_projects.iter().filter(|(_, it)| !build.project.work.contains(it)) {
-            let stamps = self.places_named(&format!("{name}-build"));
-            let walk = Walk::new(source).without_hidden().without_generated();
-            let walk =
-                walk.without_folders(|folder| folder == build.project.work.root() || folder.ends_with("__pycache__"));
-            for entry in walk.entries().flatten() {
-                self.external.add_places(entry.into_path(), &stamps);
+            let stamps =
+                Vec::from_iter(self.outputs.iter().filter(|it| it.ends_with(format!("{name}-build"))).cloned());
+            let is_busy = |folder: &Path| folder == build.project.work.root() || folder.ends_with("__pycache__");
+            for entry in
+                Walk::new(source).without_hidden().without_generated().without_folders(is_busy).entries().flatten()
+            {
+                self.external.add(entry.into_path(), &stamps);
             }
         }
     }
@@ -37,21 +40,22 @@ impl Graph {
             let folder = if build.tools.generator == Generator::Ninja { &tree } else { &target.folder };
             let mut objects = Vec::new();
             for compilation in &target.compilations {
-                objects = Vec::from_iter(compilation.sources.iter().flat_map(|source| self.inputs.places_of(source)));
+                objects =
+                    compilation.sources.iter().flat_map(|source| self.inputs.outputs_of(source)).cloned().collect();
                 for file in flag_files::files_in(&compilation.flags, folder, &[]) {
                     self.add_flag_file(file, &objects);
                 }
                 for source in &compilation.sources {
-                    let mut embedded = incbin::embedded_by(source, compilation, folder);
+                    let embedded = incbin::embedded_by(source, compilation, folder).into_iter();
+                    let own_objects = self.inputs.outputs_of(source).to_vec();
                     // A define may name something that is built from this source, which would never be up to date.
-                    embedded.retain(|file| !is_built_after(file, target, model));
-                    for file in embedded {
-                        self.add_flag_file(file, &Vec::from_iter(self.inputs.places_of(source)));
+                    for file in embedded.filter(|file| !is_built_after(file, target, model)) {
+                        self.add_flag_file(file, &own_objects);
                     }
                 }
             }
             let linked = match &target.artifact {
-                Some(artifact) if artifact.starts_with(&tree) => vec![self.add_output(artifact)],
+                Some(artifact) if artifact.starts_with(&tree) => self.add_outputs([artifact]),
                 // We remove nothing outside the tree. A new object gets it linked again too.
                 _ => objects,
             };
@@ -66,9 +70,9 @@ impl Graph {
         }
     }
 
-    fn add_flag_file(&mut self, file: PathBuf, places: &[u32]) {
-        self.inputs.add_places(file.clone(), places);
-        self.flagged.add_places(file, places);
+    fn add_flag_file(&mut self, file: PathBuf, outputs: &[Rc<Path>]) {
+        self.inputs.add(file.clone(), outputs);
+        self.flagged.add(file, outputs);
     }
 
     /// The outputs that are older than a file in their flags, which the build itself may have just written.
@@ -77,7 +81,7 @@ impl Graph {
         for file in self.flagged.paths() {
             let Some(input) = Stat::of(file) else { continue };
             let is_older = |output: &&Path| Stat::of(output).is_some_and(|it| it.changed < input.changed);
-            outdated.extend(self.outputs_at(self.flagged.places_of(file)).filter(is_older));
+            outdated.extend(self.flagged.outputs_of(file).iter().map(Rc::as_ref).filter(is_older));
         }
         outdated
     }

@@ -25,14 +25,14 @@ const BUILT_IN_TARGETS: [&str; 8] =
 
 impl CmakeBuild<'_> {
     pub fn expects_work(&self) -> bool {
-        let state = BuildState::load(&self.folder);
+        let state = BuildState::load(self.folder);
         !state.has_same_files() || state.work_left(self) != Work::Build
     }
 
     pub fn update(&self, jobs: usize) -> Result<BuildOutcome> {
         self.project.work.create()?;
         let log = WorkLog::lock(&self.folder.join("build.log"), self.name, self.progress)?;
-        let mut state = BuildState::load(&self.folder);
+        let mut state = BuildState::load(self.folder);
         let work = state.work_left(self);
         if work == Work::Build && state.has_same_files() && Attempt::load(self).is_none() {
             return self.check(&mut state, jobs, &log);
@@ -42,16 +42,16 @@ impl CmakeBuild<'_> {
         {
             self.progress.status("Discarding", &format!("the build tree of {}: {reason}", self.name));
         }
-        self.progress.status("Building", &self.label);
+        self.announce();
         log.clear()?;
         if work != Work::Build && !self.configure(&work, &mut state, &log)? {
             if let Some(too_old) = self.cmake_shortfall()? {
-                stamps::save(&TooOld::path(&self.folder), &too_old)?;
+                stamps::save(&TooOld::path(self.folder), &too_old)?;
             }
             files::remove(&self.trace_path())?;
             return Ok(self.failed("configure", &log));
         }
-        let start = Moment::next(&self.folder)?;
+        let start = Moment::next(self.folder)?;
         if !matches!(work, Work::StartOver(_)) {
             self.remove_outdated(&state)?;
         }
@@ -62,11 +62,11 @@ impl CmakeBuild<'_> {
 
     /// For a tree in which we know of no change. Unless the builder finds one, the last build's log stays.
     fn check(&self, state: &mut BuildState, jobs: usize, log: &WorkLog) -> Result<BuildOutcome> {
-        let start = state.start_of_check(&self.folder)?;
+        let start = state.start_of_check(self.folder)?;
         let earlier_output = log.length()?;
         let succeeded = self.announce_if_slow(log, || self.run_builder(state, jobs, start, log))?;
         if !succeeded || self.has_new_products(state, start) {
-            self.progress.status("Building", &self.label);
+            self.announce();
             log.drop_start(earlier_output)?;
             return self.conclude(state, succeeded, jobs, start, log);
         }
@@ -86,6 +86,12 @@ impl CmakeBuild<'_> {
             state.save(self)?;
         }
         Attempt::forget(self)
+    }
+
+    /// With the platform, since one run may build for several.
+    fn announce(&self) {
+        let platform = self.job.variant.platform.as_ref().map(|platform| format!(" for {platform}"));
+        self.progress.status("Building", &format!("{}{}", self.name, platform.unwrap_or_default()));
     }
 
     /// An always-run target may work for minutes, and silence would look like a hang.
@@ -136,13 +142,12 @@ impl CmakeBuild<'_> {
         let graph = self.whole_graph(&file_api::read(self.source, &tree).unwrap_or_default(), state)?;
         let is_recent = |path: &Path| attempt.is_some_and(|attempt| attempt.since.precedes_change_of(path));
         let has_changed = |input: &Path| state.inputs.has_changed(input).unwrap_or_else(|| is_recent(input));
-        let mut outdated =
-            graph.made_from(&graph.inputs, |input| state.can_be_back_dated(input, &tree) && has_changed(input));
+        let mut outdated = graph.inputs.made_from(|input| state.can_be_back_dated(input, &tree) && has_changed(input));
         // An input that the last build did not have may have been in an earlier one, whose outputs are still here.
         let is_new = |input: &Path| state.can_be_back_dated(input, &tree) && state.inputs.has_changed(input).is_none();
-        outdated.extend(graph.made_from(&graph.inputs, is_new).into_iter().filter(|output| !is_recent(output)));
+        outdated.extend(graph.inputs.made_from(is_new).into_iter().filter(|output| !is_recent(output)));
         for uses in [&graph.named, &graph.external] {
-            outdated.extend(graph.made_from(uses, |file| state.named.has_changed(file) == Some(true)));
+            outdated.extend(uses.made_from(|file| state.named.has_changed(file) == Some(true)));
         }
         outdated.extend(graph.older_than_their_flag_files());
         outdated.extend(state.products.changed());
@@ -184,7 +189,7 @@ impl CmakeBuild<'_> {
         if self.tools.generator == Generator::Ninja && environment.raw("VERBOSE").is_some() {
             builder = builder.args(["-v"]);
         }
-        let builder = builder.args([format!("-j{jobs}")]).args(self.targets.iter().map(|target| &target.value));
+        let builder = builder.args([format!("-j{jobs}")]).args(self.job.targets.iter().map(|target| &target.value));
         let attempt = Attempt::begin(self, start)?;
         let succeeded = log.run(&builder);
         if succeeded.is_err() {
@@ -226,19 +231,20 @@ impl CmakeBuild<'_> {
         if succeeded {
             return Ok(BuildOutcome::new(self.name, BuildStatus::Built, state.artifacts.clone()));
         }
-        let unknown = self.unknown_target(&model.targets, &graph);
+        let unknown = self.unknown_target(&model, &graph);
         Ok(unknown.map_or_else(|| self.failed("build", log), |error| BuildOutcome::failed(self.name, error)))
     }
 
-    fn unknown_target(&self, known: &[String], graph: &Graph) -> Option<Error> {
+    fn unknown_target(&self, model: &Model, graph: &Graph) -> Option<Error> {
+        let known = Vec::from_iter(model.commands.iter().map(|target| target.name.as_str()));
         let (tree, outputs) = (self.tree(), graph.outputs());
         let can_be_built = |name: &str| {
-            known.iter().any(|target| target == name)
+            known.contains(&name)
                 || BUILT_IN_TARGETS.contains(&name)
                 || name.contains('/')
                 || outputs.contains(tree.join(name).as_path())
         };
-        let target = self.targets.iter().find(|target| !can_be_built(target))?;
+        let target = self.job.targets.iter().find(|target| !can_be_built(target))?;
         Some(Error::unknown("CMake target", target, known).at(&target.span).exit(Exit::Build))
     }
 

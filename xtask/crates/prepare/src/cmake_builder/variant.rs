@@ -28,34 +28,36 @@ add_link_options(${XTASK_LINK_OPTIONS})
 /// The variable through which [`EXTRA_FLAGS_SCRIPT`] runs.
 const HOOK: &str = "CMAKE_PROJECT_INCLUDE_BEFORE";
 
-/// A backend's own script must not take the place of ours, which runs it instead.
-pub fn name_for_define<'n>(name: &'n str, earlier: &[String]) -> &'n str {
-    let is_taken = name.split(':').next() == Some(HOOK) && earlier.iter().any(|define| define.starts_with(HOOK));
-    if is_taken { "XTASK_PROJECT_INCLUDE_BEFORE" } else { name }
+/// All of a backend's, as `NAME=value`. Its own come last, and so win.
+pub fn defines_of(job: &BuildJob<'_>, project: &Project) -> Result<Vec<String>> {
+    let mut defines = vec!["CMAKE_EXPORT_COMPILE_COMMANDS=ON".to_owned()];
+    defines.extend(variant_defines(job, project)?);
+    for (name, value) in &job.defines {
+        // A backend's own script must not take the place of ours, which runs it instead.
+        let is_taken = name.split(':').next() == Some(HOOK) && defines.iter().any(|define| define.starts_with(HOOK));
+        defines.push(format!("{}={value}", if is_taken { "XTASK_PROJECT_INCLUDE_BEFORE" } else { name }));
+    }
+    Ok(defines)
 }
 
 /// Those that say which programs compile and run the code.
 pub fn toolchain_defines(job: &BuildJob<'_>) -> Result<Vec<String>> {
-    let variant = job.variant;
     let mut defines = Vec::new();
     if let Some(toolchain) = &job.toolchain {
         toolchain.metadata().cannot("read", toolchain).map_err(|error| error.at(&toolchain.span))?;
         defines.push(format!("CMAKE_TOOLCHAIN_FILE={}", toolchain.display()));
     }
-    let launcher = &job.emulator;
-    if !launcher.is_empty() {
-        defines.push(format!("CMAKE_CROSSCOMPILING_EMULATOR={}", launcher.join(";")));
+    if !job.emulator.is_empty() {
+        defines.push(format!("CMAKE_CROSSCOMPILING_EMULATOR={}", job.emulator.join(";")));
     }
-    if let Some(cache) = &variant.compiler_cache {
-        defines.extend(
-            ["C", "CXX", "CUDA"].map(|language| format!("CMAKE_{language}_COMPILER_LAUNCHER={}", cache.display())),
-        );
+    if let Some(cache) = &job.variant.compiler_cache {
+        let launcher = |language| format!("CMAKE_{language}_COMPILER_LAUNCHER={}", cache.display());
+        defines.extend(["C", "CXX", "CUDA"].map(launcher));
     }
     Ok(defines)
 }
 
-/// What a variant adds to a backend's own defines, which come later and so win.
-pub fn variant_defines(job: &BuildJob<'_>, project: &Project) -> Result<Vec<String>> {
+fn variant_defines(job: &BuildJob<'_>, project: &Project) -> Result<Vec<String>> {
     let (variant, backend) = (job.variant, job.backend);
     let mut defines = toolchain_defines(job)?;
     if variant.is_dist {

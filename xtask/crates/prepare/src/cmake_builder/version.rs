@@ -56,7 +56,7 @@ impl CmakeBuild<'_> {
                 }
             })?;
         }
-        if self.preset.is_some() {
+        if self.job.backend.preset.is_some() {
             for name in ["CMakePresets.json", "CMakeUserPresets.json"] {
                 let presets: Value = stamps::load(&self.source.join(name)).unwrap_or_default();
                 let format = presets["version"].as_u64().unwrap_or(0) as usize;

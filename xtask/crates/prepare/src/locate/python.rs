@@ -11,7 +11,7 @@ use xtask_process::Helper;
 
 use super::Locator;
 use super::tools::no_program;
-use crate::host::Host;
+use crate::host::{Host, hash_of_variables};
 
 const FIND_PACKAGE: &str = include_str!("find_package.py");
 const TIMEOUT: Duration = Duration::from_secs(60);
@@ -98,10 +98,7 @@ impl Locator<'_> {
 }
 
 fn question(host: &Host<'_>, python: &Path, package: &str) -> String {
-    let variables = host.environment.variables.iter();
-    let steering: Vec<_> = variables
-        .filter(|(name, _)| VARIABLES.iter().any(|start| name.as_encoded_bytes().starts_with(start.as_bytes())))
-        .collect();
+    let steering = hash_of_variables(host.environment, |name| VARIABLES.iter().any(|start| name.starts_with(start)));
     // A shim may hand over to the next interpreter on PATH.
     let folders = std::env::split_paths(host.environment.raw("PATH").unwrap_or_default());
     let others: Vec<_> = folders.map(|folder| folder.join("python3")).filter(|other| other.exists()).collect();

@@ -88,8 +88,7 @@ fn allowed_by(variable: &str, list: &str, slots: &[String]) -> Vec<String> {
         } else if bare == "all" {
             allowed.extend_from_slice(slots);
         } else if let Some(range) = range {
-            allowed
-                .extend(slots.iter().filter(|slot| slot.parse().is_ok_and(|number| range.contains(&number))).cloned());
+            allowed.extend(slots.iter().filter(|slot| slot.parse().is_ok_and(|it| range.contains(&it))).cloned());
         } else {
             allowed.push(bare.to_owned());
         }

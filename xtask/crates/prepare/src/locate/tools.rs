@@ -15,7 +15,7 @@ const WHEEL_NINJA: &str = "bin/ninja";
 pub const COMPLETE: &str = "complete";
 pub const INSTALL_BY_HAND: &str = "install CMake 3.20 or later, and Ninja or Make, with your package manager";
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Generator {
     Ninja,
     Make,

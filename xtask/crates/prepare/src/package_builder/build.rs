@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 use xtask_base::files::{self, DirEntry, Walk};
 use xtask_base::stamps::{self, Moment};
-use xtask_base::{Environment, Error, Exit, IoContext, Result, fingerprint};
+use xtask_base::{Error, Exit, IoContext, Result, fingerprint};
 use xtask_model::{ArtifactKind, BuildJob, BuildOutcome, BuildStatus, tree_in};
 use xtask_process::Helper;
 
@@ -15,18 +15,15 @@ use super::state::{PackageState, Reads};
 use super::wheel_venv::{self, Surroundings, WheelVenv};
 use super::{install, installed_folder, scikit_build, sources, unmet_requirements, venv_folder, wheel_folder};
 use crate::cmake_builder::{BuildCommand, DelegatedTree, first_error};
-use crate::host::Host;
+use crate::contents::is_virtual;
 use crate::work_log::WorkLog;
 
 const BUILD_WHEEL: &str = include_str!("build_wheel.py");
 
 pub struct PackageBuild<'j> {
-    pub host: &'j Host<'j>,
     pub job: &'j BuildJob<'j>,
-    pub sdk: &'j str,
-    pub python: PathBuf,
+    pub around: Surroundings<'j>,
     pub system: BuildSystem,
-    pub environment: Environment,
     /// A hash of the variables that reach the build backend, and of a version that it takes from git.
     pub variables: String,
     /// The folder that `sources` are in.
@@ -34,8 +31,6 @@ pub struct PackageBuild<'j> {
     pub sources: Vec<PathBuf>,
     /// What else it is made from: its dependencies' files, and the SDK's folders of packages.
     pub other_inputs: Vec<PathBuf>,
-    /// The folders of the packages that it is installed beside.
-    pub other_packages: Vec<PathBuf>,
     /// scikit-build-core's. Any other build backend gets a copy of `sources` in that place.
     pub tree: Option<DelegatedTree<'j>>,
 }
@@ -50,8 +45,8 @@ struct Answer {
 
 impl PackageBuild<'_> {
     fn foundation(&self) -> String {
-        let tools = self.tree.iter().flat_map(|tree| [&tree.tools().cmake, &tree.tools().builder]);
-        let programs = Vec::from_iter(tools.chain([&self.python]).map(stamps::identity));
+        let tools = self.tree.iter().flat_map(|tree| [&tree.suggested.tools.cmake, &tree.suggested.tools.builder]);
+        let programs = Vec::from_iter(tools.chain([&self.around.python]).map(stamps::identity));
         fingerprint(&[&env!("CARGO_PKG_VERSION"), &programs, &self.system.backend, &self.job.folder])
     }
 
@@ -81,7 +76,7 @@ impl PackageBuild<'_> {
     fn is_current(&self, state: &PackageState, log: &WorkLog) -> Result<bool> {
         match (&self.tree, &state.build_command) {
             _ if !self.has_same_inputs(state) => Ok(false),
-            (Some(tree), Some(command)) => tree.is_current(command, &self.environment, log),
+            (Some(tree), Some(command)) => tree.is_current(command, &self.around.environment, log),
             // A package may do without CMake.
             (Some(tree), None) => Ok(!tree.folder().join("CMakeCache.txt").exists()),
             (None, _) => Ok(true),
@@ -93,7 +88,7 @@ impl PackageBuild<'_> {
         let mut state = PackageState::load(folder);
         let mut status = BuildStatus::Fresh;
         if !self.is_current(&state, log)? {
-            self.host.progress.status("Building", name);
+            self.around.host.progress.status("Building", name);
             log.clear()?;
             if !self.build(&mut state, log)? {
                 return Ok(BuildOutcome::failed(name, self.failure(log)?));
@@ -103,7 +98,7 @@ impl PackageBuild<'_> {
             state.save(folder)?;
         }
         if !state.unmet.is_empty() {
-            self.host.progress.report(&unmet_requirements(name, self.sdk, &state.unmet).into_warning());
+            self.around.host.progress.report(&unmet_requirements(name, self.around.sdk, &state.unmet).into_warning());
         }
         Ok(BuildOutcome::new(name, status, state.artifacts))
     }
@@ -111,11 +106,10 @@ impl PackageBuild<'_> {
     /// Says whether it succeeded. The state is written first, so that it is true wherever this run is killed.
     fn build(&self, state: &mut PackageState, log: &WorkLog) -> Result<bool> {
         let (folder, source) = (&self.job.folder, &self.job.backend.source);
-        let (has_new_foundation, has_new_settings) =
-            (state.foundation != self.foundation(), state.settings != self.settings());
+        let has_new_settings = state.settings != self.settings();
         (state.is_complete, state.settings) = (false, String::new());
         if let Some(tree) = &self.tree
-            && (has_new_foundation || self.job.variant.is_dist)
+            && (state.foundation != self.foundation() || self.job.variant.is_dist)
         {
             tree.discard()?;
         }
@@ -134,8 +128,7 @@ impl PackageBuild<'_> {
         state.settings = self.settings();
         let is_installed = is_built && self.install(log)?;
         if is_installed {
-            state.unmet =
-                install::unmet(&self.python, &self.environment, &installed_folder(folder), &self.system.requires)?;
+            state.unmet = self.unmet(&installed_folder(folder), &self.system.requires)?;
             let copied = self.move_into_venv_if_needed(log)?;
             self.note_inputs(state, start)?;
             self.note_installed(state, &copied)?;
@@ -143,6 +136,10 @@ impl PackageBuild<'_> {
         }
         state.save(folder)?;
         Ok(is_installed)
+    }
+
+    fn unmet(&self, folder: &Path, requirements: &[String]) -> Result<Vec<String>> {
+        install::unmet(&self.around.python, &self.around.environment, folder, requirements)
     }
 
     fn answer_path(&self) -> PathBuf {
@@ -173,44 +170,41 @@ impl PackageBuild<'_> {
         let script = self.job.folder.join("build_wheel.py");
         files::write_if_changed(&script, BUILD_WHEEL)?;
         files::remove(&self.answer_path())?;
-        let text = |path: &Path| path.to_string_lossy().into_owned();
         let request = serde_json::json!({
             "hook": name,
             "backend": self.system.backend,
-            "backend_path": Vec::from_iter(self.system.backend_folders(source).iter().map(|path| text(path))),
+            "backend_path": wheel_venv::texts(&self.system.backend_folders(source)),
             "settings": self.config_settings(),
-            "wheel_folder": text(&wheel_folder(&self.job.folder)),
-            "answer": text(&self.answer_path()),
+            "wheel_folder": files::path_text(&wheel_folder(&self.job.folder)),
+            "answer": files::path_text(&self.answer_path()),
         });
-        let mut environment = self.environment.clone();
+        let mut environment = self.around.environment.clone();
         if let Some(tree) = &self.tree {
             scikit_build::set_variables(&mut environment, &tree.arguments()?);
         }
-        Ok(Helper::new(&self.python, &environment, source).args([script]).args([request.to_string()]))
+        Ok(Helper::new(&self.around.python, &environment, source).args([script]).args([request.to_string()]))
     }
 
     fn install(&self, log: &WorkLog) -> Result<bool> {
-        let wheel = install::only_entry(&wheel_folder(&self.job.folder), "whl")?;
-        let folder = installed_folder(&self.job.folder);
+        let (wheels, folder) = (wheel_folder(&self.job.folder), installed_folder(&self.job.folder));
+        let wheel = install::only_entry(&wheels, "whl")?;
         files::remove(&folder)?;
         files::remove(&venv_folder(&self.job.folder))?;
-        let pip = install::pip_for_wheel(Helper::new(&self.python, &self.environment, &wheel_folder(&self.job.folder)));
+        let pip = install::pip_for_wheel(Helper::new(&self.around.python, &self.around.environment, &wheels));
         log.run(&pip.args(["--target"]).args([folder, wheel]))
     }
 
     /// A folder on PYTHONPATH does for most packages. Returns the host's files of which the venv has copies.
     fn move_into_venv_if_needed(&self, log: &WorkLog) -> Result<Vec<PathBuf>> {
         let (folder, installed) = (&self.job.folder, installed_folder(&self.job.folder));
-        if !wheel_venv::is_needed(&installed, &self.other_packages)? {
+        if !wheel_venv::is_needed(&installed, &self.around.folders)? {
             return Ok(Vec::new());
         }
-        let PackageBuild { host, sdk, python, other_packages, environment, .. } = self;
-        let around = Surroundings { host, sdk, python, folders: other_packages, environment };
         let wheel = install::only_entry(&wheel_folder(folder), "whl")?;
-        let venv = WheelVenv::create(&venv_folder(folder), &wheel, &around, log)?;
+        let venv = WheelVenv::create(&venv_folder(folder), &wheel, &self.around, log)?;
         files::remove(&installed)?;
         files::symlink(&venv.site, &installed).cannot("write", &installed)?;
-        Ok(venv.copied)
+        Ok(venv.lent.copied)
     }
 
     fn note_inputs(&self, state: &mut PackageState, start: Moment) -> Result<()> {
@@ -227,9 +221,7 @@ impl PackageBuild<'_> {
         written.retain(|path| !path.starts_with(folder) && path.exists());
         let (real_folder, temporary) = (folder.canonicalize().unwrap_or_default(), std::env::temp_dir());
         let is_input = |path: &&PathBuf| {
-            ![folder, &real_folder, Path::new("/proc"), Path::new("/sys"), Path::new("/dev")]
-                .iter()
-                .any(|it| path.starts_with(it))
+            !(path.starts_with(folder) || path.starts_with(&real_folder) || is_virtual(path))
                 && !path.iter().any(|part| part == "__pycache__")
                 && **path != temporary
                 && !written.contains(*path)
@@ -276,11 +268,11 @@ impl PackageBuild<'_> {
         }
         let mut error = Error::new(Exit::Build, format!("the backend `{name}` failed to build\n{excerpt}"));
         let requires = [self.system.requires.clone(), self.further_requirements()?].concat();
-        let unmet = install::unmet(&self.python, &self.environment, &wheel_folder(folder), &requires)?;
+        let unmet = self.unmet(&wheel_folder(folder), &requires)?;
         if !unmet.is_empty() {
-            let cause = unmet_requirements(name, self.sdk, &unmet);
-            error = error.help(cause.message.clone());
-            error.help.extend(cause.help.iter().cloned());
+            let cause = unmet_requirements(name, self.around.sdk, &unmet);
+            error.help.push(cause.message);
+            error.help.extend(cause.help);
         }
         Ok(error.help(log.pointer()))
     }

@@ -34,7 +34,7 @@ impl PackageBuilder<'_, '_> {
         let request = json!({
             "modules": listed.map(|names| Vec::from_iter(names.iter().map(|name| name.as_str()))),
             "site": files::path_text(&venv.site),
-            "files": venv.entry_files,
+            "files": venv.lent.entry_files,
             "builders_folders": texts(&[project.root.clone(), project.work.root().into(), backend.source.to_path_buf()]),
             "users_folders": texts(&self.users_folders(backend, around, scratch)),
         });
@@ -43,12 +43,12 @@ impl PackageBuilder<'_, '_> {
             files::remove(folder)?;
             files::create_dir(folder)?;
         }
-        let python = Helper::new(&venv.python, around.environment, &empty).without_env("PYTHONPATH");
-        for (index, link) in venv.not_required.iter().enumerate() {
+        let python = Helper::new(&venv.python, &around.environment, &empty).without_env("PYTHONPATH");
+        for (index, link) in venv.lent.not_required.iter().enumerate() {
             std::fs::rename(link, aside.join(index.to_string())).cannot("move", link)?;
         }
         let output = python.args(["-B", "-c", SCRIPT, &request.to_string()]).capture(TIMEOUT)?;
-        for (index, link) in venv.not_required.iter().enumerate() {
+        for (index, link) in venv.lent.not_required.iter().enumerate() {
             std::fs::rename(aside.join(index.to_string()), link).cannot("restore", link)?;
         }
 
@@ -58,10 +58,8 @@ impl PackageBuilder<'_, '_> {
             let name = path.rsplit('/').next().unwrap_or(path);
             is_driver(name) || allowed.iter().flatten().any(|glob| wildcard_matches(glob, name))
         };
-        let mut used: Option<Vec<String>> = answer_in(&output.text);
-        if let Some(paths) = &mut used {
-            paths.retain(|path| !users_have(path));
-        }
+        let used = answer_in::<Vec<String>>(&output.text);
+        let used = used.map(|paths| Vec::from_iter(paths.into_iter().filter(|path| !users_have(path))));
         let problem = match used {
             Some(used) if !used.is_empty() => format!("uses {}, which its users do not have", used.join(", ")),
             Some(_) if output.succeeded() => return Ok(()),
@@ -76,7 +74,7 @@ impl PackageBuilder<'_, '_> {
 
     /// Users have what is in these too, even where one lies in the checkout or the work folder.
     fn users_folders(&self, backend: &Backend, around: &Surroundings<'_>, scratch: &Path) -> Vec<PathBuf> {
-        let mut folders = [around.folders, &[scratch.to_owned()]].concat();
+        let mut folders = [&around.folders[..], &[scratch.to_owned()]].concat();
         folders.extend(around.python.ancestors().nth(2).map(Path::to_owned));
         folders.extend(self.locator.sdk_folders_of(backend));
         folders.extend(["HOME", "TMPDIR", "XDG_CACHE_HOME"].iter().filter_map(|it| around.environment.get_path(it)));

@@ -78,22 +78,14 @@ pub fn binaries_in(folder: &Path, built: &[Artifact]) -> Vec<Artifact> {
 /// The package that pip has put into `folder`.
 pub fn describe(sdk: &str, folder: &Path) -> Result<Package> {
     let record = only_entry(folder, "dist-info")?.join("RECORD");
-    Ok(Package {
-        sdk: sdk.to_owned(),
-        folder: folder.to_owned(),
-        programs: folder.join("bin"),
-        record,
-        ..Package::default()
-    })
+    let (sdk, programs) = (sdk.to_owned(), folder.join("bin"));
+    Ok(Package { sdk, folder: folder.to_owned(), programs, record, ..Package::default() })
 }
 
 /// What a process has to start with, to load these sanitized libraries later.
 pub fn sanitizer_libraries(artifacts: &[Artifact]) -> Vec<PathBuf> {
     let loaded = Vec::from_iter(artifacts.iter().flat_map(|artifact| libraries_loaded_by(&artifact.path, &[])));
-    let named = |start: &str| {
-        let is_it = |path: &&PathBuf| files::name_of(path).starts_with(start);
-        loaded.iter().find(is_it).cloned()
-    };
+    let named = |start: &str| loaded.iter().find(|path| files::name_of(path).starts_with(start)).cloned();
     let mut libraries = Vec::from_iter(SANITIZER_LIBRARIES.into_iter().filter_map(named));
     // A sanitizer wraps `throw`, and looks for the original as it starts.
     if !libraries.is_empty() {

@@ -36,23 +36,22 @@ def folder_of(package: metadata.Distribution) -> Path:
     return Path(str(package.locate_file("")))
 
 
+def top_level_of(package: metadata.Distribution) -> set[str]:
+    return {*(package.read_text("top_level.txt") or "").split(), name_of(package).replace("-", "_")}
+
+
 def files_of(package: metadata.Distribution) -> list[Path]:
     """From its folder. One that the system's package manager has installed may list only its modules."""
     if package.read_text("RECORD") is not None:
         return [Path(file) for file in package.files or [] if "__pycache__" not in file.parts]
-    names = {
-        *(package.read_text("top_level.txt") or "").split(),
-        name_of(package).replace("-", "_"),
-    }
+    names = top_level_of(package)
     entries = os.listdir(folder_of(package))
     return [Path(entry) for entry in entries if re.split(r"[-.]", entry)[0] in names]
 
 
 def modules_of(package: metadata.Distribution) -> set[str]:
     """The names at the top of its folder, and for an editable one the names that it is imported by."""
-    names = {file.parts[0].partition(".")[0] for file in files_of(package)}
-    names.update((package.read_text("top_level.txt") or "").split())
-    return names | {name_of(package).replace("-", "_")}
+    return {file.parts[0].partition(".")[0] for file in files_of(package)} | top_level_of(package)
 
 
 def read_requirements(path: Path, seen: set[Path]) -> list[str]:
@@ -100,11 +99,8 @@ class Venv:
                 continue
             name = normal(requirement.name)
             package = self.wheel if name == self.name else self.installed.get(name)
-            if (
-                not package
-                or requirement.marker
-                and not requirement.marker.evaluate({"extra": extra})
-            ):
+            marker = requirement.marker
+            if not package or marker and not marker.evaluate({"extra": extra}):
                 continue
             for part in ("", *requirement.extras):
                 if (name, part) not in seen:
@@ -139,12 +135,8 @@ class Venv:
                 continue
             if os.path.lexists(place):
                 # The wheel's own packages get nothing, so that an older copy cannot fill their gaps.
-                is_shared = (
-                    place.is_dir()
-                    and not place.is_symlink()
-                    and not (place / "__init__.py").exists()
-                )
-                if is_shared and entry.is_dir():
+                is_folder = place.is_dir() and not place.is_symlink()
+                if is_folder and entry.is_dir() and not (place / "__init__.py").exists():
                     self.merge(place, entry)
             elif entry.suffix == ".py":
                 # A host looks for plugins beside its own file, and may resolve links first.
@@ -173,11 +165,8 @@ class Venv:
                 continue
             # Several packages may share a folder that has no `__init__.py`, as NVIDIA's do.
             for unit in [*list(file.parents)[-2::-1], file]:
-                if (
-                    unit in units
-                    or unit.suffix == ".dist-info"
-                    or (folder / unit / "__init__.py").exists()
-                ):
+                is_package = (folder / unit / "__init__.py").exists()
+                if is_package or unit in units or unit.suffix == ".dist-info":
                     break
             units.add(unit)
         for unit in sorted(units):
@@ -185,18 +174,14 @@ class Venv:
 
     def link_outside(self, original: Path, place: Path) -> None:
         """A script gets the venv's interpreter, since its own would see all of the SDK."""
-        if (
-            Path(sys.prefix) not in place.parents
-            or not original.is_file()
-            or os.path.lexists(place)
-        ):
+        is_free = Path(sys.prefix) in place.parents and not os.path.lexists(place)
+        if not is_free or not original.is_file():
             return
         with original.open("rb") as file:
             start = file.read(512)
         if place.parent.name == "bin" and re.match(rb"#!(/bin/sh\n'''exec')?.*python", start):
-            place.write_text(
-                f'#!/bin/sh\nexec {shlex.join([sys.executable, str(original)])} "$@"\n'
-            )
+            command = shlex.join([sys.executable, str(original)])
+            place.write_text(f'#!/bin/sh\nexec {command} "$@"\n')
             place.chmod(0o755)
             self.lent.append(place)
         else:
@@ -241,12 +226,13 @@ def main() -> None:
         "allowed": sorted(allowed),
         "owners": {module: name for module, name in owners.items() if module not in allowed},
     }
+    entries = [
+        file for file in venv.own_files if len(file.parts) == 1 or file.name == "__init__.py"
+    ]
     answer = {
         "copied": venv.copied,
         "not_required": venv.lent[required_links:],
-        "entry_files": [
-            file for file in venv.own_files if len(file.parts) == 1 or file.name == "__init__.py"
-        ],
+        "entry_files": entries,
         "rules": rules,
     }
     print("\nxtask-answer " + json.dumps(answer, default=str))

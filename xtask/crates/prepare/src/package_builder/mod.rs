@@ -22,10 +22,11 @@ use self::build::PackageBuild;
 pub use self::install::{binaries_in, only_entry};
 pub use self::pyproject::BuildSystem;
 use self::state::PackageState;
-use crate::cmake_builder::{CmakeBuilder, GitQuery, compiler_identities, first_error, with_tools};
-use crate::host::Host;
+use self::wheel_venv::Surroundings;
+use crate::cmake_builder::{DelegatedTree, GitQuery, compiler_identities, first_error, with_tools};
+use crate::host::{Host, hash_of_variables};
 use crate::installer::Installer;
-use crate::locate::{Locator, PINNED_CMAKE, TooOld};
+use crate::locate::{Locator, TooOld};
 use crate::work_log::WorkLog;
 
 pub struct PackageBuilder<'a, 'p> {
@@ -71,15 +72,14 @@ impl Builder for PackageBuilder<'_, '_> {
         let log = WorkLog::lock(&job.folder.join("build.log"), &job.backend.name, self.host.progress)?;
         let build = self.inputs(job, threads)?;
         let outcome = build.update(&log)?;
-        let Some(tools) = build.tree.as_ref().map(|tree| tree.tools()) else { return Ok(outcome) };
+        let Some(tools) = build.tree.as_ref().map(|tree| &tree.suggested.tools) else { return Ok(outcome) };
         let is_fixed = tools.cmake_is_ours || self.host.environment.get("CMAKE").is_some();
         let is_too_old = || first_error(log.lines()).contains(scikit_build::CMAKE_TOO_OLD);
         if outcome.status != BuildStatus::Failed || is_fixed || !is_too_old() {
             return Ok(outcome);
         }
         let why = format!("{} is too old for `{}`", tools.cmake.display(), job.backend.name);
-        Installer::new(self.locator).install_wheels(&why).map_err(|error| error.help("install a newer CMake"))?;
-        self.host.progress.status("Using", &format!("CMake {PINNED_CMAKE}: {why}"));
+        Installer::new(self.locator).install_newer_cmake(&why)?;
         stamps::save(&TooOld::path(&job.folder), &TooOld { cmake: stamps::identity(&tools.cmake), why })?;
         self.inputs(job, threads)?.update(&log)
     }
@@ -111,27 +111,32 @@ impl PackageBuilder<'_, '_> {
         Ok(names.into_iter().filter_map(|name| self.locator.package(name)).collect())
     }
 
-    /// Where the packages are that a backend is installed beside.
-    fn folders_for(&self, backend: &Backend) -> Result<Vec<PathBuf>> {
+    /// With the caller's environment.
+    fn surroundings<'s>(&'s self, backend: &'s Backend) -> Result<Surroundings<'s>> {
+        let (host, sdk) = (self.host, backend.install_into().unwrap_or_default());
         let mut folders = Vec::from_iter(self.packages_before(backend)?.iter().map(|package| package.folder.clone()));
-        folders.extend(self.locator.package_folders(backend.install_into().unwrap_or_default())?);
-        Ok(folders)
+        folders.extend(self.locator.package_folders(sdk)?);
+        Ok(Surroundings {
+            host,
+            sdk,
+            python: self.locator.python_of(sdk)?,
+            folders,
+            environment: host.environment.clone(),
+        })
     }
 
     /// As if the SDK's environment were active, with the backend's dependencies in it.
-    fn environment_for(&self, backend: &Backend, mut environment: Environment) -> Result<Environment> {
+    fn activate(&self, backend: &Backend, environment: &mut Environment) -> Result<()> {
         let (packages, mut process) = (self.packages_before(backend)?, Process::default());
         let mut programs = Vec::from_iter(packages.iter().map(|package| package.programs.clone()));
         programs.extend(self.locator.sdk_bin(backend.install_into().unwrap_or_default())?);
-        process.prepend_to("PATH", &programs, &environment);
-        process.prepend_to("PYTHONPATH", &Vec::from_iter(packages.iter().map(|it| it.folder.clone())), &environment);
+        process.prepend_to("PATH", &programs, environment);
+        process.prepend_to("PYTHONPATH", &Vec::from_iter(packages.iter().map(|it| it.folder.clone())), environment);
         environment.variables.extend(process.env.into_iter().map(|(name, value)| (name.into(), value.into())));
         // Neither Python nor git may write among the sources.
-        for (name, value) in [("PYTHONDONTWRITEBYTECODE", "1"), ("PYTHONUNBUFFERED", "1"), ("GIT_OPTIONAL_LOCKS", "0")]
-        {
-            environment.variables.insert(name.into(), value.into());
-        }
-        Ok(environment)
+        let settings = [("PYTHONDONTWRITEBYTECODE", "1"), ("PYTHONUNBUFFERED", "1"), ("GIT_OPTIONAL_LOCKS", "0")];
+        environment.variables.extend(settings.map(|(name, value)| (name.into(), value.into())));
+        Ok(())
     }
 
     /// A release is built from all the sources.
@@ -148,30 +153,16 @@ impl PackageBuilder<'_, '_> {
 
     fn inputs<'j>(&'j self, job: &'j BuildJob<'j>, threads: usize) -> Result<PackageBuild<'j>> {
         let (host, backend) = (self.host, job.backend);
-        let sdk = backend.install_into().unwrap_or_default();
         if job.folder.to_string_lossy().contains(':') {
             let message = format!("{} has a `:`, so PYTHONPATH cannot hold it", job.folder.display());
             return Err(Error::usage(message).help("set XTASK_OUT_DIR to a folder without one"));
         }
-        let (python, system) = (self.locator.python_of(sdk)?, BuildSystem::of(backend)?);
-        let mut other_inputs = self.locator.package_folders(sdk)?;
+        let (around, system) = (self.surroundings(backend)?, BuildSystem::of(backend)?);
+        let mut other_inputs = self.locator.package_folders(around.sdk)?;
         other_inputs.extend(job.dependencies.iter().map(|artifact| artifact.path.clone()));
         other_inputs.extend(self.packages_before(backend)?.iter().map(|package| package.record.clone()));
-        let (top, environment, variables) = (backend.source.as_path(), host.environment.clone(), String::new());
-        let mut build = PackageBuild {
-            host,
-            job,
-            sdk,
-            python,
-            system,
-            environment,
-            variables,
-            top,
-            sources: Vec::new(),
-            other_inputs,
-            other_packages: self.folders_for(backend)?,
-            tree: None,
-        };
+        let (top, variables, sources) = (backend.source.as_path(), String::new(), Vec::new());
+        let mut build = PackageBuild { job, around, system, variables, top, sources, other_inputs, tree: None };
         if build.system.is_scikit_build_core() {
             self.add_tree(&mut build)?;
         } else {
@@ -181,21 +172,22 @@ impl PackageBuilder<'_, '_> {
             let describe = GitQuery::of(&["git", "describe", "--tags", "--long", "--always"], &backend.source);
             build.variables += &describe.map(|query| query.answer(host.environment)).unwrap_or_default();
         }
-        build.environment = self.environment_for(backend, build.environment)?;
+        self.activate(backend, &mut build.around.environment)?;
         for name in ["CMAKE_BUILD_PARALLEL_LEVEL", "MAX_JOBS"] {
-            build.environment.variables.insert(name.into(), threads.to_string().into());
+            build.around.environment.variables.insert(name.into(), threads.to_string().into());
         }
         Ok(build)
     }
 
     fn add_tree<'j>(&'j self, build: &mut PackageBuild<'j>) -> Result<()> {
-        let host = self.host;
-        let tree = CmakeBuilder { host, installer: Installer::new(self.locator) }.delegated(build.job)?;
-        build.environment = tree.environment();
-        if tree.tools().cmake_is_ours || host.environment.get("CMAKE").is_some() {
-            build.environment.variables.entry("CMAKE_EXECUTABLE".into()).or_insert(tree.tools().cmake.clone().into());
+        let (host, tree) = (self.host, DelegatedTree::new(self.locator, build.job)?);
+        let (environment, tools) = (&mut build.around.environment, &tree.suggested.tools);
+        *environment = tree.suggested.variables();
+        if tools.cmake_is_ours || host.environment.get("CMAKE").is_some() {
+            environment.variables.entry("CMAKE_EXECUTABLE".into()).or_insert(tools.cmake.clone().into());
         }
-        build.variables = hash_of(host.environment, &|name| scikit_build::reads_variable(name, &build.system.text));
+        build.variables =
+            hash_of_variables(host.environment, |it| scikit_build::reads_variable(it, &build.system.text));
         build.sources = sources::list(build.top, &self.excluded(build.job)?, host);
         // Editors and tools keep their own files there. Those that the build reads are followed one by one.
         let is_hidden = |path: &Path| path.iter().any(|part| part.as_encoded_bytes().starts_with(b"."));
@@ -219,17 +211,12 @@ impl PackageBuilder<'_, '_> {
         let mut programs = compiler_identities(host.environment);
         if uses_cmake {
             let tools = Installer::new(self.locator).tools_for(&job.backend.name)?;
-            build.environment = with_tools(host.environment, &tools, &host.project.work);
+            build.around.environment = with_tools(host.environment, &tools, &host.project.work);
             programs.insert("CMake".to_owned(), stamps::identity(&tools.cmake));
         }
-        other_backends::set_variables(&mut build.environment, job, host.project, uses_cmake)?;
-        build.variables = fingerprint(&[&programs, &hash_of(&build.environment, &other_backends::reads_variable)]);
+        other_backends::set_variables(&mut build.around.environment, job, host, uses_cmake)?;
+        let variables = hash_of_variables(&build.around.environment, other_backends::reads_variable);
+        build.variables = fingerprint(&[&programs, &variables]);
         Ok(())
     }
-}
-
-fn hash_of(environment: &Environment, is_read: &dyn Fn(&str) -> bool) -> String {
-    let mut variables = environment.steady_variables();
-    variables.retain(|(name, _)| is_read(&name.to_string_lossy()));
-    fingerprint(&[&variables])
 }

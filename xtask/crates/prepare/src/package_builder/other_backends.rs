@@ -1,9 +1,10 @@
 //! Any other build backend. What its programs read cannot be known, so it builds from nothing, in a copy of the sources.
 
 use xtask_base::{Environment, Result, shell_line};
-use xtask_model::{BuildJob, Project};
+use xtask_model::BuildJob;
 
 use crate::cmake_builder::{compile_options, link_options, toolchain_defines};
+use crate::host::Host;
 
 /// How the names of variables begin that are for tests or a terminal, and not for a build.
 const IDLE_VARIABLES: &str = "XTASK_ PYTEST_ TERM COLORTERM NO_COLOR CLICOLOR SSH_ TMUX WINDOWID COLUMNS LINES VSCODE_";
@@ -17,7 +18,7 @@ pub fn reads_variable(name: &str) -> bool {
 pub fn set_variables(
     environment: &mut Environment,
     job: &BuildJob<'_>,
-    project: &Project,
+    host: &Host<'_>,
     uses_cmake: bool,
 ) -> Result<()> {
     let mut defines = vec![format!("CMAKE_BUILD_TYPE={}", job.variant.build_type())];
@@ -25,7 +26,7 @@ pub fn set_variables(
     defines.extend(job.defines.iter().map(|(name, value)| format!("{name}={value}")));
     append(environment, "CMAKE_ARGS", &Vec::from_iter(defines.iter().map(|define| format!("-D{define}"))));
     append(environment, "LDFLAGS", &link_options(job));
-    let options = compile_options(job, project);
+    let options = compile_options(job, host.project);
     append(environment, "CPPFLAGS", &options);
     // Not every `setup.py` passes CMAKE_ARGS on. CMake ignores CPPFLAGS, and setuptools takes CFLAGS in place of its own.
     if uses_cmake {

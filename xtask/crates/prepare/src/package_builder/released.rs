@@ -6,7 +6,7 @@ use xtask_audit::{Binary, libraries_loaded_by};
 use xtask_base::{Error, Exit, Result, files, wildcard_matches};
 use xtask_model::{Artifact, Backend, BuildOutcome, Package};
 
-use super::wheel_venv::{Surroundings, WheelVenv};
+use super::wheel_venv::WheelVenv;
 use super::{PackageBuilder, install, unmet_requirements};
 use crate::host::Wheel;
 use crate::work_log::WorkLog;
@@ -15,15 +15,13 @@ impl PackageBuilder<'_, '_> {
     /// Puts the wheel's files in the place of the build's.
     pub fn install_released(&self, backend: &Backend, wheel: &Wheel, outcome: &mut BuildOutcome) -> Result<()> {
         let (host, name, sdk) = (self.host, backend.name.as_str(), backend.install_into().unwrap_or_default());
-        let (base, folder) = (self.locator.python_of(sdk)?, wheel.file.with_file_name("environment"));
-        let file_name = files::name_of(&wheel.file);
+        let mut around = self.surroundings(backend)?;
+        self.activate(backend, &mut around.environment)?;
+        let (folder, file_name) = (wheel.file.with_file_name("environment"), files::name_of(&wheel.file));
         host.progress.status("Installing", &format!("{file_name} into a fresh environment"));
         host.project.work.create()?;
         let log = WorkLog::lock(&host.backend_folder(name).join("install.log"), name, host.progress)?;
         log.clear()?;
-        let (environment, folders) =
-            (self.environment_for(backend, host.environment.clone())?, self.folders_for(backend)?);
-        let around = Surroundings { host, sdk, python: &base, folders: &folders, environment: &environment };
         let venv = WheelVenv::create(&folder, &wheel.file, &around, &log)?;
         if !venv.unmet.is_empty() {
             return Err(unmet_requirements(name, sdk, &venv.unmet));
@@ -34,7 +32,7 @@ impl PackageBuilder<'_, '_> {
             if !path.is_file() {
                 return Err(Error::new(Exit::Failed, format!("pip did not install {}", path.display())));
             }
-            self.check_libraries(backend, &path, &venv, &folders)?;
+            self.check_libraries(backend, &path, &venv, &around.folders)?;
             outcome.artifacts.retain(|built| built.name != artifact.name);
             outcome.artifacts.push(Artifact { path, ..artifact.clone() });
         }

@@ -61,19 +61,13 @@ impl Reader<'_> {
         let of_cibuildwheel = |key: &str| {
             let path = format!("tool.cibuildwheel.{key}");
             // One string stands for its words.
-            let words = self
-                .document
-                .at(&path)
-                .and_then(|node| node.string("").ok())
-                .and_then(|text| xtask_base::split_words(text).ok());
+            let text = self.document.at(&path).and_then(|node| node.string("").ok());
+            let words = text.and_then(|text| xtask_base::split_words(text).ok());
             words.unwrap_or_else(|| strings_at(self.document, &path))
         };
-        let (required, extras, groups) =
-            (of_cibuildwheel("test-requires"), of_cibuildwheel("test-extras"), of_cibuildwheel("test-groups"));
+        let [mut required, extras, groups] = ["test-requires", "test-extras", "test-groups"].map(of_cibuildwheel);
         // Its flags and paths are for a container.
-        let required = Vec::from_iter(
-            required.into_iter().filter(|it| !it.starts_with('-') && !it.contains('/') && !it.ends_with(".txt")),
-        );
+        required.retain(|word| !word.starts_with('-') && !word.contains('/') && !word.ends_with(".txt"));
         let mut has_any = !required.is_empty();
         self.add_all(required);
         for (table, names) in [(Self::EXTRAS, extras), (Self::GROUPS, groups)] {
@@ -91,8 +85,8 @@ impl Reader<'_> {
 
     /// Says whether there is such a list.
     fn add_list(&mut self, table: &'static str, name: &str) -> bool {
-        let (lists, name) =
-            (self.document.at(table).and_then(|it| it.entries().ok()).unwrap_or_default(), normal_name(name));
+        let lists = self.document.at(table).and_then(|it| it.entries().ok()).unwrap_or_default();
+        let name = normal_name(name);
         let Some((_, list)) = lists.iter().find(|(key, _)| normal_name(key) == name) else { return false };
         if self.seen.insert((table, name)) {
             for item in list.items() {

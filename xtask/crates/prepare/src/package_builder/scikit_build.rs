@@ -31,7 +31,7 @@ pub fn config_settings(job: &BuildJob<'_>, tree: &DelegatedTree<'_>) -> BTreeMap
         // `dist` keeps the symbols as it strips.
         ("install.strip".to_owned(), "false".to_owned()),
     ]);
-    for (name, value) in tree.defines().iter().filter_map(|define| define.split_once('=')) {
+    for (name, value) in tree.suggested.defines.iter().filter_map(|define| define.split_once('=')) {
         let is_build_type = name.split(':').next() == Some("CMAKE_BUILD_TYPE");
         let key = if is_build_type { "cmake.build-type".to_owned() } else { format!("cmake.define.{name}") };
         settings.insert(key, value.to_owned());

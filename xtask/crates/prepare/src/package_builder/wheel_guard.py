@@ -16,15 +16,14 @@ import sys
 from importlib.machinery import ModuleSpec, PathFinder
 
 STANDARD_LIBRARY = os.path.dirname(os.__file__)
+RULES_NAME = "xtask-wheel.json"
 TEST_FOLDERS = ("test", "tests", "testing")
 
 
 def is_test_code(path: str) -> bool:
     parts = os.path.splitext(path)[0].split(os.sep)
-    name = parts[-1]
-    is_test_file = name.startswith(("test_", "conftest", "pytest_", "lit.")) or name.endswith(
-        ("_test", ".test")
-    )
+    starts, ends = ("test_", "conftest", "pytest_", "lit."), ("_test", ".test")
+    is_test_file = parts[-1].startswith(starts) or parts[-1].endswith(ends)
     return is_test_file or any(part in TEST_FOLDERS for part in parts)
 
 
@@ -36,16 +35,14 @@ def is_standard(path: str) -> bool:
 
 class Wheel:
     def __init__(self, site: str) -> None:
-        with open(os.path.join(site, "xtask-wheel.json"), encoding="utf-8") as file:
+        with open(os.path.join(site, RULES_NAME), encoding="utf-8") as file:
             rules = json.load(file)
         self.site = site
         self.name: str = rules["name"]
         self.files = {os.path.join(site, file) for file in rules["files"] if not is_test_code(file)}
         self.allowed = set(rules["allowed"])
         self.owners: dict[str, str] = rules["owners"]
-        self.source_folders: list[str] = [
-            os.path.realpath(folder) for folder in rules["source_folders"]
-        ]
+        self.source_folders: list[str] = list(map(os.path.realpath, rules["source_folders"]))
 
     def may_import(self, name: str) -> bool:
         if name in self.allowed or name == "__main__":
@@ -87,12 +84,8 @@ class Wheel:
 
 
 def start() -> None:
-    sites = [
-        site
-        for site in dict.fromkeys(sys.path)
-        if os.path.isfile(os.path.join(site, "xtask-wheel.json"))
-    ]
-    wheels = [Wheel(site) for site in sites]
+    sites = dict.fromkeys(sys.path)
+    wheels = [Wheel(site) for site in sites if os.path.isfile(os.path.join(site, RULES_NAME))]
     by_file = {file: wheel for wheel in wheels for file in wheel.files}
     real_import = builtins.__import__
 

@@ -23,10 +23,10 @@ const START_GUARD: &str = include_str!("start_guard.py");
 pub struct Surroundings<'s> {
     pub host: &'s Host<'s>,
     pub sdk: &'s str,
-    pub python: &'s Path,
+    pub python: PathBuf,
     /// The folders of the project's packages that it depends on, then the SDK's.
-    pub folders: &'s [PathBuf],
-    pub environment: &'s Environment,
+    pub folders: Vec<PathBuf>,
+    pub environment: Environment,
 }
 
 pub struct WheelVenv {
@@ -34,7 +34,13 @@ pub struct WheelVenv {
     pub site: PathBuf,
     /// The requirements that the SDK does not meet.
     pub unmet: Vec<String>,
-    /// The files and folders of a host package of which it has copies.
+    pub lent: Lent,
+}
+
+/// What `lend.py` says.
+#[derive(Deserialize)]
+pub struct Lent {
+    /// The files and folders of a host package of which the venv has copies.
     pub copied: Vec<PathBuf>,
     /// The links to the packages that only its extras and its tests need.
     pub not_required: Vec<PathBuf>,
@@ -44,37 +50,26 @@ pub struct WheelVenv {
     rules: Value,
 }
 
-/// What `lend.py` says.
-#[derive(Deserialize)]
-struct Answer {
-    copied: Vec<PathBuf>,
-    not_required: Vec<PathBuf>,
-    entry_files: Vec<String>,
-    rules: Value,
-}
-
 /// Whether the package that `pip install --target` has put into `folder` would work differently in an environment.
 pub fn is_needed(folder: &Path, other_folders: &[PathBuf]) -> Result<bool> {
-    let record = install::only_entry(folder, "dist-info")?.join("RECORD");
-    let record = files::read_text(&record).unwrap_or_default();
+    let record = files::read_text(&install::only_entry(folder, "dist-info")?.join("RECORD")).unwrap_or_default();
     let has_data = record.lines().any(|line| line.starts_with("../") && !line.starts_with("../../bin/"));
-    let mut entries = files::entries(folder);
     let is_special = |path: PathBuf| {
         let has_host = other_folders.iter().any(|other| other.join(path.file_name().unwrap_or_default()).is_dir());
         path.extension().is_some_and(|extension| extension == "pth") || has_host && !path.join("__init__.py").exists()
     };
-    Ok(has_data || entries.any(is_special))
+    Ok(has_data || files::entries(folder).any(is_special))
 }
 
 impl WheelVenv {
     /// Makes it anew in `folder`. It still sees all of the SDK.
     pub fn create(folder: &Path, wheel: &Path, around: &Surroundings<'_>, log: &WorkLog) -> Result<WheelVenv> {
-        let (host, environment) = (around.host, around.environment);
+        let (host, environment) = (around.host, &around.environment);
         files::remove(folder)?;
-        let venv = host.helper(around.python).args(["-m", "venv", "--without-pip"]).args([folder]);
+        let venv = host.helper(&around.python).args(["-m", "venv", "--without-pip"]).args([folder]);
         log.install(&venv, &format!("{} could not make a venv", around.python.display()))?;
         let python = folder.join("bin/python");
-        let site = lend(around.folders, &ask_python(&python, "", host.environment, folder)?.sites)?;
+        let site = lend(&around.folders, &ask_python(&python, "", host.environment, folder)?.sites)?;
         let pip = install::pip_for_wheel(Helper::new(&python, environment, folder));
         let file_name = files::name_of(wheel);
         log.install(&pip.args([wheel]), &format!("pip could not install {file_name}"))?;
@@ -83,29 +78,29 @@ impl WheelVenv {
         let (of_tests, requirement_files) = requirements_of_tests(host, around.sdk)?;
         let request = json!({
             "site": files::path_text(&site),
-            "folders": texts(around.folders),
+            "folders": texts(&around.folders),
             "of_tests": of_tests,
             "requirement_files": texts(&requirement_files),
         });
         let helper = with_script(Helper::new(&python, environment, folder), LEND).args([request.to_string()]);
         let output = helper.capture(install::TIMEOUT)?;
-        let Answer { copied, not_required, entry_files, rules } = answer_in(&output.text).ok_or_else(|| {
+        let lent = answer_in(&output.text).ok_or_else(|| {
             Error::missing(format!("cannot give {file_name} the SDK's packages\n{}", output.last_words()))
         })?;
-        Ok(WheelVenv { python, site, unmet, copied, not_required, entry_files, rules })
+        Ok(WheelVenv { python, site, unmet, lent })
     }
 
     /// The package that has this file, if it is in one of `folders` and the wheel does not declare it.
     pub fn undeclared_owner(&self, file: &Path, folders: &[PathBuf]) -> Option<&str> {
         let real = file.canonicalize().ok()?;
         let inside = folders.iter().find_map(|folder| real.strip_prefix(folder.canonicalize().ok()?).ok())?;
-        self.rules["owners"][inside.iter().next()?.to_str()?.split('.').next()?].as_str()
+        self.lent.rules["owners"][inside.iter().next()?.to_str()?.split('.').next()?].as_str()
     }
 
     /// Takes away the rest of the SDK, and the sources of the package in `source`.
     pub fn isolate(&self, source: &Path, root: &Path) -> Result<()> {
         files::remove(&self.site.join(LENT_NAME))?;
-        let mut rules = self.rules.clone();
+        let mut rules = self.lent.rules.clone();
         rules["source_folders"] =
             texts(&[source.join("src"), source.join("python"), source.into(), root.into()]).into();
         files::write_atomically(&self.site.join("xtask-wheel.json"), rules.to_string())?;
