@@ -15,7 +15,8 @@ mod work_log;
 
 pub use self::builds::Builds;
 pub use self::cmake_builder::{
-    TargetCommands, build_inputs, compiled_files, compiler_arguments, describe_build, drive_cmake, expand_flags,
+    CmakeModel, TargetCommands, build_inputs, compiled_files, compiler_arguments, describe_build, drive_cmake,
+    expand_flags,
 };
 pub use self::doctor::{Checkup, Health, examine_project, examine_tools};
 pub use self::holds::Holds;

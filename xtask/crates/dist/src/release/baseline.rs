@@ -3,9 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use xtask_audit::{Binary, demangle, version_numbers};
-use xtask_base::{Diagnostic, Environment, Exit, Finding, IoContext, Result, files};
+use xtask_base::{Diagnostic, Exit, Finding, IoContext, Result, files};
 use xtask_process::Helper;
 
+use super::Packer;
 use super::bundle::{Bundle, BundledLibrary, about};
 use super::policy::some_of;
 use super::staging::TOOL_TIMEOUT;
@@ -14,22 +15,16 @@ use super::staging::TOOL_TIMEOUT;
 const ABIDIFF_ERROR: i32 = 1;
 const ABIDIFF_CHANGE: i32 = 4;
 
-/// Each bundle comes with the folder that holds its `.debug` files.
-pub fn compare_with_baseline(
-    old: (&Bundle, &Path),
-    new: (&Bundle, &Path),
-    environment: &Environment,
-    warnings: &mut Vec<Diagnostic>,
-) -> Result<Vec<Finding>> {
+pub fn compare_with_baseline(packer: &Packer<'_>, old: &Bundle, new: &Bundle) -> Result<Vec<Finding>> {
     let mut findings = Vec::new();
-    let abidiff = environment.which("abidiff");
+    let abidiff = packer.environment.which("abidiff");
     if abidiff.is_none() {
-        warnings.push(Diagnostic::warning("abidiff is not installed, so types were not compared"));
+        packer.warn(Diagnostic::warning("abidiff is not installed, so types were not compared"));
     }
-    for before in &old.0.manifest.libraries {
-        let Some(after) = new.0.manifest.libraries.iter().find(|library| library.name == before.name) else {
+    for before in &old.manifest.libraries {
+        let Some(after) = new.manifest.libraries.iter().find(|library| library.name == before.name) else {
             // An older bundle may list a device's code among its libraries.
-            if !new.0.folder.join(&before.path).is_file() {
+            if !new.folder.join(&before.path).is_file() {
                 findings.push(about(&before.path, "it is no longer in the bundle"));
             }
             continue;
@@ -42,26 +37,26 @@ pub fn compare_with_baseline(
         if !gone.is_empty() {
             findings.push(about(&after.path, format!("it no longer exports {}", some_of(&gone))));
         }
-        for (family, was, is) in [("GLIBC", &before.glibc, &after.glibc), ("GLIBCXX", &before.glibcxx, &after.glibcxx)]
-        {
+        let needs = [("GLIBC", &before.glibc, &after.glibc), ("GLIBCXX", &before.glibcxx, &after.glibcxx)];
+        for (family, was, is) in needs {
             if is.as_deref().and_then(version_numbers) > was.as_deref().and_then(version_numbers) {
                 let (was, is) = (was.as_deref().unwrap_or("none"), is.as_deref().unwrap_or_default());
                 findings.push(about(&after.path, format!("the {family} that it needs has risen from {was} to {is}")));
             }
         }
-        let libraries = [old.0.folder.join(&before.path), new.0.folder.join(&after.path)];
-        findings.extend(lost_gpus(&libraries, &after.path, warnings)?);
+        let libraries = [old.folder.join(&before.path), new.folder.join(&after.path)];
+        findings.extend(lost_gpus(packer, &libraries, &after.path)?);
         let Some(abidiff) = &abidiff else { continue };
         if !gone.is_empty() {
             continue;
         }
         if !add_debug_file(old, &before.path)? || !add_debug_file(new, &after.path)? {
             let why = "its .debug file is not beside the bundle";
-            warnings
-                .push(Diagnostic::warning(format!("the types of {} were not compared: {why}", before.path.display())));
+            packer
+                .warn(Diagnostic::warning(format!("the types of {} were not compared: {why}", before.path.display())));
             continue;
         }
-        let command = Helper::new(abidiff, environment, &new.0.folder).args(["--no-added-syms"]).args(libraries);
+        let command = Helper::new(abidiff, packer.environment, &new.folder).args(["--no-added-syms"]).args(libraries);
         let ran = command.capture(TOOL_TIMEOUT)?;
         match ran.status.and_then(|status| status.code()).unwrap_or(ABIDIFF_ERROR) {
             code if code & ABIDIFF_ERROR != 0 => return Err(ran.failure(Exit::Usage, "abidiff failed")),
@@ -76,10 +71,10 @@ pub fn compare_with_baseline(
 }
 
 /// Read from the old and the new library themselves, since no manifest has them.
-fn lost_gpus([old, new]: &[PathBuf; 2], name: &Path, warnings: &mut Vec<Diagnostic>) -> Result<Option<Finding>> {
+fn lost_gpus(packer: &Packer<'_>, [old, new]: &[PathBuf; 2], name: &Path) -> Result<Option<Finding>> {
     let (old, new) = (Binary::read(old)?, Binary::read(new)?);
     if let Some(why) = old.unread_gpu_code.or(new.unread_gpu_code) {
-        warnings.push(Diagnostic::warning(format!("not all GPU code of {} was compared: {why}", name.display())));
+        packer.warn(Diagnostic::warning(format!("not all GPU code of {} was compared: {why}", name.display())));
     }
     let mut gone = old.gpu_architectures;
     gone.retain(|architecture| !new.gpu_architectures.contains(architecture));
@@ -91,8 +86,8 @@ fn loaded_as(library: &BundledLibrary) -> String {
 }
 
 /// Puts a library's `.debug` file beside it, where tools look first. Returns whether there is one.
-fn add_debug_file((bundle, debug_folder): (&Bundle, &Path), library: &Path) -> Result<bool> {
+fn add_debug_file(bundle: &Bundle, library: &Path) -> Result<bool> {
     let name = format!("{}-{}.debug", files::name_of(&bundle.folder), files::name_of(library));
-    let (debug, link) = (debug_folder.join(&name), bundle.folder.join(library).with_file_name(&name));
+    let (debug, link) = (bundle.archive.with_file_name(&name), bundle.folder.join(library).with_file_name(&name));
     Ok(debug.is_file() && files::symlink(&debug, &link).cannot("write", &link).map(|()| true)?)
 }

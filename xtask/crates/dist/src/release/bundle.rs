@@ -7,8 +7,7 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-use xtask_base::files::TempFolder;
-use xtask_base::files::{self, Walk};
+use xtask_base::files::{self, TempFolder, Walk};
 use xtask_base::{Area, Error, Exit, Finding, IoContext, Result, WorkDir};
 use xtask_model::{Artifact, Backend};
 use xtask_prepare::{Unpacked, Wheel};
@@ -23,7 +22,7 @@ const FOLDER_PREFIX: &str = "xtask-bundle-";
 const BUNDLE_MANIFEST: &str = "manifest.json";
 
 /// Paths are from the bundle's folder.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct BundleManifest {
     pub format: u32,
     /// The backend's, or that of its one CMake target.
@@ -142,6 +141,8 @@ pub fn pack(manifest: BundleManifest, folder: &Path, archive: &Path) -> Result<(
 pub struct Bundle {
     pub manifest: BundleManifest,
     pub folder: PathBuf,
+    /// What it was unpacked from. Its `.debug` files lie beside that.
+    pub archive: PathBuf,
     _temporary: TempFolder,
 }
 
@@ -168,7 +169,7 @@ impl Bundle {
 
     fn open_in(path: &Path, temporary: TempFolder) -> Result<Bundle> {
         let is_wheel = wheel::is_wheel(path);
-        let mut folder = if is_wheel { unpack_wheel(path, temporary.path())? } else { unpack(path, temporary.path())? };
+        let mut folder = unpack(path, is_wheel, temporary.path())?;
         let listed = list_files(&folder)?;
         let (mut manifest_path, mut sums_path, mut sums) = (BUNDLE_MANIFEST.into(), SUMS_NAME.into(), sums_of(&listed));
         if is_wheel {
@@ -211,7 +212,7 @@ impl Bundle {
             folder = named;
             std::fs::copy(path, folder.with_file_name(name)).cannot("copy", path)?;
         }
-        Ok(Bundle { manifest, folder, _temporary: temporary })
+        Ok(Bundle { manifest, folder, archive: path.to_owned(), _temporary: temporary })
     }
 
     /// Only a wheel can stand for a Python package, and it for nothing else.
@@ -245,23 +246,21 @@ fn damaged(bundle: &Path, why: &str) -> Error {
     Error::new(Exit::Failed, format!("{} is not a sound bundle\n{why}", bundle.display()))
 }
 
-/// Returns the archive's one folder.
-fn unpack(path: &Path, into: &Path) -> Result<PathBuf> {
-    let mut archive = tar::Archive::new(flate2::read::GzDecoder::new(File::open(path).cannot("read", path)?));
+/// Returns the folder that has the archive's files.
+fn unpack(path: &Path, is_wheel: bool, into: &Path) -> Result<PathBuf> {
+    let file = File::open(path).cannot("read", path)?;
+    let broken = |error| damaged(path, &format!("it cannot be unpacked: {error}"));
+    if is_wheel {
+        return wheel::unpack(file, &into.join("wheel")).map(|()| into.join("wheel")).map_err(broken);
+    }
+    let mut archive = tar::Archive::new(flate2::read::GzDecoder::new(file));
+    archive.unpack(into).map_err(broken)?;
     // The checksum of gzip comes after the archive's end.
-    let unpacked = archive.unpack(into).and_then(|()| std::io::copy(&mut archive.into_inner(), &mut std::io::sink()));
-    unpacked.map_err(|error| damaged(path, &format!("it cannot be unpacked: {error}")))?;
-    let tops: Vec<PathBuf> = into.read_dir().cannot("read", into)?.flatten().map(|entry| entry.path()).collect();
-    match &tops[..] {
+    std::io::copy(&mut archive.into_inner(), &mut std::io::sink()).map_err(broken)?;
+    match &Vec::from_iter(files::entries(into))[..] {
         [folder] => Ok(folder.clone()),
         _ => Err(damaged(path, "it must hold one folder and nothing else")),
     }
-}
-
-fn unpack_wheel(path: &Path, into: &Path) -> Result<PathBuf> {
-    let (file, folder) = (File::open(path).cannot("read", path)?, into.join("wheel"));
-    wheel::unpack(file, &folder).map_err(|error| damaged(path, &format!("it cannot be unpacked: {error}")))?;
-    Ok(folder)
 }
 
 /// Where the files are not as the manifest says. It cannot list the two that describe it all.

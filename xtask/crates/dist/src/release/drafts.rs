@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 use xtask_base::stamps::Moment;
-use xtask_base::{Area, Diagnostic, Error, Exit, IoContext, Result, Span, Spanned, files};
+use xtask_base::{Area, Error, Exit, IoContext, Result, Span, Spanned, files};
 use xtask_model::BuildStatus;
 use xtask_prepare::{Builds, Host, Locator, WorkLog};
 
@@ -35,20 +35,11 @@ pub struct Published {
     pub debug_files: Vec<PathBuf>,
 }
 
-struct Baseline<'r> {
-    bundle: Bundle,
-    /// Its `.debug` files lie here.
-    folder: &'r Path,
-}
-
 impl Drafts {
     pub fn make(host: Host<'_>, request: &ReleaseRequest) -> Result<Drafts> {
         let Host { project, environment, mut settings, progress } = host;
-        let mut baselines = Vec::new();
-        for path in &request.baselines {
-            let bundle = Bundle::open(path).map_err(|error| error.exit(Exit::Usage))?;
-            baselines.push(Baseline { bundle, folder: path.parent().unwrap_or(path) });
-        }
+        let baselines = request.baselines.iter().map(|path| Bundle::open(path).map_err(|it| it.exit(Exit::Usage)));
+        let baselines = baselines.collect::<Result<Vec<_>>>()?;
         if !settings.variant.sanitizers.is_empty() {
             return Err(Error::usage("a sanitized build is not for release").help("leave --sanitize out"));
         }
@@ -63,23 +54,29 @@ impl Drafts {
         let start = Moment::next(project.work.root())?;
         let locator = Locator::new(Host { project, environment, settings, progress });
         let units = build(&request.backends, &locator)?;
-        for name in baselines.iter().map(|baseline| &baseline.bundle.manifest.name) {
+        for name in baselines.iter().map(|baseline| &baseline.manifest.name) {
             if units.iter().all(|unit| unit.name() != name) {
                 return Err(Error::usage(format!("a baseline is a bundle of `{name}`, which is not being released")));
             }
         }
         let folder = project.work.path(Area::Staging);
         files::remove(&folder)?;
-        let version = request.version.as_deref();
-        let packer =
-            Packer { project, environment, locator: &locator, revision: &revision, start, version, scratch: &folder };
+        let (locator, revision, version, scratch) = (&locator, &revision, request.version.as_deref(), &*folder);
         let mut bundles = Vec::new();
         for unit in &units {
             progress.status("Packing", unit.name());
-            let mut warnings = Vec::new();
-            bundles.push(pack(&packer, unit, &baselines, &mut warnings)?);
-            for warning in &warnings {
-                progress.report(warning);
+            let (backend, warnings) = (unit.backend, Default::default());
+            let packer =
+                Packer { unit, backend, project, environment, locator, revision, start, version, scratch, warnings };
+            let mut draft = packer.draft()?;
+            for old in &baselines {
+                if old.manifest.name == draft.name && draft.findings.is_empty() {
+                    draft.findings = compare_with_baseline(&packer, old, &Bundle::open(&draft.archive)?)?;
+                }
+            }
+            bundles.push(draft);
+            for warning in packer.warnings.take() {
+                progress.report(&warning);
             }
         }
         Ok(Drafts { bundles, folder, _turn: turn })
@@ -113,17 +110,14 @@ fn units_named<'p>(named: &[String], host: &Host<'p>) -> Result<Vec<Unit<'p>>> {
         let backend = host.backend(name)?;
         let span = Span::of("the command line", word.as_str());
         if target.is_some() && backend.packaging.is_some() {
-            return Err(span
-                .error(format!("`{name}` is a Python package, whose wheel cannot be split"))
-                .help(format!("name only `{name}`")));
+            let error = span.error(format!("`{name}` is a Python package, whose wheel cannot be split"));
+            return Err(error.help(format!("name only `{name}`")));
         }
         if target.is_some_and(|target| target.is_empty() || target.starts_with('-') || target.contains('/')) {
             return Err(span.error("expected the name of a CMake target after the colon"));
         }
-        let unit = Unit {
-            backend,
-            target: target.map(|it| Spanned { value: it.to_owned(), span: span.slice(name.len() + 1..word.len()) }),
-        };
+        let spanned = |it: &str| Spanned { value: it.to_owned(), span: span.slice(name.len() + 1..word.len()) };
+        let unit = Unit { backend, target: target.map(spanned) };
         match units.iter().find(|other| other.name() == unit.name()) {
             None => units.push(unit),
             Some(other) if other.backend.name.value == name && other.target() == target => {}
@@ -186,23 +180,6 @@ fn build<'p>(named: &[String], locator: &Locator<'p>) -> Result<Vec<Unit<'p>>> {
         return Err(Error::missing("no backend here builds a shared or module library to release"));
     }
     Ok(released)
-}
-
-fn pack(
-    packer: &Packer<'_>,
-    unit: &Unit<'_>,
-    baselines: &[Baseline<'_>],
-    warnings: &mut Vec<Diagnostic>,
-) -> Result<Draft> {
-    let mut draft = packer.draft(unit, warnings)?;
-    for old in baselines {
-        if old.bundle.manifest.name == draft.name && draft.findings.is_empty() {
-            let new = Bundle::open(&draft.archive)?;
-            draft.findings =
-                compare_with_baseline((&old.bundle, old.folder), (&new, packer.scratch), packer.environment, warnings)?;
-        }
-    }
-    Ok(draft)
 }
 
 /// Copies `source` under the file name of `named`, and puts its line into `sums`.

@@ -5,11 +5,9 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use xtask_base::{Finding, IoContext, Result, files};
-use xtask_model::Backend;
 use xtask_prepare::{TargetCommands, describe_build, expand_flags};
 
 use super::Packer;
-use super::bundle::about;
 use super::nested_trees;
 use super::staging::Staging;
 
@@ -25,11 +23,11 @@ const FLAG_VARIABLES: [&str; 8] = ["CC", "CXX", "CUDACXX", "CFLAGS", "CXXFLAGS",
 type NestedFlags = HashMap<String, String>;
 
 /// One finding for each staged file with such code. It reads their debug information, so call it before stripping.
-pub fn check(packer: &Packer<'_>, backend: &Backend, staging: &Staging) -> Result<Vec<Finding>> {
+pub fn check(packer: &Packer<'_>, staging: &Staging) -> Result<Vec<Finding>> {
+    let (host, backend) = (&packer.locator.host, packer.backend);
     if backend.release.allow_native {
         return Ok(Vec::new());
     }
-    let host = &packer.locator.host;
     let (mut targets, mut nested) = (Vec::new(), NestedFlags::new());
     for name in packer.locator.with_dependencies(&[&backend.name])? {
         let tree = host.build_dir(name);
@@ -43,17 +41,14 @@ pub fn check(packer: &Packer<'_>, backend: &Backend, staging: &Staging) -> Resul
         nested.extend(nested_flags(&host.backend_folder(name), &tree));
     }
     let has_tree = describe_build(host, backend).is_some();
-    let of_package = if has_tree { None } else { flag_of_package(packer, backend) };
+    let of_package = if has_tree { None } else { flag_of_package(packer) };
     let mut findings = Vec::new();
     for binary in staging.binaries() {
         let flag = flag_of_targets(&binary.path, &targets, &nested).or(of_package.clone());
         if let Some(flag) = flag.or(recorded_flag(&binary.path)?) {
-            let path = binary.path.strip_prefix(&staging.folder).unwrap_or(&binary.path);
-            let finding = about(path, format!("it is compiled with {flag}, so it may crash on any other machine"));
-            findings.push(finding.note(format!(
-                "name the oldest processor that must run it, or set `allow_native = true` in [backend.{}]",
-                backend.name
-            )));
+            let summary = format!("it is compiled with {flag}, so it may crash on any other machine");
+            let note = "name the oldest processor that must run it, or set `allow_native = true`";
+            findings.push(staging.about(&binary.path, summary).note(format!("{note} in [backend.{}]", backend.name)));
         }
     }
     Ok(findings)
@@ -139,19 +134,19 @@ fn is_part_of(part: &TargetCommands, whole: &TargetCommands, linked: &[String]) 
         ("OBJECT_LIBRARY", _) => whole.dependencies.contains(&part.id),
         ("STATIC_LIBRARY", Some(archive)) => linked
             .iter()
-            .any(|word| Path::new(word).ends_with(archive) || archive_name(word).is_some_and(|name| *archive == *name)),
+            .any(|it| Path::new(it).ends_with(archive) || archive_name(it).is_some_and(|it| *archive == *it)),
         _ => false,
     }
 }
 
 /// For a package without a CMake tree of ours: its variables, and the compile commands that its build has printed.
-fn flag_of_package(packer: &Packer<'_>, backend: &Backend) -> Option<String> {
-    let log =
-        files::read_text(&packer.locator.host.backend_folder(&backend.name).join("build.log")).unwrap_or_default();
+fn flag_of_package(packer: &Packer<'_>) -> Option<String> {
+    let folder = packer.locator.host.backend_folder(&packer.backend.name);
+    let log = files::read_text(&folder.join("build.log")).unwrap_or_default();
     let commands = log.lines().filter(|line| line.contains(" -c "));
     let variables = FLAG_VARIABLES.into_iter().filter_map(|name| packer.environment.get(name));
     commands.chain(variables).find_map(|line| {
-        let words = expand_flags(&Vec::from_iter(line.split_whitespace().map(str::to_owned)), &backend.source);
+        let words = expand_flags(&Vec::from_iter(line.split_whitespace().map(str::to_owned)), &packer.backend.source);
         native_flag(words.iter().map(String::as_str))
     })
 }

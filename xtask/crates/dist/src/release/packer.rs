@@ -1,5 +1,6 @@
 //! Turns one built backend into an archive.
 
+use std::cell::RefCell;
 use std::path::{Path, PathBuf};
 
 use xtask_base::stamps::Moment;
@@ -9,13 +10,14 @@ use xtask_prepare::{Locator, build_inputs, packaged_inputs};
 use xtask_process::Helper;
 
 use super::bundle::{self, BundleManifest};
-use super::provenance::Build;
 use super::revision::Revision;
 use super::staging::Staging;
-use super::{native, native_platform, policy, wheel};
+use super::{native, native_platform, policy, provenance, wheel};
 
-/// What all bundles of one `dist` share.
+/// Makes the bundle of one [`Unit`].
 pub struct Packer<'p> {
+    pub unit: &'p Unit<'p>,
+    pub backend: &'p Backend,
     pub project: &'p Project,
     pub environment: &'p Environment,
     /// It has built the `dist` variant.
@@ -26,6 +28,7 @@ pub struct Packer<'p> {
     pub version: Option<&'p str>,
     /// An empty folder, on the disk of the work folder.
     pub scratch: &'p Path,
+    pub warnings: RefCell<Vec<Diagnostic>>,
 }
 
 /// What one bundle is made of.
@@ -60,28 +63,37 @@ pub struct Draft {
 
 impl Packer<'_> {
     /// With any finding, there is no archive.
-    pub fn draft(&self, unit: &Unit<'_>, warnings: &mut Vec<Diagnostic>) -> Result<Draft> {
-        let backend = unit.backend;
-        self.warn_of_untracked_input(backend, warnings);
-        if backend.packaging.is_some() {
-            return wheel::draft(self, unit, warnings);
+    pub fn draft(&self) -> Result<Draft> {
+        self.warn_of_untracked_input();
+        if self.backend.packaging.is_some() {
+            return wheel::draft(self);
         }
-        let build = Build::read(self, backend)?;
-        let version = self.version_of(backend, &build, warnings)?;
-        let stem = format!("{}-{version}-{}", unit.name(), self.platform());
+        let model = provenance::describe(self)?;
+        let objcopy = provenance::objcopy(self, &model)?;
+        let version = self.version_of(model.cache.get("CMAKE_PROJECT_VERSION"))?;
+        let stem = format!("{}-{version}-{}", self.unit.name(), self.platform());
 
-        let folder = self.scratch.join(&stem);
-        let staging = Staging::assemble(self, unit, &folder, warnings)?;
-        let native_code = native::check(self, backend, &staging)?;
-        let debug_files = staging.split_debug_symbols(self, &build.objcopy, &stem)?;
-        let (libraries, mut findings) = policy::enforce(self, unit, &staging, &[], warnings)?;
+        let staging = Staging::assemble(self, &self.scratch.join(&stem))?;
+        let native_code = native::check(self, &staging)?;
+        let debug_files = staging.split_debug_symbols(self, &objcopy, &stem)?;
+        let (libraries, mut findings) = policy::enforce(self, &staging, &[])?;
         findings.extend(native_code);
         let archive = self.scratch.join(format!("{stem}.untested"));
         if findings.is_empty() {
-            let manifest = BundleManifest { libraries, ..self.manifest(unit, version, build, staging) };
-            bundle::pack(manifest, &folder, &archive)?;
+            let manifest = BundleManifest { version, libraries, ..provenance::manifest(self, model, &staging) };
+            bundle::pack(manifest, &staging.folder, &archive)?;
         }
-        Ok(Draft { name: unit.name().to_owned(), file_name: format!("{stem}.tar.gz"), archive, debug_files, findings })
+        let file_name = format!("{stem}.tar.gz");
+        Ok(Draft { name: self.unit.name().to_owned(), file_name, archive, debug_files, findings })
+    }
+
+    pub fn warn(&self, warning: Diagnostic) {
+        self.warnings.borrow_mut().push(warning);
+    }
+
+    /// The SDK that a Python package is installed into.
+    pub fn sdk(&self) -> &str {
+        self.backend.install_into().unwrap_or_default()
     }
 
     pub fn helper(&self, program: &Path) -> Helper {
@@ -96,31 +108,9 @@ impl Packer<'_> {
         self.locator.host.platform().map_or(std::env::consts::ARCH, |platform| &platform.arch)
     }
 
-    /// Without its libraries and files.
-    pub fn manifest(&self, unit: &Unit<'_>, version: String, build: Build, staging: Staging) -> BundleManifest {
-        BundleManifest {
-            format: bundle::FORMAT,
-            name: unit.name().to_owned(),
-            backend: Some(unit.backend.name.value.clone()),
-            cmake_target: unit.target().map(str::to_owned),
-            wheel: None,
-            version,
-            platform: self.platform(),
-            commit: self.revision.commit.clone(),
-            dirty: self.revision.is_dirty,
-            source_date_epoch: self.revision.seconds,
-            compilers: build.compilers,
-            flags: build.flags,
-            sdks: build.sdks,
-            artifacts: staging.artifacts,
-            unbundled_artifacts: staging.unbundled,
-            libraries: Vec::new(),
-            files: Vec::new(),
-        }
-    }
-
     /// Starting from nothing does not undo what an earlier build, or anybody else, left among the sources.
-    fn warn_of_untracked_input(&self, backend: &Backend, warnings: &mut Vec<Diagnostic>) {
+    fn warn_of_untracked_input(&self) {
+        let (host, backend) = (&self.locator.host, self.backend);
         let is_stray = |file: &&PathBuf| {
             let mut folders = file.ancestors().take_while(|folder| *folder != self.project.root);
             file.starts_with(&backend.source.value)
@@ -130,20 +120,20 @@ impl Packer<'_> {
                 && !self.start.precedes_change_of(file)
                 && !folders.any(|path| self.revision.tracked.contains(path) || files::is_generated_folder(path))
         };
-        let inputs = [build_inputs(&self.locator.host, backend), packaged_inputs(&self.locator.host, backend)].concat();
+        let inputs = [build_inputs(host, backend), packaged_inputs(host, backend)].concat();
         if self.revision.commit.is_some()
             && let Some(file) = inputs.iter().find(is_stray)
         {
             let message = format!("`{}` was built from {}, which git does not track", backend.name, file.display());
-            warnings.push(Diagnostic::warning(message).help("a clean checkout may give another bundle"));
+            self.warn(Diagnostic::warning(message).help("a clean checkout may give another bundle"));
         }
     }
 
-    fn version_of(&self, backend: &Backend, build: &Build, warnings: &mut Vec<Diagnostic>) -> Result<String> {
-        let in_manifest = backend.release.version.as_ref().map(|version| version.as_str());
-        let Some(version) = self.version.or(in_manifest).or(build.project_version.as_deref()) else {
-            let warning = backend.name.span.warning("it has no version, so this is 0.0.0");
-            warnings.push(warning.help("give CMake's project() a VERSION, or set `version`"));
+    fn version_of(&self, in_cmake: Option<&String>) -> Result<String> {
+        let in_manifest = self.backend.release.version.as_ref().map(|version| version.as_str());
+        let Some(version) = self.version.or(in_manifest).or(in_cmake.map(String::as_str)) else {
+            let warning = self.backend.name.span.warning("it has no version, so this is 0.0.0");
+            self.warn(warning.help("give CMake's project() a VERSION, or set `version`"));
             return Ok("0.0.0".to_owned());
         };
         if version.is_empty() || !version.chars().all(|c| c.is_ascii_alphanumeric() || "._+-~".contains(c)) {

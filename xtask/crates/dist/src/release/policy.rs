@@ -4,14 +4,14 @@ use std::collections::BTreeSet;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
+use memchr::memmem;
 use xtask_audit::{Audit, Binary, Cause, demangle, is_driver, version_numbers};
 use xtask_base::{Diagnostic, Finding, IoContext, Result, files, secrets, wildcard_matches};
-use xtask_model::{Backend, Facts, mentioned_variables};
+use xtask_model::{Facts, mentioned_variables};
 use xtask_plan::ManifestScope;
 
 use super::Packer;
 use super::bundle::{BundledLibrary, about};
-use super::packer::Unit;
 use super::staging::Staging;
 
 /// Some linkers export these from every library.
@@ -21,51 +21,47 @@ const ALWAYS_ALLOWED: [&str; 2] = ["libc.so*", "ld-linux*"];
 const MOST_NAMED: usize = 10;
 
 /// Where the libraries of the SDKs that a backend names may be. Whoever loads its plugin has those.
-pub fn sdk_folders(packer: &Packer<'_>, backend: &Backend) -> Vec<PathBuf> {
-    let sdks = packer.locator.sdk_folders_of(backend).into_iter();
+pub fn sdk_folders(packer: &Packer<'_>) -> Vec<PathBuf> {
+    let sdks = packer.locator.sdk_folders_of(packer.backend).into_iter();
     sdks.flat_map(|sdk| [sdk.join("lib"), sdk.join("lib64"), sdk]).collect()
 }
 
 /// Describes the staged libraries, and lists what the policy forbids.
 pub fn enforce(
     packer: &Packer<'_>,
-    unit: &Unit<'_>,
     staging: &Staging,
     framework_folders: &[PathBuf],
-    warnings: &mut Vec<Diagnostic>,
 ) -> Result<(Vec<BundledLibrary>, Vec<Finding>)> {
-    let (locator, backend, release) = (packer.locator, unit.backend, &unit.backend.release);
+    let (locator, backend, release) = (packer.locator, packer.backend, &packer.backend.release);
     let dependencies = locator.with_dependencies(&[&backend.name])?;
     let scope = ManifestScope::new(locator, &dependencies);
     let mut hosts = Vec::new();
     for host in release.hosts.active(&scope)? {
         hosts.push(files::resolve(host.span.folder(), host.fill(&scope)?));
     }
-    let sdk_folders = [&sdk_folders(packer, backend), framework_folders].concat();
+    let sdk_folders = [&sdk_folders(packer), framework_folders].concat();
     let allowed = locator.allowed_dependencies(backend)?;
     let is_listed = |name: &str| allowed.iter().flatten().any(|glob| wildcard_matches(glob, name));
     let exports = release.exports.active(&scope)?;
     let has_export_rules = !exports.is_empty() || release.strict_exports;
-    let plugin = if has_export_rules { Some(locator.plugin(&backend.name, unit.target())?) } else { None };
+    let plugin = if has_export_rules { Some(locator.plugin(&backend.name, packer.unit.target())?) } else { None };
 
     let architecture = packer.architecture();
     let is_staged = |name: &String| staging.binaries().into_iter().any(|binary| binary.soname.as_ref() == Some(name));
     let (mut libraries, mut findings) = (Vec::new(), shipped_drivers(staging));
-    findings.extend(shipped_secrets(packer, backend, staging)?);
+    findings.extend(shipped_secrets(packer, staging)?);
     for binary in staging.binaries() {
-        let path = binary.path.strip_prefix(&staging.folder).unwrap_or(&binary.path).to_owned();
+        let path = staging.inside(&binary.path).to_owned();
         let artifact = staging.artifact_of(&binary);
         // No host loads a program.
         let audit = Audit::of(&binary.path, if binary.is_meant_to_start() { &[] } else { &hosts }, &sdk_folders)?;
-        let mut violations = check_paths(&binary, packer, backend);
+        let mut violations = check_paths(&binary, packer);
         if plugin.as_ref().is_some_and(|plugin| artifact.is_some_and(|it| it.path.file_name() == plugin.file_name())) {
             violations.extend(check_exports(&binary, &exports, release.strict_exports));
         }
         if artifact.is_some() && binary.architecture != architecture {
-            let is_for = &binary.architecture;
-            violations.push(format!(
-                "it is built for {is_for}, not for {architecture}; check the [platform]'s `toolchain` and `arch`"
-            ));
+            let fix = "check the [platform]'s `toolchain` and `arch`";
+            violations.push(format!("it is built for {}, not for {architecture}; {fix}", binary.architecture));
         }
         let glibc = binary.glibc_floor();
         if let (Some(needed), Some(most)) = (&glibc, &release.max_glibc)
@@ -73,9 +69,8 @@ pub fn enforce(
         {
             let uses = binary.needs_above_glibc(most);
             let reason = if uses.is_empty() { String::new() } else { format!(", for {}", some_of(&uses)) };
-            violations.push(format!(
-                "it needs GLIBC {needed}, above `max_glibc` {most}{reason}; build it on an older system"
-            ));
+            let fix = "build it on an older system";
+            violations.push(format!("it needs GLIBC {needed}, above `max_glibc` {most}{reason}; {fix}"));
         }
         for (name, place) in &audit.resolved {
             let is_bundled = place.as_ref().is_some_and(|place| place.starts_with(&staging.folder));
@@ -84,7 +79,7 @@ pub fn enforce(
                 violations.push(format!("it needs {name}, which is not in `allowed_dependencies`"));
             }
         }
-        let mut warn = |hazard| warnings.push(Diagnostic::warning(format!("{} has {hazard}", path.display())));
+        let warn = |hazard| packer.warn(Diagnostic::warning(format!("{} has {hazard}", path.display())));
         if binary.executable_stack {
             warn("an executable stack, which glibc 2.41 refuses to load");
         }
@@ -104,19 +99,19 @@ pub fn enforce(
                 Cause::UndefinedSymbol if hosts.is_empty() => unknown.push(demangle(&problem.name)),
                 // It may be meant for a program that is linked to it, or for a device.
                 Cause::Dlopen | Cause::NotALibrary if hosts.is_empty() || artifact.is_none() => {
-                    warnings.push(Diagnostic::warning(format!("{}: {}", path.display(), problem.finding.summary)))
+                    packer.warn(Diagnostic::warning(format!("{}: {}", path.display(), problem.finding.summary)))
                 }
                 Cause::MissingDependency if is_staged(&problem.name) => {
-                    findings.push(about(&path, problem.finding.summary).note(
-                        "it is in the bundle, where the RPATH does not lead; define CMAKE_INSTALL_RPATH, from $ORIGIN",
-                    ))
+                    let note =
+                        "it is in the bundle, where the RPATH does not lead; define CMAKE_INSTALL_RPATH, from $ORIGIN";
+                    findings.push(about(&path, problem.finding.summary).note(note))
                 }
                 _ => findings.push(Finding { notes: problem.finding.notes, ..about(&path, problem.finding.summary) }),
             }
         }
         if !unknown.is_empty() {
             let message = format!("{} has undefined symbols: {}", path.display(), some_of(&unknown));
-            warnings.push(Diagnostic::warning(message).help("set `hosts` to what loads it, and they will be checked"));
+            packer.warn(Diagnostic::warning(message).help("set `hosts` to what loads it, and they will be checked"));
         }
         let name = artifact.map_or_else(|| files::name_of(&path), |artifact| artifact.name.clone());
         let Binary { exports, needed, soname, glibcxx, .. } = binary;
@@ -130,16 +125,13 @@ fn shipped_drivers(staging: &Staging) -> Vec<Finding> {
     let mut paths = BTreeSet::from_iter(named.map(|entry| entry.into_path()));
     let renamed = staging.binaries().into_iter().filter(|binary| binary.soname.as_deref().is_some_and(is_driver));
     paths.extend(renamed.map(|binary| binary.path));
-    let refuse = |path: &PathBuf| {
-        about(path.strip_prefix(&staging.folder).unwrap_or(path), "it is a driver's library, and would hide the user's")
-            .note("link against it, but do not install it")
-    };
-    paths.iter().map(refuse).collect()
+    let summary = "it is a driver's library, and would hide the user's";
+    paths.iter().map(|path| staging.about(path, summary).note("link against it, but do not install it")).collect()
 }
 
 /// Only those that the backend names count. Any other may be an ordinary word, which a library has by chance.
-fn shipped_secrets(packer: &Packer<'_>, backend: &Backend, staging: &Staging) -> Result<Vec<Finding>> {
-    let mut variables = mentioned_variables(&backend.mentions, packer.environment);
+fn shipped_secrets(packer: &Packer<'_>, staging: &Staging) -> Result<Vec<Finding>> {
+    let mut variables = mentioned_variables(&packer.backend.mentions, packer.environment);
     variables.retain(|(name, value)| secrets::is_secret(name, value));
     let mut findings = Vec::new();
     if variables.is_empty() {
@@ -148,14 +140,9 @@ fn shipped_secrets(packer: &Packer<'_>, backend: &Backend, staging: &Staging) ->
     for entry in staging.entries().filter(|entry| entry.file_type().is_file()) {
         let path = entry.path();
         let Some(contents) = files::map_file(&File::open(path).cannot("read", path)?) else { continue };
-        for (name, _) in
-            variables.iter().filter(|(_, value)| memchr::memmem::find(&contents, value.as_bytes()).is_some())
-        {
-            let finding =
-                about(path.strip_prefix(&staging.folder).unwrap_or(path), format!("it has the value of {name}"));
-            findings.push(
-                finding.note("keep it out of the code; if it is no secret, pass it in a variable of another name"),
-            );
+        for (name, _) in variables.iter().filter(|(_, value)| memmem::find(&contents, value.as_bytes()).is_some()) {
+            let note = "keep it out of the code; if it is no secret, pass it in a variable of another name";
+            findings.push(staging.about(path, format!("it has the value of {name}")).note(note));
         }
     }
     Ok(findings)
@@ -190,8 +177,8 @@ fn check_exports(binary: &Binary, wanted: &[&String], is_strict: bool) -> Vec<St
     violations
 }
 
-fn check_paths(binary: &Binary, packer: &Packer<'_>, backend: &Backend) -> Vec<String> {
-    let own_folders = [&packer.project.root, packer.project.work.root(), backend.source.as_path()];
+fn check_paths(binary: &Binary, packer: &Packer<'_>) -> Vec<String> {
+    let own_folders = [&packer.project.root, packer.project.work.root(), packer.backend.source.as_path()];
     let is_ours = |path: &&String| own_folders.iter().any(|folder| Path::new(path).starts_with(folder));
     let mut violations = Vec::new();
     for path in binary.rpath.iter().chain(&binary.runpath).filter(is_ours) {

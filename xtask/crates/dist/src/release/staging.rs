@@ -7,12 +7,13 @@ use std::time::Duration;
 
 use xtask_audit::{Binary, is_driver};
 use xtask_base::files::{self, DirEntry, Walk};
-use xtask_base::{Diagnostic, Exit, IoContext, Result, Spanned};
-use xtask_model::{Artifact, Backend, Facts};
+use xtask_base::{Exit, Finding, IoContext, Result, Spanned};
+use xtask_model::{Artifact, Facts};
 use xtask_plan::ManifestScope;
 use xtask_prepare::{Installer, describe_build};
 
-use super::packer::{Packer, Unit};
+use super::Packer;
+use super::bundle::about;
 
 pub const TOOL_TIMEOUT: Duration = Duration::from_secs(1800);
 
@@ -31,13 +32,8 @@ impl Staging {
         Staging { folder: folder.to_owned(), artifacts: Vec::new(), unbundled: Vec::new(), architecture }
     }
 
-    pub fn assemble(
-        packer: &Packer<'_>,
-        unit: &Unit<'_>,
-        folder: &Path,
-        warnings: &mut Vec<Diagnostic>,
-    ) -> Result<Staging> {
-        let (locator, backend) = (packer.locator, unit.backend);
+    pub fn assemble(packer: &Packer<'_>, folder: &Path) -> Result<Staging> {
+        let Packer { locator, unit, backend, .. } = packer;
         let mut staging = Staging::new(packer, folder);
         let mut built = locator.artifacts(&backend.name).unwrap_or_default().to_vec();
         if unit.target.is_some() {
@@ -45,7 +41,7 @@ impl Staging {
             // The others have not all been built, but its tests may need them.
             built = describe_build(&locator.host, backend).map_or(built, |model| model.artifacts);
         } else {
-            staging.install(packer, backend, warnings)?;
+            staging.install(packer)?;
             staging.make_writable()?;
             staging.add_uninstalled(&built, locator.plugin(&backend.name, None).ok())?;
         }
@@ -58,7 +54,7 @@ impl Staging {
                 None => staging.unbundled.push(artifact.name.clone()),
             }
         }
-        staging.add_documents(packer, backend)?;
+        staging.add_documents(packer)?;
         staging.make_writable()?;
         Ok(staging)
     }
@@ -74,7 +70,8 @@ impl Staging {
         Ok(())
     }
 
-    fn install(&self, packer: &Packer<'_>, backend: &Backend, warnings: &mut Vec<Diagnostic>) -> Result<()> {
+    fn install(&self, packer: &Packer<'_>) -> Result<()> {
+        let backend = packer.backend;
         files::create_dir(&self.folder)?;
         let tools = Installer::new(packer.locator).tools_for(&backend.name)?;
         let (cmake, tree) = (packer.helper(&tools.cmake), packer.locator.host.build_dir(&backend.name));
@@ -89,7 +86,7 @@ impl Staging {
             return Err(error);
         }
         let help = "it installs more than `cmake_targets` builds, so the bundle gets only the libraries";
-        warnings.push(error.help(help).into_warning());
+        packer.warn(error.help(help).into_warning());
         files::remove(&self.folder)?;
         files::create_dir(&self.folder)
     }
@@ -98,13 +95,22 @@ impl Staging {
     fn make_writable(&self) -> Result<()> {
         for entry in Walk::new(&self.folder).entries() {
             let entry = entry?;
+            let path = entry.path();
             if !entry.path_is_symlink() {
-                let mode = entry.metadata().cannot("read", entry.path())?.permissions().mode();
-                std::fs::set_permissions(entry.path(), Permissions::from_mode(mode | 0o600))
-                    .cannot("write", entry.path())?;
+                let mode = entry.metadata().cannot("read", path)?.permissions().mode();
+                std::fs::set_permissions(path, Permissions::from_mode(mode | 0o600)).cannot("write", path)?;
             }
         }
         Ok(())
+    }
+
+    /// The path that a staged file has in the bundle.
+    pub fn inside<'f>(&self, file: &'f Path) -> &'f Path {
+        file.strip_prefix(&self.folder).unwrap_or(file)
+    }
+
+    pub fn about(&self, file: &Path, summary: impl std::fmt::Display) -> Finding {
+        about(self.inside(file), summary)
     }
 
     pub fn entries(&self) -> impl Iterator<Item = DirEntry> {
@@ -137,7 +143,7 @@ impl Staging {
 
     fn place_of(&self, built: &Path) -> Option<PathBuf> {
         let entry = self.entries().find(|entry| Some(entry.file_name()) == built.file_name())?;
-        entry.path().strip_prefix(&self.folder).ok().map(Path::to_owned)
+        Some(self.inside(entry.path()).to_owned())
     }
 
     /// Copies a library that is not there yet into `lib`, with the links by which it is asked for.
@@ -171,8 +177,8 @@ impl Staging {
         }
     }
 
-    fn add_documents(&self, packer: &Packer<'_>, backend: &Backend) -> Result<()> {
-        for document in &documents(packer, backend)? {
+    fn add_documents(&self, packer: &Packer<'_>) -> Result<()> {
+        for document in &documents(packer)? {
             for entry in Walk::new(document).follow_links().entries() {
                 let source = entry?.into_path();
                 let copy =
@@ -183,7 +189,7 @@ impl Staging {
                     std::fs::copy(&source, &copy).cannot("copy", &source)?;
                 } else if files::sha256(&copy)? != files::sha256(&source)? {
                     let message = format!("{} would replace another file of that name in the bundle", source.display());
-                    return Err(backend.name.span.error(message));
+                    return Err(packer.backend.name.span.error(message));
                 }
             }
         }
@@ -193,14 +199,11 @@ impl Staging {
     /// Strips the platform's ELF files, and returns the `.debug` files that take up what was removed.
     pub fn split_debug_symbols(&self, packer: &Packer<'_>, objcopy: &Path, stem: &str) -> Result<Vec<PathBuf>> {
         let mut debug_files = Vec::new();
-        for binary in self.binaries().into_iter().filter(|binary| binary.file_format == "elf") {
-            if binary.is_foreign_to(&self.architecture) {
-                continue;
-            }
+        let is_own = |binary: &Binary| binary.file_format == "elf" && binary.architecture == self.architecture;
+        for binary in self.binaries().into_iter().filter(is_own) {
             let named = |part: &str| packer.scratch.join(format!("{stem}-{part}.debug"));
             let by_name = named(&files::name_of(&binary.path));
-            let whole =
-                binary.path.strip_prefix(&self.folder).unwrap_or(&binary.path).to_string_lossy().replace('/', "-");
+            let whole = self.inside(&binary.path).to_string_lossy().replace('/', "-");
             let debug = if debug_files.contains(&by_name) { named(&whole) } else { by_name };
             let steps: [&[&Path]; 2] = [
                 &["--only-keep-debug".as_ref(), &binary.path, &debug],
@@ -224,8 +227,8 @@ fn can_be_added(artifact: &Artifact) -> bool {
 }
 
 /// The licence and the extra files.
-fn documents(packer: &Packer<'_>, backend: &Backend) -> Result<Vec<PathBuf>> {
-    let (release, root) = (&backend.release, &packer.project.root);
+fn documents(packer: &Packer<'_>) -> Result<Vec<PathBuf>> {
+    let (release, root) = (&packer.backend.release, &packer.project.root);
     let matching = |glob: &Spanned<String>| {
         let found = files::glob(root, glob, true, |folder| folder == packer.project.work.root())
             .map_err(|error| error.at(&glob.span))?;
@@ -233,7 +236,7 @@ fn documents(packer: &Packer<'_>, backend: &Backend) -> Result<Vec<PathBuf>> {
     };
     let mut documents = match &release.license {
         Some(license) => matching(license)?,
-        None => usual_licences(&backend.source).or_else(|| usual_licences(root)).unwrap_or_default(),
+        None => usual_licences(&packer.backend.source).or_else(|| usual_licences(root)).unwrap_or_default(),
     };
     for glob in release.extra_files.active(&ManifestScope::new(packer.locator, &[]))? {
         documents.extend(matching(glob)?);

@@ -1,6 +1,6 @@
 //! `index.json`: every case of a collated tree, with its files' sizes and hashes. Fields are never renamed or dropped.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -57,13 +57,11 @@ pub fn read_tree(base: &Path) -> Result<Tree> {
         }
     }
     let is_marker = |path: &&PathBuf| is_graph(path) || path.ends_with(DESCRIPTION_NAME);
-    let marked: std::collections::HashSet<&Path> =
-        paths.iter().filter(is_marker).filter_map(|path| path.parent()).collect();
+    let marked: HashSet<&Path> = paths.iter().filter(is_marker).filter_map(|path| path.parent()).collect();
     let mut tree = Tree::new();
     for path in &paths {
-        let outermost =
-            path.ancestors().filter(|folder| marked.contains(folder) && folder.components().count() > 1).last();
-        let case = outermost.or(path.parent()).unwrap_or(path);
+        let is_case = |folder: &&Path| marked.contains(folder) && folder.components().count() > 1;
+        let case = path.ancestors().filter(is_case).last().or(path.parent()).unwrap_or(path);
         tree.entry(case.to_owned()).or_default().extend(path.strip_prefix(case).map(Path::to_owned));
     }
     Ok(tree)
@@ -122,10 +120,8 @@ impl Index {
         let mut cases = BTreeMap::from_iter(index.cases.into_iter().map(|case| (case.case.clone(), case)));
         cases.retain(|case, _| before.0.get(case) == after.0.get(case));
         for (case, files) in after.0.iter().filter(|(case, files)| before.0.get(*case) != Some(files)) {
-            cases.insert(
-                case.clone(),
-                IndexedCase::of(base, case.clone(), files.iter().map(|(path, _)| path.clone()).collect())?,
-            );
+            let paths = files.iter().map(|(path, _)| path.clone()).collect();
+            cases.insert(case.clone(), IndexedCase::of(base, case.clone(), paths)?);
         }
         Index { format: FORMAT, cases: cases.into_values().collect() }.save(base)
     }

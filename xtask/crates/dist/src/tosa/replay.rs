@@ -18,9 +18,7 @@ const TIMEOUT: Duration = Duration::from_secs(600);
 pub fn replay(base: &Path, descriptions: &[PathBuf], model: &Path, environment: &Environment) -> Result<Vec<Finding>> {
     let threads = std::thread::available_parallelism().map_or(1, usize::from);
     let found = workers::map(descriptions.iter().collect(), threads, |path| {
-        let named =
-            |finding: Finding| Finding { summary: format!("{}: {}", path.display(), finding.summary), ..finding };
-        Ok(Vec::from_iter(replay_one(&base.join(path), model, environment)?.into_iter().map(named)))
+        Ok(about(path, replay_one(&base.join(path), model, environment)?))
     });
     let mut findings = found?.concat();
     findings.sort_by(|a, b| a.summary.cmp(&b.summary));
@@ -88,9 +86,11 @@ fn compare_outputs(description: &Description, stored_in: &Path, written_in: &Pat
             },
             (true, false) => Vec::new(),
         };
-        for finding in found {
-            findings.push(Finding { summary: format!("{}: {}", name.display(), finding.summary), ..finding });
-        }
+        findings.extend(about(name, found));
     }
     findings
+}
+
+fn about(file: &Path, findings: Vec<Finding>) -> Vec<Finding> {
+    findings.into_iter().map(|it| Finding { summary: format!("{}: {}", file.display(), it.summary), ..it }).collect()
 }

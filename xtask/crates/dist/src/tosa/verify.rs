@@ -52,37 +52,40 @@ pub fn count_without_outputs(base: &Path, descriptions: &[PathBuf]) -> usize {
 /// `present` is the tree as it is, and `stored` as it was indexed.
 pub fn verify(base: &Path, present: &Index, stored: Option<&Index>) -> Vec<Finding> {
     let (present, stored) = (files_of(present), stored.map(files_of));
-    let mut problems: Vec<(&Path, String)> = Vec::new();
+    let mut findings = Vec::new();
+    let mut add = |path: &Path, problem: &str| findings.push(Finding::new(format!("{}: {problem}", path.display())));
     for path in stored.iter().flat_map(BTreeMap::keys).filter(|path| !present.contains_key(*path)) {
-        problems.push((path, "it is missing".to_owned()));
+        add(path, "it is missing");
     }
     for (path, file) in &present {
+        match stored.as_ref().map(|stored| stored.get(path)) {
+            Some(None) => add(path, "it is not in the index"),
+            Some(Some(indexed)) if (indexed.size, &indexed.sha256) != (file.size, &file.sha256) => {
+                add(path, "it has changed since it was indexed");
+            }
+            _ => {}
+        }
         let whole = base.join(path);
-        let change = stored.as_ref().and_then(|stored| match stored.get(path) {
-            None => Some("it is not in the index"),
-            Some(indexed) => ((indexed.size, &indexed.sha256) != (file.size, &file.sha256))
-                .then_some("it has changed since it was indexed"),
-        });
-        problems.extend(change.map(|change| (path.as_path(), change.to_owned())));
-        let flaws = if file.size == 0 {
-            vec!["it is empty".to_owned()]
-        } else if is_graph(path) && !contents(&whole).is_some_and(|graph| is_flatbuffer(&graph)) {
-            vec!["it is no TOSA flatbuffer".to_owned()]
+        if file.size == 0 {
+            add(path, "it is empty");
+        } else if is_graph(path) && flatbuffer(&whole).is_none() {
+            add(path, "it is no TOSA flatbuffer");
         } else if path.extension().is_some_and(|it| it == "npy") && is_truncated(&whole) {
-            vec!["it is truncated".to_owned()]
+            add(path, "it is truncated");
         } else if is_description(path) {
-            Description::read(&whole).map_or_else(|why| vec![why], |it| check_description(&it, &whole))
-        } else {
-            Vec::new()
-        };
-        problems.extend(flaws.into_iter().map(|flaw| (path.as_path(), flaw)));
+            for flaw in Description::read(&whole).map_or_else(|why| vec![why], |it| check_description(&it, &whole)) {
+                add(path, &flaw);
+            }
+        }
     }
-    let findings = problems.into_iter().map(|(path, problem)| Finding::new(format!("{}: {problem}", path.display())));
-    findings.chain(present.is_empty().then(|| Finding::new("there is no test case, so nothing was verified"))).collect()
+    if present.is_empty() {
+        findings.push(Finding::new("there is no test case, so nothing was verified"));
+    }
+    findings
 }
 
-fn contents(path: &Path) -> Option<memmap2::Mmap> {
-    files::map_file(&path.is_file().then(|| File::open(path))?.ok()?)
+fn flatbuffer(path: &Path) -> Option<memmap2::Mmap> {
+    files::map_file(&path.is_file().then(|| File::open(path))?.ok()?).filter(|graph| is_flatbuffer(graph))
 }
 
 /// Outputs need not be there: the reference model makes them.
@@ -105,12 +108,10 @@ fn check_description(description: &Description, path: &Path) -> Vec<String> {
     flaws.extend(outside.map(|file| format!("it names {}, which is outside its folder", file.display())));
     let absent = inputs().filter(|file| !folder.join(file).is_file());
     flaws.extend(absent.map(|file| format!("it names {}, which is absent", file.display())));
-    if let Some(graph) = contents(&folder.join(&description.tosa_file)).filter(|graph| is_flatbuffer(graph)) {
+    if let Some(graph) = flatbuffer(&folder.join(&description.tosa_file)) {
         // A flatbuffer's string is its length, its bytes and a NUL.
-        let has = |name: &str| {
-            memchr::memmem::find(&graph, &[&(name.len() as u32).to_le_bytes(), name.as_bytes(), b"\0"].concat())
-                .is_some()
-        };
+        let stored = |name: &str| [&(name.len() as u32).to_le_bytes(), name.as_bytes(), b"\0"].concat();
+        let has = |name: &str| memchr::memmem::find(&graph, &stored(name)).is_some();
         let absent = description.ifm_name.iter().chain(&description.ofm_name).filter(|name| !has(name));
         flaws.extend(absent.map(|name| format!("it names the tensor `{name}`, which the graph does not have")));
     }

@@ -31,7 +31,7 @@ use xtask_model::{Backend, BuildJob, BuildOutcome, BuildStatus, Builder, MANIFES
 pub use self::delegated::{BuildCommand, DelegatedTree};
 pub use self::driver::drive_cmake;
 pub use self::failure::first_error;
-pub use self::file_api::{TargetCommands, compiler_arguments};
+pub use self::file_api::{Model as CmakeModel, TargetCommands, compiler_arguments};
 pub use self::flag_files::expand_flags;
 pub use self::git_queries::GitQuery;
 use self::inputs::CmakeBuild;
@@ -98,7 +98,7 @@ pub fn cmake_source(backend: &Backend) -> Result<&Path> {
 }
 
 /// What CMake says about a backend that has been built.
-pub fn describe_build(host: &Host<'_>, backend: &Backend) -> Option<file_api::Model> {
+pub fn describe_build(host: &Host<'_>, backend: &Backend) -> Option<CmakeModel> {
     let source = match backend.packaging {
         Some(_) => &delegated::chosen_source(&host.backend_folder(&backend.name))?,
         None => &backend.source.value,

@@ -1,7 +1,7 @@
 //! What a backend needs before it can be built: other backends, SDKs and its `requires`.
 
 use xtask_base::{Error, Result};
-use xtask_model::{Backend, BackendScope, Condition, Facts, Kind, Truth};
+use xtask_model::{Backend, BackendScope, Condition, Facts, Kind, Package, Truth};
 use xtask_plan::{Evaluator, ManifestScope};
 
 use super::Locator;
@@ -67,6 +67,12 @@ impl<'p> Locator<'p> {
             names.retain(|name| seen.insert(name));
             Ok(names)
         })
+    }
+
+    /// The Python packages that a backend depends on.
+    pub fn packages_before(&self, backend: &Backend) -> Result<Vec<&Package>> {
+        let names = self.with_dependencies(&[&backend.name])?.into_iter();
+        Ok(names.filter(|name| *name != backend.name.as_str()).filter_map(|name| self.package(name)).collect())
     }
 
     /// Globs for the libraries that the users of a backend's release have. None if the manifest has no such list.

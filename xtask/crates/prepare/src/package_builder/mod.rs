@@ -104,17 +104,11 @@ impl PackageBuilder<'_, '_> {
         Ok(())
     }
 
-    /// The packages that a backend depends on.
-    fn packages_before(&self, backend: &Backend) -> Result<Vec<&Package>> {
-        let mut names = self.locator.with_dependencies(&[&backend.name])?;
-        names.retain(|name| *name != backend.name.as_str());
-        Ok(names.into_iter().filter_map(|name| self.locator.package(name)).collect())
-    }
-
     /// With the caller's environment.
     fn surroundings<'s>(&'s self, backend: &'s Backend) -> Result<Surroundings<'s>> {
         let (host, sdk) = (self.host, backend.install_into().unwrap_or_default());
-        let mut folders = Vec::from_iter(self.packages_before(backend)?.iter().map(|package| package.folder.clone()));
+        let mut folders =
+            Vec::from_iter(self.locator.packages_before(backend)?.iter().map(|package| package.folder.clone()));
         folders.extend(self.locator.package_folders(sdk)?);
         Ok(Surroundings {
             host,
@@ -127,7 +121,7 @@ impl PackageBuilder<'_, '_> {
 
     /// As if the SDK's environment were active, with the backend's dependencies in it.
     fn activate(&self, backend: &Backend, environment: &mut Environment) -> Result<()> {
-        let (packages, mut process) = (self.packages_before(backend)?, Process::default());
+        let (packages, mut process) = (self.locator.packages_before(backend)?, Process::default());
         let mut programs = Vec::from_iter(packages.iter().map(|package| package.programs.clone()));
         programs.extend(self.locator.sdk_bin(backend.install_into().unwrap_or_default())?);
         process.prepend_to("PATH", &programs, environment);
@@ -160,7 +154,7 @@ impl PackageBuilder<'_, '_> {
         let (around, system) = (self.surroundings(backend)?, BuildSystem::of(backend)?);
         let mut other_inputs = self.locator.package_folders(around.sdk)?;
         other_inputs.extend(job.dependencies.iter().map(|artifact| artifact.path.clone()));
-        other_inputs.extend(self.packages_before(backend)?.iter().map(|package| package.record.clone()));
+        other_inputs.extend(self.locator.packages_before(backend)?.iter().map(|package| package.record.clone()));
         let (top, variables, sources) = (backend.source.as_path(), String::new(), Vec::new());
         let mut build = PackageBuild { job, around, system, variables, top, sources, other_inputs, tree: None };
         if build.system.is_scikit_build_core() {

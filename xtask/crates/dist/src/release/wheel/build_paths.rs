@@ -6,7 +6,6 @@ use std::path::Path;
 use xtask_base::{Area, Finding, IoContext, Result, files};
 
 use crate::release::Packer;
-use crate::release::bundle::about;
 use crate::release::staging::Staging;
 
 /// Other mentions, such as a source's name in an assertion or a record of the flags, do no harm.
@@ -23,10 +22,9 @@ pub fn check(packer: &Packer<'_>, staging: &Staging) -> Result<Vec<Finding>> {
             let is_python_string = is_python && matches!(contents[..place].last(), Some(b'"' | b'\''));
             let is_library = named.ends_with(".so") || named.contains(".so.");
             if (is_python_string || is_library) && Path::new(&named).exists() {
-                let path = file.strip_prefix(&staging.folder).unwrap_or(&file);
-                let finding = about(path, format!("it names {named}, which its users do not have"));
-                findings
-                    .push(finding.note("put what it needs into the wheel, and find that from the package's folder"));
+                let finding = staging.about(&file, format!("it names {named}, which its users do not have"));
+                let note = "put what it needs into the wheel, and find that from the package's folder";
+                findings.push(finding.note(note));
                 break;
             }
         }

@@ -8,9 +8,9 @@ use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use rawzip::{CompressionMethod, RECOMMENDED_BUFFER_SIZE, ZipArchive};
 use xtask_base::files::{self, Walk};
 use xtask_base::{Error, Exit, IoContext, Result};
-use xtask_process::Helper;
 
-use super::super::staging::TOOL_TIMEOUT;
+use crate::release::Packer;
+use crate::release::staging::TOOL_TIMEOUT;
 
 pub const RECORD_NAME: &str = "RECORD";
 const WRITE_ZIP: &str = include_str!("write_zip.py");
@@ -65,12 +65,12 @@ pub fn unpack(wheel: File, folder: &Path) -> io::Result<()> {
     Ok(())
 }
 
-/// Writes the `RECORD` anew, and then the archive. `python` is any interpreter.
-pub fn pack(folder: &Path, archive: &Path, seconds: u64, python: Helper) -> Result<()> {
+/// Writes the `RECORD` anew, and then the archive.
+pub fn pack(packer: &Packer<'_>, folder: &Path, archive: &Path) -> Result<()> {
+    let python = packer.helper(&packer.locator.python_of(packer.sdk())?).args(["-I", "-B", "-c", WRITE_ZIP]);
     files::write_atomically(&dist_info(folder)?.join(RECORD_NAME), record_of(folder)?)?;
     files::create_parent(archive)?;
-    let write_zip = python.args(["-I", "-B", "-c", WRITE_ZIP]).args([folder, archive]).args([zip_date(seconds)]);
-    let ran = write_zip.capture(TOOL_TIMEOUT)?;
+    let ran = python.args([folder, archive]).args([zip_date(packer.revision.seconds)]).capture(TOOL_TIMEOUT)?;
     if ran.succeeded() { Ok(()) } else { Err(ran.failure(Exit::Build, &format!("cannot write {}", archive.display()))) }
 }
 

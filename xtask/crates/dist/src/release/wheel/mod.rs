@@ -8,28 +8,26 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use xtask_base::files::{self, Walk, name_of};
-use xtask_base::{Diagnostic, Error, IoContext, Result};
-use xtask_model::{Artifact, Backend, Facts};
+use xtask_base::{Error, IoContext, Result};
+use xtask_model::{Artifact, Facts};
 use xtask_prepare::{binaries_in, built_wheel};
-use xtask_process::Helper;
 
 use super::bundle::{self, BundleManifest};
-use super::packer::{Draft, Packer, Unit};
-use super::provenance::Build;
+use super::packer::{Draft, Packer};
 use super::staging::Staging;
-use super::{native, policy};
+use super::{native, policy, provenance};
 
 /// With any finding, there is no archive.
-pub fn draft(packer: &Packer<'_>, unit: &Unit<'_>, warnings: &mut Vec<Diagnostic>) -> Result<Draft> {
-    let (backend, seconds) = (unit.backend, packer.revision.seconds);
-    let (build, built) = (Build::read(packer, backend)?, built_wheel(&packer.locator.host, backend)?);
+pub fn draft(packer: &Packer<'_>) -> Result<Draft> {
+    let (backend, model) = (packer.backend, provenance::describe(packer)?);
+    let (objcopy, built) = (provenance::objcopy(packer, &model)?, built_wheel(&packer.locator.host, backend)?);
     let stem = format::stem(&name_of(&built), &packer.platform());
     let scratch = packer.scratch.join(format!("{stem}.steps"));
     if scratch.exists() {
         let error = backend.name.span.error(format!("another backend of this release gives {} too", name_of(&built)));
         return Err(error.help("release them one at a time, each with an --output of its own"));
     }
-    let staging = stage(packer, backend, &built, &packer.scratch.join(&stem))?;
+    let staging = stage(packer, &built, &packer.scratch.join(&stem))?;
     let version = format::version(&staging.folder)?;
     if packer.version.is_some_and(|given| given != version) {
         let error =
@@ -37,26 +35,26 @@ pub fn draft(packer: &Packer<'_>, unit: &Unit<'_>, warnings: &mut Vec<Diagnostic
         return Err(error.help("a wheel has the one that its build backend gives it"));
     }
 
-    let mut native_code = native::check(packer, backend, &staging)?;
+    let mut native_code = native::check(packer, &staging)?;
     // auditwheel would take a device's code for a library of the wrong platform.
     let (device_code, aside) = (staging.device_code(), scratch.join("device code"));
     move_files(&device_code, &staging.folder, &aside)?;
     // Stripping a file that patchelf has rewritten can break it, so this comes first.
-    let debug_files = staging.split_debug_symbols(packer, &build.objcopy, &stem)?;
+    let debug_files = staging.split_debug_symbols(packer, &objcopy, &stem)?;
     let stripped = scratch.join(name_of(&built));
-    format::pack(&staging.folder, &stripped, seconds, python(packer, backend)?)?;
-    let framework = repair::framework_libraries(packer, backend, &staging)?;
+    format::pack(packer, &staging.folder, &stripped)?;
+    let framework = repair::framework_libraries(packer, &staging)?;
     let own_files = Vec::from_iter(staging.binaries().into_iter().map(|binary| binary.path));
-    let repaired = repair::repair(packer, backend, &staging, &stripped, &framework, &scratch.join("repaired"))?;
+    let repaired = repair::repair(packer, &staging, &stripped, &framework)?;
     unpack(&repaired, &staging.folder)?;
     move_files(&Vec::from_iter(Walk::new(&aside).files().map(|entry| entry.into_path())), &aside, &staging.folder)?;
     if native_code.is_empty() {
         // auditwheel has added libraries.
-        native_code = native::check(packer, backend, &staging)?;
+        native_code = native::check(packer, &staging)?;
     }
 
     let framework_folders = Vec::from_iter(framework.iter().filter_map(|library| library.parent().map(Path::to_owned)));
-    let (mut libraries, mut findings) = policy::enforce(packer, unit, &staging, &framework_folders, warnings)?;
+    let (mut libraries, mut findings) = policy::enforce(packer, &staging, &framework_folders)?;
     findings.extend(native_code);
     findings.extend(build_paths::check(packer, &staging)?);
     // A copy's name has its hash, and nobody outside the wheel uses it: it is no part of what a baseline compares.
@@ -65,20 +63,12 @@ pub fn draft(packer: &Packer<'_>, unit: &Unit<'_>, warnings: &mut Vec<Diagnostic
     }
     let (archive, file_name) = (packer.scratch.join(format!("{stem}.untested")), name_of(&repaired));
     if findings.is_empty() {
-        let folder = staging.folder.clone();
-        let manifest = BundleManifest {
-            wheel: Some(file_name.clone()),
-            libraries,
-            ..packer.manifest(unit, version, build, staging)
-        };
-        bundle::add_manifest(manifest, &folder, &format::dist_info(&folder)?)?;
-        format::pack(&folder, &archive, seconds, python(packer, backend)?)?;
+        let (wheel, folder) = (Some(file_name.clone()), &staging.folder);
+        let manifest = BundleManifest { wheel, version, libraries, ..provenance::manifest(packer, model, &staging) };
+        bundle::add_manifest(manifest, folder, &format::dist_info(folder)?)?;
+        format::pack(packer, folder, &archive)?;
     }
-    Ok(Draft { name: unit.name().to_owned(), file_name, archive, debug_files, findings })
-}
-
-fn python(packer: &Packer<'_>, backend: &Backend) -> Result<Helper> {
-    Ok(packer.helper(&packer.locator.python_of(backend.install_into().unwrap_or_default())?))
+    Ok(Draft { name: packer.unit.name().to_owned(), file_name, archive, debug_files, findings })
 }
 
 fn unpack(wheel: &Path, folder: &Path) -> Result<()> {
@@ -96,9 +86,9 @@ fn move_files(paths: &[PathBuf], from: &Path, to: &Path) -> Result<()> {
     Ok(())
 }
 
-fn stage(packer: &Packer<'_>, backend: &Backend, wheel: &Path, folder: &Path) -> Result<Staging> {
+fn stage(packer: &Packer<'_>, wheel: &Path, folder: &Path) -> Result<Staging> {
     unpack(wheel, folder)?;
-    let built = packer.locator.artifacts(&backend.name).unwrap_or_default();
+    let built = packer.locator.artifacts(&packer.backend.name).unwrap_or_default();
     let inside =
         |it: Artifact| Artifact { path: it.path.strip_prefix(folder).map(PathBuf::from).unwrap_or_default(), ..it };
     let mut staging = Staging::new(packer, folder);

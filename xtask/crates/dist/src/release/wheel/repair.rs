@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use xtask_audit::{Audit, Binary, is_driver, libraries_loaded_by};
 use xtask_base::files::Walk;
 use xtask_base::{Error, Exit, Result};
-use xtask_model::{Backend, Facts};
+use xtask_model::Facts;
 use xtask_prepare::{Installer, only_entry};
 
 use super::super::staging::{Staging, TOOL_TIMEOUT};
@@ -14,12 +14,10 @@ use super::super::{Packer, policy};
 use super::format;
 
 /// The libraries that a wheel needs of the packages and SDKs around it. Whoever installs it has those.
-pub fn framework_libraries(packer: &Packer<'_>, backend: &Backend, staging: &Staging) -> Result<Vec<PathBuf>> {
-    let (locator, sdk_folders) = (packer.locator, policy::sdk_folders(packer, backend));
-    let mut sites = locator.package_folders(backend.install_into().unwrap_or_default())?;
-    for name in locator.with_dependencies(&[&backend.name])?.into_iter().filter(|it| *it != backend.name.as_str()) {
-        sites.extend(locator.package(name).map(|package| package.folder.clone()));
-    }
+pub fn framework_libraries(packer: &Packer<'_>, staging: &Staging) -> Result<Vec<PathBuf>> {
+    let sdk_folders = policy::sdk_folders(packer);
+    let mut sites = packer.locator.package_folders(packer.sdk())?;
+    sites.extend(packer.locator.packages_before(packer.backend)?.iter().map(|package| package.folder.clone()));
     let (mut found, mut unresolved) = (Vec::new(), BTreeSet::new());
     let binaries = staging.binaries();
     for binary in &binaries {
@@ -37,9 +35,8 @@ pub fn framework_libraries(packer: &Packer<'_>, backend: &Backend, staging: &Sta
             break;
         }
         let files = Walk::new(site).without_folders(|folder| folder.ends_with("__pycache__")).files();
-        found.extend(
-            files.filter(|entry| unresolved.remove(&*entry.file_name().to_string_lossy())).map(|it| it.into_path()),
-        );
+        let needed = files.filter(|entry| unresolved.remove(&*entry.file_name().to_string_lossy()));
+        found.extend(needed.map(|entry| entry.into_path()));
     }
     Ok(found)
 }
@@ -52,16 +49,9 @@ fn needed_drivers(staging: &Staging, search: &[PathBuf]) -> BTreeSet<String> {
     all.flat_map(|binary| binary.needed).filter(|name| is_driver(name)).collect()
 }
 
-/// Returns the new wheel, which is in `folder`.
-pub fn repair(
-    packer: &Packer<'_>,
-    backend: &Backend,
-    staging: &Staging,
-    wheel: &Path,
-    framework: &[PathBuf],
-    folder: &Path,
-) -> Result<PathBuf> {
-    let locator = packer.locator;
+/// Returns the new wheel, which is in a folder beside `wheel`.
+pub fn repair(packer: &Packer<'_>, staging: &Staging, wheel: &Path, framework: &[PathBuf]) -> Result<PathBuf> {
+    let (locator, backend, folder) = (packer.locator, packer.backend, &*wheel.with_file_name("repaired"));
     let dependencies = locator.with_dependencies(&[&backend.name])?;
     let mut left_out = Vec::from_iter(framework.iter().filter_map(|path| Some(path.file_name()?.to_str()?.to_owned())));
     left_out.extend(locator.allowed_dependencies(backend)?.into_iter().flatten().cloned());
@@ -73,7 +63,7 @@ pub fn repair(
     left_out.extend(needed_drivers(staging, &search));
     let search = std::env::join_paths(search).unwrap_or_default();
 
-    let auditwheel = Installer::new(locator).auditwheel(backend.install_into().unwrap_or_default())?;
+    let auditwheel = Installer::new(locator).auditwheel(packer.sdk())?;
     let auditwheel = auditwheel.args(["repair", "--wheel-dir"]).args([folder, wheel]);
     let auditwheel = auditwheel.args(left_out.iter().map(|name| format!("--exclude={name}")));
     let date = format::zip_date(packer.revision.seconds);
