@@ -86,10 +86,8 @@ impl Audit {
         }
         audit.unchecked.extend(process.caveats.iter().cloned());
         for missing in process.missing.iter().filter(|missing| !subject.places.contains(&missing.needed_by)) {
-            let host = process.binaries[missing.needed_by].file_name();
-            audit
-                .unchecked
-                .push(format!("{}, which {host} needs, is not found, so its symbols are unknown", missing.name));
+            let (name, host) = (&missing.name, process.binaries[missing.needed_by].file_name());
+            audit.unchecked.push(format!("{name}, which {host} needs, is not found, so its symbols are unknown"));
         }
         Ok(audit)
     }
@@ -130,12 +128,8 @@ fn wrong_architecture(binary: &Binary, host: &Binary) -> Option<Problem> {
     if shares_one && host.file_format == binary.file_format {
         return None;
     }
-    let summary = format!(
-        "wrong architecture: it is {ours} {}, but {} is {theirs} {}",
-        binary.file_format,
-        host.path.display(),
-        host.file_format
-    );
+    let (host_path, our_format, their_format) = (host.path.display(), binary.file_format, host.file_format);
+    let summary = format!("wrong architecture: it is {ours} {our_format}, but {host_path} is {theirs} {their_format}");
     Some(Problem { cause: Cause::Architecture, name: ours.clone(), finding: Finding::new(summary) })
 }
 

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use xtask_base::Result;
 
 use crate::binary::{Binary, Detail};
-use crate::search::{self, Candidate, System};
+use crate::search::{self, Candidate};
 
 /// Everything that one process would have loaded. A `usize` here is a place in `binaries`.
 #[derive(Default)]
@@ -26,7 +26,8 @@ pub struct Process {
     by_inode: HashMap<(u64, u64), usize>,
     program: Option<usize>,
     library_path: Vec<String>,
-    system: System,
+    /// What `ldconfig` last saw in the folders of `ld.so.conf`. A library that came later is not found.
+    cache: Vec<u8>,
     detail: Detail,
 }
 
@@ -42,11 +43,6 @@ fn inode(path: &Path) -> Option<(u64, u64)> {
     path.metadata().ok().map(|metadata| (metadata.dev(), metadata.ino()))
 }
 
-/// An empty entry is the current folder, but an empty list is not.
-fn entries(list: &[String]) -> &[String] {
-    if list == [""] { &[] } else { list }
-}
-
 impl Process {
     /// `library_path` is `LD_LIBRARY_PATH`, split at its colons.
     pub fn new(library_path: &[PathBuf], detail: Detail) -> Process {
@@ -54,7 +50,8 @@ impl Process {
         for entry in library_path {
             folders.extend(entry.to_string_lossy().split(';').map(str::to_owned));
         }
-        Process { library_path: folders, system: System::read(), detail, ..Process::default() }
+        let cache = std::fs::read("/etc/ld.so.cache").unwrap_or_default();
+        Process { library_path: folders, cache, detail, ..Process::default() }
     }
 
     /// Loads the program of the process, whose RPATH serves every later search.
@@ -141,7 +138,7 @@ impl Process {
         let (binary, folders) = (&self.binaries[needed_by], self.folders(needed_by));
         let skips_defaults = binary.linking.skips_default_folders;
         let mut paths: Vec<PathBuf> = folders.iter().map(|folder| folder.join(name)).collect();
-        paths.extend(self.system.candidates(name, &binary.architecture, skips_defaults));
+        paths.extend(search::system_candidates(&self.cache, name, &binary.architecture, skips_defaults));
 
         let searched: String = folders.iter().map(|folder| format!("{}, ", folder.display())).collect();
         let mut notes = vec![format!("looked in {searched}the system's folders")];
@@ -181,6 +178,8 @@ impl Process {
         let real = if self.program == Some(owner) { binary.path.canonicalize().ok() } else { None };
         let folder = real.as_ref().unwrap_or(&binary.path).parent();
         let origin = folder.filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-        entries(list).iter().map(|entry| search::expand(entry, origin, &binary.architecture)).collect()
+        // An empty entry is the current folder, but an empty list is not.
+        let entries = if list == [""] { &[] } else { list };
+        entries.iter().map(|entry| search::expand(entry, origin, &binary.architecture)).collect()
     }
 }

@@ -116,13 +116,10 @@ impl<'p> Subject<'p> {
 
     fn lost_versions(&self, importer: &Binary, import: &Import, place: usize) -> Problem {
         let version = import.version.as_ref().map(|version| version.name.clone()).unwrap_or_default();
-        let summary = format!(
-            "missing version: {} has no symbol versions, but {} needs {}, version {version}",
-            self.process.binaries[place].path.display(),
-            importer.file_name(),
-            demangle(&import.name)
-        );
-        let finding = Finding::new(summary).note("link against the library that is loaded");
+        let library = self.process.binaries[place].path.display();
+        let need = format!("{} needs {}, version {version}", importer.file_name(), demangle(&import.name));
+        let finding = Finding::new(format!("missing version: {library} has no symbol versions, but {need}"))
+            .note("link against the library that is loaded");
         Problem { cause: Cause::MissingVersion, name: version, finding }
     }
 

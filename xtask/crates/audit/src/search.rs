@@ -85,41 +85,28 @@ pub fn processor_caveat(folder: &Path, name: &str) -> Option<String> {
     if replace_token(&spelling, "PLATFORM", "") != spelling {
         return Some(format!("{spelling} was not searched: $PLATFORM depends on the processor"));
     }
-    let levels = folder.join("glibc-hwcaps").read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+    let levels = files::entries(&folder.join("glibc-hwcaps"));
     let mut folders = levels.chain(OLD_PROCESSOR_FOLDERS.iter().map(|below| folder.join(below)));
     let copy = folders.find(|folder| folder.join(name).exists())?.join(name);
     Some(format!("{} was left out: whether the loader takes it depends on the processor", copy.display()))
 }
 
-/// The libraries that every program finds.
-#[derive(Default)]
-pub struct System {
-    /// What `ldconfig` last saw in the folders of `ld.so.conf`. A library that came later is not found.
-    cache: Vec<u8>,
-}
-
-impl System {
-    pub fn read() -> System {
-        System { cache: std::fs::read("/etc/ld.so.cache").unwrap_or_default() }
+/// The files that every program tries for `name`, in order.
+pub fn system_candidates(cache: &[u8], name: &str, architecture: &str, skips_default_folders: bool) -> Vec<PathBuf> {
+    let triple = format!("{architecture}-linux-gnu");
+    let mut defaults = vec![format!("/lib/{triple}"), format!("/usr/lib/{triple}")];
+    defaults.extend(["/lib64", "/usr/lib64", "/lib", "/usr/lib"].map(str::to_owned));
+    if architecture != std::env::consts::ARCH {
+        // Where Debian keeps a cross compiler's libraries.
+        defaults.push(format!("/usr/{triple}/lib"));
     }
-
-    /// The files to try for `name`, in order.
-    pub fn candidates(&self, name: &str, architecture: &str, skips_default_folders: bool) -> Vec<PathBuf> {
-        let triple = format!("{architecture}-linux-gnu");
-        let mut defaults = vec![format!("/lib/{triple}"), format!("/usr/lib/{triple}")];
-        defaults.extend(["/lib64", "/usr/lib64", "/lib", "/usr/lib"].map(str::to_owned));
-        if architecture != std::env::consts::ARCH {
-            // Where Debian keeps a cross compiler's libraries.
-            defaults.push(format!("/usr/{triple}/lib"));
-        }
-        let mut paths = cached(&self.cache, name).unwrap_or_default();
-        if skips_default_folders {
-            paths.retain(|path| !defaults.iter().any(|folder| path.starts_with(folder)));
-        } else {
-            paths.extend(defaults.iter().map(|folder| Path::new(folder).join(name)));
-        }
-        paths
+    let mut paths = cached(cache, name).unwrap_or_default();
+    if skips_default_folders {
+        paths.retain(|path| !defaults.iter().any(|folder| path.starts_with(folder)));
+    } else {
+        paths.extend(defaults.iter().map(|folder| Path::new(folder).join(name)));
     }
+    paths
 }
 
 /// The cache's entries for `name`, one for each architecture. None if the cache is damaged.

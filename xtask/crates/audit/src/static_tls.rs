@@ -72,9 +72,8 @@ fn fit_together(users: &[&Binary]) -> Fit {
         return Fit::No(Problem { cause: Cause::Dlopen, name: largest.file_name(), finding });
     }
     if users.iter().any(|user| user.linking.tls.alignment > USUAL_ALIGNMENT) {
-        return Fit::Unknown(format!(
-            "{need}, and dlopen refuses their alignment unless the program's own is as large"
-        ));
+        let doubt = "dlopen refuses their alignment unless the program's own is as large";
+        return Fit::Unknown(format!("{need}, and {doubt}"));
     }
     if size.saturating_add(padding) > CERTAIN_ROOM {
         return Fit::Unknown(format!("{need}; whether dlopen has that much left depends on the program"));

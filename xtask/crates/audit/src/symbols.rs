@@ -21,12 +21,8 @@ pub fn string_abi<'s>(mut names: impl Iterator<Item = &'s String> + Clone) -> Op
         return Some(true);
     }
     // `Ss` is the old string, but may also be part of a name.
-    names
-        .any(|name| {
-            name.contains("Ss")
-                && ["std::string", "std::basic_string<char"].iter().any(|old| demangle(name).contains(old))
-        })
-        .then_some(false)
+    let is_old = |name: &str| ["std::string", "std::basic_string<char"].iter().any(|old| demangle(name).contains(old));
+    names.any(|name| name.contains("Ss") && is_old(name)).then_some(false)
 }
 
 fn without_abi(name: &str) -> String {
@@ -38,13 +34,10 @@ fn without_abi(name: &str) -> String {
 pub fn abi_twin<'s>(wanted: &str, exports: impl Iterator<Item = &'s String>) -> Option<&'s String> {
     // Demangling every export of a framework would take seconds.
     let name = demangle_with(wanted, DemangleOptions::new().no_params().no_return_type());
-    let words = name
-        .split(|c: char| !c.is_alphanumeric() && c != '_')
-        .filter(|word| wanted.contains(word) && !word.contains("cxx11"));
-    let words: Vec<&str> =
-        words.filter(|word| !["basic_string", "char_traits", "allocator", "char", "string"].contains(word)).collect();
+    let mut words = Vec::from_iter(name.split(|c: char| !c.is_alphanumeric() && c != '_'));
+    words.retain(|word| wanted.contains(word) && !word.contains("cxx11"));
+    words.retain(|word| !["basic_string", "char_traits", "allocator", "char", "string"].contains(word));
     let plain = without_abi(wanted);
-    let mut alike = exports
-        .filter(|export| has_new_abi(export) != has_new_abi(wanted) && words.iter().all(|word| export.contains(word)));
-    alike.find(|export| without_abi(export) == plain)
+    let of_other_abi = exports.filter(|export| has_new_abi(export) != has_new_abi(wanted));
+    of_other_abi.filter(|export| words.iter().all(|word| export.contains(word))).find(|it| without_abi(it) == plain)
 }

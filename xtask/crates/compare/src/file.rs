@@ -8,9 +8,8 @@ use std::path::{Path, PathBuf};
 use xtask_base::{Error, IoContext, Result};
 use xtask_tensor::Dtype;
 
-use crate::header::{Header, Stored};
+use crate::header::{Entry, Header, Stored};
 use crate::npy::{self, Refusal};
-use crate::order::natural_key;
 use crate::stream::{Region, Stream};
 use crate::{npz, safetensors};
 
@@ -33,13 +32,6 @@ pub struct TensorFile {
     pub format: Format,
     /// In the order in which they are compared.
     pub entries: Vec<Entry>,
-}
-
-pub struct Entry {
-    /// None in a file that is one tensor.
-    pub key: Option<String>,
-    region: Region,
-    header: Option<Header>,
 }
 
 pub struct Tensor {
@@ -112,24 +104,12 @@ impl TensorFile {
     pub fn open(path: &Path) -> Result<TensorFile> {
         let (file, size) = open_regular(path)?;
         let format = format_of(path, file)?;
-        let mut entries = Vec::new();
-        match format {
-            Format::Npy | Format::Raw => {
-                let whole = Region { start: 0, length: size, member: None };
-                entries.push(Entry { key: None, region: whole, header: None });
-            }
-            Format::Npz => {
-                for (key, region) in npz::list(path, size)? {
-                    entries.push(Entry { key: Some(key), region, header: None });
-                }
-            }
-            Format::Safetensors => {
-                for (key, region, header) in safetensors::list(path, size)? {
-                    entries.push(Entry { key: Some(key), region, header: Some(header) });
-                }
-                entries.sort_by_cached_key(|entry| entry.key.as_deref().map(natural_key));
-            }
-        }
+        let whole = Region { start: 0, length: size, member: None };
+        let entries = match format {
+            Format::Npy | Format::Raw => vec![Entry { key: None, region: whole, header: None }],
+            Format::Npz => npz::list(path, size)?,
+            Format::Safetensors => safetensors::list(path, size)?,
+        };
         let mut keys = HashSet::new();
         if let Some(key) = entries.iter().filter_map(|entry| entry.key.as_deref()).find(|key| !keys.insert(*key)) {
             return Err(Error::usage(format!("{} holds two tensors named `{key}`", path.display())));

@@ -3,7 +3,18 @@
 use xtask_base::{Error, Result};
 use xtask_tensor::Dtype;
 
-pub const MOST_AXES: usize = 64;
+use crate::stream::Region;
+
+const MOST_AXES: usize = 64;
+
+/// Where one tensor is in its file.
+pub struct Entry {
+    /// None in a file that is one tensor.
+    pub key: Option<String>,
+    pub region: Region,
+    /// None where the region begins with it, or is raw data.
+    pub header: Option<Header>,
+}
 
 #[derive(Clone)]
 pub struct Header {

@@ -6,6 +6,7 @@ use std::path::Path;
 use rawzip::{CompressionMethod, RECOMMENDED_BUFFER_SIZE, ZipArchive};
 use xtask_base::{Error, IoContext, Result};
 
+use crate::header::Entry;
 use crate::stream::{Member, Region};
 
 const MOST_ARRAYS: usize = 100_000;
@@ -14,7 +15,7 @@ const ALWAYS_UNPACKED_MIB: u64 = 512;
 const LARGEST_RATIO: u64 = 100;
 
 /// In the order in which they were saved. `size` is the file's.
-pub fn list(path: &Path, size: u64) -> Result<Vec<(String, Region)>> {
+pub fn list(path: &Path, size: u64) -> Result<Vec<Entry>> {
     let refuse = |why: &str| Error::usage(format!("{} {why}", path.display()));
     let broken = |error: rawzip::Error| refuse(&format!("is truncated, or is no zip archive: {error}"));
     let mut buffer = vec![0; RECOMMENDED_BUFFER_SIZE];
@@ -44,7 +45,7 @@ pub fn list(path: &Path, size: u64) -> Result<Vec<(String, Region)>> {
         if end > size || stored > size {
             return Err(refuse(&format!("is damaged: `{name}` overlaps other members, or the end of the file")));
         }
-        arrays.push((name.strip_suffix(".npy").unwrap_or(&name).to_owned(), region));
+        arrays.push(Entry { key: Some(name.strip_suffix(".npy").unwrap_or(&name).to_owned()), region, header: None });
     }
     if count as u64 != archive.entries_hint() {
         return Err(refuse(&format!("is damaged: it has {count} of its {} members", archive.entries_hint())));

@@ -6,7 +6,8 @@ use std::path::Path;
 use xtask_base::{Error, Finding, Result, files, workers};
 use xtask_tensor::{Dtype, Measures, Rule, Tally, briefly};
 
-use crate::file::{Entry, Format, Tensor, TensorFile};
+use crate::file::{Format, Tensor, TensorFile};
+use crate::header::Entry;
 use crate::reader::{Layout, Reader};
 use crate::report::{Measured, Report, Row};
 use crate::settings::Settings;
@@ -69,14 +70,13 @@ type Pair<'f> = (Option<&'f Entry>, Option<&'f Entry>);
 /// Only a `.npz` has an order of its own, so it leads. Of two, the reference does.
 fn pair_up<'f>(actual: &'f TensorFile, reference: &'f TensorFile) -> Result<Vec<Pair<'f>>, String> {
     let is_one_tensor = |file: &TensorFile| matches!(file.format, Format::Npy | Format::Raw);
-    match (actual.entries.as_slice(), reference.entries.as_slice()) {
-        ([ours], [theirs]) if is_one_tensor(actual) || is_one_tensor(reference) => {
-            return Ok(vec![(Some(ours), Some(theirs))]);
-        }
-        (ours, theirs) if is_one_tensor(actual) || is_one_tensor(reference) => {
-            return Err(format!("it holds {} tensor(s), but the reference holds {}", ours.len(), theirs.len()));
-        }
-        _ => {}
+    if is_one_tensor(actual) || is_one_tensor(reference) {
+        return match (&actual.entries[..], &reference.entries[..]) {
+            ([ours], [theirs]) => Ok(vec![(Some(ours), Some(theirs))]),
+            (ours, theirs) => {
+                Err(format!("it holds {} tensor(s), but the reference holds {}", ours.len(), theirs.len()))
+            }
+        };
     }
     let actual_leads = actual.format == Format::Npz && reference.format != Format::Npz;
     let (leader, other) = if actual_leads { (actual, reference) } else { (reference, actual) };
@@ -116,8 +116,7 @@ fn compare_tensors(actual: Tensor, reference: Tensor, settings: &Settings) -> Re
     actual.finish()?;
     reference.finish()?;
 
-    let mismatch = tally.misses.count as f64 / elements.max(1) as f64;
-    let finding = explain(&tally, mismatch, &layout, (ours, theirs), settings);
+    let finding = explain(&tally, &layout, (ours, theirs), settings);
     let measure = |read: fn(&Measures) -> f64| tally.measures.as_ref().map(read);
     let measured = Measured {
         name: String::new(),
@@ -127,21 +126,15 @@ fn compare_tensors(actual: Tensor, reference: Tensor, settings: &Settings) -> Re
         max_rel: measure(Measures::max_rel),
         cosine: measure(Measures::cosine),
         snr_db: measure(Measures::snr_db),
-        mismatch: tally.rule.is_some().then_some(mismatch),
+        mismatch: tally.rule.is_some().then_some(tally.mismatch()),
     };
     Ok(Row { key: None, measured, finding, has_own_types, is_unjudged: false })
 }
 
 /// None if the tensor passes.
-fn explain(
-    tally: &Tally,
-    mismatch: f64,
-    layout: &Layout,
-    types: (Dtype, Dtype),
-    settings: &Settings,
-) -> Option<Finding> {
+fn explain(tally: &Tally, layout: &Layout, (ours, theirs): (Dtype, Dtype), settings: &Settings) -> Option<Finding> {
     let (mut faults, mut notes) = (Vec::new(), Vec::new());
-    let (misses, unmatched) = (&tally.misses, tally.unmatched());
+    let (misses, mismatch, unmatched) = (&tally.misses, tally.mismatch(), tally.unmatched());
     let has_too_many_misses = mismatch > settings.max_mismatch.unwrap_or(0.0);
     if tally.has_nothing_finite() && !settings.allow_all_nan {
         faults.push("both sides are nothing but NaN or infinities".to_owned());
@@ -158,15 +151,13 @@ fn explain(
         let (index, actual, reference) = (layout.index_of(worst.place), &worst.actual, &worst.reference);
         faults.push(format!("{differ}; the worst is at {index:?}: {actual}, but the reference has {reference}"));
         let (absolute, relative) = (briefly(misses.max_abs), briefly(misses.max_rel));
-        notes.push(format!(
-            "among them, the largest absolute error is {absolute} and the largest relative error {relative}"
-        ));
+        let largest = format!("the largest absolute error is {absolute} and the largest relative error {relative}");
+        notes.push(format!("among them, {largest}"));
     }
     if faults.is_empty() {
         return None;
     }
-    let (ours, theirs) = types;
-    let against = if ours.name() == theirs.name() { String::new() } else { format!("{ours} against ") };
+    let against = if ours.name == theirs.name { String::new() } else { format!("{ours} against ") };
     let rule = tally.rule.as_ref().map(|rule| format!(", {}", rule.describe())).unwrap_or_default();
     notes.push(format!("{against}{theirs} {:?}{rule}", layout.shape));
     Some(Finding { notes, ..Finding::new(faults.join("; ")) })

@@ -118,8 +118,8 @@ impl Report {
         findings.extend(of_tensors[1..].iter().take(MOST_LISTED - 1).map(|finding| Finding::new(&finding.summary)));
         if failed > MOST_LISTED {
             let (more, total) = (failed - MOST_LISTED, self.tensors.len());
-            findings
-                .push(Finding::new(format!("and {more} more: {failed} of {total} tensors fail; --json has them all")));
+            let summary = format!("and {more} more: {failed} of {total} tensors fail; --json has them all");
+            findings.push(Finding::new(summary));
         }
         findings.extend_from_slice(others);
         findings
@@ -129,12 +129,12 @@ impl Report {
         let places = first.saturating_sub(NEIGHBOURS)..self.tensors.len().min(first + NEIGHBOURS + 1);
         let name = |place: usize| abridged(&self.tensors[place].name, LONGEST_NAME);
         let width = places.clone().map(|place| name(place).chars().count()).fold("tensor".len(), usize::max);
+        let has_mismatch = self.tensors.iter().any(|tensor| tensor.mismatch.is_some());
         let line = |mark: &str, name: &str, [cosine, snr, largest, mismatch]: [&str; 4]| {
+            let mismatch = if has_mismatch { mismatch } else { "" };
             format!("{mark} {name:width$}  {cosine:>9}  {snr:>7}  {largest:>9}  {mismatch:>8}").trim_end().to_owned()
         };
-        let has_mismatch = self.tensors.iter().any(|tensor| tensor.mismatch.is_some());
-        let mut lines =
-            vec![line(" ", "tensor", ["cosine", "SNR dB", "max abs", if has_mismatch { "differ" } else { "" }])];
+        let mut lines = vec![line(" ", "tensor", ["cosine", "SNR dB", "max abs", "differ"])];
         for place in places {
             let tensor = &self.tensors[place];
             let cell = |value: Option<f64>, show: fn(f64) -> String| value.map_or("-".to_owned(), show);
@@ -142,11 +142,7 @@ impl Report {
                 cell(tensor.cosine, |cosine| format!("{cosine:.6}")),
                 cell(tensor.snr_db, |snr| format!("{snr:.1}")),
                 cell(tensor.max_abs, |error| format!("{error:.2e}")),
-                if has_mismatch {
-                    cell(tensor.mismatch, |share| format!("{:.3}%", 100.0 * share))
-                } else {
-                    String::new()
-                },
+                cell(tensor.mismatch, |share| format!("{:.3}%", 100.0 * share)),
             ];
             let mark = match tensor.passed {
                 _ if place == first => ">",

@@ -12,7 +12,8 @@ use serde::{Deserialize, Deserializer};
 use xtask_base::{Error, IoContext, Result};
 use xtask_tensor::Dtype;
 
-use crate::header::{Header, Stored};
+use crate::header::{Entry, Header, Stored};
+use crate::order::natural_key;
 use crate::stream::Region;
 
 const LONGEST_HEADER_MIB: u64 = 16;
@@ -76,13 +77,13 @@ impl<'de> Visitor<'de> for Descriptions {
     }
 }
 
-/// `size` is the file's.
-pub fn list(path: &Path, size: u64) -> Result<Vec<(String, Region, Header)>> {
+/// In the natural order of their names. `size` is the file's.
+pub fn list(path: &Path, size: u64) -> Result<Vec<Entry>> {
     let refuse = |why: &str| Error::usage(format!("{} {why}", path.display()));
     let (mut descriptions, data_start) = read_descriptions(path, size)?;
     descriptions.sort_by_key(|(_, description)| description.data_offsets);
     let mut tensors = Vec::new();
-    let mut filled = 0;
+    let (mut filled, length) = (0, size - data_start);
     for (name, Description { dtype, shape, data_offsets: (start, end) }) in descriptions {
         let known = TYPES.iter().find(|(own, _)| *own == dtype).and_then(|(_, name)| Dtype::named(name));
         let known = known.ok_or_else(|| refuse(&format!("holds `{name}` as {dtype}, which cannot be compared")))?;
@@ -95,18 +96,17 @@ pub fn list(path: &Path, size: u64) -> Result<Vec<(String, Region, Header)>> {
             let why = format!("has a malformed header: the type and shape of `{name}` do not fit its offsets");
             return Err(refuse(&why));
         }
-        if end > size - data_start {
-            return Err(refuse(&format!(
-                "is truncated: it has {} bytes of data, and `{name}` ends at {end}",
-                size - data_start
-            )));
+        if end > length {
+            return Err(refuse(&format!("is truncated: it has {length} bytes of data, and `{name}` ends at {end}")));
         }
         filled = end;
-        tensors.push((name, Region { start: data_start + start, length: end - start, member: None }, header));
+        let region = Region { start: data_start + start, length: end - start, member: None };
+        tensors.push(Entry { key: Some(name), region, header: Some(header) });
     }
-    if data_start + filled < size {
-        return Err(refuse(&format!("has {} bytes after its last tensor", size - data_start - filled)));
+    if filled < length {
+        return Err(refuse(&format!("has {} bytes after its last tensor", length - filled)));
     }
+    tensors.sort_by_cached_key(|entry| entry.key.as_deref().map(natural_key));
     Ok(tensors)
 }
 

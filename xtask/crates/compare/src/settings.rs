@@ -54,7 +54,7 @@ impl Fingerprint for Settings {
         let Tolerance { rtol, atol, ulp } = tolerance;
         key.add(&[rtol, atol, ulp, min_cosine, min_snr_db, max_mismatch, allow_all_nan]);
         for side in dtypes {
-            key.add(&[&Vec::from_iter(side.iter().map(|dtype| (dtype.name(), dtype.is_big_endian())))]);
+            key.add(&[&Vec::from_iter(side.iter().map(|dtype| (dtype.name, dtype.is_big_endian)))]);
         }
     }
 }
@@ -64,7 +64,7 @@ pub fn parse_dtypes(names: &[String]) -> Result<Vec<Dtype>> {
     let mut dtypes: Vec<Dtype> = Vec::new();
     for name in names {
         let Some(dtype) = Dtype::named(name).or_else(|| Dtype::from_code(name)) else {
-            return Err(Error::unknown("dtype", name, Dtype::all().iter().map(|dtype| dtype.name())));
+            return Err(Error::unknown("dtype", name, Dtype::all().iter().map(|dtype| dtype.name)));
         };
         if let Some(other) = dtypes.iter().find(|other| other.size == dtype.size) {
             let message = format!("`dtype` has both {other} and {dtype}, which untyped data cannot tell apart");

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use xtask_base::{IoContext, Result};
 
-use crate::pipes::{set_nonblocking, wait_readable};
+use crate::pipes::{must_wait, set_nonblocking, wait_readable};
 
 pub type Echo<'r> = dyn Fn(&[u8]) + Sync + 'r;
 
@@ -81,9 +81,7 @@ impl Capture {
         thread_local!(static BUFFER: RefCell<Vec<u8>> = RefCell::new(vec![0; 1 << 16]));
         BUFFER.with_borrow_mut(|buffer| {
             let length = match self.reader.read(buffer) {
-                Err(error) if matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted) => {
-                    return Ok(false);
-                }
+                Err(error) if must_wait(&error) => return Ok(false),
                 read => read.cannot("read the output for", &self.log_path)?,
             };
             self.is_drained = length == 0;
@@ -96,13 +94,11 @@ impl Capture {
         let room = logging.limit.saturating_sub(self.length);
         let kept = &output[..output.len().min(usize::try_from(room).unwrap_or(usize::MAX))];
         self.length += output.len() as u64;
-        if let Some(echo) = logging.echo
-            && !kept.is_empty()
-        {
-            echo(kept);
-        }
         if kept.is_empty() {
             return Ok(());
+        }
+        if let Some(echo) = logging.echo {
+            echo(kept);
         }
         self.write(kept).cannot("write the log", &self.log_path)
     }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use rustix::event::{PollFd, PollFlags, poll};
 
 use crate::launcher::{Launch, Launcher};
-use crate::pipes::{enlarge_pipe, set_nonblocking, wait_readable};
+use crate::pipes::{enlarge_pipe, must_wait, set_nonblocking, wait_readable};
 use crate::spawn::{Child, Streams};
 use crate::stop::stop_tree;
 use crate::suspend::running_time;
@@ -109,10 +109,9 @@ impl Dialogue {
     fn check_interrupt(&self) -> io::Result<()> {
         // `Interrupted` would have the standard library try again for ever.
         if self.is_interruptible && interrupt::requested() {
-            Err(io::ErrorKind::ConnectionAborted.into())
-        } else {
-            Ok(())
+            return Err(io::ErrorKind::ConnectionAborted.into());
         }
+        Ok(())
     }
 
     fn take_complaints(&mut self) {
@@ -151,10 +150,6 @@ impl Dialogue {
         }
         None
     }
-}
-
-fn must_wait(error: &io::Error) -> bool {
-    matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted)
 }
 
 impl Drop for Dialogue {

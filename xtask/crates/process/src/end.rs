@@ -1,8 +1,9 @@
 //! The ways in which a process can end.
 
+use std::os::unix::process::ExitStatusExt;
 use std::time::Duration;
 
-use crate::spawn::fatal_signal;
+use crate::spawn::signal_name;
 
 /// How commands came to an end.
 #[derive(Clone, Debug, PartialEq)]
@@ -26,7 +27,7 @@ pub enum End {
 
 impl End {
     pub fn of(status: std::process::ExitStatus) -> End {
-        fatal_signal(status).map_or(End::Exited(status.code().unwrap_or(1)), End::Crashed)
+        status.signal().map(signal_name).map_or(End::Exited(status.code().unwrap_or(1)), End::Crashed)
     }
 
     pub fn describe(&self) -> String {

@@ -13,7 +13,6 @@ use xtask_base::{Environment, Error, Exit, IoContext, Result, files, shown_line}
 use crate::dialogue::Dialogue;
 use crate::launcher::{Launch, Launcher};
 use crate::pipes::{set_nonblocking, wait_readable};
-use crate::spawn::Child;
 use crate::stop::stop_tree;
 use crate::suspend::running_time;
 use crate::{daemons, interrupt};
@@ -175,38 +174,28 @@ impl Helper {
         output: BorrowedFd<'_>,
         timeout: Duration,
         reader: Option<BorrowedFd<'_>>,
-        drain: impl FnMut(),
+        mut drain: impl FnMut(),
     ) -> Result<Option<ExitStatus>> {
         interrupt::check()?;
         let launcher = Launcher::new(&self.environment, |_| false);
         self.with_mark(|mark| {
             let child = launcher.spawn(&self.words, Launch::in_folder(&self.environment.cwd), mark, output, None);
-            self.wait(&child.map_err(Error::usage)?, timeout, reader, drain)
+            let (child, started) = (child.map_err(Error::usage)?, running_time());
+            loop {
+                let status = child.try_wait().cannot("wait for", &self.program)?;
+                drain();
+                if status.is_some() {
+                    return interrupt::check().map(|()| status);
+                }
+                let left = timeout.saturating_sub(running_time().duration_since(started));
+                if interrupt::requested() || left.is_zero() {
+                    stop_tree(&child);
+                    return interrupt::check().map(|()| None);
+                }
+                let patience = if child.exit_watch().is_some() { left } else { POLL };
+                wait_readable([child.exit_watch(), interrupt::wake(), reader], patience);
+            }
         })
-    }
-
-    fn wait(
-        &self,
-        child: &Child,
-        timeout: Duration,
-        output: Option<BorrowedFd<'_>>,
-        mut drain: impl FnMut(),
-    ) -> Result<Option<ExitStatus>> {
-        let started = running_time();
-        loop {
-            let status = child.try_wait().cannot("wait for", &self.program)?;
-            drain();
-            if status.is_some() {
-                return interrupt::check().map(|()| status);
-            }
-            let left = timeout.saturating_sub(running_time().duration_since(started));
-            if interrupt::requested() || left.is_zero() {
-                stop_tree(child);
-                return interrupt::check().map(|()| None);
-            }
-            let patience = if child.exit_watch().is_some() { left } else { POLL };
-            wait_readable([child.exit_watch(), interrupt::wake(), output], patience);
-        }
     }
 }
 

@@ -77,11 +77,8 @@ impl<'e> Launcher<'e> {
             launch.env.iter().map(|(name, value)| entry(name.as_bytes(), value.as_bytes())).collect();
         own.push(entry(b"PWD", launch.cwd.as_os_str().as_encoded_bytes()));
         own.extend(mark.and_then(|mark| CString::new(mark).ok()));
-        let inherited = self.inherited.iter().filter(|(name, _)| {
-            !name
-                .to_str()
-                .is_some_and(|name| launch.env.contains_key(name) || launch.unset.iter().any(|unset| unset == name))
-        });
+        let is_changed = |name: &str| launch.env.contains_key(name) || launch.unset.iter().any(|unset| unset == name);
+        let inherited = self.inherited.iter().filter(|(name, _)| !name.to_str().is_some_and(is_changed));
         let environment: Vec<&CStr> = inherited.map(|(_, entry)| entry).chain(&own).map(CString::as_c_str).collect();
         let spawn =
             Spawn { program: &program, arguments: words, environment: &environment, cwd: launch.cwd, streams, channel };
@@ -94,11 +91,9 @@ impl<'e> Launcher<'e> {
         let name = words[0].as_ref().to_string_lossy();
         let mut command = std::process::Command::new(self.find_program(&name, launch)?);
         command.args(&words[1..]).current_dir(launch.cwd).env_clear();
-        for (name, value) in &self.environment.variables {
-            if self.inherited.contains_key(name.as_os_str()) {
-                command.env(name, value);
-            }
-        }
+        let inherited =
+            self.environment.variables.iter().filter(|(name, _)| self.inherited.contains_key(name.as_os_str()));
+        command.envs(inherited);
         for name in launch.unset {
             command.env_remove(name);
         }

@@ -14,10 +14,8 @@ pub fn make_room_for(jobs: usize) -> usize {
     let wanted = u64::try_from(jobs).unwrap_or(u64::MAX);
     // The limit on processes is for all of the user's, so ours come on top of it.
     if let Some(current) = getrlimit(Resource::Nproc).current {
-        raise(
-            Resource::Nproc,
-            current.saturating_add(THREADS_OF_OUR_OWN).saturating_add(wanted.saturating_mul(PROCESSES_PER_JOB)),
-        );
+        let ours = THREADS_OF_OUR_OWN.saturating_add(wanted.saturating_mul(PROCESSES_PER_JOB));
+        raise(Resource::Nproc, current.saturating_add(ours));
     }
     let files = raise(Resource::Nofile, FILES_OF_OUR_OWN.saturating_add(wanted.saturating_mul(FILES_PER_JOB)));
     let fitting = (files.saturating_sub(FILES_OF_OUR_OWN) / FILES_PER_JOB).max(1);
@@ -28,9 +26,6 @@ pub fn make_room_for(jobs: usize) -> usize {
 fn raise(resource: Resource, wanted: u64) -> u64 {
     let Rlimit { current: Some(current), maximum } = getrlimit(resource) else { return u64::MAX };
     let raised = wanted.min(maximum.unwrap_or(u64::MAX));
-    if raised > current && setrlimit(resource, Rlimit { current: Some(raised), maximum }).is_ok() {
-        raised
-    } else {
-        current
-    }
+    let is_raised = raised > current && setrlimit(resource, Rlimit { current: Some(raised), maximum }).is_ok();
+    if is_raised { raised } else { current }
 }

@@ -28,6 +28,11 @@ pub fn wait_readable<const N: usize>(sources: [Option<BorrowedFd<'_>>; N], timeo
     sources.each_ref().map(|source| source.is_some() && ready.next() == Some(true))
 }
 
+/// Whether a read or a write that has failed is to be tried again.
+pub fn must_wait(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted)
+}
+
 pub fn set_nonblocking(file: &impl AsFd) -> io::Result<()> {
     Ok(rustix::io::ioctl_fionbio(file, true)?)
 }

@@ -219,11 +219,6 @@ pub fn exit_status(wait_status: i32) -> ExitStatus {
     ExitStatus::from_raw(wait_status)
 }
 
-/// The name of the signal that ended a process, if one did.
-pub fn fatal_signal(status: ExitStatus) -> Option<String> {
-    status.signal().map(signal_name)
-}
-
 pub fn signal_name(signal: i32) -> String {
     signal_hook::low_level::signal_name(signal).map_or_else(|| format!("signal {signal}"), str::to_owned)
 }

@@ -120,7 +120,7 @@ impl<'r> Supervisor<'r> {
             let remaining = deadline.saturating_duration_since(running_time());
             let patience =
                 if child.exit_watch().is_some() && self.is_interruptible { remaining } else { remaining.min(TICK) };
-            let wake = interrupt::wake().filter(|_| self.is_interruptible);
+            let wake = if self.is_interruptible { interrupt::wake() } else { None };
             let [has_output, has_ended, _, has_message] =
                 wait_readable([Some(self.capture.reader()), child.exit_watch(), wake, channel], patience);
             if has_output && let Err(error) = self.copy_output() {
@@ -215,7 +215,7 @@ impl<'r> Supervisor<'r> {
 
     fn logging(&self) -> Logging<'r> {
         let logging = self.supervision.logging;
-        Logging { echo: logging.echo.filter(|_| !self.is_followed), ..logging }
+        if self.is_followed { Logging { echo: None, ..logging } } else { logging }
     }
 
     /// Completes the log, and leaves what is still running to the end of the run.

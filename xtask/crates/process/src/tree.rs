@@ -3,10 +3,8 @@
 use std::fs;
 use std::sync::Mutex;
 
+pub use rustix::process::{Pid, Signal};
 use xtask_base::locked;
-
-pub type Pid = rustix::process::Pid;
-pub type Signal = rustix::process::Signal;
 
 /// Whether this system has the `/proc` that shows a process's children and environment.
 pub const SEES_PROCESSES: bool = cfg!(target_os = "linux");
@@ -76,9 +74,8 @@ pub fn all_processes() -> Vec<Pid> {
 /// The value that `variable` had when the process started.
 pub fn variable_of(pid: Pid, variable: &str) -> Option<String> {
     let environment = fs::read(format!("/proc/{}/environ", pid.as_raw_pid())).ok()?;
-    let value = environment
-        .split(|byte| *byte == 0)
-        .find_map(|entry| entry.strip_prefix(variable.as_bytes())?.strip_prefix(b"="))?;
+    let mut entries = environment.split(|byte| *byte == 0);
+    let value = entries.find_map(|entry| entry.strip_prefix(variable.as_bytes())?.strip_prefix(b"="))?;
     Some(String::from_utf8_lossy(value).into_owned())
 }
 

@@ -4,12 +4,12 @@ use std::fmt;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Dtype {
-    name: &'static str,
+    pub name: &'static str,
     pub(crate) encoding: Encoding,
     /// The bytes of an element, with both its parts if it is complex.
     pub size: usize,
     pub(crate) is_complex: bool,
-    pub(crate) is_big_endian: bool,
+    pub is_big_endian: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -123,14 +123,6 @@ impl Dtype {
 
     pub fn with_order(self, is_big_endian: bool) -> Dtype {
         Dtype { is_big_endian, ..self }
-    }
-
-    pub fn name(self) -> &'static str {
-        self.name
-    }
-
-    pub fn is_big_endian(self) -> bool {
-        self.is_big_endian
     }
 
     /// Whether some byte has more in it than one element of a narrower type, zero- or sign-extended.

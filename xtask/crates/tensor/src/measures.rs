@@ -106,14 +106,11 @@ impl Measures {
         let actual_length = self.actual_length.hypot(sums.actual.sqrt() * scales[0]);
         let reference_length = self.reference_length.hypot(sums.reference.sqrt() * scales[1]);
         if actual_length > 0.0 && reference_length > 0.0 {
-            let so_far =
+            self.cosine =
                 self.cosine * (self.actual_length / actual_length) * (self.reference_length / reference_length);
-            let added = if sums.product == 0.0 {
-                0.0
-            } else {
-                sums.product * (scales[0] / actual_length) * (scales[1] / reference_length)
-            };
-            self.cosine = so_far + added;
+            if sums.product != 0.0 {
+                self.cosine += sums.product * (scales[0] / actual_length) * (scales[1] / reference_length);
+            }
         }
         (self.actual_length, self.reference_length) = (actual_length, reference_length);
         self.error_length = self.error_length.hypot(sums.error.sqrt() * scales[2]);

@@ -44,7 +44,7 @@ impl Rule {
     /// None if `ulp` has no meaning for these types.
     pub fn new(actual: Dtype, reference: Dtype, given: Tolerance) -> Option<Rule> {
         let are_integers = actual.is_integer() && reference.is_integer();
-        if given.ulp.is_some() && !are_integers && (actual.name() != reference.name() || actual.is_complex) {
+        if given.ulp.is_some() && !are_integers && (actual.name != reference.name || actual.is_complex) {
             return None;
         }
         // In ml_dtypes' own types a tolerance would keep hardly a digit, so theirs is computed in doubles.
@@ -151,14 +151,11 @@ impl Rule {
     }
 
     pub fn describe(&self) -> String {
+        let (rtol, atol) = (self.given.rtol.unwrap_or(self.rtol), self.given.atol.unwrap_or(0.0));
         match self.given.ulp {
             _ if self.is_exact => "compared exactly".to_owned(),
             Some(ulp) => format!("ulp {ulp}"),
-            None => format!(
-                "rtol {}, atol {}",
-                briefly(self.given.rtol.unwrap_or(self.rtol)),
-                briefly(self.given.atol.unwrap_or(0.0))
-            ),
+            None => format!("rtol {}, atol {}", briefly(rtol), briefly(atol)),
         }
     }
 }

@@ -79,6 +79,11 @@ impl Tally {
         }
     }
 
+    /// The share of the elements that are out of tolerance.
+    pub fn mismatch(&self) -> f64 {
+        self.misses.count as f64 / self.seen.max(1) as f64
+    }
+
     /// Whether there were elements, and none was finite on either side.
     pub fn has_nothing_finite(&self) -> bool {
         self.seen > 0 && !self.has_number

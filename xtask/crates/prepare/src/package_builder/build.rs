@@ -220,14 +220,10 @@ impl PackageBuild<'_> {
         state.opened.retain(|path| self.sources.binary_search(path).is_ok());
         written.retain(|path| !path.starts_with(folder) && path.exists());
         let (real_folder, temporary) = (folder.canonicalize().unwrap_or_default(), std::env::temp_dir());
-        let is_input = |path: &&PathBuf| {
-            !(path.starts_with(folder) || path.starts_with(&real_folder) || is_virtual(path))
-                && !path.iter().any(|part| part == "__pycache__")
-                && **path != temporary
-                && !written.contains(*path)
-        };
+        let is_own = |path: &Path| path.starts_with(folder) || path.starts_with(&real_folder) || written.contains(path);
+        let is_busy = |path: &Path| is_virtual(path) || path == temporary || path.iter().any(|it| it == "__pycache__");
         state.read = Reads::default();
-        for path in read.iter().chain(&self.other_inputs).filter(is_input) {
+        for path in read.iter().chain(&self.other_inputs).filter(|path| !is_own(path) && !is_busy(path)) {
             state.read.note(path, start);
         }
         (state.written, state.build_command) = (written, build_command);
