@@ -48,22 +48,12 @@ pub struct CmakeBuild<'m> {
 
 impl<'m> CmakeBuild<'m> {
     pub fn new(locator: &'m Locator<'_>, job: &'m BuildJob<'m>, source: &'m Path) -> Result<Self> {
-        let (Host { project, environment, progress, .. }, name, folder) =
-            (&locator.host, &job.backend.name, &job.folder);
-        let (defines, tools) = (defines_of(job, project)?, Installer::new(locator).tools_for(name)?);
+        let Host { project, environment, progress, .. } = locator.host;
+        let (name, folder) = (&job.backend.name, &job.folder);
+        let defines = defines_of(job, project)?;
+        let tools = Installer::new(locator).tools_for(name)?;
         let dependencies = job.dependencies.iter().map(|artifact| artifact.path.clone()).collect();
-        Ok(CmakeBuild {
-            job,
-            name,
-            project,
-            environment,
-            progress: *progress,
-            tools,
-            source,
-            folder,
-            defines,
-            dependencies,
-        })
+        Ok(CmakeBuild { job, name, project, environment, progress, tools, source, folder, defines, dependencies })
     }
 
     pub fn tree(&self) -> PathBuf {

@@ -29,8 +29,10 @@ impl Locator<'_> {
     /// That way scripts and fixtures can start the program too.
     pub(super) fn usable_path(&self, artifact: &Artifact, lookup: BackendScope<'_>) -> Result<PathBuf> {
         let path = &artifact.path;
-        let is_started = artifact.kind == ArtifactKind::Executable && !lookup.is_bare;
-        let (true, Some(launcher)) = (is_started, self.launcher()) else { return Ok(path.clone()) };
+        let Some(launcher) = self.launcher() else { return Ok(path.clone()) };
+        if artifact.kind != ArtifactKind::Executable || lookup.is_bare {
+            return Ok(path.clone());
+        }
         self.emulator_scripts.get_once(&path.to_string_lossy(), || {
             let mut words = self.launcher_words()?;
             if let Some(absent) = words.first().filter(|name| self.host.environment.which(name).is_none()) {
