@@ -193,7 +193,7 @@ mod tests {
     use super::*;
 
     fn made_from(graph: &Graph, input: &str) -> Vec<String> {
-        graph.inputs.outputs_of(input.as_ref()).iter().map(|path| path.display().to_string()).collect()
+        graph.inputs.made_from(|path| path == Path::new(input)).iter().map(|path| path.display().to_string()).collect()
     }
 
     #[test]
