@@ -2,11 +2,8 @@
 
 mod cargo;
 mod ctest;
-mod doctests;
 mod gtest;
 mod inherited;
-mod invocation;
-mod libtest;
 pub mod lit;
 pub mod pytest;
 mod python;

@@ -3,6 +3,9 @@
 //! Cargo is asked to run each through this tool, which only notes the command. So the binaries get exactly the
 //! environment that cargo gives them, build scripts' variables and the loader's path included.
 
+mod doctests;
+mod libtest;
+
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fs::File;
 use std::path::{Path, PathBuf};
@@ -14,15 +17,15 @@ use xtask_check::{CaseEnd, Status, last_lines};
 use xtask_model::{Driver, DriverEntry, Listing, NativeTest, Process, Setup, Traces, is_case_variable};
 use xtask_process::read_output;
 
-use crate::doctests::{chooses_targets, has_passed_any, may_have_doctests};
-use crate::invocation::Invocation;
-use crate::libtest::find_own_text;
+use self::doctests::{chooses_targets, has_passed_any, may_have_doctests};
+use self::libtest::find_own_text;
 use crate::test_output::copy_without;
 
 pub const DESCRIBE_COMMAND: &str = "__describe-test-binary";
 
 /// The id of the one case that runs them all.
 const DOCTESTS: &str = "doctests";
+const NO_DOCTEST: &str = "rustdoc found no doctest to run";
 /// Carries the command of that case through the listing, unless `args` rule doctests out.
 const DOCTESTS_VARIABLE: &str = "XTASK_CARGO_DOCTESTS";
 
@@ -35,12 +38,22 @@ pub const CARGO: DriverEntry =
 #[derive(Debug)]
 struct Cargo;
 
+/// A command as cargo would start it. Each test has one as its detail.
+#[derive(Clone, Default, Serialize, Deserialize)]
+struct Invocation {
+    words: Vec<String>,
+    cwd: PathBuf,
+    env: BTreeMap<String, String>,
+    has_harness: bool,
+    is_doctests: bool,
+}
+
 /// One line of the report.
 #[derive(Serialize, Deserialize)]
 struct Binary {
     invocation: Invocation,
-    /// Each test, and whether it is ignored. A binary without libtest's harness has no list.
-    tests: Option<Vec<(String, bool)>>,
+    /// Each test, and whether it is ignored. A binary without libtest's harness has none.
+    tests: Vec<(String, bool)>,
 }
 
 #[derive(Deserialize)]
@@ -72,13 +85,6 @@ impl MessageTarget {
     }
 }
 
-#[derive(Default, Serialize, Deserialize)]
-struct Detail {
-    invocation: Invocation,
-    has_harness: bool,
-    is_doctests: bool,
-}
-
 /// Runs in a test binary's place, and adds a line about it to `report`. `args` are the user's, then `--list`.
 pub fn describe_test_binary(report: &Path, binary: &Path, args: &[String], environment: &Environment) -> Result<()> {
     let contents = files::map_file(&File::open(binary).cannot("read", binary)?);
@@ -95,11 +101,14 @@ pub fn describe_test_binary(report: &Path, binary: &Path, args: &[String], envir
         let names = listed.lines().filter_map(|line| line.strip_suffix(": test").or(line.strip_suffix(": benchmark")));
         Ok(names.map(str::to_owned).collect())
     };
-    let tests = has_harness.then(|| -> Result<_> {
+    let (mut words, mut tests) = (vec![files::path_text(binary)], Vec::new());
+    if has_harness {
         let runs_ignored = args.iter().any(|arg| arg == "--ignored" || arg == "--include-ignored");
         let ignored = HashSet::<String>::from_iter(if runs_ignored { Vec::new() } else { list(&["--ignored"])? });
-        Ok(list(&[])?.into_iter().map(|name| (name.clone(), ignored.contains(&name))).collect())
-    });
+        tests.extend(list(&[])?.into_iter().map(|name| (name.clone(), ignored.contains(&name))));
+    } else {
+        words.extend_from_slice(args);
+    }
     let mut env = BTreeMap::new();
     for (name, value) in &environment.variables {
         let (Some(name), Some(value)) = (name.to_str(), value.to_str()) else { continue };
@@ -108,13 +117,8 @@ pub fn describe_test_binary(report: &Path, binary: &Path, args: &[String], envir
             env.insert(name.to_owned(), value.to_owned());
         }
     }
-    let mut words = vec![files::path_text(binary)];
-    if !has_harness {
-        words.extend_from_slice(args);
-    }
-    let invocation = Invocation { words, cwd: Some(environment.cwd.clone()), env };
-    let line = serde_json::json!(Binary { invocation, tests: tests.transpose()? });
-    files::append(report, format!("{line}\n"))
+    let invocation = Invocation { words, cwd: environment.cwd.clone(), env, has_harness, is_doctests: false };
+    files::append(report, format!("{}\n", serde_json::json!(Binary { invocation, tests })))
 }
 
 impl Driver for Cargo {
@@ -149,8 +153,8 @@ impl Driver for Cargo {
         }
         if !chooses_targets(&setup.args) {
             let env = process.env.get_key_value("CARGO_TARGET_DIR").map(|(name, it)| (name.clone(), it.clone()));
-            let doctests =
-                Invocation { words: doctest_words, cwd: Some(process.cwd.clone()), env: env.into_iter().collect() };
+            let (cwd, env) = (process.cwd.clone(), BTreeMap::from_iter(env));
+            let doctests = Invocation { words: doctest_words, cwd, env, has_harness: false, is_doctests: true };
             process.env.insert(DOCTESTS_VARIABLE.to_owned(), serde_json::json!(doctests).to_string());
         }
         Ok(())
@@ -171,9 +175,9 @@ impl Driver for Cargo {
         let messages = messages.into_iter().filter(|message| message.profile.test);
         let targets: HashMap<String, MessageTarget> =
             messages.filter_map(|message| Some((message.executable?, message.target))).collect();
-        let report = files::read_text(traces.report)
-            .ok()
-            .ok_or("cargo ran no test binary, or ran it through a `runner` of its configuration")?;
+        let Ok(report) = files::read_text(traces.report) else {
+            return Err("cargo ran no test binary, or ran it through a `runner` of its configuration".to_owned());
+        };
         let (mut tests, mut doctests) = (Vec::new(), None);
         for line in report.lines() {
             let Binary { mut invocation, tests: listed } =
@@ -186,54 +190,48 @@ impl Driver for Cargo {
             if targets.values().filter(|other| other.label() == prefix).count() > 1 {
                 prefix = format!("{}/{prefix}", invocation.env.get("CARGO_PKG_NAME").map_or("", String::as_str));
             }
-            let native = |id: String, flags: &[&str], is_ignored: bool| {
-                let mut invocation = invocation.clone();
-                invocation.words.extend(flags.iter().map(|flag| (*flag).to_owned()));
-                let detail =
-                    serde_json::json!(Detail { invocation, has_harness: !flags.is_empty(), is_doctests: false });
-                NativeTest { id, skip: is_ignored.then(|| "#[ignore]".to_owned()), detail, ..NativeTest::default() }
-            };
-            for (name, is_ignored) in listed.iter().flatten() {
-                let flags = ["--exact", name, "--include-ignored", "--nocapture", "--quiet"];
-                tests.push(native(format!("{prefix}::{name}"), &flags, *is_ignored));
+            for (name, is_ignored) in listed {
+                let mut own = invocation.clone();
+                own.words.extend(["--exact", &name, "--include-ignored", "--nocapture", "--quiet"].map(str::to_owned));
+                let (id, skip) = (format!("{prefix}::{name}"), is_ignored.then(|| "#[ignore]".to_owned()));
+                tests.push(NativeTest { id, skip, detail: serde_json::json!(own), ..NativeTest::default() });
             }
-            if listed.is_none() {
-                tests.push(native(prefix, &[], false));
+            if !invocation.has_harness {
+                tests.push(NativeTest { id: prefix, detail: serde_json::json!(invocation), ..NativeTest::default() });
             }
         }
         if has_doctests && let Some(doctests) = doctests {
-            let invocation = serde_json::from_str(&doctests).map_err(|error| error.to_string())?;
-            let detail = serde_json::json!(Detail { invocation, is_doctests: true, ..Detail::default() });
+            let detail = serde_json::from_str(&doctests).map_err(|error| error.to_string())?;
             tests.push(NativeTest { id: DOCTESTS.to_owned(), detail, ..NativeTest::default() });
         }
         Ok(Listing { tests, ..Listing::default() })
     }
 
     fn plan_test(&self, test: &NativeTest, setup: &Setup<'_>, process: &mut Process) -> Result<()> {
-        let mut invocation = test.detail::<Detail>().invocation;
+        let Invocation { words, cwd, mut env, .. } = test.detail();
         // Cargo extends the loader's path. Any other variable that the case sets is the case's.
         let is_cargos = |name: &String| name.ends_with("LIBRARY_PATH") || !process.env.contains_key(name);
-        invocation.env.retain(|name, value| is_cargos(name) && setup.environment().get(name) != Some(value));
-        invocation.apply(process);
+        env.retain(|name, value| is_cargos(name) && setup.environment().get(name) != Some(value));
+        process.env.extend(env);
+        (process.steps, process.cwd) = (vec![words], cwd);
         Ok(())
     }
 
     fn judge(&self, test: &NativeTest, traces: &Traces<'_>) -> Result<CaseEnd> {
         let has_passed = || last_lines(traces.log, 200).iter().any(|line| line.contains("test result: ok. 1 passed;"));
         let ran_no_doctest = || !has_passed_any(&files::read_text(traces.log).unwrap_or_default());
+        let Invocation { has_harness, is_doctests, .. } = test.detail();
         Ok(match traces.code {
-            0 if test.detail::<Detail>().is_doctests && ran_no_doctest() => {
-                CaseEnd::reported(Status::Skipped, "rustdoc found no doctest to run")
-            }
-            0 if !test.detail::<Detail>().has_harness || has_passed() => CaseEnd::reported(Status::Passed, ""),
+            0 if is_doctests && ran_no_doctest() => CaseEnd::reported(Status::Skipped, NO_DOCTEST),
+            0 if !has_harness || has_passed() => CaseEnd::reported(Status::Passed, ""),
             0 => CaseEnd::reported(Status::Error, "the binary exited without reporting on this test"),
             code => CaseEnd::reported(Status::Failed, format!("the test failed with exit code {code}")),
         })
     }
 
     fn copy_test_output(&self, test: &NativeTest, log: &Path, copy: &Path) -> Result<bool> {
-        let Detail { invocation, has_harness, .. } = test.detail();
-        let (true, [_, _, name, ..]) = (has_harness, invocation.words.as_slice()) else { return Ok(false) };
+        let Invocation { words, has_harness, .. } = test.detail();
+        let (true, [_, _, name, ..]) = (has_harness, words.as_slice()) else { return Ok(false) };
         copy_without(log, copy, |line| find_own_text(name, line)).cannot("copy the log", log)?;
         Ok(true)
     }
