@@ -12,10 +12,9 @@ enum Effect {
     TestDir,
     Timeout,
     ResourceSpec,
-    ExcludeFixtures {
-        setup: bool,
-        cleanup: bool,
-    },
+    ExcludeSetups,
+    ExcludeCleanups,
+    ExcludeBoth,
     /// With advice. `ctest` still gets the flag, since it checks its value and may narrow the listing by it.
     NotHonoured(&'static str),
     /// It would make `ctest` do more than list.
@@ -35,9 +34,9 @@ const FLAGS: &[(&str, Effect)] = &[
     ("-C --build-config", Effect::Configuration),
     ("--test-dir --build-dir", Effect::TestDir),
     ("--timeout", Effect::Timeout),
-    ("-FA --fixture-exclude-any", Effect::ExcludeFixtures { setup: true, cleanup: true }),
-    ("-FS --fixture-exclude-setup", Effect::ExcludeFixtures { setup: true, cleanup: false }),
-    ("-FC --fixture-exclude-cleanup", Effect::ExcludeFixtures { setup: false, cleanup: true }),
+    ("-FA --fixture-exclude-any", Effect::ExcludeBoth),
+    ("-FS --fixture-exclude-setup", Effect::ExcludeSetups),
+    ("-FC --fixture-exclude-cleanup", Effect::ExcludeCleanups),
     ("-j --parallel --test-load", Effect::NotHonoured("use xtask's -j")),
     ("--repeat --repeat-until-fail", Effect::NotHonoured("use xtask's --repeat or --retries")),
     ("--stop-on-failure", Effect::NotHonoured("use xtask's --max-fail")),
@@ -103,13 +102,11 @@ impl Args {
             Effect::TestDir => self.test_dir = value,
             Effect::ResourceSpec => self.resource_spec = value,
             Effect::Timeout => self.timeout = Some(leading_number(&value)),
-            Effect::ExcludeFixtures { setup, cleanup } => {
-                if setup {
-                    self.excluded_setups.push(value.clone());
-                }
-                if cleanup {
-                    self.excluded_cleanups.push(value);
-                }
+            Effect::ExcludeSetups => self.excluded_setups.push(value),
+            Effect::ExcludeCleanups => self.excluded_cleanups.push(value),
+            Effect::ExcludeBoth => {
+                self.excluded_setups.push(value.clone());
+                self.excluded_cleanups.push(value);
             }
             Effect::NotHonoured(advice) => self.warnings.push(format!("CTest's {flag} is not honoured; {advice}")),
             Effect::Withheld => {

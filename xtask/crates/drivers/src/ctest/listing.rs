@@ -4,12 +4,12 @@ use std::collections::HashMap;
 use std::ffi::OsString;
 use std::path::Path;
 
-use xtask_base::{Error, IoContext, Result, files};
+use xtask_base::{Error, IoContext, Result, files, stamps};
 use xtask_model::NativeTest;
 
 use super::args::Args;
 use super::probe::{self, Probe, ProbedTest};
-use super::program::Scripts;
+use super::program::add_shell;
 use super::resources::{Spec, groups_of};
 use super::shown::{ShownTest, show};
 use super::verdict::Rules;
@@ -28,8 +28,7 @@ pub fn list_ctest_tests(words: &[OsString]) -> Result<()> {
     let build_dir = std::env::current_dir().cannot("find", Path::new("the build folder"))?;
     let listed = Args::parse(&configuration.to_string_lossy(), &flags)
         .and_then(|args| list(Path::new(ctest), &build_dir, &args, &report.with_extension("probe")));
-    let json = serde_json::to_vec(&listed).map_err(std::io::Error::from);
-    json.and_then(|json| std::fs::write(report, json)).cannot("write", report)
+    stamps::save(report, &listed)
 }
 
 /// The result is read back as a `Listing`. The error is the reason why the suite is broken.
@@ -96,7 +95,6 @@ impl Suite<'_> {
         }
         let ids = ids(tests, &places);
         let schedules = schedule::schedules(tests, &ids, self.args);
-        let mut scripts = Scripts::default();
         let mut native_tests = Vec::new();
         for (index, (test, mut schedule)) in tests.iter().zip(schedules).enumerate() {
             // When a filter left out some tests of this name, there is no telling which one this is.
@@ -107,7 +105,7 @@ impl Suite<'_> {
             };
             let mut detail = self.detail(test, probed);
             if !detail.is_program_missing {
-                scripts.add_shell(&mut detail.words);
+                add_shell(&mut detail.words);
             }
             let mut skip = test.is_on("DISABLED").then(|| "DISABLED".to_owned());
             if let (Some(spec), Some(groups)) = (&self.spec, &detail.resource_groups) {

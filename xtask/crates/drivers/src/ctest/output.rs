@@ -5,33 +5,24 @@
 
 use std::io::{self, BufRead};
 
-use memchr::{memchr2, memchr3, memmem, memrchr};
+use memchr::{memchr2, memmem};
 
 use super::search::Search;
-use super::version::ELEMENTS;
+use super::version::Version;
 
 /// A longer line is searched in pieces, and so is never taken for one that CTest leaves out.
 const LONGEST_LINE: usize = 1 << 20;
 
 /// Whether each expression is found.
-pub fn search(mut log: impl BufRead, expressions: &[&String], unknown_elements: &[String]) -> io::Result<Vec<bool>> {
+pub fn search(mut log: impl BufRead, expressions: &[&String], version: Version) -> io::Result<Vec<bool>> {
     let searches = expressions.iter().map(|expression| Search::new(expression)).collect();
-    let known = ELEMENTS.iter().filter(|(name, _)| !unknown_elements.iter().any(|unknown| unknown == name));
-    let tags = known.map(|(name, _)| (format!("<{name}>"), format!("</{name}>"))).collect();
+    let tags = version.elements().map(|name| (format!("<{name}>"), format!("</{name}>"))).collect();
     let mut output = Output { searches, tags, line: Vec::new(), is_long: false, returns: 0 };
     while !output.searches.iter().flatten().all(Search::is_decided) {
         let block = log.fill_buf()?;
         if block.is_empty() {
             output.end_last_line();
             break;
-        }
-        let plain = if output.is_between_lines() { plain_lines(block) } else { 0 };
-        if plain > 0 {
-            for search in output.searches.iter_mut().flatten() {
-                search.feed(&block[..plain]);
-            }
-            log.consume(plain);
-            continue;
         }
         let end = memchr2(b'\n', 0, block);
         let length = end.unwrap_or(block.len());
@@ -42,12 +33,6 @@ pub fn search(mut log: impl BufRead, expressions: &[&String], unknown_elements: 
         log.consume(length + usize::from(end.is_some()));
     }
     Ok(output.searches.into_iter().map(|search| search.is_some_and(Search::finish)).collect())
-}
-
-/// The length of the whole lines at the start of `block` that CTest would leave as they are.
-fn plain_lines(block: &[u8]) -> usize {
-    let end = memchr3(b'\r', 0, b'<', block).unwrap_or(block.len());
-    memrchr(b'\n', &block[..end]).map_or(0, |last| last + 1)
 }
 
 struct Output {
@@ -61,10 +46,6 @@ struct Output {
 }
 
 impl Output {
-    fn is_between_lines(&self) -> bool {
-        self.line.is_empty() && self.returns == 0 && !self.is_long
-    }
-
     fn add(&mut self, text: &[u8]) {
         let length = text.iter().rposition(|byte| *byte != b'\r').map_or(0, |last| last + 1);
         if length > 0 {
@@ -125,7 +106,7 @@ mod tests {
     use super::*;
 
     fn is_found(expression: &str, log: &[u8], block: usize) -> bool {
-        search(io::BufReader::with_capacity(block, log), &[&expression.to_owned()], &[]).unwrap()[0]
+        search(io::BufReader::with_capacity(block, log), &[&expression.to_owned()], Version(3, 22)).unwrap()[0]
     }
 
     #[test]

@@ -1,6 +1,5 @@
 //! Finds and starts a test's program as CTest does.
 
-use std::collections::HashMap;
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -10,25 +9,20 @@ use xtask_model::Process;
 
 use super::Detail;
 
-/// Knows which programs are scripts without a `#!` line. CTest starts tests with `execvp`, which gives those to `sh`.
-#[derive(Default)]
-pub struct Scripts(HashMap<String, bool>);
-
-impl Scripts {
-    pub fn add_shell(&mut self, words: &mut Vec<String>) {
-        let Some(program) = words.first() else { return };
-        if *self.0.entry(program.clone()).or_insert_with(|| is_bare_script(Path::new(program))) {
-            words.insert(0, "/bin/sh".to_owned());
-        }
+/// CTest starts tests with `execvp`, which gives a script without a `#!` line to `sh`.
+pub fn add_shell(words: &mut Vec<String>) {
+    if words.first().is_some_and(|program| is_bare_script(Path::new(program))) {
+        words.insert(0, "/bin/sh".to_owned());
     }
 }
 
 /// `execvp` gives a foreign binary to `sh` too. We do not, since the shell's failure could pass for the test's.
 fn is_bare_script(program: &Path) -> bool {
     let mut start = Vec::new();
-    if !files::is_executable(program)
-        || File::open(program).and_then(|file| file.take(128).read_to_end(&mut start)).is_err()
-    {
+    if !files::is_executable(program) {
+        return false;
+    }
+    if File::open(program).and_then(|file| file.take(128).read_to_end(&mut start)).is_err() {
         return false;
     }
     let first_line = start.split(|byte| *byte == b'\n').next().unwrap_or_default();
@@ -52,7 +46,7 @@ pub fn find_late(detail: &Detail, inherited: &Environment, process: &mut Process
     };
     let mut words = vec![program.display().to_string()];
     words.extend(detail.words.iter().skip(1).cloned());
-    Scripts::default().add_shell(&mut words);
+    add_shell(&mut words);
     process.steps = vec![words];
 }
 

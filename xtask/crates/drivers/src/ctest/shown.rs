@@ -55,7 +55,10 @@ pub fn show(ctest: &Path, folder: &Path, args: &[String]) -> Result<Shown, Strin
     let output = output_of(ctest, &words, folder).map_err(|why| format!("cannot start {}: {why}", ctest.display()))?;
     let _ = std::io::stderr().write_all(&output.stderr);
     if !output.status.success() {
-        return Err(format!("ctest {}", describe(output.status)));
+        return Err(match output.status.code() {
+            Some(code) => format!("ctest exited with {code}"),
+            None => format!("ctest was ended by {}", output.status),
+        });
     }
     // Messages may stand before and after the document.
     let text = String::from_utf8_lossy(&output.stdout);
@@ -64,11 +67,4 @@ pub fn show(ctest: &Path, folder: &Path, args: &[String]) -> Result<Shown, Strin
     let shown = Shown::deserialize(&mut serde_json::Deserializer::from_str(document));
     let shown = shown.map_err(|error| format!("cannot read ctest's list of tests: {error}"))?;
     Ok(Shown { has_rejected_regex: messages.contains("RegularExpression::compile()"), ..shown })
-}
-
-fn describe(status: std::process::ExitStatus) -> String {
-    match status.code() {
-        Some(code) => format!("exited with {code}"),
-        None => format!("was ended by {status}"),
-    }
 }

@@ -13,8 +13,6 @@ use super::output;
 use super::shown::ShownTest;
 use super::version::Version;
 
-const BLOCK: usize = 1 << 16;
-
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Rules {
@@ -23,8 +21,7 @@ pub struct Rules {
     pass: Vec<String>,
     fail: Vec<String>,
     skip: Vec<String>,
-    /// See [`Version::unknown_elements`].
-    unknown_elements: Vec<String>,
+    version: Version,
 }
 
 impl Rules {
@@ -35,7 +32,7 @@ impl Rules {
             pass: test.list("PASS_REGULAR_EXPRESSION"),
             fail: test.list("FAIL_REGULAR_EXPRESSION"),
             skip: test.list("SKIP_REGULAR_EXPRESSION"),
-            unknown_elements: version.unknown_elements(),
+            version,
         }
     }
 
@@ -71,9 +68,8 @@ impl Rules {
         if all.is_empty() {
             return Ok(all);
         }
-        let found = File::open(log)
-            .and_then(|file| output::search(BufReader::with_capacity(BLOCK, file), &all, &self.unknown_elements))
-            .cannot("read", log)?;
+        let reader = BufReader::new(File::open(log).cannot("read", log)?);
+        let found = output::search(reader, &all, self.version).cannot("read", log)?;
         Ok(all.into_iter().zip(found).filter(|(_, is_found)| *is_found).map(|(expression, _)| expression).collect())
     }
 }

@@ -2,14 +2,12 @@
 
 use std::path::Path;
 
+use serde::{Deserialize, Serialize};
 use xtask_process::read_output;
 
 /// Major and minor.
-#[derive(Clone, Copy, PartialEq, PartialOrd)]
-pub struct Version(u32, u32);
-
-/// The elements by which a test tells CTest something, each with the first release that knows it.
-pub const ELEMENTS: [(&str, Version); 2] = [("CTestDetails", Version(3, 21)), ("CTestLabel", Version(3, 22))];
+#[derive(Clone, Copy, Default, PartialEq, PartialOrd, Serialize, Deserialize)]
+pub struct Version(pub u32, pub u32);
 
 impl Version {
     pub fn of(ctest: &Path) -> Result<Version, String> {
@@ -26,8 +24,9 @@ impl Version {
         self < Version(4, 4)
     }
 
-    /// Those that it takes for ordinary output.
-    pub fn unknown_elements(self) -> Vec<String> {
-        ELEMENTS.iter().filter(|(_, first)| self < *first).map(|(name, _)| (*name).to_owned()).collect()
+    /// The elements by which a test can tell this CTest something. Any other is ordinary output.
+    pub fn elements(self) -> impl Iterator<Item = &'static str> {
+        let since = [("CTestDetails", Version(3, 21)), ("CTestLabel", Version(3, 22))];
+        since.into_iter().filter(move |(_, first)| self >= *first).map(|(name, _)| name)
     }
 }
