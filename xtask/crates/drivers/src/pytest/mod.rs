@@ -171,10 +171,8 @@ impl Driver for Pytest {
 
     /// A verdict comes as a message. A process that exits instead has left the test unfinished.
     fn judge(&self, _: &NativeTest, traces: &Traces<'_>) -> Result<CaseEnd> {
-        Ok(CaseEnd::reported(
-            Status::Failed,
-            format!("Python exited with code {} in the middle of the test", traces.code),
-        ))
+        let reason = format!("Python exited with code {} in the middle of the test", traces.code);
+        Ok(CaseEnd::reported(Status::Failed, reason))
     }
 }
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import sys
+from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
@@ -12,7 +13,7 @@ import lit.main
 
 from . import environment, flags
 from .discovery import Discovery
-from .server import Server
+from .server import Server, dumps
 
 
 def take_variable(name: str) -> str:
@@ -32,11 +33,8 @@ def main() -> None:
         by_id = discovery.identify(tests)
         if listing:
             found = discovery.describe(by_id, lit_config)
-            with open(listing, "w", encoding="utf-8", errors="replace") as file:
-                said = warnings + discovery.warnings
-                json.dump(
-                    {"tests": found, "inputs": [], "warnings": said}, file, ensure_ascii=False
-                )
+            listed = {"tests": found, "inputs": [], "warnings": warnings + discovery.warnings}
+            Path(listing).write_bytes(dumps(listed))
         server = Server(by_id, lit_config)
 
         def execute() -> None:

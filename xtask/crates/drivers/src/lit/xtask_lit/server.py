@@ -29,6 +29,10 @@ def fresh_copy(test: Any) -> Any:
         return copy.deepcopy(test)
 
 
+def dumps(message: object) -> bytes:
+    return json.dumps(message, ensure_ascii=False).encode(errors="replace") + b"\n"
+
+
 def write_log(text: str) -> None:
     sys.stderr.flush()
     sys.stdout.flush()
@@ -60,26 +64,18 @@ class Server:
 
             def send(**message: object) -> None:
                 write_log("")
-                channel.sendall(
-                    json.dumps(message, ensure_ascii=False).encode(errors="replace") + b"\n"
-                )
+                channel.sendall(dumps(message))
 
             requests = map(json.loads, channel.makefile("rb"))
             wanted = next(requests)["files"]
-            files = None if wanted is None else set(wanted)
-            tests = self.tests.items()
-            send(
-                collected=[
-                    name for name, it in tests if files is None or it.getSourcePath() in files
-                ]
-            )
+            paths = {name: test.getSourcePath() for name, test in self.tests.items()}
+            files = set(paths.values() if wanted is None else wanted)
+            send(collected=[name for name, path in paths.items() if path in files])
             for request in requests:
                 if request["asks_if_called"]:
                     send(is_calling=True)
-                variables = request["env"]
-                status, reason = self.run(
-                    request["test"], variables.pop("XTASK_LIT_TEMP"), variables
-                )
+                temp = request["env"].pop("XTASK_LIT_TEMP")
+                status, reason = self.run(request["test"], temp, request["env"])
                 send(status=status, reason=reason)
 
     def run_alone(self, name: str, temp: str) -> int:

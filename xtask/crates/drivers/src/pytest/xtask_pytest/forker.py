@@ -197,9 +197,7 @@ class Forker:
             os.environ.pop(name, None)
         os.environ.update({name: it for name, it in wanted.items() if earlier.get(name) != it})
         name, _, value = mark.partition("=")
-        os.environ.update(
-            {name: value, "PWD": request["cwd"], "XTASK_PYTEST_CHANNEL": str(channel)}
-        )
+        os.environ.update({name: value}, PWD=request["cwd"], XTASK_PYTEST_CHANNEL=str(channel))
         if TRACE_VARIABLE in wanted:
             os.environ[TRACE_VARIABLE] = wanted[TRACE_VARIABLE]
             continue_trace(self.trace, f"{wanted[TRACE_VARIABLE]}.{os.getpid()}")

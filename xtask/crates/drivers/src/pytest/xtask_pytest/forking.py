@@ -36,6 +36,11 @@ def open_files() -> dict[int, str]:
     return files
 
 
+def access_of(descriptor: int) -> int:
+    """`O_RDONLY`, `O_WRONLY` or `O_RDWR`."""
+    return fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_ACCMODE
+
+
 def mapped_files() -> set[str]:
     with contextlib.suppress(OSError), open("/proc/self/maps", errors="surrogateescape") as maps:
         paths = (line[line.index("/") : -1] for line in maps if " /" in line)
@@ -48,8 +53,7 @@ def readable_files() -> list[int]:
     found = []
     for descriptor in open_files():
         mode = os.fstat(descriptor).st_mode
-        can_read = fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_ACCMODE != os.O_WRONLY
-        if can_read and (stat.S_ISREG(mode) or stat.S_ISDIR(mode)):
+        if access_of(descriptor) != os.O_WRONLY and (stat.S_ISREG(mode) or stat.S_ISDIR(mode)):
             with contextlib.suppress(OSError):  # one that has no offset, as with O_PATH
                 os.lseek(descriptor, 0, os.SEEK_CUR)
                 found.append(descriptor)

@@ -24,10 +24,8 @@ LIBC = ctypes.CDLL(None)
 
 def flush() -> None:
     for stream in (sys.stdout, sys.stderr):
-        try:
+        with contextlib.suppress(Exception):  # a test may have put anything in its place
             stream.flush()
-        except Exception:  # noqa: BLE001, S110 - a test may have put anything in its place
-            pass
     LIBC.fflush(None)
 
 

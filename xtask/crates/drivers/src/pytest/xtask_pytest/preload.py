@@ -17,7 +17,7 @@ import time
 import traceback
 
 from . import inputs, scratch
-from .forking import end_native_threads, mapped_files, open_files
+from .forking import access_of, end_native_threads, mapped_files, open_files
 from .variables import noting_variables
 
 HARMLESS_DEVICES = (
@@ -36,9 +36,9 @@ ADVICE = "preload only modules that leave that to the tests, or remove `preload`
 def is_shared_stream(descriptor: int, files: dict[int, str]) -> bool:
     """Whether it is a pipe or a connection whose data only one of the forks would get."""
     mode = os.fstat(descriptor).st_mode
-    if stat.S_ISFIFO(mode) and not is_write_only(descriptor):
+    if stat.S_ISFIFO(mode) and access_of(descriptor) != os.O_WRONLY:
         ends = [other for other, path in files.items() if path == files[descriptor]]
-        is_to_itself = any(map(is_write_only, ends))
+        is_to_itself = os.O_WRONLY in map(access_of, ends)
     elif stat.S_ISSOCK(mode):
         with socket.socket(fileno=os.dup(descriptor)) as stream:
             try:
@@ -58,10 +58,6 @@ def is_shared_stream(descriptor: int, files: dict[int, str]) -> bool:
     has_ended = bool(poll.poll(0))
     # Event loops wake themselves through a stream of their own.
     return not (is_to_itself or has_ended)
-
-
-def is_write_only(descriptor: int) -> bool:
-    return fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_ACCMODE == os.O_WRONLY
 
 
 def why_unsafe(earlier_files: dict[int, str], start: int) -> str | None:

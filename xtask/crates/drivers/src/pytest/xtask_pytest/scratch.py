@@ -9,12 +9,7 @@ import shutil
 import stat
 from collections.abc import Iterable
 
-from .forking import open_anew
-
-
-def is_writable_file(descriptor: int) -> bool:
-    can_write = fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_ACCMODE != os.O_RDONLY
-    return can_write and stat.S_ISREG(os.fstat(descriptor).st_mode)
+from .forking import access_of, open_anew
 
 
 def nameless_files(descriptors: Iterable[int]) -> list[int]:
@@ -22,7 +17,8 @@ def nameless_files(descriptors: Iterable[int]) -> list[int]:
     found = []
     for descriptor in descriptors:
         with contextlib.suppress(OSError):
-            if is_writable_file(descriptor) and os.fstat(descriptor).st_nlink == 0:
+            status, can_write = os.fstat(descriptor), access_of(descriptor) != os.O_RDONLY
+            if can_write and stat.S_ISREG(status.st_mode) and status.st_nlink == 0:
                 found.append(descriptor)
     return found
 

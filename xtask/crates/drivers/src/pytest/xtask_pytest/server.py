@@ -99,9 +99,8 @@ class Server:
         for gate in self.collection.options.unjudged_gates:
             self.channel.send(status="error", reason=gate)
         if error := tear_down(session, keep=None):
-            self.channel.send(
-                status="error", reason=f"error in the teardown of the session: {error}"
-            )
+            reason = f"error in the teardown of the session: {error}"
+            self.channel.send(status="error", reason=reason)
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> Iterator[None]:

@@ -48,9 +48,8 @@ def verdict(reports: list[pytest.TestReport]) -> tuple[str, str]:
         if hasattr(report, "wasxfail"):
             if report.skipped:
                 reason = f"xfail: {report.wasxfail}".rstrip(": ")
-                return "xfailed", reason + (
-                    "; it was never called" if report.when == "setup" else ""
-                )
+                remark = "; it was never called" if report.when == "setup" else ""
+                return "xfailed", reason + remark
             return "passed", "it passed in spite of an xfail mark that is not strict"
         if report.skipped:
             return "skipped", skip_reason(report)
