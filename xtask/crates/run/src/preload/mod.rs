@@ -34,9 +34,6 @@ const TRACE_VARIABLE: &str = "LD_DEBUG_OUTPUT";
 const LATE_VARIABLES: [&str; 4] = ["XTASK_NAME", "XTASK_PYTEST_", "PYTEST_XDIST_", TRACE_VARIABLE];
 const AGREES: u8 = b'y';
 
-/// How an import failed, and what it printed.
-type Failure = (End, Vec<u8>);
-
 pub struct Preloads {
     /// The folder of a `--watch`.
     given: Option<PathBuf>,
@@ -45,8 +42,8 @@ pub struct Preloads {
     started: Mutex<Vec<(PathBuf, Child)>>,
     sources: Sources,
     private_imports: AtomicUsize,
-    /// By key. Each is locked throughout its import, and a failed one is not tried again.
-    imports: Mutex<HashMap<String, Arc<Mutex<Option<Failure>>>>>,
+    /// By socket. Each is locked throughout its import, and a failed one is not tried again.
+    imports: Mutex<HashMap<PathBuf, Arc<Mutex<Option<End>>>>>,
 }
 
 /// A process that has agreed to fork.
@@ -56,18 +53,19 @@ pub struct Preloader {
     pub log: PathBuf,
 }
 
-/// What came of asking a preloading process to fork.
-enum Asked {
-    Agreed(Preloader),
-    Refused,
-    Failed(Failure),
+/// A request to fork for `process`, with the `command` that starts a preloading process if there is none.
+struct Request<'r> {
+    message: serde_json::Value,
+    command: &'r [String],
+    process: &'r Process,
+    context: &'r RunContext<'r>,
 }
 
+/// What came of a request.
 enum Reply {
-    Agreed,
+    Agreed(Channel),
     Refused,
-    HungUp,
-    None(End),
+    Failed(End),
 }
 
 impl Preloads {
@@ -101,23 +99,24 @@ impl Preloads {
         // Only an import that outlives this run can come to be stale.
         let sources = if self.given.is_some() { self.sources.fingerprints(process) } else { BTreeMap::new() };
         let (run, words) = (std::process::id(), &process.steps[0]);
-        let mut request =
+        let message =
             json!({ "run": run, "env": late, "words": words, "cwd": cwd, "sources": sources, "is_private": false });
+        let mut request = Request { message, command, process, context };
 
-        let mut asked = self.ask_shared(&key, &request.to_string(), command, process, context)?;
-        if matches!(asked, Asked::Refused) {
-            request["is_private"] = true.into();
-            let name = format!("{run}-{}", self.private_imports.fetch_add(1, Ordering::Relaxed));
-            asked = self.ask(&name, &request.to_string(), command, process, context)?;
+        let mut socket = self.folder()?.join(key);
+        let mut reply = self.ask_shared(&socket, &request)?;
+        if matches!(reply, Reply::Refused) {
+            request.message["is_private"] = true.into();
+            socket.set_file_name(format!("{run}-{}", self.private_imports.fetch_add(1, Ordering::Relaxed)));
+            reply = self.start(&socket, &request)?;
         }
-        let (end, output) = match asked {
-            Asked::Agreed(preloader) => return Ok(Awaited::Ready(preloader)),
-            Asked::Refused => {
-                (End::NotStarted("`preload` refused the process it was started for".to_owned()), Vec::new())
-            }
-            Asked::Failed(failure) => failure,
+        let own_log = socket.with_extension("log");
+        let end = match reply {
+            Reply::Agreed(channel) => return Ok(Awaited::Ready(Preloader { forker: Forker(channel), log: own_log })),
+            Reply::Refused => End::NotStarted("`preload` refused the process it was started for".to_owned()),
+            Reply::Failed(end) => end,
         };
-        std::fs::write(log, output).cannot("write", log)?;
+        std::fs::write(log, std::fs::read(own_log).unwrap_or_default()).cannot("write", log)?;
         Ok(Awaited::Ended(end))
     }
 
@@ -137,70 +136,52 @@ impl Preloads {
         Ok(failures)
     }
 
-    fn ask_shared(
-        &self,
-        key: &str,
-        request: &str,
-        command: &[String],
-        process: &Process,
-        context: &RunContext<'_>,
-    ) -> Result<Asked> {
-        let import = locked(&self.imports).entry(key.to_owned()).or_default().clone();
+    /// Asks the process that listens on `socket`, or a new one if there is none or it hangs up.
+    fn ask_shared(&self, socket: &Path, request: &Request<'_>) -> Result<Reply> {
+        let import = locked(&self.imports).entry(socket.to_owned()).or_default().clone();
         let mut failure = locked(&import);
-        if let Some(failure) = &*failure {
-            return Ok(Asked::Failed(failure.clone()));
+        if let Some(end) = &*failure {
+            return Ok(Reply::Failed(end.clone()));
         }
-        let asked = self.ask(key, request, command, process, context)?;
-        if let Asked::Failed(failed) = &asked {
-            *failure = Some(failed.clone());
+        let reply = match Channel::connect(socket).ok().and_then(|connection| exchange(connection, request)) {
+            Some(reply) => reply,
+            None => self.start(socket, request)?,
+        };
+        if let Reply::Failed(end) = &reply {
+            *failure = Some(end.clone());
         }
-        Ok(asked)
+        Ok(reply)
     }
 
-    /// Asks the process that listens on the socket `name`, and starts one if there is none.
-    fn ask(
-        &self,
-        name: &str,
-        request: &str,
-        command: &[String],
-        process: &Process,
-        context: &RunContext<'_>,
-    ) -> Result<Asked> {
-        let socket = self.folder()?.join(name);
+    /// Starts a process that listens on `socket`, and asks it.
+    ///
+    /// It bears no case's mark and is no orphan, so that it outlives the server that it was started for.
+    fn start(&self, socket: &Path, request: &Request<'_>) -> Result<Reply> {
         let log = socket.with_extension("log");
-        loop {
-            let mut started = None;
-            let connection = match Channel::connect(&socket) {
-                Ok(connection) => connection,
-                Err(_) => {
-                    let (child, connection) = match start(&socket, command, process, context)? {
-                        Ok(started) => started,
-                        Err(why) => return Ok(Asked::Failed((End::NotStarted(why), Vec::new()))),
-                    };
-                    started = Some(child);
-                    connection
-                }
-            };
-            let end = match exchange(&connection, &format!("{request}\n"), process) {
-                Reply::Agreed => {
-                    locked(&self.started).extend(started.map(|child| (log.clone(), child)));
-                    return Ok(Asked::Agreed(Preloader { forker: Forker(connection), log }));
-                }
-                Reply::Refused => return Ok(Asked::Refused),
-                Reply::HungUp if started.is_none() => continue,
-                Reply::HungUp => None,
-                Reply::None(end) => Some(end),
-            };
-            if let Some(child) = started {
-                stop_tree(&child);
-            }
-            let end = match end {
-                Some(End::Interrupted) => End::Interrupted,
-                Some(end) => End::NotStarted(format!("`preload` {}", end.describe())),
-                None => End::NotStarted(format!("`preload` failed: {}", last_words(&log))),
-            };
-            return Ok(Asked::Failed((end, std::fs::read(&log).unwrap_or_default())));
+        files::remove(socket).and(files::remove(&log))?;
+        let listener = UnixListener::bind(socket).cannot("listen on", socket)?;
+        let connection = Channel::connect(socket).cannot("connect to", socket)?;
+        let output = File::create(&log).cannot("create the log", &log)?;
+        let mut process = request.process.clone();
+        if let Some(traces) = process.env.get_mut(TRACE_VARIABLE) {
+            *traces = socket.with_extension("loads").display().to_string();
         }
+        let paths = [&socket.with_file_name(LIFELINE), &log].map(|path| path.display().to_string());
+        let (words, supervision) = ([request.command, &paths].concat(), &request.context.supervision);
+        let child = supervision.launcher.spawn(&words, process.launch(), None, output.as_fd(), Some(listener.as_fd()));
+        // While we hold the socket too, the death of the process would not hang it up.
+        drop(listener);
+        let child = match child {
+            Ok(child) => child,
+            Err(why) => return Ok(Reply::Failed(End::NotStarted(why))),
+        };
+        supervision.orphans.exempt(child.pid());
+        let reply = exchange(connection, request);
+        match reply {
+            Some(Reply::Agreed(_) | Reply::Refused) => locked(&self.started).push((log.clone(), child)),
+            Some(Reply::Failed(_)) | None => stop_tree(&child),
+        }
+        Ok(reply.unwrap_or_else(|| Reply::Failed(End::NotStarted(format!("`preload` failed: {}", last_words(&log))))))
     }
 
     fn folder(&self) -> Result<PathBuf> {
@@ -228,28 +209,6 @@ impl Drop for Preloads {
     }
 }
 
-/// It bears no case's mark and is no orphan, so that it outlives the server that it was started for.
-fn start(
-    socket: &Path,
-    command: &[String],
-    process: &Process,
-    context: &RunContext<'_>,
-) -> Result<Result<(Child, Channel), String>> {
-    let log = socket.with_extension("log");
-    files::remove(socket).and(files::remove(&log))?;
-    let listener = UnixListener::bind(socket).cannot("listen on", socket)?;
-    let connection = Channel::connect(socket).cannot("connect to", socket)?;
-    let output = File::create(&log).cannot("create the log", &log)?;
-    let mut process = process.clone();
-    if let Some(traces) = process.env.get_mut(TRACE_VARIABLE) {
-        *traces = socket.with_extension("loads").display().to_string();
-    }
-    let paths = [socket.with_file_name(LIFELINE), log].map(|path| path.display().to_string());
-    let (words, supervision) = ([command, &paths].concat(), &context.supervision);
-    let child = supervision.launcher.spawn(&words, process.launch(), None, output.as_fd(), Some(listener.as_fd()));
-    Ok(child.inspect(|child| supervision.orphans.exempt(child.pid())).map(|child| (child, connection)))
-}
-
 fn wait_for_end(child: &Child) -> std::io::Result<End> {
     const LONGEST_EXIT: Duration = Duration::from_secs(50);
     const STEP: Duration = Duration::from_millis(20);
@@ -267,30 +226,24 @@ fn wait_for_end(child: &Child) -> std::io::Result<End> {
     Ok(End::Interrupted)
 }
 
-fn exchange(mut connection: &Channel, request: &str, process: &Process) -> Reply {
-    let limited =
-        connection.set_write_timeout(Some(process.timeout)).and(connection.set_read_timeout(Some(process.timeout)));
-    if limited.and_then(|()| connection.write_all(request.as_bytes())).is_err() {
-        return Reply::HungUp;
-    }
-    let deadline = running_time() + process.timeout;
-    loop {
-        let Some(left) = deadline.checked_duration_since(running_time()) else {
-            return Reply::None(End::TimedOut(process.timeout));
-        };
+/// None if the process hangs up.
+fn exchange(connection: Channel, request: &Request<'_>) -> Option<Reply> {
+    let timeout = request.process.timeout;
+    connection.set_write_timeout(Some(timeout)).and(connection.set_read_timeout(Some(timeout))).ok()?;
+    (&connection).write_all(format!("{}\n", request.message).as_bytes()).ok()?;
+    let deadline = running_time() + timeout;
+    while let Some(left) = deadline.checked_duration_since(running_time()) {
         let [has_reply, _] = wait_readable([Some(connection.as_fd()), interrupt::wake()], left);
         if interrupt::requested() {
-            return Reply::None(End::Interrupted);
+            return Some(Reply::Failed(End::Interrupted));
         }
         if has_reply {
             let mut reply = [0];
-            return match connection.read_exact(&mut reply) {
-                Ok(()) if reply[0] == AGREES => Reply::Agreed,
-                Ok(()) => Reply::Refused,
-                Err(_) => Reply::HungUp,
-            };
+            (&connection).read_exact(&mut reply).ok()?;
+            return Some(if reply[0] == AGREES { Reply::Agreed(connection) } else { Reply::Refused });
         }
     }
+    Some(Reply::Failed(End::NotStarted(format!("`preload` {}", End::TimedOut(timeout).describe()))))
 }
 
 fn last_words(log: &Path) -> String {
