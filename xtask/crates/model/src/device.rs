@@ -3,10 +3,10 @@
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
-use xtask_base::{Fingerprint, Key};
+use xtask_base::fingerprint_fields;
 
 /// One slot of a pool, with its commands filled in.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct DevicePlan {
     pub pool: String,
     pub slot: String,
@@ -94,12 +94,7 @@ impl Remote {
     }
 }
 
-impl Fingerprint for Remote {
-    fn add_to(&self, key: &mut Key) {
-        let Remote { connections, roots, named, whole, working_folder, outside, push } = self;
-        key.add(&[connections, roots, named, whole, working_folder, outside, push]);
-    }
-}
+fingerprint_fields!(Remote { connections, roots, named, whole, working_folder, outside, push });
 
 /// A device that failed and stayed bad, so that the run went on without it.
 #[derive(Clone, Debug, Serialize, Deserialize)]

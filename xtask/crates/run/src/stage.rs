@@ -54,9 +54,8 @@ fn add_links(stage: &Stage) -> Result<()> {
     for (name, original) in &stage.links {
         let link = stage.mirror_of(&stage.folder.join(name));
         // A linked folder on the way leads back into the sources, where nothing may be added.
-        for folder in
-            link.ancestors().skip(1).take_while(|folder| *folder != stage.mirror).collect::<Vec<_>>().into_iter().rev()
-        {
+        let above = Vec::from_iter(link.ancestors().skip(1).take_while(|folder| *folder != stage.mirror));
+        for folder in above.into_iter().rev() {
             if let Ok(real) = folder.read_link() {
                 files::remove(folder)?;
                 files::create_dir(folder).and_then(|()| link_entries(&real, folder, stage, |_| true))?;
@@ -76,12 +75,11 @@ fn holds_python(path: &Path) -> bool {
 
 /// Gives `mirror` a link to each wanted entry of `original` that it lacks.
 fn link_entries(original: &Path, mirror: &Path, stage: &Stage, is_wanted: fn(&Path) -> bool) -> Result<()> {
-    let entries = original.read_dir().into_iter().flatten().flatten();
     // A way into the work folder would be a loop.
-    for entry in entries.filter(|entry| entry.file_name() != ".git" && !stage.work_dir.starts_with(entry.path())) {
-        let link = mirror.join(entry.file_name());
-        if link.symlink_metadata().is_err() && is_wanted(&entry.path()) {
-            files::symlink(&entry.path(), &link).cannot("stage", &link)?;
+    for entry in files::entries(original).filter(|it| !it.ends_with(".git") && !stage.work_dir.starts_with(it)) {
+        let link = mirror.join(entry.file_name().unwrap_or_default());
+        if link.symlink_metadata().is_err() && is_wanted(&entry) {
+            files::symlink(&entry, &link).cannot("stage", &link)?;
         }
     }
     Ok(())

@@ -1,12 +1,38 @@
 //! Hashes that stay the same across releases and machines.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::io::{self, BufRead};
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
 use sha2::{Digest, Sha256};
 
+use super::stat::Stat;
 use crate::diagnostics::{IoContext, Result};
+use crate::sync::locked;
+
+/// Remembers each file's hash for as long as its attributes stay the same.
+#[derive(Default)]
+pub struct Hashes(Mutex<BTreeMap<PathBuf, (Stat, String)>>);
+
+impl Hashes {
+    pub fn learn(&self, known: &BTreeMap<PathBuf, (Stat, String)>) {
+        locked(&self.0).extend(known.clone());
+    }
+
+    pub fn of(&self, path: &Path, stat: Stat) -> Result<String> {
+        if let Some((_, hash)) = locked(&self.0).get(path).filter(|(known, _)| *known == stat) {
+            return Ok(hash.clone());
+        }
+        let (_, hash) = sha256(path)?;
+        // A small file may be written again within one tick of the clock, and costs little to read.
+        if stat.size > 1 << 14 {
+            locked(&self.0).insert(path.to_owned(), (stat, hash.clone()));
+        }
+        Ok(hash)
+    }
+}
 
 /// A file's size and hash.
 pub fn sha256(path: &Path) -> Result<(u64, String)> {

@@ -14,7 +14,7 @@ mod write;
 
 pub use self::access::{is_executable, make_executable, map_file, symlink};
 pub use self::globs::{files_of_input, glob, glob_with_hidden, is_glob};
-pub use self::hash::{hash_of_regular, sha256, short_hash};
+pub use self::hash::{Hashes, hash_of_regular, sha256, short_hash};
 pub use self::lock::{Lock, open_shared_lock};
 pub use self::masked::{copy_masked, mask_file, mask_folder, masked_copy};
 pub use self::names::{

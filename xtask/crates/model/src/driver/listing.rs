@@ -10,7 +10,7 @@ use super::resources::ResourceNeed;
 use crate::row::Row;
 use crate::syntax::List;
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Listing {
     pub tests: Vec<NativeTest>,
     /// The files and folders that decide the listing. Without any, it is made anew for every run.

@@ -22,6 +22,7 @@ const RECOVERY_POLL: Duration = Duration::from_millis(500);
 /// A device that seems well, but is lost so often in a row before a case can start, is given up.
 const MOST_FALSE_STARTS: u32 = 3;
 
+#[derive(Default)]
 pub struct Device {
     pub plan: DevicePlan,
     /// Unused without `connect`.
@@ -44,16 +45,7 @@ struct State {
 
 impl Device {
     pub fn new(plan: DevicePlan) -> Device {
-        Device {
-            plan,
-            board: Board::default(),
-            state: Mutex::default(),
-            false_starts: AtomicU32::new(0),
-            set_aside: OnceLock::new(),
-            news: Mutex::default(),
-            warned: Mutex::default(),
-            recoveries: Mutex::default(),
-        }
+        Device { plan, ..Device::default() }
     }
 
     pub fn shell<'s>(&'s self, finder: &'s Finder, context: &'s RunContext<'s>) -> Shell<'s> {
@@ -150,8 +142,8 @@ impl Device {
             locked(&self.news).push(Event::Status { verb: "Resetting", subject: format!("{slot}: {why}") });
             self.run("reset", words, RESET_SECONDS, context)
         });
-        let patience = if let Some(Ok(())) = reset { self.scaled(RECOVERY_SECONDS) } else { Duration::ZERO };
-        let deadline = running_time() + patience;
+        let patience = if let Some(Ok(())) = reset { RECOVERY_SECONDS } else { 0.0 };
+        let deadline = running_time() + scaled_timeout(patience, self.plan.timeout_scale);
         // Without a `reset`, only a new connection could change what `health` has just said.
         let mut found =
             if reset.is_some() || self.plan.connect.is_some() { self.examine(context) } else { Err(why.clone()) };
@@ -185,10 +177,6 @@ impl Device {
             let (pool, device) = (self.plan.pool.clone(), self.plan.slot.clone());
             locked(&self.news).push(Event::SetAside(SetAside { pool, device, reason }));
         }
-    }
-
-    fn scaled(&self, seconds: f64) -> Duration {
-        scaled_timeout(seconds, self.plan.timeout_scale)
     }
 
     fn run(&self, key: &str, words: &[String], seconds: f64, context: &RunContext<'_>) -> Result<(), String> {

@@ -7,7 +7,7 @@ use xtask_check::Fault;
 use xtask_model::Recovery;
 
 use super::health::Device;
-use super::slots::{Devices, Held, Wish};
+use super::slots::{Devices, Held};
 use crate::context::RunContext;
 use crate::site::Loss;
 
@@ -87,7 +87,7 @@ impl<'s> Lease<'s> {
         let Some((pool, cards)) = self.pool else { return Ok(()) };
         release()?;
         // If the case shared the device that failed, another case may have been the cause.
-        let wish = Wish { avoided: [used, taken_down].concat(), is_alone: !taken_down.is_empty() };
-        pool.exchange(&mut self.held, cards, &wish)
+        let is_alone = !taken_down.is_empty();
+        pool.exchange(&mut self.held, cards, &[used, taken_down].concat(), is_alone)
     }
 }

@@ -25,12 +25,12 @@ pub struct Fleet {
 impl Fleet {
     pub fn device(&self, plan: &DevicePlan) -> Arc<Device> {
         let mut devices = locked(&self.devices);
-        let known = devices.iter().position(|it| it.plan.pool == plan.pool && it.plan.slot == plan.slot);
-        let place = known.unwrap_or_else(|| {
-            devices.push(Arc::new(Device::new(plan.clone())));
-            devices.len() - 1
-        });
-        devices[place].clone()
+        if let Some(known) = devices.iter().find(|it| it.plan.pool == plan.pool && it.plan.slot == plan.slot) {
+            return known.clone();
+        }
+        let device = Arc::new(Device::new(plan.clone()));
+        devices.push(device.clone());
+        device
     }
 
     /// What has happened to them since this was last asked.

@@ -42,14 +42,6 @@ pub struct Held {
     _holder: Option<Arc<()>>,
 }
 
-/// What a case that has to run again wants of its next devices.
-pub struct Wish {
-    /// The devices that the case has had.
-    pub avoided: Vec<String>,
-    /// That no other case shares them.
-    pub is_alone: bool,
-}
-
 impl Devices {
     pub fn new(plans: &[DevicePlan], fleet: &Fleet, environment: &Environment) -> Devices {
         let folder = environment.get_path("XTASK_LOCK_DIR").unwrap_or_else(|| DEFAULT_LOCK_DIR.into());
@@ -103,26 +95,28 @@ impl Devices {
     }
 
     /// Frees `held`, and waits for the devices that take its place. After Ctrl-C there are none.
-    pub fn exchange(&self, held: &mut Held, cards: usize, wish: &Wish) -> Result<()> {
+    ///
+    /// They are others than the `avoided` if that can be. With `is_alone`, no other case shares them.
+    pub fn exchange(&self, held: &mut Held, cards: usize, avoided: &[String], is_alone: bool) -> Result<()> {
         self.moving.fetch_add(1, Ordering::SeqCst);
         *held = Held::default();
-        let taken = self.wait_for(cards, wish);
+        let taken = self.wait_for(cards, avoided, is_alone);
         self.moving.fetch_sub(1, Ordering::SeqCst);
         taken.map(|taken| *held = taken)
     }
 
-    fn wait_for(&self, cards: usize, wish: &Wish) -> Result<Held> {
+    fn wait_for(&self, cards: usize, avoided: &[String], is_alone: bool) -> Result<Held> {
         loop {
             let mut usable = self.usable();
             if !self.are_enough(&usable, cards) || interrupt::requested() {
                 return Ok(Held::default());
             }
-            let is_avoided = |slot: &Slot| wish.avoided.contains(&slot.device.plan.slot);
+            let is_avoided = |slot: &Slot| avoided.contains(&slot.device.plan.slot);
             usable.sort_by_key(|slot| is_avoided(slot));
             let others = &usable[..usable.partition_point(|slot| !is_avoided(slot))];
             // Our own cases soon free theirs. Another run may keep its devices for hours.
             let waits_for_others = self.are_enough(others, cards) && Arc::strong_count(&self.holders) > 1;
-            if let Some(held) = self.try_among(if waits_for_others { others } else { &usable }, cards, wish.is_alone)? {
+            if let Some(held) = self.try_among(if waits_for_others { others } else { &usable }, cards, is_alone)? {
                 return Ok(held);
             }
             wait_readable([interrupt::wake()], POLL / 5);

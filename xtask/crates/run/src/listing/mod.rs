@@ -37,9 +37,7 @@ pub const LOG_LIMIT: u64 = 1 << 30;
 struct Remembered {
     key: String,
     inputs: Stamps,
-    tests: Vec<NativeTest>,
-    warnings: Vec<String>,
-    workers: Option<usize>,
+    listing: Listing,
 }
 
 /// What the listings have left for the run.
@@ -58,16 +56,9 @@ pub struct Listings<'e> {
 
 enum Start<'j> {
     /// With a template, the process stays for the run.
-    Lister {
-        job: &'j ListingJob,
-        key: String,
-        template: Option<&'j Process>,
-    },
-    Spare {
-        job: &'j ListingJob,
-        template: &'j Process,
-        worker: usize,
-    },
+    Lister(&'j ListingJob, Option<&'j Process>),
+    /// A further process from the template, as the worker of this number.
+    Spare(&'j ListingJob, &'j Process, usize),
 }
 
 impl<'e> Listings<'e> {
@@ -80,17 +71,8 @@ impl<'e> Listings<'e> {
         progress: &'e dyn Progress,
     ) -> Self {
         let standbys = Standbys::new(reuse, environment);
-        Listings {
-            discoveries: Discoveries::new(),
-            standbys,
-            preloads,
-            fleet: Fleet::default(),
-            environment,
-            work,
-            progress,
-            threads,
-            warned: Mutex::default(),
-        }
+        let (discoveries, fleet, warned) = Default::default();
+        Listings { discoveries, standbys, preloads, fleet, environment, work, progress, threads, warned }
     }
 
     /// For a listing that has turned out to be wrong, because of something that it did not know it depended on.
@@ -100,14 +82,12 @@ impl<'e> Listings<'e> {
         }
     }
 
-    fn warn(&self, job: &ListingJob, of_listing: &[String], workers: Option<usize>) {
-        let too_many = workers.filter(|workers| *workers < self.threads).map(|workers| {
-            format!(
-                "it asks for {workers} worker(s), but -j gives it {}; pass -j{workers} if that matters",
-                self.threads
-            )
+    fn warn(&self, job: &ListingJob, listing: &Listing) {
+        let jobs = self.threads;
+        let too_many = listing.workers.filter(|workers| *workers < jobs).map(|workers| {
+            format!("it asks for {workers} worker(s), but -j gives it {jobs}; pass -j{workers} if that matters")
         });
-        for warning in job.process.warnings.iter().chain(of_listing).chain(&too_many) {
+        for warning in job.process.warnings.iter().chain(&listing.warnings).chain(&too_many) {
             // Once is enough for a file of settings that many suites and targets share.
             if locked(&self.warned).insert(warning.clone()) {
                 self.progress.report(&Diagnostic::warning(format!("{}: {warning}", job.id)));
@@ -119,19 +99,19 @@ impl<'e> Listings<'e> {
         self.work.path(Area::Listings).join(files::short_hash(suite)).with_extension("json")
     }
 
+    fn key(&self, job: &ListingJob) -> String {
+        fingerprint(&[&job.process, &self.environment.steady_variables()])
+    }
+
     pub fn discover(&mut self, jobs: &[ListingJob]) -> Result<()> {
-        let inherited = self.environment.steady_variables();
         let mut pending = Vec::new();
         for job in jobs {
-            let key = fingerprint(&[&job.process, &inherited]);
-            match stamps::load::<Remembered>(&self.memory_path(&job.id))
-                .filter(|it| it.key == key && it.inputs.are_current())
-            {
-                Some(remembered) => {
-                    self.warn(job, &remembered.warnings, remembered.workers);
-                    self.discoveries.insert(job.id.clone(), Discovery::Tests(remembered.tests));
+            match stamps::load(&self.memory_path(&job.id)) {
+                Some(Remembered { key, inputs, listing }) if key == self.key(job) && inputs.are_current() => {
+                    self.warn(job, &listing);
+                    self.discoveries.insert(job.id.clone(), Discovery::Tests(listing.tests));
                 }
-                None => pending.push((job, key)),
+                _ => pending.push(job),
             }
         }
         files::create_dir(&self.work.path(Area::Listings))?;
@@ -141,22 +121,19 @@ impl<'e> Listings<'e> {
         if pending.is_empty() {
             return Ok(());
         }
-        for (job, _) in &pending {
+        for job in &pending {
             self.progress.status("Listing", &job.id);
         }
-        let starts = self.starts(pending.clone());
-        let crowded: Vec<&str> = starts
-            .iter()
-            .filter_map(|it| if let Start::Spare { job, .. } = it { Some(job.id.as_str()) } else { None })
-            .collect();
+        let starts = self.starts(&pending);
+        // A spare may have taken something that the import needs to itself, so a broken listing is made again.
+        pending.retain(|job| starts.iter().any(|start| matches!(start, Start::Spare(of, ..) if of.id == job.id)));
         self.start_all(starts)?;
-        // A spare may have taken something that the import needs to itself.
-        pending.retain(|(job, _)| crowded.contains(&job.id.as_str()) && self.discoveries[&job.id].has_breakage());
+        pending.retain(|job| self.discoveries[&job.id].has_breakage());
         if pending.is_empty() {
             return Ok(());
         }
         self.standbys.dismiss();
-        self.start_all(pending.into_iter().map(|(job, key)| Start::Lister { job, key, template: None }).collect())
+        self.start_all(pending.into_iter().map(|job| Start::Lister(job, None)).collect())
     }
 
     fn start_all(&mut self, starts: Vec<Start<'_>>) -> Result<()> {
@@ -170,21 +147,21 @@ impl<'e> Listings<'e> {
     }
 
     /// Each waiting process holds a whole framework in memory, so there are never more than jobs.
-    fn starts<'j>(&self, pending: Vec<(&'j ListingJob, String)>) -> Vec<Start<'j>> {
+    fn starts<'j>(&self, pending: &[&'j ListingJob]) -> Vec<Start<'j>> {
         let reuse = self.standbys.reuse;
         let room = if reuse == Reuse::Nothing { 0 } else { self.threads.saturating_sub(self.standbys.count()) };
         let mut idle = if reuse == Reuse::ListerAndSpares { room.saturating_sub(pending.len()) } else { 0 };
         let (mut listers, mut spares) = (Vec::new(), Vec::new());
-        for (index, (job, key)) in pending.into_iter().enumerate() {
+        for (index, job) in pending.iter().enumerate() {
             let server = if index < room { job.server.as_ref() } else { None };
-            listers.push(Start::Lister { job, key, template: server.map(|server| &server.template) });
+            listers.push(Start::Lister(job, server.map(|server| &server.template)));
             let (Some(server), Some(runner), 1..) = (server, job.driver.server(), idle) else { continue };
             // The lister itself takes one file, or one share of the tests.
             let mut count = runner.count_files(&server.parallel_paths, idle + 1).saturating_sub(1);
             if runner.spread() == Some(Spread::Test) && !server.parallel_paths.is_empty() {
                 count = idle;
             }
-            spares.extend((1..=count).map(|worker| Start::Spare { job, template: &server.template, worker }));
+            spares.extend((1..=count).map(|worker| Start::Spare(job, &server.template, worker)));
             idle -= count;
         }
         listers.into_iter().chain(spares).collect()
@@ -193,8 +170,8 @@ impl<'e> Listings<'e> {
     fn start(&self, start: Start<'_>, context: &RunContext<'_>) -> Result<Option<(String, Discovery)>> {
         interrupt::check()?;
         match start {
-            Start::Lister { job, key, template } => Ok(Some((job.id.clone(), self.list(job, key, template, context)?))),
-            Start::Spare { job, template, worker } => {
+            Start::Lister(job, template) => Ok(Some((job.id.clone(), self.list(job, template, context)?))),
+            Start::Spare(job, template, worker) => {
                 let seat = self.seat(job, worker);
                 let log = self.private_log()?;
                 // Whatever keeps it from starting is the lister's to report.
@@ -254,17 +231,10 @@ impl<'e> Listings<'e> {
         self.standbys.add(&seat, template, started, own_log).map(|()| End::Exited(0))
     }
 
-    fn list(
-        &self,
-        job: &ListingJob,
-        key: String,
-        template: Option<&Process>,
-        context: &RunContext<'_>,
-    ) -> Result<Discovery> {
-        let (log, report, lock) =
-            (job.folder.with_added_extension("log"), report_path(&job.folder), job.folder.with_added_extension("lock"));
+    fn list(&self, job: &ListingJob, template: Option<&Process>, context: &RunContext<'_>) -> Result<Discovery> {
+        let (log, report) = (job.folder.with_added_extension("log"), report_path(&job.folder));
         // Two runs in one checkout would otherwise write into the same files.
-        let _lock = Lock::wait_or_warn(&lock, self.progress);
+        let _lock = Lock::wait_or_warn(&job.folder.with_added_extension("lock"), self.progress);
         files::remove(&job.folder)?;
         files::remove(&report)?;
         let start = Moment::next(&self.work.path(Area::Listings))?;
@@ -282,53 +252,43 @@ impl<'e> Listings<'e> {
         };
         files::mask_file(&log)?;
         files::mask_file(&report)?;
-        let listing = match listing {
-            Ok(listing) if listing.tests.is_empty() => {
-                return Ok(Discovery::Broken(Breakage::new("it has no tests".to_owned(), log)));
+        Ok(match listing {
+            Ok(listing) if listing.tests.is_empty() => Discovery::Broken(Breakage::new("it has no tests".into(), log)),
+            Ok(listing) => {
+                self.warn(job, &listing);
+                Discovery::Tests(self.remember(job, listing, start)?)
             }
-            Ok(listing) => listing,
             Err(reason) if job.driver.builds_while_listing() => {
                 let error = Error::new(Exit::Build, format!("cannot build {}: {reason}", job.id));
-                return Ok(Discovery::Broken(Breakage::of_build(error.help(format!("the log is {}", log.display())))));
+                Discovery::Broken(Breakage::of_build(error.help(format!("the log is {}", log.display()))))
             }
-            Err(reason) => return Ok(Discovery::Broken(Breakage::new(reason, log))),
-        };
-        self.warn(job, &listing.warnings, listing.workers);
-        self.remember(job, key, listing, start).map(Discovery::Tests)
+            Err(reason) => Discovery::Broken(Breakage::new(reason, log)),
+        })
     }
 
     /// Stores a listing that began at `start`, if what it rests on is known, and returns its tests.
-    fn remember(&self, job: &ListingJob, key: String, listing: Listing, start: Moment) -> Result<Vec<NativeTest>> {
+    fn remember(&self, job: &ListingJob, mut listing: Listing, start: Moment) -> Result<Vec<NativeTest>> {
+        let stage = job.process.stage.as_ref();
         // What was read in a staged mirror stands for its original.
-        let original =
-            |path: &Path| job.process.stage.as_ref().map_or(path.to_owned(), |stage| stage.original_of(path));
-        let mut remembered = Remembered {
-            key,
-            inputs: Stamps::default(),
-            tests: listing.tests,
-            warnings: listing.warnings,
-            workers: listing.workers,
-        };
-        for test in &mut remembered.tests {
+        let original = |path: &Path| stage.map_or(path.to_owned(), |stage| stage.original_of(path));
+        for test in &mut listing.tests {
             test.file = test.file.as_ref().map(|file| original(file.as_ref()).display().to_string());
         }
+        let read = std::mem::take(&mut listing.inputs);
         // A file skips itself for want of something, which Python does not tell when it only asks for it.
-        if !listing.inputs.is_empty()
-            && remembered.tests.iter().all(|test| test.skip.is_none() && test.breakage.is_none())
-        {
-            let is_scratch = |path: &PathBuf| {
-                path.starts_with(self.work.path(Area::Listings)) || path.starts_with(self.work.path(Area::Pytest))
-            };
-            let links = job.process.stage.iter().flat_map(|stage| &stage.links).map(|(_, original)| original.clone());
-            let inputs = listing.inputs.iter().map(|path| original(path)).filter(|path| !is_scratch(path)).chain(links);
-            for path in inputs {
-                remembered.inputs.note_read(&path, start);
-            }
-            // Masked ids could not be run, so such a suite is listed anew each time.
-            if secrets::masked_json(&(&remembered.tests, &remembered.warnings)).is_none() {
-                stamps::save(&self.memory_path(&job.id), &remembered)?;
-            }
+        let is_whole = listing.tests.iter().all(|test| test.skip.is_none() && test.breakage.is_none());
+        // Masked ids could not be run, so such a suite is listed anew each time.
+        if read.is_empty() || !is_whole || secrets::masked_json(&listing).is_some() {
+            return Ok(listing.tests);
         }
-        Ok(remembered.tests)
+        let scratch = [Area::Listings, Area::Pytest].map(|area| self.work.path(area));
+        let read = read.iter().map(|path| original(path)).filter(|path| !scratch.iter().any(|it| path.starts_with(it)));
+        let links = stage.iter().flat_map(|stage| &stage.links).map(|(_, original)| original.clone());
+        let mut remembered = Remembered { key: self.key(job), inputs: Stamps::default(), listing };
+        for path in read.chain(links) {
+            remembered.inputs.note_read(&path, start);
+        }
+        stamps::save(&self.memory_path(&job.id), &remembered)?;
+        Ok(remembered.listing.tests)
     }
 }

@@ -46,7 +46,7 @@ impl Listings<'_> {
         interrupt::check()?;
         Ok(match rows.and_then(|rows| refuse_own_params(job, rows)) {
             Ok(rows) => Discovery::Rows(rows),
-            Err(error) => Discovery::Broken(Breakage { reason: describe(&error), log, failed_build: None }),
+            Err(error) => Discovery::Broken(Breakage { reason: describe(error), log, failed_build: None }),
         })
     }
 
@@ -116,8 +116,6 @@ fn refuse_own_params(job: &RowsJob, rows: List<Row>) -> Result<List<Row>> {
 }
 
 /// A case's reason is plain text.
-fn describe(error: &Error) -> String {
-    let mut lines = vec![error.to_string()];
-    lines.extend(error.help.iter().cloned());
-    lines.join("\n")
+fn describe(error: Error) -> String {
+    [vec![error.to_string()], error.help].concat().join("\n")
 }

@@ -24,8 +24,8 @@ pub enum Reuse {
 
 struct Standby {
     suite: String,
-    worker: usize,
-    workers: usize,
+    /// Its worker's number, and how many workers there are.
+    seat: (usize, usize),
     template: Process,
     server: ServerProcess<Detached>,
     /// What it printed while it started.
@@ -67,16 +67,8 @@ impl<'e> Standbys<'e> {
             return server.close().map(drop);
         }
         server.supervisor.supervision.orphans.exempt(server.conversation.pid());
-        let server = server.detach();
-        self.waiting().push(Standby {
-            suite: seat.suite.to_owned(),
-            worker: seat.worker,
-            workers: seat.workers,
-            template: template.clone(),
-            server,
-            log,
-            is_left_over: false,
-        });
+        let (suite, seat, template) = (seat.suite.to_owned(), (seat.worker, seat.workers), template.clone());
+        self.waiting().push(Standby { suite, seat, template, server: server.detach(), log, is_left_over: false });
         Ok(())
     }
 
@@ -118,7 +110,7 @@ impl<'e> Standbys<'e> {
         let is_fit = |standby: &mut Standby| {
             // Only spread tests are told their worker's number.
             let may_have_it = match wanted.server.spread() {
-                Some(Spread::Test) => (standby.worker, standby.workers) == (seat.worker, seat.workers),
+                Some(Spread::Test) => standby.seat == (seat.worker, seat.workers),
                 _ => !standby.is_left_over,
             };
             may_have_it && standby.suite == wanted.suite && standby.template == *wanted.template

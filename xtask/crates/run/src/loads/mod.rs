@@ -8,7 +8,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-use xtask_base::files::{self, Stat};
+use xtask_base::files::{self, Hashes, Stat};
 use xtask_base::{Finding, locked};
 use xtask_model::Job;
 use xtask_plan::Planner;
@@ -31,7 +31,7 @@ pub struct Proof {
 #[derive(Default)]
 pub struct LoadJudge {
     names: Mutex<HashMap<PathBuf, Vec<OsString>>>,
-    hashes: Mutex<HashMap<PathBuf, (Stat, String)>>,
+    hashes: Hashes,
 }
 
 impl LoadJudge {
@@ -85,34 +85,18 @@ impl LoadJudge {
 
     fn libraries_named_like<'l>(&self, path: &Path, libraries: &'l [PathBuf]) -> Vec<&'l PathBuf> {
         let mut names = locked(&self.names);
-        let mut alike = Vec::new();
-        for library in libraries {
-            if !names.contains_key(library) {
-                names.insert(library.clone(), names_of(library));
-            }
-            if names[library].iter().any(|name| path.ends_with(name)) {
-                alike.push(library);
-            }
-        }
-        alike
+        let is_alike = |library: &&PathBuf| {
+            let known = names.entry((*library).clone()).or_insert_with(|| names_of(library));
+            known.iter().any(|name| path.ends_with(name))
+        };
+        libraries.iter().filter(is_alike).collect()
     }
 
     fn have_same_contents(&self, one: &Path, other: &Path) -> bool {
-        match (Stat::of(one), Stat::of(other)) {
-            (Some(first), Some(second)) if first.size == second.size => {
-                first == second || self.hash(one, first).is_some_and(|hash| Some(hash) == self.hash(other, second))
-            }
-            _ => false,
-        }
-    }
-
-    fn hash(&self, path: &Path, stat: Stat) -> Option<String> {
-        if let Some((_, hash)) = locked(&self.hashes).get(path).filter(|(known, _)| *known == stat) {
-            return Some(hash.clone());
-        }
-        let (_, hash) = files::sha256(path).ok()?;
-        locked(&self.hashes).insert(path.to_owned(), (stat, hash.clone()));
-        Some(hash)
+        let (Some(first), Some(second)) = (Stat::of(one), Stat::of(other)) else { return false };
+        let hash = |path, stat| self.hashes.of(path, stat).ok();
+        first == second
+            || first.size == second.size && hash(one, first).is_some_and(|it| Some(it) == hash(other, second))
     }
 }
 
@@ -121,11 +105,9 @@ fn names_of(library: &Path) -> Vec<OsString> {
     let mut names = Vec::from_iter(library.file_name().map(ToOwned::to_owned));
     let Ok(real) = library.canonicalize() else { return names };
     names.extend(real.file_name().map(ToOwned::to_owned));
-    for entry in library.parent().and_then(|folder| folder.read_dir().ok()).into_iter().flatten().flatten() {
-        if entry.file_type().is_ok_and(|kind| kind.is_symlink())
-            && entry.path().canonicalize().is_ok_and(|it| it == real)
-        {
-            names.push(entry.file_name());
+    for path in files::entries(library.parent().unwrap_or(library)) {
+        if path.is_symlink() && path.canonicalize().is_ok_and(|it| it == real) {
+            names.extend(path.file_name().map(ToOwned::to_owned));
         }
     }
     names
@@ -138,12 +120,8 @@ fn is_meant(path: &Path, job: &Job<'_>, planner: &Planner<'_>) -> bool {
         return true;
     }
     // A package's C++ tests are linked to its libraries as they were before they were installed.
-    if job
-        .packages
-        .iter()
-        .filter_map(|package| package.tree.as_ref()?.canonicalize().ok())
-        .any(|it| real.starts_with(it))
-    {
+    let mut trees = job.packages.iter().filter_map(|package| package.tree.as_ref()?.canonicalize().ok());
+    if trees.any(|tree| real.starts_with(tree)) {
         return true;
     }
     let mut finder = FileFinder::default();

@@ -61,8 +61,8 @@ pub fn with_tracing<'p>(process: &'p Process, folder: &Path, inherited: &Environ
 /// The programs and libraries of every process in `folder`, as the loader names them.
 pub fn read_traces(folder: &Path) -> BTreeSet<PathBuf> {
     let mut loaded = BTreeSet::new();
-    for entry in folder.read_dir().into_iter().flatten().flatten() {
-        read_trace(&entry.path(), 0, &mut |_, path| _ = loaded.insert(path));
+    for file in files::entries(folder) {
+        read_trace(&file, 0, &mut |_, path| _ = loaded.insert(path));
     }
     loaded
 }
@@ -84,7 +84,7 @@ impl ServerTrace {
     pub fn take(&mut self, server: i32) -> Result<BTreeSet<PathBuf>> {
         let own_file = self.folder.path().join(format!("process.{server}"));
         let mut loaded = BTreeSet::new();
-        for file in self.folder.path().read_dir().into_iter().flatten().flatten().map(|entry| entry.path()) {
+        for file in files::entries(self.folder.path()) {
             let pid = file.extension().and_then(|pid| tree::Pid::from_raw(pid.to_str()?.parse().ok()?));
             if file == own_file {
                 // A forked child writes into its parent's file, under its own pid.

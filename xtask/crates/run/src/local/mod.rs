@@ -101,7 +101,7 @@ impl<'r, 'p> Local<'r, 'p> {
             return Err(Error::usage("--debug needs this machine's terminal, but the case runs on a device").help(help));
         }
         if is_remote {
-            listings.fleet.finder.learn(passes.hashes());
+            listings.fleet.finder.hashes.learn(passes.hashes());
         }
         // A bundle counts as tested only by a case that really runs.
         let may_skip = settings.skips_unchanged

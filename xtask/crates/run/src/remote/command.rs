@@ -49,20 +49,12 @@ pub fn add_steps(request: &mut Request, process: &Process, trip: &Trip<'_>, need
         request.word(&format!("LD_LIBRARY_PATH={}", library_path.join(":")));
     }
     for file in process.required_files.iter().map(|file| translate(&file.to_string_lossy())) {
-        request
-            .code("\n[ -e")
-            .word(&file)
-            .code(" ] || ! xt_say")
-            .word(&format!("lacks the file {file}"))
-            .code(" || return");
+        request.code("\n[ -e").word(&file).code(" ]");
+        request.code(" || ! xt_say").word(&format!("lacks the file {file}")).code(" || return");
     }
     let cwd = translate(&process.cwd.to_string_lossy());
-    request
-        .code("\ncd")
-        .word(&cwd)
-        .code(" || ! xt_say")
-        .word(&format!("lacks its working folder {cwd}"))
-        .code("\n}\n{ { :");
+    request.code("\ncd").word(&cwd).code(" || ! xt_say").word(&format!("lacks its working folder {cwd}"));
+    request.code("\n}\n{ { :");
     for words in &process.steps {
         request.code(" && xt_step");
         if !through_env.is_empty() {

@@ -42,14 +42,9 @@ impl Request {
         self.quote(" './", path.strip_prefix("/").unwrap_or(path).as_os_str().as_encoded_bytes())
     }
 
-    fn quote(&mut self, opening: &str, mut bytes: &[u8]) -> &mut Request {
-        self.code(opening);
-        while let Some(at) = memchr::memchr(b'\'', bytes) {
-            self.0.extend_from_slice(&bytes[..at]);
-            self.code(r"'\''");
-            bytes = &bytes[at + 1..];
-        }
-        self.0.extend_from_slice(bytes);
+    fn quote(&mut self, opening: &str, bytes: &[u8]) -> &mut Request {
+        let pieces = Vec::from_iter(bytes.split(|byte| *byte == b'\''));
+        self.code(opening).0.extend(pieces.join(br"'\''".as_slice()));
         self.code("'")
     }
 }

@@ -44,7 +44,7 @@ impl Trip<'_> {
 
 enum Failure {
     Lost(io::Error),
-    /// The device answers, but the process cannot start there.
+    /// The device answers, but the process cannot start there, or its files cannot come back.
     Refused(String),
     Here(Error),
 }
@@ -203,11 +203,8 @@ impl Shell<'_> {
             return Ok(());
         }
         let data = working_folder::data_in(folder);
-        let sent =
-            self.finder.needs_of_folder(&data).map_err(|error| Failure::Refused(error.message)).and_then(|needs| {
-                let mut request = self.place(&needs, &[], trip.run_dir, link)?;
-                if link.ask(request.code("; then :; else false; fi"))? { Ok(()) } else { Err(not_placed(link)) }
-            });
+        let needs = self.finder.needs_of_folder(&data).map_err(|error| Failure::Refused(error.message));
+        let sent = needs.and_then(|needs| finish_placing(&mut self.place(&needs, &[], trip.run_dir, link)?, link));
         let why_unsent = match sent {
             Ok(()) => data.why_unsent,
             // The test may well need none of it.
@@ -245,9 +242,7 @@ impl Shell<'_> {
         let mut flush = |request: &mut Request, more: usize| -> Result<(), Failure> {
             count += more;
             if count >= BATCH {
-                if !link.ask(request.code("; then :; else false; fi"))? {
-                    return Err(not_placed(link));
-                }
+                finish_placing(request, link)?;
                 (*request, count) = (Request::of("if :"), 0);
             }
             Ok(())
@@ -315,6 +310,11 @@ fn unsent(remote: &Remote, link: &Link) -> Vec<String> {
     sentences
 }
 
+/// Runs the start of an `if` from [`Shell::place`] by itself.
+fn finish_placing(request: &mut Request, link: &mut Link) -> Result<(), Failure> {
+    if link.ask(request.code("; then :; else false; fi"))? { Ok(()) } else { Err(not_placed(link)) }
+}
+
 fn not_placed(link: &mut Link) -> Failure {
     Failure::Refused(link.with_complaints("its files could not be put in their places on the device".to_owned()))
 }
@@ -325,8 +325,9 @@ fn bring_back(trip: &Trip<'_>, mut watched: Watched, link: &mut Link) -> Result<
     }
     let folders = trip.returned.iter().map(|folder| (folder.as_path(), true));
     for (path, is_folder) in folders.chain(trip.report.map(|report| (report, false))) {
-        if let Err(why) = outputs::receive(path, is_folder, link)? {
-            watched.end = End::NotStarted(why);
+        match outputs::receive(path, is_folder, link) {
+            Err(Failure::Refused(why)) => watched.end = End::NotStarted(why),
+            received => received?,
         }
     }
     Ok(watched)

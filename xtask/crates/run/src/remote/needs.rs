@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use xtask_audit::libraries_loaded_by;
-use xtask_base::files::{self, Stat, Walk};
+use xtask_base::files::{self, Hashes, Stat, Walk};
 use xtask_base::{Error, IoContext, Result, locked};
 use xtask_model::{Process, Remote};
 
@@ -42,12 +42,12 @@ type LibrarySearch = (PathBuf, Vec<PathBuf>);
 /// Remembers, for a run, what takes reading a file to know.
 #[derive(Default)]
 pub struct Finder {
-    hashes: Mutex<BTreeMap<PathBuf, (Stat, String)>>,
+    pub hashes: Hashes,
     libraries: Mutex<HashMap<LibrarySearch, Arc<[PathBuf]>>>,
 }
 
 fn is_library(path: &Path) -> bool {
-    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let name = files::name_of(path);
     name.ends_with(".so") || name.contains(".so.")
 }
 
@@ -58,11 +58,6 @@ pub fn mode_of_copy(mode: u32) -> u32 {
 }
 
 impl Finder {
-    /// Adds hashes that are known already.
-    pub fn learn(&self, hashes: &BTreeMap<PathBuf, (Stat, String)>) {
-        locked(&self.hashes).extend(hashes.clone());
-    }
-
     /// `own` are the case's folders, and `built` the libraries that its programs may be linked to.
     pub fn needs_of(&self, process: &Process, remote: &Remote, own: &[PathBuf], built: &[PathBuf]) -> Result<Needs> {
         let is_ours = |path: &Path| remote.roots.iter().any(|root| path.starts_with(root));
@@ -124,18 +119,7 @@ impl Finder {
     fn source(&self, path: &Path) -> Result<Source> {
         let real = path.canonicalize().cannot("read", path)?;
         let stat = Stat::of(path).ok_or_else(|| Error::usage(format!("{} has vanished", path.display())))?;
-        let known = locked(&self.hashes).get(path).filter(|(known, _)| *known == stat).map(|(_, hash)| hash.clone());
-        let hash = match known {
-            Some(hash) => hash,
-            None => {
-                let hash = files::sha256(path)?.1;
-                // A small file may be written again within one tick of the clock, and costs little to read.
-                if stat.size > 1 << 14 {
-                    locked(&self.hashes).insert(path.to_owned(), (stat, hash.clone()));
-                }
-                hash
-            }
-        };
+        let hash = self.hashes.of(path, stat)?;
         let mode = mode_of_copy(real.metadata().cannot("read", path)?.permissions().mode());
         let name = format!("{}-{}-{mode:o}", &hash[..hash.len().min(32)], stat.size);
         Ok(Source { real, stat, mode, name })

@@ -8,11 +8,12 @@ use std::path::{Path, PathBuf};
 use tar::EntryType;
 use xtask_base::files;
 
+use super::Failure;
 use super::link::{Incoming, Link};
 use super::needs::mode_of_copy;
 
-/// Reads the answer to one `xt_return`. The inner error is why `path` has not come back whole.
-pub fn receive(path: &Path, is_folder: bool, link: &mut Link) -> io::Result<Result<(), String>> {
+/// Reads the answer to one `xt_return`. A refusal says why `path` has not come back whole.
+pub fn receive(path: &Path, is_folder: bool, link: &mut Link) -> Result<(), Failure> {
     let prefix = link.about.prefix.clone();
     let mut incoming = Incoming::new(link);
     let written = match files::remove(path) {
@@ -21,12 +22,12 @@ pub fn receive(path: &Path, is_folder: bool, link: &mut Link) -> io::Result<Resu
         Ok(()) => File::create(path).and_then(|mut file| io::copy(&mut incoming, &mut file)).map(drop),
     };
     let failed = format!("{} could not be brought back", path.display());
-    Ok(match (incoming.finish()?.as_str(), written) {
-        ("absent", _) => files::remove(path).map_err(|error| error.message),
+    match (incoming.finish()?.as_str(), written) {
+        ("absent", _) => files::remove(path).map_err(|error| Failure::Refused(error.message)),
         ("done 0", Ok(())) => Ok(()),
-        ("done 0", Err(error)) => Err(format!("{failed}: {error}")),
-        _ => Err(link.with_complaints(failed)),
-    })
+        ("done 0", Err(error)) => Err(Failure::Refused(format!("{failed}: {error}"))),
+        _ => Err(Failure::Refused(link.with_complaints(failed))),
+    }
 }
 
 /// Nothing is written outside `folder`. Links are made last, so that no file is written through one.

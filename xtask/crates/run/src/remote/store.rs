@@ -78,14 +78,7 @@ impl Store {
         for name in names {
             self.bytes -= self.files.remove(name).map_or(0, |stored| stored.size);
         }
-        for batch in names.chunks(BATCH) {
-            let mut request = Request::of("rm -f");
-            for name in batch {
-                request.word(&format!("../files/{name}"));
-            }
-            link.ask(&mut request)?;
-        }
-        Ok(())
+        remove_files(&Vec::from_iter(names.iter().map(|name| Path::new("../files").join(name))), link)
     }
 
     /// Sends what the device lacks of `needs`. A path in `run_dir` counts as the same in every run.
@@ -137,15 +130,8 @@ impl Store {
                 unwanted.insert(name.clone());
             }
         }
-        let placed: Vec<PathBuf> =
-            link.placed.extract_if(|_, name| unwanted.contains(name)).map(|(path, _)| path).collect();
-        for batch in placed.chunks(BATCH) {
-            let mut request = Request::of("rm -f");
-            for path in batch {
-                request.path(path);
-            }
-            link.ask(&mut request)?;
-        }
+        let placed = Vec::from_iter(link.placed.extract_if(|_, name| unwanted.contains(name)).map(|(path, _)| path));
+        remove_files(&placed, link)?;
         self.remove(&Vec::from_iter(unwanted), link)
     }
 
@@ -177,6 +163,13 @@ impl Store {
         }
         link.ask(request.code("mv -f .index ../index")).map(drop)
     }
+}
+
+fn remove_files(paths: &[PathBuf], link: &mut Link) -> io::Result<()> {
+    for batch in paths.chunks(BATCH) {
+        link.ask(batch.iter().fold(&mut Request::of("rm -f"), |request, path| request.path(path)))?;
+    }
+    Ok(())
 }
 
 /// Writes one archive, whose length the device is told first.
