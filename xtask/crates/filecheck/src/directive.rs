@@ -78,17 +78,13 @@ impl<'t> Iterator for Scanner<'t> {
             let start = self.prefixes.iter().map(|(.., place)| *place).min().filter(|start| *start != usize::MAX)?;
             let starts_word = start == self.at || !is_word(text[start - 1]);
             let here = self.prefixes.iter().filter(|(.., place)| *place == start && starts_word);
-            let found = here.take(if self.tries_shorter_prefixes { usize::MAX } else { 1 }).find_map(
-                |&(prefix, is_comment, _)| {
-                    let mut rest = &text[start + prefix.len()..];
-                    let suffix = if is_comment {
-                        eat(&mut rest, ":").then_some((Ok(None), false))
-                    } else {
-                        read_suffix(&mut rest)
-                    };
-                    suffix.map(|(kind, is_literal)| (prefix, kind, is_literal, text.len() - rest.len()))
-                },
-            );
+            let tried = if self.tries_shorter_prefixes { usize::MAX } else { 1 };
+            let found = here.take(tried).find_map(|&(prefix, is_comment, _)| {
+                let mut rest = &text[start + prefix.len()..];
+                let (kind, is_literal) =
+                    if is_comment { eat(&mut rest, ":").then_some((Ok(None), false)) } else { read_suffix(&mut rest) }?;
+                Some((prefix, kind, is_literal, text.len() - rest.len()))
+            });
             let Some((prefix, kind, is_literal, end)) = found else {
                 self.at = start + text[start..].iter().take_while(|byte| is_word(**byte)).count();
                 continue;
@@ -99,14 +95,8 @@ impl<'t> Iterator for Scanner<'t> {
                 .map_or(text.len(), |length| pattern_start + length);
             self.line += count_lines(&text[self.counted_up_to..start]) as usize;
             self.counted_up_to = start;
-            return Some(Written {
-                prefix,
-                head: &text[start..end],
-                kind,
-                is_literal,
-                pattern: &text[pattern_start..self.at],
-                line: self.line,
-            });
+            let (head, pattern) = (&text[start..end], &text[pattern_start..self.at]);
+            return Some(Written { prefix, head, kind, is_literal, pattern, line: self.line });
         }
     }
 }
@@ -125,9 +115,9 @@ pub fn read_suffix(rest: &mut &[u8]) -> Option<(Result<Option<Kind>, &'static st
     } else if eat(rest, "COUNT-") {
         let digits = rest.split_off(..rest.iter().take_while(|byte| byte.is_ascii_digit()).count())?;
         let count = std::str::from_utf8(digits).ok()?.parse::<i32>().ok().filter(|count| *count > 0);
-        match count.filter(|_| matches!(rest, [b':' | b'{', ..])) {
-            Some(count) => Kind::Plain(count.unsigned_abs()),
-            None => return Some((Err("`-COUNT-` takes a number above 0, and then a colon"), false)),
+        match (count, &rest) {
+            (Some(count), [b':' | b'{', ..]) => Kind::Plain(count.unsigned_abs()),
+            _ => return Some((Err("`-COUNT-` takes a number above 0, and then a colon"), false)),
         }
     } else if WITH_NOT.iter().any(|suffix| eat(rest, suffix)) {
         return Some((Err("`-NOT` cannot be combined with another suffix"), false));

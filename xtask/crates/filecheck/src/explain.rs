@@ -63,9 +63,8 @@ impl<'e> Explainer<'e> {
 
     pub fn finish(mut self) -> Report {
         if self.failures > MOST_NAMED {
-            self.report
-                .findings
-                .push(Finding::new(format!("and {} more directives failed", self.failures - MOST_NAMED)));
+            let more = self.failures - MOST_NAMED;
+            self.report.findings.push(Finding::new(format!("and {more} more directives failed")));
         }
         self.report
     }

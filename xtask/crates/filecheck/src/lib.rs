@@ -143,13 +143,8 @@ impl CheckFile {
             if matches!(kind, Kind::Next | Kind::Same | Kind::Empty) && file.steps.is_empty() {
                 return Err(blame(Flaw::new(written.head, format!("this needs a `{}:` before it", written.prefix))));
             }
-            let directive = Directive {
-                kind,
-                pattern,
-                head: printable(written.head),
-                text: text.to_owned(),
-                line: Some(written.line),
-            };
+            let head = printable(written.head);
+            let directive = Directive { kind, pattern, head, text: text.to_owned(), line: Some(written.line) };
             match kind {
                 Kind::Dag | Kind::Not => step.before.push(directive),
                 _ => file.steps.push(Step { directive: Some(directive), ..std::mem::take(&mut step) }),
@@ -163,25 +158,19 @@ impl CheckFile {
         let slips = raw_lines.iter().zip(1..).filter_map(|(line, number)| {
             let (word, advice) = spelling::slip(line, &prefixes, &others)
                 .filter(|(word, _)| !comments.iter().any(|comment| comment.eq_ignore_ascii_case(word)))?;
-            Some(
-                point_at(path, number, line, word.as_bytes())
-                    .error(advice)
-                    .help("if this is a comment, start it with `COM:`"),
-            )
+            let error = point_at(path, number, line, word.as_bytes()).error(advice);
+            Some(error.help("if this is a comment, start it with `COM:`"))
         });
-        let mut slips = slips.take(MOST_WARNINGS).peekable();
-        if let Some(slip) = slips.next_if(|_| is_in_suite) {
+        let mut slips = slips.take(MOST_WARNINGS);
+        if is_in_suite && let Some(slip) = slips.next() {
             return Err(slip);
         }
         file.warnings.extend(slips.map(Error::into_warning));
         let lacks_prefixes =
             unused.len() == prefixes.len() || !unused.is_empty() && !file.options.allow_unused_prefixes;
         if lacks_prefixes && (file.implicit.is_empty() || !file.options.prefixes.is_empty()) {
-            let error = Error::usage(format!(
-                "{} has no directive that starts with `{}:`",
-                path.display(),
-                unused.join(":` or `")
-            ));
+            let wanted = unused.join(":` or `");
+            let error = Error::usage(format!("{} has no directive that starts with `{wanted}:`", path.display()));
             return Err(file.warnings.iter().fold(error, |error, slip| error.help(&slip.message)));
         }
         Ok(file)
@@ -203,13 +192,8 @@ impl CheckFile {
                 }
                 self.warnings.push(problem.into_warning());
             }
-            self.implicit.push(Directive {
-                kind: Kind::Not,
-                pattern,
-                head: "--implicit-check-not".to_owned(),
-                text: text.clone(),
-                line: None,
-            });
+            let head = "--implicit-check-not".to_owned();
+            self.implicit.push(Directive { kind: Kind::Not, pattern, head, text: text.clone(), line: None });
         }
         Ok(())
     }
@@ -221,19 +205,16 @@ fn settle_prefixes(options: &Options) -> Result<(Vec<String>, Vec<String>)> {
         [] => default.iter().map(|prefix| (*prefix).to_owned()).collect(),
         given => given.to_vec(),
     };
-    let (checks, comments) = (
-        or_default(&options.prefixes, &[DEFAULT_PREFIX]),
-        or_default(&options.comment_prefixes, &DEFAULT_COMMENT_PREFIXES),
-    );
+    let checks = or_default(&options.prefixes, &[DEFAULT_PREFIX]);
+    let comments = or_default(&options.comment_prefixes, &DEFAULT_COMMENT_PREFIXES);
     let mut seen = HashSet::new();
     for prefix in checks.iter().chain(&comments) {
         if prefix.is_empty() || !prefix.bytes().all(is_word) {
             return Err(Error::usage(format!("`{prefix}` cannot be a prefix")).help("use letters, digits, `-` and `_`"));
         }
         if !seen.insert(prefix) {
-            return Err(Error::usage(format!(
-                "the prefix `{prefix}` is given twice, counting check and comment prefixes together"
-            )));
+            let message = format!("the prefix `{prefix}` is given twice, counting check and comment prefixes together");
+            return Err(Error::usage(message));
         }
     }
     Ok((checks, comments))

@@ -115,10 +115,8 @@ impl Pattern {
                     .map_err(|flaw| Flaw { text: text[..end + 2].to_owned(), ..flaw })?;
                 text = &text[end + 2..];
             } else {
-                let end = text[1..]
-                    .windows(2)
-                    .position(|pair| pair == b"{{" || pair == b"[[")
-                    .map_or(text.len(), |at| at + 1);
+                let opening = text[1..].windows(2).position(|pair| pair == b"{{" || pair == b"[[");
+                let end = opening.map_or(text.len(), |at| at + 1);
                 self.pieces.push(Piece::Text(text[..end].to_owned()));
                 text = &text[end..];
             }
@@ -134,10 +132,11 @@ impl Pattern {
         if text.starts_with(b"@") {
             return self.add_number(Block::parse_line_offset(text).map_err(flaw)?);
         }
-        let name = read_name(&mut text).filter(|_| text.is_empty() || text.starts_with(b":"));
-        let name = name.ok_or_else(|| {
-            flaw("write `[[NAME]]` or `[[NAME:regex]]`; for the brackets themselves, use `{LITERAL}`".to_owned())
-        })?;
+        let (Some(name), [] | [b':', ..]) = (read_name(&mut text), text) else {
+            return Err(flaw(
+                "write `[[NAME]]` or `[[NAME:regex]]`; for the brackets themselves, use `{LITERAL}`".into(),
+            ));
+        };
         if eat(&mut text, ":") {
             declarations.define_string(name).map_err(flaw)?;
             let group = self.open_group();
@@ -149,9 +148,8 @@ impl Pattern {
         match self.strings.get(name) {
             Some(group @ ..=9) => self.regex(format!("\\{group}").as_bytes()),
             Some(_) => {
-                return Err(flaw(
-                    "only a variable among a line's first nine groups can be reused on that line".to_owned(),
-                ));
+                let message = "only a variable among a line's first nine groups can be reused on that line";
+                return Err(flaw(message.to_owned()));
             }
             None => self.pieces.push(Piece::String(name.to_owned())),
         }
@@ -220,7 +218,7 @@ impl Pattern {
         compiled: &mut Compiled,
     ) -> Result<Option<Range<usize>>, String> {
         const MOST_COMPILED: usize = 64;
-        if let Some(line) = self.line.filter(|_| self.has_variables()) {
+        if let (Some(line), true) = (self.line, self.has_variables()) {
             values.numbers.insert(LINE.to_owned(), line as i128);
         }
         let written = self.join(values, true)?;

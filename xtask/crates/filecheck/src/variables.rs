@@ -84,8 +84,6 @@ impl Values {
 
 fn undefined<'k>(name: &str, known: impl Iterator<Item = &'k String>) -> String {
     let nearest = if name.len() > 2 { nearest(name, known.map(String::as_str)) } else { None };
-    format!(
-        "the variable `{name}` is not defined{}",
-        nearest.map_or(String::new(), |nearest| format!("; did you mean `{nearest}`?"))
-    )
+    let hint = nearest.map_or(String::new(), |nearest| format!("; did you mean `{nearest}`?"));
+    format!("the variable `{name}` is not defined{hint}")
 }

@@ -27,14 +27,8 @@ impl CheckFile {
     pub fn verify(&self, input: &[u8], annotates_matches: bool) -> Report {
         let input = View::new(input, !self.options.strict_whitespace);
         let explainer = Explainer::new(&self.path, input);
-        let mut verifier = Verifier {
-            file: self,
-            input,
-            values: self.defined.clone(),
-            compiled: Compiled::new(),
-            explainer,
-            annotates_matches,
-        };
+        let (values, compiled) = (self.defined.clone(), Compiled::new());
+        let mut verifier = Verifier { file: self, input, values, compiled, explainer, annotates_matches };
         let _ = verifier.blocks();
         verifier.explainer.finish()
     }

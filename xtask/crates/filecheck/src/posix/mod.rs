@@ -120,17 +120,12 @@ impl Regex {
         for part in (0..parts.nodes.len()).filter(|part| !is_fixed(*part)) {
             viable[part + 1] = vec![false; whole.len() + 1];
         }
-        Program::new(&parts.nodes, true)?.simulate(
-            text,
-            whole.clone(),
-            (parts.nodes.len(), 0),
-            scratch,
-            |boundary, at| {
-                if let Some(is_viable) = viable[boundary].get_mut(at - whole.start) {
-                    *is_viable = true;
-                }
-            },
-        );
+        let backward = Program::new(&parts.nodes, true)?;
+        backward.simulate(text, whole.clone(), (parts.nodes.len(), 0), scratch, |boundary, at| {
+            if let Some(is_viable) = viable[boundary].get_mut(at - whole.start) {
+                *is_viable = true;
+            }
+        });
         let mut positions = vec![whole.start];
         for (part, node) in parts.nodes.iter().enumerate() {
             let start = positions[part];

@@ -136,7 +136,8 @@ impl Program {
         let mut steps = 0;
         while !pending.is_empty() {
             *round += 1;
-            let ahead = if self.is_backward { text.before(at) } else { text.after(at) }.filter(|_| at != last);
+            let neighbour = if self.is_backward { text.before(at) } else { text.after(at) };
+            let ahead = if at == last { None } else { neighbour };
             while let Some(place) = pending.pop() {
                 if std::mem::replace(&mut seen[place], *round) == *round {
                     continue;
@@ -201,12 +202,12 @@ impl Program {
                         slots[slot] = at;
                         place + 1
                     }
+                    Instruction::Backreference(group) if slots[2 * group + 1] == usize::MAX => break,
                     Instruction::Backreference(group) => {
                         let mut captured = text.slice(slots[2 * group]..slots[2 * group + 1]).characters();
                         let repeat =
                             |at, wanted| text.after(at).filter(|(byte, _)| *byte == wanted).map(|(_, next)| next);
-                        let Some(end) = captured.try_fold(at, repeat).filter(|_| slots[2 * group + 1] != usize::MAX)
-                        else {
+                        let Some(end) = captured.try_fold(at, repeat) else {
                             break;
                         };
                         *fuel = fuel.saturating_sub(end - at);

@@ -275,7 +275,10 @@ impl Parser<'_> {
     }
 
     fn element(&mut self, closer: &[u8]) -> Result<u8, &'static str> {
-        self.next().filter(|_| self.eat(closer)).ok_or("a collating element must be one character")
+        match self.next() {
+            Some(byte) if self.eat(closer) => Ok(byte),
+            _ => Err("a collating element must be one character"),
+        }
     }
 }
 
