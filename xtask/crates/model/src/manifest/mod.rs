@@ -23,8 +23,6 @@ use crate::syntax::{
     When, Words, check_names, check_variable_names, refuse_cycles, tables,
 };
 
-pub const FORMAT_VERSION: u32 = 1;
-
 #[derive(Debug, Default)]
 pub struct Manifest {
     pub suites: Option<List<Spanned<String>>>,
@@ -229,9 +227,7 @@ impl Manifest {
 pub fn check_version(document: &Node) -> Result<()> {
     match document.get("version") {
         None | Some(Node { value: Value::Integer(1), .. }) => Ok(()),
-        Some(node) => Err(node
-            .expected(&format!("format version {FORMAT_VERSION}"))
-            .help("a later version needs a later backend-xtask")),
+        Some(node) => Err(node.expected("format version 1").help("a later version needs a later backend-xtask")),
     }
 }
 
@@ -259,10 +255,8 @@ fn collect_names(document: &Node) -> Result<Names> {
 /// Takes the mentions of a table that no case is involved in, which may name only `more` and the project's basics.
 pub fn project_mentions(context: &mut Context<'_>, more: &[Kind]) -> Result<Vec<Mention>> {
     let mentions = context.take_mentions();
-    let allowed = |kind| {
-        matches!(kind, Kind::Root | Kind::Here | Kind::Env | Kind::Option | Kind::Datasets) || more.contains(&kind)
-    };
-    if let Some(Mention { placeholder, span, .. }) = mentions.iter().find(|mention| !allowed(mention.placeholder.kind))
+    let allowed = [&[Kind::Root, Kind::Here, Kind::Env, Kind::Option, Kind::Datasets], more].concat();
+    if let Some(Mention { placeholder, span, .. }) = mentions.iter().find(|it| !allowed.contains(&it.placeholder.kind))
     {
         return Err(span.find(&placeholder.to_string()).error(format!("`{placeholder}` has no value in this table")));
     }
@@ -337,9 +331,7 @@ fn read_library(key: Spanned<String>, fields: &mut Fields<'_, '_>) -> Result<Lib
 fn read_target(name: Spanned<String>, fields: &mut Fields<'_, '_>) -> Result<Target> {
     fields.context.judged_libraries.clear();
     let vars = fields.or_default("vars")?;
-    if let Some(mention) =
-        fields.context.mentions.iter().find(|mention| matches!(mention.placeholder.kind, Kind::Var | Kind::Launcher))
-    {
+    if let Some(mention) = first_of_kinds(&fields.context.mentions, [Kind::Var, Kind::Launcher]) {
         return Err(mention.span.error(format!("a variable cannot be made from `{}`", mention.placeholder)));
     }
     let target = Target {
@@ -360,9 +352,7 @@ fn read_target(name: Spanned<String>, fields: &mut Fields<'_, '_>) -> Result<Tar
         mentions: fields.context.take_mentions(),
         judged_libraries: std::mem::take(&mut fields.context.judged_libraries),
     };
-    if let Some(mention) =
-        target.mentions.iter().find(|mention| matches!(mention.placeholder.kind, Kind::Fixture | Kind::Launcher))
-    {
+    if let Some(mention) = first_of_kinds(&target.mentions, [Kind::Fixture, Kind::Launcher]) {
         return Err(mention.span.error(format!("`{}` has no value in a target", mention.placeholder)));
     }
     if let (Some(bundle), None) = (&target.bundle, &target.backend) {
@@ -373,6 +363,10 @@ fn read_target(name: Spanned<String>, fields: &mut Fields<'_, '_>) -> Result<Tar
     check_names("pool", &target.pool, &fields.context.names.pools)?;
     fields.context.conditions.clear();
     Ok(target)
+}
+
+fn first_of_kinds(mentions: &[Mention], kinds: [Kind; 2]) -> Option<&Mention> {
+    mentions.iter().find(|mention| kinds.contains(&mention.placeholder.kind))
 }
 
 impl Read for Marks {

@@ -14,6 +14,9 @@ pub enum OptionType {
     Dir,
 }
 
+const TYPES: [(&str, OptionType); 4] =
+    [("flag", OptionType::Flag), ("string", OptionType::String), ("int", OptionType::Int), ("dir", OptionType::Dir)];
+
 #[derive(Debug)]
 pub struct ProjectOption {
     pub name: Spanned<String>,
@@ -37,15 +40,9 @@ pub struct OptionValue {
 
 impl ProjectOption {
     pub fn read(name: Spanned<String>, fields: &mut Fields<'_, '_>) -> Result<ProjectOption> {
-        let types = [
-            ("flag", OptionType::Flag),
-            ("string", OptionType::String),
-            ("int", OptionType::Int),
-            ("dir", OptionType::Dir),
-        ];
         let option = ProjectOption {
             name,
-            of_type: fields.choice("type", &types)?.unwrap_or(OptionType::Flag),
+            of_type: fields.choice("type", &TYPES)?.unwrap_or(OptionType::Flag),
             default: fields.node("default").map(Node::spanned_scalar).transpose()?,
             help: fields.or_default("help")?,
             requires: fields.optional("requires")?,
@@ -69,13 +66,11 @@ impl ProjectOption {
             .or_else(|| Some((environment.get(&variable)?, variable.clone())));
         let text = match (&given, &self.default) {
             (Some((text, origin)), _) => {
-                let value = self
-                    .value(text, &environment.cwd, environment)
-                    .map_err(|error| error.help(format!("it was set by {origin}")))?;
+                let value = self.value(text, &environment.cwd, environment);
+                let value = value.map_err(|error| error.help(format!("it was set by {origin}")))?;
                 if self.of_type == OptionType::Dir && !Path::new(&value).is_dir() {
-                    return Err(
-                        Error::usage(format!("{origin}: {value} is not a folder")).help("create it, or name another")
-                    );
+                    let error = Error::usage(format!("{origin}: {value} is not a folder"));
+                    return Err(error.help("create it, or name another"));
                 }
                 Some(value)
             }
@@ -99,9 +94,7 @@ impl ProjectOption {
         let wrong = |wanted| Error::usage(format!("the option `{}` takes {wanted}, not `{text}`", self.name));
         match self.of_type {
             OptionType::Flag => parse_switch(text).map(|on| u8::from(on).to_string()).ok_or_else(|| wrong("1 or 0")),
-            OptionType::Int => {
-                text.trim().parse::<i64>().map(|number| number.to_string()).map_err(|_| wrong("a whole number"))
-            }
+            OptionType::Int => Ok(text.trim().parse::<i64>().map_err(|_| wrong("a whole number"))?.to_string()),
             OptionType::String | OptionType::Dir => Ok(text.to_owned()),
         }
     }

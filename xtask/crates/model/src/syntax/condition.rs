@@ -194,9 +194,8 @@ impl Parser<'_> {
 
     fn term(&mut self, depth: usize) -> Result<Expression> {
         if depth > DEEPEST_NESTING {
-            return Err(self
-                .since(self.at)
-                .error(format!("the condition is nested deeper than the limit of {DEEPEST_NESTING}")));
+            let message = format!("the condition is nested deeper than the limit of {DEEPEST_NESTING}");
+            return Err(self.since(self.at).error(message));
         }
         if self.eat("!") {
             return Ok(Expression::Not(Box::new(self.term(depth + 1)?)));
@@ -271,9 +270,8 @@ impl Parser<'_> {
 
     fn unexpected(&mut self, wanted: &str) -> Error {
         let found = self.peek().map_or("the end".to_owned(), |c| format!("`{c}`"));
-        self.since(self.at)
-            .error(format!("expected {wanted}, found {found}"))
-            .help("conditions are joined by `&`, `|`, `!` and brackets")
+        let error = self.since(self.at).error(format!("expected {wanted}, found {found}"));
+        error.help("conditions are joined by `&`, `|`, `!` and brackets")
     }
 }
 

@@ -1,5 +1,9 @@
 //! A parsed TOML or JSON document in which every value knows its place. It knows no keys.
 
+use std::collections::HashMap;
+
+use serde_json::Value as Json;
+use serde_json::value::RawValue;
 use toml::de::{DeString, DeTable, DeValue};
 use xtask_base::{Error, Result, Span, Spanned};
 
@@ -64,9 +68,8 @@ impl Node {
             let offset = line_start + error.column().saturating_sub(1);
             within.slice(offset..offset + 1).error(format!("expected a JSON array of objects: {error}"))
         };
-        let items: Vec<&serde_json::value::RawValue> =
-            serde_json::from_str(file.text()).map_err(|error| invalid(file, error))?;
-        let convert = |item: &serde_json::value::RawValue| {
+        let items: Vec<&RawValue> = serde_json::from_str(file.text()).map_err(|error| invalid(file, error))?;
+        let convert = |item: &RawValue| {
             let start = item.get().as_ptr().addr() - file.text().as_ptr().addr();
             let span = file.slice(start..start + item.get().len());
             let value = serde_json::from_str(item.get()).map_err(|error| invalid(&span, error))?;
@@ -76,9 +79,7 @@ impl Node {
     }
 
     /// `text` is what `value` was read from, so that a number keeps its spelling.
-    fn convert_json(value: serde_json::Value, text: &str, span: &Span) -> Result<Node> {
-        use serde_json::Value as Json;
-        use serde_json::value::RawValue;
+    fn convert_json(value: Json, text: &str, span: &Span) -> Result<Node> {
         let value = match value {
             Json::Null => {
                 return Err(span.find("null").error("null has no text").help("leave the key out, or write \"\""));
@@ -92,8 +93,7 @@ impl Node {
                 Value::Array(items.into_iter().zip(texts).map(convert).collect::<Result<_>>()?)
             }
             Json::Object(entries) => {
-                let texts: std::collections::HashMap<String, &RawValue> =
-                    serde_json::from_str(text).unwrap_or_default();
+                let texts: HashMap<String, &RawValue> = serde_json::from_str(text).unwrap_or_default();
                 let mut table = Vec::new();
                 for (key, item) in entries {
                     let node = Node::convert_json(item, texts.get(&key).map_or("", |text| text.get()), span)?;
@@ -190,7 +190,7 @@ impl Node {
         if self.is_conditional() || base.is_conditional() {
             return self.clone();
         }
-        let places: std::collections::HashMap<&str, usize> =
+        let places: HashMap<&str, usize> =
             inherited.iter().enumerate().map(|(place, (key, _))| (key.as_str(), place)).collect();
         let mut merged = inherited.clone();
         for (key, node) in own {

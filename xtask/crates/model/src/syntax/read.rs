@@ -127,10 +127,8 @@ impl<'f, 'n> Fields<'f, 'n> {
 }
 
 pub fn choose<T: Copy>(what: &str, word: &Spanned<String>, choices: &[(&str, T)]) -> Result<T> {
-    let chosen = choices.iter().find(|(name, _)| *name == word.as_str());
-    chosen
-        .map(|(_, value)| *value)
-        .ok_or_else(|| Error::unknown(what, word, choices.iter().map(|(name, _)| name)).at(&word.span))
+    let unknown = || Error::unknown(what, word, choices.iter().map(|(name, _)| name)).at(&word.span);
+    choices.iter().find(|(name, _)| *name == word.as_str()).map(|(_, value)| *value).ok_or_else(unknown)
 }
 
 pub fn bounded(node: &Node, range: std::ops::RangeInclusive<u32>) -> Result<u32> {
@@ -180,9 +178,8 @@ impl Read for Duration {
             Err(_) => text.parse::<jiff::SignedDuration>().ok().and_then(|duration| duration.try_into().ok()),
         };
         duration.filter(|duration| !duration.is_zero()).ok_or_else(|| {
-            node.span
-                .error(format!("`{text}` is not a positive duration"))
-                .help("write it like \"500ms\", \"60s\" or \"1h 30m\"")
+            let error = node.span.error(format!("`{text}` is not a positive duration"));
+            error.help("write it like \"500ms\", \"60s\" or \"1h 30m\"")
         })
     }
 }
@@ -326,11 +323,11 @@ impl<T: Read> Read for List<T> {
 
 impl<T: Read> Read for Map<T> {
     fn read(node: &Node, context: &mut Context<'_>) -> Result<Self> {
-        let entry = |(key, node): &(Spanned<String>, Node)| {
-            When::read_with(node, context, |node, context| {
-                Ok(Entry { key: key.clone(), value: T::read(node, context)? })
-            })
-        };
-        node.entries()?.iter().map(entry).collect::<Result<_>>().map(List)
+        let mut entries = Vec::new();
+        for (key, node) in node.entries()? {
+            let When { condition, value } = When::read(node, context)?;
+            entries.push(When { condition, value: Entry { key: key.clone(), value } });
+        }
+        Ok(List(entries))
     }
 }

@@ -1,6 +1,6 @@
 //! Tables that users name, such as `[target.NAME]`, and the links between them.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use xtask_base::{Error, Result, Span, Spanned};
 
@@ -116,46 +116,42 @@ pub fn refuse_cycles<'a>(
     names: impl Iterator<Item = &'a str>,
     links: impl Fn(&'a str) -> Vec<(&'a str, Span)>,
 ) -> Result<()> {
-    struct Search<'a, 's> {
-        problem: &'s str,
-        links: &'s dyn Fn(&'a str) -> Vec<(&'a str, Span)>,
-        path: Vec<&'a str>,
-        on_path: HashSet<&'a str>,
-        heights: HashMap<&'a str, usize>,
-    }
-    fn height<'a>(search: &mut Search<'a, '_>, name: &'a str) -> Result<usize> {
-        if let Some(&known) = search.heights.get(name) {
-            return Ok(known);
-        }
-        search.path.push(name);
-        search.on_path.insert(name);
-        let mut tallest = 0;
-        for (next, span) in (search.links)(name) {
-            if search.on_path.contains(next) {
-                let cycle: Vec<&str> =
-                    search.path.iter().copied().skip_while(|name| *name != next).chain([next]).collect();
-                return Err(span
-                    .error(format!("{} in a cycle: {}", search.problem, cycle.join(" -> ")))
-                    .help("remove one of the links"));
-            }
-            if search.path.len() <= LONGEST_CHAIN {
-                tallest = tallest.max(1 + height(search, next)?);
-            }
-            if search.path.len().max(tallest) > LONGEST_CHAIN {
-                return Err(
-                    span.error(format!("{} in a chain longer than the limit of {LONGEST_CHAIN}", search.problem))
-                );
-            }
-        }
-        search.path.pop();
-        search.on_path.remove(name);
-        search.heights.insert(name, tallest);
-        Ok(tallest)
-    }
-    let mut search =
-        Search { problem, links: &links, path: Vec::new(), on_path: HashSet::new(), heights: HashMap::new() };
+    let mut search = Search { problem, links: &links, path: Vec::new(), heights: HashMap::new() };
     for name in names {
-        height(&mut search, name)?;
+        search.height(name)?;
     }
     Ok(())
+}
+
+struct Search<'a, 's> {
+    problem: &'s str,
+    links: &'s dyn Fn(&'a str) -> Vec<(&'a str, Span)>,
+    path: Vec<&'a str>,
+    heights: HashMap<&'a str, usize>,
+}
+
+impl<'a> Search<'a, '_> {
+    /// The length of the longest chain from `name`.
+    fn height(&mut self, name: &'a str) -> Result<usize> {
+        if let Some(&known) = self.heights.get(name) {
+            return Ok(known);
+        }
+        self.path.push(name);
+        let (problem, mut tallest) = (self.problem, 0);
+        for (next, span) in (self.links)(name) {
+            if let Some(start) = self.path.iter().position(|name| *name == next) {
+                let error = span.error(format!("{problem} in a cycle: {} -> {next}", self.path[start..].join(" -> ")));
+                return Err(error.help("remove one of the links"));
+            }
+            if self.path.len() <= LONGEST_CHAIN {
+                tallest = tallest.max(1 + self.height(next)?);
+            }
+            if self.path.len().max(tallest) > LONGEST_CHAIN {
+                return Err(span.error(format!("{problem} in a chain longer than the limit of {LONGEST_CHAIN}")));
+            }
+        }
+        self.path.pop();
+        self.heights.insert(name, tallest);
+        Ok(tallest)
+    }
 }

@@ -201,9 +201,8 @@ impl Template {
             match part {
                 Part::Text(text) => filled.push_str(text),
                 Part::Placeholder(placeholder) => {
-                    let value = values.value(placeholder, &self.span);
-                    filled
-                        .push_str(&escape(value.map_err(|error| error.at(&self.span.find(&placeholder.to_string())))?));
+                    let blame = |error: Error| error.at(&self.span.find(&placeholder.to_string()));
+                    filled += &escape(values.value(placeholder, &self.span).map_err(blame)?);
                 }
             }
         }
@@ -218,12 +217,10 @@ impl Read for Template {
 }
 
 pub fn check_variable_names(env: &Map<Template>) -> Result<()> {
-    match env.all().find(|entry| entry.key.is_empty() || entry.key.contains(['=', '\0'])) {
-        Some(Entry { key, .. }) => {
-            Err(key.span.error(format!("`{key}` cannot be the name of an environment variable")))
-        }
-        None => Ok(()),
+    if let Some(Entry { key, .. }) = env.all().find(|entry| entry.key.is_empty() || entry.key.contains(['=', '\0'])) {
+        return Err(key.span.error(format!("`{key}` cannot be the name of an environment variable")));
     }
+    Ok(())
 }
 
 #[cfg(test)]

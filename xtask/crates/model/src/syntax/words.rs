@@ -6,6 +6,8 @@ use super::node::{Node, Value};
 use super::read::{Context, List, Read, When};
 use super::template::Template;
 
+const OPERATORS: [&str; 7] = ["|", "||", "&&", ">", ">>", "<", "2>&1"];
+
 /// A program and its arguments, split before any placeholder is filled in.
 #[derive(Clone, Debug)]
 pub struct Words {
@@ -20,13 +22,11 @@ impl Read for Words {
             Value::String(_) => {
                 let text = node.scalar()?;
                 let words = split_words(&text).map_err(|error| error.at(&span))?;
-                let is_operator = |word: &&String| ["|", "||", "&&", ">", ">>", "<", "2>&1"].contains(&word.as_str());
-                if let Some(operator) =
-                    words.iter().filter(is_operator).find(|word| text.contains(&format!(" {word} ")))
-                {
-                    let warning = span
-                        .find(operator)
-                        .warning(format!("no shell runs this command, so `{operator}` is an ordinary argument"));
+                let is_operator =
+                    |word: &&String| OPERATORS.contains(&word.as_str()) && text.contains(&format!(" {word} "));
+                if let Some(operator) = words.iter().find(is_operator) {
+                    let message = format!("no shell runs this command, so `{operator}` is an ordinary argument");
+                    let warning = span.find(operator).warning(message);
                     context.warnings.push(warning.help("use `script` for shell syntax, or quote the word"));
                 }
                 let templates = words.iter().map(|word| Template::parse_in(word, &span, context).map(When::always));
