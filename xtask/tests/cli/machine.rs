@@ -57,19 +57,23 @@ fn ctrl_z_works_in_a_container_whose_session_began_outside() {
 
 #[test]
 fn ctrl_z_stops_the_cases_and_their_clocks() {
-    let suite = "[[test]]\nname = 't'\ntimeout = 5\nscript = 'mkfifo ../go; echo $$ >../pid; read <../go'";
+    let suite = "[[test]]\nname = 't'\nscript = 'mkfifo ../go; echo $$ >../pid; read <../go'";
     let sandbox = Sandbox::project("", suite);
     // As a shell starts a job: in a group of its own, and with Ctrl-Z neither ignored nor blocked, as a CI may have it.
-    let mut job = sandbox.command_behind(&["env", "--default-signal"], "test");
+    let mut job = sandbox.command_behind(&["env", "--default-signal"], "test --json");
+    let started = std::time::Instant::now();
     let run = job.process_group(0).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     let case = sandbox.wait_for("pid");
     send_signal(&run, "TSTP");
     wait_until("both have stopped", || state_of(&case) == 'T' && state_of(&run.id().to_string()) == 'T');
-    std::thread::sleep(std::time::Duration::from_secs(6));
+    // Far longer than all that came before, so that a clock which went on would show it.
+    let pause = 3 * started.elapsed() + std::time::Duration::from_secs(1);
+    std::thread::sleep(pause);
     send_signal(&run, "CONT");
     wait_until("the case goes on", || state_of(&case) != 'T');
     sandbox.write("go", "\n");
-    Outcome::of_child(run).exits(0);
+    let seconds = Outcome::of_child(run).exits(0).cases()[0]["seconds"].as_f64().unwrap();
+    assert!(seconds <= (started.elapsed() - pause).as_secs_f64(), "the case's {seconds} s include the pause");
 }
 
 #[test]

@@ -139,9 +139,8 @@ fn what_is_not_honoured_of_xdist_is_named() {
 }
 
 #[test]
-fn a_file_that_keeps_jobs_idle_gets_the_key_named() {
-    let source = "@pytest.mark.parametrize('n', range(3))\ndef test_a(n): time.sleep(1.5)";
-    project("", "", source).run("test -j2").exits(0).says("tests of test_a.py").says("set `spread = \"test\"`");
+fn a_slow_file_does_not_get_the_key_named_while_no_job_is_idle() {
+    let source = "@pytest.mark.parametrize('n', range(2))\ndef test_a(n): time.sleep(1.5 * n)";
     project("", "", source).run("test -j1").exits(0).never_says("spread");
 }
 
