@@ -37,40 +37,30 @@ pub enum Area {
     Venvs,
 }
 
-/// Which `clean` removes an area.
-#[derive(Clone, Copy, PartialEq)]
-enum Removal {
-    Always,
-    /// It took a download, so only `clean --all` does.
-    WithAll,
-    /// Each run is removed by itself, unless it is still going.
-    RunByRun,
-}
-
-const AREAS: [(Area, &str, Removal); 23] = [
-    (Area::Backends, "backends", Removal::Always),
-    (Area::Cargo, "cargo", Removal::Always),
-    (Area::Clock, CLOCK_NAME, Removal::Always),
-    (Area::Collate, "collate", Removal::Always),
-    (Area::Dist, "dist", Removal::Always),
-    (Area::Failures, "failures.jsonl", Removal::Always),
-    (Area::History, "history.json", Removal::Always),
-    (Area::Holds, "holds", Removal::Always),
-    (Area::Launchers, "launchers", Removal::Always),
-    (Area::Listings, "listings", Removal::Always),
-    (Area::Lit, "lit", Removal::Always),
-    (Area::Passes, "passes.json", Removal::Always),
-    (Area::PassesLock, "passes.lock", Removal::Always),
-    (Area::Pytest, "pytest", Removal::Always),
-    (Area::Python, "python", Removal::Always),
-    (Area::Runs, "runs", Removal::RunByRun),
-    (Area::Sources, "sources.json", Removal::Always),
-    (Area::Staging, "staging", Removal::Always),
-    (Area::StagingLock, "staging.lock", Removal::Always),
-    (Area::Tools, "tools", Removal::WithAll),
-    (Area::Unpacked, "unpacked", Removal::Always),
-    (Area::VenvLogs, "venv-logs", Removal::WithAll),
-    (Area::Venvs, "venvs", Removal::WithAll),
+const AREAS: [(Area, &str); 23] = [
+    (Area::Backends, "backends"),
+    (Area::Cargo, "cargo"),
+    (Area::Clock, CLOCK_NAME),
+    (Area::Collate, "collate"),
+    (Area::Dist, "dist"),
+    (Area::Failures, "failures.jsonl"),
+    (Area::History, "history.json"),
+    (Area::Holds, "holds"),
+    (Area::Launchers, "launchers"),
+    (Area::Listings, "listings"),
+    (Area::Lit, "lit"),
+    (Area::Passes, "passes.json"),
+    (Area::PassesLock, "passes.lock"),
+    (Area::Pytest, "pytest"),
+    (Area::Python, "python"),
+    (Area::Runs, "runs"),
+    (Area::Sources, "sources.json"),
+    (Area::Staging, "staging"),
+    (Area::StagingLock, "staging.lock"),
+    (Area::Tools, "tools"),
+    (Area::Unpacked, "unpacked"),
+    (Area::VenvLogs, "venv-logs"),
+    (Area::Venvs, "venvs"),
 ];
 
 #[derive(Clone, Debug)]
@@ -99,7 +89,7 @@ impl WorkDir {
 
     /// Call [`WorkDir::create`] before writing there.
     pub fn path(&self, area: Area) -> PathBuf {
-        let (_, name, _) = AREAS[area as usize];
+        let (_, name) = AREAS[area as usize];
         self.root.join(name)
     }
 
@@ -119,7 +109,7 @@ impl WorkDir {
             return false;
         }
         let Ok(entries) = self.root.read_dir() else { return false };
-        let is_area = |entry: std::fs::DirEntry| AREAS.iter().any(|(_, name, _)| entry.file_name() == *name);
+        let is_area = |entry: std::fs::DirEntry| AREAS.iter().any(|(_, name)| entry.file_name() == *name);
         // Elsewhere than in the default folder, a `dist` or `tools` may as well be the user's.
         self.was_ours.load(Ordering::Relaxed) || self.is_default && entries.flatten().all(is_area)
     }
@@ -131,9 +121,12 @@ impl WorkDir {
 
     /// Removes all but the runs, and what was installed unless `all` is set.
     pub fn clean(&self, all: bool) -> Result<()> {
-        for (area, _, removal) in AREAS {
-            if removal == Removal::Always || removal == Removal::WithAll && all {
-                remove(&self.path(area))?;
+        for (area, _) in AREAS {
+            match area {
+                // Each run is removed by itself, unless it is still going.
+                Area::Runs => {}
+                Area::Tools | Area::VenvLogs | Area::Venvs if !all => {}
+                _ => remove(&self.path(area))?,
             }
         }
         Ok(())

@@ -36,17 +36,14 @@ impl Span {
             return Err(Error::usage(format!("cannot read {}: it is not a regular file", path.display())));
         }
         if metadata.len() > limit {
-            return Err(Error::usage(format!("{} is over the limit of {LARGEST_FILE_MIB} MiB", path.display()))
-                .help("split it"));
+            let error = Error::usage(format!("{} is over the limit of {LARGEST_FILE_MIB} MiB", path.display()));
+            return Err(error.help("split it"));
         }
         let bytes = std::fs::read(path).cannot("read", path)?;
         let not_text = |offset: usize| {
-            let line = 1 + count_lines(&bytes[..offset]);
-            Error::usage(format!(
-                "{}:{line}: the file is not UTF-8 text (UTF-16 or a legacy encoding?)",
-                path.display()
-            ))
-            .help("save it as UTF-8")
+            let place = format!("{}:{}", path.display(), 1 + count_lines(&bytes[..offset]));
+            let error = Error::usage(format!("{place}: the file is not UTF-8 text (UTF-16 or a legacy encoding?)"));
+            error.help("save it as UTF-8")
         };
         let text = std::str::from_utf8(&bytes).map_err(|error| not_text(error.valid_up_to()))?;
         if let Some(offset) = text.find('\0') {
@@ -85,23 +82,14 @@ impl Span {
 
     /// A part of this span, by offsets from its start.
     pub fn slice(&self, part: Range<usize>) -> Span {
-        let text = self.text();
-        let place = |offset: usize| {
-            let boundary = (0..=offset.min(text.len())).rfind(|&at| text.is_char_boundary(at));
-            self.start + boundary.unwrap_or(0) as u32
-        };
+        let place = |offset: usize| self.start + self.text().floor_char_boundary(offset) as u32;
         Span { source: self.source.clone(), start: place(part.start), end: place(part.end) }
     }
 
     /// Where `text` stands in this span, or the whole span when escapes hide it.
     pub fn find(&self, text: &str) -> Span {
-        self.within(text, 0..text.len())
-    }
-
-    /// Where `part` of the string `value` stands, given that this span holds that string.
-    pub fn within(&self, value: &str, part: Range<usize>) -> Span {
-        match self.text().find(value) {
-            Some(start) => self.slice(start + part.start..start + part.end),
+        match self.text().find(text) {
+            Some(start) => self.slice(start..start + text.len()),
             None => self.clone(),
         }
     }

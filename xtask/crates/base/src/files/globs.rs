@@ -3,6 +3,8 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
+use glob::MatchOptions;
+
 use super::names::resolve;
 use super::walk::Walk;
 use crate::diagnostics::{Error, Result};
@@ -15,14 +17,13 @@ pub fn is_glob(text: &str) -> bool {
 ///
 /// Unlike `glob::glob`, this survives link loops and glob characters in `base`.
 pub fn glob(base: &Path, pattern: &str, case_sensitive: bool, skip: impl Fn(&Path) -> bool) -> Result<Vec<PathBuf>> {
-    let options =
-        glob::MatchOptions { case_sensitive, require_literal_separator: true, require_literal_leading_dot: true };
+    let options = MatchOptions { case_sensitive, require_literal_separator: true, require_literal_leading_dot: true };
     matching(base, pattern, options, &skip)
 }
 
 /// Like [`glob()`], but a wildcard also matches a leading dot.
 pub fn glob_with_hidden(base: &Path, pattern: &str, skip: impl Fn(&Path) -> bool) -> Result<Vec<PathBuf>> {
-    matching(base, pattern, glob::MatchOptions { require_literal_separator: true, ..glob::MatchOptions::new() }, &skip)
+    matching(base, pattern, MatchOptions { require_literal_separator: true, ..MatchOptions::new() }, &skip)
 }
 
 /// The regular files that a glob of `inputs` stands for: its matches, and all below those.
@@ -35,12 +36,7 @@ pub fn files_of_input(base: &Path, pattern: &str, skip: impl Fn(&Path) -> bool) 
     found
 }
 
-fn matching(
-    base: &Path,
-    pattern: &str,
-    options: glob::MatchOptions,
-    skip: &dyn Fn(&Path) -> bool,
-) -> Result<Vec<PathBuf>> {
+fn matching(base: &Path, pattern: &str, options: MatchOptions, skip: &dyn Fn(&Path) -> bool) -> Result<Vec<PathBuf>> {
     let parts: Vec<&str> = pattern.split_inclusive('/').collect();
     let (fixed, wild) = parts.split_at(parts.iter().position(|part| is_glob(part)).unwrap_or(parts.len()));
     let start = resolve(base, fixed.concat());

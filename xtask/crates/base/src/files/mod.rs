@@ -23,7 +23,7 @@ pub use self::names::{
 pub use self::read::{BOM, entries, read_text, without_bom};
 pub use self::remove::{TempFolder, remove};
 pub use self::stat::{Stat, is_same_file};
-pub use self::walk::{DirEntry, Walk, is_cmake_project, is_generated_folder};
+pub use self::walk::{DirEntry, Walk, is_generated_folder};
 pub use self::write::{
     append, create_dir, create_ignored_dir, create_parent, is_own_dir, mark_as_own, replace, write_atomically,
     write_if_changed,

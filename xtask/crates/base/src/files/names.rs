@@ -59,10 +59,7 @@ pub fn resolve(base: &Path, path: impl AsRef<Path>) -> PathBuf {
 
 /// The same as `path.display().to_string()`, and several times as fast, for what is planned for every case.
 pub fn path_text(path: &Path) -> String {
-    match path.to_str() {
-        Some(text) => text.to_owned(),
-        None => path.display().to_string(),
-    }
+    path.to_str().map_or_else(|| path.display().to_string(), str::to_owned)
 }
 
 /// The last part of `path`, or nothing.

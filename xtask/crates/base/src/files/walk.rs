@@ -11,36 +11,27 @@ type Filter<'w> = Box<dyn FnMut(&DirEntry) -> bool + 'w>;
 /// A folder and all below it, in order of name. No filter applies to the folder itself.
 pub struct Walk<'w> {
     top: PathBuf,
-    max_depth: usize,
-    follows_links: bool,
-    crosses_mounts: bool,
+    walk: walkdir::WalkDir,
     goes_last: fn(&DirEntry) -> bool,
     left_out: Vec<Filter<'w>>,
 }
 
 impl<'w> Walk<'w> {
+    #[expect(clippy::disallowed_methods, reason = "this is the one walker")]
     pub fn new(top: &Path) -> Walk<'w> {
-        let top = top.to_owned();
-        Walk {
-            top,
-            max_depth: usize::MAX,
-            follows_links: false,
-            crosses_mounts: true,
-            goes_last: |_| false,
-            left_out: Vec::new(),
-        }
+        Walk { top: top.to_owned(), walk: walkdir::WalkDir::new(top), goes_last: |_| false, left_out: Vec::new() }
     }
 
     pub fn max_depth(self, max_depth: usize) -> Self {
-        Walk { max_depth, ..self }
+        Walk { walk: self.walk.max_depth(max_depth), ..self }
     }
 
     pub fn follow_links(self) -> Self {
-        Walk { follows_links: true, ..self }
+        Walk { walk: self.walk.follow_links(true), ..self }
     }
 
     pub fn on_one_file_system(self) -> Self {
-        Walk { crosses_mounts: false, ..self }
+        Walk { walk: self.walk.same_file_system(true), ..self }
     }
 
     /// Puts these entries after the others of their folder.
@@ -73,13 +64,8 @@ impl<'w> Walk<'w> {
     }
 
     /// Every entry, starting with the top.
-    #[expect(clippy::disallowed_methods, reason = "this is the one walker")]
     pub fn entries(self) -> Box<dyn Iterator<Item = Result<DirEntry>> + 'w> {
-        let Walk { top, max_depth, follows_links, crosses_mounts, goes_last, mut left_out } = self;
-        let walk = walkdir::WalkDir::new(&top)
-            .max_depth(max_depth)
-            .follow_links(follows_links)
-            .same_file_system(!crosses_mounts);
+        let Walk { top, walk, goes_last, mut left_out } = self;
         let walk = walk.sort_by(move |a, b| (goes_last(a), a.file_name()).cmp(&(goes_last(b), b.file_name())));
         let is_kept = move |entry: &DirEntry| entry.depth() == 0 || !left_out.iter_mut().any(|filter| filter(entry));
         Box::new(walk.into_iter().filter_entry(is_kept).map(move |entry| entry.cannot("read", &top)))
@@ -94,9 +80,5 @@ impl<'w> Walk<'w> {
 /// Whether a folder is a cache, a build tree or a Python environment. A project that was built in place is none.
 pub fn is_generated_folder(folder: &Path) -> bool {
     ["CACHEDIR.TAG", "CMakeCache.txt", "pyvenv.cfg", "conda-meta"].iter().any(|sign| folder.join(sign).exists())
-        && !is_cmake_project(folder)
-}
-
-pub fn is_cmake_project(folder: &Path) -> bool {
-    folder.join("CMakeLists.txt").exists()
+        && !folder.join("CMakeLists.txt").exists()
 }

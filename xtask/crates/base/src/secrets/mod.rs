@@ -56,10 +56,6 @@ pub fn exist() -> bool {
     !all().is_empty()
 }
 
-pub fn occur_in(text: &[u8]) -> bool {
-    !all().find(text).is_empty()
-}
-
 /// Where each secret stands in `text`, in order, with what stands for it.
 pub fn find(text: &[u8]) -> Vec<(std::ops::Range<usize>, Arc<str>)> {
     all().find(text)
@@ -102,7 +98,7 @@ pub fn mask_json(value: &mut Value) {
 
 /// `document` with its secrets masked, unless it has none.
 pub fn masked_json(document: &impl serde::Serialize) -> Option<Value> {
-    if !exist() || !occur_in(&serde_json::to_vec(document).ok()?) {
+    if !exist() || find(&serde_json::to_vec(document).ok()?).is_empty() {
         return None;
     }
     let mut value = serde_json::to_value(document).ok()?;
