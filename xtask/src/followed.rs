@@ -1,5 +1,6 @@
 //! Which files `--changed` and `--watch` follow, beside those that each case names.
 
+use std::collections::BTreeSet;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -38,11 +39,8 @@ pub fn surroundings(locator: &Locator<'_>, suites: &Suites, output: &Output) -> 
 /// Also of the backends that this run has not built, so that the answer does not depend on the selection.
 fn of_all_builds(locator: &Locator<'_>, files_of: fn(&Host<'_>, &Backend) -> Vec<PathBuf>) -> Vec<PathBuf> {
     let manifest = &locator.host.project.manifest;
-    let mut platforms: Vec<Option<&str>> =
-        manifest.targets.iter().map(|it| it.platform.as_deref().map(String::as_str)).collect();
-    platforms.push(None);
-    platforms.sort_unstable();
-    platforms.dedup();
+    let mut platforms = BTreeSet::from([None]);
+    platforms.extend(manifest.targets.iter().map(|it| it.platform.as_deref().map(String::as_str)));
     let mut files = Vec::new();
     for platform in platforms {
         files.extend(manifest.backends.iter().flat_map(|backend| files_of(&locator.on(platform).host, backend)));

@@ -32,21 +32,16 @@ pub fn run_tests(
 ) -> Result<(Exit, Results)> {
     let holds = Holds::for_a_run();
     loop {
-        let ran = run_stages(request, project, invocation, store, &holds);
+        let pipeline = Pipeline::load(request, project, invocation, reuse_for(request), &holds);
+        let ran = pipeline.and_then(|pipeline| run_stages(pipeline, store, &holds));
         if ran.is_ok() || !holds.give_way(&project.work, &console::Console)? {
             return ran;
         }
     }
 }
 
-fn run_stages(
-    request: &TestRequest,
-    project: &Project,
-    invocation: &Invocation,
-    store: &mut RunStore,
-    holds: &Holds,
-) -> Result<(Exit, Results)> {
-    let mut pipeline = Pipeline::load(request, project, invocation, reuse_for(request), holds)?;
+fn run_stages(mut pipeline: Pipeline<'_>, store: &mut RunStore, holds: &Holds) -> Result<(Exit, Results)> {
+    let (request, project) = (pipeline.request, pipeline.project);
     let selected = pipeline.list_suites().and_then(|()| pipeline.build());
     watch_build_inputs(request, &pipeline.locator)?;
     let selected = selected?;
@@ -109,14 +104,8 @@ impl<'p> Pipeline<'p> {
             console::report(warning);
         }
         let preloads = Preloads::new(request.watch_folder.clone(), places_of(&locator.host, &request.output));
-        let listings = Listings::new(
-            reuse,
-            preloads,
-            &invocation.environment,
-            &project.work,
-            request.prepare.jobs,
-            &console::Console,
-        );
+        let (environment, jobs) = (&invocation.environment, request.prepare.jobs);
+        let listings = Listings::new(reuse, preloads, environment, &project.work, jobs, &console::Console);
         Ok(Pipeline { request, project, locator, suites, known, listings, releases: Releases::default() })
     }
 
@@ -231,10 +220,8 @@ impl<'p> Pipeline<'p> {
         if request.run.debug_wrapper.is_some() {
             narrow_to_one(&mut selected, &request.selection)?;
         }
-        if !request.bundles.is_empty()
-            && selected.share.is_none()
-            && selected.cases.iter().all(|case| case.skip.is_some())
-        {
+        let is_all_skipped = selected.cases.iter().all(|case| case.skip.is_some());
+        if is_all_skipped && !request.bundles.is_empty() && selected.share.is_none() {
             return Err(Error::new(Exit::NoCases, "no case that can run here uses the bundle"));
         }
         warn_of_unused_entries(&selected);
@@ -257,10 +244,8 @@ impl<'p> Pipeline<'p> {
             Needs::of(case, manifest, &self.locator)?.add_builds(filter, manifest, &mut backends);
         }
         for backend in backends {
-            let failure = match self.build_backends(&BTreeSet::from([backend])) {
-                Ok(outcomes) => outcomes.into_iter().find_map(|outcome| outcome.error),
-                Err(error) => Some(error),
-            };
+            let built = self.build_backends(&BTreeSet::from([backend]));
+            let failure = built.and_then(|outcomes| outcomes.iter().try_for_each(BuildOutcome::check)).err();
             interrupt::check()?;
             if let Some(error) = failure {
                 console::report(&error.help("a node that needs this backend will try to build it").into_warning());

@@ -20,18 +20,18 @@ impl Releases {
             return Ok(());
         }
         if !path.is_file() {
-            let error =
-                Error::missing(format!("the bundle of the target `{}` is missing: {}", target.name, path.display()));
-            return Err(error.at(&path.span).help("put the release there, or give the target a `requires`"));
+            let message = format!("the bundle of the target `{}` is missing: {}", target.name, path.display());
+            return Err(Error::missing(message)
+                .at(&path.span)
+                .help("put the release there, or give the target a `requires`"));
         }
         // What lies in the work folder travels to a device.
         let bundle = Bundle::open_in_work(path, &locator.host.project.work).map_err(|error| error.at(&path.span))?;
         let (name, platform) = (bundle.manifest.backend(), &bundle.manifest.platform);
         let backend = target.backend_name().unwrap_or_default();
         if name != backend {
-            return Err(path
-                .span
-                .error(format!("this is a bundle of `{name}`, but the target's backend is `{backend}`")));
+            let message = format!("this is a bundle of `{name}`, but the target's backend is `{backend}`");
+            return Err(path.span.error(message));
         }
         let wanted = locator.variant().platform.unwrap_or_else(native_platform);
         if *platform != wanted {

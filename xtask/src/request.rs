@@ -62,29 +62,16 @@ impl TestRequest {
     /// Runs `selection` here, as it would run without further flags.
     pub fn new(prepare: PrepareSettings, selection: Selection, invocation: &Invocation) -> TestRequest {
         let plan = PlanSettings {
-            seed: 0,
-            args: Vec::new(),
             timeout_scale: 1.0,
             cache_fixtures: !invocation.environment.is_on("XTASK_DISABLE_CACHE"),
             is_sanitized: !prepare.variant.sanitizers.is_empty(),
             sanitizes_cuda: prepare.variant.sanitizes_cuda(),
-            bless: None,
+            ..PlanSettings::default()
         };
-        let run = RunSettings {
-            jobs: prepare.jobs,
-            retries: 0,
-            repeat: 1,
-            max_fail: None,
-            forbids_skips: false,
-            log_limit: u64::from(DEFAULT_LOG_MIB) << 20,
-            echoes_output: false,
-            debug_wrapper: None,
-            skips_unchanged: false,
-            shuffle: None,
-        };
-        let (program, output) = (invocation.program_words(), Output::default());
+        let log_limit = u64::from(DEFAULT_LOG_MIB) << 20;
+        let run = RunSettings { jobs: prepare.jobs, repeat: 1, log_limit, ..RunSettings::default() };
         TestRequest {
-            program,
+            program: invocation.program_words(),
             prepare,
             bundles: Vec::new(),
             untested_bundle: Severity::Error,
@@ -94,7 +81,7 @@ impl TestRequest {
             allows_no_tests: false,
             slurm: None,
             watch_folder: None,
-            output,
+            output: Output::default(),
         }
     }
 

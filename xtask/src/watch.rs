@@ -138,9 +138,6 @@ fn announce(root: &Path, changed: Option<&PathBuf>, pause: Duration) {
 }
 
 fn differences(old: &ProjectFiles, new: &ProjectFiles) -> Vec<PathBuf> {
-    if old.files == new.files {
-        return Vec::new();
-    }
     let changed = new.files.iter().filter(|(path, stat)| old.files.get(*path) != Some(stat)).map(|(path, _)| path);
     changed.chain(old.files.keys().filter(|path| !new.files.contains_key(*path))).cloned().collect()
 }

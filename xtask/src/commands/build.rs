@@ -34,9 +34,8 @@ pub fn run(args: &Args, invocation: &Invocation) -> Result<Exit> {
         project.manifest.backends.find("backend", name)?;
     }
     if names.is_empty() {
-        console::report(
-            &Diagnostic::warning("there is nothing to build").help("add a [backend.NAME] table to xtask.toml"),
-        );
+        let warning = Diagnostic::warning("there is nothing to build");
+        console::report(&warning.help("add a [backend.NAME] table to xtask.toml"));
     }
     // A build that fails here fails again below, where it is reported with the others.
     builds.check_options().or_else(|error| if error.exit == Exit::Build { Ok(()) } else { Err(error) })?;

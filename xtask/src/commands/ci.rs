@@ -48,8 +48,9 @@ fn take_steps(args: &Args, invocation: &Invocation, store: &mut RunStore, result
     let prepare = args.test.build.resolve(project, invocation)?;
     let locator = invocation.locator(project, prepare.clone());
     step("Doctor", &mut || {
-        let (report, is_sound) = doctor::summarise(&locator, invocation)?;
-        print(report)?;
+        let checkups = doctor::examine(Some(&locator), invocation)?;
+        print(checkups.iter().map(doctor::render).collect())?;
+        let is_sound = doctor::is_sound(&checkups);
         if is_sound { Ok(Exit::Success) } else { Err(Error::missing("doctor found something broken")) }
     })?;
     step("Build", &mut || {

@@ -58,10 +58,10 @@ pub struct Base {
 
 impl Base {
     fn find(&self, environment: &Environment) -> Result<PathBuf> {
-        let base =
-            self.folder.as_ref().map(|folder| environment.path(folder)).or_else(|| environment.get_path(BASE_VARIABLE));
-        let base = base
-            .ok_or_else(|| Error::usage("no tree is named").help(format!("pass its folder, or set {BASE_VARIABLE}")))?;
+        let given = self.folder.as_ref().map(|folder| environment.path(folder));
+        let Some(base) = given.or_else(|| environment.get_path(BASE_VARIABLE)) else {
+            return Err(Error::usage("no tree is named").help(format!("pass its folder, or set {BASE_VARIABLE}")));
+        };
         base.read_dir().cannot("read", &base).map(|_| base)
     }
 }
@@ -105,9 +105,8 @@ fn verify(base: &Path, replays: bool, invocation: &Invocation) -> Result<Exit> {
     if !descriptions.is_empty() {
         findings = tosa::replay(base, &descriptions, &find_reference_model(invocation)?, &invocation.environment)?;
         if let count @ 1.. = tosa::count_without_outputs(base, &descriptions) {
-            console::report(&Diagnostic::warning(format!(
-                "{count} case(s) lack a stored output to compare the model's with"
-            )));
+            let message = format!("{count} case(s) lack a stored output to compare the model's with");
+            console::report(&Diagnostic::warning(message));
         }
     } else if replays && findings.is_empty() {
         findings.push(Finding::new("no case has a desc.json, so none was replayed"));
@@ -124,9 +123,8 @@ fn find_reference_model(invocation: &Invocation) -> Result<PathBuf> {
     if let Some(project) = invocation.optional_project()? {
         let locator = BuildArgs::default().locator(project, invocation)?;
         let folders = project.manifest.sdks.iter().filter_map(|sdk| locator.sdk_bin(&sdk.name).ok()).flatten();
-        if let Some(model) =
-            folders.map(|folder| folder.join(REFERENCE_MODEL)).find(|model| files::is_executable(model))
-        {
+        let mut models = folders.map(|folder| folder.join(REFERENCE_MODEL));
+        if let Some(model) = models.find(|model| files::is_executable(model)) {
             return Ok(model);
         }
     }
@@ -164,13 +162,11 @@ fn print_folder(test: Option<&str>, path: Option<&Path>, invocation: &Invocation
     let folder = match (path, environment.get_path(BASE_VARIABLE)) {
         (Some(path), _) => environment.path(path),
         (None, Some(base)) => {
-            let node_id = test.or_else(|| environment.get("PYTEST_CURRENT_TEST"));
-            let node_id = node_id.ok_or_else(|| {
-                Error::usage("no test is named").help("pass --test NODEID, or set PYTEST_CURRENT_TEST")
-            })?;
+            let Some(node_id) = test.or_else(|| environment.get("PYTEST_CURRENT_TEST")) else {
+                return Err(Error::usage("no test is named").help("pass --test NODEID, or set PYTEST_CURRENT_TEST"));
+            };
             let default = CollateProfiles::default();
-            TestName::from_node_id(node_id)?
-                .folder(&base, project.map_or(&default, |project| &project.manifest.collate))
+            TestName::from_node_id(node_id)?.folder(&base, project.map_or(&default, |it| &it.manifest.collate))
         }
         (None, None) => fresh_folder(project, invocation)?,
     };

@@ -110,10 +110,7 @@ fn release(args: &Release, tests: TestRequest, project: &Project, invocation: &I
         console::error(&Error::usage("no bundle was written").help(help));
         return Ok(Vec::new());
     }
-    match &args.output {
-        Some(folder) => drafts.publish(&environment.path(folder)),
-        None => drafts.publish(&project.work.path(Area::Dist)),
-    }
+    drafts.publish(&args.output.as_ref().map_or(project.work.path(Area::Dist), |folder| environment.path(folder)))
 }
 
 /// Whether the cases that use these bundles pass.

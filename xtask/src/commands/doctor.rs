@@ -20,26 +20,19 @@ use crate::invocation::Invocation;
 pub struct Args {}
 
 pub fn run(_: &Args, invocation: &Invocation) -> Result<Exit> {
-    interrupt::watch();
     let project = invocation.optional_project()?;
     let locator = project.map(|project| BuildArgs::default().locator(project, invocation)).transpose()?;
     let checkups = examine(locator.as_ref(), invocation)?;
     if invocation.json {
         console::out_json(&serde_json::json!({ "format": 1, "checks": checkups }))?;
     } else {
-        console::out(checkups.iter().map(render).collect::<String>())?;
+        console::out(String::from_iter(checkups.iter().map(render)))?;
     }
     Ok(if is_sound(&checkups) { Exit::Success } else { Exit::Missing })
 }
 
-/// For `ci`: the report, and whether nothing is broken.
-pub fn summarise(locator: &Locator<'_>, invocation: &Invocation) -> Result<(String, bool)> {
+pub fn examine(locator: Option<&Locator<'_>>, invocation: &Invocation) -> Result<Vec<Checkup>> {
     interrupt::watch();
-    let checkups = examine(Some(locator), invocation)?;
-    Ok((checkups.iter().map(render).collect(), is_sound(&checkups)))
-}
-
-fn examine(locator: Option<&Locator<'_>>, invocation: &Invocation) -> Result<Vec<Checkup>> {
     let mut checkups = examine_tools(&invocation.environment, locator.map(|locator| &locator.host));
     if let Some(locator) = locator {
         checkups.extend(examine_project(locator));
@@ -82,11 +75,11 @@ fn examine_pools(locator: &Locator<'_>) -> Result<Vec<Checkup>> {
     Ok(checkups)
 }
 
-fn is_sound(checkups: &[Checkup]) -> bool {
+pub fn is_sound(checkups: &[Checkup]) -> bool {
     checkups.iter().all(|checkup| checkup.status != Health::Broken)
 }
 
-fn render(checkup: &Checkup) -> String {
+pub fn render(checkup: &Checkup) -> String {
     let caution = AnsiColor::Yellow.on_default().bold();
     let (style, label) = match checkup.status {
         Health::Ok => (console::GOOD, "ok"),

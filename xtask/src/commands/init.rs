@@ -36,7 +36,9 @@ pub fn run(_: &Args, invocation: &Invocation) -> Result<Exit> {
             Diagnostic::warning("no CTest, pytest or lit tests were found, so the suite has only a skipped example");
         console::report(&warning.help(format!("make it a real test in {}", written[1].display())));
     }
-    let next: Vec<String> = next_commands(&survey, invocation).iter().map(|it| command_line(it, invocation)).collect();
+    let program = shell_line(&invocation.program_words());
+    let next =
+        Vec::from_iter(next_commands(&survey, invocation).iter().map(|it| format!("{program} {}", it.join(" "))));
     for command in &next {
         console::status("Next", command);
     }
@@ -94,11 +96,4 @@ fn has_sdk(sdk: &str, invocation: &Invocation) -> bool {
     let Ok(Some(project)) = Project::find(&invocation.environment) else { return false };
     let locator = BuildArgs::default().locator(&project, invocation);
     matches!(locator.and_then(|locator| locator.sdk_absence(sdk)), Ok(None))
-}
-
-fn command_line(arguments: &[&str], invocation: &Invocation) -> String {
-    let mut words = invocation.program_words();
-
-    words.extend(arguments.iter().map(|word| (*word).to_owned()));
-    shell_line(&words)
 }

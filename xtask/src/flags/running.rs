@@ -127,15 +127,13 @@ fn wrapper_words(wrapper: &str) -> Result<Vec<String>> {
     let mut words = split_words(wrapper)?;
     let program = words.first().ok_or_else(|| Error::usage("--debug needs a program, such as gdb"))?;
     let name = program.rsplit('/').next().unwrap_or(program);
-    let separator = [("gdb", "--args"), ("lldb", "--")]
-        .into_iter()
-        .find(|(debugger, _)| name.split('-').any(|part| part == *debugger));
-    if let Some((_, separator)) = separator.filter(|(_, separator)| words.last().is_some_and(|last| last != separator))
-    {
+    let [is_gdb, is_lldb] = ["gdb", "lldb"].map(|debugger| name.split('-').any(|part| part == debugger));
+    let separator = if is_gdb { "--args" } else { "--" };
+    if (is_gdb || is_lldb) && words.last().is_some_and(|last| last != separator) {
         words.push(separator.to_owned());
     }
     // gdb would exit with 0 whatever has become of the program.
-    if separator.is_some_and(|(debugger, _)| debugger == "gdb") {
+    if is_gdb {
         words.insert(1, "-return-child-result".to_owned());
     }
     Ok(words)

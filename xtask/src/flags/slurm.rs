@@ -36,15 +36,11 @@ pub struct SlurmArgs {
 impl SlurmArgs {
     /// None for a run on this machine, which a shard's is too.
     pub fn resolve(&self, invocation: &Invocation) -> Result<Option<SlurmSettings>> {
-        let shards = if self.as_slurm_task { None } else { self.slurm };
-        let Some(shards) = shards else { return Ok(None) };
+        let (Some(shards), false) = (self.slurm, self.as_slurm_task) else { return Ok(None) };
         let mut sbatch_flags = Vec::new();
-        for (flag, value) in
-            [("partition", &self.slurm_partition), ("gres", &self.slurm_gres), ("time", &self.slurm_time)]
-        {
-            if let Some(value) = value {
-                sbatch_flags.push(format!("--{flag}={value}"));
-            }
+        let named = [("partition", &self.slurm_partition), ("gres", &self.slurm_gres), ("time", &self.slurm_time)];
+        for (flag, value) in named {
+            sbatch_flags.extend(value.iter().map(|value| format!("--{flag}={value}")));
         }
         sbatch_flags.extend_from_slice(&self.slurm_args);
         Ok(Some(SlurmSettings { shards: shards.into(), command: invocation.own_command()?, sbatch_flags }))

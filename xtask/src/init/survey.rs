@@ -95,15 +95,17 @@ impl Survey {
         }
         let mut of_pytest = Vec::new();
         for (folder, paths) in pytest::groups(&test_files, &foreign) {
-            let label = if folder == Path::new("") { "root".into() } else { folder.to_string_lossy() };
-            let name = free_name(&format!("pytest_{label}"), &mut taken);
+            let name = test_name("pytest", &folder, &mut taken);
             let config = configs.iter().rfind(|config| root.join(&paths[0]).starts_with(&config.folder));
             let config = config.unwrap_or(&configs[0]);
             of_pytest.extend(["pytest".to_owned()].into_iter().chain(config.plugins.clone()));
             let imports = python::imports(root, &paths, config, &survey.packages);
             survey.pytest.push(PytestGroup { name, paths, uses_xdist: config.uses_xdist, imports });
         }
-        survey.finish_python(root, &others, &of_pytest, &mut taken);
+        survey.finish_python(root, &others, of_pytest);
+        for package in &mut survey.packages {
+            package.name = free_name(&package.name, &mut taken);
+        }
         survey.name_lit_suites(&mut taken);
         survey
     }
@@ -135,18 +137,11 @@ impl Survey {
         others
     }
 
-    fn finish_python(
-        &mut self,
-        root: &Path,
-        others: &[PythonProject],
-        of_pytest: &[String],
-        taken: &mut HashSet<String>,
-    ) {
+    fn finish_python(&mut self, root: &Path, others: &[PythonProject], mut of_runners: Vec<String>) {
         let paths = Vec::from_iter(self.pytest.iter().flat_map(|group| &group.paths));
         let tested = others.iter().filter(|project| paths.iter().any(|path| path.starts_with(&project.folder)));
         let projects = Vec::from_iter(self.packages.iter().chain(tested));
         self.has_requirements = projects.iter().any(|project| !project.pip.is_empty());
-        let mut of_runners = of_pytest.to_vec();
         if !self.lit.is_empty() && self.lit_sdk() == PACKAGE_SDK {
             of_runners.extend(["lit", "psutil"].map(str::to_owned));
         }
@@ -158,9 +153,6 @@ impl Survey {
                 self.excluded.push(path.clone());
             }
         }
-        for package in &mut self.packages {
-            package.name = free_name(&package.name, taken);
-        }
     }
 
     /// lit finds the suites inside another by itself.
@@ -168,8 +160,7 @@ impl Survey {
         self.lit.sort_by(|one, other| one.folder.cmp(&other.folder));
         self.lit.dedup_by(|inner, outer| inner.folder.starts_with(&outer.folder));
         for LitSuite { name, folder } in &mut self.lit {
-            let label = if folder == Path::new("") { "root".into() } else { folder.to_string_lossy() };
-            *name = free_name(&format!("lit_{label}"), taken);
+            *name = test_name("lit", folder, taken);
         }
     }
 
@@ -250,6 +241,11 @@ impl Survey {
 
 fn is_generated(folder: &Path, name: &str, root: &Path) -> bool {
     GENERATED_FOLDERS.contains(&name) || folder == root.join("target/xtask") || files::is_generated_folder(folder)
+}
+
+fn test_name(runner: &str, folder: &Path, taken: &mut HashSet<String>) -> String {
+    let label = if folder == Path::new("") { "root".into() } else { folder.to_string_lossy() };
+    free_name(&format!("{runner}_{label}"), taken)
 }
 
 /// A bare TOML key like `wanted` that differs from those `taken`, also as an environment variable.

@@ -148,25 +148,21 @@ fn pytest(group: &PytestGroup, survey: &Survey) -> String {
         let args = list(imports.args.iter().map(|arg| arg.replace("%{", "%%{")).chain(["%{args}".to_owned()]));
         text += &format!("args = {args} # so that the built package is imported, and not its sources\n");
     }
-    if survey.backends().next().is_some() {
-        let backends = list(survey.backends());
-        text += &format!("uses = {backends} # built first; see $XTASK_LIB_<NAME> and $XTASK_EXE_<NAME>\n");
-    }
-    text
+    text + &uses(survey, "see $XTASK_LIB_<NAME> and $XTASK_EXE_<NAME>")
 }
 
 fn lit(suite: &LitSuite, survey: &Survey) -> String {
-    let mut text = format!(
-        "\n# Each lit test is a case.\n[[test]]\nname = \"{}\"\nlit = {}\npython = \"%{{python.{}}}\"\n",
-        suite.name,
-        toml_string(&from_suite(&suite.folder)),
-        survey.lit_sdk()
-    );
-    if survey.backends().next().is_some() {
-        let backends = list(survey.backends());
-        text += &format!("uses = {backends} # built first; their programs are on PATH\n");
+    let (name, folder, sdk) = (&suite.name, toml_string(&from_suite(&suite.folder)), survey.lit_sdk());
+    format!(
+        "\n# Each lit test is a case.\n[[test]]\nname = \"{name}\"\nlit = {folder}\npython = \"%{{python.{sdk}}}\"\n"
+    ) + &uses(survey, "their programs are on PATH")
+}
+
+fn uses(survey: &Survey, remark: &str) -> String {
+    if survey.backends().next().is_none() {
+        return String::new();
     }
-    text
+    format!("uses = {} # built first; {remark}\n", list(survey.backends()))
 }
 
 /// A path from the root as the suite in `tests` writes it.

@@ -45,7 +45,7 @@ use crate::listing::Listings;
 /// The longest that an event waits to be reported.
 const TICK: Duration = Duration::from_millis(50);
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct RunSettings {
     pub jobs: usize,
     pub retries: u32,
