@@ -42,10 +42,8 @@ impl Spec {
             let slots: Vec<u32> = need.units.iter().map(|(_, slots)| *slots).collect();
             if need.fit(slots.clone()).is_none() {
                 let has = if slots.is_empty() { "none".to_owned() } else { format!("units with {slots:?}") };
-                let (amounts, path) = (&need.amounts, &self.path);
-                return Err(format!(
-                    "insufficient resources: it needs {amounts:?} slots of {kind}, and {path} has {has}"
-                ));
+                let wanted = format!("{:?} slots of {kind}", need.amounts);
+                return Err(format!("insufficient resources: it needs {wanted}, and {} has {has}", self.path));
             }
             needs.push(need);
         }

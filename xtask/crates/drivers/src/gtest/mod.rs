@@ -48,11 +48,9 @@ impl Driver for GoogleTest {
     }
 
     fn read_listing(&self, traces: &Traces<'_>) -> Result<Listing, String> {
-        let code = traces.code;
-        let (0, Ok(text)) = (code, files::read_text(traces.report)) else {
-            return Err(format!(
-                "--gtest_list_tests gave exit code {code} and no list; is it a GoogleTest binary (1.8.1 or later)?"
-            ));
+        let (0, Ok(text)) = (traces.code, files::read_text(traces.report)) else {
+            let doubt = "is it a GoogleTest binary (1.8.1 or later)?";
+            return Err(format!("--gtest_list_tests gave exit code {} and no list; {doubt}", traces.code));
         };
         let tests: Vec<NativeTest> = report::parse(&text)?.into_iter().map(listed_test).collect();
         let mut warnings = Vec::new();

@@ -23,13 +23,12 @@ impl Packaging {
         let exclude: List<Spanned<String>> = fields.or_default("exclude")?;
         let imports: Option<List<Spanned<String>>> = fields.optional("imports")?;
         let Some(install_into) = install_into else {
-            if let Some(name) = imports.iter().flat_map(List::all).next() {
-                return Err(name.span.error("`imports` is for a Python package").help("set `install_into`"));
+            for (key, list) in [("imports", &imports.unwrap_or_default()), ("exclude", &exclude)] {
+                if let Some(item) = list.all().next() {
+                    return Err(item.span.error(format!("`{key}` is for a Python package")).help("set `install_into`"));
+                }
             }
-            return match exclude.all().next() {
-                Some(glob) => Err(glob.span.error("`exclude` is for a Python package").help("set `install_into`")),
-                None => Ok(None),
-            };
+            return Ok(None);
         };
         for key in FOREIGN_KEYS {
             if let Some(node) = fields.node(key) {

@@ -199,13 +199,8 @@ impl<'e> Listings<'e> {
         Ok(created.cannot("create a log in", &folder)?.into_temp_path())
     }
 
-    fn run_lister(
-        &self,
-        job: &ListingJob,
-        template: Option<&Process>,
-        log: &Path,
-        context: &RunContext<'_>,
-    ) -> Result<End> {
+    fn run_lister(&self, job: &ListingJob, template: Option<&Process>, context: &RunContext<'_>) -> Result<End> {
+        let log = &job.folder.with_added_extension("log");
         if job.process.remote.is_some() {
             return on_device::list(job, log, &self.fleet, context);
         }
@@ -238,12 +233,12 @@ impl<'e> Listings<'e> {
         files::remove(&job.folder)?;
         files::remove(&report)?;
         let start = Moment::next(&self.work.path(Area::Listings))?;
-        let mut end = self.run_lister(job, template, &log, context);
+        let mut end = self.run_lister(job, template, context);
         while let Ok(ended) = &end
             && job.driver.prepare_to_list_again(ended, &log, &report)?
         {
             interrupt::check()?;
-            end = self.run_lister(job, None, &log, context);
+            end = self.run_lister(job, None, context);
         }
         interrupt::check()?;
         let listing = match end? {

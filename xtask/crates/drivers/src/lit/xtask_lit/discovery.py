@@ -112,12 +112,7 @@ class Discovery:
             if places := lit_config.parallelism_groups.get(group):
                 locks.append(f"lit:{group}:{members[group] % places}")
                 members[group] += 1
-            described.append(
-                {
-                    "id": name,
-                    "file": test.getSourcePath(),
-                    "schedule": {"locks": locks},
-                    "detail": [*configs, test.getFilePath()] if test.file_path else configs,
-                }
-            )
+            inputs = [*configs, test.getFilePath()] if test.file_path else configs
+            file, schedule = test.getSourcePath(), {"locks": locks}
+            described.append({"id": name, "file": file, "schedule": schedule, "detail": inputs})
         return described

@@ -58,9 +58,8 @@ class Report:
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
         if coverage := coverage_of(session.config):
             # Those are about this process's own data.
-            coverage.set_option(
-                "run:disable_warnings", ["no-data-collected", "module-not-imported"]
-            )
+            warnings = ["no-data-collected", "module-not-imported"]
+            coverage.set_option("run:disable_warnings", warnings)
             data_file = coverage.get_data().base_filename()
             for number, file in enumerate(self.folder.glob("data-*")):
                 if not file.name.endswith("-journal"):

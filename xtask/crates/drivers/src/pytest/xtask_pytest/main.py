@@ -69,14 +69,8 @@ def main(warnings: list[str], more_plugins: list[object]) -> int:
     options.warnings += warnings
     if summary:
         return int(pytest.main(sys.argv[1:], plugins=[Report(summary), options]))
-    plugins: list[object] = [
-        Stacks(),
-        Seeding(),
-        CollectAsUsual(),
-        options,
-        PyArgs(json.loads(names)),
-        *more_plugins,
-    ]
+    plugins = [Stacks(), Seeding(), CollectAsUsual(), options, PyArgs(json.loads(names))]
+    plugins += more_plugins
     if keys.spread:
         plugins.append(Worker(options))
     if coverage:

@@ -38,22 +38,19 @@ def giving_up_on_error(session: pytest.Session) -> Iterator[None]:
 
 
 class OwnVariables:
-    """Those of one test. Neighbours mostly have the same, so they stay until the next has none."""
+    """Those of one test. They stay until the next test starts."""
 
     def __init__(self) -> None:
         self.originals: dict[str, str | None] = {}
 
     def replace_with(self, variables: Mapping[str, str]) -> None:
-        for name in self.originals.keys() - variables.keys():
-            original = self.originals.pop(name)
+        for name, original in self.originals.items():
             if original is None:
                 os.environ.pop(name, None)
             else:
                 os.environ[name] = original
-        for name, value in variables.items():
-            if name not in self.originals:
-                self.originals[name] = os.environ.get(name)
-            os.environ[name] = value
+        self.originals = {name: os.environ.get(name) for name in variables}
+        os.environ.update(variables)
 
 
 class ReportedFailure(int):
