@@ -43,6 +43,8 @@ pub struct Process {
     pub required_files: Vec<PathBuf>,
     /// Why it cannot start at all.
     pub obstacle: Option<String>,
+    /// Whether it is planned anew before each attempt, since an earlier test may build its program.
+    pub is_tentative: bool,
     /// For a listing: the runner's flags and variables that we do not honour.
     pub warnings: Vec<String>,
     /// Whether the dynamic loader is asked what it loads.
@@ -112,7 +114,7 @@ fingerprint_fields! {
     Process {
         steps, is_script, env, unset, cwd, reads_cwd, tmp, folders, files, timeout, stage, inputs, declares_inputs,
         required_files, obstacle, warnings, traces_loads, remote
-    } without { makes_tmp }
+    } without { makes_tmp, is_tentative }
 }
 
 /// A copy of a suite's folder, at its own place below a mirror of the root, with links added.

@@ -29,8 +29,9 @@ fn is_bare_script(program: &Path) -> bool {
     !first_line.starts_with(b"#!") && !first_line.starts_with(b"\x7fELF") && !first_line.contains(&0)
 }
 
-/// Looks again for a program that was missing from the listing. A case is planned anew just before it starts.
+/// Looks again for a program that was missing from the listing, and has that done anew before each attempt.
 pub fn find_late(detail: &Detail, inherited: &Environment, process: &mut Process) {
+    process.is_tentative = true;
     let name = detail.words.first().map_or("", String::as_str);
     // The test's own ENVIRONMENT has no say in this.
     let search_path = process.env.get("PATH").map(AsRef::as_ref).or(inherited.raw("PATH")).unwrap_or_default();

@@ -58,8 +58,8 @@ impl<'p> Planner<'p> {
     pub fn with_devices(&self, case: &Case<'p>, planned: &Job<'p>, slots: &[String]) -> Result<Job<'p>> {
         let devices = device_list(slots);
         // A slot's name can change what a path means, which files travel, and which fixtures are shared.
-        if planned.names_slot {
-            return self.job_on(case, Some(&devices));
+        if planned.names_slot || planned.process.is_tentative {
+            return self.job_on(case, case.devices(self.manifest).map(|_| devices.as_str()));
         }
         let mut job = planned.clone();
         let session = job.native.as_mut().and_then(|native| native.session.as_mut());

@@ -59,7 +59,7 @@ impl<'p> OpenCase<'p> {
     }
 
     pub fn use_devices(&mut self, slots: &[String], planner: &Planner<'p>) -> Result<()> {
-        if self.slots != slots {
+        if self.slots != slots || self.job.process.is_tentative {
             let job = planner.with_devices(self.case, self.planned.as_ref().unwrap_or(&self.job), slots)?;
             let earlier = std::mem::replace(&mut self.job, Box::new(job));
             self.planned.get_or_insert(earlier);
