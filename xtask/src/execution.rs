@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use xtask_base::{Diagnostic, Result, Severity, files};
+use xtask_check::Status;
 use xtask_dist::tosa::{Index, TreeStamps};
 use xtask_model::{BASE_VARIABLE, DONE_NAME, Event, Executor, History, Results, RunStore, Setting, Target};
 use xtask_plan::{Planner, Selected, Selection};
@@ -10,6 +11,7 @@ use xtask_prepare::Holds;
 use xtask_process::interrupt;
 use xtask_report::{Dump, Recorder, Terminal, console};
 
+use crate::found::Programs;
 use crate::request::{Screen, TestRequest};
 
 const MOST_NAMED: usize = 20;
@@ -40,6 +42,7 @@ pub fn execute(
     let replaced = holds.replaced_artifact();
     let ran = ran.and_then(|()| report_replaced_artifact(replaced.as_deref(), &mut recorder));
     let ran = ran.and_then(|()| report_unmet_failures(&request.selection, selected, &mut recorder));
+    let ran = ran.and_then(|()| report_missing_found_cases(request, selected, &mut recorder));
     if let (Some(base), Some(before)) = (collate_base, collated_before)
         && let Err(unindexed) = Index::update(&base, &before, &console::Console)
     {
@@ -80,7 +83,7 @@ fn report_untested_bundles(
         let is_on_device = |target: &Target| {
             target.backend_name() == Some(manifest.backend()) && planner.manifest.remote_pool(target).is_some()
         };
-        if !recorder.has_used_bundle(name) {
+        if !recorder.records.iter().any(|record| record.bundles.contains(name)) {
             let is_unseen =
                 selected.cases.iter().any(|case| case.skip.is_none() && case.target.is_some_and(is_on_device));
             let severity = if is_unseen { request.untested_bundle } else { Severity::Error };
@@ -91,6 +94,24 @@ fn report_untested_bundles(
         }
     }
     Ok(())
+}
+
+fn report_missing_found_cases(
+    request: &TestRequest,
+    selected: &Selected<'_>,
+    recorder: &mut Recorder<'_, '_>,
+) -> Result<()> {
+    // The command that has submitted a Slurm task judges all tasks together.
+    if request.output.is_slurm_task {
+        return Ok(());
+    }
+    let programs = Programs::of(selected, &recorder.records);
+    let (filter, errors) =
+        (programs.unmatched_filter(&request.selection), programs.unused_tables(selected, &request.selection));
+    if let (Some(filter), false) = (filter, request.allows_no_tests) {
+        recorder.note_nothing_ran(&format!("no found case matches the filter `{filter}`"));
+    }
+    errors.into_iter().try_for_each(|error| recorder.handle(Event::Diagnostic(error)))
 }
 
 /// `--rerun-failed` is not green while a failure that it was asked for has not run again.
@@ -108,8 +129,11 @@ fn report_unmet_failures(
             rule.map_or(format!("{id}: there is no such case now"), |it| format!("{id}: it is left out by {it}")),
         );
     }
-    let skipped = recorder.skipped_ids().filter(|id| selection.failed_ids.contains(*id));
-    unmet.extend(skipped.map(|id| format!("{id}: it is skipped now")));
+    let skipped =
+        recorder.records.iter().filter(|it| it.status == Status::Skipped && selection.failed_ids.contains(&it.id));
+    unmet.extend(skipped.map(|record| format!("{}: it is skipped now", record.id)));
+    let missing = Programs::of(selected, &recorder.records).missing_failures(selection, false);
+    unmet.extend(missing.iter().map(|id| format!("{id}: its program gave no result for it")));
     if unmet.is_empty() {
         return Ok(());
     }
@@ -128,6 +152,7 @@ pub fn publish(results: &Results, request: &TestRequest, planner: &Planner<'_>, 
         let mut vanished = Vec::new();
         if !request.selection.may_pick_a_few() {
             vanished.extend(selected.unmet_failures.iter().filter(|(_, rule)| rule.is_none()).map(|(id, _)| *id));
+            vanished.extend(Programs::of(selected, &results.records).missing_failures(&request.selection, true));
             if results.is_success() {
                 let skipped = results.records.iter().filter(|it| !it.status.is_pass());
                 vanished.extend(skipped.map(|record| record.id.as_str()));

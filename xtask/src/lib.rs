@@ -15,6 +15,7 @@ mod drivers;
 mod execution;
 mod flags;
 mod followed;
+mod found;
 #[cfg(fuzzing)]
 #[doc(hidden)]
 pub mod fuzzing;

@@ -116,7 +116,8 @@ impl SelectionArgs {
         }
         if let Some(path) = &self.timings {
             let records = Results::load(&environment.path(path))?.records.into_iter();
-            selection.timings = Some(records.filter(|it| !it.cached).map(|it| (it.id, it.seconds)).collect());
+            selection.timings =
+                Some(records.filter(|it| !it.cached && it.found_in.is_none()).map(|it| (it.id, it.seconds)).collect());
         }
         Ok(selection)
     }

@@ -46,6 +46,20 @@ pub struct FixtureFailure {
     pub is_interrupted: bool,
 }
 
+/// What the output of a program with `cases_from` shows as a whole.
+#[derive(Debug, Default)]
+pub struct Tally {
+    /// How many results the program gave, and how many of those were passes.
+    pub results: usize,
+    pub passes: usize,
+    /// Why the program counts as skipped, if nothing went wrong.
+    pub skip: Option<String>,
+    /// Such as a missing end, or a count that differs from the program's own.
+    pub problems: Vec<String>,
+    /// How far the program came, such as "after `conv`".
+    pub place: Option<String>,
+}
+
 /// What an attempt's end, log and files show.
 #[derive(Debug)]
 pub struct Evidence {
@@ -72,6 +86,7 @@ pub struct Evidence {
     /// The backends of the bundles of which a file was loaded or executed.
     pub bundles: Vec<String>,
     pub failed_teardown: Option<FixtureFailure>,
+    pub tally: Option<Box<Tally>>,
     /// The end of the log, in which the cause of a failure is sought.
     pub last_words: Option<LastWords>,
     pub notes: Vec<String>,
@@ -93,6 +108,7 @@ impl Evidence {
             wrong_libraries: Vec::new(),
             bundles: Vec::new(),
             failed_teardown: None,
+            tally: None,
             last_words: None,
             notes: Vec::new(),
         }
@@ -101,7 +117,8 @@ impl Evidence {
     /// Whether anything went wrong, excused or not.
     pub fn has_fault(&self) -> bool {
         let has_findings = !self.forbidden.is_empty() || !self.wrong_libraries.is_empty();
-        self.verdict.status.is_failure() || has_findings || self.failed_teardown.is_some()
+        let has_problems = self.tally.as_ref().is_some_and(|tally| tally.results == 0 || !tally.problems.is_empty());
+        self.verdict.status.is_failure() || has_findings || has_problems || self.failed_teardown.is_some()
     }
 
     pub(crate) fn is_interrupted(&self) -> bool {

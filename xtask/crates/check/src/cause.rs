@@ -60,7 +60,8 @@ impl LastWords {
 /// How the process ended comes first, and several faults are counted. So a cause is no part of one with more faults.
 pub fn cause_of(end: &CaseEnd, verdict: &Verdict, log: &LastWords) -> String {
     if verdict.status == Status::Timeout {
-        return "timed out".to_owned();
+        let place = verdict.findings.get(1).map(|place| format!(": {}", coarse(&log.portable(&place.summary))));
+        return format!("timed out{}", place.unwrap_or_default());
     }
     let has_diverged = verdict.compared.as_ref().is_some_and(|report| report.first_divergence().is_some());
     let lines: Vec<String> = log.lines.iter().map(|line| log.portable(line)).collect();

@@ -53,6 +53,12 @@ pub fn complaints_in(log: &[String]) -> Vec<String> {
     complaints
 }
 
+/// A failure's `reason`. If that is only such as `FAIL`, it is what the lines before the failure complain of.
+pub fn explained(reason: String, before: &[String]) -> String {
+    let complaints = if says_something(&reason) { Vec::new() } else { complaints_in(before) };
+    if complaints.is_empty() { reason } else { complaints.join(crate::status::FURTHER_FAILURE) }
+}
+
 /// The statement of a failed Python assertion, whose own message has only values, or nothing.
 pub fn asserted_in(log: &[String]) -> Option<&str> {
     // pytest's long tracebacks have the whole function, and mark the line that failed.

@@ -19,12 +19,13 @@ mod status;
 mod tail;
 mod text;
 
-pub use self::attempt::{Attempt, Evidence, Fault, FixtureFailure, Obstacle};
+pub use self::attempt::{Attempt, Evidence, Fault, FixtureFailure, Obstacle, Tally};
 pub use self::cause::{LastWords, faults_of, is_part_of_cause};
+pub use self::complaints::explained;
 pub use self::decide::{Decision, Outcome, Past, Policy, decide, outcome_without_attempt};
 pub use self::expectation::{ExitRule, Expectation};
 pub use self::expected_failure::{ExpectedFailure, Source};
-pub use self::lines::Log;
+pub use self::lines::{Log, strip_decoration};
 pub use self::metrics::{MetricCheck, MetricSource};
 pub use self::pattern::Pattern;
 pub use self::rules::{Rules, validate_needle};

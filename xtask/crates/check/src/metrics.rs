@@ -17,6 +17,8 @@ pub enum MetricSource {
         file: PathBuf,
         pointer: String,
     },
+    /// A figure of a benchmark's row, if the row has it.
+    Given(Option<f64>),
 }
 
 #[derive(Clone, Debug)]
@@ -36,11 +38,11 @@ impl MetricCheck {
         let mut has_failed = false;
         for (source, gate) in &self.metrics {
             let faults = match source.read(log)? {
-                Reading::Value(value) => {
+                Reading::Value(value, unit) => {
                     let mut rounds = readings.of(&self.case, &gate.name);
                     rounds.push(value);
                     let is_last = rounds.len() >= self.rounds;
-                    let (metric, faults) = gate.judge(rounds, is_last, readings);
+                    let (metric, faults) = gate.judge(rounds, unit, is_last, readings);
                     metrics.insert(gate.name.clone(), metric);
                     faults
                 }
@@ -70,7 +72,8 @@ impl MetricCheck {
 }
 
 enum Reading {
-    Value(f64),
+    /// With the seconds of its unit, if it is a time that says so.
+    Value(f64, Option<f64>),
     /// With the reason.
     Absent(String),
     /// The pattern took only a part of the number.
@@ -91,7 +94,7 @@ impl Reading {
             Err(why) => return Reading::Absent(why),
         };
         let capture = Capture { line, matched, group, literals: pattern.literals() };
-        capture.why_cut_short().map_or(Reading::Value(number), Reading::CutShort)
+        capture.why_cut_short().map_or(Reading::Value(number, None), Reading::CutShort)
     }
 
     fn of_value_not_taken(value: &str) -> Reading {
@@ -108,8 +111,12 @@ impl MetricSource {
         let pattern = match self {
             MetricSource::Log(pattern) => pattern,
             MetricSource::Json { file, pointer } => {
-                return Ok(read_json(file, pointer).map_or_else(Reading::Absent, Reading::Value));
+                return Ok(
+                    read_json(file, pointer).map_or_else(Reading::Absent, |(value, unit)| Reading::Value(value, unit))
+                );
             }
+            MetricSource::Given(Some(value)) => return Ok(Reading::Value(*value, None)),
+            MetricSource::Given(None) => return Ok(Reading::Absent("the row has no such finite figure".to_owned())),
         };
         let mut last = None;
         let scanned = Log::open(log)?.with_updates_as_lines().scan(&mut |block| {
@@ -139,6 +146,7 @@ impl Fingerprint for MetricCheck {
             match source {
                 MetricSource::Log(pattern) => key.add(&[&"log", pattern, gate]),
                 MetricSource::Json { file, pointer } => key.add(&[&"json", file, pointer, gate]),
+                MetricSource::Given(value) => key.add(&[&"given", value, gate]),
             }
         }
     }

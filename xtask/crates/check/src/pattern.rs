@@ -6,8 +6,8 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-use regex_automata::Input;
 use regex_automata::meta::Regex;
+use regex_automata::{Input, PatternID};
 use regex_syntax::hir::{self, Class, Hir, HirKind};
 use xtask_base::{Error, Fingerprint, Key, Result};
 
@@ -24,7 +24,7 @@ struct Compiled {
     regex: Regex,
     literals: Vec<u8>,
     required: Vec<u8>,
-    /// The same with its groups, which only a metric needs.
+    /// The same with its groups, which only metrics and `cases_from` need.
     with_groups: OnceLock<Option<Regex>>,
     widened: OnceLock<Option<Pattern>>,
 }
@@ -89,6 +89,24 @@ impl Pattern {
         let mut groups = regex.create_captures();
         regex.captures(line, &mut groups);
         Some((groups.get_match()?.range(), groups.iter().skip(1).flatten().next()?.range()))
+    }
+
+    pub fn has_named_group(&self, name: &str) -> bool {
+        self.with_groups().is_some_and(|regex| regex.group_info().to_index(PatternID::ZERO, name).is_some())
+    }
+
+    /// If the line matches: where each of these groups is, if it takes part.
+    pub fn named_groups<const N: usize>(&self, line: &str, names: [&str; N]) -> Option<[Option<Range<usize>>; N]> {
+        if !self.matches_line(line.as_bytes()) {
+            return None;
+        }
+        let regex = self.with_groups()?;
+        let mut groups = regex.create_captures();
+        regex.captures(line, &mut groups);
+        // A pattern may match single bytes.
+        let whole_characters =
+            |range: Range<usize>| line.floor_char_boundary(range.start)..line.ceil_char_boundary(range.end);
+        Some(names.map(|name| groups.get_group_by_name(name).map(|group| whole_characters(group.range()))))
     }
 
     /// Some offset in the first matching line at or after `from`. Each line must end with a newline.

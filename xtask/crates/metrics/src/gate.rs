@@ -20,7 +20,8 @@ pub struct Gate {
 #[derive(Clone, Debug)]
 pub enum Reference {
     None,
-    Known(f64),
+    /// With its [`Metric::unit`].
+    Known(f64, Option<f64>),
     /// No value is known. The text says what there is instead, or is empty.
     Unknown(String),
     /// The same case on another target.
@@ -46,7 +47,7 @@ impl Fingerprint for Gate {
         key.add(&[name, min, max, min_ratio, max_ratio]);
         match reference {
             Reference::None => key.add(&[&"none"]),
-            Reference::Known(value) => key.add(&[&"known", value]),
+            Reference::Known(value, unit) => key.add(&[&"known", value, unit]),
             Reference::Unknown(_) => key.add(&[&"unknown"]),
             Reference::Case { id, .. } => key.add(&[&"case", id]),
             Reference::OtherBuildType { target } => key.add(&[&"other build type", target]),
@@ -56,13 +57,23 @@ impl Fingerprint for Gate {
 
 impl Gate {
     /// `rounds` are the values so far. Limits are judged only after the last.
-    pub fn judge(&self, rounds: Vec<f64>, is_last: bool, readings: &Readings) -> (Metric, Vec<Fault>) {
+    pub fn judge(
+        &self,
+        rounds: Vec<f64>,
+        unit: Option<f64>,
+        is_last: bool,
+        readings: &Readings,
+    ) -> (Metric, Vec<Fault>) {
         let value = Spread::of(&rounds).median;
-        let mut metric = Metric { value, limits: self.limits, rounds, ..Metric::default() };
+        let mut metric = Metric { value, limits: self.limits, rounds, unit, ..Metric::default() };
+        let in_own_unit =
+            |value: f64, its_unit: Option<f64>| its_unit.zip(unit).map_or(value, |(its, own)| value * (its / own));
         match &self.reference {
-            Reference::Known(known) => metric.reference = Some(*known),
+            Reference::Known(known, its_unit) => metric.reference = Some(in_own_unit(*known, *its_unit)),
             Reference::Case { id, target } => {
-                let theirs = readings.of(id, &self.name);
+                let their_unit = readings.unit_of(id, &self.name);
+                let theirs =
+                    Vec::from_iter(readings.of(id, &self.name).into_iter().map(|it| in_own_unit(it, their_unit)));
                 metric.reference = (!theirs.is_empty()).then(|| Spread::of(&theirs).median);
                 (metric.against, metric.reference_rounds) = (Some(target.clone()), theirs);
             }
@@ -158,8 +169,8 @@ mod tests {
     use super::*;
 
     fn verdict(limits: Limits, known: f64, rounds: &[f64]) -> &'static str {
-        let gate = Gate { name: "t".to_owned(), limits, reference: Reference::Known(known) };
-        match gate.judge(rounds.to_vec(), true, &Readings::default()).1.first() {
+        let gate = Gate { name: "t".to_owned(), limits, reference: Reference::Known(known, None) };
+        match gate.judge(rounds.to_vec(), None, true, &Readings::default()).1.first() {
             None => "passed",
             Some(Fault::Failed(_)) => "failed",
             Some(Fault::Undecided(_)) => "undecided",

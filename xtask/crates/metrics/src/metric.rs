@@ -25,6 +25,9 @@ pub struct Metric {
     pub limits: Limits,
     pub rounds: Vec<f64>,
     pub reference_rounds: Vec<f64>,
+    /// The seconds of the value's unit, where its source names one. The reference is converted to that unit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unit: Option<f64>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -69,6 +72,11 @@ impl Metric {
     }
 }
 
+/// The key beside a known value under which its [`Metric::unit`] is stored.
+pub fn unit_key(name: &str) -> String {
+    format!("{name}.unit")
+}
+
 /// A whole number in full, and any other with six digits.
 pub fn figure(number: f64) -> String {
     let rounded = if number.abs() >= 1e5 { number.round() } else { format!("{number:.5e}").parse().unwrap_or(number) };
@@ -82,6 +90,10 @@ pub struct Readings(Mutex<HashMap<String, Metrics>>);
 impl Readings {
     pub fn record(&self, case: &str, metrics: &Metrics) {
         locked(&self.0).insert(case.to_owned(), metrics.clone());
+    }
+
+    pub(crate) fn unit_of(&self, case: &str, name: &str) -> Option<f64> {
+        locked(&self.0).get(case)?.get(name)?.unit
     }
 
     /// A value for each round.

@@ -17,17 +17,28 @@ pub fn parse_number(text: &str) -> Result<f64, String> {
     }
 }
 
-/// `pointer` is as in RFC 6901.
-pub fn read_json(file: &Path, pointer: &str) -> Result<f64, String> {
+/// How many seconds Google Benchmark's `time_unit` is.
+pub fn seconds_of_unit(unit: &str) -> Option<f64> {
+    [("ns", 1e-9), ("us", 1e-6), ("ms", 1e-3), ("s", 1.0)].into_iter().find(|it| it.0 == unit).map(|it| it.1)
+}
+
+/// `pointer` is as in RFC 6901. A time in a row of Google Benchmark comes with the seconds of its unit.
+pub fn read_json(file: &Path, pointer: &str) -> Result<(f64, Option<f64>), String> {
     if !file.is_file() {
         return Err(format!("the file {} was not written", file.display()));
     }
     let text = Span::read(file).map_err(|error| error.message)?;
     let document: Value =
         serde_json::from_str(text.text()).map_err(|error| format!("{} is not JSON: {error}", file.display()))?;
+    let (row, key) = pointer.rsplit_once('/').unwrap_or_default();
+    let row = document.pointer(row).unwrap_or(&Value::Null);
+    if let Some(flag) = ["error_occurred", "skipped"].into_iter().find(|flag| row[flag] == true) {
+        return Err(format!("the row of `{pointer}` in {} has `{flag}`, so it measured nothing", file.display()));
+    }
+    let unit = if key.ends_with("_time") { row["time_unit"].as_str().and_then(seconds_of_unit) } else { None };
     match document.pointer(pointer) {
-        Some(Value::Number(number)) => parse_number(&number.to_string()),
-        Some(Value::String(text)) => parse_number(text),
+        Some(Value::Number(number)) => Ok((parse_number(&number.to_string())?, unit)),
+        Some(Value::String(text)) => Ok((parse_number(text)?, unit)),
         Some(other) => Err(format!("`{pointer}` in {} is {}, not a number", file.display(), outline(other))),
         None => {
             let mut parents = pointer.rmatch_indices('/').map(|(end, _)| &pointer[..end]);

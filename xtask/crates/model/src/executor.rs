@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use xtask_base::{Diagnostic, Result};
-use xtask_check::Outcome;
+use xtask_check::{Outcome, Status};
 
 use crate::device::SetAside;
 use crate::results::{Record, Results};
@@ -42,7 +42,9 @@ pub enum Event {
     /// Only under `--no-capture`.
     Output(Vec<u8>),
     Finished(Box<Finished>),
-    /// Another process, or an earlier run, has run it and judged it.
+    /// It comes before the end of its program's case.
+    Found(Box<FoundResult>),
+    /// Another process, or an earlier run, has run it and judged it. The record may be that of one of its found cases.
     Recorded {
         case: usize,
         record: Box<Record>,
@@ -72,6 +74,17 @@ pub struct Finished {
     pub dir: Option<PathBuf>,
     pub commands: Vec<Vec<String>>,
     pub recoveries: Vec<Recovery>,
+}
+
+/// The verdict on a case that was found in a program's output.
+#[derive(Debug)]
+pub struct FoundResult {
+    /// The program's place among the selected cases.
+    pub program: usize,
+    pub id: String,
+    pub known: Option<Status>,
+    pub outcome: Outcome,
+    pub seconds: f64,
 }
 
 impl Finished {

@@ -7,12 +7,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use xtask_base::{Fingerprint, Key, Span};
-use xtask_check::Expectation;
+use xtask_check::{ExitRule, Expectation};
 
 use crate::device::DevicePlan;
 use crate::driver::{Driver, NativeTest, ResourceNeed, Server};
 use crate::package::Package;
 use crate::process::Process;
+use crate::reader::Format;
 
 #[derive(Clone)]
 pub struct Job<'p> {
@@ -30,6 +31,7 @@ pub struct Job<'p> {
     /// The Python packages that some of those are in.
     pub packages: Vec<Package>,
     pub native: Option<NativeJob<'p>>,
+    pub found: Option<FoundJob>,
     /// Whether the suite has written `%{slot}` into a command, a path or an assertion of the case.
     pub names_slot: bool,
 }
@@ -74,7 +76,15 @@ impl Fingerprint for FixtureJob {
     }
 }
 
-/// What a case has for being part of such a suite.
+/// What a case has for `cases_from`.
+#[derive(Clone)]
+pub struct FoundJob {
+    pub format: Format,
+    /// `expect.exit`: further exit codes that failed cases explain.
+    pub exit: ExitRule,
+}
+
+/// What a case has for being part of an existing suite.
 #[derive(Clone)]
 pub struct NativeJob<'p> {
     pub driver: &'p dyn Driver,

@@ -30,10 +30,11 @@ pub use self::driver::{
     Batch, BatchEnd, BatchReader, BatchTest, Batcher, Breakage, Discoveries, Discovery, Driver, DriverEntry, Drivers,
     Fate, Isolation, Listing, NativeTest, ResourceNeed, Schedule, Seat, Server, Setup, Spread, Traces,
 };
-pub use self::executor::{Event, Executor, Finished, Recovery};
+pub use self::executor::{Event, Executor, Finished, FoundResult, Recovery};
 pub use self::facts::{BackendScope, Facts, facts_for};
 pub use self::job::{
-    FixtureJob, Job, ListingJob, ListingServer, NativeJob, Piece, RowsJob, RowsSource, SessionJob, Task, report_path,
+    FixtureJob, FoundJob, Job, ListingJob, ListingServer, NativeJob, Piece, RowsJob, RowsSource, SessionJob, Task,
+    report_path,
 };
 pub use self::known::{Known, KnownEntry, KnownFile, is_id_below, key_for_id};
 pub use self::manifest::{
@@ -43,16 +44,16 @@ pub use self::manifest::{
 pub use self::package::Package;
 pub use self::process::{Process, REDUCED_VARIABLE, Stage, case_launcher, is_case_variable, scaled_timeout};
 pub use self::project::{MANIFEST_NAME, Project, Suites};
-pub use self::reader::{Heard, Reader};
+pub use self::reader::{Account, Format, Found, Heard, LinePatterns, Reader};
 pub use self::results::{
     DONE_NAME, Difference, Document, GoneEntry, History, INCOMPLETE, NOTHING_RAN, Outage, Placement, RESULTS_FORMAT,
     RESULTS_NAME, Record, Repeat, Results, RunStore, Setting, Shard, Share, Summary, Versioned, says_nothing_ran,
-    untested_bundle,
+    sort_as_planned, untested_bundle,
 };
 pub use self::shared_builds::SharedBuilds;
 pub use self::suite::{
-    AbnormalEnd, Action, CheckFileKeys, Compare, Cosine, Fixture, Fraction, Margin, Native, Number, Overlay, Recipe,
-    Row, Suite, Test, TextRules,
+    AbnormalEnd, Action, CasesFrom, CheckFileKeys, Compare, Cosine, Fixture, Fraction, Margin, Native, Number, Overlay,
+    Recipe, Row, Suite, Test, TextRules,
 };
 pub use self::suite::{MetricKeys, MetricPlace, RowsFrom, rows_of_output, rows_of_paths};
 pub use self::syntax::{

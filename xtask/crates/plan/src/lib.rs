@@ -7,5 +7,5 @@ mod select;
 mod tests;
 
 pub use self::conditions::{Evaluator, IfUnknown, ManifestScope, not_about_a_case, pool_command};
-pub use self::planner::{PlanSettings, Planner, plan_command, plan_devices, plan_tasks};
+pub use self::planner::{FoundPlan, PlanSettings, Planner, plan_command, plan_devices, plan_tasks};
 pub use self::select::{Build, Needs, Selected, Selection, Selector, Tiers, require_named_targets};

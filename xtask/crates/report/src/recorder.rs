@@ -5,8 +5,9 @@ use std::time::Instant;
 use xtask_base::{Diagnostic, Environment, Result, Severity, files, secrets, shown_line};
 use xtask_check::{Obstacle, Outcome, Policy, Status, outcome_without_attempt};
 use xtask_model::{
-    Case, Document, Event, Finished, INCOMPLETE, NOTHING_RAN, Outage, Placement, RESULTS_FORMAT, Record, Recovery,
-    Repeat, Results, RunStore, SetAside, Setting, Summary, mentioned_variables,
+    Case, Document, Event, Finished, FoundResult, INCOMPLETE, NOTHING_RAN, Outage, Placement, RESULTS_FORMAT, Record,
+    Recovery, Repeat, Results, RunStore, SetAside, Setting, Summary, mentioned_variables, says_nothing_ran,
+    sort_as_planned,
 };
 use xtask_plan::Selected;
 use xtask_process::{interrupt, running_time};
@@ -32,11 +33,33 @@ pub struct Recorder<'r, 'p> {
     forbids_skips: bool,
     environment: &'r Environment,
     start: Instant,
-    records: Vec<Option<Record>>,
+    /// In the order in which they came.
+    pub records: Vec<Record>,
+    /// For each selected case.
+    has_record: Vec<bool>,
     summary: Summary,
     /// What fails the run, but belongs to no case.
     problems: Vec<String>,
     set_aside: Vec<SetAside>,
+}
+
+/// To whole microseconds.
+fn rounded(seconds: f64) -> f64 {
+    (seconds * 1e6).trunc() / 1e6
+}
+
+/// Masks the log of a case that has been judged, and keeps the end of a failure's log.
+fn with_log(mut record: Record) -> Result<Record> {
+    let Some(log) = &record.log else { return Ok(record) };
+    if record.attempts > 0 {
+        files::mask_file(log)?;
+    }
+    if record.status.is_failure() {
+        record.log_tail = log_tail(log, LINES_KEPT);
+    } else if record.status == Status::Xfailed {
+        record.log_tail = log_tail(log, LINES_KEPT_IF_EXPECTED);
+    }
+    Ok(record)
 }
 
 impl<'r, 'p> Recorder<'r, 'p> {
@@ -50,7 +73,6 @@ impl<'r, 'p> Recorder<'r, 'p> {
         environment: &'r Environment,
     ) -> Self {
         let summary = Summary { deselected: selected.deselected.values().sum(), ..Summary::default() };
-        let records = vec![None; selected.cases.len()];
         Recorder {
             selected,
             terminal,
@@ -60,7 +82,8 @@ impl<'r, 'p> Recorder<'r, 'p> {
             forbids_skips,
             environment,
             start: running_time(),
-            records,
+            records: Vec::with_capacity(selected.cases.len()),
+            has_record: vec![false; selected.cases.len()],
             summary,
             problems: Vec::new(),
             set_aside: Vec::new(),
@@ -78,15 +101,12 @@ impl<'r, 'p> Recorder<'r, 'p> {
 
     fn prevented(&self, case: &Case<'_>, obstacle: Obstacle) -> Record {
         let policy = Policy { forbids_skips: self.forbids_skips, ..Policy::default() };
-        self.judged(case, outcome_without_attempt(obstacle, &policy), &[])
+        self.judged(Record::of(case), case, outcome_without_attempt(obstacle, &policy), &[])
     }
 
-    pub fn skipped_ids(&self) -> impl Iterator<Item = &str> {
-        self.records.iter().flatten().filter(|record| record.status == Status::Skipped).map(|record| record.id.as_str())
-    }
-
-    pub fn has_used_bundle(&self, backend: &str) -> bool {
-        self.records.iter().flatten().any(|record| record.bundles.iter().any(|used| used == backend))
+    /// Fails the run as one that tested nothing, which is said once at its end.
+    pub fn note_nothing_ran(&mut self, why: &str) {
+        self.problems.push(secrets::mask(&format!("{NOTHING_RAN}: {why}")).into_owned());
     }
 
     pub fn handle(&mut self, event: Event) -> Result<()> {
@@ -95,6 +115,12 @@ impl<'r, 'p> Recorder<'r, 'p> {
             Event::Paused { case } => self.terminal.paused(case),
             Event::Output(bytes) => self.terminal.output(&bytes)?,
             Event::Finished(finished) => self.record_finished(*finished)?,
+            Event::Found(found) => {
+                let FoundResult { program, id, known, outcome, seconds } = *found;
+                let case = &self.selected.cases[program];
+                let record = Record { seconds: rounded(seconds), ..Record::found_in(case, &id, known) };
+                self.record(program, with_log(self.judged(record, case, outcome, &[]))?)?;
+            }
             Event::Stalled { pool } => self.terminal.stalled(pool),
             Event::Status { verb, subject } => self.terminal.status(verb, &subject),
             Event::Skipped { case } => self.record_skip(case)?,
@@ -119,25 +145,13 @@ impl<'r, 'p> Recorder<'r, 'p> {
     fn record_finished(&mut self, finished: Finished) -> Result<()> {
         let Finished { case, outcome, started, duration, worker, devices, is_on_host, dir, commands, recoveries } =
             finished;
-        let microseconds = |duration: std::time::Duration| duration.as_micros() as f64 / 1e6;
+        let microseconds = |duration: std::time::Duration| rounded(duration.as_secs_f64());
         let outage = |Recovery { device, why, was_reset, is_back, started, duration }| {
             let start = microseconds(started.duration_since(self.start));
             Outage { device, why, was_reset, is_back, start, seconds: microseconds(duration) }
         };
-        // The case has been judged, so nothing needs its raw log any more.
-        if let Some(log) = &outcome.log
-            && outcome.attempts > 0
-        {
-            files::mask_file(log)?;
-        }
-        let log_tail = match (&outcome.log, outcome.verdict.status) {
-            (Some(log), status) if status.is_failure() => log_tail(log, LINES_KEPT),
-            (Some(log), Status::Xfailed) => log_tail(log, LINES_KEPT_IF_EXPECTED),
-            _ => Vec::new(),
-        };
         let record = Record {
             seconds: microseconds(duration),
-            log_tail,
             dir,
             ran: Some(Placement {
                 start: microseconds(started.duration_since(self.start)),
@@ -147,12 +161,13 @@ impl<'r, 'p> Recorder<'r, 'p> {
                 on_host: is_on_host,
                 outages: recoveries.into_iter().map(outage).collect(),
             }),
-            ..self.judged(&self.selected.cases[case], outcome, &commands)
+            ..Record::of(&self.selected.cases[case])
         };
-        self.record(case, record)
+        self.record(case, with_log(self.judged(record, &self.selected.cases[case], outcome, &commands))?)
     }
 
-    fn judged(&self, case: &Case<'_>, outcome: Outcome, commands: &[Vec<String>]) -> Record {
+    /// `record` is that of `case`, or of a case that was found in its output.
+    fn judged(&self, record: Record, case: &Case<'_>, outcome: Outcome, commands: &[Vec<String>]) -> Record {
         let Outcome { verdict, attempts, log, notes, bundles, cause, ended, unrecordable } = outcome;
         let place = &case.test.name.span;
         let mentions = || case.test.recipe.mentions.iter().chain(case.target.iter().flat_map(|it| &it.mentions));
@@ -161,9 +176,9 @@ impl<'r, 'p> Recorder<'r, 'p> {
             file: place.source.path.clone(),
             line: place.line(),
             steps: commands.iter().map(|words| shown_line(words, &variables())).collect(),
-            command: (self.rerun)(case.id.as_str()),
+            command: (self.rerun)(&record.id),
         });
-        Record { repeat, attempts, log, notes, bundles, cause, ended, unrecordable, ..Record::of(case).with(verdict) }
+        Record { repeat, attempts, log, notes, bundles, cause, ended, unrecordable, ..record.with(verdict) }
     }
 
     fn record(&mut self, index: usize, record: Record) -> Result<()> {
@@ -175,23 +190,23 @@ impl<'r, 'p> Recorder<'r, 'p> {
     fn keep(&mut self, index: usize, record: Record) -> Result<()> {
         self.summary.count(record.status);
         self.summary.cached += usize::from(record.cached);
-        let record = self.records[index].insert(record);
-        self.store.append(record)?;
-        if let Some(dump) = &mut self.dump {
-            dump.append(record)?;
-        }
-        Ok(())
+        self.has_record[index] |= record.found_in.is_none();
+        let stored =
+            self.store.append(&record).and_then(|()| self.dump.as_mut().map_or(Ok(()), |it| it.append(&record)));
+        self.records.push(record);
+        stored
     }
 
     /// Cases that never ran are skipped with `why_stopped`. The totals are printed even if they cannot be stored.
     pub fn finish(mut self, why_stopped: &str, setting: Setting, json: bool) -> Result<Results> {
-        let unrun: Vec<usize> = (0..self.records.len()).filter(|&index| self.records[index].is_none()).collect();
+        let unrun: Vec<usize> = (0..self.has_record.len()).filter(|&index| !self.has_record[index]).collect();
         let mut stored = Ok(());
         for &index in &unrun {
             let record = self.prevented(&self.selected.cases[index], Obstacle::RunStopped(why_stopped.to_owned()));
             stored = stored.and(self.keep(index, record.masked()));
         }
-        let records: Vec<Record> = self.records.into_iter().flatten().collect();
+        let mut records = self.records;
+        sort_as_planned(&mut records, self.selected.cases.iter().map(|case| case.id.as_str()));
         let mut remarks = vec![format!("in {:.2}s", running_time().duration_since(self.start).as_secs_f64())];
         if !unrun.is_empty() {
             remarks.push(format!("{} not run: {why_stopped}", unrun.len()));
@@ -199,7 +214,7 @@ impl<'r, 'p> Recorder<'r, 'p> {
         if self.summary.cached > 0 {
             remarks.push(format!("{} unchanged", self.summary.cached));
         }
-        if !self.problems.is_empty() {
+        if !self.problems.iter().all(|problem| says_nothing_ran(problem)) {
             remarks.push("an error outside any case fails the run".to_owned());
         }
         remarks.extend(self.set_aside.iter().map(|it| format!("{} was set aside", it.device)));

@@ -21,6 +21,9 @@ const SLOW: Duration = Duration::from_secs(10);
 /// In characters, on the line of a case that failed as known.
 const LONGEST_KNOWN_REASON: usize = 120;
 
+/// So many found cases that do not fail get a line in one run. The line of their program counts them all.
+const MOST_FOUND_SHOWN: usize = 100;
+
 struct Running {
     id: String,
     since: Instant,
@@ -49,6 +52,9 @@ pub struct Terminal {
     stalled_pool: Option<String>,
     is_stopping: bool,
     causes: Causes,
+    /// By a program's id.
+    found: BTreeMap<String, Summary>,
+    found_shown: usize,
     /// What updates the known results from this run, if the project has any.
     pub update_command: Option<String>,
 }
@@ -75,6 +81,8 @@ impl Terminal {
             stalled_pool: None,
             is_stopping: false,
             causes: Causes::default(),
+            found: BTreeMap::new(),
+            found_shown: 0,
             update_command: None,
         }
     }
@@ -103,8 +111,14 @@ impl Terminal {
     }
 
     pub fn finished(&mut self, case: usize, record: &Record) {
-        self.running.remove(&case);
-        self.bar.inc(1);
+        match &record.found_in {
+            Some(program) if !self.count_found(program, record) => return,
+            Some(_) => {}
+            None => {
+                self.running.remove(&case);
+                self.bar.inc(1);
+            }
+        }
         if self.case_output == CaseOutput::Echoed {
             self.pending += &String::from_utf8_lossy(&self.masker.finish());
         }
@@ -121,7 +135,10 @@ impl Terminal {
         } else {
             ""
         };
-        let (remark, is_shown_in_full) = self.remark_on(record);
+        let (mut remark, is_shown_in_full) = self.remark_on(record);
+        if let Some(found) = self.found.remove(&record.id) {
+            remark = Some(format!("{}its cases: {}", remark.map_or(String::new(), |it| it + "; "), last_line(&found)));
+        }
         let reason = remark.map_or(String::new(), |it| format!(" {DIM}({}){DIM:#}", printable(it.replace('\n', " "))));
         self.pending += &format!("{style}{label:>11}{style:#} [{time:>8}] {}{reason}\n", printable(&record.id));
         // The findings of a failure that is shown in full have its metrics' figures.
@@ -134,6 +151,24 @@ impl Terminal {
         if is_shown_in_full {
             self.pending += &render_failure(record, self.case_output == CaseOutput::Logged);
         }
+    }
+
+    /// Returns whether the found case gets a line.
+    fn count_found(&mut self, program: &str, record: &Record) -> bool {
+        match self.found.get_mut(program) {
+            Some(summary) => summary.count(record.status),
+            None => self.found.entry(program.to_owned()).or_default().count(record.status),
+        }
+        if record.status.is_failure() || record.status == Status::Flaky {
+            return true;
+        } else if record.status == Status::Skipped || record.cached {
+            return false;
+        }
+        self.found_shown += 1;
+        if self.found_shown == MOST_FOUND_SHOWN + 1 {
+            self.pending += &labelled(DIM, "", "further cases that pass within a program are only counted");
+        }
+        self.found_shown <= MOST_FOUND_SHOWN
     }
 
     /// What follows a case's id, and whether it is the first failure of its cause.

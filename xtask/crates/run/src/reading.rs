@@ -17,7 +17,9 @@ pub trait Listener {
     fn hear(&mut self, heard: Heard, output: &Output) -> Result<Order>;
 
     /// All output so far has been heard.
-    fn pause(&mut self) -> Result<()>;
+    fn pause(&mut self) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// What a listener wants of the process.
@@ -86,7 +88,7 @@ impl<'r> Reading<'r> {
     }
 
     /// Takes in the rest. Returns how the process has ended, which is `Interrupted` if the listener has stopped it.
-    pub fn finish(mut self, end: End) -> Result<End> {
+    pub fn finish(mut self, end: End) -> Result<(End, Output)> {
         let is_overdue = matches!(end, End::TimedOut(_) | End::LogTooLarge(_));
         if is_overdue {
             self.reader.note_overdue();
@@ -96,7 +98,7 @@ impl<'r> Reading<'r> {
         let mut heard = Vec::new();
         self.reader.finish(matches!(end, End::Exited(_)), &mut heard);
         self.pass_on(&mut heard)?;
-        self.listener.pause().map(|()| end)
+        self.listener.pause().map(|()| (end, self.output))
     }
 
     fn read(&mut self, is_complete: bool) -> Result<()> {

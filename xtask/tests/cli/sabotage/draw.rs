@@ -14,6 +14,8 @@ pub enum Kind {
     Gtest,
     Ctest,
     Lit,
+    /// One script runs all the tests, and `cases_from` finds them in its output.
+    Found,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -63,7 +65,7 @@ pub enum Mode {
 #[derive(Clone, Copy, Debug)]
 pub struct Draw {
     pub kind: Kind,
-    /// Keys of the test that say which tests share a process.
+    /// Keys of the test that say which tests share a process, or how they are found in its output.
     pub isolation: &'static str,
     pub site: Site,
     pub gate: Gate,
@@ -84,6 +86,7 @@ const KINDS: &[(u32, Kind)] = &[
     (29, Kind::Gtest),
     (6, Kind::Ctest),
     (4, Kind::Lit),
+    (25, Kind::Found),
 ];
 const PYTEST_ISOLATIONS: &[(u32, &str)] = &[
     (4, "isolation = 'session'"),
@@ -95,6 +98,14 @@ const PYTEST_ISOLATIONS: &[(u32, &str)] = &[
     (2, "preload = ['subject']\nspread = 'test'"),
 ];
 const GTEST_ISOLATIONS: &[(u32, &str)] = &[(1, "isolation = 'process'"), (2, "isolation = 'session'")];
+const FORMATS: &[(u32, &str)] = &[
+    (1, "cases_from = 'tap'"),
+    (1, "cases_from = 'unity'"),
+    (
+        1,
+        r"cases_from = { began = '^run (?<id>\w+)', passed = '^ok', failed = '^bad', skipped = '^off', done = '^end' }",
+    ),
+];
 const SITES: &[(u32, Site)] = &[(7, Site::Host), (1, Site::BashBoard), (2, Site::DashBoard), (1, Site::BusyboxBoard)];
 const GATES: &[(u32, Gate)] =
     &[(4, Gate::ExitCode), (4, Gate::Log), (2, Gate::Golden), (1, Gate::Tensors), (2, Gate::Budget), (1, Gate::Ratio)];
@@ -130,6 +141,7 @@ impl Draw {
         let isolation = match kind {
             Kind::Pytest => pick(random, PYTEST_ISOLATIONS),
             Kind::Gtest => pick(random, GTEST_ISOLATIONS),
+            Kind::Found => pick(random, FORMATS),
             _ => "",
         };
         let faults = Vec::from_iter(faults::ALL.iter().map(|fault| (fault.weight, fault)));
@@ -157,6 +169,8 @@ impl Draw {
     fn is_refused(&self) -> bool {
         // A case on a device does not count as a test of a bundle.
         self.mode == Mode::Bundle && self.site != Site::Host
+            // A found case has no files of its own.
+            || self.kind == Kind::Found && self.compares_tensors()
     }
 
     pub fn builds_program(&self) -> bool {

@@ -70,6 +70,12 @@ pub static ALL: &[Fault] = &[
         fits: |draw| matches!(draw.kind, Kind::Pytest | Kind::Gtest),
         plant: |draw, _| victim(&(right_output(draw) + "exit 0")),
     },
+    Fault {
+        name: "an exit with 0 between two results",
+        weight: 4,
+        fits: |draw| draw.kind == Kind::Found,
+        plant: |_, _| victim("exit 2"),
+    },
     Fault { name: EVERYTHING_SKIPS, weight: 2, fits: always, plant: |_, _| edit("tests/data/each", "skip") },
     Fault {
         name: "a broken build",
@@ -151,7 +157,7 @@ fn wrong_code(draw: &Draw, files: &Files) -> Edit {
         Kind::Program | Kind::Ctest => "program/code.c",
         Kind::Pytest => "tests/test_subject.py",
         Kind::Lit => "tests/victim/it.test",
-        Kind::Run | Kind::Script | Kind::Gtest => SUITE,
+        Kind::Run | Kind::Script | Kind::Gtest | Kind::Found => SUITE,
     };
     replace(files, path, "intact", "miscalculates")
 }

@@ -50,6 +50,25 @@ config.name = 'subject'
 config.suffixes = ['.test']
 config.test_format = lit.formats.ShTest()";
 
+/// Runs every test, and prints the results in the format that `cases_from` names. An exit with 2 ends it early, in silence.
+const PROGRAM_OF_MANY: &str = r#"
+count=0 failures=0 skips=0
+for name in bystander victim neighbour latecomer; do
+    echo "run $name"
+    code=0 count=$((count + 1))
+    CODE=intact ./subject $name || code=$?
+    case $code in
+    0) tap="ok $name" unity=PASS own=ok ;;
+    77) tap="ok $name # SKIP" unity=IGNORE own=off skips=$((skips + 1)) ;;
+    2) exit 0 ;;
+    *) tap="not ok $name" unity=FAIL own=bad failures=$((failures + 1)) ;;
+    esac
+    [ $code -lt 128 ] || echo "fatal: SIG$(kill -l $code)"
+    case $FORMAT in *tap*) echo "$tap" ;; *unity*) echo "t.c:1:$name:$unity" ;; *) echo $own ;; esac
+done
+printf '1..%s\n%s Tests %s Failures %s Ignored\nend\n' $count $count $failures $skips
+exit $failures"#;
+
 /// `vanish` takes the victim away while tests run: its folder, or by a mark that its suite looks for. No file is touched,
 /// which `--watch` would take for a save.
 /// `pause` holds a run after its last test, if it is asked to.
@@ -99,6 +118,8 @@ struct Project<'d> {
     manifest: String,
     /// The keys of its only `[[test]]`.
     keys: String,
+    /// Its `[[test.case]]`.
+    table: String,
 }
 
 /// `outside` is the folder above the project's root.
@@ -106,14 +127,14 @@ pub fn green_files(draw: &Draw, outside: &Path) -> Files {
     let manifest = format!("known = 'known'\nexpect.absent = ['{FORBIDDEN}']\ntarget.reference = {{}}\n");
     let uses = if draw.mode == Mode::BusyWatch { "'pause'" } else { "" };
     let keys = format!("name = 'op'\ntargets = ['npu']\ntimeout = '100s'\nuses = [{uses}]\n{}\n", draw.isolation);
-    let mut project = Project { draw, files: Files::new(), manifest, keys };
+    let mut project = Project { draw, files: Files::new(), manifest, keys, table: String::new() };
     project.add_behaviours();
     project.add_kind(outside);
     project.add_gate();
     project.add_site();
     project.add_backends();
     project.file("xtask.toml", project.manifest.clone());
-    project.file(SUITE, format!("[[test]]\n{}{FIXTURES}", project.keys));
+    project.file(SUITE, format!("[[test]]\n{}{}{FIXTURES}", project.keys, project.table));
     project.files
 }
 
@@ -159,6 +180,11 @@ impl Project<'_> {
                 self.file(EXECUTABLE, prebuilt::PROGRAM.clone());
                 self.key(&format!("script = '''CODE=intact ./subject \"$XTASK_PARAM_NAME\"'''\n{rows}"));
             }
+            Kind::Found => {
+                self.file(EXECUTABLE, prebuilt::PROGRAM.clone());
+                let format = self.draw.isolation.rsplit(' ').next().unwrap().trim_matches('\'');
+                self.key(&format!("env.FORMAT = '{format}'\nscript = '''{PROGRAM_OF_MANY}'''"));
+            }
             Kind::Program => self.key(&format!("run = '%{{exe.program:program}} %{{param.name}}'\n{rows}")),
             Kind::Pytest => {
                 let mut tests = PYTEST_START.to_owned();
@@ -197,14 +223,19 @@ impl Project<'_> {
     }
 
     fn add_gate(&mut self) {
-        self.key(match self.draw.gate {
+        let gate = match self.draw.gate {
             Gate::ExitCode => "",
             Gate::Log => "expect.contains = 'verified'",
             Gate::Golden => "compare = { golden = 'golden', max_mismatch = 0.3 }",
             Gate::Tensors => "compare = { against = 'reference', max_mismatch = 0.3 }",
             Gate::Budget => "metrics.ms = { regex = 'took ([0-9.]+)', max = 20 }",
             Gate::Ratio => "metrics.ms = { regex = 'took ([0-9.]+)', against = 'reference', max_ratio = 2 }",
-        });
+        };
+        if self.draw.kind == Kind::Found {
+            self.table = format!("[[test.case]]\nmatch = '*'\n{gate}\n");
+        } else {
+            self.key(gate);
+        }
         if self.draw.compares_tensors() {
             let head = safetensors(r#"{"x":{"dtype":"U8","shape":[1],"data_offsets":[0,1]}}"#, &[7]);
             self.key("env.OUT = '%{tmp}'");

@@ -77,6 +77,8 @@ pub struct Past {
     /// The reason of an earlier round that passed only on a retry.
     flaky_round: Option<String>,
     round: Round,
+    /// See [`Past::keep`].
+    kept: Option<Box<Outcome>>,
 }
 
 #[derive(Default)]
@@ -92,10 +94,19 @@ struct Round {
 }
 
 pub fn decide(past: &mut Past, attempt: Attempt, policy: &Policy<'_>) -> Decision {
+    let policy = if past.kept.is_some() { &Policy { repeat: 1, rounds: 1, ..*policy } } else { policy };
     match attempt {
         Attempt::Made(evidence) => after_evidence(past, *evidence, policy),
         Attempt::Lost(fault) => after_fault(past, fault, policy),
         Attempt::Prevented(obstacle) => after_obstacle(past, obstacle, policy),
+    }
+}
+
+impl Policy<'_> {
+    /// No case needs more attempts than this, unless a device is lost.
+    pub fn most_attempts(&self) -> u32 {
+        let in_a_round = (1 + self.retries.max(FLAKY_RETRIES)).saturating_mul(self.repeat.max(1));
+        in_a_round.saturating_mul(self.rounds.max(1))
     }
 }
 
@@ -165,6 +176,7 @@ fn after_evidence(past: &mut Past, evidence: Evidence, policy: &Policy<'_>) -> D
             return Decision::Repeat;
         }
     } else if past.round.retries < most_retries(&outcome, matches_retry, policy)
+        && past.kept.is_none()
         && let Some(log) = &outcome.log
     {
         let kept_log = log.with_extension(format!("{}.log", past.attempts));
@@ -215,6 +227,10 @@ fn end_round(past: &mut Past, mut outcome: Outcome, policy: &Policy<'_>) -> Deci
     if let Some(known) = policy.known {
         apply_known(known, &mut outcome);
     }
+    if let Some(kept) = past.kept.take() {
+        past.notes.splice(..0, kept.notes.clone());
+        outcome = after_extra_attempt(*kept, outcome, policy);
+    }
     let verdict = &mut outcome.verdict;
     if verdict.status == Status::Flaky {
         past.flaky_round.clone_from(&verdict.reason);
@@ -229,6 +245,21 @@ fn end_round(past: &mut Past, mut outcome: Outcome, policy: &Policy<'_>) -> Deci
         return Decision::NextRound(verdict.measured.take().map(|measured| measured.metrics));
     }
     Decision::Done(Box::new(Outcome { attempts: past.attempts, notes: std::mem::take(&mut past.notes), ..outcome }))
+}
+
+/// An extra attempt makes up for nothing, and hides nothing.
+fn after_extra_attempt(mut kept: Outcome, extra: Outcome, policy: &Policy<'_>) -> Outcome {
+    if kept.verdict.status.is_failure() || !extra.verdict.status.is_failure() {
+        return kept;
+    }
+    // In the other order, these two attempts would have been a failure and its retry.
+    let has_passed = matches!(kept.verdict.status, Status::Passed | Status::Flaky);
+    if has_passed && extra.verdict.status == Status::Failed && policy.retries > 0 {
+        let why = extra.verdict.reason.unwrap_or_default();
+        kept.verdict.overrule(Verdict::new(Status::Flaky, format!("passed, but failed in a later attempt: {why}")));
+        return kept;
+    }
+    extra
 }
 
 fn apply_known(known: &ExpectedFailure, outcome: &mut Outcome) {
@@ -276,6 +307,19 @@ impl Past {
     /// The devices that have failed under the case in this round.
     pub fn taken_down(&self) -> &[String] {
         &self.round.taken_down
+    }
+
+    /// For a case that has its outcome, but whose program runs again for the sake of other cases.
+    pub fn keep(&mut self, outcome: Box<Outcome>) {
+        self.kept = Some(outcome);
+    }
+
+    pub fn is_decided(&self) -> bool {
+        self.kept.is_some()
+    }
+
+    pub fn into_kept(self) -> Option<Box<Outcome>> {
+        self.kept
     }
 
     fn note(&mut self, note: String) {

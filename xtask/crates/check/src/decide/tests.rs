@@ -1,7 +1,7 @@
 //! The rules of the verdict, as a table. A row has a policy, the attempts in their order, and the decision after each.
 
 use super::*;
-use crate::attempt::FixtureFailure;
+use crate::attempt::{FixtureFailure, Tally};
 use crate::cause::LastWords;
 use crate::status::{CaseEnd, Measurement};
 
@@ -70,6 +70,21 @@ const TABLE: &[(&str, &str, &str)] = &[
     ("", "needs_known", "skipped"),
     ("no_skips", "needs_known", "failed"),
     ("no_skips known=failed", "needs_known", "failed"),
+    // A program with `cases_from`.
+    ("", "passed+no_result", "error"),
+    ("xfail known=failed", "failed+no_result", "error"),
+    ("", "crashed+no_result", "crashed"),
+    ("", "passed+no_end", "failed"),
+    ("", "passed+only_skips", "skipped"),
+    ("", "failed+only_skips", "failed"),
+    // Extra attempts, which it makes for the sake of other cases.
+    ("retries=2", "passed passed", "passed passed"),
+    ("retries=2", "passed failed", "passed flaky"),
+    ("retries=2", "passed crashed passed", "passed crashed crashed"),
+    ("", "passed failed", "passed failed"),
+    ("", "failed passed", "failed failed"),
+    ("", "passed lost no_device", "passed move error"),
+    ("known=failed retries=1", "failed timeout", "xfailed timeout"),
     // Rounds.
     ("rounds=3", "passed passed passed", "round round passed"),
     ("rounds=3", "passed failed", "round failed"),
@@ -105,6 +120,13 @@ fn attempt(text: &str) -> Attempt {
         "forbidden" => evidence.forbidden = findings,
         "wrong_library" => evidence.wrong_libraries = findings,
         "load_failure" => evidence.load_failures = findings,
+        "no_result" => evidence.tally = Some(Box::default()),
+        "no_end" => {
+            evidence.tally = Some(Box::new(Tally { results: 1, problems: vec![extra.into()], ..Tally::default() }))
+        }
+        "only_skips" => {
+            evidence.tally = Some(Box::new(Tally { results: 1, skip: Some(extra.into()), ..Tally::default() }))
+        }
         "metric" => {
             evidence.verdict.measured = Some(Box::new(Measurement { variant: "".into(), metrics: Metrics::new() }));
         }
@@ -150,7 +172,11 @@ fn decisions(policy: &str, attempts: &str) -> String {
             Decision::Retry { .. } => "retry",
             Decision::Move => "move",
             Decision::NextRound(_) => "round",
-            Decision::Done(outcome) => return [decisions, vec![outcome.verdict.status.name()]].concat().join(" "),
+            Decision::Done(outcome) => {
+                let name = outcome.verdict.status.name();
+                past.keep(outcome);
+                name
+            }
         });
     }
     decisions.join(" ")
@@ -184,7 +210,7 @@ fn no_policy_turns_attempts_that_prove_nothing_green() {
         let policy = Vec::from_iter(policies.into_iter().filter(|_| random.bool())).join(" ");
         let attempts = Vec::from_iter((0..8).map(|_| attempts[random.usize(..attempts.len())])).join(" ");
         let decisions = decisions(&policy, &attempts);
-        let last = decisions.rsplit(' ').next().unwrap();
-        assert!(["failed", "error", "crashed", "xpassed"].contains(&last), "[{policy}] {attempts}: {decisions}");
+        let is_red = |word| ["retry", "move", "round", "failed", "error", "crashed", "xpassed"].contains(&word);
+        assert!(decisions.split(' ').all(is_red), "[{policy}] {attempts}: {decisions}");
     }
 }

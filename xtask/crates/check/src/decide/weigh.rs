@@ -3,7 +3,7 @@
 use xtask_base::Finding;
 
 use super::{Outcome, Policy};
-use crate::attempt::Evidence;
+use crate::attempt::{Evidence, Tally};
 use crate::cause::cause_of;
 use crate::expected_failure::ExpectedFailure;
 use crate::status::{Status, Verdict};
@@ -11,6 +11,9 @@ use crate::status::{Status, Verdict};
 pub fn weigh(mut evidence: Evidence, policy: &Policy<'_>) -> Outcome {
     let is_interrupted = evidence.is_interrupted();
     let verdict = &mut evidence.verdict;
+    if let Some(tally) = evidence.tally.take() {
+        apply_tally(*tally, verdict);
+    }
     if let Some(xfail) = policy.xfail
         && !evidence.overrules_xfail
     {
@@ -47,6 +50,29 @@ pub fn weigh(mut evidence: Evidence, policy: &Policy<'_>) -> Outcome {
         unrecordable = Some(teardown.reason);
     }
     Outcome { log, notes, bundles: evidence.bundles, cause, unrecordable, ..verdict.into() }
+}
+
+/// A program answers for all that none of its found cases does.
+fn apply_tally(tally: Tally, verdict: &mut Verdict) {
+    // The place is part of the cause, so that a known crash does not excuse an earlier one that hides more tests.
+    let place = tally.place.map(|place| Finding::new(format!("it ended {place}")));
+    let findings = |more: Vec<String>| verdict.findings.iter().cloned().chain(more.into_iter().map(Finding::new));
+    match (verdict.status, tally.skip) {
+        (Status::Crashed | Status::Timeout, _) => verdict.findings.extend(place),
+        (Status::Passed | Status::Failed, None) if tally.results == 0 => {
+            let lead = Finding::new("`cases_from` found no result");
+            let findings = [lead].into_iter().chain(findings(tally.problems)).collect();
+            verdict.overrule(Verdict { status: Status::Error, ..Verdict::from_findings(findings) });
+        }
+        (Status::Passed | Status::Failed, _) if !tally.problems.is_empty() => {
+            *verdict = Verdict {
+                compared: verdict.compared.clone(),
+                ..Verdict::from_findings(findings(tally.problems).chain(place).collect())
+            };
+        }
+        (Status::Passed, Some(reason)) => verdict.overrule(Verdict::new(Status::Skipped, reason)),
+        _ => {}
+    }
 }
 
 fn apply_xfail(xfail: &ExpectedFailure, matches_log: bool, verdict: &mut Verdict) {

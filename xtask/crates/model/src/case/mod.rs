@@ -102,6 +102,11 @@ impl<'p> Case<'p> {
         }
     }
 
+    /// Whether `id` could be that of a case which is found in this case's output.
+    pub fn may_find(&self, id: &str) -> bool {
+        self.test.found.is_some() && id.strip_prefix(self.id.as_str()).is_some_and(|rest| rest.starts_with("::"))
+    }
+
     pub fn stands_for_suite(&self) -> bool {
         matches!(self.origin, Origin::Unlisted | Origin::Broken(_))
     }

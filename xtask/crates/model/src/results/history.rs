@@ -38,6 +38,9 @@ impl History {
             } else {
                 history.failed.remove(&record.id);
             }
+            if record.found_in.is_some() {
+                continue;
+            }
             // A suite that could not be listed has been, if one of its tests ran.
             for (end, _) in record.id.match_indices("::").skip(1) {
                 history.failed.remove(&record.id[..end]);

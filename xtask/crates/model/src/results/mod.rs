@@ -99,7 +99,7 @@ impl Results {
                 cases
             }
             (_, _, Some(ids)) => {
-                let (mut finished, mut has_footer) = (HashMap::new(), false);
+                let (mut finished, mut found, mut has_footer) = (HashMap::new(), Vec::new(), false);
                 // A killed run may end in half a line.
                 let lines = values.into_iter::<Value>().take_while(|line| !line.as_ref().is_err_and(|it| it.is_eof()));
                 for (index, line) in lines.enumerate() {
@@ -109,7 +109,10 @@ impl Results {
                             problems.extend(ending.problems);
                             set_aside.extend(ending.set_aside);
                         }),
-                        None => serde_json::from_value(line).map(|it: Record| drop(finished.insert(it.id.clone(), it))),
+                        None => serde_json::from_value(line).map(|record: Record| match record.found_in {
+                            Some(_) => found.push(record),
+                            None => drop(finished.insert(record.id.clone(), record)),
+                        }),
                     });
                     read.map_err(|error| unreadable(format!("result {}: {error}", index + 1)))?;
                 }
@@ -118,7 +121,11 @@ impl Results {
                     problems.push(killed);
                 }
                 let lost = Verdict::new(Status::Error, format!("it has no result: {KILLED}"));
-                ids.iter().map(|id| finished.remove(id).unwrap_or_else(|| Record::bare(id, lost.clone()))).collect()
+                let mut records = found;
+                records
+                    .extend(ids.iter().map(|id| finished.remove(id).unwrap_or_else(|| Record::bare(id, lost.clone()))));
+                sort_as_planned(&mut records, ids.iter().map(String::as_str));
+                records
             }
             _ => return Err(unreadable("it has no cases".to_owned())),
         };
@@ -145,7 +152,11 @@ impl Results {
         let of_parts: Vec<String> = parts.iter().flat_map(|part| part.problems.clone()).collect();
         let set_aside = parts.iter().flat_map(|part| part.set_aside.clone()).collect();
         for Results { records, setting: Setting { shard: share, .. }, .. } in parts {
-            for (index, record) in records.into_iter().enumerate() {
+            let mut planned = 0_usize;
+            for record in records {
+                // Found cases follow their program, and share its place.
+                planned += usize::from(record.found_in.is_none());
+                let index = planned.saturating_sub(1);
                 let place = (
                     share.as_ref().and_then(|share| share.places.get(index).copied()).unwrap_or(usize::MAX),
                     by_id.len(),
@@ -235,6 +246,13 @@ impl Results {
         }
         summary
     }
+}
+
+/// Puts records into the order of the planned `ids`, with each program's found cases behind it.
+pub fn sort_as_planned<'i>(records: &mut [Record], ids: impl Iterator<Item = &'i str>) {
+    let places: HashMap<&str, usize> = ids.zip(0..).collect();
+    let place = |record: &Record| places.get(record.found_in.as_deref().unwrap_or(&record.id)).copied();
+    records.sort_by_cached_key(|record| (place(record), record.found_in.is_some()));
 }
 
 pub fn says_nothing_ran(problem: &str) -> bool {

@@ -28,6 +28,9 @@ pub struct Record {
     pub cached: bool,
     pub log: Option<PathBuf>,
     pub dir: Option<PathBuf>,
+    /// The id of the program in whose output the case was found.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub found_in: Option<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub findings: Vec<Finding>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -121,6 +124,15 @@ pub struct Repeat {
 impl Record {
     /// A case that has not run: selected, or skipped with its reason.
     pub fn of(case: &Case<'_>) -> Record {
+        Record::like(case, case.id.as_str())
+    }
+
+    /// A case that was found in the output of `program`.
+    pub fn found_in(program: &Case<'_>, id: &str, known: Option<Status>) -> Record {
+        Record { found_in: Some(program.id.to_string()), known, ..Record::like(program, id) }
+    }
+
+    fn like(case: &Case<'_>, id: &str) -> Record {
         Record {
             status: if case.skip.is_some() { Status::Skipped } else { Status::Selected },
             reason: case.skip.as_ref().map(|skip| skip.reason.clone()),
@@ -128,7 +140,7 @@ impl Record {
             params: case.params.iter().map(|(name, value)| ((*name).to_owned(), (*value).into())).collect(),
             marks: case.marks.iter().map(|mark| (*mark).to_owned()).collect(),
             known: case.known_status(),
-            ..Record::bare(case.id.as_str(), Verdict::from_findings(Vec::new()))
+            ..Record::bare(id, Verdict::from_findings(Vec::new()))
         }
     }
 
@@ -146,6 +158,7 @@ impl Record {
             cached: false,
             log: None,
             dir: None,
+            found_in: None,
             findings: verdict.findings,
             notes: Vec::new(),
             tensors: Vec::new(),
@@ -186,7 +199,7 @@ impl Record {
         if let (Some(masked), Some(own)) = (&mut masked.repeat, self.repeat) {
             masked.file = own.file;
         }
-        Record { id: self.id, target: self.target, log: self.log, dir: self.dir, ..masked }
+        Record { id: self.id, found_in: self.found_in, target: self.target, log: self.log, dir: self.dir, ..masked }
     }
 
     /// What a known file should say of it, if this run shows that: `Passed`, or how it failed.

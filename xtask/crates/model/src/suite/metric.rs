@@ -26,6 +26,13 @@ pub enum MetricPlace {
         file: Template,
         pointer: Template,
     },
+    /// The figure of that name in each row of a benchmark.
+    Row,
+}
+
+impl MetricKeys {
+    pub(super) const NEEDS_A_SOURCE: &'static str =
+        "a metric needs either `regex` or `json`, to say where its value is";
 }
 
 impl Read for MetricKeys {
@@ -36,13 +43,14 @@ impl Read for MetricKeys {
         let (min_ratio, max_ratio) = (fields.optional("min_ratio")?, fields.optional("max_ratio")?);
         fields.finish()?;
         let source = match (regex, json) {
-            (Some(regex), None) if regex.has_group()? => MetricPlace::Log(regex),
+            (Some(regex), None) if regex.sample()?.has_group() => MetricPlace::Log(regex),
             (Some(regex), None) => {
                 let error = regex.0.span.error("this pattern has no group");
                 return Err(error.help("put parentheses around the number, as in 'latency: ([0-9.]+) ms'"));
             }
             (None, Some(json)) => read_json(json, fields.context)?,
-            _ => return Err(node.span.error("a metric needs either `regex` or `json`, to say where its value is")),
+            (None, None) => MetricPlace::Row,
+            _ => return Err(node.span.error(MetricKeys::NEEDS_A_SOURCE)),
         };
         check_names("target", &against, &fields.context.names.targets)?;
         Ok(MetricKeys { source, min, max, against, min_ratio, max_ratio })

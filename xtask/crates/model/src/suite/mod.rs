@@ -1,6 +1,7 @@
 //! `*.test.toml`: a suite's tests and fixtures.
 
 mod action;
+mod cases_from;
 mod compare;
 mod expect;
 mod metric;
@@ -16,11 +17,12 @@ use std::path::{Path, PathBuf};
 use xtask_base::{Error, Result, Span, Spanned, locked};
 
 pub use self::action::Action;
+pub use self::cases_from::CasesFrom;
 pub use self::compare::{Compare, Cosine, Fraction, Margin, Number};
 pub use self::expect::{CheckFileKeys, TextRules};
 pub use self::metric::{MetricKeys, MetricPlace};
 pub use self::native::Native;
-pub use self::overlay::Overlay;
+pub use self::overlay::{Overlay, Overlays};
 pub use self::recipe::Recipe;
 pub use self::rows_from::{RowsFrom, rows_of_output, rows_of_paths};
 use self::test::read_test;
@@ -94,8 +96,10 @@ impl Suite {
             suite.link(&mut test, context.names)?;
             context.warnings.extend(test.likely_slips()?);
             // Each [[test.case]] is tried by itself now, so that a slip in one is found without collecting.
-            for index in 0..test.overlays.as_ref().map_or(0, |overlays| overlays.items.len()) {
-                suite.variant_in(&test, &[index], context)?;
+            for overlays in test.overlays.as_deref().into_iter().chain(test.found.iter().map(|it| &it.overlays)) {
+                for index in 0..overlays.items.len() {
+                    suite.variant_in(overlays, &[index], context)?;
+                }
             }
             suite.tests.push(test);
         }
@@ -106,13 +110,12 @@ impl Suite {
         Ok(suite)
     }
 
-    /// `test` with these of its `[[test.case]]` tables laid over it.
-    pub fn variant<'t>(&self, test: &'t Test, chosen: &[usize], names: &Names) -> Result<&'t Test> {
-        self.variant_in(test, chosen, &mut Context::new(names))
+    /// The test that results from laying these of its `[[test.case]]` tables over it.
+    pub fn variant(&self, overlays: &Overlays, chosen: &[usize], names: &Names) -> Result<&'static Test> {
+        self.variant_in(overlays, chosen, &mut Context::new(names))
     }
 
-    fn variant_in<'t>(&self, test: &'t Test, chosen: &[usize], context: &mut Context<'_>) -> Result<&'t Test> {
-        let Some(overlays) = &test.overlays else { return Ok(test) };
+    fn variant_in(&self, overlays: &Overlays, chosen: &[usize], context: &mut Context<'_>) -> Result<&'static Test> {
         let mut variants = locked(&overlays.variants);
         if !variants.contains_key(chosen) {
             let mut variant = read_test(&overlays.merged(chosen), context, self.drivers)?;

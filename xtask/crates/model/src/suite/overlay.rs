@@ -1,9 +1,10 @@
-//! `[[test.case]]`: keys for some of the tests of a suite that exists already, or for some rows of `rows_from`.
+//! `[[test.case]]`: keys for some of the tests of a suite that exists already, for some rows of `rows_from`, or for
+//! some of the cases that `cases_from` finds.
 
 use std::collections::HashMap;
 use std::sync::Mutex;
 
-use xtask_base::{Result, Span, Spanned, Wildcard};
+use xtask_base::{Result, Span, Spanned, Wildcard, quoted_list};
 
 use super::action::Action;
 use super::test::Test;
@@ -34,9 +35,50 @@ impl Overlays {
     const DECISIVE_KEYS: [&str; 8] =
         ["select", "skip_if", "requires", "marks", "level", "pool", "cards", "exclude_targets"];
     /// What decides which tests there are.
-    const FIXED_KEYS: [&str; 5] = ["name", "params", "rows", "rows_from", "case"];
+    const FIXED_KEYS: [&str; 6] = ["name", "params", "rows", "rows_from", "cases_from", "case"];
+    /// What a found case may be given, since its program runs as a whole.
+    const JUDGING_KEYS: [&str; 8] = [
+        "expect",
+        "metrics",
+        "skip_if",
+        "xfail_if",
+        "xfail_matches",
+        "xfail_on",
+        "known_failing_targets",
+        "retry_matches",
+    ];
+    const JUDGING_EXPECT_KEYS: [&str; 7] =
+        ["absent", "contains", "count", "grep", "matches", "ordered", "skip_matches"];
 
-    pub fn read(test: &Node, tables: &Node, context: &mut Context<'_>, drivers: Drivers) -> Result<Overlays> {
+    /// An error at the first key of a table that a found case cannot have.
+    pub(super) fn require_judging_keys(table: &Node) -> Result<()> {
+        let of_table = table.entries()?.iter().filter(|(key, _)| !["match", "if"].contains(&key.as_str()));
+        let of_expect = table.get("expect").map_or(Ok(&[][..]), Node::entries)?;
+        let keys = of_table.map(|(key, _)| (key, &Overlays::JUDGING_KEYS[..]));
+        for (key, allowed) in keys.chain(of_expect.iter().map(|(key, _)| (key, &Overlays::JUDGING_EXPECT_KEYS[..]))) {
+            if !allowed.contains(&key.as_str()) {
+                let error =
+                    key.span.error(format!("a found case cannot have `{key}`, since its program runs as a whole"));
+                return Err(error.help(format!("it may have {}", quoted_list(allowed))));
+            }
+        }
+        Ok(())
+    }
+
+    /// What the found cases of `test` inherit. Its other keys that judge are for the program itself.
+    pub(super) fn base_of_found(test: &Node) -> Node {
+        let own_keys = Overlays::JUDGING_KEYS.into_iter().filter(|key| !["metrics", "retry_matches"].contains(key));
+        let mut base = test.without(&Vec::from_iter(own_keys.chain(["case", "compare"])));
+        if let Value::Table(entries) = &mut base.value
+            && let Some((_, Node { value: Value::Table(metrics), .. })) =
+                entries.iter_mut().find(|it| *it.0 == "metrics")
+        {
+            metrics.retain(|(_, metric)| ["regex", "json"].iter().all(|key| unconditional(metric).get(key).is_none()));
+        }
+        base
+    }
+
+    pub fn read(base: Node, tables: &[Node], context: &mut Context<'_>, drivers: Drivers) -> Result<Overlays> {
         let read = |table: &Node| {
             let mut fields = Fields::of(table, context)?;
             let (pattern, condition) = (fields.optional("match")?, fields.optional("if")?);
@@ -50,11 +92,7 @@ impl Overlays {
             }
             Ok(Overlay { pattern, condition, keys: table.without(&["match", "if"]), span: table.span.clone() })
         };
-        Ok(Overlays {
-            base: test.without(&["case"]),
-            items: tables.items().iter().map(read).collect::<Result<_>>()?,
-            variants: Mutex::default(),
-        })
+        Ok(Overlays { base, items: tables.iter().map(read).collect::<Result<_>>()?, variants: Mutex::default() })
     }
 
     pub fn merged(&self, chosen: &[usize]) -> Node {
@@ -78,11 +116,13 @@ impl Overlays {
     }
 }
 
+fn unconditional(node: &Node) -> &Node {
+    if node.is_conditional() { node.get("value").unwrap_or(node) } else { node }
+}
+
 /// The `against` of `compare` and of each metric, among keys that have not been read.
 pub fn references_in(keys: &Node) -> Vec<&Node> {
     let metrics = keys.get("metrics").and_then(|metrics| metrics.entries().ok()).unwrap_or_default();
-    let metrics = metrics
-        .iter()
-        .map(|(_, metric)| if metric.is_conditional() { metric.get("value").unwrap_or(metric) } else { metric });
+    let metrics = metrics.iter().map(|(_, metric)| unconditional(metric));
     keys.get("compare").into_iter().chain(metrics).filter_map(|table| table.get("against")).collect()
 }

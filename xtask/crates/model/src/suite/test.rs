@@ -5,16 +5,17 @@ use std::collections::HashMap;
 use xtask_base::{Diagnostic, Result, Spanned, env_name, quoted_list};
 
 use super::action::Action;
+use super::cases_from::CasesFrom;
 use super::compare::Compare;
 use super::expect::Expect;
-use super::metric::MetricKeys;
+use super::metric::{MetricKeys, MetricPlace};
 use super::overlay::{Overlays, references_in};
 use super::params::{Params, Rows};
 use super::recipe::Recipe;
 use super::rows_from::RowsFrom;
 use crate::driver::Drivers;
 use crate::syntax::{
-    Condition, Context, Fields, List, Map, Node, PatternTemplate, Predicate, Read, check_names, choose,
+    Condition, Context, Fields, List, Map, Node, PatternTemplate, Predicate, Read, Value, check_names, choose,
 };
 
 #[derive(Debug)]
@@ -49,6 +50,16 @@ pub struct Test {
     pub rounds: Option<u32>,
     /// With these, the other fields say only what holds for all collected tests; see [`Suite::variant`].
     pub overlays: Option<Box<Overlays>>,
+    pub found: Option<Box<FoundKeys>>,
+}
+
+/// What a test with `cases_from` says of the cases that are found in its output.
+#[derive(Debug)]
+pub struct FoundKeys {
+    pub format: CasesFrom,
+    pub overlays: Overlays,
+    /// The targets that an `against` in those tables names.
+    references: Vec<Spanned<String>>,
 }
 
 /// An abnormal end that a test may declare to be its expected failure.
@@ -73,7 +84,8 @@ impl Test {
 
     /// Every target that an `against` names.
     pub fn reference_targets(&self) -> impl Iterator<Item = &Spanned<String>> {
-        self.compared_target().into_iter().chain(self.metrics.all().filter_map(|metric| metric.value.against.as_ref()))
+        let of_metrics = self.metrics.all().filter_map(|metric| metric.value.against.as_ref());
+        self.compared_target().into_iter().chain(of_metrics).chain(self.found.iter().flat_map(|it| &it.references))
     }
 
     pub fn is_compared_with(&self, target: &str) -> bool {
@@ -124,18 +136,44 @@ impl Test {
 }
 
 pub fn read_test(node: &Node, context: &mut Context<'_>, drivers: Drivers) -> Result<Test> {
-    let Some(tables) = node.get("case") else { return read_keys(node, context, drivers) };
-    let overlays = Overlays::read(node, tables, context, drivers)?;
-    let test = read_keys(&overlays.common(), context, drivers)?;
+    // With `cases_from`, a table that only judges is for found cases, and any other is for rows.
+    let (finds_cases, tables) = (node.get("cases_from").is_some(), node.get("case").map_or(&[][..], Node::items));
+    let (of_found, of_listed): (Vec<Node>, Vec<Node>) =
+        tables.iter().cloned().partition(|table| finds_cases && Overlays::require_judging_keys(table).is_ok());
+    let Some(first) = of_listed.first() else { return read_keys(node, &of_found, context, drivers) };
+    let mut base = node.clone();
+    if let Value::Table(entries) = &mut base.value
+        && let Some((_, tables)) = entries.iter_mut().find(|(key, _)| key.as_str() == "case")
+    {
+        tables.value = Value::Array(of_found.clone());
+    }
+    let overlays = Overlays::read(base, &of_listed, context, drivers)?;
+    let test = read_keys(&overlays.common(), &of_found, context, drivers)?;
     if !test.needs_listing() {
-        let keys: Vec<&str> = drivers.iter().map(|driver| driver.key).chain(["rows_from"]).collect();
-        let error = tables.span.error(format!("[[test.case]] is for {}", quoted_list(&keys)));
+        if finds_cases {
+            Overlays::require_judging_keys(first)?;
+        }
+        let keys: Vec<&str> = drivers.iter().map(|driver| driver.key).chain(["rows_from", "cases_from"]).collect();
+        let error = first.span.error(format!("[[test.case]] is for {}", quoted_list(&keys)));
         return Err(error.help("use `rows`, or conditional values"));
     }
     Ok(Test { overlays: Some(Box::new(overlays)), ..test })
 }
 
-fn read_keys(node: &Node, context: &mut Context<'_>, drivers: Drivers) -> Result<Test> {
+fn read_found_keys(
+    node: &Node,
+    tables: &[Node],
+    fields: &mut Fields<'_, '_>,
+    drivers: Drivers,
+) -> Result<Option<FoundKeys>> {
+    let Some(format) = fields.optional("cases_from")? else { return Ok(None) };
+    let overlays = Overlays::read(Overlays::base_of_found(node), tables, fields.context, drivers)?;
+    let references = tables.iter().flat_map(references_in).map(Node::spanned_scalar).collect::<Result<_>>()?;
+    Ok(Some(FoundKeys { format, overlays, references }))
+}
+
+/// `of_found` are the `[[test.case]]` tables of its found cases.
+fn read_keys(node: &Node, of_found: &[Node], context: &mut Context<'_>, drivers: Drivers) -> Result<Test> {
     const MOST: u32 = 4096;
     const MOST_ROUNDS: u32 = 1000;
     let fields = &mut Fields::of(node, context)?;
@@ -143,7 +181,7 @@ fn read_keys(node: &Node, context: &mut Context<'_>, drivers: Drivers) -> Result
     let name: Option<Spanned<String>> = fields.optional("name")?;
     let test = Test {
         takes_target: ["targets", "exclude_targets", "known_failing_targets"].iter().any(|key| node.get(key).is_some())
-            || !references_in(node).is_empty(),
+            || of_found.iter().chain([node]).any(|keys| !references_in(keys).is_empty()),
         targets: fields.optional("targets")?,
         exclude_targets: fields.or_default("exclude_targets")?,
         known_failing_targets: fields.or_default("known_failing_targets")?,
@@ -169,6 +207,7 @@ fn read_keys(node: &Node, context: &mut Context<'_>, drivers: Drivers) -> Result
         metrics: fields.or_default("metrics")?,
         rounds: fields.bounded("rounds", 1..=MOST_ROUNDS)?,
         overlays: None,
+        found: read_found_keys(node, of_found, fields, drivers)?.map(Box::new),
         recipe: Recipe::from_fields(name.as_ref().map_or(&node.span, |name| &name.span), fields, drivers)?,
         name: fields.require("name", name)?,
     };
@@ -187,6 +226,16 @@ fn read_keys(node: &Node, context: &mut Context<'_>, drivers: Drivers) -> Result
     if let (Some(rule), Some(_)) = (exit_rule, test.recipe.native()) {
         let error = rule.span.error("the suite's own runner judges exit codes");
         return Err(error.help("use `xfail_if` or `skip_matches`"));
+    }
+    if let (Some(format), Some(_)) = (node.get("cases_from"), test.recipe.native()) {
+        let error = format.span.error("the suite's own runner says which tests there are");
+        return Err(error.help("`cases_from` is for `run`, `steps` and `script`"));
+    }
+    if let Some(metric) = test.metrics.all().find(|metric| matches!(metric.value.source, MetricPlace::Row))
+        && !test.found.as_ref().is_some_and(|found| matches!(found.format, CasesFrom::Benchmark(_)))
+    {
+        let help = "only the rows of `cases_from = { benchmark = … }` bring figures of their own";
+        return Err(metric.key.span.error(MetricKeys::NEEDS_A_SOURCE).help(help));
     }
     let names = fields.context.names;
     let targets = test.targets.iter().chain([&test.exclude_targets, &test.known_failing_targets]).flat_map(List::all);

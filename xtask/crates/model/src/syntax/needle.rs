@@ -51,8 +51,9 @@ impl PatternTemplate {
         Ok(pattern)
     }
 
-    pub(crate) fn has_group(&self) -> Result<bool> {
-        Ok(self.fill(&Sample)?.has_group())
+    /// For looking at its groups.
+    pub(crate) fn sample(&self) -> Result<Pattern> {
+        self.fill(&Sample)
     }
 
     pub fn fill(&self, values: &dyn Values) -> Result<Pattern> {

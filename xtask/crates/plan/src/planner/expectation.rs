@@ -17,6 +17,15 @@ use super::scope::CaseScope;
 use crate::select::names_target;
 
 pub fn plan(scope: &CaseScope<'_, '_>) -> Result<Expectation> {
+    let mut expectation = plan_own(scope)?;
+    expectation.forbidden = needles(&scope.planner.manifest.absent, scope)?;
+    expectation.log.rules.forbidden.extend_from_slice(&expectation.forbidden);
+    expectation.sanitizer_reports = sanitizers::reports(scope.planner.settings)?;
+    Ok(expectation)
+}
+
+/// Less what the manifest and the flags ask of every case.
+pub fn plan_own(scope: &CaseScope<'_, '_>) -> Result<Expectation> {
     let (judge, test) = (&scope.judge, scope.case.test);
     let xfail = expected_failure(scope)?.map(Box::new);
     let known = scope.case.known.and_then(|entry| entry.expected_failure()).map(Box::new);
@@ -24,31 +33,32 @@ pub fn plan(scope: &CaseScope<'_, '_>) -> Result<Expectation> {
     let may_bless = xfail.is_none() && known.is_none();
     let file =
         |(path, written): &(Template, TextRules)| Ok((scope.written_file(path)?, text(written, may_bless, scope)?));
+    // With `cases_from`, only failed cases can explain another exit code than 0.
+    let exit = if test.found.is_none() { test.expect.exit.as_ref() } else { None };
     let mut expectation = Expectation {
-        exit: test.expect.exit.as_ref().map(|codes| codes.rule(judge)).transpose()?.unwrap_or_default(),
+        exit: exit.map(|codes| codes.rule(judge)).transpose()?.unwrap_or_default(),
         skip_exit: test.expect.skip_exit.active(judge)?.iter().map(|code| code.0).collect(),
         skip_matches: patterns(&test.expect.skip_matches, scope)?,
         log: text(&test.expect.log, may_bless, scope)?,
         files: test.expect.files.active(judge)?.into_iter().map(file).collect::<Result<_>>()?,
         comparison: comparison::plan(scope, may_bless)?,
-        metrics: metrics::plan(scope)?,
-        forbidden: needles(&scope.planner.manifest.absent, scope)?,
+        metrics: metrics::plan(scope, None)?,
         xfail,
         known,
-        sanitizer_reports: sanitizers::reports(scope.planner.settings)?,
         retry_matches: patterns(&test.retry_matches, scope)?,
         restart_matches: patterns(&test.restart_matches, scope)?,
+        ..Expectation::default()
     };
     let log = &mut expectation.log.rules;
     if !expectation.files.is_empty()
         || test.compare.is_some()
+        || test.found.is_some()
         || !test.metrics.is_empty()
         || !expectation.exit.accepts(0)
     {
         // The case proves something even with an empty log.
         log.forbidden.append(&mut log.absent);
     }
-    log.forbidden.extend_from_slice(&expectation.forbidden);
     Ok(expectation)
 }
 

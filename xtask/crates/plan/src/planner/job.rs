@@ -11,7 +11,7 @@ use xtask_model::{BASE_VARIABLE, Case, Fixture, FixtureJob, Job, Kind, NativeTes
 use super::native::native_job;
 use super::process::{Role, plan_process};
 use super::scope::{CaseScope, UNKNOWN_DEVICES, device_list};
-use super::{Planner, expectation};
+use super::{Planner, expectation, found};
 use crate::conditions::Evaluator;
 use crate::select::Needs;
 
@@ -73,18 +73,30 @@ impl<'p> Planner<'p> {
 
     /// The assertions for a case that has run on a device, where its roots lay below a folder. See `OnDevice`.
     pub fn assertions_on_device(&self, case: &Case<'p>, slot: &str, place: (&Remote, &str)) -> Result<Expectation> {
+        self.in_scope_of_assertions(case, Some(slot), |scope| {
+            expectation::plan(&CaseScope { place: Some(place), ..*scope })
+        })
+    }
+
+    /// For assertions that can be filled in only once the case has run.
+    pub(super) fn in_scope_of_assertions<T>(
+        &self,
+        case: &Case<'p>,
+        devices: Option<&str>,
+        plan: impl FnOnce(&CaseScope<'_, '_>) -> Result<T>,
+    ) -> Result<T> {
         let (needs, tmp) = (Needs::of(case, self.manifest, self.facts)?, self.folder_of(case));
         let fixtures = needs.fixtures.iter().map(|fixture| (fixture.name.as_str(), own_folder(fixture, &tmp)));
-        expectation::plan(&CaseScope {
+        plan(&CaseScope {
             planner: self,
             case,
-            judge: Evaluator::for_case(case, self.facts, &needs.backends).on_device(true),
+            judge: Evaluator::for_case(case, self.facts, &needs.backends).on_device(self.runs_on_device(case)?),
             has_libraries: false,
             tmp: &tmp,
             collate: &self.collate_folder(case),
-            devices: Some(slot),
+            devices,
             names_slot: &Cell::new(false),
-            place: Some(place),
+            place: None,
             fixtures: &Vec::from_iter(fixtures),
         })
     }
@@ -147,6 +159,7 @@ impl<'p> Planner<'p> {
         Ok(Job {
             fixtures,
             native: native_job(&process, &scope),
+            found: found::plan(&process, &scope)?,
             process,
             artifacts: artifacts.into_iter().map(|(_, path)| path.into()).chain(records).collect(),
             libraries,

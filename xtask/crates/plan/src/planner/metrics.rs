@@ -2,15 +2,16 @@
 
 use xtask_base::Result;
 use xtask_check::{MetricCheck, MetricSource};
-use xtask_metrics::{Gate, Limits, Reference};
+use xtask_metrics::{Gate, Limits, Reference, unit_key};
 use xtask_model::{Facts, MetricKeys, MetricPlace, Target, Variant, When, facts_for};
 
 use super::scope::CaseScope;
 use crate::select::is_wanted_itself;
 
-pub fn plan(scope: &CaseScope<'_, '_>) -> Result<Option<Box<MetricCheck>>> {
+/// `figures` are those of a found case. Each is a metric, whether a key bounds it or not.
+pub fn plan(scope: &CaseScope<'_, '_>, figures: Option<&[(String, f64)]>) -> Result<Option<Box<MetricCheck>>> {
     let (case, judge) = (scope.case, &scope.judge);
-    if case.test.metrics.is_empty() || case.stands_for_suite() {
+    if case.test.metrics.is_empty() && figures.is_none() || case.stands_for_suite() {
         return Ok(None);
     }
     let variant = variant_of(case.target, scope.planner.facts);
@@ -24,6 +25,10 @@ pub fn plan(scope: &CaseScope<'_, '_>) -> Result<Option<Box<MetricCheck>>> {
             MetricPlace::Json { file, pointer } => {
                 MetricSource::Json { file: scope.written_file(file)?, pointer: pointer.fill(scope)? }
             }
+            MetricPlace::Row => match figures {
+                Some(figures) => MetricSource::Given(figures.iter().find(|(own, _)| own == name).map(|it| it.1)),
+                None => continue,
+            },
         };
         let mut gate = Gate { name: name.clone(), limits: Limits::default(), reference: Reference::None };
         if is_judged {
@@ -36,6 +41,15 @@ pub fn plan(scope: &CaseScope<'_, '_>) -> Result<Option<Box<MetricCheck>>> {
             gate.limits.max_ratio = When::of(&keys.max_ratio, judge)?.map(|it| it.0);
         }
         metrics.push((source, gate));
+    }
+    for (name, value) in figures.unwrap_or_default() {
+        if metrics.iter().all(|(_, gate)| gate.name != *name) {
+            let gate = Gate { name: name.clone(), limits: Limits::default(), reference: Reference::None };
+            metrics.push((MetricSource::Given(Some(*value)), gate));
+        }
+    }
+    if metrics.is_empty() {
+        return Ok(None);
     }
     let rounds = case.test.rounds.unwrap_or(1) as usize;
     Ok(Some(Box::new(MetricCheck { case: case.id.to_string(), rounds, variant: variant.folder(), metrics })))
@@ -73,7 +87,8 @@ fn known_value(name: &str, variant: &Variant, scope: &CaseScope<'_, '_>) -> Refe
     let file = known.place_of(case.target.map(|target| target.name.as_str())).map(|place| &known.files[place].1);
     let value_in = |variant: &Variant| file?.metrics.value(&variant.folder(), case.id.as_str(), name);
     if let Some(value) = value_in(variant) {
-        return Reference::Known(value);
+        let unit = file.and_then(|file| file.metrics.value(&variant.folder(), case.id.as_str(), &unit_key(name)));
+        return Reference::Known(value, unit);
     }
     let other = Variant { release: !variant.release, ..variant.clone() };
     let flag = if other.release { "with" } else { "without" };

@@ -5,6 +5,7 @@ mod devices;
 mod environment;
 mod exec;
 mod expectation;
+mod found;
 mod job;
 mod metrics;
 mod native;
@@ -27,6 +28,7 @@ use xtask_model::{Case, Facts, Job, Kind, Known, Manifest};
 
 pub use self::devices::plan_devices;
 pub use self::exec::plan_command;
+pub use self::found::FoundPlan;
 pub use self::order::plan_tasks;
 use crate::select::{Selected, Selection};
 

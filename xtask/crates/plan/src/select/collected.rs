@@ -54,12 +54,12 @@ fn cases_of<'p>(
     visit: Visit<'_, 'p>,
 ) -> Result<()> {
     let Selector { manifest, facts, .. } = selector;
-    let variant = |chosen: &[usize]| whole.suite.variant(whole.test, chosen, &manifest.names);
     let case_for = |test: &'p Test, target: Option<&'p Target>| {
         let params = whole.params[..test.params.0.len()].to_vec();
         complete(Case { test, target, params, marks: Vec::new(), origin, ..whole.clone() }, whole.row, selector)
     };
     let Some(overlays) = &whole.test.overlays else { return visit(case_for(whole.test, whole.target)?) };
+    let variant = |chosen: &[usize]| whole.suite.variant(overlays, chosen, &manifest.names);
     let mut test_on = |target: Option<&'p Target>| {
         let plain = case_for(variant(&[])?, target)?;
         let judge = Evaluator::for_case(&plain, facts, &[]);

@@ -30,7 +30,12 @@ pub fn failures_of<'s>(case: &Case<'_>, selection: &'s Selection) -> Vec<&'s str
     if case.test.rows_from.is_some() {
         ids.push(case.id.for_all_rows().into());
     }
-    ids.iter().filter_map(|id| failed.get(id)).map(String::as_str).collect()
+    let found = if case.test.found.is_some() {
+        Vec::from_iter(failed.iter().filter(|id| case.may_find(id)))
+    } else {
+        Vec::new()
+    };
+    ids.iter().filter_map(|id| failed.get(id)).chain(found).map(String::as_str).collect()
 }
 
 /// Each failed id that no case seen so far answers for, with the rule that has left its case out if it has a case.

@@ -10,7 +10,7 @@ pub struct KnownLookup<'p> {
     known: &'p Known,
     /// For each entry of each file.
     is_used: Vec<Vec<bool>>,
-    /// The target and the start of the ids of each test whose cases have not been listed.
+    /// The target and the start of the ids of each test whose cases have not been listed, or are found as it runs.
     unlisted: BTreeSet<(Option<&'p str>, String)>,
     /// The ids of what an existing suite's runner has skipped, which may be a whole file or folder.
     skipped_by_runner: HashSet<String>,
@@ -28,7 +28,7 @@ impl<'p> KnownLookup<'p> {
             return None;
         }
         let target = case.target.map(|target| target.name.as_str());
-        if case.stands_for_suite() {
+        if case.stands_for_suite() || case.test.found.is_some() {
             self.unlisted.insert((target, case.id.test_prefix()));
         }
         if case.native().is_some_and(|test| test.skip.is_some()) {

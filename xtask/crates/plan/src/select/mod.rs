@@ -26,6 +26,7 @@ pub(crate) use self::needs::packages_of;
 pub use self::needs::{Build, Needs};
 use self::rules::{Collected, Rule};
 pub use self::rules::{Selection, Tiers};
+pub(crate) use self::skip::chosen_skip;
 pub use self::skip::require_named_targets;
 use crate::conditions::Evaluator;
 
@@ -45,6 +46,8 @@ pub struct Selected<'p> {
     pub gone_entries: Vec<GoneEntry>,
     /// The ids that failed when they last ran, and that have no case now, or one that this rule leaves out.
     pub unmet_failures: Vec<(&'p str, Option<&'static str>)>,
+    /// `suite::test` of each test with `cases_from` of which some program is left out.
+    pub partly_selected: HashSet<String>,
     /// There is no case, although no tier or the like has left any out.
     pub is_empty_by_mistake: bool,
 }
@@ -169,6 +172,9 @@ impl<'p> Pass<'p, '_> {
             !(selection.filter_matches_case(filter, &case)
                 || is_open && selection.may_match_within(filter, &case, suites))
         });
+        if rule.is_some() && case.test.found.is_some() {
+            self.selected.partly_selected.insert(case.id.test_prefix());
+        }
         match rule {
             Some(rule) => *self.selected.deselected.entry(rule).or_default() += 1,
             None => {

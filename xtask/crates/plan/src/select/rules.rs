@@ -80,6 +80,17 @@ impl Selection {
     }
 
     pub fn filter_matches_case(&self, filter: &str, case: &Case<'_>) -> bool {
+        self.filter_matches_whole(filter, case) || case.may_find(filter)
+    }
+
+    /// The filters that pick among a program's found cases. None if all of those are wanted.
+    pub fn filters_within(&self, program: &Case<'_>) -> Option<Vec<&str>> {
+        let within = Vec::from_iter(self.filters.iter().map(String::as_str).filter(|filter| program.may_find(filter)));
+        let is_wanted_whole = within.is_empty() || self.filters.iter().any(|it| self.filter_matches_whole(it, program));
+        (!is_wanted_whole).then_some(within)
+    }
+
+    fn filter_matches_whole(&self, filter: &str, case: &Case<'_>) -> bool {
         self.filter_matches(filter, case.id.as_str())
             || case.id.unmasked().is_some_and(|id| self.filter_matches(filter, id))
     }

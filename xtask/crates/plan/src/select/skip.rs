@@ -15,17 +15,24 @@ pub fn reason(case: &Case<'_>, needs: &Needs<'_>, selector: Selector<'_>) -> Res
     let (test, test_level) = (case.test, selector.selection.test_level);
     let choice = if test.level > test_level {
         Some(format!("level {} is above --test-level {test_level}", test.level))
-    } else if let Some(entry) = case.known.filter(|entry| entry.status.value == Status::Skipped) {
-        Some(format!("known as skipped in {}", entry.file_name()))
-    } else if let Some(condition) = judge.when(test.skip_if.as_ref(), true)? {
-        Some(format!("skip_if: {condition}"))
     } else {
-        case.native().and_then(|test| test.skip.clone())
+        chosen_skip(case, &judge)?
     };
     match choice {
         Some(reason) => Ok(Some(Skip { reason, is_missing: false })),
         None => Ok(missing(case, needs, selector)?.map(|reason| Skip { reason, is_missing: true })),
     }
+}
+
+/// Why a known file, the suite or the test's own runner says to skip it.
+pub fn chosen_skip(case: &Case<'_>, judge: &Evaluator<'_>) -> Result<Option<String>> {
+    Ok(if let Some(entry) = case.known.filter(|entry| entry.status.value == Status::Skipped) {
+        Some(format!("known as skipped in {}", entry.file_name()))
+    } else if let Some(condition) = judge.when(case.test.skip_if.as_ref(), true)? {
+        Some(format!("skip_if: {condition}"))
+    } else {
+        case.native().and_then(|test| test.skip.clone())
+    })
 }
 
 fn missing(case: &Case<'_>, needs: &Needs<'_>, selector: Selector<'_>) -> Result<Option<String>> {

@@ -36,7 +36,7 @@ impl<'r> Ends<'r> {
         require_whole_runs(parts)?;
         let mut ends = Ends::default();
         let mut disputed = HashSet::new();
-        for record in parts.iter().flat_map(|part| &part.records) {
+        for record in recordable(parts) {
             let Some(end) = record.end_to_record() else {
                 if record.status.is_failure() {
                     ends.unrecorded.push(Unrecorded { id: &record.id, why: why_unrecorded(record) });
@@ -73,6 +73,12 @@ impl<'r> Ends<'r> {
         }
         Ok(ends)
     }
+}
+
+/// All records but the cases that were found in an unsound program, such as one that loaded the wrong library.
+pub fn recordable(parts: &[Results]) -> impl Iterator<Item = &Record> {
+    let with_found_cases = parts.iter().flat_map(|part| part.records.chunk_by(|_, next| next.found_in.is_some()));
+    with_found_cases.flat_map(|records| if records[0].unrecordable.is_some() { &records[..1] } else { records })
 }
 
 fn disagreement(one: (Status, Option<&str>), other: (Status, Option<&str>)) -> Option<String> {

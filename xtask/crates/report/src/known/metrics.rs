@@ -6,10 +6,10 @@ use serde::Serialize;
 use toml_edit::Key;
 use xtask_base::{Error, Result, Span};
 use xtask_check::Status;
-use xtask_metrics::figure;
+use xtask_metrics::{figure, unit_key};
 use xtask_model::{KnownFile, Manifest, Project, Results};
 
-use super::ends::require_whole_runs;
+use super::ends::{recordable, require_whole_runs};
 use super::table::{self, Edit};
 use super::update::{Change, Rewritten, Update, known_folder};
 use crate::console::{GOOD, NOTICE, labelled};
@@ -18,7 +18,7 @@ use crate::console::{GOOD, NOTICE, labelled};
 struct MetricChange<'r> {
     id: &'r str,
     variant: &'r str,
-    metric: &'r str,
+    metric: String,
     from: Option<f64>,
     to: f64,
 }
@@ -40,7 +40,7 @@ impl Change for MetricChange<'_> {
 }
 
 /// One target's values: by build variant and case, then by name.
-type Values<'r> = BTreeMap<(&'r str, &'r str), BTreeMap<&'r str, f64>>;
+type Values<'r> = BTreeMap<(&'r str, &'r str), BTreeMap<String, f64>>;
 
 pub fn update_known_metrics(project: &Project, parts: &[Results], json: bool) -> Result<()> {
     Update::write(known_folder(project)?, values_to_store(parts, &project.manifest)?, rewrite)?
@@ -51,7 +51,7 @@ pub fn update_known_metrics(project: &Project, parts: &[Results], json: bool) ->
 fn values_to_store<'r>(parts: &'r [Results], manifest: &Manifest) -> Result<BTreeMap<Option<&'r str>, Values<'r>>> {
     require_whole_runs(parts)?;
     let mut by_target: BTreeMap<_, Values<'r>> = BTreeMap::new();
-    let records = || parts.iter().flat_map(|part| &part.records);
+    let records = || recordable(parts);
     // These are measured anew in each run, and a stored time would only change the file at every update.
     let mut references = HashSet::new();
     for (name, metric) in records().flat_map(|record| &record.metrics) {
@@ -71,7 +71,9 @@ fn values_to_store<'r>(parts: &'r [Results], manifest: &Manifest) -> Result<BTre
                 continue;
             }
             let of_target = by_target.entry(record.target.as_deref()).or_default();
-            of_target.entry((variant, &record.id)).or_default().insert(name, metric.value);
+            let values = of_target.entry((variant, &record.id)).or_default();
+            values.insert(name.clone(), metric.value);
+            values.extend(metric.unit.map(|seconds| (unit_key(name), seconds)));
         }
     }
     if by_target.is_empty() {
@@ -88,7 +90,7 @@ fn rewrite<'r>(mut file: Span, values: Values<'r>) -> Result<Rewritten<MetricCha
     for ((variant, id), measured) in values {
         let (mut line, before) = (known.of_case(variant, id).cloned().unwrap_or_default(), changes.len());
         for (metric, to) in measured {
-            let from = line.insert(metric.to_owned(), to);
+            let from = line.insert(metric.clone(), to);
             if from != Some(to) {
                 changes.push(MetricChange { id, variant, metric, from, to });
             }

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use xtask_base::files::{self, Lock, Stat};
 use xtask_base::{Area, Progress, Result, WorkDir, stamps};
 use xtask_check::Status;
+use xtask_model::{Case, Record};
 
 use super::tree::TreeHash;
 
@@ -16,18 +17,47 @@ pub struct Memory {
     pub hashes: BTreeMap<PathBuf, (Stat, String)>,
     /// What each case was made of when it last passed, or failed as expected.
     pub keys: BTreeMap<String, String>,
-    pub expected_failures: BTreeMap<String, ExpectedFailure>,
+    /// For those of them that have more to tell than a plain pass.
+    pub results: BTreeMap<String, Vec<Remembered>>,
     pub tree: TreeHash,
     /// The reports that runs have written, which are no files of the project.
     pub outputs: BTreeSet<PathBuf>,
 }
 
-/// The fields of a record that an expected failure is served with.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub struct ExpectedFailure {
-    pub reason: Option<String>,
-    pub cause: Option<String>,
-    pub ended: Option<Status>,
+/// The result of a case or, with a name, of a case that was found in its output. A plain pass has no details.
+#[derive(Serialize, Deserialize)]
+pub struct Remembered(Option<String>, Option<Box<Details>>);
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Details {
+    status: Status,
+    reason: Option<String>,
+    cause: Option<String>,
+    known: Option<Status>,
+    ended: Option<Status>,
+}
+
+impl Remembered {
+    pub fn of(Record { id, found_in, status, reason, cause, known, ended, .. }: &Record) -> Remembered {
+        let name = found_in.as_ref().map(|program| id[program.len() + "::".len()..].to_owned());
+        let details =
+            || Details { status: *status, reason: reason.clone(), cause: cause.clone(), known: *known, ended: *ended };
+        Remembered(name, (*status != Status::Passed).then(|| Box::new(details())))
+    }
+
+    pub fn record(&self, case: &Case<'_>) -> Record {
+        let record = match &self.0 {
+            Some(name) => Record::found_in(case, &format!("{}::{name}", case.id), None),
+            None => Record::of(case),
+        };
+        let record = Record { status: Status::Passed, cached: true, ..record };
+        match self.1.as_deref().cloned() {
+            Some(Details { status, reason, cause, known, ended }) => {
+                Record { status, reason, cause, known, ended, ..record }
+            }
+            None => record,
+        }
+    }
 }
 
 impl Memory {

@@ -13,11 +13,11 @@ use xtask_base::files::{self, Stat};
 use xtask_base::stamps::Moment;
 use xtask_base::{Key, Progress, Result, fingerprint};
 use xtask_check::Status;
-use xtask_model::{Case, Job, Record, Results};
+use xtask_model::{Case, Job, Known, Record, Results};
 use xtask_plan::Planner;
 
-use self::memory::ExpectedFailure;
 pub use self::memory::Memory;
+use self::memory::Remembered;
 pub use self::named_files::FileFinder;
 pub use self::project_files::{Places, ProjectFiles};
 pub use self::tree::Surroundings;
@@ -87,8 +87,9 @@ impl<'p> Passes<'p> {
     pub fn note(&mut self, case: &Case<'_>, job: &Job<'_>) {
         let planner = self.planner;
         let has_hidden_inputs = job.native.as_ref().is_some_and(|native| native.driver.has_hidden_inputs());
-        // A collated case is run for its files.
+        // A collated case is run for its files. A program whose found cases are filtered tells of only some.
         if has_hidden_inputs && !job.process.declares_inputs
+            || planner.selection.filters_within(case).is_some()
             || job.collate.as_ref().is_some_and(|folder| !folder.starts_with(&planner.run_dir))
         {
             return;
@@ -118,8 +119,12 @@ impl<'p> Passes<'p> {
         if let Some(native) = &job.native {
             paths.extend(native.driver.inputs_of(native.test));
         }
-        if reads_tree {
+        // What is asked of found cases is in no job, but in the suite and in the known file.
+        if reads_tree || job.found.is_some() {
             paths.insert(case.test.name.span.source.path.clone());
+        }
+        if let (Some(_), Some(folder)) = (&job.found, &planner.manifest.known) {
+            paths.insert(Known::path(folder, case.target.map(|target| target.name.as_str())));
         }
         places.extend(paths.into_iter().map(|path| self.place_of(path, library_path)));
         let detail = case.native().map(|test| test.detail.to_string());
@@ -205,14 +210,11 @@ impl<'p> Passes<'p> {
         Some(others.fold(own, |key, other| files::short_hash(key + &whole_key(other))))
     }
 
-    /// The result of a case that need not run.
-    pub fn earlier_result(&self, case: &Case<'_>) -> Record {
-        let record = Record { status: Status::Passed, cached: true, ..Record::of(case) };
-        match self.memory.expected_failures.get(case.id.as_str()).cloned() {
-            Some(ExpectedFailure { reason, cause, ended }) => {
-                Record { status: Status::Xfailed, reason, cause, ended, ..record }
-            }
-            None => record,
+    /// The results of a case that need not run: those of its found cases, and then its own.
+    pub fn earlier_results(&self, case: &Case<'_>) -> Vec<Record> {
+        match self.memory.results.get(case.id.as_str()) {
+            Some(results) => results[1..].iter().chain(&results[..1]).map(|result| result.record(case)).collect(),
+            None => vec![Record { status: Status::Passed, cached: true, ..Record::of(case) }],
         }
     }
 
@@ -249,13 +251,18 @@ impl<'p> Passes<'p> {
             makeup.places.iter().all(|place| is_steady[*place]) && (is_tree_steady || !makeup.reads_tree)
         };
         let mut updates = Vec::new();
-        for (case, record) in cases.iter().zip(&results.records).filter(|(_, record)| record.ran.is_some()) {
-            let is_expected_failure = record.status == Status::Xfailed && record.known != Some(Status::Flaky);
+        let is_as_expected = |record: &Record| match record.status {
+            Status::Xfailed => record.known != Some(Status::Flaky),
+            Status::Skipped => record.found_in.is_some() && record.repeat.is_none(),
+            status => status == Status::Passed,
+        };
+        let with_found_cases = results.records.chunk_by(|_, next| next.found_in.is_some());
+        for (case, records) in cases.iter().zip(with_found_cases).filter(|(_, records)| records[0].ran.is_some()) {
             // After a failure that belongs to no case, such as a teardown's, any of them may be at fault.
-            let is_kept = (record.status == Status::Passed || is_expected_failure)
+            let is_kept = records.iter().all(is_as_expected)
                 && results.problems.is_empty()
                 && self.cases.get(case.id.as_str()).is_some_and(is_sure);
-            updates.push((case.id.as_str(), if is_kept { self.key_of(case) } else { None }, record));
+            updates.push((case.id.as_str(), if is_kept { self.key_of(case) } else { None }, records));
         }
         let outputs = &self.surroundings.places.outputs;
         let has_news = self.has_new_hashes
@@ -266,14 +273,13 @@ impl<'p> Passes<'p> {
             return Ok(());
         }
         Memory::update(self.planner.work, progress, |stored| {
-            for (id, key, record) in updates {
+            for (id, key, records) in updates {
                 stored.keys.remove(id);
-                stored.expected_failures.remove(id);
+                stored.results.remove(id);
                 let Some(key) = key else { continue };
                 stored.keys.insert(id.to_owned(), key);
-                if let Record { status: Status::Xfailed, reason, cause, ended, .. } = record {
-                    let failure = ExpectedFailure { reason: reason.clone(), cause: cause.clone(), ended: *ended };
-                    stored.expected_failures.insert(id.to_owned(), failure);
+                if records.len() > 1 || records[0].status != Status::Passed {
+                    stored.results.insert(id.to_owned(), records.iter().map(Remembered::of).collect());
                 }
             }
             if let Some(tree) = &self.tree {

@@ -7,7 +7,9 @@ use xtask_process::{interrupt, running_time};
 
 use super::batches::run_batch;
 use super::evidence::Examiner;
+use super::finder::run_program;
 use super::fixtures::{Fixtures, tear_down_all};
+use super::found_cases::FoundCases;
 use super::open_case::{Due, OpenCase};
 use super::resources::Grant;
 use super::run::Run;
@@ -124,6 +126,7 @@ impl<'p> Attempts<'_, 'p, '_> {
         sessions: &mut Sessions<'_>,
         next: Option<&str>,
     ) -> Result<Examined> {
+        let (mut found_cases, mut tally) = (group[0].found.take(), None);
         let (run, job) = (self.run, &group[0].job);
         run.context.lay_out(&job.process)?;
         let fixtures = job.fixtures.iter().map(|fixture| fixture.copy.as_ref().unwrap_or(&fixture.folder).clone());
@@ -135,9 +138,15 @@ impl<'p> Attempts<'_, 'p, '_> {
             keeps_children: job.native.as_ref().is_some_and(|native| native.test.schedule.keeps_children),
             ..Trip::of(&job.process, &job.log)
         };
-        let session = if run.settings.debug_wrapper.is_none() { job.session() } else { None };
+        let is_debugged = run.settings.debug_wrapper.is_some();
+        let (session, found) = if is_debugged { (None, None) } else { (job.session(), job.found.as_ref()) };
         let (ends, times, remains) = if group.len() > 1 {
             run_batch(run, group, &*self.site_of(job, device), trip)?
+        } else if let Some(found) = found {
+            let cases = found_cases.get_or_insert_with(|| Box::new(FoundCases::new(group[0].place, run)));
+            let (end, remains, counted) = run_program(run, &group[0], found, cases, &*self.site_of(job, device), trip)?;
+            tally = Some(counted);
+            (vec![Fate::Settled(CaseEnd::Process(end))], Vec::new(), remains)
         } else if let Some(session) = session {
             let (end, remains) = sessions.run(job, session, next)?;
             (vec![Fate::Settled(end)], Vec::new(), remains)
@@ -147,12 +156,13 @@ impl<'p> Attempts<'_, 'p, '_> {
         };
         let (is_served, loss) = (session.is_some(), remains.loss.clone());
         let mut examiner = Examiner::new(run, job, device, remains);
+        group[0].found = found_cases;
         for (place, time) in times {
             group[place].latest_time = time;
         }
         let mut fates = Vec::with_capacity(group.len());
         for (open, end) in group.iter_mut().zip(ends) {
-            fates.push(end.try_map(|end| examiner.examine(open, end))?);
+            fates.push(end.try_map(|end| examiner.examine(open, end, tally.take()))?);
         }
         if let [Fate::Settled(evidence)] = &mut fates[..]
             && is_served
@@ -213,7 +223,11 @@ fn for_one<T>(group: &[OpenCase<'_>], result: T) -> Vec<Fate<T>> {
 
 /// A dead device also brings about an expected failure, a skip, and an exit code that a case asks for.
 fn is_plain_pass(evidence: &Evidence, job: &Job<'_>) -> bool {
-    evidence.verdict.status == Status::Passed && !evidence.has_fault() && job.expectation.exit.accepts(0)
+    let has_only_passes = evidence.tally.as_ref().is_none_or(|tally| tally.passes == tally.results);
+    evidence.verdict.status == Status::Passed
+        && has_only_passes
+        && !evidence.has_fault()
+        && job.expectation.exit.accepts(0)
 }
 
 fn keep_lost_log(mut fault: Fault, evidence: &Evidence, open: &OpenCase<'_>) -> Result<Fault> {

@@ -104,7 +104,7 @@ pub fn run_batch<'p>(
     let trip = Trip { process: &process, log: &log, report: Some(&report), sent, ..trip };
     let mut reading = Reading::new(&log, &mut *reader, &mut logs, context.supervision.logging.echo)?;
     let (end, remains) = site.run(&trip, Some(&mut reading))?;
-    let end = reading.finish(end)?;
+    let (end, _) = reading.finish(end)?;
     let (times, BatchEnd { fates, trouble, is_opaque }) = (logs.finish(), reader.conclude(&end));
     let is_complete = fates.iter().all(|fate| matches!(fate, Fate::Settled(_)));
     let in_tests = is_complete.then(|| times.iter().map(|(_, (_, duration))| *duration).sum());

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use xtask_base::{Finding, Result, files};
-use xtask_check::{CaseEnd, Evidence, LastWords, Status, last_lines_in_full};
+use xtask_check::{CaseEnd, Evidence, LastWords, Status, Tally, last_lines_in_full};
 use xtask_model::{Job, Process, Traces};
 use xtask_process::End;
 
@@ -34,9 +34,9 @@ impl<'e, 'p> Examiner<'e, 'p> {
         Examiner { run, device, remains, proof }
     }
 
-    pub fn examine(&mut self, open: &mut OpenCase<'p>, end: CaseEnd) -> Result<Evidence> {
+    pub fn examine(&mut self, open: &mut OpenCase<'p>, end: CaseEnd, tally: Option<Tally>) -> Result<Evidence> {
         if let Some(wrapper) = &self.run.settings.debug_wrapper {
-            return open.job.expectation.examine_debugged(end, &wrapper[0]);
+            return open.job.expectation.examine_debugged(end, &wrapper[0], open.job.found.is_some());
         }
         if let (Some(remote), Some(prefix)) = (&open.job.process.remote, &self.remains.prefix) {
             open.job.expectation =
@@ -45,11 +45,12 @@ impl<'e, 'p> Examiner<'e, 'p> {
         let job = &open.job;
         let has_exited_badly = matches!(end, CaseEnd::Process(End::Exited(1..)));
         let mut evidence = self.check_assertions(job, end)?;
+        evidence.tally = tally.map(Box::new);
         evidence.notes.extend(leftover_note(&std::mem::take(&mut self.remains.leftovers)));
         evidence.wrong_libraries.clone_from(&self.proof.findings);
         evidence.bundles.clone_from(&self.proof.bundles);
         if evidence.has_fault() {
-            evidence.last_words = Some(LastWords::read(&job.log, self.own_folders(job)));
+            evidence.last_words = Some(LastWords::read(&job.log, own_folders(self.run, job)));
             if job.process.remote.is_none() {
                 evidence.load_failures = self.explain_load_failure(&job.process, &job.log);
             }
@@ -88,12 +89,6 @@ impl<'e, 'p> Examiner<'e, 'p> {
         expectation.examine(end, log, log, readings)
     }
 
-    fn own_folders(&self, job: &Job<'_>) -> Vec<String> {
-        let root = job.process.env.get("XTASK_ROOT").map(String::as_str);
-        let folders = self.run.planner.work.root().to_str().into_iter().chain(root);
-        folders.filter(|folder| *folder != "/").map(str::to_owned).collect()
-    }
-
     /// If a log ends with a complaint of the dynamic loader, what an audit of the case's libraries makes of it.
     fn explain_load_failure(&self, process: &Process, log: &Path) -> Vec<Finding> {
         const LINES_READ: usize = 200;
@@ -108,6 +103,13 @@ impl<'e, 'p> Examiner<'e, 'p> {
         let program = built.or_else(started).unwrap_or_default();
         xtask_audit::explain_load_failure(&last_lines_in_full(log, LINES_READ), &program, &libraries, &library_path)
     }
+}
+
+/// The folders of this machine that a cause must not name.
+pub fn own_folders(run: &Run<'_>, job: &Job<'_>) -> Vec<String> {
+    let root = job.process.env.get("XTASK_ROOT").map(String::as_str);
+    let folders = run.planner.work.root().to_str().into_iter().chain(root);
+    folders.filter(|folder| *folder != "/").map(str::to_owned).collect()
 }
 
 pub fn leftover_note(names: &[String]) -> Option<String> {

@@ -6,7 +6,9 @@ mod batch_sizes;
 mod batches;
 mod events;
 mod evidence;
+mod finder;
 mod fixtures;
+mod found_cases;
 mod idle;
 mod open_case;
 mod outside;
@@ -227,7 +229,9 @@ impl Executor for Local<'_, '_> {
             report(Event::Skipped { case })?;
         }
         for &case in &self.unchanged {
-            report(Event::Recorded { case, record: Box::new(self.passes.earlier_result(&self.cases[case])) })?;
+            for record in self.passes.earlier_results(&self.cases[case]) {
+                report(Event::Recorded { case, record: Box::new(record) })?;
+            }
         }
         self.run_tasks(report)
     }

@@ -8,6 +8,8 @@ use xtask_model::{Case, Finished, Job, Recovery};
 use xtask_plan::Planner;
 use xtask_process::running_time;
 
+use super::found_cases::FoundCases;
+
 pub struct OpenCase<'p> {
     /// Among the selected cases.
     pub place: usize,
@@ -18,6 +20,8 @@ pub struct OpenCase<'p> {
     /// The devices that `job` is for.
     pub slots: Vec<String>,
     pub past: Past,
+    /// For `cases_from`, from the first attempt on.
+    pub found: Option<Box<FoundCases>>,
     pub due: Due,
     /// An attempt whose process died before its teardown. It counts only if the run ends early.
     pub unconfirmed: Option<Attempt>,
@@ -48,6 +52,7 @@ impl<'p> OpenCase<'p> {
             planned: None,
             slots: Vec::new(),
             past: Past::default(),
+            found: None,
             due: Due::First,
             unconfirmed: None,
             has_run: false,

@@ -5,10 +5,11 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use xtask_base::{Result, locked};
-use xtask_check::{Obstacle, Status};
+use xtask_check::{Expectation, Obstacle, Outcome, Policy, Status};
 use xtask_metrics::Readings;
-use xtask_model::{Case, Event, Finished, Job, Task};
+use xtask_model::{Case, Event, Finished, FoundResult, Job, Task};
 use xtask_plan::Planner;
+use xtask_process::interrupt;
 
 use super::RunSettings;
 use super::batch_sizes::BatchSizes;
@@ -50,25 +51,51 @@ impl Run<'_> {
         self.events.send(event);
     }
 
+    /// `expectation` is that of `case`, or of a case that was found in its output.
+    pub fn policy<'e>(&self, case: &Case<'_>, expectation: &'e Expectation) -> Policy<'e> {
+        let settings = self.settings;
+        Policy {
+            retries: settings.retries,
+            repeat: settings.repeat,
+            rounds: if settings.debug_wrapper.is_some() { 1 } else { case.test.rounds.unwrap_or(1) },
+            xfail: expectation.xfail.as_deref(),
+            known: expectation.known.as_deref(),
+            has_known_files: self.planner.manifest.known.is_some(),
+            forbids_skips: settings.forbids_skips,
+            is_interrupted: interrupt::requested(),
+        }
+    }
+
     pub fn finish_case(&self, finished: Finished) -> Result<()> {
         let (id, outcome) = (self.cases[finished.case].id.as_str(), &finished.outcome);
+        // What other cases need of a case is there if it passed, whatever was known.
+        if outcome.ended.unwrap_or(outcome.verdict.status).is_failure() {
+            locked(&self.failed_as).insert(id, outcome.verdict.status);
+        }
+        self.note_verdict(finished.case, id, outcome)?;
+        self.send(Event::Finished(Box::new(finished)));
+        Ok(())
+    }
+
+    pub fn finish_found(&self, found: FoundResult) -> Result<()> {
+        self.note_verdict(found.program, &found.id, &found.outcome)?;
+        self.send(Event::Found(Box::new(found)));
+        Ok(())
+    }
+
+    /// `id` is that of the case at `place`, or of a case that was found in its output.
+    fn note_verdict(&self, place: usize, id: &str, outcome: &Outcome) -> Result<()> {
         // For the cases whose reference this case is.
         if let Some(measured) = &outcome.verdict.measured {
             self.readings.record(id, &measured.metrics);
         }
-        let status = outcome.verdict.status;
-        // What other cases need of a case is there if it passed, whatever was known.
-        if outcome.ended.unwrap_or(status).is_failure() {
-            locked(&self.failed_as).insert(id, status);
-        }
-        if status.is_failure() {
-            Memory::note_failure(self.planner.work, id)?;
+        if outcome.verdict.status.is_failure() {
+            Memory::note_failure(self.planner.work, self.cases[place].id.as_str())?;
             let failures = self.failures.fetch_add(1, Ordering::Relaxed) + 1;
             if self.settings.max_fail.is_some_and(|most| failures >= most) {
                 self.scheduler.stop();
             }
         }
-        self.send(Event::Finished(Box::new(finished)));
         Ok(())
     }
 

@@ -6,7 +6,6 @@ use std::ops::ControlFlow;
 use xtask_base::{IoContext, Result, locked};
 use xtask_check::{Attempt, CaseEnd, Decision, Obstacle, Policy, Status, decide, outcome_without_attempt};
 use xtask_model::{Event, Fate, Finished, Origin, Task};
-use xtask_process::interrupt;
 
 use super::attempt::Attempts;
 use super::batches::{groups_that_can_share, smaller_groups};
@@ -179,18 +178,12 @@ impl<'w, 'f, 'p, 'e> Worker<'w, 'f, 'p, 'e> {
 
     /// Does what `decide` says. Returns the case if it has to run again at once.
     fn settle(&mut self, mut open: OpenCase<'p>, attempt: Attempt) -> Result<Option<OpenCase<'p>>> {
-        let (run, settings, expectation) = (self.run, self.run.settings, &open.job.expectation);
-        let policy = Policy {
-            retries: settings.retries,
-            repeat: settings.repeat,
-            rounds: if settings.debug_wrapper.is_some() { 1 } else { open.case.test.rounds.unwrap_or(1) },
-            xfail: expectation.xfail.as_deref(),
-            known: expectation.known.as_deref(),
-            has_known_files: run.planner.manifest.known.is_some(),
-            forbids_skips: settings.forbids_skips,
-            is_interrupted: interrupt::requested(),
+        let run = self.run;
+        let policy = run.policy(open.case, &open.job.expectation);
+        let decision = match &mut open.found {
+            Some(found) => found.decide(&mut open.past, attempt, &policy, &open.job.log, run)?,
+            None => decide(&mut open.past, attempt, &policy),
         };
-        let decision = decide(&mut open.past, attempt, &policy);
         open.count_latest_time();
         match decision {
             Decision::Repeat => open.due = Due::Again,

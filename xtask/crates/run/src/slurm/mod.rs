@@ -77,8 +77,10 @@ impl Executor for Slurm<'_, '_> {
                 if let Some(ran) = &mut record.ran {
                     ran.shard = Some(shard);
                 }
-                match places.get(record.id.as_str()) {
-                    Some(&case) if recorded.insert(case) => report(Event::Recorded { case, record })?,
+                match places.get(record.found_in.as_deref().unwrap_or(&record.id)) {
+                    Some(&case) if record.found_in.is_some() || recorded.insert(case) => {
+                        report(Event::Recorded { case, record })?
+                    }
                     None if record.status.is_failure() => failed_elsewhere.push(record.id),
                     _ => {}
                 }

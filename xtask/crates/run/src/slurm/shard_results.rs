@@ -1,5 +1,6 @@
 //! Reads a shard's results while a node writes them. A shared file system may show its files late, and in any order.
 
+use std::collections::HashSet;
 use std::fs::File;
 use std::io::{BufRead, BufReader, Seek, SeekFrom};
 use std::path::PathBuf;
@@ -14,11 +15,13 @@ pub struct ShardResults {
     folder: PathBuf,
     read_up_to: u64,
     has_footer: bool,
+    /// The ids of the programs in whose output cases have been found.
+    programs: HashSet<String>,
 }
 
 impl ShardResults {
     pub fn new(folder: PathBuf) -> Self {
-        ShardResults { folder, read_up_to: 0, has_footer: false }
+        ShardResults { folder, read_up_to: 0, has_footer: false, programs: HashSet::new() }
     }
 
     /// All of them, once the shard is done and [`ShardResults::new_passes`] has read to their end.
@@ -48,7 +51,12 @@ impl ShardResults {
         while reader.read_until(b'\n', &mut line).is_ok() && line.ends_with(b"\n") && !line.contains(&0) {
             self.read_up_to += line.len() as u64;
             self.has_footer |= line.starts_with(FOOTER);
-            passes.extend(serde_json::from_slice(&line).ok().filter(|record: &Record| record.status.is_pass()));
+            // A program and its found cases count only together, or a pass could stand for a failure that is lost.
+            match serde_json::from_slice(&line) {
+                Ok(Record { found_in: Some(program), .. }) => drop(self.programs.insert(program)),
+                Ok(record) if record.status.is_pass() && !self.programs.contains(&record.id) => passes.push(record),
+                _ => {}
+            }
             line.clear();
         }
         passes
