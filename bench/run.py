@@ -28,6 +28,7 @@ TOPICS = [
     "preload",
     "lit_suites",
     "gtest",
+    "tap",
     "devices",
     "changed",
     "known",

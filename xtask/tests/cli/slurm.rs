@@ -61,6 +61,16 @@ fn nodes_judge_by_the_known_files_and_their_results_update_them() {
 }
 
 #[test]
+fn found_cases_come_back_from_their_nodes() {
+    let test = "cases_from = 'tap'\nscript = 'echo 1..2; echo ok a; [ $XTASK_PARAM_N = 2 ] && printf \"not \"; echo ok b'";
+    let sandbox = cluster("", test, "task 1; task 2; echo 77", "");
+    let outcome = Outcome::of_child(start(&sandbox, "test --json --slurm 2"));
+    assert_eq!(outcome.exits(1).cases().len(), 18);
+    assert_eq!(outcome.json()["summary"]["failed"], 1);
+    assert_eq!(outcome.case("t[n:2]::b")["status"], "failed");
+}
+
+#[test]
 fn results_that_show_late_and_out_of_order_are_awaited() {
     let hide = r#"task 1; cd "${script%.sh}-shard-1"; mv results.jsonl all; head -n 3 all > results.jsonl; cd -
                   echo "${script%.sh}-shard-1" > folder; echo 77"#;
