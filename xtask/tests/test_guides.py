@@ -13,6 +13,7 @@ GUIDES = {
     "tutorial.md": "## Editors and CI",
     "cmake-projects.md": "## Next",
     "known-results.md": "## The files",
+    "many-results.md": "## Formats",
     "python-packages.md": "## Keys",
     "releasing.md": "## What `dist` does",
 }
