@@ -78,3 +78,21 @@ fn the_recipe_for_a_git_dependency_has_our_own_profile() {
     let profile = &manifest[manifest.find("[profile.quick]").unwrap()..manifest.find("[profile.dev]").unwrap()];
     assert!(read("docs/installing.md").contains(profile.trim_end()));
 }
+
+#[test]
+fn every_source_file_is_a_module_of_its_crate() {
+    let crates = repository().join("xtask/crates").read_dir().unwrap().map(|entry| entry.unwrap().path());
+    for folder in crates.chain([repository().join("xtask")]) {
+        for entry in walkdir::WalkDir::new(folder.join("src")).into_iter().flatten() {
+            let file = entry.path();
+            if file.extension().is_none_or(|it| it != "rs") || file.ends_with("lib.rs") || file.ends_with("main.rs") {
+                continue;
+            }
+            let module = if file.ends_with("mod.rs") { file.parent().unwrap().into() } else { file.with_extension("") };
+            let (parent, name) = (module.parent().unwrap(), module.file_name().unwrap().display());
+            let declares = |path| fs::read_to_string(path).is_ok_and(|text| text.contains(&format!("mod {name};")));
+            let owners = [parent.join("mod.rs"), parent.join("lib.rs"), parent.with_extension("rs")];
+            assert!(owners.into_iter().any(declares), "nothing compiles {}", file.display());
+        }
+    }
+}
