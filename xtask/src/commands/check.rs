@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use xtask_base::{Error, Exit, IoContext, Result};
-use xtask_check::{Log, Pattern, Rules, validate_needle};
+use xtask_check::{Log, Pattern, Rules, Unwanted, validate_needle};
 use xtask_process::stdin_as_file;
 use xtask_report::print_findings;
 
@@ -43,7 +43,7 @@ fn parse_count(argument: &str) -> Result<(String, u64), &'static str> {
 pub fn run(args: &Args, invocation: &Invocation) -> Result<Exit> {
     let patterns = |written: &[String]| written.iter().map(|pattern| Pattern::new(pattern)).collect::<Result<_>>();
     let rules = Rules {
-        absent: args.absent.clone(),
+        absent: args.absent.iter().cloned().map(Unwanted::Text).collect(),
         forbidden: Vec::new(),
         grep: patterns(&args.grep)?,
         contains: args.contains.clone(),

@@ -85,6 +85,7 @@ mod secrets;
 mod selection;
 mod setup;
 mod shards;
+mod simulators;
 mod slurm;
 mod stored_formats;
 mod structure;

@@ -62,7 +62,8 @@ fn nodes_judge_by_the_known_files_and_their_results_update_them() {
 
 #[test]
 fn found_cases_come_back_from_their_nodes() {
-    let test = "cases_from = 'tap'\nscript = 'echo 1..2; echo ok a; [ $XTASK_PARAM_N = 2 ] && printf \"not \"; echo ok b'";
+    let test =
+        "cases_from = 'tap'\nscript = 'echo 1..2; echo ok a; [ $XTASK_PARAM_N = 2 ] && printf \"not \"; echo ok b'";
     let sandbox = cluster("", test, "task 1; task 2; echo 77", "");
     let outcome = Outcome::of_child(start(&sandbox, "test --json --slurm 2"));
     assert_eq!(outcome.exits(1).cases().len(), 18);

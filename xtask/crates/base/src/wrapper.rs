@@ -18,7 +18,11 @@ pub struct Wrapper {
 
 impl Wrapper {
     pub fn new(work: &WorkDir, name: impl AsRef<Path>, words: &[String]) -> Wrapper {
-        let text = format!("#!/bin/sh\nexec {} \"$@\"\n", shell_line(words));
+        Wrapper::of_script(work, name, &format!("exec {} \"$@\"", shell_line(words)))
+    }
+
+    pub fn of_script(work: &WorkDir, name: impl AsRef<Path>, script: &str) -> Wrapper {
+        let text = format!("#!/bin/sh\n{script}\n");
         let folder = work.path(Area::Launchers).join(files::short_hash(&text));
         Wrapper { path: folder.join(name), folder, text }
     }

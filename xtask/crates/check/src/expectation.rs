@@ -8,12 +8,12 @@ use xtask_metrics::Readings;
 use xtask_process::End;
 
 use crate::attempt::Evidence;
+use crate::endings::Endings;
 use crate::expected_failure::ExpectedFailure;
-use crate::lines::Log;
 use crate::metrics::MetricCheck;
 use crate::pattern::Pattern;
 use crate::poison::POISONED_CONTEXT;
-use crate::rules::{Rules, first_match};
+use crate::rules::{Rules, Unwanted, search};
 use crate::startup::{CANNOT_START, closing_lines, failure_to_start, trace_of_failure_to_start};
 use crate::status::{CaseEnd, FURTHER_FAILURE, Status, Verdict};
 use crate::text::{TextCheck, about_file};
@@ -55,6 +55,7 @@ impl ExitRule {
 #[derive(Clone, Default)]
 pub struct Expectation {
     pub exit: ExitRule,
+    pub endings: Endings,
     pub skip_exit: Vec<i32>,
     pub skip_matches: Vec<Pattern>,
     pub log: TextCheck,
@@ -65,7 +66,7 @@ pub struct Expectation {
     /// A line that matches fails the case, whatever else it expects.
     pub sanitizer_reports: Vec<Pattern>,
     /// The manifest's `absent`, which no skip or expected failure excuses.
-    pub forbidden: Vec<String>,
+    pub forbidden: Vec<Unwanted>,
     /// From the suite's `xfail_*` keys.
     pub xfail: Option<Box<ExpectedFailure>>,
     /// From the case's entry in the known files.
@@ -77,12 +78,13 @@ pub struct Expectation {
 impl Expectation {
     /// Whether any assertion looks at the text of the log.
     pub fn reads_log(&self) -> bool {
-        let has_patterns = self.xfail.is_some() || !self.skip_matches.is_empty();
+        let has_patterns = self.xfail.is_some() || !self.skip_matches.is_empty() || !self.endings.is_empty();
         has_patterns || self.log.demands_text() || !self.log.rules.is_empty() || self.metrics.is_some()
     }
 
     /// `own_output` is the `log` less what the suite's runner has printed, or else the same file.
     pub fn examine(&self, end: CaseEnd, log: &Path, own_output: &Path, readings: &Readings) -> Result<Evidence> {
+        let end = self.endings.end_by_log(end, own_output)?;
         let verdict = self.judge_end(&end, own_output)?;
         let mut evidence = Evidence { log: Some(log.to_owned()), ..Evidence::new(end, verdict) };
         let verdict = &mut evidence.verdict;
@@ -123,7 +125,10 @@ impl Expectation {
     /// For a case that ran under `debugger`, of which there is only the exit code. `has_cases` is for `cases_from`.
     pub fn examine_debugged(&self, end: CaseEnd, debugger: &str, has_cases: bool) -> Result<Evidence> {
         let rules = &self.log.rules;
-        let needs_log = self.log.demands_text() || !rules.absent.is_empty() || !rules.grep.is_empty();
+        let needs_log = self.log.demands_text()
+            || !rules.absent.is_empty()
+            || !rules.grep.is_empty()
+            || self.endings.until.is_some();
         let needs_files = !self.files.is_empty() || self.comparison.is_some() || self.metrics.is_some();
         let mut verdict = Expectation::default().judge_end(&end, Path::new(""))?;
         if verdict.status == Status::Passed && (has_cases || needs_log || needs_files || !self.exit.accepts(0)) {
@@ -146,7 +151,7 @@ impl Expectation {
             CaseEnd::Reported(status, _) => *status,
             CaseEnd::Process(process) => match process {
                 End::Exited(code) | End::StepFailed { code, .. } => return self.judge_exit(end, *code, log),
-                End::Crashed(_) => Status::Crashed,
+                End::Crashed(_) | End::CrashLine(_) => Status::Crashed,
                 End::TimedOut(_) => Status::Timeout,
                 End::LogTooLarge(_) => Status::Failed,
                 End::NotStarted(_) => Status::Error,
@@ -209,6 +214,7 @@ impl Expectation {
             return Ok(verdict);
         }
         let mut findings: Vec<Finding> = self.exit.judge(code).into_iter().collect();
+        findings.extend(self.endings.missing_end(log)?);
         findings.extend(self.log.judge(log)?);
         // Reading a FIFO could wait for ever.
         let (written, unwritten): (Vec<_>, Vec<_>) = self.files.iter().partition(|(path, _)| path.is_file());
@@ -260,14 +266,11 @@ fn compare(comparison: &Comparison, may_bless: bool) -> Report {
     })
 }
 
-fn search(patterns: &[Pattern], log: &Path) -> Result<Option<String>> {
-    if patterns.is_empty() { Ok(None) } else { first_match(patterns, &mut Log::open(log)?) }
-}
-
 impl Fingerprint for Expectation {
     fn add_to(&self, key: &mut Key) {
         let Expectation {
             exit,
+            endings,
             skip_exit,
             skip_matches,
             log,
@@ -285,7 +288,7 @@ impl Fingerprint for Expectation {
             ExitRule::NonZero => key.add(&[&"nonzero"]),
             ExitRule::OneOf(codes) => key.add(&[&"one of", codes]),
         }
-        key.add(&[skip_exit, skip_matches, log, files, &comparison.as_deref(), &metrics.as_deref()]);
+        key.add(&[endings, skip_exit, skip_matches, log, files, &comparison.as_deref(), &metrics.as_deref()]);
         key.add(&[sanitizer_reports, forbidden, &xfail.as_deref(), &known.as_deref(), retry_matches, restart_matches]);
     }
 }

@@ -1,6 +1,10 @@
 //! Grep-style assertions, all judged in one pass over the log.
 
-use xtask_base::{Closest, Error, Excerpt, Exit, Finding, Result, fingerprint_fields, line_around, printable};
+use std::path::Path;
+
+use xtask_base::{
+    Closest, Error, Excerpt, Exit, Finding, Fingerprint, Key, Result, fingerprint_fields, line_around, printable,
+};
 
 use crate::lines::{Block, Log};
 use crate::pattern::Pattern;
@@ -12,9 +16,9 @@ const WORTH_TUNING: usize = 50 << 10;
 #[derive(Clone, Debug, Default)]
 pub struct Rules {
     /// Judged on the whole log.
-    pub absent: Vec<String>,
+    pub absent: Vec<Unwanted>,
     /// Like `absent`, but the project's: it does not make an empty log a failure.
-    pub forbidden: Vec<String>,
+    pub forbidden: Vec<Unwanted>,
     /// The rest see only the lines that match one of these, if there are any.
     pub grep: Vec<Pattern>,
     pub contains: Vec<String>,
@@ -25,6 +29,22 @@ pub struct Rules {
 }
 
 fingerprint_fields!(Rules { absent, forbidden, grep, contains, matches, ordered, count });
+
+/// An item of `absent` or of `absent_matches`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Unwanted {
+    Text(String),
+    Match(Pattern),
+}
+
+impl Fingerprint for Unwanted {
+    fn add_to(&self, key: &mut Key) {
+        match self {
+            Unwanted::Text(text) => key.add(&[&"text", text]),
+            Unwanted::Match(pattern) => key.add(&[&"match", pattern]),
+        }
+    }
+}
 
 /// Refuses text that every line, or no line, would contain.
 pub fn validate_needle(text: &str) -> Result<()> {
@@ -41,9 +61,12 @@ pub fn validate_needle(text: &str) -> Result<()> {
 }
 
 /// The first line of a log that one of `patterns` matches.
-pub fn first_match(patterns: &[Pattern], log: &mut Log) -> Result<Option<String>> {
+pub fn search(patterns: &[Pattern], log: &Path) -> Result<Option<String>> {
+    if patterns.is_empty() {
+        return Ok(None);
+    }
     let mut found = None;
-    let scanned = log.scan(&mut |block| {
+    let scanned = Log::open(log)?.scan(&mut |block| {
         if found.is_none() {
             let hit = patterns.iter().filter_map(|pattern| pattern.find_line(block.text, 0)).min();
             found = hit.map(|hit| Excerpt::new("", 0, &block.text[line_around(block.text, hit)], None).text);
@@ -96,6 +119,7 @@ struct Scan<'r> {
     kept: Vec<u8>,
     kept_any: bool,
     absent: Vec<(Search<'r>, Option<Excerpt>)>,
+    absent_matches: Vec<(&'r Pattern, Option<Excerpt>)>,
     not_yet_contained: Vec<Search<'r>>,
     /// Each with its required text, for which the search can be tuned.
     not_yet_matched: Vec<(Search<'r>, &'r Pattern)>,
@@ -106,13 +130,21 @@ struct Scan<'r> {
 
 impl<'r> Scan<'r> {
     fn new(rules: &'r Rules) -> Self {
+        let (mut absent, mut absent_matches) = (Vec::new(), Vec::new());
+        for unwanted in rules.absent.iter().chain(&rules.forbidden) {
+            match unwanted {
+                Unwanted::Text(text) => absent.push((Search::new(text), None)),
+                Unwanted::Match(pattern) => absent_matches.push((pattern, None)),
+            }
+        }
         Scan {
             rules,
             is_blank: true,
             is_tuned: false,
             kept: Vec::new(),
             kept_any: false,
-            absent: rules.absent.iter().chain(&rules.forbidden).map(|text| (Search::new(text), None)).collect(),
+            absent,
+            absent_matches,
             not_yet_contained: rules.contains.iter().map(Search::new).collect(),
             not_yet_matched: rules.matches.iter().map(|pattern| (Search::new(pattern.required()), pattern)).collect(),
             ordered: rules.ordered.iter().map(Search::new).collect(),
@@ -142,6 +174,12 @@ impl<'r> Scan<'r> {
                 let (number, line) = block.line_at(hit);
                 let column = hit - line.start;
                 Excerpt::new("first seen", number, &block.text[line], Some(column..column + search.text().len()))
+            });
+        }
+        for (pattern, first) in self.absent_matches.iter_mut().filter(|(_, first)| first.is_none()) {
+            *first = pattern.find_line(block.text, 0).map(|hit| {
+                let (number, line) = block.line_at(hit);
+                Excerpt::new("first seen", number, &block.text[line], None)
             });
         }
         let is_settled =
@@ -182,6 +220,9 @@ impl<'r> Scan<'r> {
                 Finding::new(format!("{} must be absent, but the log has it", quoted(search))).with(first.clone())
             })
             .collect();
+        for (pattern, first) in self.absent_matches.into_iter().filter(|(_, first)| first.is_some()) {
+            findings.push(Finding::new(format!("no line may match `{pattern}`, but one does")).with(first));
+        }
 
         let mut misses: Vec<(String, &[u8])> = Vec::new();
         misses.extend(
@@ -261,6 +302,10 @@ mod tests {
         rules.judge(&mut Log::open(file.path()).unwrap()).unwrap()
     }
 
+    fn unwanted(items: &[&str]) -> Vec<Unwanted> {
+        texts(items).into_iter().map(Unwanted::Text).collect()
+    }
+
     fn texts(texts: &[&str]) -> Vec<String> {
         texts.iter().map(|text| text.to_string()).collect()
     }
@@ -268,7 +313,7 @@ mod tests {
     #[test]
     fn every_failed_assertion_is_reported() {
         let rules = Rules {
-            absent: texts(&["falling back"]),
+            absent: unwanted(&["falling back"]),
             grep: vec![Pattern::new("graph").unwrap()],
             contains: texts(&["build graph", "loaded plugin"]),
             matches: vec![Pattern::new(r"took \d+ ms").unwrap()],
@@ -294,14 +339,14 @@ mod tests {
 
     #[test]
     fn absence_from_an_empty_log_proves_nothing() {
-        assert_eq!(judge(&Rules { absent: texts(&["x"]), ..Rules::default() }, " \n").len(), 1);
-        assert_eq!(judge(&Rules { forbidden: texts(&["x"]), ..Rules::default() }, ""), []);
+        assert_eq!(judge(&Rules { absent: unwanted(&["x"]), ..Rules::default() }, " \n").len(), 1);
+        assert_eq!(judge(&Rules { forbidden: unwanted(&["x"]), ..Rules::default() }, ""), []);
     }
 
     #[test]
     fn a_text_is_found_though_the_start_of_a_long_log_lacks_its_bytes() {
         let log = "step done\n".repeat(WORTH_TUNING) + "FAT\n" + &"step done\n".repeat(WORTH_TUNING) + "so FATAL\n";
-        let rules = Rules { absent: texts(&["so FATAL", "FATE"]), contains: texts(&["AT"]), ..Rules::default() };
+        let rules = Rules { absent: unwanted(&["so FATAL", "FATE"]), contains: texts(&["AT"]), ..Rules::default() };
         let lines: Vec<_> = judge(&rules, &log).iter().map(|finding| finding.excerpts[0].line).collect();
         assert_eq!(lines, [2 * WORTH_TUNING as u64 + 2]);
     }

@@ -10,6 +10,7 @@ mod executor;
 mod facts;
 mod job;
 mod known;
+mod launcher;
 mod manifest;
 mod package;
 mod process;
@@ -37,6 +38,7 @@ pub use self::job::{
     report_path,
 };
 pub use self::known::{Known, KnownEntry, KnownFile, is_id_below, key_for_id};
+pub use self::launcher::{InLauncher, LauncherLine};
 pub use self::manifest::{
     Backend, CollateProfiles, EXTENDED, FULL_ONLY, HARDWARE, Library, Manifest, OptionType, OptionValue, Platform,
     Pool, ProjectOption, Sdk, Slots, Target,

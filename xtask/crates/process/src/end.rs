@@ -17,6 +17,8 @@ pub enum End {
     },
     /// The signal's name.
     Crashed(String),
+    /// The line that `crash_matches` has found.
+    CrashLine(String),
     TimedOut(Duration),
     /// The limit, in bytes.
     LogTooLarge(u64),
@@ -35,6 +37,7 @@ impl End {
             End::Exited(code) => format!("exit code {code}"),
             End::StepFailed { step, of, code } => format!("step {step} of {of} failed with exit code {code}"),
             End::Crashed(signal) => format!("killed by {signal}"),
+            End::CrashLine(line) => format!("it reports a crash: {line}"),
             End::TimedOut(limit) => format!("timed out after {limit:?}"),
             End::LogTooLarge(limit) => format!("the log passed the limit of {} MiB (--max-log-mib)", limit >> 20),
             End::NotStarted(why) => why.clone(),

@@ -3,6 +3,7 @@
 mod changed;
 mod context;
 mod device;
+mod last_line;
 mod listing;
 mod loads;
 mod local;

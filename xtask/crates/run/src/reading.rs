@@ -8,8 +8,11 @@ use std::path::Path;
 use std::time::Duration;
 
 use xtask_base::{IoContext, Result};
+use xtask_check::Endings;
 use xtask_model::{Heard, Reader};
 use xtask_process::{Echo, End};
+
+use crate::last_line::{GRACE, LastLine};
 
 const BLOCK: usize = 1 << 16;
 
@@ -28,6 +31,24 @@ pub enum Order {
     /// From now on the process has this long, and a whole log, for what it has begun.
     Allow(Duration),
     Stop,
+}
+
+/// The reader and the listener of a process that is followed only for its last line.
+pub struct PlainText;
+
+impl Reader for PlainText {
+    fn read(&mut self, output: &[u8], offset: u64, _: bool, heard: &mut Vec<Heard>) -> Option<usize> {
+        heard.push(Heard::Text(None, offset..offset + output.len() as u64));
+        (!output.is_empty()).then_some(output.len())
+    }
+
+    fn finish(&mut self, _: bool, _: &mut Vec<Heard>) {}
+}
+
+impl Listener for PlainText {
+    fn hear(&mut self, _: Heard, _: &Output) -> Result<Order> {
+        Ok(Order::GoOn)
+    }
 }
 
 /// The process's log.
@@ -62,6 +83,7 @@ pub struct Reading<'r> {
     listener: &'r mut dyn Listener,
     echo: Option<&'r Echo<'r>>,
     output: Output,
+    last_line: Option<LastLine<'r>>,
     /// The latest [`Order::Allow`], until the site has taken it.
     pub allowance: Option<Duration>,
     /// After [`Order::Stop`] no more is read.
@@ -78,34 +100,60 @@ impl<'r> Reading<'r> {
         let file =
             File::options().read(true).write(true).create(true).truncate(true).open(log).cannot("create", log)?;
         let output = Output { file, pending: Vec::new(), offset: 0 };
-        Ok(Reading { log, reader, listener, echo, output, allowance: None, is_stopped: false })
+        Ok(Reading { log, reader, listener, echo, output, last_line: None, allowance: None, is_stopped: false })
+    }
+
+    /// Has the process ended soon after a line that `endings` name.
+    pub fn ending_at(self, endings: &'r Endings) -> Self {
+        Reading { last_line: (!endings.is_empty()).then(|| LastLine::new(endings)), ..self }
     }
 
     /// Takes in what the process has printed since the last call.
     pub fn catch_up(&mut self) -> Result<()> {
+        let had_come = self.last_line.as_ref().is_some_and(LastLine::has_come);
         self.read(false)?;
+        if !had_come && self.last_line.as_ref().is_some_and(LastLine::has_come) {
+            self.allowance = Some(GRACE);
+        }
         self.listener.pause()
     }
 
     /// Takes in the rest. Returns how the process has ended, which is `Interrupted` if the listener has stopped it.
     pub fn finish(mut self, end: End) -> Result<(End, Output)> {
+        // This comes first, since what a process prints while it is being ended must not excuse its timeout.
+        let end = self.settle(end);
         let is_overdue = matches!(end, End::TimedOut(_) | End::LogTooLarge(_));
         if is_overdue {
             self.reader.note_overdue();
         }
         self.read(true)?;
-        let end = if self.is_stopped && !is_overdue { End::Interrupted } else { end };
+        let end = match end {
+            _ if is_overdue => end,
+            _ if self.is_stopped => End::Interrupted,
+            _ => self.settle(end),
+        };
         let mut heard = Vec::new();
         self.reader.finish(matches!(end, End::Exited(_)), &mut heard);
         self.pass_on(&mut heard)?;
         self.listener.pause().map(|()| (end, self.output))
     }
 
+    fn settle(&self, end: End) -> End {
+        match &self.last_line {
+            Some(last_line) => last_line.settle(end),
+            None => end,
+        }
+    }
+
     fn read(&mut self, is_complete: bool) -> Result<()> {
         let (mut heard, mut is_at_end) = (Vec::new(), false);
         while !self.is_stopped && !is_at_end {
+            let known = self.output.pending.len();
             let read = (&self.output.file).take(BLOCK as u64).read_to_end(&mut self.output.pending);
             is_at_end = read.cannot("read", self.log)? < BLOCK;
+            if let Some(last_line) = &mut self.last_line {
+                last_line.read(&self.output.pending[known..]);
+            }
             let mut used = 0;
             while !self.is_stopped {
                 let (rest, offset) = (&self.output.pending[used..], self.output.offset + used as u64);

@@ -132,6 +132,10 @@ impl Driver for CTest {
         }
     }
 
+    fn has_plain_commands(&self) -> bool {
+        true
+    }
+
     fn lists_without_launcher(&self) -> bool {
         true
     }

@@ -103,6 +103,11 @@ pub trait Driver: Send + Sync + std::fmt::Debug {
         false
     }
 
+    /// Whether each of its tests is a command like that of `run`, to which the driver adds nothing.
+    fn has_plain_commands(&self) -> bool {
+        false
+    }
+
     /// Whether its tests run on a device that is reached through `connect`. Otherwise they stay on this machine.
     fn runs_on_device(&self) -> bool {
         false

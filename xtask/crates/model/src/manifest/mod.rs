@@ -19,8 +19,8 @@ use self::profile::Profile;
 pub use self::release::Platform;
 use self::release::Release;
 use crate::syntax::{
-    Condition, Context, Fields, Kind, List, Map, Mention, NameSet, Named, Names, Needle, Node, Read, Template, Value,
-    When, Words, check_names, check_variable_names, refuse_cycles, tables,
+    Condition, Context, Fields, Kind, List, Map, Mention, NameSet, Named, Names, Needle, Node, PatternTemplate, Read,
+    Template, Value, When, Words, check_names, check_variable_names, refuse_cycles, tables,
 };
 
 #[derive(Debug, Default)]
@@ -41,6 +41,7 @@ pub struct Manifest {
     pub marks: Marks,
     /// Text that no case's log may have.
     pub absent: List<Needle>,
+    pub absent_matches: List<PatternTemplate>,
     pub collate: CollateProfiles,
     pub names: Names,
 }
@@ -108,6 +109,7 @@ pub struct Target {
     pub vars: Map<Template>,
     pub env: Map<Template>,
     pub launcher: Option<When<Words>>,
+    pub crash_matches: List<PatternTemplate>,
     pub pool: Option<Spanned<String>>,
     /// What its backends are built for, unless that is the run's own platform.
     pub platform: Option<Spanned<String>>,
@@ -153,6 +155,10 @@ impl Manifest {
         fields.allow(&["sdk", "backend", "library", "target", "pool", "platform", "profile", "option"]);
         // A misspelt table is the cause of any unknown name, so it is reported first.
         fields.finish()?;
+        let (absent, absent_matches) = match document.get("expect") {
+            Some(expect) => read_global_expect(expect, fields.context)?,
+            None => Default::default(),
+        };
         let mut manifest = Manifest {
             suites: fields.optional("suites")?,
             known: fields.optional("known")?.map(resolved),
@@ -166,7 +172,8 @@ impl Manifest {
             profiles: Named::read(&document, "profile", fields.context, Profile::read)?,
             options: Named::read(&document, "option", fields.context, ProjectOption::read)?,
             marks: fields.or_default("marks")?,
-            absent: document.get("expect").map_or(Ok(List::default()), |it| read_global_expect(it, fields.context))?,
+            absent,
+            absent_matches,
             collate: fields.or_default("collate")?,
             names: names.clone(),
         };
@@ -344,6 +351,7 @@ fn read_target(name: Spanned<String>, fields: &mut Fields<'_, '_>) -> Result<Tar
         marks: fields.or_default("marks")?,
         vars,
         launcher: fields.optional("launcher")?,
+        crash_matches: fields.or_default("crash_matches")?,
         env: fields.or_default("env")?,
         pool: fields.optional("pool")?,
         platform: fields.optional("platform")?,
@@ -380,9 +388,9 @@ impl Read for Marks {
     }
 }
 
-fn read_global_expect(node: &Node, context: &mut Context<'_>) -> Result<List<Needle>> {
+fn read_global_expect(node: &Node, context: &mut Context<'_>) -> Result<(List<Needle>, List<PatternTemplate>)> {
     let mut fields = Fields::of(node, context)?;
-    let absent = fields.or_default("absent")?;
+    let absent = (fields.or_default("absent")?, fields.or_default("absent_matches")?);
     fields.finish()?;
     context.conditions.clear();
     project_mentions(context, &[])?;

@@ -68,7 +68,7 @@ impl Platform {
             arch: fields.optional("arch")?.unwrap_or_else(|| named.unwrap_or(std::env::consts::ARCH).to_owned()),
             name,
         };
-        project_mentions(fields.context, &[Kind::Sdk])?;
+        project_mentions(fields.context, &[Kind::Sdk, Kind::Program, Kind::Arguments])?;
         Ok(platform)
     }
 }

@@ -22,6 +22,7 @@ pub struct Expect {
 #[derive(Clone, Debug, Default)]
 pub struct TextRules {
     pub absent: List<Needle>,
+    pub absent_matches: List<PatternTemplate>,
     pub grep: List<PatternTemplate>,
     pub contains: List<Needle>,
     pub matches: List<PatternTemplate>,
@@ -107,6 +108,7 @@ impl TextRules {
             check: fields.optional("check")?,
             snapshot: fields.optional("snapshot")?,
             absent: fields.or_default("absent")?,
+            absent_matches: fields.or_default("absent_matches")?,
             grep: fields.or_default("grep")?,
             contains: fields.or_default("contains")?,
             matches: fields.or_default("matches")?,

@@ -47,8 +47,8 @@ impl Overlays {
         "known_failing_targets",
         "retry_matches",
     ];
-    const JUDGING_EXPECT_KEYS: [&str; 7] =
-        ["absent", "contains", "count", "grep", "matches", "ordered", "skip_matches"];
+    const JUDGING_EXPECT_KEYS: [&str; 8] =
+        ["absent", "absent_matches", "contains", "count", "grep", "matches", "ordered", "skip_matches"];
 
     /// An error at the first key of a table that a found case cannot have.
     pub(super) fn require_judging_keys(table: &Node) -> Result<()> {

@@ -44,6 +44,8 @@ pub struct Test {
     pub xfail_on: List<AbnormalEnd>,
     pub retry_matches: List<PatternTemplate>,
     pub restart_matches: List<PatternTemplate>,
+    pub until: Option<PatternTemplate>,
+    pub crash_matches: List<PatternTemplate>,
     pub expect: Expect,
     pub compare: Option<Box<Compare>>,
     pub metrics: Map<MetricKeys>,
@@ -202,6 +204,8 @@ fn read_keys(node: &Node, of_found: &[Node], context: &mut Context<'_>, drivers:
         xfail_on: fields.or_default("xfail_on")?,
         retry_matches: fields.or_default("retry_matches")?,
         restart_matches: fields.or_default("restart_matches")?,
+        until: fields.optional("until")?,
+        crash_matches: fields.or_default("crash_matches")?,
         expect: fields.or_default("expect")?,
         compare: fields.optional("compare")?,
         metrics: fields.or_default("metrics")?,
@@ -230,6 +234,16 @@ fn read_keys(node: &Node, of_found: &[Node], context: &mut Context<'_>, drivers:
     if let (Some(format), Some(_)) = (node.get("cases_from"), test.recipe.native()) {
         let error = format.span.error("the suite's own runner says which tests there are");
         return Err(error.help("`cases_from` is for `run`, `steps` and `script`"));
+    }
+    if let Some(until) = node.get("until") {
+        if test.recipe.native().is_some_and(|native| !native.driver.has_plain_commands()) {
+            let error = until.span.error("the suite's own runner says when a test ends");
+            return Err(error.help("`until` is for `run`, `script` and `ctest`"));
+        }
+        if matches!(&test.recipe.action, Action::Steps(steps) if steps.all().count() > 1) {
+            let error = until.span.error("a line of an early step would end the case before its later steps");
+            return Err(error.help("move the earlier steps into a fixture"));
+        }
     }
     if let Some(metric) = test.metrics.all().find(|metric| matches!(metric.value.source, MetricPlace::Row))
         && !test.found.as_ref().is_some_and(|found| matches!(found.format, CasesFrom::Benchmark(_)))

@@ -13,6 +13,8 @@ pub enum Kind {
     TargetKind,
     Plugin,
     Launcher,
+    Program,
+    Arguments,
     Root,
     Here,
     Tmp,
@@ -37,11 +39,13 @@ pub enum Kind {
 }
 
 /// A spelling that ends in a dot is followed by a name.
-const SPELLINGS: [(&str, Kind); 25] = [
+const SPELLINGS: [(&str, Kind); 27] = [
     ("target", Kind::Target),
     ("target.kind", Kind::TargetKind),
     ("plugin", Kind::Plugin),
     ("launcher", Kind::Launcher),
+    ("program", Kind::Program),
+    ("arguments", Kind::Arguments),
     ("root", Kind::Root),
     ("here", Kind::Here),
     ("tmp", Kind::Tmp),
@@ -89,7 +93,8 @@ impl Placeholder {
 
     /// The placeholder that a script's `$XTASK_…` variable stands for. Its name is still in capitals.
     pub fn from_variable(variable: &str) -> Option<Placeholder> {
-        Placeholder::match_spelling(variable.strip_prefix("XTASK_")?, env_name).filter(|found| found.kind != Kind::Env)
+        let found = Placeholder::match_spelling(variable.strip_prefix("XTASK_")?, env_name)?;
+        (![Kind::Env, Kind::Program, Kind::Arguments].contains(&found.kind)).then_some(found)
     }
 
     fn match_spelling(text: &str, respell: impl Fn(&str) -> String) -> Option<Placeholder> {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use xtask_base::{Result, env_name, files};
-use xtask_check::{Expectation, ExpectedFailure, Pattern, Rules, Snapshot, Source, Status, TextCheck};
+use xtask_check::{Expectation, ExpectedFailure, Pattern, Rules, Snapshot, Source, Status, TextCheck, Unwanted};
 use xtask_filecheck::{CheckFile, DEFAULT_PREFIX, Options};
 use xtask_model::{
     AbnormalEnd, CheckFileKeys, Kind, List, Needle, PatternTemplate, Placeholder, Target, Template, TextRules, Values,
@@ -18,7 +18,12 @@ use crate::select::names_target;
 
 pub fn plan(scope: &CaseScope<'_, '_>) -> Result<Expectation> {
     let mut expectation = plan_own(scope)?;
-    expectation.forbidden = needles(&scope.planner.manifest.absent, scope)?;
+    let (manifest, test) = (scope.planner.manifest, scope.case.test);
+    expectation.endings.until = test.until.as_ref().map(|until| until.fill(scope)).transpose()?;
+    for written in scope.case.target.iter().map(|target| &target.crash_matches).chain([&test.crash_matches]) {
+        expectation.endings.crash_matches.extend(patterns(written, scope)?);
+    }
+    expectation.forbidden = unwanted(&manifest.absent, &manifest.absent_matches, scope)?;
     expectation.log.rules.forbidden.extend_from_slice(&expectation.forbidden);
     expectation.sanitizer_reports = sanitizers::reports(scope.planner.settings)?;
     Ok(expectation)
@@ -122,7 +127,7 @@ fn snapshot(path: &Template, written: &TextRules, may_bless: bool, scope: &CaseS
 fn rules(written: &TextRules, scope: &CaseScope<'_, '_>) -> Result<Rules> {
     let counts = written.count.active(&scope.judge)?;
     Ok(Rules {
-        absent: needles(&written.absent, scope)?,
+        absent: unwanted(&written.absent, &written.absent_matches, scope)?,
         forbidden: Vec::new(),
         grep: patterns(&written.grep, scope)?,
         contains: needles(&written.contains, scope)?,
@@ -153,6 +158,11 @@ fn expected_failure(scope: &CaseScope<'_, '_>) -> Result<Option<ExpectedFailure>
         matches: patterns(&test.xfail_matches, scope)?,
         statuses: abnormal.chain([Status::Failed]).collect(),
     }))
+}
+
+fn unwanted(texts: &List<Needle>, matches: &List<PatternTemplate>, scope: &CaseScope<'_, '_>) -> Result<Vec<Unwanted>> {
+    let texts = needles(texts, scope)?.into_iter().map(Unwanted::Text);
+    Ok(texts.chain(patterns(matches, scope)?.into_iter().map(Unwanted::Match)).collect())
 }
 
 fn needles(written: &List<Needle>, scope: &CaseScope<'_, '_>) -> Result<Vec<String>> {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use xtask_base::{Result, files};
 use xtask_model::{
-    Action, Kind, Mention, Placeholder, Process, REDUCED_VARIABLE, Recipe, Target, Values, scaled_timeout,
+    Action, Kind, LauncherLine, Mention, Placeholder, Process, REDUCED_VARIABLE, Recipe, Target, Values, scaled_timeout,
 };
 
 use super::environment::{EnvBuilder, fit_environment};
@@ -220,12 +220,38 @@ impl ProcessPlanner<'_, '_> {
     fn add_launcher(&self, process: &mut Process) -> Result<()> {
         let is_listing_here = self.scope.case.stands_for_suite()
             && self.recipe.native().is_some_and(|native| native.driver.lists_without_launcher());
-        if self.role == Role::Test && !is_listing_here {
-            let mut launcher = if self.mentions(Kind::Launcher) { Vec::new() } else { self.scope.launcher()? };
-            launcher.extend(sanitizers::wrapper(self.scope.planner)?);
-            for step in &mut process.steps {
-                step.splice(..0, launcher.iter().cloned());
-            }
+        if self.role != Role::Test || is_listing_here {
+            return Ok(());
+        }
+        let launcher = if self.mentions(Kind::Launcher) { LauncherLine::default() } else { self.scope.launcher()? };
+        if launcher.places_program() {
+            return self.place_programs(&launcher, process);
+        }
+        let words = [launcher.words, sanitizers::wrapper(self.scope.planner)?].concat();
+        for step in &mut process.steps {
+            step.splice(..0, words.iter().cloned());
+        }
+        Ok(())
+    }
+
+    /// A target's launcher with `%{program}` gets the built file itself, and so replaces the platform's.
+    fn place_programs(&self, launcher: &LauncherLine, process: &mut Process) -> Result<()> {
+        let (judge, name) = (&self.scope.judge, &self.scope.case.test.name);
+        if process.is_script || self.recipe.native().is_some_and(|native| !native.driver.has_plain_commands()) {
+            let error = name.span.error(format!("`{name}` has no one program for the `%{{program}}` of its launcher"));
+            return Err(error.help("use `run`, `steps` or `ctest`, or give the launcher to the target's platform"));
+        }
+        if !sanitizers::wrapper(self.scope.planner)?.is_empty() {
+            let error = name.span.error("compute-sanitizer cannot run under a launcher with `%{program}`");
+            return Err(error.help("leave this target out of a run with `--sanitize cuda`"));
+        }
+        remove_emulator(process, self.scope)?;
+        let wrappers = judge.facts.artifact_variables(judge.lookup)?;
+        let files = judge.facts.artifact_variables(judge.lookup.bare())?;
+        for step in &mut process.steps {
+            let Some((first, arguments)) = step.split_first() else { continue };
+            let program = wrappers.iter().position(|(_, path)| path == first).map_or(first, |place| &files[place].1);
+            *step = launcher.command(program, arguments).map_err(|error| error.at(&name.span))?;
         }
         Ok(())
     }

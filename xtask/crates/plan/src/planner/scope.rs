@@ -4,7 +4,9 @@ use std::cell::Cell;
 use std::path::{Path, PathBuf};
 
 use xtask_base::{Error, Result, Span, env_name, files};
-use xtask_model::{Case, Kind, Package, Placeholder, Recipe, Remote, Sdk, Target, Template, Values, Words};
+use xtask_model::{
+    Case, InLauncher, Kind, LauncherLine, Package, Placeholder, Recipe, Remote, Sdk, Target, Template, Values, Words,
+};
 
 use super::Planner;
 use super::remote::OnDevice;
@@ -53,12 +55,16 @@ impl<'p> CaseScope<'_, 'p> {
 
     /// Fills in a command. `%{args}` and `%{launcher}`, standing alone, give any number of words.
     pub fn words(&self, command: &Words) -> Result<Vec<String>> {
+        self.words_with(command, self)
+    }
+
+    fn words_with(&self, command: &Words, values: &dyn Values) -> Result<Vec<String>> {
         let mut words = Vec::new();
         for word in command.words.active(&self.judge)? {
             match word.as_placeholder().map(|placeholder| placeholder.kind) {
                 Some(Kind::Args) => words.extend_from_slice(&self.planner.settings.args),
-                Some(Kind::Launcher) => words.extend(self.launcher()?),
-                _ => words.push(word.fill(self)?),
+                Some(Kind::Launcher) => words.extend(self.launcher_prefix().map_err(|error| error.at(&word.span))?),
+                _ => words.push(word.fill(values)?),
             }
         }
         Ok(words)
@@ -73,16 +79,22 @@ impl<'p> CaseScope<'_, 'p> {
         OnDevice { values: self, place: self.place }
     }
 
-    pub fn launcher(&self) -> Result<Vec<String>> {
+    pub fn launcher(&self) -> Result<LauncherLine> {
         let launcher = self.case.target.and_then(|target| target.launcher.as_ref());
-        let Some(command) = launcher.map(|launcher| launcher.get(&self.judge)).transpose()?.flatten() else {
-            return Ok(Vec::new());
-        };
-        let mut words = self.words(command)?;
-        if let Some(program) = words.first_mut().filter(|program| program.contains('/')) {
-            *program = files::resolve(command.span.folder(), &program).display().to_string();
+        match launcher.map(|launcher| launcher.get(&self.judge)).transpose()?.flatten() {
+            Some(command) => LauncherLine::new(self.words_with(command, &InLauncher(self))?, &command.span),
+            None => Ok(LauncherLine::default()),
         }
-        Ok(words)
+    }
+
+    /// The value of `%{launcher}`.
+    fn launcher_prefix(&self) -> Result<Vec<String>> {
+        let launcher = self.launcher()?;
+        if launcher.places_program() {
+            let error = Error::usage("the target's launcher has `%{program}`, so it cannot go before a command");
+            return Err(error.help("leave `%{launcher}` out, or give the launcher to the target's platform"));
+        }
+        Ok(launcher.words)
     }
 
     pub fn sdks_used_by(&self, recipe: &Recipe) -> Result<Vec<&'p Sdk>> {
@@ -117,7 +129,8 @@ impl Values for CaseScope<'_, '_> {
             Kind::Target | Kind::TargetKind | Kind::Var | Kind::Plugin => {
                 target_value(self.target(placeholder)?, placeholder, &self.judge, self)?
             }
-            Kind::Launcher => self.launcher()?.join(" "),
+            Kind::Launcher => self.launcher_prefix()?.join(" "),
+            Kind::Program | Kind::Arguments => return Err(unset("only a `launcher` can use it")),
             Kind::Param => {
                 // A script spells it in capitals, which only the case can undo if its parameters were listed.
                 let as_variable = || case.params.iter().find(|(own, _)| env_name(own) == name).map(|(_, value)| *value);

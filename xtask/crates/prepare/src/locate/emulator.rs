@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use xtask_base::{Error, Result, Wrapper, files};
-use xtask_model::{Artifact, ArtifactKind, BackendScope, Words};
+use xtask_base::{Error, Result, Wrapper};
+use xtask_model::{Artifact, ArtifactKind, BackendScope, InLauncher, LauncherLine, Words};
 use xtask_plan::ManifestScope;
 
 use super::Locator;
@@ -13,16 +13,23 @@ impl Locator<'_> {
         self.host.platform()?.launcher.as_ref()
     }
 
-    /// Empty for this machine's own programs.
-    pub(super) fn launcher_words(&self) -> Result<Vec<String>> {
-        let Some(launcher) = self.launcher() else { return Ok(Vec::new()) };
+    fn launcher_line(&self) -> Result<LauncherLine> {
+        let Some(launcher) = self.launcher() else { return Ok(LauncherLine::default()) };
         let scope = ManifestScope::new(self, &[]);
-        let mut words =
-            launcher.words.active(&scope)?.into_iter().map(|word| word.fill(&scope)).collect::<Result<Vec<_>>>()?;
-        if let Some(program) = words.first_mut().filter(|program| program.contains('/')) {
-            *program = files::resolve(launcher.span.folder(), &program).display().to_string();
+        let words = launcher.words.active(&scope)?.into_iter().map(|word| word.fill(&InLauncher(&scope)));
+        LauncherLine::new(words.collect::<Result<_>>()?, &launcher.span)
+    }
+
+    /// What goes before a program of the platform. Empty for this machine's own programs.
+    pub(super) fn launcher_words(&self) -> Result<Vec<String>> {
+        let line = self.launcher_line()?;
+        if !line.places_program() {
+            return Ok(line.words);
         }
-        Ok(words)
+        // CMake, too, can only put words before a command.
+        let script = Wrapper::of_script(&self.host.project.work, "launcher", &line.script());
+        script.write()?;
+        Ok(vec![script.path.display().to_string()])
     }
 
     /// The artifact's path, or for a program of another platform a script that puts the launcher before it.
@@ -34,11 +41,12 @@ impl Locator<'_> {
             return Ok(path.clone());
         }
         self.emulator_scripts.get_once(&path.to_string_lossy(), || {
-            let mut words = self.launcher_words()?;
-            if let Some(absent) = words.first().filter(|name| self.host.environment.which(name).is_none()) {
+            let line = self.launcher_line()?;
+            if let Some(absent) = line.words.first().filter(|name| self.host.environment.which(name).is_none()) {
                 let message = format!("the platform's launcher `{absent}` is not installed");
                 return Err(Error::missing(message).at(&launcher.span));
             }
+            let mut words = self.launcher_words()?;
             words.push(path.display().to_string());
             let wrapper = Wrapper::new(&self.host.project.work, path.file_name().unwrap_or_default(), &words);
             wrapper.write().map(|()| wrapper.path)

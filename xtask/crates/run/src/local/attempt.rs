@@ -3,7 +3,7 @@
 use xtask_base::{IoContext, Result, files};
 use xtask_check::{Attempt, CaseEnd, Evidence, Fault, FixtureFailure, Obstacle, Status};
 use xtask_model::{Event, Fate, Job};
-use xtask_process::{interrupt, running_time};
+use xtask_process::{End, interrupt, running_time};
 
 use super::batches::run_batch;
 use super::evidence::Examiner;
@@ -16,7 +16,8 @@ use super::run::Run;
 use super::sessions::Sessions;
 use crate::device::{Device, Lease};
 use crate::loads::Traced;
-use crate::site::{Debugger, Host, Loss, Site, Trip};
+use crate::reading::{PlainText, Reading};
+use crate::site::{Debugger, Host, Loss, Remains, Site, Trip};
 
 pub struct Attempts<'r, 'p, 'e> {
     pub run: &'r Run<'p>,
@@ -151,7 +152,7 @@ impl<'p> Attempts<'_, 'p, '_> {
             let (end, remains) = sessions.run(job, session, next)?;
             (vec![Fate::Settled(end)], Vec::new(), remains)
         } else {
-            let (end, remains) = self.site_of(job, device).run(&trip, None)?;
+            let (end, remains) = self.run_plainly(job, device, &trip)?;
             (vec![Fate::Settled(CaseEnd::Process(end))], Vec::new(), remains)
         };
         let (is_served, loss) = (session.is_some(), remains.loss.clone());
@@ -172,6 +173,17 @@ impl<'p> Attempts<'_, 'p, '_> {
             evidence.notes.push(format!("its process is not used again, because of: {}", line.trim()));
         }
         Ok(Examined { fates, loss })
+    }
+
+    fn run_plainly(&self, job: &Job<'_>, device: Option<&Device>, trip: &Trip<'_>) -> Result<(End, Remains)> {
+        let (site, endings) = (self.site_of(job, device), &job.expectation.endings);
+        if endings.is_empty() || self.run.settings.debug_wrapper.is_some() {
+            return site.run(trip, None);
+        }
+        let (reader, listener, echo) = (&mut PlainText, &mut PlainText, self.run.context.supervision.logging.echo);
+        let mut reading = Reading::new(trip.log, reader, listener, echo)?.ending_at(endings);
+        let (end, remains) = site.run(trip, Some(&mut reading))?;
+        Ok((reading.finish(end)?.0, remains))
     }
 
     fn site_of<'s>(&'s self, job: &Job<'_>, device: Option<&'s Device>) -> Box<dyn Site + 's> {

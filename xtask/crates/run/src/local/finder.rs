@@ -69,7 +69,8 @@ pub fn run_program<'p>(
         account,
     };
     let mut reader = xtask_readers::reader_for(&job.format);
-    let mut reading = Reading::new(trip.log, &mut *reader, &mut finder, run.context.supervision.logging.echo)?;
+    let reading = Reading::new(trip.log, &mut *reader, &mut finder, run.context.supervision.logging.echo)?;
+    let mut reading = reading.ending_at(&program.job.expectation.endings);
     let (end, remains) = site.run(&trip, Some(&mut reading))?;
     let (mut end, output) = reading.finish(end)?;
     if finder.tally.results > MOST_FOUND {

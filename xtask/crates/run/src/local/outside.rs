@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use xtask_base::{Diagnostic, Result};
-use xtask_check::{CaseEnd, Expectation, Pattern, Status};
+use xtask_check::{CaseEnd, Expectation, Pattern, Status, Unwanted};
 use xtask_metrics::Readings;
 
 /// What the cases that a process has served forbid. In a process of their own, that output would be in their logs.
 #[derive(Default)]
 pub struct OutsideRules {
-    forbidden: BTreeSet<String>,
+    forbidden: BTreeSet<Unwanted>,
     sanitizer_reports: Vec<Pattern>,
 }
 
@@ -24,10 +24,10 @@ impl OutsideRules {
         self.add(other.forbidden.iter(), &other.sanitizer_reports);
     }
 
-    fn add<'t>(&mut self, forbidden: impl Iterator<Item = &'t String>, sanitizer_reports: &[Pattern]) {
-        for text in forbidden {
-            if !self.forbidden.contains(text) {
-                self.forbidden.insert(text.clone());
+    fn add<'t>(&mut self, forbidden: impl Iterator<Item = &'t Unwanted>, sanitizer_reports: &[Pattern]) {
+        for unwanted in forbidden {
+            if !self.forbidden.contains(unwanted) {
+                self.forbidden.insert(unwanted.clone());
             }
         }
         // They are the same for all cases of a run.
