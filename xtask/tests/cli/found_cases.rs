@@ -60,6 +60,7 @@ fn the_program_answers_for_all_that_no_found_case_does() {
         ("echo 1..1; echo ok a; exit 1", "", "failed", "exit code 1"),
         ("echo 1..1; echo ok a; exit 42", "expect.exit = [0, 42]", "failed", "exit code 42"),
         ("echo 1..1; echo not ok a; exit 2", "", "failed", "exit code 2"),
+        ("echo 1..1; echo not ok a; echo '==1==ERROR: LeakSanitizer: leaks'; exit 1", "", "failed", "exit code 1"),
         ("echo 1..1; echo 'not ok a # TODO'; exit 1", "", "failed", "exit code 1"),
         ("echo 1..1; echo ok a", "expect.contains = 'NPU'", "failed", "NPU"),
         ("echo PASS a; echo done 2", OWN_FORMAT, "failed", "is 2, but the patterns found 1"),
@@ -74,6 +75,10 @@ fn the_program_answers_for_all_that_no_found_case_does() {
         assert!(program["reason"].as_str().unwrap_or_default().contains(reason), "{program}");
         assert_ne!(outcome.code, 0, "{script}");
     }
+    let steps = "[[test]]\nname = 't'\nsteps = ['echo 1..1', 'echo not ok a', 'false']\ncases_from = 'tap'";
+    Sandbox::project("", steps).run("test --json").has(&["t failed", "t::a failed"]);
+    let report = r#"echo '<testsuite><testcase name="a" status="Timeout"/></testsuite>' > "$XTASK_TMP/o""#;
+    run(report, "cases_from.junit = 'o'").has(&["t passed", "t::a failed"]);
 }
 
 #[test]
@@ -127,6 +132,11 @@ fn a_table_judges_the_found_cases_that_it_matches() {
                   [[test.case]]\nmatch = 'conv'\nexpect.contains = 'NPU'\n[[test.case]]\nmatch = 'mul'\nxfail_if = 'os(linux)'\n\
                   [[test.case]]\nmatch = 'div'\nskip_if = 'os(linux)'";
     run(script, tables).has(&["t passed", "t::add failed", "t::conv passed", "t::mul xfailed", "t::div skipped"]);
+    run("echo 1..2; echo NPU; echo ok a; echo ok a", "[[test.case]]\nmatch = 'a'\nexpect.contains = 'NPU'").has(&[
+        "t passed",
+        "t::a passed",
+        "t::a#2 failed",
+    ]);
     let misspelt = project("echo 1..1; echo ok add", "[[test.case]]\nmatch = 'ad'\nexpect.contains = 'NPU'");
     misspelt.run("test").exits(1).says("matches none of the found cases");
     project(script, "[[test.case]]\nmatch = 'add'\ntimeout = 5").run("test").exits(2).says("cannot have `timeout`");

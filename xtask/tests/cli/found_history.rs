@@ -52,6 +52,18 @@ fn a_known_crash_passes_nothing_that_it_hides_and_excuses_no_earlier_crash() {
     sandbox.run("test tests/s::t::c").exits(5);
     set_plan(&sandbox, "1..3|ok a|crash");
     sandbox.run("test --json").has(&["t crashed", "t::a passed"]);
+
+    for (known, other) in [("add 499x499", "add 1x1"), ("a/b/resnet", "a/b/llama"), ("add", "ADD")] {
+        for end in ["|crash", ""] {
+            let sandbox = with_plans(&[], "");
+            set_plan(&sandbox, &format!("1..3|ok {known}{end}"));
+            sandbox.run("test").exits(1);
+            sandbox.run("report --update-known").exits(0);
+            sandbox.run("test").exits(0);
+            set_plan(&sandbox, &format!("1..3|ok {other}{end}"));
+            sandbox.run("test").exits(1);
+        }
+    }
 }
 
 #[test]
@@ -78,6 +90,8 @@ fn a_retry_runs_the_program_again_and_no_attempt_hides_anything() {
     let sandbox = with_plans(&[bad, bad, good], "");
     sandbox.write("known/@none.toml", "[status]\n\"*::b\" = \"flaky\"\n");
     sandbox.run("test --json").has(&["t passed", "t::a passed", "t::b flaky"]);
+    let sandbox = with_plans(&["1..2|ok a|not ok b|# usb", "1..2|not ok a|# wrong|ok b"], "retry_matches = 'usb'");
+    sandbox.run("test --json --retries 1").has(&["t passed", "t::a failed", "t::b flaky"]);
     project("echo 1..1; echo not ok $$", "").run("test --retries 1").exits(1);
 }
 

@@ -15,6 +15,8 @@ const MOST_FAULTS: usize = 5;
 /// In characters, of one line, and of one fault in a known file.
 const LONGEST_LINE: usize = 1000;
 const LONGEST_FAULT: usize = 200;
+/// Before `in` or `after` and the name of a found case: how far its program came.
+pub const PLACE: &str = "it ended ";
 const BARE_ENDS: [&str; 2] = ["exit code ", "exited with "];
 
 /// The things that went wrong, in the case's own words. The first may say only how its process ended.
@@ -59,13 +61,23 @@ impl LastWords {
 ///
 /// How the process ended comes first, and several faults are counted. So a cause is no part of one with more faults.
 pub fn cause_of(end: &CaseEnd, verdict: &Verdict, log: &LastWords) -> String {
+    let is_place = |finding: &&Finding| {
+        ["in `", "after `"].iter().any(|word| finding.summary.starts_with(&format!("{PLACE}{word}")))
+    };
+    let (places, findings): (Vec<&Finding>, Vec<&Finding>) = verdict.findings.iter().partition(is_place);
+    let cause = cause_of_findings(end, verdict, &findings, log);
+    // The place stays exact, since the names of a kernel's cases often differ only in numbers.
+    places.first().map_or(cause.clone(), |place| format!("{cause}; {}", place.summary))
+}
+
+fn cause_of_findings(end: &CaseEnd, verdict: &Verdict, findings: &[&Finding], log: &LastWords) -> String {
     if verdict.status == Status::Timeout {
-        let place = verdict.findings.get(1).map(|place| format!(": {}", coarse(&log.portable(&place.summary))));
-        return format!("timed out{}", place.unwrap_or_default());
+        let more = findings.get(1).map(|more| format!(": {}", coarse(&log.portable(&more.summary))));
+        return format!("timed out{}", more.unwrap_or_default());
     }
     let has_diverged = verdict.compared.as_ref().is_some_and(|report| report.first_divergence().is_some());
     let lines: Vec<String> = log.lines.iter().map(|line| log.portable(line)).collect();
-    let findings: Vec<Finding> = verdict.findings.iter().map(|it| Finding::new(log.portable(&it.summary))).collect();
+    let findings: Vec<Finding> = findings.iter().map(|it| Finding::new(log.portable(&it.summary))).collect();
     let mut faults = faults_of(verdict.status, &findings, has_diverged, &lines);
     let is_pythons = |fault: &&mut String| fault.starts_with("assert ") || fault.starts_with("AssertionError");
     if let (Some(fault), Some(statement)) = (faults.iter_mut().rfind(is_pythons), asserted_in(&lines)) {
@@ -103,6 +115,12 @@ pub fn cause_of(end: &CaseEnd, verdict: &Verdict, log: &LastWords) -> String {
 
 /// Whether `known`, which somebody may have shortened or written, is a part of `cause`.
 pub fn is_part_of_cause(known: &str, cause: &str) -> bool {
+    if let Some((_, place)) = known.split_once(PLACE)
+        && place.ends_with('`')
+        && !cause.ends_with(&format!("{PLACE}{place}"))
+    {
+        return false;
+    }
     let (part, whole) = (essence(known), essence(cause));
     // `conv` is no part of `conv_transpose`.
     let has_whole_words = whole.match_indices(&part).any(|(start, _)| {

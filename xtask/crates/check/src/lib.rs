@@ -30,7 +30,7 @@ pub use self::expected_failure::{ExpectedFailure, Source};
 pub use self::lines::{Log, strip_decoration};
 pub use self::metrics::{MetricCheck, MetricSource};
 pub use self::pattern::Pattern;
-pub use self::rules::{Rules, Unwanted, validate_needle};
+pub use self::rules::{Rules, Unwanted, search, validate_needle};
 pub use self::snapshot::Snapshot;
 pub use self::startup::{closing_lines, failure_to_start};
 pub use self::status::{CaseEnd, FURTHER_FAILURE, Status, Verdict};

@@ -82,6 +82,8 @@ pub struct FoundJob {
     pub format: Format,
     /// `expect.exit`: further exit codes that failed cases explain.
     pub exit: ExitRule,
+    /// After such a line, they explain none.
+    pub sanitizer_report: xtask_check::Pattern,
 }
 
 /// What a case has for being part of an existing suite.

@@ -10,6 +10,9 @@ use xtask_model::{Account, Found};
 
 const DEEPEST: usize = 64;
 const MOST_FAILURES_IN_REASON: usize = 10;
+/// In a case's `status` or `result`.
+const FAILING_WORDS: [&str; 11] =
+    ["fail", "failed", "failure", "error", "errored", "timeout", "timedout", "crash", "crashed", "aborted", "broken"];
 
 /// An element that is open.
 struct Element {
@@ -148,8 +151,10 @@ impl Document<'_> {
 
     fn end_case(&mut self, case: &Element) {
         let Children { mut failures, skip, output } = std::mem::take(&mut self.children);
-        let has_word = |words: &[&str]| ["status", "result"].iter().any(|key| words.contains(&case.attribute(key)));
-        if failures.is_empty() && has_word(&["fail", "failed", "failure", "error"]) {
+        let has_word = |words: &[&str]| {
+            ["status", "result"].iter().any(|key| words.contains(&case.attribute(key).to_lowercase().as_str()))
+        };
+        if failures.is_empty() && has_word(&FAILING_WORDS) {
             failures.push("its status says that it failed".to_owned());
         }
         failures.dedup();

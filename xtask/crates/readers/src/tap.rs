@@ -51,7 +51,7 @@ impl LineFormat for Tap {
         self.follows_result = false;
         self.release_failure(transcript);
         let depth = indent / SUBTEST_INDENT;
-        if let Some(why) = strip_word(text, "Bail out!") {
+        if let Some(why) = strip_word(text.trim_start(), "Bail out!") {
             transcript.problem(format!("it bailed out: {}", why.trim()));
             self.has_bailed_out = true;
         } else if !indent.is_multiple_of(SUBTEST_INDENT) {
@@ -76,6 +76,9 @@ impl LineFormat for Tap {
 
     fn finish(&mut self, transcript: &mut Transcript) {
         self.release_failure(transcript);
+        if self.yaml.is_some() {
+            self.refuse_open_block(transcript);
+        }
         let running = Vec::from_iter(self.levels.iter().filter_map(|level| level.running.as_deref())).join("::");
         if self.levels.len() > 1 {
             transcript.problem("a subtest has no result");
@@ -98,6 +101,7 @@ impl Tap {
         let mut message = None;
         if let Some(block) = self.yaml.take_if(|block| indent < *block || indent == *block && text == "...") {
             if indent < block {
+                self.refuse_open_block(transcript);
                 return false;
             }
         } else if self.yaml.is_some() {
@@ -118,6 +122,13 @@ impl Tap {
             }
         }
         true
+    }
+
+    /// The block may have swallowed a subtest or a `Bail out!`. Before version 13, its `---` is any other output.
+    fn refuse_open_block(&self, transcript: &mut Transcript) {
+        if self.version >= 13 {
+            transcript.problem("a YAML block has no `...` at its end");
+        }
     }
 
     fn release_failure(&mut self, transcript: &mut Transcript) {
@@ -317,6 +328,8 @@ mod tests {
             ("1..1|not ok a|  ---|  log: ¦|    ok 2|    1..9|  ...", "a=failed"),
             ("1..2|ok a|  ---|  cut: short|not ok b", "a=passed, b=failed"),
             ("1..0 # SKIP no NPU", "skip: the program skipped itself: SKIP no NPU"),
+            ("TAP version 13|1..1|ok a|  ---|  Bail out!", "a=passed, !a YAML block has no `...` at its end"),
+            ("1..1|ok a|\tBail out! no NPU", "a=passed, !it bailed out: no NPU"),
             ("1..0", ""),
             ("ok a", "a=passed, !it printed no plan, such as `1..3`"),
             ("1..2|ok a", "a=passed, !it planned 2 test(s), but ran 1"),

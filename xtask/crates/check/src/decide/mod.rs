@@ -86,6 +86,8 @@ struct Round {
     passes: u32,
     /// Since the last pass.
     retries: u32,
+    /// Whether the latest attempt's log has what `retry_matches` asks for.
+    matches_retry: bool,
     /// The failure that a retry has to make up for.
     failure: Option<Box<Outcome>>,
     /// The devices that failed while the case ran.
@@ -164,7 +166,7 @@ fn after_fault(past: &mut Past, fault: Fault, policy: &Policy<'_>) -> Decision {
 
 fn after_evidence(past: &mut Past, evidence: Evidence, policy: &Policy<'_>) -> Decision {
     past.attempts += 1;
-    let matches_retry = evidence.matches_retry;
+    past.round.matches_retry = evidence.matches_retry;
     let mut outcome = weigh(evidence, policy);
     for note in std::mem::take(&mut outcome.notes) {
         past.note(note);
@@ -175,7 +177,7 @@ fn after_evidence(past: &mut Past, evidence: Evidence, policy: &Policy<'_>) -> D
         if past.round.passes < policy.repeat {
             return Decision::Repeat;
         }
-    } else if past.round.retries < most_retries(&outcome, matches_retry, policy)
+    } else if past.round.retries < most_retries(&outcome, past.round.matches_retry, policy)
         && past.kept.is_none()
         && let Some(log) = &outcome.log
     {
@@ -229,7 +231,7 @@ fn end_round(past: &mut Past, mut outcome: Outcome, policy: &Policy<'_>) -> Deci
     }
     if let Some(kept) = past.kept.take() {
         past.notes.splice(..0, kept.notes.clone());
-        outcome = after_extra_attempt(*kept, outcome, policy);
+        outcome = after_extra_attempt(*kept, outcome, past.round.matches_retry && policy.retries > 0);
     }
     let verdict = &mut outcome.verdict;
     if verdict.status == Status::Flaky {
@@ -248,13 +250,13 @@ fn end_round(past: &mut Past, mut outcome: Outcome, policy: &Policy<'_>) -> Deci
 }
 
 /// An extra attempt makes up for nothing, and hides nothing.
-fn after_extra_attempt(mut kept: Outcome, extra: Outcome, policy: &Policy<'_>) -> Outcome {
+fn after_extra_attempt(mut kept: Outcome, extra: Outcome, may_retry: bool) -> Outcome {
     if kept.verdict.status.is_failure() || !extra.verdict.status.is_failure() {
         return kept;
     }
     // In the other order, these two attempts would have been a failure and its retry.
     let has_passed = matches!(kept.verdict.status, Status::Passed | Status::Flaky);
-    if has_passed && extra.verdict.status == Status::Failed && policy.retries > 0 {
+    if has_passed && extra.verdict.status == Status::Failed && may_retry {
         let why = extra.verdict.reason.unwrap_or_default();
         kept.verdict.overrule(Verdict::new(Status::Flaky, format!("passed, but failed in a later attempt: {why}")));
         return kept;

@@ -4,7 +4,7 @@ use xtask_base::Finding;
 
 use super::{Outcome, Policy};
 use crate::attempt::{Evidence, Tally};
-use crate::cause::cause_of;
+use crate::cause::{PLACE, cause_of};
 use crate::expected_failure::ExpectedFailure;
 use crate::status::{Status, Verdict};
 
@@ -55,7 +55,7 @@ pub fn weigh(mut evidence: Evidence, policy: &Policy<'_>) -> Outcome {
 /// A program answers for all that none of its found cases does.
 fn apply_tally(tally: Tally, verdict: &mut Verdict) {
     // The place is part of the cause, so that a known crash does not excuse an earlier one that hides more tests.
-    let place = tally.place.map(|place| Finding::new(format!("it ended {place}")));
+    let place = tally.place.map(|place| Finding::new(format!("{PLACE}{place}")));
     let findings = |more: Vec<String>| verdict.findings.iter().cloned().chain(more.into_iter().map(Finding::new));
     match (verdict.status, tally.skip) {
         (Status::Crashed | Status::Timeout, _) => verdict.findings.extend(place),

@@ -3,11 +3,11 @@
 use std::path::PathBuf;
 
 use xtask_base::{Result, files};
-use xtask_check::{ExitRule, Expectation, Status};
+use xtask_check::{ExitRule, Expectation, Pattern, Status};
 use xtask_model::{Case, CasesFrom, Format, FoundJob, KnownFile, LinePatterns, PatternTemplate, Process, Template};
 
 use super::scope::{CaseScope, device_list};
-use super::{Planner, expectation, metrics};
+use super::{Planner, expectation, metrics, sanitizers};
 use crate::conditions::Evaluator;
 use crate::select::chosen_skip;
 
@@ -46,7 +46,7 @@ pub fn plan(process: &Process, scope: &CaseScope<'_, '_>) -> Result<Option<Found
         expectation::plan(&CaseScope { case: &Case { test, ..case.clone() }, ..*scope })?;
     }
     let exit: Option<ExitRule> = case.test.expect.exit.as_ref().map(|codes| codes.rule(&scope.judge)).transpose()?;
-    Ok(Some(FoundJob { format, exit: exit.unwrap_or_default() }))
+    Ok(Some(FoundJob { format, exit: exit.unwrap_or_default(), sanitizer_report: Pattern::new(sanitizers::REPORT)? }))
 }
 
 /// Each attempt gets a new `%{tmp}`, so only a file in there cannot be an earlier run's.
@@ -83,9 +83,11 @@ impl<'p> Planner<'p> {
         let id = [program.id.as_str(), "::", name].concat();
         let Some(keys) = &program.test.found else { return Ok(FoundPlan { id, ..FoundPlan::default() }) };
         let known = self.known_file(program).and_then(|file| Some(&file.entries[*file.matches(&id).first()?]));
+        // A table is also for the second result of its name.
+        let printed = name.rsplit_once('#').filter(|(_, count)| count.parse::<u32>().is_ok()).map_or(name, |it| it.0);
         let mut chosen = Vec::new();
         for (index, overlay) in keys.overlays.items.iter().enumerate() {
-            if overlay.pattern.as_ref().is_none_or(|pattern| pattern.matches(name))
+            if overlay.pattern.as_ref().is_none_or(|pattern| pattern.matches(name) || pattern.matches(printed))
                 && Evaluator::for_case(program, self.facts, &[]).allows(overlay.condition.as_ref())?
             {
                 chosen.push(index);

@@ -5,7 +5,7 @@ use xtask_check::Pattern;
 
 use super::{PlanSettings, Planner};
 
-const REPORT: &str =
+pub const REPORT: &str =
     "(ERROR|WARNING): (Address|Leak|Thread|Memory|UndefinedBehavior)Sanitizer|:[0-9]+: runtime error: ";
 
 const CUDA_VARIABLE: &str = "XTASK_COMPUTE_SANITIZER";

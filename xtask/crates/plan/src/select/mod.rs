@@ -225,7 +225,8 @@ impl<'p> Pass<'p, '_> {
 }
 
 fn no_match(filter: &str, exact: bool, ids: &HashSet<String>) -> Error {
-    let words: BTreeSet<&str> = ids.iter().flat_map(|id| id.split([':', '[', ']', ',', '/'])).collect();
+    let words: BTreeSet<&str> =
+        ids.iter().flat_map(|id| id.split([':', '[', ']', ',', '/'])).filter(|word| !word.is_empty()).collect();
     let nearest = if exact { nearest(filter, ids.iter().map(String::as_str)) } else { nearest(filter, words) };
     let help =
         nearest.map_or(format!("`{} list` shows every id", program()), |nearest| format!("did you mean `{nearest}`?"));

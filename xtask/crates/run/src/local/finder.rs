@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use xtask_base::{IoContext, Result, abridged, files, printable, secrets};
-use xtask_check::{CaseEnd, Expectation, LastWords, Status, Tally};
+use xtask_check::{CaseEnd, Expectation, LastWords, Status, Tally, search};
 use xtask_model::{Account, Found, FoundJob, Heard};
 use xtask_plan::FoundPlan;
 use xtask_process::{End, running_time};
@@ -80,6 +80,9 @@ pub fn run_program<'p>(
         && (code == 1
             || job.exit.accepts(code)
             || [finder.failures, finder.account.failures].iter().any(|it| is_count(code, *it)))
+        // The failures may be an earlier step's, and a sanitizer exits with 1 too.
+        && trip.process.steps.len() == 1
+        && search(std::slice::from_ref(&job.sanitizer_report), trip.log)?.is_none()
     {
         end = End::Exited(0);
     }
