@@ -40,6 +40,8 @@ fn the_lines_also_end_a_program_on_a_device_and_one_with_found_cases() {
     run(manifest, "echo not ok a; echo 1..1; sleep 1000", keys)
         .exits(1)
         .has(&["t[board] passed", "t[board]::a failed"]);
+    let outcome = run(manifest, "sleep 1000 & printf DONE; exit 3", "targets = ['board']\nuntil = 'DONE'");
+    outcome.exits(1).has(&["t[board] failed"]);
     let crashed = run(manifest, "echo ok a; echo HardFault; sleep 1000", keys);
     crashed.exits(1).has(&["t[board] crashed", "t[board]::a passed"]);
 }
@@ -49,6 +51,29 @@ fn no_expected_failure_excuses_a_crash_or_the_manifests_pattern() {
     run("", "echo HardFault; exit 1", "crash_matches = 'HardFault'\nxfail_if = 'os(linux)'").exits(1);
     run("expect.absent_matches = 'n[a]n'", "echo nan; exit 1", "xfail_if = 'os(linux)'").exits(1).says("no line may");
     run("expect.absent_matches = 'n[a]n'", "exit 1", "xfail_if = 'os(linux)'").exits(0);
+}
+
+#[test]
+fn changed_follows_a_program_that_has_an_address_after_it() {
+    let suite = "[[test]]\nname = 't'\ntargets = ['sim']\nrun = '%{here}/fw'\ninputs = []";
+    let sandbox = Sandbox::project("target.sim.launcher = './sim --data=%{program}@0x0'", suite);
+    sandbox.write_script("sim", r#"file=${1#--data=}; exec "${file%@0x0}""#).write_script("tests/fw", "true");
+    sandbox.run("test --changed").exits(0);
+    sandbox.write_script("tests/fw", "false").run("test --changed").exits(1);
+}
+
+#[test]
+fn a_crash_line_is_not_lost_outside_a_test_or_under_a_debugger() {
+    let suite = format!(
+        "[defaults]\ncrash_matches = 'HardFault'\n[[test]]\nname = 'plain'\nrun = 'echo HardFault'\n\
+         [[test]]\nname = 'py'\npytest = 'test_a.py'\npython = {:?}",
+        crate::tools::python_with_pytest()
+    );
+    let sandbox = Sandbox::project("", &suite);
+    sandbox.write("tests/test_a.py", "def test_a():\n    pass\n");
+    sandbox.write("tests/conftest.py", "def pytest_unconfigure():\n    print('HardFault')\n");
+    sandbox.run("test tests/s::py").exits(1).says("outside its tests");
+    sandbox.run("test --exact tests/s::plain --debug env").exits(1);
 }
 
 #[test]

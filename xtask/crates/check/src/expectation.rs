@@ -125,10 +125,8 @@ impl Expectation {
     /// For a case that ran under `debugger`, of which there is only the exit code. `has_cases` is for `cases_from`.
     pub fn examine_debugged(&self, end: CaseEnd, debugger: &str, has_cases: bool) -> Result<Evidence> {
         let rules = &self.log.rules;
-        let needs_log = self.log.demands_text()
-            || !rules.absent.is_empty()
-            || !rules.grep.is_empty()
-            || self.endings.until.is_some();
+        let needs_log =
+            self.log.demands_text() || !rules.absent.is_empty() || !rules.grep.is_empty() || !self.endings.is_empty();
         let needs_files = !self.files.is_empty() || self.comparison.is_some() || self.metrics.is_some();
         let mut verdict = Expectation::default().judge_end(&end, Path::new(""))?;
         if verdict.status == Status::Passed && (has_cases || needs_log || needs_files || !self.exit.accepts(0)) {

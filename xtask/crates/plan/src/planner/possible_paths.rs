@@ -74,6 +74,12 @@ fn paths_in<'t>(text: &'t str, process: &Process, planner: &Planner<'_>) -> Vec<
     }
     parts.sort_unstable();
     parts.dedup();
+    // A simulator's `FILE@ADDRESS`.
+    for index in 0..parts.len() {
+        if let Some((file, _)) = parts[index].rsplit_once('@') {
+            parts.push(file.to_owned().into());
+        }
+    }
     // `@FILE`, and a flag with its value attached, such as `-fFILE` or `-include/FILE`.
     for index in 0..parts.len() {
         if parts[index].starts_with(['@', '-']) {

@@ -17,7 +17,8 @@ pub struct OutsideRules {
 impl OutsideRules {
     pub fn add_case(&mut self, expectation: &Expectation) {
         let rules = &expectation.log.rules;
-        self.add(rules.absent.iter().chain(&rules.forbidden), &expectation.sanitizer_reports);
+        let crashes = Vec::from_iter(expectation.endings.crash_matches.iter().cloned().map(Unwanted::Match));
+        self.add(rules.absent.iter().chain(&rules.forbidden).chain(&crashes), &expectation.sanitizer_reports);
     }
 
     pub fn add_all(&mut self, other: &OutsideRules) {

@@ -291,7 +291,10 @@ xt_find_left() {
 
 # Kills what the case has left, after a moment in which such as a `tee` can finish.
 xt_sweep() {
-    [ -n "$xt_has_forked" ] && xt_find_left || return
+    [ -n "$xt_has_forked" ] || return
+    # The case's deadline may pass during the sweep, which must not hide how its steps ended.
+    [ -s .stop ] || xt_say sweeps
+    xt_find_left || return
     sleep 0.25 2>/dev/null || sleep 1
     xt_find_left || return
     for xt_pid in $xt_found; do

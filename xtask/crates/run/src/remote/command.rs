@@ -94,6 +94,7 @@ pub fn follow(
     let (mut leftovers, mut obstacle) = (Vec::new(), None);
     // Since when it is being ended, and why.
     let mut stopping = None;
+    let mut has_ended_unasked = false;
     loop {
         let now = running_time();
         if stopping.is_none()
@@ -127,6 +128,7 @@ pub fn follow(
             Err(error) => return Err(Failure::Lost(error)),
             Ok(Piece::Data(output)) => supervisor.log(output).map_err(Failure::Here)?,
             Ok(Piece::Message(message)) if message == "drained" => link.dialogue.write(b"   \n", link.patience)?,
+            Ok(Piece::Message(message)) if message == "sweeps" => has_ended_unasked = true,
             Ok(Piece::Message(message)) => match message.split_once(' ').unwrap_or_default() {
                 ("left", name) => leftovers.push(name.to_owned()),
                 ("lacks", what) => obstacle = Some(format!("it requires {what}, which is not on the device")),
@@ -136,6 +138,7 @@ pub fn follow(
                     obstacle = Some(format!("cannot start `{program}`: it is not found on the device"));
                 }
                 ("ended", how) => {
+                    stopping.take_if(|(_, end)| has_ended_unasked && matches!(end, End::TimedOut(_)));
                     let end = match (stopping, obstacle) {
                         (Some((_, end)), _) => end,
                         (None, Some(why)) => End::NotStarted(why),
