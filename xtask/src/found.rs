@@ -12,7 +12,7 @@ struct Program<'r> {
     case: &'r Case<'r>,
     status: Option<Status>,
     /// The ids of its found cases.
-    found: HashSet<&'r str>,
+    found: Vec<&'r str>,
 }
 
 pub struct Programs<'r>(Vec<Program<'r>>);
@@ -20,11 +20,11 @@ pub struct Programs<'r>(Vec<Program<'r>>);
 impl<'r> Programs<'r> {
     pub fn of(selected: &'r Selected<'r>, records: &'r [Record]) -> Self {
         let cases = selected.cases.iter().filter(|case| case.test.found.is_some());
-        let mut programs = Vec::from_iter(cases.map(|case| Program { case, status: None, found: HashSet::new() }));
+        let mut programs = Vec::from_iter(cases.map(|case| Program { case, status: None, found: Vec::new() }));
         let places: HashMap<&str, usize> = programs.iter().map(|program| program.case.id.as_str()).zip(0..).collect();
         for record in records {
             match (places.get(record.found_in.as_deref().unwrap_or(&record.id)), &record.found_in) {
-                (Some(&place), Some(_)) => drop(programs[place].found.insert(&record.id)),
+                (Some(&place), Some(_)) => programs[place].found.push(&record.id),
                 (Some(&place), None) => programs[place].status = Some(record.status),
                 (None, _) => {}
             }
@@ -51,7 +51,11 @@ impl<'r> Programs<'r> {
             let is_wanted =
                 |id: &str| filters.as_ref().is_none_or(|it| it.iter().any(|it| selection.filter_matches(it, id)));
             let failed = selection.failed_ids.iter().map(String::as_str).filter(|id| program.case.may_find(id));
-            missing.extend(failed.filter(|id| !program.found.contains(id) && is_wanted(id)));
+            let mut lacking: HashSet<&'s str> = failed.filter(|id| is_wanted(id)).collect();
+            for id in &program.found {
+                lacking.remove(*id);
+            }
+            missing.extend(lacking);
         }
         missing.sort_unstable();
         missing
