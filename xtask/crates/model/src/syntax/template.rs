@@ -38,6 +38,9 @@ pub enum Kind {
     Env,
 }
 
+/// No `XTASK_…` variable carries these.
+const WITHOUT_VARIABLE: [Kind; 3] = [Kind::Env, Kind::Program, Kind::Arguments];
+
 /// A spelling that ends in a dot is followed by a name.
 const SPELLINGS: [(&str, Kind); 27] = [
     ("target", Kind::Target),
@@ -94,7 +97,7 @@ impl Placeholder {
     /// The placeholder that a script's `$XTASK_…` variable stands for. Its name is still in capitals.
     pub fn from_variable(variable: &str) -> Option<Placeholder> {
         let found = Placeholder::match_spelling(variable.strip_prefix("XTASK_")?, env_name)?;
-        (![Kind::Env, Kind::Program, Kind::Arguments].contains(&found.kind)).then_some(found)
+        (!WITHOUT_VARIABLE.contains(&found.kind)).then_some(found)
     }
 
     fn match_spelling(text: &str, respell: impl Fn(&str) -> String) -> Option<Placeholder> {
@@ -262,7 +265,7 @@ mod tests {
 
     #[test]
     fn every_variable_leads_back_to_its_placeholder() {
-        for (spelling, kind) in SPELLINGS.into_iter().filter(|(_, kind)| *kind != Kind::Env) {
+        for (spelling, kind) in SPELLINGS.into_iter().filter(|(_, kind)| !WITHOUT_VARIABLE.contains(kind)) {
             let placeholder = Placeholder::new(kind, if spelling.ends_with('.') { "X" } else { "" });
             assert_eq!(Placeholder::from_variable(&placeholder.variable()), Some(placeholder));
         }
