@@ -13,7 +13,7 @@ def commands(bench: Bench, results: int) -> list[Command]:
         f"{results}/tests/kernels.test.toml",
         '[[test]]\nname = "kernels"\nrun = "cat results.tap"\ncases_from = "tap"\n',
     )
-    prove = [system_program("prove", "perl"), "--exec", "cat", "tests/results.tap"]
+    prove = [str(system_program("prove", "perl")), "--exec", "cat", "tests/results.tap"]
     counted = f"its cases: {results} passed"
     return [
         Command(f"prove, {results:,}", prove, project, f"Tests={results},"),
