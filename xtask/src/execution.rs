@@ -55,10 +55,30 @@ pub fn execute(
         Ok(()) => "--max-fail was reached",
     };
     let results = ran.and(recorder.finish(why_stopped, setting, output.screen == Screen::Json))?;
-    if replaced.is_none() {
-        executor.remember(&results)?;
+    if request.run.debug_wrapper.is_none() {
+        History::update(planner.work, &console::Console, |history| {
+            // The command that has submitted a Slurm task notes the results of all tasks.
+            if !output.is_slurm_task {
+                history.note_results(&results.records, &vanished(&results, &request.selection, selected));
+            }
+            if replaced.is_none() { executor.remember(&results, history) } else { Ok(()) }
+        })?;
     }
     Ok(results)
+}
+
+/// The earlier failures that this run shows to be gone, though they did not pass.
+fn vanished<'v>(results: &'v Results, selection: &'v Selection, selected: &'v Selected<'_>) -> Vec<&'v str> {
+    let mut vanished = Vec::new();
+    if !selection.may_pick_a_few() {
+        vanished.extend(selected.unmet_failures.iter().filter(|(_, rule)| rule.is_none()).map(|(id, _)| *id));
+        vanished.extend(Programs::of(selected, &results.records).missing_failures(selection, true));
+        if results.is_success() {
+            let skipped = results.records.iter().filter(|it| !it.status.is_pass());
+            vanished.extend(skipped.map(|record| record.id.as_str()));
+        }
+    }
+    vanished
 }
 
 fn report_replaced_artifact(artifact: Option<&Path>, recorder: &mut Recorder<'_, '_>) -> Result<()> {
@@ -143,22 +163,12 @@ fn report_unmet_failures(
     recorder.handle(Event::Diagnostic(Diagnostic::error(message).help(help)))
 }
 
-pub fn publish(results: &Results, request: &TestRequest, planner: &Planner<'_>, selected: &Selected<'_>) -> Result<()> {
+pub fn publish(results: &Results, request: &TestRequest, planner: &Planner<'_>) -> Result<()> {
     if request.output.is_slurm_task {
         if !interrupt::requested() {
             files::write_atomically(&planner.run_dir.join(DONE_NAME), "")?;
         }
     } else if request.run.debug_wrapper.is_none() {
-        let mut vanished = Vec::new();
-        if !request.selection.may_pick_a_few() {
-            vanished.extend(selected.unmet_failures.iter().filter(|(_, rule)| rule.is_none()).map(|(id, _)| *id));
-            vanished.extend(Programs::of(selected, &results.records).missing_failures(&request.selection, true));
-            if results.is_success() {
-                let skipped = results.records.iter().filter(|it| !it.status.is_pass());
-                vanished.extend(skipped.map(|record| record.id.as_str()));
-            }
-        }
-        History::update(planner.work, &results.records, &vanished)?;
         request.output.reports.write(results)?;
     }
     Ok(())

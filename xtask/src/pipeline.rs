@@ -54,7 +54,7 @@ fn run_stages(mut pipeline: Pipeline<'_>, store: &mut RunStore, holds: &Holds) -
             files::mask_file(&path)?;
         }
     }
-    publish(&results, request, &planner, &selected)?;
+    publish(&results, request, &planner)?;
     Ok((exit_for(&results, &selected), results))
 }
 

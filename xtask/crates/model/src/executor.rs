@@ -7,15 +7,15 @@ use xtask_base::{Diagnostic, Result};
 use xtask_check::{Outcome, Status};
 
 use crate::device::SetAside;
-use crate::results::{Record, Results};
+use crate::results::{History, Record, Results};
 
 /// Runs the selected cases somewhere.
 pub trait Executor {
     /// Calls `report` on this thread. After an error no more cases start, but all is still torn down.
     fn run(&self, report: &mut dyn FnMut(Event) -> Result<()>) -> Result<()>;
 
-    /// Keeps what a later run can use of this one's results.
-    fn remember(&self, _results: &Results) -> Result<()> {
+    /// Keeps the passes that `--changed` can serve in a later run.
+    fn remember(&self, _results: &Results, _history: &mut History) -> Result<()> {
         Ok(())
     }
 }

@@ -48,7 +48,7 @@ pub use self::process::{Process, REDUCED_VARIABLE, Stage, case_launcher, is_case
 pub use self::project::{MANIFEST_NAME, Project, Suites};
 pub use self::reader::{Account, Format, Found, Heard, LinePatterns, Reader};
 pub use self::results::{
-    DONE_NAME, Difference, Document, GoneEntry, History, INCOMPLETE, NOTHING_RAN, Outage, Placement, RESULTS_FORMAT,
+    DONE_NAME, Difference, Document, GoneEntry, History, INCOMPLETE, NOTHING_RAN, Outage, Pass, Placement, RESULTS_FORMAT,
     RESULTS_NAME, Record, Repeat, Results, RunStore, Setting, Shard, Share, Summary, Versioned, says_nothing_ran,
     sort_as_planned, untested_bundle,
 };

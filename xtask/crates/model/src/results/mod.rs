@@ -16,7 +16,7 @@ use xtask_base::{Error, Exit, IoContext, Result, files};
 use xtask_check::{Status, Verdict};
 
 pub use self::difference::Difference;
-pub use self::history::History;
+pub use self::history::{History, Pass};
 use self::record::Footer;
 pub use self::record::{Document, Outage, Placement, RESULTS_FORMAT, Record, Repeat, Summary, Versioned};
 use self::shard::shard_problems;

@@ -1,6 +1,5 @@
 //! For `--changed`: remembers what each passed case was made of, by content.
 
-mod memory;
 mod named_files;
 mod project_files;
 mod tree;
@@ -8,20 +7,29 @@ mod tree;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
+use serde::{Deserialize, Serialize};
 use xtask_audit::libraries_loaded_by;
 use xtask_base::files::{self, Stat};
-use xtask_base::stamps::Moment;
-use xtask_base::{Key, Progress, Result, fingerprint};
+use xtask_base::stamps::{self, Moment};
+use xtask_base::{Area, Key, Result, fingerprint};
 use xtask_check::Status;
-use xtask_model::{Case, Job, Known, Record, Results};
+use xtask_model::{Case, History, Job, Known, Pass, Record, Results};
 use xtask_plan::Planner;
 
-pub use self::memory::Memory;
-use self::memory::Remembered;
 pub use self::named_files::FileFinder;
 pub use self::project_files::{Places, ProjectFiles};
 pub use self::tree::Surroundings;
 use self::tree::TreeHash;
+
+/// What is kept of files between runs, so that they need not be read again.
+#[derive(Default, Serialize, Deserialize)]
+struct FileCache {
+    /// Each holds only while the file's size, times and inode do.
+    hashes: BTreeMap<PathBuf, (Stat, String)>,
+    tree: TreeHash,
+    /// The reports that runs have written, which are no files of the project.
+    outputs: BTreeSet<PathBuf>,
+}
 
 /// Some files, and the libraries that they load.
 struct Contents {
@@ -45,7 +53,7 @@ pub struct Passes<'p> {
     tree: Option<TreeHash>,
     /// Where a new file may come to match a glob of `inputs`.
     input_folders: BTreeSet<PathBuf>,
-    memory: Memory,
+    cache: FileCache,
     has_new_hashes: bool,
     start: Moment,
     inherited: String,
@@ -63,14 +71,14 @@ pub struct Passes<'p> {
 impl<'p> Passes<'p> {
     pub fn load(planner: &'p Planner<'p>, mut surroundings: Surroundings) -> Result<Self> {
         let inherited = planner.facts.environment().steady_variables();
-        let memory = Memory::load(planner.work);
-        surroundings.places.outputs.extend(memory.outputs.iter().cloned());
+        let cache: FileCache = stamps::load(&planner.work.path(Area::Hashes)).unwrap_or_default();
+        surroundings.places.outputs.extend(cache.outputs.iter().cloned());
         Ok(Passes {
             planner,
             surroundings,
             tree: None,
             input_folders: BTreeSet::new(),
-            memory,
+            cache,
             has_new_hashes: false,
             start: Moment::now(planner.work.root())?,
             inherited: fingerprint(&[&env!("CARGO_PKG_VERSION"), &inherited]),
@@ -136,7 +144,7 @@ impl<'p> Passes<'p> {
     /// Call it when all cases have been noted, and before any runs.
     pub fn read_tree(&mut self, threads: usize) -> Result<()> {
         if self.cases.values().any(|makeup| makeup.reads_tree) {
-            self.tree = Some(self.surroundings.hash(&self.memory.tree, self.start, threads)?);
+            self.tree = Some(self.surroundings.hash(&self.cache.tree, self.start, threads)?);
         }
         Ok(())
     }
@@ -148,7 +156,7 @@ impl<'p> Passes<'p> {
     }
 
     pub fn hashes(&self) -> &BTreeMap<PathBuf, (Stat, String)> {
-        &self.memory.hashes
+        &self.cache.hashes
     }
 
     fn place_of(&mut self, path: PathBuf, library_path: &str) -> usize {
@@ -187,13 +195,13 @@ impl<'p> Passes<'p> {
     }
 
     fn hash_of(&mut self, path: &Path, stat: Stat) -> String {
-        if let Some((_, hash)) = self.memory.hashes.get(path).filter(|(known, _)| *known == stat) {
+        if let Some((_, hash)) = self.cache.hashes.get(path).filter(|(known, _)| *known == stat) {
             return hash.clone();
         }
         let hash = files::hash_of_regular(path).unwrap_or_else(|| fingerprint(&[&stat]));
         // A file could change again within the same tick of the clock, and keep its times.
         if !self.start.precedes_change_of(path) {
-            self.memory.hashes.insert(path.to_owned(), (stat, hash.clone()));
+            self.cache.hashes.insert(path.to_owned(), (stat, hash.clone()));
             self.has_new_hashes = true;
         }
         hash
@@ -210,19 +218,12 @@ impl<'p> Passes<'p> {
         Some(others.fold(own, |key, other| files::short_hash(key + &whole_key(other))))
     }
 
-    /// The results of a case that need not run: those of its found cases, and then its own.
-    pub fn earlier_results(&self, case: &Case<'_>) -> Vec<Record> {
-        match self.memory.results.get(case.id.as_str()) {
-            Some(results) => results[1..].iter().chain(&results[..1]).map(|result| result.record(case)).collect(),
-            None => vec![Record { status: Status::Passed, cached: true, ..Record::of(case) }],
-        }
-    }
-
-    /// The places of the cases that need not run.
-    pub fn unchanged(&self, cases: &[Case<'_>]) -> BTreeSet<usize> {
+    /// The places of the cases that need not run. Each has a pass in `history`.
+    pub fn unchanged(&self, cases: &[Case<'_>], history: &History) -> BTreeSet<usize> {
         let running = || cases.iter().enumerate().filter(|(_, case)| case.skip.is_none());
-        let is_same =
-            |case: &Case<'_>| self.key_of(case).is_some_and(|key| self.memory.keys.get(case.id.as_str()) == Some(&key));
+        let is_same = |case: &Case<'_>| {
+            history.passes.get(case.id.as_str()).is_some_and(|pass| self.key_of(case).as_ref() == Some(&pass.key))
+        };
         let mut unchanged: BTreeSet<usize> =
             running().filter(|(_, case)| is_same(case)).map(|(index, _)| index).collect();
         // A case that runs needs its reference, its set-up and the rest of its group to run too.
@@ -242,7 +243,7 @@ impl<'p> Passes<'p> {
     }
 
     /// Remembers the cases that ran and ended as expected, and forgets the others that ran.
-    pub fn save(&self, cases: &[Case<'_>], results: &Results, progress: &dyn Progress) -> Result<()> {
+    pub fn save(&self, cases: &[Case<'_>], results: &Results, history: &mut History) -> Result<()> {
         // Nobody knows which version of a file that was edited meanwhile a case saw.
         let is_steady: Vec<bool> =
             self.contents.iter().map(|it| it.stats.iter().all(|(path, stat)| Stat::of(path) == *stat)).collect();
@@ -250,7 +251,6 @@ impl<'p> Passes<'p> {
         let is_sure = |makeup: &Makeup| {
             makeup.places.iter().all(|place| is_steady[*place]) && (is_tree_steady || !makeup.reads_tree)
         };
-        let mut updates = Vec::new();
         let is_as_expected = |record: &Record| match record.status {
             Status::Xfailed => record.known != Some(Status::Flaky),
             Status::Skipped => record.found_in.is_some() && record.repeat.is_none(),
@@ -262,32 +262,29 @@ impl<'p> Passes<'p> {
             let is_kept = records.iter().all(is_as_expected)
                 && results.problems.is_empty()
                 && self.cases.get(case.id.as_str()).is_some_and(is_sure);
-            updates.push((case.id.as_str(), if is_kept { self.key_of(case) } else { None }, records));
+            history.passes.remove(case.id.as_str());
+            if is_kept && let Some(key) = self.key_of(case) {
+                history.passes.insert(case.id.to_string(), Pass::new(key, records));
+            }
         }
-        let outputs = &self.surroundings.places.outputs;
+        self.save_cache()
+    }
+
+    fn save_cache(&self) -> Result<()> {
+        let (path, outputs) = (self.planner.work.path(Area::Hashes), &self.surroundings.places.outputs);
         let has_news = self.has_new_hashes
-            || self.tree.as_ref().is_some_and(|tree| *tree != self.memory.tree)
-            || outputs.iter().any(|path| !self.memory.outputs.contains(path));
-        // A failure is always stored, since another run may have stored a pass of that case meanwhile.
-        if !has_news && updates.iter().all(|(id, key, _)| key.is_some() && key.as_ref() == self.memory.keys.get(*id)) {
+            || self.tree.as_ref().is_some_and(|tree| *tree != self.cache.tree)
+            || outputs.iter().any(|path| !self.cache.outputs.contains(path));
+        if !has_news {
             return Ok(());
         }
-        Memory::update(self.planner.work, progress, |stored| {
-            for (id, key, records) in updates {
-                stored.keys.remove(id);
-                stored.results.remove(id);
-                let Some(key) = key else { continue };
-                stored.keys.insert(id.to_owned(), key);
-                if records.len() > 1 || records[0].status != Status::Passed {
-                    stored.results.insert(id.to_owned(), records.iter().map(Remembered::of).collect());
-                }
-            }
-            if let Some(tree) = &self.tree {
-                stored.tree = tree.clone();
-            }
-            stored.outputs.extend(outputs.iter().cloned());
-            stored.hashes = self.memory.hashes.clone();
-            stored.hashes.retain(|path, _| path.exists());
-        })
+        let mut stored: FileCache = stamps::load(&path).unwrap_or_default();
+        if let Some(tree) = &self.tree {
+            stored.tree = tree.clone();
+        }
+        stored.outputs.extend(outputs.iter().cloned());
+        stored.hashes = self.cache.hashes.clone();
+        stored.hashes.retain(|path, _| path.exists());
+        stamps::save(&path, &stored)
     }
 }

@@ -71,7 +71,6 @@ pub struct Local<'r, 'p> {
     jobs: Cell<Vec<Option<Box<Job<'p>>>>>,
     listings: &'r Listings<'r>,
     settings: &'r RunSettings,
-    progress: &'r dyn Progress,
     passes: Passes<'r>,
     /// The places of the cases that need not run.
     unchanged: BTreeSet<usize>,
@@ -110,11 +109,11 @@ impl<'r, 'p> Local<'r, 'p> {
             && planner.selection.bundled.is_empty()
             && settings.repeat == 1
             && settings.debug_wrapper.is_none();
-        let unchanged = if may_skip { passes.unchanged(cases) } else { BTreeSet::new() };
+        let history = History::load(planner.work).unwrap_or_default();
+        let unchanged = if may_skip { passes.unchanged(cases, &history) } else { BTreeSet::new() };
         if let Some(seed) = settings.shuffle {
             progress.status("Shuffling", &format!("with --shuffle={seed}"));
         }
-        let history = History::load(planner.work).unwrap_or_default();
         let tasks = plan_tasks(cases, planner.manifest, &history, settings.shuffle, &unchanged)?;
         Ok(Local {
             planner,
@@ -122,7 +121,6 @@ impl<'r, 'p> Local<'r, 'p> {
             jobs: Cell::new(jobs),
             listings,
             settings,
-            progress,
             passes,
             unchanged,
             tasks,
@@ -229,18 +227,15 @@ impl Executor for Local<'_, '_> {
             report(Event::Skipped { case })?;
         }
         for &case in &self.unchanged {
-            for record in self.passes.earlier_results(&self.cases[case]) {
+            for record in self.history.passes[self.cases[case].id.as_str()].records(&self.cases[case]) {
                 report(Event::Recorded { case, record: Box::new(record) })?;
             }
         }
         self.run_tasks(report)
     }
 
-    fn remember(&self, results: &Results) -> Result<()> {
-        if self.settings.debug_wrapper.is_some() {
-            return Ok(());
-        }
-        self.passes.save(self.cases, results, self.progress)
+    fn remember(&self, results: &Results, history: &mut History) -> Result<()> {
+        self.passes.save(self.cases, results, history)
     }
 }
 

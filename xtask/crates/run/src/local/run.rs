@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use xtask_base::{Result, locked};
 use xtask_check::{Expectation, Obstacle, Outcome, Policy, Status};
 use xtask_metrics::Readings;
-use xtask_model::{Case, Event, Finished, FoundResult, Job, Task};
+use xtask_model::{Case, Event, Finished, FoundResult, History, Job, Task};
 use xtask_plan::Planner;
 use xtask_process::interrupt;
 
@@ -18,7 +18,6 @@ use super::idle::IdleTime;
 use super::scheduler::Scheduler;
 use super::sessions;
 use super::spread::SharedPieces;
-use crate::changed::Memory;
 use crate::context::RunContext;
 use crate::device::Fleet;
 use crate::loads::LoadJudge;
@@ -90,7 +89,7 @@ impl Run<'_> {
             self.readings.record(id, &measured.metrics);
         }
         if outcome.verdict.status.is_failure() {
-            Memory::note_failure(self.planner.work, self.cases[place].id.as_str())?;
+            History::forget_pass(self.planner.work, self.cases[place].id.as_str())?;
             let failures = self.failures.fetch_add(1, Ordering::Relaxed) + 1;
             if self.settings.max_fail.is_some_and(|most| failures >= most) {
                 self.scheduler.stop();
