@@ -51,6 +51,11 @@ fn examine_pools(locator: &Locator<'_>) -> Result<Vec<Checkup>> {
                 let mut seen = HashSet::new();
                 found.retain(|plan| seen.insert(plan.slot.clone()));
                 let detail = format!("{} device(s)", found.len());
+                if let Some(console) = found.first().and_then(|plan| plan.console.as_ref()) {
+                    for line in [&console.flash].into_iter().chain(&console.start) {
+                        checkups.push(examine_flasher(&pool.name, &line.words[0], locator));
+                    }
+                }
                 if pool.is_watched() {
                     plans.extend(found);
                 }
@@ -73,6 +78,14 @@ fn examine_pools(locator: &Locator<'_>) -> Result<Vec<Checkup>> {
         checkups.push(Checkup { kind: "device", name: plan.slot.clone(), status, detail, fix: None });
     }
     Ok(checkups)
+}
+
+fn examine_flasher(pool: &str, program: &str, locator: &Locator<'_>) -> Checkup {
+    let (status, detail) = match locator.host.which(program) {
+        Some(path) => (Health::Ok, path.display().to_string()),
+        None => (Health::Missing, format!("`{program}` is not installed")),
+    };
+    Checkup { kind: "flasher", name: pool.to_owned(), status, detail, fix: None }
 }
 
 pub fn is_sound(checkups: &[Checkup]) -> bool {

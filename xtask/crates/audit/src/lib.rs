@@ -13,6 +13,7 @@ mod problems;
 mod read;
 mod search;
 mod segments;
+mod size;
 mod static_tls;
 mod symbols;
 
@@ -29,6 +30,7 @@ pub use self::explain::{explain_load_failure, why_unloadable};
 use self::loader::Process;
 pub use self::problems::Cause;
 use self::problems::{Problem, Subject};
+pub use self::size::{Memory, Size};
 use self::static_tls::Fit;
 pub use self::symbols::demangle;
 

@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use crate::diagnostics::{IoContext, Result};
-use crate::files;
+use crate::files::{self, Stat};
 use crate::words::shell_line;
 use crate::work_dir::{Area, WorkDir};
 
@@ -17,6 +17,31 @@ pub struct Wrapper {
 }
 
 impl Wrapper {
+    /// Names the file into which a wrapper writes as it starts, to show that it was not taken for data.
+    pub const MARK: &str = "XTASK_WRAPPER_MARK";
+
+    /// One that stands for a built program.
+    pub fn of_program(work: &WorkDir, name: impl AsRef<Path>, words: &[String]) -> Wrapper {
+        let (mark, command) = (Wrapper::MARK, shell_line(words));
+        let script = format!(
+            "{{ [ -z \"${mark}\" ] || echo >\"${mark}\"; [ -n \"$XTASK_ROOT\" ] || echo >\"$0.ran\"; }} 2>/dev/null\n\
+             exec {command} \"$@\""
+        );
+        Wrapper::of_script(work, name, &script)
+    }
+
+    /// Whether one of `wrappers` has started since the empty file `mark` was made.
+    pub fn has_run<'w>(mut wrappers: impl Iterator<Item = &'w PathBuf>, mark: &Path) -> bool {
+        let Some(mark) = Stat::of(mark) else { return false };
+        // A wrapper whose environment has been cleared knows no mark, and writes beside itself.
+        mark.size > 0
+            || wrappers.any(|it| Stat::of(&it.with_added_extension("ran")).is_some_and(|it| it.changed >= mark.changed))
+    }
+
+    pub fn is_one(work: &WorkDir, path: &Path) -> bool {
+        path.starts_with(work.path(Area::Launchers))
+    }
+
     pub fn new(work: &WorkDir, name: impl AsRef<Path>, words: &[String]) -> Wrapper {
         Wrapper::of_script(work, name, &format!("exec {} \"$@\"", shell_line(words)))
     }

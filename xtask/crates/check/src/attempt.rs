@@ -85,6 +85,10 @@ pub struct Evidence {
     pub wrong_libraries: Vec<Finding>,
     /// The backends of the bundles of which a file was loaded or executed.
     pub bundles: Vec<String>,
+    /// What is wrong with the files that it has printed.
+    pub broken_files: Vec<String>,
+    /// That it has started none of the wrappers that it names, and so has taken them for data.
+    pub unstarted_wrapper: Option<String>,
     pub failed_teardown: Option<FixtureFailure>,
     pub tally: Option<Box<Tally>>,
     /// The end of the log, in which the cause of a failure is sought.
@@ -107,6 +111,8 @@ impl Evidence {
             load_failures: Vec::new(),
             wrong_libraries: Vec::new(),
             bundles: Vec::new(),
+            broken_files: Vec::new(),
+            unstarted_wrapper: None,
             failed_teardown: None,
             tally: None,
             last_words: None,
@@ -116,7 +122,8 @@ impl Evidence {
 
     /// Whether anything went wrong, excused or not.
     pub fn has_fault(&self) -> bool {
-        let has_findings = !self.forbidden.is_empty() || !self.wrong_libraries.is_empty();
+        let has_findings =
+            !self.forbidden.is_empty() || !self.wrong_libraries.is_empty() || !self.broken_files.is_empty();
         let has_problems = self.tally.as_ref().is_some_and(|tally| tally.results == 0 || !tally.problems.is_empty());
         self.verdict.status.is_failure() || has_findings || has_problems || self.failed_teardown.is_some()
     }

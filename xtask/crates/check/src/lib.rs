@@ -27,7 +27,7 @@ pub use self::decide::{Decision, Outcome, Past, Policy, decide, outcome_without_
 pub use self::endings::Endings;
 pub use self::expectation::{ExitRule, Expectation};
 pub use self::expected_failure::{ExpectedFailure, Source};
-pub use self::lines::{Log, strip_decoration};
+pub use self::lines::{LONGEST_LINE, Log, strip_decoration};
 pub use self::metrics::{MetricCheck, MetricSource};
 pub use self::pattern::Pattern;
 pub use self::rules::{Rules, Unwanted, search, validate_needle};

@@ -10,6 +10,8 @@ use xtask_base::{Error, Exit, IoContext, Result, count_lines, line_around};
 use xtask_process::enlarge_pipe;
 
 const LONGEST_LINE_MIB: usize = 16;
+/// In bytes. No longer line is judged.
+pub const LONGEST_LINE: usize = LONGEST_LINE_MIB << 20;
 const FIRST_BLOCK: usize = 8 << 10;
 /// Small enough to stay in the processor's cache while each assertion looks at it.
 const USUAL_BLOCK: usize = 128 << 10;

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use xtask_audit::{Memory, Size};
 use xtask_base::{Exit, Finding, Fingerprint, Key, Result, line_around};
 use xtask_metrics::{Capture, Fault, Gate, Metrics, Readings, parse_number, read_json};
 
@@ -16,6 +17,10 @@ pub enum MetricSource {
     Json {
         file: PathBuf,
         pointer: String,
+    },
+    Size {
+        file: PathBuf,
+        memory: Memory,
     },
     /// A figure of a benchmark's row, if the row has it.
     Given(Option<f64>),
@@ -32,6 +37,14 @@ pub struct MetricCheck {
 }
 
 impl MetricCheck {
+    /// The files whose sizes it measures.
+    pub fn sized_files(&self) -> impl Iterator<Item = &PathBuf> {
+        self.metrics.iter().filter_map(|(source, _)| match source {
+            MetricSource::Size { file, .. } => Some(file),
+            _ => None,
+        })
+    }
+
     /// For a round that has passed in every other way.
     pub(crate) fn judge(&self, log: &Path, readings: &Readings) -> Result<Verdict> {
         let (mut metrics, mut findings) = (Metrics::new(), Vec::new());
@@ -49,6 +62,9 @@ impl MetricCheck {
                 Reading::Absent(why) => {
                     vec![Fault::Failed(Finding::new(format!("the metric {} was not found: {why}", gate.name)))]
                 }
+                Reading::Unreadable(why) => {
+                    vec![Fault::Undecided(Finding::new(format!("the metric {} cannot be had: {why}", gate.name)))]
+                }
                 Reading::CutShort(why) => {
                     let finding = Finding::new(format!("the metric {} is cut short: {why}", gate.name));
                     let advice = "let the group take the whole number, as ([-+0-9.eE]+) does, and print it without \
@@ -58,7 +74,10 @@ impl MetricCheck {
             };
             for fault in faults {
                 has_failed |= matches!(fault, Fault::Failed(_));
-                let (Fault::Failed(finding) | Fault::Undecided(finding)) = fault;
+                let (Fault::Failed(mut finding) | Fault::Undecided(mut finding)) = fault;
+                if let MetricSource::Size { file, memory } = source {
+                    finding.notes.extend(Size::of(file, *memory).ok().and_then(Size::largest_symbols));
+                }
                 findings.push(finding);
             }
         }
@@ -76,6 +95,8 @@ enum Reading {
     Value(f64, Option<f64>),
     /// With the reason.
     Absent(String),
+    /// The suite names a file that has no such figure.
+    Unreadable(String),
     /// The pattern took only a part of the number.
     CutShort(String),
 }
@@ -115,6 +136,10 @@ impl MetricSource {
                     read_json(file, pointer).map_or_else(Reading::Absent, |(value, unit)| Reading::Value(value, unit))
                 );
             }
+            MetricSource::Size { file, memory } => {
+                let size = Size::of(file, *memory);
+                return Ok(size.map_or_else(Reading::Unreadable, |size| Reading::Value(size.bytes as f64, None)));
+            }
             MetricSource::Given(Some(value)) => return Ok(Reading::Value(*value, None)),
             MetricSource::Given(None) => return Ok(Reading::Absent("the row has no such finite figure".to_owned())),
         };
@@ -146,6 +171,7 @@ impl Fingerprint for MetricCheck {
             match source {
                 MetricSource::Log(pattern) => key.add(&[&"log", pattern, gate]),
                 MetricSource::Json { file, pointer } => key.add(&[&"json", file, pointer, gate]),
+                MetricSource::Size { file, memory } => key.add(&[&"size", file, &(*memory == Memory::Flash), gate]),
                 MetricSource::Given(value) => key.add(&[&"given", value, gate]),
             }
         }

@@ -1,9 +1,12 @@
 //! A device's own commands, and what a process needs to run on one.
 
+use std::fmt;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
-use xtask_base::fingerprint_fields;
+use xtask_base::{Result, fingerprint_fields, shell_line};
+
+use crate::launcher::{LauncherLine, check_arguments};
 
 /// One slot of a pool, with its commands filled in.
 #[derive(Clone, Debug, Default)]
@@ -13,16 +16,49 @@ pub struct DevicePlan {
     /// The same for this device in every pool and project.
     pub lock_name: String,
     pub connect: Option<Vec<String>>,
+    pub console: Option<ConsolePlan>,
     pub dir: Option<String>,
     pub health: Option<Vec<String>>,
     pub reset: Option<Vec<String>>,
-    /// What tells `health` and `reset` their device.
+    /// What tells the pool's commands their device.
     pub variables: Vec<(String, String)>,
     /// Where the commands start.
     pub cwd: PathBuf,
     /// Their logs lie beside this path, with extensions.
     pub logs: PathBuf,
     pub timeout_scale: f64,
+}
+
+/// How one board is flashed and heard.
+#[derive(Clone, Debug)]
+pub struct ConsolePlan {
+    pub port: PortPlan,
+    pub flash: LauncherLine,
+    pub start: Option<LauncherLine>,
+}
+
+#[derive(Clone, Debug)]
+pub enum PortPlan {
+    Serial { path: PathBuf, baud: u32 },
+    Run(Vec<String>),
+}
+
+impl ConsolePlan {
+    /// `flash` and `start` for one image.
+    pub fn commands(&self, image: &str, arguments: &[String]) -> Result<(Vec<String>, Option<Vec<String>>)> {
+        let takes_arguments = self.start.iter().chain([&self.flash]).any(LauncherLine::takes_arguments);
+        check_arguments("the pool's `flash`", takes_arguments, arguments)?;
+        Ok((self.flash.fill(image, arguments), self.start.as_ref().map(|start| start.fill(image, arguments))))
+    }
+}
+
+impl fmt::Display for PortPlan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            PortPlan::Serial { path, .. } => write!(f, "{}", path.display()),
+            PortPlan::Run(words) => write!(f, "`{}`", shell_line(words)),
+        }
+    }
 }
 
 /// What a process that runs on a device takes along. Its own paths stay this machine's until it starts.

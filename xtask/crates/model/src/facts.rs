@@ -19,11 +19,14 @@ pub struct BackendScope<'a> {
     pub named: &'a [&'a str],
     /// Whether a program is wanted itself, rather than the script that starts it under its platform's launcher.
     pub is_bare: bool,
+    /// Whether `own` is built for this machine in place of the target's platform, as for a fixture. Its programs are
+    /// then wrapped too, so that none is taken for the target's image.
+    pub is_stand_in: bool,
 }
 
 impl<'a> BackendScope<'a> {
     pub fn new(own: Option<&'a str>, named: &'a [&'a str]) -> Self {
-        BackendScope { own, named, is_bare: false }
+        BackendScope { own, named, is_bare: false, is_stand_in: false }
     }
 
     pub fn bare(self) -> Self {
@@ -72,7 +75,8 @@ pub trait Facts: Sync {
         None
     }
 
-    /// The value of `root`, `here`, `datasets`, `env.*`, `option.*`, `sdk.*`, `python.*`, `build.*`, `lib.*` or `exe.*`.
+    /// The value of `root`, `here`, `datasets`, `env.*`, `option.*`, `sdk.*`, `python.*`, `build.*`, `lib.*`, `exe.*`
+    /// or `image.*`.
     fn value(&self, placeholder: &Placeholder, span: &Span, lookup: BackendScope<'_>) -> Result<String>;
 
     /// A built backend's plugin: the CMake target `chosen`, else its `plugin`, else its only shared or module library.
@@ -111,6 +115,16 @@ pub trait Facts: Sync {
     /// The words that start one of the platform's programs on this machine.
     fn emulator_words(&self) -> Result<Vec<String>> {
         Ok(Vec::new())
+    }
+
+    /// A script that puts the platform's launcher before a command, unless that is a wrapper, which has it already.
+    fn launcher_script(&self) -> Result<Option<String>> {
+        Ok(None)
+    }
+
+    /// Whether CMake has built this backend for a machine with no operating system.
+    fn is_bare_metal(&self, _backend: &str) -> Result<bool> {
+        Ok(false)
     }
 
     /// A pool's slots, less the devices that the caller's environment hides.

@@ -8,8 +8,8 @@ use crate::syntax::{Kind, Placeholder, Values};
 const PROGRAM: &str = "\0program\0";
 const ARGUMENTS: &str = "\0arguments\0";
 
-const SPLITS_AGAIN: &str = "the launcher joins the arguments, and the program would split them differently";
-const TAKES_NONE: &str = "the launcher has no %{arguments}, so the program would not get them";
+const SPLITS_AGAIN: &str = "joins the arguments, and the program would split them differently";
+const TAKES_NONE: &str = "has no %{arguments}, so the program would not get them";
 
 /// The values of a launcher's placeholders.
 pub struct InLauncher<'v>(pub &'v dyn Values);
@@ -24,7 +24,7 @@ impl Values for InLauncher<'_> {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Debug, Default)]
 pub struct LauncherLine {
     pub words: Vec<String>,
 }
@@ -52,25 +52,29 @@ impl LauncherLine {
         self.has(PROGRAM)
     }
 
+    pub fn takes_arguments(&self) -> bool {
+        self.has(ARGUMENTS)
+    }
+
     pub fn command(&self, program: &str, arguments: &[String]) -> Result<Vec<String>> {
-        if self.has(ARGUMENTS) {
+        if self.takes_arguments() {
             // A simulator puts the program's path before the arguments, in the same string.
-            let mut words = [program].into_iter().chain(arguments.iter().map(String::as_str));
-            if let Some(word) = words.find(|word| !survives_joining(word)) {
-                let error = Error::usage(format!("cannot pass `{word}`: {SPLITS_AGAIN}"));
-                return Err(error.help("no word may be empty, or have a space, a quote or a backslash"));
-            }
-        } else if !arguments.is_empty() {
-            return Err(Error::usage(format!("cannot pass `{}`: {TAKES_NONE}", shell_line(arguments))));
+            check_arguments("the launcher", true, &[program.to_owned()])?;
         }
+        check_arguments("the launcher", self.takes_arguments(), arguments)?;
+        Ok(self.fill(program, arguments))
+    }
+
+    pub(crate) fn fill(&self, program: &str, arguments: &[String]) -> Vec<String> {
         let joined = arguments.join(" ");
-        Ok(self.words.iter().map(|word| word.replace(PROGRAM, program).replace(ARGUMENTS, &joined)).collect())
+        self.words.iter().map(|word| word.replace(PROGRAM, program).replace(ARGUMENTS, &joined)).collect()
     }
 
     /// Shell text that does what [`LauncherLine::command`] does, for the program `$1` and the arguments after it.
     pub fn script(&self) -> String {
-        let refuse =
-            |why| format!("printf 'launcher: cannot execute with `%s`: %s\\n' \"$word\" '{why}' >&2; exit 126");
+        let refuse = |why| {
+            format!("printf 'launcher: cannot execute with `%s`: the launcher %s\\n' \"$word\" '{why}' >&2; exit 126")
+        };
         let check = if self.has(ARGUMENTS) {
             let unsafe_word = r#"'' | *[[:space:]\"\'\\]*"#;
             format!(
@@ -88,6 +92,18 @@ impl LauncherLine {
         }
         format!("program=$1\nshift\n{check}\nexec{command}")
     }
+}
+
+/// Refuses arguments that would not reach the program as they are, through the command that `carrier` names.
+pub(crate) fn check_arguments(carrier: &str, takes_arguments: bool, arguments: &[String]) -> Result<()> {
+    if !takes_arguments && !arguments.is_empty() {
+        return Err(Error::usage(format!("cannot pass `{}`: {carrier} {TAKES_NONE}", shell_line(arguments))));
+    }
+    if let Some(word) = arguments.iter().find(|word| !survives_joining(word)) {
+        let error = Error::usage(format!("cannot pass `{word}`: {carrier} {SPLITS_AGAIN}"));
+        return Err(error.help("no word may be empty, or have a space, a quote or a backslash"));
+    }
+    Ok(())
 }
 
 /// C libraries for semihosting split at white space, and give quotes and backslashes a meaning.

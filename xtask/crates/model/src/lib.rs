@@ -26,7 +26,7 @@ pub use self::artifact::{Artifact, ArtifactKind};
 pub use self::builder::{BuildJob, BuildOutcome, BuildStatus, Builder, Variant, tree_in};
 pub use self::case::{Case, CaseId, Group, Origin, Skip, Tier, sort_by_tier};
 pub use self::collate::{BASE_VARIABLE, TestName};
-pub use self::device::{DevicePlan, Remote, SetAside};
+pub use self::device::{ConsolePlan, DevicePlan, PortPlan, Remote, SetAside};
 pub use self::driver::{
     Batch, BatchEnd, BatchReader, BatchTest, Batcher, Breakage, Discoveries, Discovery, Driver, DriverEntry, Drivers,
     Fate, Isolation, Listing, NativeTest, ResourceNeed, Schedule, Seat, Server, Setup, Spread, Traces,
@@ -40,17 +40,17 @@ pub use self::job::{
 pub use self::known::{Known, KnownEntry, KnownFile, is_id_below, key_for_id};
 pub use self::launcher::{InLauncher, LauncherLine};
 pub use self::manifest::{
-    Backend, CollateProfiles, EXTENDED, FULL_ONLY, HARDWARE, Library, Manifest, OptionType, OptionValue, Platform,
-    Pool, ProjectOption, Sdk, Slots, Target,
+    Backend, CollateProfiles, Console, EXTENDED, FULL_ONLY, HARDWARE, Library, Manifest, OptionType, OptionValue,
+    Platform, Pool, PortKeys, ProjectOption, Sdk, Slots, Target,
 };
 pub use self::package::Package;
 pub use self::process::{Process, REDUCED_VARIABLE, Stage, case_launcher, is_case_variable, scaled_timeout};
 pub use self::project::{MANIFEST_NAME, Project, Suites};
 pub use self::reader::{Account, Format, Found, Heard, LinePatterns, Reader};
 pub use self::results::{
-    DONE_NAME, Difference, Document, GoneEntry, History, INCOMPLETE, NOTHING_RAN, Outage, Pass, Placement, RESULTS_FORMAT,
-    RESULTS_NAME, Record, Repeat, Results, RunStore, Setting, Shard, Share, Summary, Versioned, says_nothing_ran,
-    sort_as_planned, untested_bundle,
+    DONE_NAME, Difference, Document, GoneEntry, History, INCOMPLETE, NOTHING_RAN, Outage, Pass, Placement,
+    RESULTS_FORMAT, RESULTS_NAME, Record, Repeat, Results, RunStore, Setting, Shard, Share, Summary, Versioned,
+    says_nothing_ran, sort_as_planned, untested_bundle,
 };
 pub use self::shared_builds::SharedBuilds;
 pub use self::suite::{

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use xtask_base::{Environment, files, fingerprint_fields};
+use xtask_base::{Environment, Wrapper, files, fingerprint_fields};
 use xtask_process::{Launch, Launcher};
 
 use crate::device::Remote;
@@ -51,11 +51,24 @@ pub struct Process {
     pub traces_loads: bool,
     /// For one that runs on its device.
     pub remote: Option<Remote>,
+    /// For an image that is flashed: the commands of each board of its pool.
+    pub flashers: Vec<Vec<String>>,
+    /// The names and the scripts of the `%{exe.N}` of which it has to start one. See `Wrapper`.
+    pub wrappers: Vec<(String, PathBuf)>,
 }
 
 impl Process {
     /// What runs a `script`, whose text follows `-c`.
     pub const SHELL: [&'static str; 3] = ["bash", "-eo", "pipefail"];
+
+    /// Whether its one step is an image for a board with a console.
+    pub fn is_flashed(&self) -> bool {
+        !self.flashers.is_empty()
+    }
+
+    pub fn is_on_device(&self) -> bool {
+        self.remote.is_some() || self.is_flashed()
+    }
 
     pub fn launch(&self) -> Launch<'_> {
         Launch { env: &self.env, unset: &self.unset, cwd: &self.cwd }
@@ -69,6 +82,22 @@ impl Process {
     /// Sets a variable, unless it has been set.
     pub fn set_default(&mut self, name: &str, value: &str) {
         self.env.entry(name.to_owned()).or_insert_with(|| value.to_owned());
+    }
+
+    /// The file into which its wrappers write, if it has any.
+    pub fn wrapper_mark(&self) -> Option<&Path> {
+        self.wrappers.first().and(self.env.get(Wrapper::MARK)).map(Path::new)
+    }
+
+    /// Once it has ended: that it has started none of its wrappers, if that is so.
+    pub fn unstarted_wrapper(&self) -> Option<String> {
+        let (mark, (name, _)) = (self.wrapper_mark()?, self.wrappers.first()?);
+        if Wrapper::has_run(self.wrappers.iter().map(|(_, wrapper)| wrapper), mark) {
+            return None;
+        }
+        Some(format!(
+            "it never started %{{exe.{name}}}, which is a script here; for the built file itself, write %{{image.{name}}}"
+        ))
     }
 
     /// Why it cannot start now.
@@ -113,7 +142,7 @@ impl Process {
 fingerprint_fields! {
     Process {
         steps, is_script, env, unset, cwd, reads_cwd, tmp, folders, files, timeout, stage, inputs, declares_inputs,
-        required_files, obstacle, warnings, traces_loads, remote
+        required_files, obstacle, warnings, traces_loads, remote, flashers, wrappers
     } without { makes_tmp, is_tentative }
 }
 
@@ -147,7 +176,7 @@ fingerprint_fields!(Stage { root, folder, mirror, links, work_dir, config_files 
 /// Whether a variable is one that this tool sets for cases. One inherited from an outer run must not leak into ours.
 pub fn is_case_variable(name: &str) -> bool {
     // XTASK_PYTHON_* is also an input: it names an SDK's interpreter.
-    name == REDUCED_VARIABLE
+    [REDUCED_VARIABLE, Wrapper::MARK].contains(&name)
         || Placeholder::from_variable(name).is_some_and(|placeholder| placeholder.kind != Kind::Python)
 }
 

@@ -36,6 +36,8 @@ pub enum Heard {
     Interlude,
     /// The result of a case that nobody knew of before.
     Found(Found),
+    /// A line with which the format ends the output, such as a summary.
+    LastLine,
     /// The last event of a reader that finds cases.
     Done(Account),
     /// The rest of the output is of no use, so the program should end.

@@ -6,6 +6,6 @@ mod select;
 #[cfg(test)]
 mod tests;
 
-pub use self::conditions::{Evaluator, IfUnknown, ManifestScope, not_about_a_case, pool_command};
+pub use self::conditions::{Evaluator, IfUnknown, ManifestScope, PoolScope, not_about_a_case};
 pub use self::planner::{FoundPlan, PlanSettings, Planner, plan_command, plan_devices, plan_tasks};
 pub use self::select::{Build, Needs, Selected, Selection, Selector, Tiers, require_named_targets};

@@ -32,6 +32,11 @@ impl End {
         status.signal().map(signal_name).map_or(End::Exited(status.code().unwrap_or(1)), End::Crashed)
     }
 
+    /// Such an end stands, whatever the process has printed.
+    pub fn is_the_tools_doing(&self) -> bool {
+        matches!(self, End::NotStarted(_) | End::Interrupted | End::LogTooLarge(_))
+    }
+
     pub fn describe(&self) -> String {
         match self {
             End::Exited(code) => format!("exit code {code}"),

@@ -4,10 +4,9 @@ use std::collections::VecDeque;
 use std::ops::Range;
 
 use xtask_base::files;
-use xtask_check::{Status, explained, strip_decoration};
+use xtask_check::{LONGEST_LINE, Status, explained, strip_decoration};
 use xtask_model::{Account, Found, Heard, Reader};
 
-const LONGEST_LINE: usize = 16 << 20;
 const MOST_PROBLEMS: usize = 5;
 /// Of the lines before a failure, in which its reason is sought.
 const LINES_SEARCHED: usize = 20;
@@ -31,6 +30,8 @@ pub struct Transcript {
     recent: VecDeque<String>,
     pub found: Vec<Found>,
     pub account: Account,
+    /// Whether the format ends the output with the present line.
+    pub is_last_line: bool,
 }
 
 impl Transcript {
@@ -119,6 +120,9 @@ impl<F: LineFormat> Reader for LineReader<F> {
             transcript.claim();
         }
         heard.extend(transcript.found.drain(..).map(Heard::Found));
+        if std::mem::take(&mut transcript.is_last_line) {
+            heard.push(Heard::LastLine);
+        }
         length
     }
 

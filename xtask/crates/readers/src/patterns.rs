@@ -73,7 +73,7 @@ impl OwnFormat {
                 transcript.problem(format!("its own count of `{group}` is {own}, but the patterns found {}", seen[0]));
             }
         }
-        self.is_done = true;
+        (self.is_done, transcript.is_last_line) = (true, true);
         transcript.claim();
     }
 }

@@ -53,7 +53,7 @@ impl LineFormat for Tap {
         let depth = indent / SUBTEST_INDENT;
         if let Some(why) = strip_word(text.trim_start(), "Bail out!") {
             transcript.problem(format!("it bailed out: {}", why.trim()));
-            self.has_bailed_out = true;
+            (self.has_bailed_out, transcript.is_last_line) = (true, true);
         } else if !indent.is_multiple_of(SUBTEST_INDENT) {
             // No line of TAP is indented so.
         } else if let Some(point) = TestPoint::parse(text) {
@@ -167,6 +167,8 @@ impl Tap {
         }
         level.before_plan = level.count;
         if depth == 0 {
+            // A plan that follows results is the end, whatever it counts.
+            transcript.is_last_line = level.count > 0 || count == 0;
             transcript.claim();
             if count == 0 && strip_word(comment, "SKIP").is_some() {
                 transcript.account.skip = Some(format!("the program skipped itself: {comment}"));
@@ -177,6 +179,7 @@ impl Tap {
     fn add_result(&mut self, point: TestPoint<'_>, depth: usize, transcript: &mut Transcript) {
         let Some(level) = self.level(depth, transcript) else { return };
         level.count += 1;
+        transcript.is_last_line = depth == 0 && level.plan == Some(level.count);
         let (place, running) = (level.count, level.running.take());
         level.misplaced.extend(point.number.filter(|number| *number != place).map(|number| (number, place)));
         let name = Some(point.description).filter(|it| !it.is_empty()).or(running.filter(|it| !it.is_empty()));

@@ -98,7 +98,7 @@ impl Unity {
                 describe(seen)
             ));
         }
-        self.has_summary = true;
+        (self.has_summary, transcript.is_last_line) = (true, true);
         transcript.account.failures = own[1];
         transcript.claim();
     }

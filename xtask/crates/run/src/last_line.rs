@@ -2,29 +2,36 @@
 
 use std::time::Duration;
 
-use xtask_check::{Endings, strip_decoration};
+use xtask_check::{Endings, LONGEST_LINE, strip_decoration};
 use xtask_process::End;
+
+use crate::printed_files::Part;
 
 /// After that line the process may still print, or end in a way of its own.
 pub const GRACE: Duration = Duration::from_millis(250);
-/// No longer line is judged.
-const LONGEST_LINE: usize = 16 << 20;
 
 pub struct LastLine<'e> {
     endings: &'e Endings,
     /// The line that has no end yet.
     line: Vec<u8>,
-    is_done: bool,
+    is_in_file: bool,
+    /// How many lines have said that the process is done.
+    pub ends: usize,
     crash: Option<String>,
 }
 
 impl<'e> LastLine<'e> {
     pub fn new(endings: &'e Endings) -> Self {
-        LastLine { endings, line: Vec::new(), is_done: false, crash: None }
+        LastLine { endings, line: Vec::new(), is_in_file: false, ends: 0, crash: None }
     }
 
     pub fn has_come(&self) -> bool {
-        self.is_done || self.crash.is_some()
+        self.ends > 0 || self.crash.is_some()
+    }
+
+    /// The reader of `cases_from` has met the last line of its format.
+    pub fn note_formats_end(&mut self) {
+        self.ends += usize::from(self.endings.at_formats_end);
     }
 
     pub fn read(&mut self, output: &[u8]) {
@@ -42,8 +49,12 @@ impl<'e> LastLine<'e> {
         self.line.pop();
         let length = strip_decoration(&mut self.line);
         let line = &self.line[..length];
-        if !line.is_empty() {
-            self.is_done |= self.endings.until.as_ref().is_some_and(|until| until.matches_line(line));
+        let part = Part::of(line, self.is_in_file);
+        if matches!(part, Part::Begin(_) | Part::End(_)) {
+            self.is_in_file = matches!(part, Part::Begin(_));
+        }
+        if !line.is_empty() && !matches!(part, Part::Data(_)) {
+            self.ends += usize::from(self.endings.until.as_ref().is_some_and(|until| until.matches_line(line)));
             if self.crash.is_none() && self.endings.crash_matches.iter().any(|it| it.matches_line(line)) {
                 self.crash = Some(xtask_base::Excerpt::new("", 0, line, None).text);
             }
@@ -54,9 +65,9 @@ impl<'e> LastLine<'e> {
     /// How the process has ended, if its site says `end`. Once the line has come, a timeout is the end of [`GRACE`].
     pub fn settle(&self, end: End) -> End {
         match (end, &self.crash) {
-            (end @ (End::NotStarted(_) | End::Interrupted | End::LogTooLarge(_)), _) => end,
+            (end, _) if end.is_the_tools_doing() => end,
             (_, Some(line)) => End::CrashLine(line.clone()),
-            (End::TimedOut(_), None) if self.is_done => End::Exited(0),
+            (End::TimedOut(_), None) if self.ends > 0 => End::Exited(0),
             (end, None) => end,
         }
     }

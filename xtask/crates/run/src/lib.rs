@@ -1,6 +1,7 @@
 //! Runs what has been planned: listings, and cases on this machine or under Slurm.
 
 mod changed;
+mod console;
 mod context;
 mod device;
 mod last_line;
@@ -8,6 +9,7 @@ mod listing;
 mod loads;
 mod local;
 mod preload;
+mod printed_files;
 mod reading;
 mod remote;
 mod server;

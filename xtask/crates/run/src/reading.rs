@@ -110,12 +110,21 @@ impl<'r> Reading<'r> {
 
     /// Takes in what the process has printed since the last call.
     pub fn catch_up(&mut self) -> Result<()> {
-        let had_come = self.last_line.as_ref().is_some_and(LastLine::has_come);
+        let had_come = self.has_last_line();
         self.read(false)?;
-        if !had_come && self.last_line.as_ref().is_some_and(LastLine::has_come) {
+        if !had_come && self.has_last_line() {
             self.allowance = Some(GRACE);
         }
         self.listener.pause()
+    }
+
+    pub fn has_last_line(&self) -> bool {
+        self.last_line.as_ref().is_some_and(LastLine::has_come)
+    }
+
+    /// How many lines have said that the process is done.
+    pub fn ends(&self) -> usize {
+        self.last_line.as_ref().map_or(0, |last_line| last_line.ends)
     }
 
     /// Takes in the rest. Returns how the process has ended, which is `Interrupted` if the listener has stopped it.
@@ -171,6 +180,9 @@ impl<'r> Reading<'r> {
         for heard in heard.drain(..) {
             if let (Some(echo), Heard::Text(_, range)) = (self.echo, &heard) {
                 echo(self.output.in_memory(range).unwrap_or_default());
+            }
+            if let (Some(last_line), Heard::LastLine) = (&mut self.last_line, &heard) {
+                last_line.note_formats_end();
             }
             match self.listener.hear(heard, &self.output)? {
                 Order::GoOn => {}

@@ -1,18 +1,27 @@
 //! What one attempt comes to by itself, before retries and the known files.
 
 use xtask_base::Finding;
+use xtask_process::End;
 
 use super::{Outcome, Policy};
 use crate::attempt::{Evidence, Tally};
 use crate::cause::{PLACE, cause_of};
 use crate::expected_failure::ExpectedFailure;
-use crate::status::{Status, Verdict};
+use crate::status::{CaseEnd, Status, Verdict};
 
 pub fn weigh(mut evidence: Evidence, policy: &Policy<'_>) -> Outcome {
     let is_interrupted = evidence.is_interrupted();
     let verdict = &mut evidence.verdict;
     if let Some(tally) = evidence.tally.take() {
         apply_tally(*tally, verdict);
+    }
+    // After a crash or a timeout, that is the news.
+    if !evidence.broken_files.is_empty() && matches!(evidence.end, CaseEnd::Process(End::Exited(_))) {
+        let findings = evidence.broken_files.iter().map(Finding::new).chain(verdict.findings.drain(..));
+        *verdict = Verdict::from_findings(findings.collect());
+    }
+    if let (Status::Passed, Some(why)) = (verdict.status, &evidence.unstarted_wrapper) {
+        *verdict = Verdict::new(Status::Error, why);
     }
     if let Some(xfail) = policy.xfail
         && !evidence.overrules_xfail

@@ -13,7 +13,6 @@ const TAG_LENGTH: usize = "[ RUN      ] ".len();
 const REMARKS: [&[u8]; 3] = [b"Note: Google Test", b"Note: Randomizing", b"  YOU HAVE "];
 const ENOUGH_TO_TELL: usize = TAG_START + REMARKS[0].len();
 /// One remark holds the whole filter.
-const LONGEST_LINE: usize = 16 << 20;
 
 #[derive(Clone, Copy)]
 pub enum Kind<'o> {
@@ -32,7 +31,7 @@ pub fn next_piece(output: &[u8], is_complete: bool) -> Option<(Kind<'_>, usize)>
         return None;
     }
     if output[0] == COLOUR[0] {
-        match own_piece(output, is_complete || output.len() > LONGEST_LINE) {
+        match own_piece(output, is_complete || output.len() > xtask_check::LONGEST_LINE) {
             Some((Kind::Text, _)) => {}
             piece => return piece,
         }

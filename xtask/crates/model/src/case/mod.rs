@@ -11,7 +11,7 @@ pub use self::id::CaseId;
 use crate::driver::{Breakage, Isolation, NativeTest, Server, Spread};
 use crate::known::KnownEntry;
 use crate::manifest::{EXTENDED, HARDWARE, Manifest, Pool, Target};
-use crate::suite::{Row, RowsFrom, Suite, Test};
+use crate::suite::{Action, Row, RowsFrom, Suite, Test};
 
 #[derive(Clone, Debug)]
 pub struct Case<'p> {
@@ -88,6 +88,9 @@ impl<'p> Case<'p> {
 
     /// The test's pool, else the target's, and how many of its slots the case holds.
     pub fn devices(&self, manifest: &'p Manifest) -> Option<(&'p Pool, usize)> {
+        if matches!(self.test.recipe.action, Action::Nothing) {
+            return None;
+        }
         let name = self.test.pool.as_ref().or_else(|| self.target?.pool.as_ref())?;
         Some((manifest.pools.get(name)?, self.test.cards.unwrap_or(1) as usize))
     }

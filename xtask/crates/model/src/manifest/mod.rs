@@ -1,6 +1,7 @@
 //! `xtask.toml`: SDKs, backends, libraries, targets, pools, options and marks.
 
 mod collate;
+mod console;
 mod options;
 mod packaging;
 mod pool;
@@ -12,6 +13,7 @@ use std::path::PathBuf;
 use xtask_base::{Diagnostic, Result, Span, Spanned, files};
 
 pub use self::collate::CollateProfiles;
+pub use self::console::{Console, PortKeys};
 pub use self::options::{OptionType, OptionValue, ProjectOption};
 use self::packaging::Packaging;
 pub use self::pool::{Pool, Slots};
@@ -189,7 +191,7 @@ impl Manifest {
     pub fn backends_behind<'m>(&'m self, kind: Kind, name: &'m str) -> Vec<&'m str> {
         match (kind, name.split_once(':'), self.libraries.get(name)) {
             (Kind::Build, ..) => vec![name],
-            (Kind::Lib | Kind::Exe, Some((backend, _)), _) => vec![backend],
+            (Kind::Lib | Kind::Exe | Kind::Image, Some((backend, _)), _) => vec![backend],
             (Kind::Lib, None, Some(library)) => {
                 let built = library.mentions.iter().filter(|mention| mention.placeholder.kind == Kind::Build);
                 built.map(|mention| mention.placeholder.name.as_str()).collect()
@@ -201,6 +203,11 @@ impl Manifest {
     /// A target's pool, if that reaches its devices through `connect`.
     pub fn remote_pool(&self, target: &Target) -> Option<&Pool> {
         self.pools.get(target.pool.as_ref()?).filter(|pool| pool.connect.is_some())
+    }
+
+    /// A target's pool, if its cases run on that pool's devices and not here.
+    pub fn pool_of_boards(&self, target: &Target) -> Option<&Pool> {
+        self.pools.get(target.pool.as_ref()?).filter(|pool| pool.runs_cases())
     }
 
     fn check_machine_of(&self, target: &Target) -> Result<()> {
@@ -301,7 +308,8 @@ fn read_backend(name: Spanned<String>, fields: &mut Fields<'_, '_>) -> Result<Ba
     fields.finish()?;
     check_names("backend", depends.all(), &fields.context.names.backends)?;
     let source = resolved(fields.require("source", source)?);
-    let mentions = project_mentions(fields.context, &[Kind::Sdk, Kind::Python, Kind::Build, Kind::Lib, Kind::Exe])?;
+    let usable = [Kind::Sdk, Kind::Python, Kind::Build, Kind::Lib, Kind::Exe, Kind::Image];
+    let mentions = project_mentions(fields.context, &usable)?;
     Ok(Backend {
         name,
         source,

@@ -1,9 +1,10 @@
 //! Devices that cases take turns on, and the commands that reach, check and revive them.
 
-use xtask_base::{Result, Spanned};
+use xtask_base::{Error, Result, Spanned};
 
+use super::console::Console;
 use super::project_mentions;
-use crate::syntax::{Fields, Kind, List, Read, Template, Words};
+use crate::syntax::{Context, Fields, Kind, List, Node, Placeholder, Read, Template, Words, respell};
 
 #[derive(Debug)]
 pub struct Pool {
@@ -12,6 +13,7 @@ pub struct Pool {
     pub env: Option<String>,
     /// With `sh` appended, it gives a shell on the device.
     pub connect: Option<Words>,
+    pub console: Option<Console>,
     /// Where files go on the device.
     pub dir: Option<Template>,
     pub health: Option<Words>,
@@ -20,12 +22,35 @@ pub struct Pool {
 
 #[derive(Debug)]
 pub enum Slots {
-    Written(List<String>),
+    Written(List<Slot>),
     /// A command that prints one a line.
     Printed(Words),
 }
 
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct Slot {
+    pub id: String,
+    /// The values of `%{slot.N}`.
+    fields: Vec<(String, String)>,
+}
+
+impl Read for Slot {
+    fn read(node: &Node, context: &mut Context<'_>) -> Result<Self> {
+        let Ok(entries) = node.entries() else {
+            return Ok(Slot { id: String::read(node, context)?, fields: Vec::new() });
+        };
+        let id = node.get("id").ok_or_else(|| node.span.error("this slot has no `id`"))?;
+        let mut fields = Vec::new();
+        for (key, value) in entries.iter().filter(|(key, _)| key.as_str() != "id") {
+            fields.push((key.value.clone(), String::read(value, context)?));
+        }
+        Ok(Slot { id: String::read(id, context)?, fields })
+    }
+}
+
 impl Pool {
+    /// What its commands can use, beside the project's basics.
+    pub(super) const PLACEHOLDERS: [Kind; 4] = [Kind::Slot, Kind::SlotField, Kind::Sdk, Kind::Python];
     pub const CUDA_VARIABLE: &str = "CUDA_VISIBLE_DEVICES";
     pub const CUDA_ORDER_VARIABLE: &str = "CUDA_DEVICE_ORDER";
     pub const ORDER_OF_SMI: &str = "PCI_BUS_ID";
@@ -44,9 +69,9 @@ impl Pool {
         project_mentions(fields.context, &[Kind::Sdk, Kind::Python])?;
         let (env, connect, dir) = (fields.optional("env")?, fields.optional("connect")?, fields.optional("dir")?);
         let (health, reset) = (fields.optional("health")?, fields.optional("reset")?);
-        fields.finish()?;
-        project_mentions(fields.context, &[Kind::Slot, Kind::Sdk, Kind::Python])?;
-        let pool = Pool { name, slots: fields.require("slots", slots)?, env, connect, dir, health, reset };
+        project_mentions(fields.context, &Pool::PLACEHOLDERS)?;
+        let console = Console::from_fields(fields)?;
+        let pool = Pool { name, slots: fields.require("slots", slots)?, env, connect, console, dir, health, reset };
         pool.check_keys()?;
         Ok(pool)
     }
@@ -55,23 +80,62 @@ impl Pool {
         if let (Some(dir), None) = (&self.dir, &self.connect) {
             return Err(dir.span.error("`dir` is a folder on a device, and this pool has no `connect`"));
         }
+        if let (Some(connect), Some(_)) = (&self.connect, &self.console) {
+            return Err(connect.span.error("`connect` and `console` exclude each other").help("keep one of them"));
+        }
         if let Some(reset) = &self.reset
             && !self.is_watched()
         {
             let error = reset.span.error("nothing would ever call for this `reset`");
             return Err(error.help("add `health`, whose failure does"));
         }
-        if let Slots::Written(slots) = &self.slots {
-            for slot in slots.all() {
-                self.check_slot(slot)?;
+        for slot in self.written_slots() {
+            self.check_slot(&slot.id)?;
+            if !slot.fields.is_empty() && self.written_slots().any(|other| other.id == slot.id && other != slot) {
+                let error = self.name.span.error(format!("two different slots have the id `{}`", slot.id));
+                return Err(error.help("give each an id of its own"));
             }
         }
         Ok(())
     }
 
+    fn written_slots(&self) -> impl Iterator<Item = &Slot> {
+        let written = if let Slots::Written(slots) = &self.slots { Some(slots) } else { None };
+        written.into_iter().flat_map(List::all)
+    }
+
+    fn fields_of(&self, slot: &str) -> &[(String, String)] {
+        self.written_slots().find(|written| written.id == slot).map_or(&[], |written| &written.fields)
+    }
+
+    /// The value of `%{slot.N}`. A script spells the name in capitals.
+    pub fn field<'f>(&'f self, slot: &'f str, name: &str) -> Result<&'f str> {
+        let fields = self.fields_of(slot).iter().map(|(key, value)| (key.as_str(), value.as_str()));
+        let mut fields = fields.chain([("id", slot)]);
+        let key = respell(name, fields.clone().map(|(key, _)| key));
+        fields.find(|(own, _)| Some(*own) == key).map(|(_, value)| value).ok_or_else(|| {
+            let error = Error::usage(format!("the slot `{slot}` of the pool `{}` has no `{name}`", self.name));
+            error.help(format!("write it as {{ id = \"{slot}\", {name} = \"…\" }}"))
+        })
+    }
+
+    /// `XTASK_SLOT` and `XTASK_SLOT_*`, for the pool's own commands.
+    pub fn variables_of_slot(&self, slot: &str) -> Vec<(String, String)> {
+        let mut variables = vec![(Placeholder::new(Kind::Slot, "").variable(), slot.to_owned())];
+        for (key, value) in self.fields_of(slot) {
+            variables.push((Placeholder::new(Kind::SlotField, key).variable(), value.clone()));
+        }
+        variables
+    }
+
+    /// Whether its cases run on its devices, and not here.
+    pub fn runs_cases(&self) -> bool {
+        self.connect.is_some() || self.console.is_some()
+    }
+
     /// Whether there is a way to tell that one of its devices has failed.
     pub fn is_watched(&self) -> bool {
-        self.connect.is_some() || self.health.is_some()
+        self.runs_cases() || self.health.is_some()
     }
 
     /// Whether its cases find their cards through CUDA on this machine.

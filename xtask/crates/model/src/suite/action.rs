@@ -12,6 +12,8 @@ pub enum Action {
     Steps(List<Words>),
     Script(Spanned<String>),
     Native(Box<Native>),
+    /// For a test that only measures built files.
+    Nothing,
 }
 
 impl Action {
@@ -43,6 +45,7 @@ impl Action {
             Action::Steps(steps) => steps.is_empty() || steps.all().any(|step| step.words.is_empty()),
             Action::Script(script) => script.trim().is_empty(),
             Action::Native(native) => native.subjects.is_empty(),
+            Action::Nothing => false,
         };
         if is_empty { Err(node.span.error(format!("`{key}` has nothing to run"))) } else { Ok(Some(action)) }
     }

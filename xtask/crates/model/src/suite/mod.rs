@@ -199,7 +199,7 @@ fn with_defaults<'n>(test: &'n Node, defaults: Option<&Node>, drivers: Drivers) 
 
 fn read_fixture(name: Spanned<String>, fields: &mut Fields<'_, '_>, drivers: Drivers) -> Result<Fixture> {
     let (cache, teardown) = (fields.or_default("cache")?, fields.optional("teardown")?);
-    let recipe = Recipe::from_fields(&name.span, fields, drivers)?;
+    let recipe = Recipe::from_fields(&name.span, None, fields, drivers)?;
     if recipe.native().is_some() {
         return Err(name.span.error("a fixture takes `run`, `steps` or `script`"));
     }

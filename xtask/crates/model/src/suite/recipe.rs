@@ -34,8 +34,13 @@ pub struct Recipe {
 
 impl Recipe {
     /// Call last: it takes the mentions of all the keys that were read before.
-    pub(crate) fn from_fields(name: &Span, fields: &mut Fields<'_, '_>, drivers: Drivers) -> Result<Recipe> {
-        let action = Action::from_fields(fields, drivers)?;
+    pub(crate) fn from_fields(
+        name: &Span,
+        default_action: Option<Action>,
+        fields: &mut Fields<'_, '_>,
+        drivers: Drivers,
+    ) -> Result<Recipe> {
+        let action = Action::from_fields(fields, drivers)?.or(default_action);
         let (uses, env) = (fields.or_default("uses")?, fields.or_default("env")?);
         let (cwd, timeout) = (fields.optional("cwd")?, fields.optional("timeout")?);
         let files: Map<Template> = fields.or_default("files")?;

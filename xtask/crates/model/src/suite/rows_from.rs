@@ -48,7 +48,7 @@ impl RowsFrom {
 
     /// Whether only a case has a value for such a placeholder.
     pub fn lacks(kind: Kind) -> bool {
-        matches!(kind, Kind::Param | Kind::Tmp | Kind::Collate | Kind::Fixture | Kind::Slot)
+        matches!(kind, Kind::Param | Kind::Tmp | Kind::Collate | Kind::Fixture | Kind::Slot | Kind::SlotField)
     }
 
     pub fn span(&self) -> &Span {
@@ -61,7 +61,8 @@ impl RowsFrom {
     /// A command may print what the backends have built, through its words or its environment.
     pub fn needs_builds(&self) -> bool {
         let RowsFrom::Glob(glob) = self else { return true };
-        glob.placeholders().any(|it| matches!(it.kind, Kind::Build | Kind::Lib | Kind::Exe | Kind::Plugin | Kind::Var))
+        let built = [Kind::Build, Kind::Lib, Kind::Exe, Kind::Image, Kind::Plugin, Kind::Var];
+        glob.placeholders().any(|it| built.contains(&it.kind))
     }
 }
 

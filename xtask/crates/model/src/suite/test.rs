@@ -174,6 +174,12 @@ fn read_found_keys(
     Ok(Some(FoundKeys { format, overlays, references }))
 }
 
+/// Whether a test has metrics, and each is a `size`.
+fn has_only_sizes(test: &Node) -> bool {
+    let metrics = test.get("metrics").and_then(|metrics| metrics.entries().ok()).unwrap_or_default();
+    !metrics.is_empty() && metrics.iter().all(|(_, keys)| keys.get("value").unwrap_or(keys).get("size").is_some())
+}
+
 /// `of_found` are the `[[test.case]]` tables of its found cases.
 fn read_keys(node: &Node, of_found: &[Node], context: &mut Context<'_>, drivers: Drivers) -> Result<Test> {
     const MOST: u32 = 4096;
@@ -181,6 +187,7 @@ fn read_keys(node: &Node, of_found: &[Node], context: &mut Context<'_>, drivers:
     let fields = &mut Fields::of(node, context)?;
     fields.allow(&["case"]);
     let name: Option<Spanned<String>> = fields.optional("name")?;
+    let place = name.as_ref().map_or(&node.span, |name| &name.span);
     let test = Test {
         takes_target: ["targets", "exclude_targets", "known_failing_targets"].iter().any(|key| node.get(key).is_some())
             || of_found.iter().chain([node]).any(|keys| !references_in(keys).is_empty()),
@@ -212,7 +219,7 @@ fn read_keys(node: &Node, of_found: &[Node], context: &mut Context<'_>, drivers:
         rounds: fields.bounded("rounds", 1..=MOST_ROUNDS)?,
         overlays: None,
         found: read_found_keys(node, of_found, fields, drivers)?.map(Box::new),
-        recipe: Recipe::from_fields(name.as_ref().map_or(&node.span, |name| &name.span), fields, drivers)?,
+        recipe: Recipe::from_fields(place, has_only_sizes(node).then_some(Action::Nothing), fields, drivers)?,
         name: fields.require("name", name)?,
     };
     if test.name.trim().is_empty() {

@@ -63,7 +63,7 @@ impl Names {
     pub fn check_placeholder(&self, placeholder: &Placeholder) -> Result<()> {
         match (placeholder.kind, self.of_kind(placeholder.kind)) {
             (_, Some((what, known))) => check_known(what, &placeholder.name, known),
-            (Kind::Lib | Kind::Exe, _) => self.check_artifact(placeholder.kind, &placeholder.name),
+            (Kind::Lib | Kind::Exe | Kind::Image, _) => self.check_artifact(placeholder.kind, &placeholder.name),
             _ => Ok(()),
         }
     }

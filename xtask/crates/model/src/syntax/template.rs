@@ -22,6 +22,7 @@ pub enum Kind {
     Name,
     Seed,
     Slot,
+    SlotField,
     TestLevel,
     ProblemLevel,
     Datasets,
@@ -31,6 +32,7 @@ pub enum Kind {
     Option,
     Lib,
     Exe,
+    Image,
     Build,
     Sdk,
     Python,
@@ -42,7 +44,7 @@ pub enum Kind {
 const WITHOUT_VARIABLE: [Kind; 3] = [Kind::Env, Kind::Program, Kind::Arguments];
 
 /// A spelling that ends in a dot is followed by a name.
-const SPELLINGS: [(&str, Kind); 27] = [
+const SPELLINGS: [(&str, Kind); 29] = [
     ("target", Kind::Target),
     ("target.kind", Kind::TargetKind),
     ("plugin", Kind::Plugin),
@@ -56,6 +58,7 @@ const SPELLINGS: [(&str, Kind); 27] = [
     ("name", Kind::Name),
     ("seed", Kind::Seed),
     ("slot", Kind::Slot),
+    ("slot.", Kind::SlotField),
     ("test_level", Kind::TestLevel),
     ("problem_level", Kind::ProblemLevel),
     ("datasets", Kind::Datasets),
@@ -65,6 +68,7 @@ const SPELLINGS: [(&str, Kind); 27] = [
     ("option.", Kind::Option),
     ("lib.", Kind::Lib),
     ("exe.", Kind::Exe),
+    ("image.", Kind::Image),
     ("build.", Kind::Build),
     ("sdk.", Kind::Sdk),
     ("python.", Kind::Python),

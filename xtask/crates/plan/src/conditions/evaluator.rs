@@ -72,7 +72,7 @@ impl<'e> Evaluator<'e> {
     /// For the fixtures of a case that is built for another platform. They have `backends` as `facts` knows them.
     pub fn for_fixtures(self, facts: &'e dyn Facts, backends: &'e [&'e str]) -> Self {
         let own = self.lookup.own.filter(|own| backends.contains(own));
-        Evaluator { facts, lookup: BackendScope::new(own, backends), ..self }
+        Evaluator { facts, lookup: BackendScope { is_stand_in: true, ..BackendScope::new(own, backends) }, ..self }
     }
 
     /// On a device, programs need no launcher of their platform.

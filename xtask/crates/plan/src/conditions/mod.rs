@@ -8,4 +8,4 @@ mod pool_scope;
 pub use self::evaluator::{Evaluator, IfUnknown, not_about_a_case};
 pub use self::manifest_scope::ManifestScope;
 pub use self::marks::{add_marks, add_once};
-pub use self::pool_scope::{pool_command, pool_text};
+pub use self::pool_scope::PoolScope;

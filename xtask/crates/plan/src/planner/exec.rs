@@ -63,9 +63,13 @@ fn add_backends(env: &mut EnvBuilder<'_>, backends: &[&str]) -> Vec<PathBuf> {
         env.offer(Kind::Build, backend);
         for artifact in artifacts {
             let kind = artifact.kind.placeholder();
-            env.set_path(&Placeholder::new(kind, format!("{backend}:{}", artifact.name)).variable(), &artifact.path);
             // A name that several backends build means none of them, unless one is the target's own.
-            env.offer(kind, &artifact.name);
+            for name in [&format!("{backend}:{}", artifact.name), &artifact.name] {
+                env.offer(kind, name);
+                if kind == Kind::Exe {
+                    env.offer(Kind::Image, name);
+                }
+            }
             // A package's libraries have to find each other as they do once it is installed.
             if artifact.kind.is_loadable() && env.judge.facts.package(backend).is_none() {
                 folders.extend(artifact.path.parent().map(Path::to_owned));
@@ -143,10 +147,10 @@ impl CommandScope<'_> {
 
     /// A placeholder of `template`, or of a variable in it, that only a case could fill.
     fn case_placeholder(&self, target: &Target, template: &Template) -> Result<Option<Placeholder>> {
-        use Kind::{Args, Collate, Name, Param, ProblemLevel, Seed, Slot, TestLevel, Tmp, Var};
+        use Kind::{Args, Collate, Name, Param, ProblemLevel, Seed, Slot, SlotField, TestLevel, Tmp, Var};
         for placeholder in template.placeholders() {
             let found = match placeholder.kind {
-                Args | Collate | Name | Param | ProblemLevel | Seed | Slot | TestLevel | Tmp => {
+                Args | Collate | Name | Param | ProblemLevel | Seed | Slot | SlotField | TestLevel | Tmp => {
                     Some(placeholder.clone())
                 }
                 Var => {

@@ -7,10 +7,12 @@ use xtask_base::{Result, env_name, files};
 use xtask_check::{Expectation, ExpectedFailure, Pattern, Rules, Snapshot, Source, Status, TextCheck, Unwanted};
 use xtask_filecheck::{CheckFile, DEFAULT_PREFIX, Options};
 use xtask_model::{
-    AbnormalEnd, CheckFileKeys, Kind, List, Needle, PatternTemplate, Placeholder, Target, Template, TextRules, Values,
+    AbnormalEnd, Action, CheckFileKeys, Kind, List, Needle, PatternTemplate, Placeholder, Target, Template, TextRules,
+    Values,
 };
 
 use super::comparison;
+use super::flashed::has_own_end;
 use super::metrics;
 use super::sanitizers;
 use super::scope::CaseScope;
@@ -19,7 +21,12 @@ use crate::select::names_target;
 pub fn plan(scope: &CaseScope<'_, '_>) -> Result<Expectation> {
     let mut expectation = plan_own(scope)?;
     let (manifest, test) = (scope.planner.manifest, scope.case.test);
-    expectation.endings.until = test.until.as_ref().map(|until| until.fill(scope)).transpose()?;
+    match &test.until {
+        // A suite's `[defaults]` reach a test with no command too.
+        Some(_) if matches!(test.recipe.action, Action::Nothing) => {}
+        Some(until) => expectation.endings.until = Some(until.fill(scope)?),
+        None => expectation.endings.at_formats_end = has_own_end(test) && is_one_firmware(scope)?,
+    }
     for written in scope.case.target.iter().map(|target| &target.crash_matches).chain([&test.crash_matches]) {
         expectation.endings.crash_matches.extend(patterns(written, scope)?);
     }
@@ -27,6 +34,29 @@ pub fn plan(scope: &CaseScope<'_, '_>) -> Result<Expectation> {
     expectation.log.rules.forbidden.extend_from_slice(&expectation.forbidden);
     expectation.sanitizer_reports = sanitizers::reports(scope.planner.settings)?;
     Ok(expectation)
+}
+
+/// Whether the case starts one image on a machine with no operating system, where a program need not exit.
+fn is_one_firmware(scope: &CaseScope<'_, '_>) -> Result<bool> {
+    if scope.case.devices(scope.planner.manifest).is_some_and(|(pool, _)| pool.console.is_some()) {
+        return Ok(true);
+    }
+    let Action::Steps(steps) = &scope.case.test.recipe.action else { return Ok(false) };
+    let [step] = steps.active(&scope.judge)?[..] else { return Ok(false) };
+    let first = step.words.all().next().and_then(Template::as_placeholder);
+    if !first.is_some_and(|it| matches!(it.kind, Kind::Exe | Kind::Image | Kind::Launcher))
+        && !scope.launcher()?.places_program()
+    {
+        return Ok(false);
+    }
+    let named = scope.judge.lookup.named.iter().copied();
+    let all = scope.planner.manifest.backends.iter().map(|backend| backend.name.as_str());
+    for backend in if scope.judge.lookup.named.is_empty() { Vec::from_iter(all) } else { named.collect() } {
+        if scope.judge.facts.is_bare_metal(backend)? {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 /// Less what the manifest and the flags ask of every case.

@@ -133,7 +133,10 @@ impl<'p> Planner<'p> {
         for fixture in &needs.fixtures {
             let scope = CaseScope { judge: fixture_judge, ..scope };
             let own = own_folder(fixture, &tmp);
-            let job = if fixture.cache && self.settings.cache_fixtures {
+            // What it has done to a device, such as flashing it, any other case may have undone.
+            let names_slot =
+                fixture.recipe.mentions.iter().any(|it| matches!(it.placeholder.kind, Kind::Slot | Kind::SlotField));
+            let job = if fixture.cache && self.settings.cache_fixtures && !names_slot {
                 let scope = CaseScope { fixtures: &originals, ..scope };
                 let expansion = plan_fixture(fixture, Path::new("%{tmp}"), &scope)?;
                 let mut key = Key::ignoring(&self.run_dir);

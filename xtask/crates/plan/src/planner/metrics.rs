@@ -1,6 +1,6 @@
 //! A test's `metrics`, with conditions judged, placeholders filled in and each one's reference found.
 
-use xtask_base::Result;
+use xtask_base::{Result, files};
 use xtask_check::{MetricCheck, MetricSource};
 use xtask_metrics::{Gate, Limits, Reference, unit_key};
 use xtask_model::{Facts, MetricKeys, MetricPlace, Target, Variant, When, facts_for};
@@ -24,6 +24,11 @@ pub fn plan(scope: &CaseScope<'_, '_>, figures: Option<&[(String, f64)]>) -> Res
             MetricPlace::Log(pattern) => MetricSource::Log(pattern.fill(&scope.as_printed())?),
             MetricPlace::Json { file, pointer } => {
                 MetricSource::Json { file: scope.written_file(file)?, pointer: pointer.fill(scope)? }
+            }
+            // The program answers for the size of a file, and none of its found cases.
+            MetricPlace::Size { .. } if figures.is_some() => continue,
+            MetricPlace::Size { file, memory } => {
+                MetricSource::Size { file: files::resolve(scope.tmp, file.fill(scope)?), memory: *memory }
             }
             MetricPlace::Row => match figures {
                 Some(figures) => MetricSource::Given(figures.iter().find(|(own, _)| own == name).map(|it| it.1)),

@@ -5,13 +5,14 @@ use std::time::Duration;
 
 use xtask_base::{Result, files};
 use xtask_model::{
-    Action, Kind, LauncherLine, Mention, Placeholder, Process, REDUCED_VARIABLE, Recipe, Target, Values, scaled_timeout,
+    Action, Kind, Mention, Placeholder, Process, REDUCED_VARIABLE, Recipe, Target, Values, scaled_timeout,
 };
 
 use super::environment::{EnvBuilder, fit_environment};
+use super::flashed::make_flashed;
+use super::launchers::{add_launcher, watch_wrappers};
 use super::native::add_driver_command;
 use super::remote::{make_remote, remove_emulator};
-use super::sanitizers;
 use super::scope::CaseScope;
 use super::stage::plan_stage;
 
@@ -53,7 +54,21 @@ pub fn plan_process(recipe: &Recipe, role: Role, scope: &CaseScope<'_, '_>) -> R
     if scope.is_on_device() {
         remove_emulator(&mut process, scope)?;
     }
-    planner.add_launcher(&mut process)?;
+    if scope.is_on_device()
+        && let Some((pool, _)) = scope.case.devices(scope.planner.manifest)
+        && let Some(console) = &pool.console
+    {
+        return make_flashed(&mut process, pool, console, scope).map(|()| process);
+    }
+    // A suite's own runner gives all programs to all tests, most of which need none.
+    if recipe.native().is_none() {
+        watch_wrappers(&mut process, &planner.own_mentions, scope)?;
+    }
+    let is_listing_here =
+        scope.case.stands_for_suite() && recipe.native().is_some_and(|native| native.driver.lists_without_launcher());
+    if role == Role::Test && !is_listing_here {
+        add_launcher(&mut process, planner.mentions(Kind::Launcher), scope)?;
+    }
     fit_environment(&mut process, recipe);
     if scope.is_on_device() {
         make_remote(&mut process, &[planner.own_mentions, planner.target_mentions].concat(), scope)?;
@@ -143,7 +158,7 @@ impl ProcessPlanner<'_, '_> {
         }
         env.add_table(&self.recipe.env)?;
         if let (Some((pool, _)), Some(devices)) = (case.devices(scope.planner.manifest), scope.devices)
-            && (self.role != Role::CachedFixture || self.mentions(Kind::Slot))
+            && (self.role != Role::CachedFixture || self.mentions(Kind::Slot) || self.mentions(Kind::SlotField))
         {
             env.process.env.extend(pool.variables(devices));
         }
@@ -200,6 +215,8 @@ impl ProcessPlanner<'_, '_> {
         let scope = self.scope;
         match &self.recipe.action {
             Action::Native(native) => return add_driver_command(native, scope, process),
+            Action::Nothing if scope.case.test.metrics.active(&scope.judge)?.is_empty() => {}
+            Action::Nothing => return Ok(()),
             Action::Steps(steps) => {
                 for step in steps.active(&scope.judge)? {
                     process.steps.push(scope.words(step)?);
@@ -213,45 +230,6 @@ impl ProcessPlanner<'_, '_> {
         if process.steps.is_empty() || process.steps.iter().any(Vec::is_empty) {
             let error = scope.case.test.name.span.error("its conditions leave nothing to run");
             return Err(error.help("use `select` or `skip_if` to leave a case out"));
-        }
-        Ok(())
-    }
-
-    fn add_launcher(&self, process: &mut Process) -> Result<()> {
-        let is_listing_here = self.scope.case.stands_for_suite()
-            && self.recipe.native().is_some_and(|native| native.driver.lists_without_launcher());
-        if self.role != Role::Test || is_listing_here {
-            return Ok(());
-        }
-        let launcher = if self.mentions(Kind::Launcher) { LauncherLine::default() } else { self.scope.launcher()? };
-        if launcher.places_program() {
-            return self.place_programs(&launcher, process);
-        }
-        let words = [launcher.words, sanitizers::wrapper(self.scope.planner)?].concat();
-        for step in &mut process.steps {
-            step.splice(..0, words.iter().cloned());
-        }
-        Ok(())
-    }
-
-    /// A target's launcher with `%{program}` gets the built file itself, and so replaces the platform's.
-    fn place_programs(&self, launcher: &LauncherLine, process: &mut Process) -> Result<()> {
-        let (judge, name) = (&self.scope.judge, &self.scope.case.test.name);
-        if process.is_script || self.recipe.native().is_some_and(|native| !native.driver.has_plain_commands()) {
-            let error = name.span.error(format!("`{name}` has no one program for the `%{{program}}` of its launcher"));
-            return Err(error.help("use `run`, `steps` or `ctest`, or give the launcher to the target's platform"));
-        }
-        if !sanitizers::wrapper(self.scope.planner)?.is_empty() {
-            let error = name.span.error("compute-sanitizer cannot run under a launcher with `%{program}`");
-            return Err(error.help("leave this target out of a run with `--sanitize cuda`"));
-        }
-        remove_emulator(process, self.scope)?;
-        let wrappers = judge.facts.artifact_variables(judge.lookup)?;
-        let files = judge.facts.artifact_variables(judge.lookup.bare())?;
-        for step in &mut process.steps {
-            let Some((first, arguments)) = step.split_first() else { continue };
-            let program = wrappers.iter().position(|(_, path)| path == first).map_or(first, |place| &files[place].1);
-            *step = launcher.command(program, arguments).map_err(|error| error.at(&name.span))?;
         }
         Ok(())
     }

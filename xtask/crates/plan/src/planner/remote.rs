@@ -3,11 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use xtask_base::{Result, Span, files};
-use xtask_model::{Case, DevicePlan, Kind, Mention, Placeholder, Pool, Process, Remote, Values};
+use xtask_model::{Action, Case, DevicePlan, Kind, Mention, Placeholder, Pool, Process, Remote, Values};
 
 use super::scope::CaseScope;
 use super::{Planner, plan_devices};
-use crate::conditions::pool_command;
+use crate::conditions::PoolScope;
 
 /// These and all above them mean the device's own, also where an SDK is installed in one.
 const SYSTEM_FOLDERS: [&str; 8] =
@@ -23,10 +23,14 @@ impl Planner<'_> {
     /// Whether the commands of a case's test run on its device. An error says why the case cannot have one.
     pub(super) fn runs_on_device(&self, case: &Case<'_>) -> Result<bool> {
         let test = case.test;
-        let of_target = case.target.and_then(|target| self.manifest.remote_pool(target));
+        if matches!(test.recipe.action, Action::Nothing) {
+            return Ok(false);
+        }
+        let of_target = case.target.and_then(|target| self.manifest.pool_of_boards(target));
         if let Some(name) = &test.pool {
-            if self.manifest.pools.get(name).is_some_and(|pool| pool.connect.is_some()) {
-                let error = name.span.error(format!("the pool `{name}` has `connect`, so only a target can name it"));
+            if let Some(pool) = self.manifest.pools.get(name).filter(|pool| pool.runs_cases()) {
+                let key = if pool.console.is_some() { "console" } else { "connect" };
+                let error = name.span.error(format!("the pool `{name}` has `{key}`, so only a target can name it"));
                 return Err(error.help("give a target this `pool`, and the test that target"));
             }
             if let Some(pool) = of_target {
@@ -44,6 +48,12 @@ impl Planner<'_> {
             return Err(test.name.span.error(message).help("remove `cards`, or leave that target out"));
         }
         Ok(match test.recipe.native() {
+            Some(native)
+                if pool.console.is_some() && native.driver.runs_on_device() && !native.driver.has_plain_commands() =>
+            {
+                let error = test.name.span.error(format!("a board of the pool `{}` cannot list its tests", pool.name));
+                return Err(error.help("`run` the image, and find its tests with `cases_from`"));
+            }
             Some(native) => {
                 native.driver.runs_on_device() && !(case.stands_for_suite() && native.driver.lists_without_launcher())
             }
@@ -80,8 +90,10 @@ pub fn make_remote(process: &mut Process, mentions: &[&Mention], scope: &CaseSco
             remote.push.push((glob.span.folder().to_owned(), glob.fill(scope)?));
         }
         if let Some(pool @ Pool { connect: Some(connect), .. }) = planner.manifest.remote_pool(target) {
-            remote.connections = pool_command(connect, "", planner.facts)?;
-            remote.connections.extend_from_slice(planner.facts.slots(pool)?);
+            for slot in planner.facts.slots(pool)? {
+                remote.connections.extend(PoolScope { pool, slot, facts: planner.facts }.command(connect)?);
+                remote.connections.push(slot.clone());
+            }
         }
     }
     let roots = roots(process, &remote, mentions, scope)?;

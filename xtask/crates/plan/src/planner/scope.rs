@@ -12,7 +12,7 @@ use super::Planner;
 use super::remote::OnDevice;
 use super::target::target_value;
 use crate::conditions::Evaluator;
-use crate::select::packages_of;
+use crate::select::{Needs, packages_of};
 
 /// Stands for a case's devices in its variables until they are known. No real value has a NUL.
 pub const UNKNOWN_DEVICES: &str = "\0devices";
@@ -94,7 +94,37 @@ impl<'p> CaseScope<'_, 'p> {
             let error = Error::usage("the target's launcher has `%{program}`, so it cannot go before a command");
             return Err(error.help("leave `%{launcher}` out, or give the launcher to the target's platform"));
         }
+        if launcher.words.is_empty() && !self.is_on_device() {
+            return Ok(Vec::from_iter(self.judge.facts.launcher_script()?));
+        }
         Ok(launcher.words)
+    }
+
+    /// `%{slot}` or `%{slot.N}`, for each device of the case.
+    fn slot(&self, placeholder: &Placeholder) -> Result<String> {
+        let (Some(devices), Some((pool, _))) = (self.devices, self.case.devices(self.planner.manifest)) else {
+            let why = "neither the test nor its target has a `pool`";
+            return Err(Error::usage(format!("`{placeholder}` has no value: {why}")));
+        };
+        self.names_slot.set(true);
+        let are_known = devices != UNKNOWN_DEVICES;
+        if placeholder.kind == Kind::Slot {
+            // Any name will do for finding mistakes.
+            return Ok(if are_known { devices } else { "0" }.to_owned());
+        }
+        let mut slots = Vec::from_iter(self.planner.facts.slots(pool)?.iter().map(String::as_str));
+        if are_known {
+            slots = if slots.contains(&devices) { vec![devices] } else { devices.split(',').collect() };
+        }
+        let values = slots.into_iter().map(|slot| pool.field(slot, &placeholder.name)).collect::<Result<Vec<_>>>()?;
+        Ok(if are_known { values.join(",") } else { values.first().unwrap_or(&"0").to_string() })
+    }
+
+    /// `%{image.N}` is built for the case's platform, also in a fixture.
+    fn image(&self, placeholder: &Placeholder, span: &Span) -> Result<String> {
+        let needs = Needs::of(self.case, self.planner.manifest, self.planner.facts)?;
+        let judge = Evaluator::for_case(self.case, self.planner.facts, &needs.backends);
+        judge.facts.value(placeholder, span, judge.lookup)
     }
 
     pub fn sdks_used_by(&self, recipe: &Recipe) -> Result<Vec<&'p Sdk>> {
@@ -146,12 +176,8 @@ impl Values for CaseScope<'_, '_> {
             Kind::Collate => text(self.collate),
             Kind::Name => case.test.name.value.clone(),
             Kind::Seed => planner.settings.seed.to_string(),
-            Kind::Slot => {
-                let devices = self.devices.ok_or_else(|| unset("neither the test nor its target has a `pool`"))?;
-                self.names_slot.set(true);
-                // Any name will do for finding mistakes.
-                if devices == UNKNOWN_DEVICES { "0" } else { devices }.to_owned()
-            }
+            Kind::Slot | Kind::SlotField => self.slot(placeholder)?,
+            Kind::Image => self.image(placeholder, span)?,
             Kind::TestLevel => planner.selection.test_level.to_string(),
             Kind::ProblemLevel => planner.selection.problem_level.to_string(),
             Kind::Args => planner.settings.args.join(" "),

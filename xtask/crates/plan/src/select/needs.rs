@@ -17,6 +17,8 @@ pub struct Needs<'p> {
     platform: Option<&'p str>,
     /// With such a platform, what the fixtures need: they run here, and so get the run's own builds.
     pub of_fixtures: Option<Box<Needs<'p>>>,
+    /// Whether these are those needs. A fixture's `%{image.N}` is the platform's, and so none of them.
+    is_of_fixtures: bool,
     pub backends: Vec<&'p str>,
     pub sdks: Vec<&'p str>,
     /// Each one comes after those that it needs.
@@ -53,6 +55,10 @@ impl<'p> Needs<'p> {
         if platform.is_some() && !needs.fixtures.is_empty() {
             let native = needs.of_native_fixtures(case, Lookup { judge: judge.for_fixtures(facts, &[]), ..lookup })?;
             needs.fixtures.clone_from(&native.fixtures);
+            let mentions = native.fixtures.iter().flat_map(|fixture| &fixture.recipe.mentions);
+            for image in mentions.filter(|mention| mention.placeholder.kind == Kind::Image) {
+                needs.add_mentions(std::slice::from_ref(image), lookup)?;
+            }
             needs.of_fixtures = Some(Box::new(native));
         }
         Ok(needs)
@@ -85,7 +91,7 @@ impl<'p> Needs<'p> {
 
     /// No more is built natively than the fixtures name, since the target's backend may build only for its platform.
     fn of_native_fixtures(&self, case: &Case<'p>, lookup: Lookup<'p, '_>) -> Result<Needs<'p>> {
-        let mut native = Needs::default();
+        let mut native = Needs { is_of_fixtures: true, ..Needs::default() };
         for fixture in &self.fixtures {
             native.add_fixture(fixture, lookup)?;
         }
@@ -136,7 +142,8 @@ impl<'p> Needs<'p> {
             let name = placeholder.name.as_str();
             match placeholder.kind {
                 Kind::Sdk | Kind::Python => add_once(&mut self.sdks, name),
-                Kind::Build | Kind::Lib | Kind::Exe => {
+                Kind::Image if self.is_of_fixtures => {}
+                Kind::Build | Kind::Lib | Kind::Exe | Kind::Image => {
                     for backend in manifest.backends_behind(placeholder.kind, name) {
                         add_once(&mut self.backends, backend);
                     }
@@ -201,7 +208,8 @@ pub fn packages_of<'f>(backends: &[&str], manifest: &Manifest, facts: &'f dyn Fa
 }
 
 fn is_bare_artifact(kind: Kind, name: &str, manifest: &Manifest) -> bool {
-    !name.contains(':') && (kind == Kind::Exe || kind == Kind::Lib && manifest.libraries.get(name).is_none())
+    let is_program = matches!(kind, Kind::Exe | Kind::Image);
+    !name.contains(':') && (is_program || kind == Kind::Lib && manifest.libraries.get(name).is_none())
 }
 
 fn add_dependencies<'p>(backends: &mut BTreeSet<&'p str>, manifest: &'p Manifest) {

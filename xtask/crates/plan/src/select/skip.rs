@@ -61,7 +61,7 @@ fn missing(case: &Case<'_>, needs: &Needs<'_>, selector: Selector<'_>) -> Result
     }
     let Some((pool, cards)) = case.devices(manifest) else { return Ok(None) };
     // More is an error, which planning tells.
-    let cards = if pool.connect.is_some() { 1 } else { cards };
+    let cards = if pool.runs_cases() { 1 } else { cards };
     let slots = selector.facts.slots(pool)?;
     // A test for two cards must not pass on two shares of one, unless the manifest has no other card to offer.
     let counts_shares =

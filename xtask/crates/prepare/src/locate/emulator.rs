@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use xtask_base::{Error, Result, Wrapper};
+use xtask_base::{Area, Error, Result, Wrapper, files, shell_line};
 use xtask_model::{Artifact, ArtifactKind, BackendScope, InLauncher, LauncherLine, Words};
 use xtask_plan::ManifestScope;
 
@@ -13,7 +13,7 @@ impl Locator<'_> {
         self.host.platform()?.launcher.as_ref()
     }
 
-    fn launcher_line(&self) -> Result<LauncherLine> {
+    pub(crate) fn launcher_line(&self) -> Result<LauncherLine> {
         let Some(launcher) = self.launcher() else { return Ok(LauncherLine::default()) };
         let scope = ManifestScope::new(self, &[]);
         let words = launcher.words.active(&scope)?.into_iter().map(|word| word.fill(&InLauncher(&scope)));
@@ -32,23 +32,44 @@ impl Locator<'_> {
         Ok(vec![script.path.display().to_string()])
     }
 
+    /// See [`xtask_model::Facts::launcher_script`].
+    pub(super) fn script_of_launcher(&self) -> Result<Option<String>> {
+        let (words, work) = (self.launcher_words()?, &self.host.project.work);
+        if words.is_empty() {
+            return Ok(None);
+        }
+        let (wrappers, launcher) = (shell_line(&[files::path_text(&work.path(Area::Launchers))]), shell_line(&words));
+        let text = format!("case $1 in {wrappers}/*) exec \"$@\";; esac\nexec {launcher} \"$@\"");
+        let script = Wrapper::of_script(work, "launcher", &text);
+        script.write().map(|()| Some(files::path_text(&script.path)))
+    }
+
+    /// CMake calls a system without an operating system `Generic`, or `Generic-ELF`.
+    pub(super) fn is_built_for_bare_metal(&self, backend: &str) -> bool {
+        let versions = files::entries(&self.host.build_dir(backend).join("CMakeFiles"));
+        let mut systems = versions.filter_map(|folder| files::read_text(&folder.join("CMakeSystem.cmake")).ok());
+        systems.any(|text| text.contains("set(CMAKE_SYSTEM_NAME \"Generic"))
+    }
+
     /// The artifact's path, or for a program of another platform a script that puts the launcher before it.
     /// That way scripts and fixtures can start the program too.
     pub(super) fn usable_path(&self, artifact: &Artifact, lookup: BackendScope<'_>) -> Result<PathBuf> {
         let path = &artifact.path;
-        let Some(launcher) = self.launcher() else { return Ok(path.clone()) };
-        if artifact.kind != ArtifactKind::Executable || lookup.is_bare {
+        let is_own = |own| self.outcomes.artifacts(own).iter().any(|it| it.path == *path);
+        let is_wrapped = self.launcher().is_some() || lookup.is_stand_in && lookup.own.is_some_and(is_own);
+        if artifact.kind != ArtifactKind::Executable || lookup.is_bare || !is_wrapped {
             return Ok(path.clone());
         }
         self.emulator_scripts.get_once(&path.to_string_lossy(), || {
             let line = self.launcher_line()?;
-            if let Some(absent) = line.words.first().filter(|name| self.host.environment.which(name).is_none()) {
+            let absent = line.words.first().filter(|name| self.host.environment.which(name).is_none());
+            if let (Some(launcher), Some(absent)) = (self.launcher(), absent) {
                 let message = format!("the platform's launcher `{absent}` is not installed");
                 return Err(Error::missing(message).at(&launcher.span));
             }
             let mut words = self.launcher_words()?;
             words.push(path.display().to_string());
-            let wrapper = Wrapper::new(&self.host.project.work, path.file_name().unwrap_or_default(), &words);
+            let wrapper = Wrapper::of_program(&self.host.project.work, path.file_name().unwrap_or_default(), &words);
             wrapper.write().map(|()| wrapper.path)
         })
     }

@@ -61,6 +61,7 @@ pub struct Locator<'p> {
     dependencies: Memo<Vec<&'p str>>,
     availability: Memo<Availability>,
     emulator_scripts: Memo<PathBuf>,
+    bare_metal: Memo<bool>,
     tools: OnceLock<Tools>,
     slots: HashMap<&'p str, OnceLock<Result<Vec<String>>>>,
     cards: OnceLock<Cards>,
@@ -128,6 +129,7 @@ impl<'p> Locator<'p> {
             dependencies: Memo::new("the backend"),
             availability: Memo::new("the backend"),
             emulator_scripts: Memo::new("the launcher of"),
+            bare_metal: Memo::new("the system of"),
             tools: OnceLock::new(),
         }
     }
@@ -190,6 +192,11 @@ impl<'p> Locator<'p> {
                 Lookup::Unbuilt(backend) => Err(unbuilt(name, &backend)),
             },
             (Kind::Lib | Kind::Exe, _) => self.usable_path(self.find_artifact(*kind, name, lookup)?, lookup),
+            (Kind::Image, _) => {
+                let is_library = matches!(self.resolve(Kind::Exe, name, lookup)?, Resolved::Nothing)
+                    && matches!(self.resolve(Kind::Lib, name, lookup)?, Resolved::One(_));
+                Ok(self.find_artifact(if is_library { Kind::Lib } else { Kind::Exe }, name, lookup)?.path.clone())
+            }
             _ => Err(Error::usage(format!("`{placeholder}` has no value outside a case"))),
         }
     }
@@ -361,6 +368,14 @@ impl Facts for Locator<'_> {
 
     fn emulator_words(&self) -> Result<Vec<String>> {
         self.launcher_words()
+    }
+
+    fn launcher_script(&self) -> Result<Option<String>> {
+        self.script_of_launcher()
+    }
+
+    fn is_bare_metal(&self, backend: &str) -> Result<bool> {
+        self.bare_metal.get(backend, || Ok(self.is_built_for_bare_metal(backend)))
     }
 
     fn slots(&self, pool: &Pool) -> Result<&[String]> {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use xtask_base::{Environment, Error, Result, files, shell_line};
 use xtask_model::{BackendScope, Facts, Pool, Slots, Words};
-use xtask_plan::{Evaluator, IfUnknown, pool_command};
+use xtask_plan::{Evaluator, IfUnknown, PoolScope};
 use xtask_process::interrupt;
 
 use crate::host::Host;
@@ -50,7 +50,7 @@ pub fn usable(pool: &Pool, host: &Host<'_>, facts: &dyn Facts, cards: AskForCard
     let slots = match &pool.slots {
         Slots::Written(slots) => {
             let judge = Evaluator::for_machine(facts, BackendScope::default()).if_unknown(IfUnknown::DoesNotHold);
-            slots.active(&judge)?.into_iter().cloned().collect()
+            slots.active(&judge)?.into_iter().map(|slot| slot.id.clone()).collect()
         }
         Slots::Printed(command) => printed(pool, command, host, facts)?,
     };
@@ -97,7 +97,7 @@ fn allowed_by(variable: &str, list: &str, slots: &[String]) -> Vec<String> {
 }
 
 fn printed(pool: &Pool, command: &Words, host: &Host<'_>, facts: &dyn Facts) -> Result<Vec<String>> {
-    let words = pool_command(command, "", facts)?;
+    let words = PoolScope { pool, slot: "", facts }.command(command)?;
     let failed = |why: &str| {
         let message = format!("the pool `{}` has no slots: `{}` {why}", pool.name, shell_line(&words));
         let help = "to skip its cases on a machine without such devices, give their target or test a `requires`";

@@ -123,6 +123,8 @@ impl<'p> Passes<'p> {
         let checks = job.expectation.files.iter().map(|(_, check)| check).chain([&job.expectation.log]);
         paths.extend(checks.filter_map(|check| Some(check.snapshot.as_ref()?.path.clone())));
         paths.extend(job.expectation.comparison.iter().flat_map(|comparison| comparison.golden_files()));
+        let sized = job.expectation.metrics.iter().flat_map(|metrics| metrics.sized_files());
+        paths.extend(sized.filter(|file| !file.starts_with(&planner.run_dir)).cloned());
         paths.extend(job.artifacts.iter().chain(&job.libraries).cloned());
         if let Some(native) = &job.native {
             paths.extend(native.driver.inputs_of(native.test));

@@ -5,11 +5,12 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 
-use xtask_base::{Diagnostic, locked, shell_line};
+use xtask_base::{Diagnostic, locked};
 use xtask_check::Fault;
 use xtask_model::{DevicePlan, Event, Recovery, SetAside, scaled_timeout};
-use xtask_process::{Helper, interrupt, running_time, wait_readable};
+use xtask_process::{interrupt, running_time, wait_readable};
 
+use crate::console::{Console, Port};
 use crate::context::RunContext;
 use crate::remote::{Board, Finder, Shell};
 use crate::site::Loss;
@@ -27,6 +28,8 @@ pub struct Device {
     pub plan: DevicePlan,
     /// Unused without `connect`.
     board: Board,
+    /// Unused without `console`.
+    port: Mutex<Port>,
     /// Locked while the device is examined or reset, so that its other cases wait for the result.
     state: Mutex<State>,
     false_starts: AtomicU32,
@@ -41,6 +44,8 @@ struct State {
     was_examined: bool,
     failures: u32,
     last_failure: String,
+    /// Why it is to be reset before its next case.
+    refusal: Option<String>,
 }
 
 impl Device {
@@ -52,8 +57,17 @@ impl Device {
         Shell { board: &self.board, plan: &self.plan, finder, context }
     }
 
+    pub fn console<'c>(&'c self, context: &'c RunContext<'c>) -> Option<Console<'c>> {
+        Some(Console { device: &self.plan, plan: self.plan.console.as_ref()?, port: &self.port, context })
+    }
+
+    /// Whether cases can run on it, and not only hold it.
+    pub fn runs_cases(&self) -> bool {
+        self.plan.connect.is_some() || self.plan.console.is_some()
+    }
+
     pub fn is_watched(&self) -> bool {
-        self.plan.connect.is_some() || self.plan.health.is_some()
+        self.runs_cases() || self.plan.health.is_some()
     }
 
     /// Why it has been set aside, if it has.
@@ -73,6 +87,9 @@ impl Device {
     /// Before a case. Returns how often it has failed so far, or None if it is set aside.
     pub fn make_ready(&self, examines_again: bool, context: &RunContext<'_>) -> Option<u32> {
         let mut state = locked(&self.state);
+        if let Some(why) = state.refusal.take() {
+            self.recover(&mut state, why, context);
+        }
         if (!state.was_examined || examines_again) && self.set_aside().is_none() {
             state.was_examined = true;
             if let Err(why) = self.examine(context) {
@@ -97,14 +114,29 @@ impl Device {
         // Otherwise another case on it has met the same failure first.
         if state.failures == failures {
             let why = loss.map(|loss| loss.why.clone()).or_else(|| self.examine(context).err())?;
-            if !had_started && self.false_starts.fetch_add(1, Ordering::Relaxed) + 1 == MOST_FALSE_STARTS {
-                self.give_up(format!("{MOST_FALSE_STARTS} cases in a row could not start on it: {why}"));
+            if !had_started {
+                self.note_false_start(&why);
             }
             before_reset();
             self.recover(&mut state, why, context);
         }
         let fault = Fault { device: self.plan.slot.clone(), why: state.last_failure.clone(), had_started, log: None };
         (state.failures != failures).then_some(fault)
+    }
+
+    /// Another board has taken an image that this one did not. The caller no longer holds it, and so cannot reset it.
+    pub fn blame_for_refusal(&self, why: &str) {
+        if self.plan.reset.is_none() {
+            return self.give_up(why.to_owned());
+        }
+        self.note_false_start(why);
+        locked(&self.state).refusal = Some(why.to_owned());
+    }
+
+    fn note_false_start(&self, why: &str) {
+        if self.false_starts.fetch_add(1, Ordering::Relaxed) + 1 == MOST_FALSE_STARTS {
+            self.give_up(format!("{MOST_FALSE_STARTS} cases in a row could not start on it: {why}"));
+        }
     }
 
     /// Has the run warn of this, unless it has.
@@ -122,6 +154,9 @@ impl Device {
     pub fn examine(&self, context: &RunContext<'_>) -> Result<(), String> {
         if let Some(words) = &self.plan.health {
             self.run("health", words, HEALTH_SECONDS, context)?;
+        }
+        if let Some(console) = &self.plan.console {
+            locked(&self.port).examine(&console.port, &self.plan, context)?;
         }
         if self.plan.connect.is_some() { self.board.answers(&self.plan, context) } else { Ok(()) }
     }
@@ -145,8 +180,7 @@ impl Device {
         let patience = if let Some(Ok(())) = reset { RECOVERY_SECONDS } else { 0.0 };
         let deadline = running_time() + scaled_timeout(patience, self.plan.timeout_scale);
         // Without a `reset`, only a new connection could change what `health` has just said.
-        let mut found =
-            if reset.is_some() || self.plan.connect.is_some() { self.examine(context) } else { Err(why.clone()) };
+        let mut found = if reset.is_some() || self.runs_cases() { self.examine(context) } else { Err(why.clone()) };
         while found.is_err() && running_time() < deadline && !interrupt::requested() {
             wait_readable([interrupt::wake()], RECOVERY_POLL);
             found = self.examine(context);
@@ -180,20 +214,8 @@ impl Device {
     }
 
     fn run(&self, key: &str, words: &[String], seconds: f64, context: &RunContext<'_>) -> Result<(), String> {
-        let plan = &self.plan;
-        let mut helper = Helper::new(words[0].as_ref(), context.environment, &plan.cwd).args(&words[1..]);
-        for (name, value) in &plan.variables {
-            helper = helper.env(name, value);
-        }
-        let timeout = scaled_timeout(seconds, plan.timeout_scale.max(1.0));
-        let helper = if key == "reset" { helper.sparing_daemons() } else { helper.adopting_daemons() };
-        let captured = helper.capture_in(&plan.logs.with_extension(format!("{key}.log")), timeout);
-        let why = match captured {
-            Ok(captured) if captured.succeeded() => return Ok(()),
-            Ok(captured) => captured.last_words(),
-            Err(error) => error.message,
-        };
-        Err(format!("its `{key}`, `{}`, failed: {why}", shell_line(words)))
+        let timeout = scaled_timeout(seconds, self.plan.timeout_scale.max(1.0));
+        context.run_pool_command(&self.plan, key, words, &self.plan.logs, timeout)
     }
 
     pub fn close(&self, is_end_of_run: bool) {

@@ -44,6 +44,11 @@ impl<'s> Lease<'s> {
         self.held.devices.first().cloned()
     }
 
+    /// Whether the pool has a usable device beside those of `slots`.
+    pub fn has_other_than(&self, slots: &[String]) -> bool {
+        self.pool.is_some_and(|(pool, _)| pool.has_other_than(slots))
+    }
+
     /// Before an attempt: sees to it that the devices are well. Returns the reason if there are none.
     ///
     /// `taken_down` are the devices that have failed under the case before.

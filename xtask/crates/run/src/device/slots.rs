@@ -61,6 +61,10 @@ impl Devices {
         self.slots.iter().filter(|slot| slot.device.set_aside().is_none()).collect()
     }
 
+    pub fn has_other_than(&self, slots: &[String]) -> bool {
+        self.usable().iter().any(|slot| !slots.contains(&slot.device.plan.slot))
+    }
+
     /// A case gets different devices, unless the pool never had so many.
     fn wants_distinct(&self, cards: usize) -> bool {
         cards <= self.slots.iter().filter(|slot| slot.share == 0).count()

@@ -11,13 +11,14 @@ use super::finder::run_program;
 use super::fixtures::{Fixtures, tear_down_all};
 use super::found_cases::FoundCases;
 use super::open_case::{Due, OpenCase};
+use super::refusals::weigh_refusal;
 use super::resources::Grant;
 use super::run::Run;
 use super::sessions::Sessions;
 use crate::device::{Device, Lease};
 use crate::loads::Traced;
 use crate::reading::{PlainText, Reading};
-use crate::site::{Debugger, Host, Loss, Remains, Site, Trip};
+use crate::site::{Debugger, Host, Loss, Remains, Site, Trip, Unpacking};
 
 pub struct Attempts<'r, 'p, 'e> {
     pub run: &'r Run<'p>,
@@ -25,9 +26,13 @@ pub struct Attempts<'r, 'p, 'e> {
 }
 
 /// The evidence on each case of a group.
+#[derive(Default)]
 struct Examined {
     fates: Vec<Fate<Evidence>>,
     loss: Option<Loss>,
+    /// See [`Remains`].
+    refusal: Option<String>,
+    was_flashed: bool,
 }
 
 impl<'p> Attempts<'_, 'p, '_> {
@@ -49,8 +54,13 @@ impl<'p> Attempts<'_, 'p, '_> {
         let fates = match self.prepare(group, granted, lease, sessions)? {
             Some(obstacle) => for_one(group, Attempt::Prevented(obstacle)),
             None => {
-                let examined = self.run_with_fixtures(group, lease.device().as_deref(), sessions, next)?;
-                self.discount_failed_device(examined, group, lease, sessions)?
+                let mut examined = self.run_with_fixtures(group, lease.device().as_deref(), sessions, next)?;
+                let (refusal, was_flashed) = (examined.refusal.take(), examined.was_flashed);
+                let mut fates = self.discount_failed_device(examined, group, lease, sessions)?;
+                if let [Fate::Settled(attempt)] = &mut fates[..] {
+                    weigh_refusal(refusal, was_flashed, attempt, &mut group[0], lease);
+                }
+                fates
             }
         };
         if let [open] = group {
@@ -72,7 +82,7 @@ impl<'p> Attempts<'_, 'p, '_> {
             return Ok(Some(obstacle));
         }
         if first.due == Due::AgainElsewhere {
-            lease.move_on(&first.slots, first.past.taken_down(), release)?;
+            lease.move_on(&[first.slots.clone(), first.refusing_slots()].concat(), first.past.taken_down(), release)?;
         }
         if let Some(why) = lease.make_ready(first.past.taken_down(), release, self.run.context)? {
             return Ok(Some(Obstacle::NoDevice(why)));
@@ -107,7 +117,7 @@ impl<'p> Attempts<'_, 'p, '_> {
         let mut own_fixtures = Vec::new();
         let examined =
             self.fixtures.provide(&group[0].job.fixtures, &mut own_fixtures).and_then(|failure| match failure {
-                Some(failure) => Ok(Examined { fates: for_one(group, failure.into()), loss: None }),
+                Some(failure) => Ok(Examined { fates: for_one(group, failure.into()), ..Examined::default() }),
                 None => self.run_process(group, device, sessions, next),
             });
         let failed_teardown: Option<FixtureFailure> = tear_down_all(own_fixtures)?.into_iter().next();
@@ -145,7 +155,8 @@ impl<'p> Attempts<'_, 'p, '_> {
             run_batch(run, group, &*self.site_of(job, device), trip)?
         } else if let Some(found) = found {
             let cases = found_cases.get_or_insert_with(|| Box::new(FoundCases::new(group[0].place, run)));
-            let (end, remains, counted) = run_program(run, &group[0], found, cases, &*self.site_of(job, device), trip)?;
+            let (end, remains, counted) =
+                run_program(run, &group[0], found, cases, &Unpacking(self.site_of(job, device)), trip)?;
             tally = Some(counted);
             (vec![Fate::Settled(CaseEnd::Process(end))], Vec::new(), remains)
         } else if let Some(session) = session {
@@ -156,6 +167,7 @@ impl<'p> Attempts<'_, 'p, '_> {
             (vec![Fate::Settled(CaseEnd::Process(end))], Vec::new(), remains)
         };
         let (is_served, loss) = (session.is_some(), remains.loss.clone());
+        let (refusal, was_flashed) = (remains.refusal.clone(), remains.was_flashed);
         let mut examiner = Examiner::new(run, job, device, remains);
         group[0].found = found_cases;
         for (place, time) in times {
@@ -172,11 +184,11 @@ impl<'p> Attempts<'_, 'p, '_> {
         {
             evidence.notes.push(format!("its process is not used again, because of: {}", line.trim()));
         }
-        Ok(Examined { fates, loss })
+        Ok(Examined { fates, loss, refusal, was_flashed })
     }
 
     fn run_plainly(&self, job: &Job<'_>, device: Option<&Device>, trip: &Trip<'_>) -> Result<(End, Remains)> {
-        let (site, endings) = (self.site_of(job, device), &job.expectation.endings);
+        let (site, endings) = (Unpacking(self.site_of(job, device)), &job.expectation.endings);
         if endings.is_empty() || self.run.settings.debug_wrapper.is_some() {
             return site.run(trip, None);
         }
@@ -188,6 +200,11 @@ impl<'p> Attempts<'_, 'p, '_> {
 
     fn site_of<'s>(&'s self, job: &Job<'_>, device: Option<&'s Device>) -> Box<dyn Site + 's> {
         let context = self.run.context;
+        if job.process.is_flashed()
+            && let Some(console) = device.and_then(|device| device.console(context))
+        {
+            return Box::new(console);
+        }
         match (device, &self.run.settings.debug_wrapper) {
             (Some(device), _) if job.process.remote.is_some() => {
                 Box::new(device.shell(&self.run.fleet.finder, context))
@@ -200,7 +217,7 @@ impl<'p> Attempts<'_, 'p, '_> {
     /// If a device has failed, only the evidence of a plain pass counts.
     fn discount_failed_device(
         &self,
-        Examined { fates, loss }: Examined,
+        Examined { fates, loss, .. }: Examined,
         group: &[OpenCase<'p>],
         lease: &mut Lease<'_>,
         sessions: &mut Sessions<'_>,

@@ -77,7 +77,7 @@ impl Listener for BatchLogs<'_, '_> {
                 self.write(test, range, output).cannot("write", &self.group[test].job.log)?;
                 Order::GoOn
             }
-            Heard::Text(None, _) | Heard::Found(_) | Heard::Done(_) => Order::GoOn,
+            Heard::Text(None, _) | Heard::Found(_) | Heard::LastLine | Heard::Done(_) => Order::GoOn,
             Heard::Ended { test, has_failed } => {
                 self.end_test();
                 self.pause()?;

@@ -46,18 +46,20 @@ impl<'e, 'p> Examiner<'e, 'p> {
         let has_exited_badly = matches!(end, CaseEnd::Process(End::Exited(1..)));
         let mut evidence = self.check_assertions(job, end)?;
         evidence.tally = tally.map(Box::new);
+        evidence.broken_files = std::mem::take(&mut self.remains.broken_files);
+        evidence.unstarted_wrapper = job.process.unstarted_wrapper();
         evidence.notes.extend(leftover_note(&std::mem::take(&mut self.remains.leftovers)));
         evidence.wrong_libraries.clone_from(&self.proof.findings);
         evidence.bundles.clone_from(&self.proof.bundles);
         if evidence.has_fault() {
             evidence.last_words = Some(LastWords::read(&job.log, own_folders(self.run, job)));
-            if job.process.remote.is_none() {
+            if !job.process.is_on_device() {
                 evidence.load_failures = self.explain_load_failure(&job.process, &job.log);
             }
         }
         let Some(device) = self.device else { return Ok(evidence) };
         let slot = &device.plan.slot;
-        open.is_on_host = device.plan.connect.is_some() && job.process.remote.is_none();
+        open.is_on_host = device.runs_cases() && !job.process.is_on_device();
         if open.is_on_host {
             evidence.notes.push(format!("it ran on this machine, not on the device {slot}, which it only held"));
         }

@@ -45,7 +45,15 @@ impl<'r> Live<'r> {
         context.lay_out(&job.process)?;
         let mut supervisor = context.supervisor(&job.log())?;
         let process = with_tracing(&job.process, &trace_folder(&job.log()), context.environment)?;
-        let broken = failure_of(run_steps(&mut supervisor, &process, None)?, "the fixture", job);
+        let mut end = run_steps(&mut supervisor, &process, None)?;
+        // What it has left running may start the program later.
+        if end == End::Exited(0)
+            && let Some(why) = process.unstarted_wrapper()
+            && !supervisor.has_processes()
+        {
+            end = End::NotStarted(why);
+        }
+        let broken = failure_of(end, "the fixture", job);
         let state = if broken.is_none() && supervisor.has_processes() {
             let (stop, stopper) = io::pipe().cannot("open a pipe for", &job.folder)?;
             State::Serving(

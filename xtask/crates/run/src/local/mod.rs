@@ -14,6 +14,7 @@ mod open_case;
 mod outside;
 mod pool;
 mod queue;
+mod refusals;
 mod resources;
 mod run;
 mod scheduler;
@@ -94,6 +95,10 @@ impl<'r, 'p> Local<'r, 'p> {
         for (case, job) in cases.iter().zip(&jobs) {
             let Some(job) = job else { continue };
             is_remote |= job.process.remote.is_some();
+            if job.process.is_flashed() && settings.debug_wrapper.is_some() {
+                let help = "attach a debugger to the board's probe, or debug the case on a simulator";
+                return Err(Error::usage("--debug needs a program of this machine, but the case is flashed").help(help));
+            }
             passes.note(case, job);
         }
         passes.read_tree(settings.jobs)?;
@@ -115,17 +120,7 @@ impl<'r, 'p> Local<'r, 'p> {
             progress.status("Shuffling", &format!("with --shuffle={seed}"));
         }
         let tasks = plan_tasks(cases, planner.manifest, &history, settings.shuffle, &unchanged)?;
-        Ok(Local {
-            planner,
-            cases,
-            jobs: Cell::new(jobs),
-            listings,
-            settings,
-            passes,
-            unchanged,
-            tasks,
-            history,
-        })
+        Ok(Local { planner, cases, jobs: Cell::new(jobs), listings, settings, passes, unchanged, tasks, history })
     }
 
     /// The files and folders that the cases name, for `--watch`.

@@ -1,5 +1,6 @@
 //! A case from the moment a worker takes it until its verdict.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use xtask_base::Result;
@@ -9,6 +10,7 @@ use xtask_plan::Planner;
 use xtask_process::running_time;
 
 use super::found_cases::FoundCases;
+use crate::device::Device;
 
 pub struct OpenCase<'p> {
     /// Among the selected cases.
@@ -20,6 +22,8 @@ pub struct OpenCase<'p> {
     /// The devices that `job` is for.
     pub slots: Vec<String>,
     pub past: Past,
+    /// The boards that did not take its image, each with the reason. Who is at fault shows when another board does.
+    pub refusals: Vec<(Arc<Device>, String)>,
     /// For `cases_from`, from the first attempt on.
     pub found: Option<Box<FoundCases>>,
     pub due: Due,
@@ -52,6 +56,7 @@ impl<'p> OpenCase<'p> {
             planned: None,
             slots: Vec::new(),
             past: Past::default(),
+            refusals: Vec::new(),
             found: None,
             due: Due::First,
             unconfirmed: None,
@@ -71,6 +76,10 @@ impl<'p> OpenCase<'p> {
             self.slots = slots.to_vec();
         }
         Ok(())
+    }
+
+    pub fn refusing_slots(&self) -> Vec<String> {
+        self.refusals.iter().map(|(device, _)| device.plan.slot.clone()).collect()
     }
 
     pub fn count_latest_time(&mut self) {

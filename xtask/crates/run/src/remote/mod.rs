@@ -296,7 +296,7 @@ impl Shell<'_> {
 }
 
 fn lost(why: String, had_started: bool) -> (End, Remains) {
-    (End::NotStarted(why.clone()), Remains { loss: Some(Loss { why, had_started }), ..Remains::default() })
+    Loss { why, had_started }.into_result()
 }
 
 fn unsent(remote: &Remote, link: &Link) -> Vec<String> {

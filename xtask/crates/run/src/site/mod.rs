@@ -4,6 +4,7 @@
 
 mod debugger;
 mod host;
+mod unpacking;
 mod watch;
 
 use std::collections::BTreeSet;
@@ -15,6 +16,7 @@ use xtask_process::{End, signal_name};
 
 pub use self::debugger::Debugger;
 pub use self::host::{Host, run_steps};
+pub use self::unpacking::Unpacking;
 pub use self::watch::Watch;
 use crate::reading::Reading;
 
@@ -63,7 +65,12 @@ pub struct Remains {
     pub prefix: Option<String>,
     /// What it may have missed on the device, each as a sentence.
     pub unsent: Vec<String>,
+    /// What is wrong with the files that it has printed, each as a sentence.
+    pub broken_files: Vec<String>,
     pub loss: Option<Loss>,
+    /// Why a board did not take the image.
+    pub refusal: Option<String>,
+    pub was_flashed: bool,
 }
 
 /// The connection to a device has failed.
@@ -72,6 +79,12 @@ pub struct Loss {
     pub why: String,
     /// Whether the process had started, and so may be the cause.
     pub had_started: bool,
+}
+
+impl Loss {
+    pub fn into_result(self) -> (End, Remains) {
+        (End::NotStarted(self.why.clone()), Remains { loss: Some(self), ..Remains::default() })
+    }
 }
 
 /// How a process has ended, when the last of its steps to run, counted from 1, has come to `end`.

@@ -22,6 +22,15 @@ impl<'w, 'r> Watch<'w, 'r> {
         Watch { timeout, deadline: running_time() + timeout, reading }
     }
 
+    pub fn has_last_line(&self) -> bool {
+        self.reading.as_deref().is_some_and(Reading::has_last_line)
+    }
+
+    /// See [`Reading::ends`].
+    pub fn ends(&self) -> usize {
+        self.reading.as_deref().map_or(0, Reading::ends)
+    }
+
     /// Call it whenever the log has grown. If it returns an end, the site has to stop the process.
     pub fn catch_up(&mut self, supervisor: &mut Supervisor<'_>) -> Result<Option<End>> {
         let Some(reading) = &mut self.reading else { return Ok(None) };

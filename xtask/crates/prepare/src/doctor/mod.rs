@@ -1,5 +1,7 @@
 //! Examines everything that a project can ask for, and builds or installs none of it.
 
+mod platforms;
+
 use std::path::Path;
 use std::time::Duration;
 
@@ -108,7 +110,7 @@ pub fn examine_tools(environment: &Environment, host: Option<&Host<'_>>) -> Vec<
     checkups
 }
 
-/// Every SDK, backend and library, and the targets and options that require something.
+/// Every SDK, backend, library and platform, and the targets and options that require something.
 pub fn examine_project(locator: &Locator<'_>) -> Vec<Checkup> {
     let manifest = locator.host.manifest();
     let sdks = manifest.sdks.iter().map(|sdk| checkup("sdk", &sdk.name, examine_sdk(locator, sdk)));
@@ -119,7 +121,7 @@ pub fn examine_project(locator: &Locator<'_>) -> Vec<Checkup> {
     let requirements = targets
         .chain(options)
         .filter_map(|(kind, name, requires)| Some(checkup(kind, name, examine_condition(locator, requires.as_ref()?))));
-    sdks.chain(backends).chain(libraries).chain(requirements).collect()
+    sdks.chain(backends).chain(libraries).chain(platforms::examine_platforms(locator)).chain(requirements).collect()
 }
 
 fn examine_sdk(locator: &Locator<'_>, sdk: &Sdk) -> Result<Diagnosis> {
