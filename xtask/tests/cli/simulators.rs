@@ -26,6 +26,13 @@ fn a_line_ends_a_program_that_never_exits() {
 }
 
 #[test]
+fn until_may_hold_for_only_some_cases() {
+    let suite = "[[test]]\nname = 't'\nparams.on = ['host', 'board']\nuntil = { if = 'param(on=board)', value = 'DONE' }\n\
+                 steps = [{ if = 'param(on=host)', value = 'true' }, 'true']";
+    Sandbox::project("", suite).run("test --json").has(&["t[on:host] passed", "t[on:board] failed"]);
+}
+
+#[test]
 fn a_line_that_comes_after_the_timeout_excuses_nothing() {
     let outcome = run("", "trap 'echo DONE; exit 0' TERM; sleep 1000 & wait", "until = 'DONE'\ntimeout = 1");
     outcome.exits(1).has(&["t timeout"]);

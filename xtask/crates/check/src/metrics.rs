@@ -73,9 +73,10 @@ impl MetricCheck {
                 }
             };
             for fault in faults {
-                has_failed |= matches!(fault, Fault::Failed(_));
+                let is_failure = matches!(fault, Fault::Failed(_));
+                has_failed |= is_failure;
                 let (Fault::Failed(mut finding) | Fault::Undecided(mut finding)) = fault;
-                if let MetricSource::Size { file, memory } = source {
+                if is_failure && let MetricSource::Size { file, memory } = source {
                     finding.notes.extend(Size::of(file, *memory).ok().and_then(Size::largest_symbols));
                 }
                 findings.push(finding);

@@ -15,7 +15,7 @@ use super::recipe::Recipe;
 use super::rows_from::RowsFrom;
 use crate::driver::Drivers;
 use crate::syntax::{
-    Condition, Context, Fields, List, Map, Node, PatternTemplate, Predicate, Read, Value, check_names, choose,
+    Condition, Context, Fields, List, Map, Node, PatternTemplate, Predicate, Read, Value, When, check_names, choose,
 };
 
 #[derive(Debug)]
@@ -44,7 +44,7 @@ pub struct Test {
     pub xfail_on: List<AbnormalEnd>,
     pub retry_matches: List<PatternTemplate>,
     pub restart_matches: List<PatternTemplate>,
-    pub until: Option<PatternTemplate>,
+    pub until: Option<When<PatternTemplate>>,
     pub crash_matches: List<PatternTemplate>,
     pub expect: Expect,
     pub compare: Option<Box<Compare>>,
@@ -242,15 +242,11 @@ fn read_keys(node: &Node, of_found: &[Node], context: &mut Context<'_>, drivers:
         let error = format.span.error("the suite's own runner says which tests there are");
         return Err(error.help("`cases_from` is for `run`, `steps` and `script`"));
     }
-    if let Some(until) = node.get("until") {
-        if test.recipe.native().is_some_and(|native| !native.driver.has_plain_commands()) {
-            let error = until.span.error("the suite's own runner says when a test ends");
-            return Err(error.help("`until` is for `run`, `script` and `ctest`"));
-        }
-        if matches!(&test.recipe.action, Action::Steps(steps) if steps.all().count() > 1) {
-            let error = until.span.error("a line of an early step would end the case before its later steps");
-            return Err(error.help("move the earlier steps into a fixture"));
-        }
+    if let Some(until) = node.get("until")
+        && test.recipe.native().is_some_and(|native| !native.driver.has_plain_commands())
+    {
+        let error = until.span.error("the suite's own runner says when a test ends");
+        return Err(error.help("`until` is for `run`, `script` and `ctest`"));
     }
     if let Some(metric) = test.metrics.all().find(|metric| matches!(metric.value.source, MetricPlace::Row))
         && !test.found.as_ref().is_some_and(|found| matches!(found.format, CasesFrom::Benchmark(_)))

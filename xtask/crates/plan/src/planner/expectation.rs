@@ -8,7 +8,7 @@ use xtask_check::{Expectation, ExpectedFailure, Pattern, Rules, Snapshot, Source
 use xtask_filecheck::{CheckFile, DEFAULT_PREFIX, Options};
 use xtask_model::{
     AbnormalEnd, Action, CheckFileKeys, Kind, List, Needle, PatternTemplate, Placeholder, Target, Template, TextRules,
-    Values,
+    Values, When, Words,
 };
 
 use super::comparison;
@@ -21,9 +21,13 @@ use crate::select::names_target;
 pub fn plan(scope: &CaseScope<'_, '_>) -> Result<Expectation> {
     let mut expectation = plan_own(scope)?;
     let (manifest, test) = (scope.planner.manifest, scope.case.test);
-    match &test.until {
+    match When::of(&test.until, &scope.judge)? {
         // A suite's `[defaults]` reach a test with no command too.
         Some(_) if matches!(test.recipe.action, Action::Nothing) => {}
+        Some(until) if active_steps(scope)?.len() > 1 => {
+            let error = until.0.span.error("a line of an early step would end the case before its later steps");
+            return Err(error.help("move the earlier steps into a fixture"));
+        }
         Some(until) => expectation.endings.until = Some(until.fill(scope)?),
         None => expectation.endings.at_formats_end = has_own_end(test) && is_one_firmware(scope)?,
     }
@@ -36,13 +40,19 @@ pub fn plan(scope: &CaseScope<'_, '_>) -> Result<Expectation> {
     Ok(expectation)
 }
 
+fn active_steps<'p>(scope: &CaseScope<'_, 'p>) -> Result<Vec<&'p Words>> {
+    match &scope.case.test.recipe.action {
+        Action::Steps(steps) => steps.active(&scope.judge),
+        _ => Ok(Vec::new()),
+    }
+}
+
 /// Whether the case starts one image on a machine with no operating system, where a program need not exit.
 fn is_one_firmware(scope: &CaseScope<'_, '_>) -> Result<bool> {
     if scope.case.devices(scope.planner.manifest).is_some_and(|(pool, _)| pool.console.is_some()) {
         return Ok(true);
     }
-    let Action::Steps(steps) = &scope.case.test.recipe.action else { return Ok(false) };
-    let [step] = steps.active(&scope.judge)?[..] else { return Ok(false) };
+    let [step] = active_steps(scope)?[..] else { return Ok(false) };
     let first = step.words.all().next().and_then(Template::as_placeholder);
     if !first.is_some_and(|it| matches!(it.kind, Kind::Exe | Kind::Image | Kind::Launcher))
         && !scope.launcher()?.places_program()

@@ -1,7 +1,7 @@
 //! A process that is an image for a board with a console: what it must be like, and what flashes it.
 
 use xtask_base::{Result, files};
-use xtask_model::{CasesFrom, Console, Pool, Process, Test};
+use xtask_model::{CasesFrom, Console, Pool, Process, Test, When};
 
 use super::devices::plan_console;
 use super::scope::CaseScope;
@@ -20,7 +20,7 @@ pub fn make_flashed(process: &mut Process, pool: &Pool, console: &Console, scope
     let ([words], false) = (&mut process.steps[..], process.is_script) else {
         return refuse("is no single image", "write `run = \"%{exe.NAME}\"`, and move other commands into a fixture");
     };
-    if test.until.is_none() && !has_own_end(test) {
+    if When::of(&test.until, &scope.judge)?.is_none() && !has_own_end(test) {
         return refuse("has no way to end", "add `until`, a pattern for the last line that the image prints");
     }
     let Some((image, arguments)) = words.split_first_mut() else { return Ok(()) };
