@@ -41,12 +41,12 @@ static void generate(const conv_config *config, const char *dir) {
     }
     if (ferror(file) || fclose(file) != 0)
         fail(FAIL_INPUT, "%s: %s", path, strerror(errno));
-    log_line("generated %zu problem sizes at level %d", count, config->problem_level);
+    log_line("generated %d problem sizes at level %d", (int)count, config->problem_level);
 }
 
 static void save(const checker *c, size_t index, const char *name, const tensor *t) {
     char path[PATH_SIZE];
-    snprintf(path, sizeof path, "%s/%zu-%s.npy", c->opts->files[1], index, name);
+    snprintf(path, sizeof path, "%s/%d-%s.npy", c->opts->files[1], (int)index, name);
     npy_write(path, t);
 }
 
@@ -91,7 +91,7 @@ static void check_size(checker *c, size_t index) {
         save(c, index, "output", &output);
     }
     if (differs_from)
-        fail(FAIL_MISMATCH, "size %zu (%s * %s) differs from %s", index,
+        fail(FAIL_MISMATCH, "size %d (%s * %s) differs from %s", (int)index,
              shape_format(&graph.a).text, shape_format(&graph.b).text, differs_from);
     tensor_free(&input);
     tensor_free(&filters);
@@ -106,7 +106,7 @@ static void check(const options *opts, const conv_config *config) {
     size_t count = conv_size_count(config);
     for (size_t i = 0; i < count; i++)
         check_size(&c, i);
-    log_line("%zu problem sizes match the reference%s", count,
+    log_line("%d problem sizes match the reference%s", (int)count,
              config->mode == CONV_CONTRACTION ? " and the contraction form" : "");
 }
 

@@ -4,11 +4,11 @@
 #include "log.h"
 #include "npy.h"
 #include "parse.h"
+#include "platform.h"
 #include "plugin.h"
 #include "quantize.h"
 
 #include <math.h>
-#include <time.h>
 
 /* `quantizer` is NULL without --quantize-io. */
 static tensor read_input(const char *path, const be_op_library *quantizer) {
@@ -45,24 +45,18 @@ static void verify(const char *path, be_graph graph, const tensor *a, const tens
     tensor_free(&expected);
 }
 
-static double now_ms(void) {
-    struct timespec now;
-    timespec_get(&now, TIME_UTC);
-    return (double)now.tv_sec * 1e3 + (double)now.tv_nsec / 1e6;
-}
-
 /* The fastest run is the one that the rest of the machine disturbed least. */
 static void time_runs(const plugin *p, const be_graph *graph, const tensor *a, const tensor *b,
                       tensor *out, int count) {
     be_program program = plugin_build(p, graph);
     double fastest = INFINITY;
     for (int run = 0; run < count; run++) {
-        double start = now_ms();
+        double start = platform_now();
         if (!program.run(graph, a->data, b->data, out->data))
             fail(FAIL_PLUGIN, "backend %s ran out of memory", program.backend);
-        fastest = fmin(fastest, now_ms() - start);
+        fastest = fmin(fastest, platform_now() - start);
     }
-    log_line("fastest of %d runs: %.3f ms", count, fastest);
+    log_line("fastest of %d runs: %.3f %s", count, fastest, platform_time_unit());
 }
 
 void command_op(const options *opts, be_op op) {

@@ -14,7 +14,8 @@ static tensor tensor_of_values(be_dtype dtype, be_shape shape, const char *value
         size_t length = strcspn(values, ",");
         bool last = values[length] == '\0';
         if (length >= sizeof word || last != (i + 1 == count))
-            fail(FAIL_INPUT, "--values: %s needs %zu numbers", shape_format(&shape).text, count);
+            fail(FAIL_INPUT, "--values: %s needs %d numbers", shape_format(&shape).text,
+                 (int)count);
         memcpy(word, values, length);
         word[length] = '\0';
         if (dtype == BE_F32)
@@ -52,7 +53,7 @@ void command_compare(const options *opts) {
     tensor actual = npy_read(opts->files[0]), expected = npy_read(opts->files[1]);
     if (!tensor_close(&actual, &expected, parse_real("--atol", opts->atol), 0))
         fail(FAIL_MISMATCH, "%s differs from %s", opts->files[0], opts->files[1]);
-    log_line("%zu elements match", be_count(&actual.shape));
+    log_line("%d elements match", (int)be_count(&actual.shape));
     tensor_free(&actual);
     tensor_free(&expected);
 }

@@ -1,17 +1,7 @@
 #include "plugin.h"
 
 #include "log.h"
-
-#include <dlfcn.h>
-
-static void *load_entry(const char *path, const char *symbol) {
-    /* RTLD_NOW: an undefined symbol fails here, by name, and not in the middle of a run. */
-    void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
-    void *entry = library ? dlsym(library, symbol) : NULL;
-    if (!entry)
-        fail(FAIL_PLUGIN, "%s failed: %s", library ? "dlsym" : "dlopen", dlerror());
-    return entry;
-}
+#include "platform.h"
 
 static void check_abi(const char *path, uint32_t version) {
     if (version != BE_ABI_VERSION)
@@ -20,7 +10,7 @@ static void check_abi(const char *path, uint32_t version) {
 
 static const be_backend *backend_load(const char *role, const char *path) {
     const be_backend *(*entry)(void) =
-        (const be_backend *(*)(void))load_entry(path, "backend_register");
+        (const be_backend *(*)(void))platform_load(path, "backend_register");
     const be_backend *backend = entry();
     if (!backend)
         fail(FAIL_PLUGIN, "%s registered no backend", path);
@@ -38,7 +28,7 @@ plugin plugin_load(const char *path, const char *fallback_path) {
 
 const be_op_library *op_library_load(const char *path) {
     const be_op_library *(*entry)(void) =
-        (const be_op_library *(*)(void))load_entry(path, "op_library_register");
+        (const be_op_library *(*)(void))platform_load(path, "op_library_register");
     const be_op_library *library = entry();
     if (!library)
         fail(FAIL_PLUGIN, "%s registered no operators", path);

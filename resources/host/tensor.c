@@ -80,7 +80,7 @@ bool tensor_close(const tensor *actual, const tensor *expected, double atol, dou
             first = i;
     }
     if (wrong)
-        log_line("mismatch: %zu of %zu elements, first at %zu: %.9g, expected %.9g", wrong, count,
-                 first, tensor_at(actual, first), tensor_at(expected, first));
+        log_line("mismatch: %d of %d elements, first at %d: %.9g, expected %.9g", (int)wrong,
+                 (int)count, (int)first, tensor_at(actual, first), tensor_at(expected, first));
     return wrong == 0;
 }
