@@ -30,6 +30,7 @@ TOPICS = [
     "gtest",
     "tap",
     "devices",
+    "consoles",
     "changed",
     "known",
     "startup",
