@@ -2,10 +2,11 @@
 
 use std::path::Path;
 
-use xtask_base::{Diagnostic, Result, Severity, files};
+use xtask_audit::is_archive;
+use xtask_base::{Diagnostic, Result, Severity, env_name, files};
 use xtask_check::Status;
 use xtask_dist::tosa::{Index, TreeStamps};
-use xtask_model::{BASE_VARIABLE, DONE_NAME, Event, Executor, History, Results, RunStore, Setting, Target};
+use xtask_model::{BASE_VARIABLE, Case, DONE_NAME, Event, Executor, History, Kind, Results, RunStore, Setting, Target};
 use xtask_plan::{Planner, Selected, Selection};
 use xtask_prepare::Holds;
 use xtask_process::interrupt;
@@ -99,21 +100,42 @@ fn report_untested_bundles(
         return Ok(());
     }
     for manifest in request.bundles.iter().map(|(_, bundle)| &bundle.manifest) {
-        let name = &manifest.name;
         let is_on_device = |target: &Target| {
             target.backend_name() == Some(manifest.backend()) && planner.manifest.remote_pool(target).is_some()
         };
-        if !recorder.records.iter().any(|record| record.bundles.contains(name)) {
-            let is_unseen =
-                selected.cases.iter().any(|case| case.skip.is_none() && case.target.is_some_and(is_on_device));
+        for (name, archive) in manifest.parts_to_test() {
+            if recorder.records.iter().any(|record| record.bundles.contains(&name)) {
+                continue;
+            }
+            let mut cases = selected.cases.iter().filter(|case| case.skip.is_none());
+            let mut error = Diagnostic::error(xtask_model::untested_bundle(&name));
+            let is_unseen = if let Some(archive) = archive {
+                let path = archive.path.display();
+                error = error
+                    .help(format!("have a case run a program that links {path} and calls it; on a device, by `run`"));
+                if name != manifest.name {
+                    error = error.help("if only one of its static libraries is the product, name that in `plugin`");
+                }
+                // Where no build links the library, a case that is given the file may link it in a way that we cannot see.
+                let is_linked = planner.facts.bundles().iter().any(|(own, path)| *own == name && !is_archive(path));
+                !is_linked && cases.any(|case| names_library(case, &archive.name))
+            } else {
+                error = error
+                    .help("have a case load it, as by %{plugin}; what is loaded on another machine cannot be seen");
+                cases.any(|case| case.target.is_some_and(is_on_device))
+            };
             let severity = if is_unseen { request.untested_bundle } else { Severity::Error };
-            let message = xtask_model::untested_bundle(name);
-            let help = "have a case load it, as by %{plugin}; what is loaded on another machine cannot be seen";
-            let diagnostic = Diagnostic { severity, ..Diagnostic::error(message).help(help) };
-            recorder.handle(Event::Diagnostic(diagnostic))?;
+            recorder.handle(Event::Diagnostic(Diagnostic { severity, ..error }))?;
         }
     }
     Ok(())
+}
+
+/// Whether a case has the `%{lib.N}` of this CMake target.
+fn names_library(case: &Case<'_>, target: &str) -> bool {
+    let placeholders = case.test.recipe.mentions.iter().map(|mention| &mention.placeholder);
+    let mut names = placeholders.filter(|it| it.kind == Kind::Lib).filter_map(|it| it.name.rsplit(':').next());
+    names.any(|name| env_name(name) == env_name(target))
 }
 
 fn report_missing_found_cases(

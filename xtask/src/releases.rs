@@ -38,8 +38,24 @@ impl Releases {
             return Err(Error::missing(format!("this bundle is for {platform}, not for {wanted}")).at(&path.span));
         }
         bundle.check_kind(path, locator.host.backend(backend)?)?;
+        if !bundle.manifest.static_products().is_empty() && has_programs_in_builds(&bundle, locator)? {
+            let message =
+                format!("the programs of `{}` would link the build's static library, not this bundle's", target.name);
+            return Err(path.span.error(message).help("use `test --bundle`, which links them against the bundle"));
+        }
         Builds::new(locator).add_release(target, bundle.for_testing())?;
         self.0.borrow_mut().push(bundle);
         Ok(())
     }
+}
+
+/// Whether a case could get a program that was linked in this run's builds, which all targets share.
+fn has_programs_in_builds(bundle: &Bundle, locator: &Locator<'_>) -> Result<bool> {
+    let own = bundle.manifest.backend();
+    for other in locator.host.manifest().backends.iter().filter(|other| other.name.value != own) {
+        if locator.with_dependencies(&[&other.name])?.contains(&own) {
+            return Ok(true);
+        }
+    }
+    Ok(!bundle.manifest.unbundled_artifacts.is_empty())
 }

@@ -15,7 +15,8 @@ pub fn setting_of(request: &TestRequest, project: &Project, planner: &Planner<'_
         share.settings = shared_by_shards(request, project, planner);
         // Under a debugger nothing is traced.
         if request.run.debug_wrapper.is_none() {
-            share.bundles = request.bundles.iter().map(|(_, bundle)| bundle.manifest.name.clone()).collect();
+            let parts = request.bundles.iter().flat_map(|(_, bundle)| bundle.manifest.parts_to_test());
+            share.bundles = parts.map(|(name, _)| name).collect();
         }
     }
     // The words after `--` may narrow an existing suite's listing.

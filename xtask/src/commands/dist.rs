@@ -15,7 +15,7 @@ use crate::invocation::Invocation;
 use crate::pipeline::{load_suites, run_tests};
 use crate::request::{Screen, TestRequest};
 
-/// Make audited, tested and reproducible bundles of plugins, and wheels
+/// Make audited, tested and reproducible bundles of plugins and static libraries, and wheels
 #[derive(clap::Args)]
 #[command(
     after_help = "Examples:\n  cargo xtask dist simd\n  cargo xtask dist ggml:ggml-cpu\n  cargo xtask dist --verify simd-0.1.0-x86_64-linux.tar.gz"
@@ -34,7 +34,7 @@ pub struct Args {
 
 #[derive(clap::Args, Default)]
 struct Release {
-    /// Release these; BACKEND:CMAKE_TARGET is one plugin of a tree [default: all that are available and build a shared library]
+    /// Release these; BACKEND:CMAKE_TARGET is one library of a tree [default: all that build a shared library, else all that install a static one]
     #[arg(value_name = "BACKEND")]
     backends: Vec<String>,
     /// Fail if users of this older bundle could not switch; repeatable

@@ -66,6 +66,6 @@ fn several_plugins_are_released_from_one_tree_and_wrong_names_are_refused() {
         run(&sandbox, &format!("test {bundles}")).exits(0);
     }
     run(&sandbox, "dist tree:cpo").exits(3).says("unknown CMake target `cpo`").says("`cpu`");
-    run(&sandbox, "dist tree:host").exits(2).says("unknown shared or module library `host`");
+    run(&sandbox, "dist tree:host").exits(2).says("unknown library `host`");
     run(&sandbox, "dist tree:").exits(2).says("expected the name of a CMake target");
 }

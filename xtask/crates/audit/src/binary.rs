@@ -8,6 +8,7 @@ use serde::Serialize;
 use xtask_base::files;
 
 use crate::linking::Linking;
+use crate::processor::Processor;
 use crate::symbols::demangle;
 
 /// The first glibc that applies packed relocations. They ask for it by a name, not by its number.
@@ -19,6 +20,8 @@ pub struct Binary {
     /// `elf`, `mach-o` or `pe`. The fields after `needed` are read only from ELF.
     pub file_format: &'static str,
     pub architecture: String,
+    #[serde(flatten)]
+    pub processor: Processor,
     pub exports: BTreeSet<String>,
     pub needed: Vec<String>,
     pub soname: Option<String>,

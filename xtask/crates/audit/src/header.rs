@@ -47,7 +47,7 @@ pub fn describe_other(contents: &[u8]) -> &'static str {
     let start = String::from_utf8_lossy(&contents[..contents.len().min(1024)]);
     if contents.is_empty() {
         "is no ELF, Mach-O or PE file: it is empty"
-    } else if start.starts_with("!<arch>") {
+    } else if start.starts_with("!<arch>") || start.starts_with("!<thin>") {
         "is a static library, which cannot be loaded"
     } else if start.starts_with("version https://git-lfs.") {
         "is a Git LFS pointer, not the file itself; run `git lfs pull`"

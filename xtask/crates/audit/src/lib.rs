@@ -1,5 +1,7 @@
 //! Says why a library would not load, without loading it. The verdict is that of glibc's `dlopen` with `RTLD_NOW`.
+//! A static library is read as an [`Archive`] instead.
 
+mod archive;
 mod binary;
 mod binding;
 mod device_drivers;
@@ -7,9 +9,11 @@ mod elf;
 mod explain;
 mod gpu;
 mod header;
+mod linked;
 mod linking;
 mod loader;
 mod problems;
+mod processor;
 mod read;
 mod search;
 mod segments;
@@ -23,13 +27,16 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 use xtask_base::{Finding, Result};
 
+pub use self::archive::{Archive, is_archive, without_dates};
 use self::binary::Detail;
 pub use self::binary::{Binary, version_numbers};
 pub use self::device_drivers::is_driver;
 pub use self::explain::{explain_load_failure, why_unloadable};
+pub use self::linked::has_code_of;
 use self::loader::Process;
 pub use self::problems::Cause;
 use self::problems::{Problem, Subject};
+pub use self::processor::Processor;
 pub use self::size::{Memory, Size};
 use self::static_tls::Fit;
 pub use self::symbols::demangle;

@@ -28,6 +28,10 @@ pub enum Cause {
     StringAbi,
     /// A program can be linked to it, but `dlopen` refuses it.
     Dlopen,
+    /// The members of a static library pass floats in different ways.
+    FloatAbi,
+    /// A member of a static library has no machine code.
+    LtoOnly,
 }
 
 #[derive(Debug, Serialize)]

@@ -4,10 +4,11 @@ use std::fs::File;
 use std::path::Path;
 
 use object::read::macho::{FatArch, MachOFatFile32, MachOFatFile64};
-use object::{Architecture, FileKind, Object};
+use object::{FileKind, Object};
 use xtask_base::{Error, IoContext, Result, files};
 
 use crate::binary::{Binary, Detail, text};
+use crate::processor::{Processor, architecture_of};
 use crate::{elf, gpu, header};
 
 impl Binary {
@@ -22,7 +23,7 @@ impl Binary {
         }
         let contents = files::map_file(&File::open(path).cannot("read", path)?);
         let contents = contents.as_deref().unwrap_or_default();
-        if FileKind::parse(contents).is_err() && !header::is_elf(contents) {
+        if matches!(FileKind::parse(contents), Err(_) | Ok(FileKind::Archive)) && !header::is_elf(contents) {
             return Err(refuse(header::describe_other(contents)));
         }
         let mut binary = Binary { path: path.to_owned(), ..Binary::default() };
@@ -49,10 +50,9 @@ impl Binary {
             if file.kind() == object::ObjectKind::Relocatable || file.sections().next().is_none() {
                 return Ok(false);
             }
-            architectures.push(match file.architecture() {
-                Architecture::I386 => "x86".to_owned(),
-                other => format!("{other:?}").to_lowercase(),
-            });
+            architectures.push(architecture_of(&file));
+            // No loader reads the attributes, so damage to them does not count.
+            self.processor = Processor::of(&file).unwrap_or_default();
             match &file {
                 object::File::Elf32(file) => elf::parse(file, detail, self)?,
                 object::File::Elf64(file) => elf::parse(file, detail, self)?,

@@ -20,11 +20,15 @@ impl Wrapper {
     /// Names the file into which a wrapper writes as it starts, to show that it was not taken for data.
     pub const MARK: &str = "XTASK_WRAPPER_MARK";
 
-    /// One that stands for a built program.
+    /// One that stands for a built program, which is the last of `words`.
+    /// No loader sees a simulator's image, so it adds the program to the case's proof of load as the loader would.
     pub fn of_program(work: &WorkDir, name: impl AsRef<Path>, words: &[String]) -> Wrapper {
         let (mark, command) = (Wrapper::MARK, shell_line(words));
+        let program = shell_line(&words[words.len().saturating_sub(1)..]);
+        let trace = format!(r#"printf '%s:\tobject=%s [0]\n' $$ {program} >>"$LD_DEBUG_OUTPUT.launched.$$""#);
         let script = format!(
             "{{ [ -z \"${mark}\" ] || echo >\"${mark}\"; [ -n \"$XTASK_ROOT\" ] || echo >\"$0.ran\"; }} 2>/dev/null\n\
+             {{ [ -z \"$LD_DEBUG_OUTPUT\" ] || {trace}; }} 2>/dev/null\n\
              exec {command} \"$@\""
         );
         Wrapper::of_script(work, name, &script)

@@ -33,6 +33,8 @@ pub struct BuildJob<'p> {
     pub targets: Vec<&'p Spanned<String>>,
     /// What the backends that it depends on have built.
     pub dependencies: Vec<Artifact>,
+    /// A bundle's static libraries, which its programs must link in place of its own.
+    pub released_archives: Vec<Artifact>,
 }
 
 /// `%{build.N}`, given [`BuildJob::folder`]. The `cmake` crate chooses this name.
@@ -92,6 +94,9 @@ pub struct BuildOutcome {
     /// For a Python package, where it is installed.
     #[serde(skip)]
     pub package: Option<Package>,
+    /// Its programs that have the code of a bundle's static library, each after the name of that bundle.
+    #[serde(skip)]
+    pub linked: Vec<(String, PathBuf)>,
     /// For a failure: the compiler's first error and the log's path.
     #[serde(skip)]
     pub error: Option<Error>,
@@ -99,7 +104,15 @@ pub struct BuildOutcome {
 
 impl BuildOutcome {
     pub fn new(name: &str, status: BuildStatus, artifacts: Vec<Artifact>) -> BuildOutcome {
-        BuildOutcome { name: name.to_owned(), status, reason: None, artifacts, package: None, error: None }
+        BuildOutcome {
+            name: name.to_owned(),
+            status,
+            reason: None,
+            artifacts,
+            package: None,
+            linked: Vec::new(),
+            error: None,
+        }
     }
 
     pub fn failed(name: &str, error: Error) -> BuildOutcome {

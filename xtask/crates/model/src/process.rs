@@ -49,6 +49,8 @@ pub struct Process {
     pub warnings: Vec<String>,
     /// Whether the dynamic loader is asked what it loads.
     pub traces_loads: bool,
+    /// Under `--bundle`, the file that each step starts, whatever launcher runs it.
+    pub programs: Vec<PathBuf>,
     /// For one that runs on its device.
     pub remote: Option<Remote>,
     /// For an image that is flashed: the commands of each board of its pool.
@@ -143,7 +145,7 @@ fingerprint_fields! {
     Process {
         steps, is_script, env, unset, cwd, reads_cwd, tmp, folders, files, timeout, stage, inputs, declares_inputs,
         required_files, obstacle, warnings, traces_loads, remote, flashers, wrappers
-    } without { makes_tmp, is_tentative }
+    } without { makes_tmp, is_tentative, programs }
 }
 
 /// A copy of a suite's folder, at its own place below a mirror of the root, with links added.

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::sync::mpsc;
 use std::time::Duration;
 
+use xtask_audit::{Archive, is_archive};
 use xtask_base::{Error, Exit, Result, Spanned, files, workers};
 use xtask_model::{
     Backend, BackendScope, BuildJob, BuildOutcome, BuildStatus, Builder, Condition, Facts, Holds, Library,
@@ -13,7 +14,7 @@ use xtask_model::{
 use xtask_plan::{Evaluator, ManifestScope};
 use xtask_process::interrupt;
 
-use crate::cmake_builder::{CmakeBuilder, built_elsewhere, runs_custom_targets};
+use crate::cmake_builder::{CmakeBuilder, built_elsewhere, describe_build, programs_linking, runs_custom_targets};
 use crate::holds;
 use crate::host::{Host, Unpacked};
 use crate::locate::{LibraryAnswer, Locator, Lookup};
@@ -141,12 +142,29 @@ impl<'a, 'p> Builds<'a, 'p> {
     /// Notes what a backend has built, or what a bundle has instead.
     fn conclude(&self, mut outcome: BuildOutcome) -> Result<()> {
         if outcome.reason.is_none() {
+            self.note_linked(&mut outcome)?;
             self.put_in_place(&mut outcome)?;
         }
         for release in self.locator.open_releases() {
             Builds::new(release).conclude(outcome.clone())?;
         }
         self.locator.outcomes.set(outcome);
+        Ok(())
+    }
+
+    /// Finds the programs through which a case can test a bundle of static libraries.
+    fn note_linked(&self, outcome: &mut BuildOutcome) -> Result<()> {
+        let subjects = self.host.settings.bundles.values().flat_map(|bundle| &bundle.subjects);
+        let archives = Vec::from_iter(subjects.filter(|(_, path)| is_archive(path)));
+        if archives.is_empty() || outcome.artifacts.is_empty() {
+            return Ok(());
+        }
+        let Some(model) = describe_build(self.host, self.host.backend(&outcome.name)?) else { return Ok(()) };
+        for (bundle, path) in archives {
+            for program in programs_linking(&model, &self.host.build_dir(&outcome.name), &Archive::read(path)?) {
+                outcome.linked.push((bundle.clone(), program.path));
+            }
+        }
         Ok(())
     }
 
@@ -335,7 +353,9 @@ impl<'a, 'p> Builds<'a, 'p> {
         }
         let only =
             Vec::from_iter(self.only.iter().filter(|(name, _)| *name == backend.name.as_str()).map(|(_, it)| *it));
+        let bundle = self.host.settings.bundles.get(backend.name.as_str());
         Ok(BuildJob {
+            released_archives: bundle.map_or(Vec::new(), |bundle| bundle.archives.clone()),
             backend,
             folder: self.host.backend_folder(&backend.name),
             variant: &self.host.settings.variant,

@@ -30,9 +30,12 @@ pub struct PrepareSettings {
 #[derive(Clone, Debug)]
 pub struct Unpacked {
     pub folder: PathBuf,
-    /// Each one's name, and its folder or, if it is of one plugin, that plugin.
+    /// Each one's name, and its folder or, if it is of one plugin, that plugin. One of static libraries has an entry
+    /// for each of those, and for each of its programs that has their code.
     pub subjects: Vec<(String, PathBuf)>,
     pub artifacts: Vec<Artifact>,
+    /// Those of them that the build's programs are linked against.
+    pub archives: Vec<Artifact>,
     /// Whether it has all that the backend builds, so that no build is needed.
     pub is_whole: bool,
     /// For a Python package, whose `artifacts` are known only once this is installed.
@@ -48,6 +51,7 @@ impl Unpacked {
         }
         earlier.artifacts.retain(|artifact| self.artifacts.iter().all(|own| own.name != artifact.name));
         self.subjects.extend(earlier.subjects);
+        self.archives.extend(earlier.archives);
         self.artifacts.extend(earlier.artifacts);
         if earlier.is_whole {
             (self.is_whole, self.folder) = (true, earlier.folder);

@@ -16,7 +16,7 @@ mod work_log;
 pub use self::builds::Builds;
 pub use self::cmake_builder::{
     CmakeModel, TargetCommands, build_inputs, compiled_files, compiler_arguments, describe_build, drive_cmake,
-    expand_flags,
+    expand_flags, programs_linking,
 };
 pub use self::doctor::{Checkup, Health, examine_project, examine_tools};
 pub use self::holds::Holds;

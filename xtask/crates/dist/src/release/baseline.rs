@@ -6,19 +6,19 @@ use xtask_audit::{Binary, demangle, version_numbers};
 use xtask_base::{Diagnostic, Exit, Finding, IoContext, Result, files};
 use xtask_process::Helper;
 
-use super::Packer;
 use super::bundle::{Bundle, BundledLibrary, about};
 use super::policy::some_of;
 use super::staging::TOOL_TIMEOUT;
+use super::{Packer, static_libraries};
 
 /// The bits of abidiff's exit code.
 const ABIDIFF_ERROR: i32 = 1;
 const ABIDIFF_CHANGE: i32 = 4;
 
 pub fn compare_with_baseline(packer: &Packer<'_>, old: &Bundle, new: &Bundle) -> Result<Vec<Finding>> {
-    let mut findings = Vec::new();
+    let mut findings = static_libraries::compare(&old.manifest, &new.manifest);
     let abidiff = packer.environment.which("abidiff");
-    if abidiff.is_none() {
+    if abidiff.is_none() && !old.manifest.libraries.is_empty() {
         packer.warn(Diagnostic::warning("abidiff is not installed, so types were not compared"));
     }
     for before in &old.manifest.libraries {
@@ -47,7 +47,8 @@ pub fn compare_with_baseline(packer: &Packer<'_>, old: &Bundle, new: &Bundle) ->
         let libraries = [old.folder.join(&before.path), new.folder.join(&after.path)];
         findings.extend(lost_gpus(packer, &libraries, &after.path)?);
         let Some(abidiff) = &abidiff else { continue };
-        if !gone.is_empty() {
+        // abidiff refuses a file without dynamic symbols, such as firmware.
+        if !gone.is_empty() || before.exports.is_empty() {
             continue;
         }
         if !add_debug_file(old, &before.path)? || !add_debug_file(new, &after.path)? {

@@ -7,6 +7,7 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
+use xtask_audit::Processor;
 use xtask_base::files::{self, TempFolder, Walk};
 use xtask_base::{Area, Error, Exit, Finding, IoContext, Result, WorkDir};
 use xtask_model::{Artifact, Backend};
@@ -48,12 +49,30 @@ pub struct BundleManifest {
     pub artifacts: Vec<Artifact>,
     pub unbundled_artifacts: Vec<String>,
     pub libraries: Vec<BundledLibrary>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub static_libraries: Vec<BundledArchive>,
     pub files: Vec<BundledFile>,
 }
 
 impl BundleManifest {
     pub fn backend(&self) -> &str {
         self.backend.as_deref().unwrap_or(&self.name)
+    }
+
+    /// The static libraries that it was made for. A plugin's bundle has none.
+    pub fn static_products(&self) -> Vec<&BundledArchive> {
+        self.static_libraries.iter().filter(|archive| archive.is_product).collect()
+    }
+
+    /// The names that the cases' records must have for it to be tested, each with the static library that it stands for.
+    pub fn parts_to_test(&self) -> Vec<(String, Option<&BundledArchive>)> {
+        match &self.static_products()[..] {
+            [] => vec![(self.name.clone(), None)],
+            [only] => vec![(self.name.clone(), Some(only))],
+            several => {
+                several.iter().map(|archive| (format!("{}:{}", self.name, archive.name), Some(*archive))).collect()
+            }
+        }
     }
 }
 
@@ -67,6 +86,22 @@ pub struct BundledLibrary {
     pub soname: Option<String>,
     pub glibc: Option<String>,
     pub glibcxx: Option<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct BundledArchive {
+    /// Its CMake target, else its file's name.
+    pub name: String,
+    pub path: PathBuf,
+    /// Whether the bundle was made for it, and is tested through it.
+    pub is_product: bool,
+    /// For a product, the bundle's programs that have its code.
+    pub linked_by: Vec<PathBuf>,
+    pub architecture: String,
+    #[serde(flatten)]
+    pub processor: Processor,
+    pub exports: BTreeSet<String>,
+    pub undefined: BTreeSet<String>,
 }
 
 /// A file has a hash, and a link has what it points at.
@@ -237,8 +272,19 @@ impl Bundle {
         let artifacts = if wheel.is_some() { Vec::new() } else { manifest.artifacts.iter().map(unpacked).collect() };
         // The plugins of one tree share their other libraries, so loading one of those shows nothing.
         let plugin = artifacts.iter().find(|artifact| Some(&artifact.name) == manifest.cmake_target.as_ref());
-        let subjects = vec![(manifest.name.clone(), plugin.map_or(&folder, |plugin| &plugin.path).clone())];
-        Unpacked { folder, subjects, artifacts, is_whole: manifest.unbundled_artifacts.is_empty(), wheel }
+        let mut subjects = Vec::new();
+        for (name, archive) in manifest.parts_to_test() {
+            match archive {
+                Some(archive) => {
+                    let paths = archive.linked_by.iter().chain([&archive.path]);
+                    subjects.extend(paths.map(|path| (name.clone(), folder.join(path))));
+                }
+                None => subjects.push((name, plugin.map_or(&folder, |plugin| &plugin.path).clone())),
+            }
+        }
+        let is_archive = |artifact: &&Artifact| manifest.static_libraries.iter().any(|it| it.name == artifact.name);
+        let archives = artifacts.iter().filter(is_archive).cloned().collect();
+        Unpacked { folder, subjects, artifacts, archives, is_whole: manifest.unbundled_artifacts.is_empty(), wheel }
     }
 }
 
@@ -276,7 +322,8 @@ fn differences(manifest: &BundleManifest, listed: &[BundledFile], unlisted: [&Pa
     }
     let artifacts = manifest.artifacts.iter().map(|artifact| artifact.path.as_path());
     let libraries = manifest.libraries.iter().map(|library| library.path.as_path());
-    for path in present.keys().copied().chain(artifacts).chain(libraries) {
+    let archives = manifest.static_libraries.iter().flat_map(|archive| archive.linked_by.iter().chain([&archive.path]));
+    for path in present.keys().copied().chain(artifacts).chain(libraries).chain(archives.map(PathBuf::as_path)) {
         if !promised.contains(path) {
             problems.push(format!("{} is not listed", path.display()));
         }

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 use xtask_base::stamps::Moment;
 use xtask_base::{Area, Error, Exit, IoContext, Result, Span, Spanned, files};
-use xtask_model::BuildStatus;
-use xtask_prepare::{Builds, Host, Locator, WorkLog};
+use xtask_model::{Artifact, ArtifactKind, BuildStatus};
+use xtask_prepare::{Builds, Host, Locator, WorkLog, describe_build};
 
 use super::baseline::compare_with_baseline;
 use super::bundle::{Bundle, SUMS_NAME, sums_line};
@@ -15,7 +15,7 @@ use super::revision::Revision;
 
 #[derive(Default)]
 pub struct ReleaseRequest {
-    /// Each `BACKEND` or `BACKEND:CMAKE_TARGET`. Empty for all that are available and build a shared library.
+    /// Each `BACKEND` or `BACKEND:CMAKE_TARGET`. Empty for all that are available and have a library to release.
     pub backends: Vec<String>,
     pub baselines: Vec<PathBuf>,
     pub version: Option<String>,
@@ -156,28 +156,47 @@ fn build<'p>(named: &[String], locator: &Locator<'p>) -> Result<Vec<Unit<'p>>> {
     let builds = Builds::new(locator).only(lone_plugins(&units, locator)?);
     builds.check_options()?;
     builds.build_or_fail(&asked)?;
-    let mut released = Vec::new();
+    let (mut released, mut installing_archives) = (Vec::new(), Vec::new());
     for outcome in builds.build(&asked)? {
         for unit in units.iter().filter(|unit| unit.backend.name.value == outcome.name) {
             let (name, reason) = (&unit.backend.name, outcome.reason.as_deref().unwrap_or_default());
-            let libraries =
-                Vec::from_iter(outcome.artifacts.iter().filter(|it| it.kind.is_loadable()).map(|it| it.name.as_str()));
+            let has_plugin = outcome.artifacts.iter().any(|artifact| artifact.kind.is_loadable());
+            let is_library = |it: &&Artifact| {
+                it.kind.is_loadable() || it.kind == ArtifactKind::StaticLibrary && unit.backend.packaging.is_none()
+            };
+            let libraries = Vec::from_iter(outcome.artifacts.iter().filter(is_library).map(|it| it.name.as_str()));
             match (outcome.status, &unit.target) {
                 (BuildStatus::Skipped, _) if named.is_empty() => {
                     host.progress.status("Skipped", &format!("{name}: {reason}"))
                 }
                 (BuildStatus::Skipped, _) => return Err(Error::missing(format!("cannot release `{name}`: {reason}"))),
                 (_, Some(target)) if !libraries.contains(&target.as_str()) => {
-                    return Err(Error::unknown("shared or module library", target, libraries).at(&target.span));
+                    return Err(Error::unknown("library", target, libraries).at(&target.span));
                 }
-                _ if !libraries.is_empty() => released.push(unit.clone()),
-                _ if named.is_empty() => {}
-                _ => return Err(name.span.error(format!("`{name}` builds no shared or module library to release"))),
+                _ if libraries.is_empty() && named.is_empty() => {}
+                _ if libraries.is_empty() => {
+                    return Err(name.span.error(format!("`{name}` builds no library to release")));
+                }
+                _ if has_plugin || !named.is_empty() || !unit.backend.release.exports.0.is_empty() => {
+                    released.push(unit.clone())
+                }
+                _ => {
+                    let installed = describe_build(host, unit.backend).unwrap_or_default().installed_targets;
+                    if installed.iter().any(|target| libraries.contains(&target.as_str())) {
+                        installing_archives.push(unit.clone());
+                    }
+                }
             }
         }
     }
+    // Beside a product, a static library is most likely a part of it, or somebody else's.
     if released.is_empty() {
-        return Err(Error::missing("no backend here builds a shared or module library to release"));
+        released = installing_archives;
+    }
+    if released.is_empty() {
+        let error =
+            Error::missing("no backend here builds a shared or module library to release, or installs a static one");
+        return Err(error.help("to release a static library that CMake does not install, name its backend"));
     }
     Ok(released)
 }

@@ -10,6 +10,7 @@ mod policy;
 mod provenance;
 mod revision;
 mod staging;
+mod static_libraries;
 mod wheel;
 
 pub use self::bundle::Bundle;

@@ -43,12 +43,12 @@ pub fn check(packer: &Packer<'_>, staging: &Staging) -> Result<Vec<Finding>> {
     let has_tree = describe_build(host, backend).is_some();
     let of_package = if has_tree { None } else { flag_of_package(packer) };
     let mut findings = Vec::new();
-    for binary in staging.binaries() {
-        let flag = flag_of_targets(&binary.path, &targets, &nested).or(of_package.clone());
-        if let Some(flag) = flag.or(recorded_flag(&binary.path)?) {
+    for file in staging.binaries().into_iter().map(|binary| binary.path).chain(staging.archives()) {
+        let flag = flag_of_targets(&file, &targets, &nested).or(of_package.clone());
+        if let Some(flag) = flag.or(recorded_flag(&file)?) {
             let summary = format!("it is compiled with {flag}, so it may crash on any other machine");
             let note = "name the oldest processor that must run it, or set `allow_native = true`";
-            findings.push(staging.about(&binary.path, summary).note(format!("{note} in [backend.{}]", backend.name)));
+            findings.push(staging.about(&file, summary).note(format!("{note} in [backend.{}]", backend.name)));
         }
     }
     Ok(findings)

@@ -3,16 +3,17 @@
 use std::cell::RefCell;
 use std::path::{Path, PathBuf};
 
+use xtask_audit::{Archive, Binary};
 use xtask_base::stamps::Moment;
 use xtask_base::{Diagnostic, Environment, Error, Finding, Result, Spanned, files};
-use xtask_model::{Backend, Project};
-use xtask_prepare::{Locator, build_inputs, packaged_inputs};
+use xtask_model::{Artifact, ArtifactKind, Backend, Facts, Project};
+use xtask_prepare::{CmakeModel, Locator, build_inputs, packaged_inputs};
 use xtask_process::Helper;
 
 use super::bundle::{self, BundleManifest};
 use super::revision::Revision;
 use super::staging::Staging;
-use super::{native, native_platform, policy, provenance, wheel};
+use super::{native, native_platform, policy, provenance, static_libraries, wheel};
 
 /// Makes the bundle of one [`Unit`].
 pub struct Packer<'p> {
@@ -73,14 +74,18 @@ impl Packer<'_> {
         let version = self.version_of(model.cache.get("CMAKE_PROJECT_VERSION"))?;
         let stem = format!("{}-{version}-{}", self.unit.name(), self.platform());
 
-        let staging = Staging::assemble(self, &self.scratch.join(&stem))?;
+        let staging = Staging::assemble(self, &model, &self.scratch.join(&stem))?;
         let native_code = native::check(self, &staging)?;
         let debug_files = staging.split_debug_symbols(self, &objcopy, &stem)?;
         let (libraries, mut findings) = policy::enforce(self, &staging, &[])?;
+        let (static_libraries, of_archives) = static_libraries::enforce(self, &model, &staging)?;
+        static_libraries::warn_of_other_backends(self, &static_libraries)?;
+        findings.extend(of_archives);
         findings.extend(native_code);
         let archive = self.scratch.join(format!("{stem}.untested"));
         if findings.is_empty() {
-            let manifest = BundleManifest { version, libraries, ..provenance::manifest(self, model, &staging) };
+            let manifest =
+                BundleManifest { version, libraries, static_libraries, ..provenance::manifest(self, model, &staging) };
             bundle::pack(manifest, &staging.folder, &archive)?;
         }
         let file_name = format!("{stem}.tar.gz");
@@ -104,8 +109,44 @@ impl Packer<'_> {
         self.locator.host.platform().map_or_else(native_platform, |platform| platform.name.value.clone())
     }
 
-    pub fn architecture(&self) -> &str {
-        self.locator.host.platform().map_or(std::env::consts::ARCH, |platform| &platform.arch)
+    pub fn is_bare_metal(&self) -> bool {
+        matches!(self.locator.is_bare_metal(&self.backend.name), Ok(true))
+    }
+
+    /// A microcontroller's platform is named after its processor, and seldom has an `arch`.
+    pub fn architecture(&self) -> String {
+        let Some(platform) = self.locator.host.platform() else { return std::env::consts::ARCH.to_owned() };
+        if platform.is_arch_assumed && ["cortex-m", "cortex-r"].iter().any(|name| platform.name.contains(name)) {
+            return "arm".to_owned();
+        }
+        if platform.is_arch_assumed && self.is_bare_metal() {
+            for Artifact { path, .. } in self.built() {
+                let of_archive = Archive::read(path).map(|archive| archive.architecture);
+                if let Ok(architecture) = of_archive.or_else(|_| Binary::read(path).map(|binary| binary.architecture)) {
+                    return architecture;
+                }
+            }
+        }
+        platform.arch.clone()
+    }
+
+    fn built(&self) -> &[Artifact] {
+        self.locator.artifacts(&self.backend.name).unwrap_or_default()
+    }
+
+    /// The static libraries that the bundle is made for: the one that is named, else those that CMake installs, else all.
+    /// There are none for a plugin.
+    pub fn static_products(&self, model: &CmakeModel) -> Vec<&Artifact> {
+        let mut archives = Vec::from_iter(self.built().iter().filter(|it| it.kind == ArtifactKind::StaticLibrary));
+        let is_installed = |archive: &&Artifact| model.installed_targets.contains(&archive.name);
+        if let Some(name) = self.unit.target().or(self.backend.plugin.as_ref().map(|name| name.as_str())) {
+            archives.retain(|archive| archive.name == name);
+        } else if self.built().iter().any(|artifact| artifact.kind.is_loadable()) {
+            archives.clear();
+        } else if archives.iter().any(is_installed) {
+            archives.retain(is_installed);
+        }
+        archives
     }
 
     /// Starting from nothing does not undo what an earlier build, or anybody else, left among the sources.

@@ -43,10 +43,10 @@ pub fn enforce(
     let allowed = locator.allowed_dependencies(backend)?;
     let is_listed = |name: &str| allowed.iter().flatten().any(|glob| wildcard_matches(glob, name));
     let exports = release.exports.active(&scope)?;
-    let has_export_rules = !exports.is_empty() || release.strict_exports;
+    let has_export_rules = (!exports.is_empty() || release.strict_exports) && !staging.is_of_static_libraries;
     let plugin = if has_export_rules { Some(locator.plugin(&backend.name, packer.unit.target())?) } else { None };
 
-    let architecture = packer.architecture();
+    let architecture = staging.architecture.as_str();
     let is_staged = |name: &String| staging.binaries().into_iter().any(|binary| binary.soname.as_ref() == Some(name));
     let (mut libraries, mut findings) = (Vec::new(), shipped_drivers(staging));
     findings.extend(shipped_secrets(packer, staging)?);
@@ -57,11 +57,12 @@ pub fn enforce(
         let audit = Audit::of(&binary.path, if binary.is_meant_to_start() { &[] } else { &hosts }, &sdk_folders)?;
         let mut violations = check_paths(&binary, packer);
         if plugin.as_ref().is_some_and(|plugin| artifact.is_some_and(|it| it.path.file_name() == plugin.file_name())) {
-            violations.extend(check_exports(&binary, &exports, release.strict_exports));
+            violations.extend(check_exports(&binary.exports, &exports, release.strict_exports, |name| {
+                LINKER_SYMBOLS.contains(&name)
+            }));
         }
         if artifact.is_some() && binary.architecture != architecture {
-            let fix = "check the [platform]'s `toolchain` and `arch`";
-            violations.push(format!("it is built for {}, not for {architecture}; {fix}", binary.architecture));
+            violations.push(wrong_architecture(&binary.architecture, architecture));
         }
         let glibc = binary.glibc_floor();
         if let (Some(needed), Some(most)) = (&glibc, &release.max_glibc)
@@ -80,10 +81,10 @@ pub fn enforce(
             }
         }
         let warn = |hazard| packer.warn(Diagnostic::warning(format!("{} has {hazard}", path.display())));
-        if binary.executable_stack {
+        if binary.executable_stack && !staging.is_bare_metal {
             warn("an executable stack, which glibc 2.41 refuses to load");
         }
-        if binary.text_relocations {
+        if binary.text_relocations && !staging.is_bare_metal {
             warn("text relocations");
         }
         findings.extend(violations.into_iter().map(|violation| about(&path, violation)));
@@ -91,6 +92,8 @@ pub fn enforce(
         let mut unknown = Vec::new();
         for problem in audit.problems {
             match problem.cause {
+                // No loader ever sees firmware.
+                _ if staging.is_bare_metal && binary.is_meant_to_start() => {}
                 // The customer's machine has it, says the policy or the device's driver.
                 Cause::MissingDependency if is_listed(&problem.name) || is_driver(&problem.name) => {}
                 // The interpreter has these.
@@ -153,7 +156,17 @@ pub fn some_of(names: &[String]) -> String {
     names[..names.len().min(MOST_NAMED)].join(", ") + &more
 }
 
-fn check_exports(binary: &Binary, wanted: &[&String], is_strict: bool) -> Vec<String> {
+pub fn wrong_architecture(found: &str, wanted: &str) -> String {
+    format!("it is built for {found}, not for {wanted}; check the [platform]'s `toolchain` and `arch`")
+}
+
+/// `is_incidental` says which exports the toolchain adds unasked.
+pub fn check_exports(
+    exports: &BTreeSet<String>,
+    wanted: &[&String],
+    is_strict: bool,
+    is_incidental: impl Fn(&str) -> bool,
+) -> Vec<String> {
     let fits = |glob: &str, export: &str| {
         glob == export
             || wildcard_matches(glob, export)
@@ -161,15 +174,15 @@ fn check_exports(binary: &Binary, wanted: &[&String], is_strict: bool) -> Vec<St
     };
     let mut violations = Vec::new();
     for &name in wanted {
-        if !binary.exports.contains(name) && !binary.exports.iter().any(|export| fits(name, export)) {
-            let is_mangled = binary.exports.iter().any(|export| demangle(export).starts_with(&format!("{name}(")));
+        if !exports.contains(name) && !exports.iter().any(|export| fits(name, export)) {
+            let is_mangled = exports.iter().any(|export| demangle(export).starts_with(&format!("{name}(")));
             let advice = if is_mangled { "; declare it extern \"C\"" } else { "" };
             violations.push(format!("it does not export `{name}`{advice}"));
         }
     }
-    let leaks = binary.exports.iter().filter(|export| {
-        is_strict && !LINKER_SYMBOLS.contains(&export.as_str()) && !wanted.iter().any(|glob| fits(glob, export))
-    });
+    let leaks = exports
+        .iter()
+        .filter(|export| is_strict && !is_incidental(export) && !wanted.iter().any(|glob| fits(glob, export)));
     let leaks: Vec<String> = leaks.map(|export| demangle(export)).collect();
     if !leaks.is_empty() {
         violations.push(format!("it also exports {}, which `strict_exports` forbids", some_of(&leaks)));

@@ -5,15 +5,15 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use xtask_audit::{Binary, is_driver};
+use xtask_audit::{Binary, is_archive, is_driver};
 use xtask_base::files::{self, DirEntry, Walk};
 use xtask_base::{Exit, Finding, IoContext, Result, Spanned};
 use xtask_model::{Artifact, Facts};
 use xtask_plan::ManifestScope;
-use xtask_prepare::{Installer, describe_build};
+use xtask_prepare::{CmakeModel, Installer};
 
-use super::Packer;
 use super::bundle::about;
+use super::{Packer, static_libraries};
 
 pub const TOOL_TIMEOUT: Duration = Duration::from_secs(1800);
 
@@ -23,27 +23,43 @@ pub struct Staging {
     pub artifacts: Vec<Artifact>,
     pub unbundled: Vec<String>,
     /// That of the platform.
-    architecture: String,
+    pub architecture: String,
+    pub is_bare_metal: bool,
+    /// Whether its product is static libraries, and not a plugin.
+    pub is_of_static_libraries: bool,
 }
 
 impl Staging {
     pub fn new(packer: &Packer<'_>, folder: &Path) -> Staging {
-        let architecture = packer.architecture().to_owned();
-        Staging { folder: folder.to_owned(), artifacts: Vec::new(), unbundled: Vec::new(), architecture }
+        Staging {
+            folder: folder.to_owned(),
+            artifacts: Vec::new(),
+            unbundled: Vec::new(),
+            architecture: packer.architecture(),
+            is_bare_metal: packer.is_bare_metal(),
+            is_of_static_libraries: false,
+        }
     }
 
-    pub fn assemble(packer: &Packer<'_>, folder: &Path) -> Result<Staging> {
+    pub fn assemble(packer: &Packer<'_>, model: &CmakeModel, folder: &Path) -> Result<Staging> {
         let Packer { locator, unit, backend, .. } = packer;
         let mut staging = Staging::new(packer, folder);
         let mut built = locator.artifacts(&backend.name).unwrap_or_default().to_vec();
+        let products = packer.static_products(model);
+        staging.is_of_static_libraries = !products.is_empty();
         if unit.target.is_some() {
             staging.add_library(&locator.plugin(&backend.name, unit.target())?)?;
             // The others have not all been built, but its tests may need them.
-            built = describe_build(&locator.host, backend).map_or(built, |model| model.artifacts);
+            built.clone_from(&model.artifacts);
         } else {
             staging.install(packer)?;
             staging.make_writable()?;
-            staging.add_uninstalled(&built, locator.plugin(&backend.name, None).ok())?;
+            if products.is_empty() {
+                staging.add_uninstalled(&built, locator.plugin(&backend.name, None).ok())?;
+            }
+        }
+        for library in static_libraries::with_needed(&products, model) {
+            staging.add_library(&library.path)?;
         }
         let backends = locator.with_dependencies(&[&backend.name])?;
         let ours = backends.into_iter().flat_map(|name| locator.artifacts(name).unwrap_or_default());
@@ -136,8 +152,21 @@ impl Staging {
         self.all_binaries().filter(|binary| self.is_device_code(binary)).map(|binary| binary.path).collect()
     }
 
+    /// Every static library, each once.
+    pub fn archives(&self) -> Vec<PathBuf> {
+        let files = self.entries().filter(|entry| entry.file_type().is_file()).map(DirEntry::into_path);
+        // A Debian package is an archive too.
+        let is_library =
+            |file: &PathBuf| file.extension().is_some_and(|it| it == "a") || self.artifact_at(file).is_some();
+        files.filter(|file| is_archive(file) && is_library(file)).collect()
+    }
+
     pub fn artifact_of(&self, binary: &Binary) -> Option<&Artifact> {
-        let real = binary.path.canonicalize().ok();
+        self.artifact_at(&binary.path)
+    }
+
+    pub fn artifact_at(&self, file: &Path) -> Option<&Artifact> {
+        let real = file.canonicalize().ok();
         self.artifacts.iter().find(|artifact| self.folder.join(&artifact.path).canonicalize().ok() == real)
     }
 
@@ -155,7 +184,8 @@ impl Staging {
         let real_name = Path::new(real.file_name().unwrap_or_default());
         files::create_dir(&lib)?;
         std::fs::copy(&real, lib.join(real_name)).cannot("copy", &real)?;
-        let soname = Binary::read(&real)?.soname.map(PathBuf::from).filter(|name| name.components().count() == 1);
+        let soname = if is_archive(&real) { None } else { Binary::read(&real)?.soname };
+        let soname = soname.map(PathBuf::from).filter(|name| name.components().count() == 1);
         let links = built.file_name().map(PathBuf::from).into_iter().chain(soname).map(|name| lib.join(name));
         for link in links {
             if !link.exists() {

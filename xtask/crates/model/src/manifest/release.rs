@@ -53,6 +53,8 @@ pub struct Platform {
     pub launcher: Option<Words>,
     /// What `arch(…)` is true for.
     pub arch: String,
+    /// Whether that is this machine's only because neither the key nor the name gives one.
+    pub is_arch_assumed: bool,
     /// Those of `toolchain` and `defines`, without which nothing can be built.
     pub mentions: Vec<Mention>,
 }
@@ -60,12 +62,14 @@ pub struct Platform {
 impl Platform {
     pub fn read(name: Spanned<String>, fields: &mut Fields<'_, '_>) -> Result<Platform> {
         let named = name.split('-').find(|part| ARCHITECTURES.contains(part));
+        let arch: Option<String> = fields.optional("arch")?.or(named.map(str::to_owned));
         let platform = Platform {
             toolchain: fields.optional("toolchain")?,
             defines: fields.or_default("defines")?,
             mentions: project_mentions(fields.context, &[Kind::Sdk])?,
             launcher: fields.optional("launcher")?,
-            arch: fields.optional("arch")?.unwrap_or_else(|| named.unwrap_or(std::env::consts::ARCH).to_owned()),
+            is_arch_assumed: arch.is_none(),
+            arch: arch.unwrap_or_else(|| std::env::consts::ARCH.to_owned()),
             name,
         };
         project_mentions(fields.context, &[Kind::Sdk, Kind::Program, Kind::Arguments])?;

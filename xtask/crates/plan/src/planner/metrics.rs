@@ -64,7 +64,7 @@ pub fn plan(scope: &CaseScope<'_, '_>, figures: Option<&[(String, f64)]>) -> Res
 fn variant_of(target: Option<&Target>, facts: &dyn Facts) -> Variant {
     let (facts, backend) = (facts_for(target, facts), target.and_then(Target::backend_name));
     let variant = facts.variant();
-    let is_bundled = facts.bundles().iter().any(|(name, _)| Some(*name) == backend);
+    let is_bundled = facts.bundles().iter().any(|(name, _)| name.split(':').next() == backend);
     Variant { release: variant.release || variant.is_dist || is_bundled, is_dist: false, ..variant }
 }
 

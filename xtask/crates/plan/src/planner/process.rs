@@ -54,6 +54,9 @@ pub fn plan_process(recipe: &Recipe, role: Role, scope: &CaseScope<'_, '_>) -> R
     if scope.is_on_device() {
         remove_emulator(&mut process, scope)?;
     }
+    if !scope.planner.selection.bundled.is_empty() {
+        process.programs = started_programs(&process, scope)?;
+    }
     if scope.is_on_device()
         && let Some((pool, _)) = scope.case.devices(scope.planner.manifest)
         && let Some(console) = &pool.console
@@ -233,6 +236,16 @@ impl ProcessPlanner<'_, '_> {
         }
         Ok(())
     }
+}
+
+/// The first word of each step, with the built file in the place of the platform's launcher or its wrapper.
+fn started_programs(process: &Process, scope: &CaseScope<'_, '_>) -> Result<Vec<PathBuf>> {
+    let mut bare = Process { steps: process.steps.clone(), ..Process::default() };
+    remove_emulator(&mut bare, scope)?;
+    let wrappers = scope.judge.facts.artifact_variables(scope.judge.lookup)?;
+    let files = scope.judge.facts.artifact_variables(scope.judge.lookup.bare())?;
+    let file_of = |word: &String| wrappers.iter().position(|(_, path)| path == word).map(|place| &files[place].1);
+    Ok(bare.steps.iter().filter_map(|step| step.first()).map(|word| file_of(word).unwrap_or(word).into()).collect())
 }
 
 fn active_mentions<'m>(mentions: &'m [Mention], scope: &CaseScope<'_, '_>) -> Result<Vec<&'m Mention>> {

@@ -19,6 +19,8 @@ pub struct Model {
     pub commands: Vec<TargetCommands>,
     /// The files and folders that the install step copies.
     pub installed: Vec<PathBuf>,
+    /// The names of the targets that it installs.
+    pub installed_targets: Vec<String>,
     /// Whether it may read others too.
     pub has_install_script: bool,
     /// The sources that CMake compiles itself, and their languages.
@@ -163,6 +165,9 @@ impl Model {
             dependencies: texts(&target["dependencies"], "id").map(str::to_owned).collect(),
             ..TargetCommands::default()
         };
+        if target["install"].is_object() {
+            self.installed_targets.push(commands.name.clone());
+        }
         if let (Ok(kind), Some(path)) =
             (serde_json::from_value(commands.kind.to_lowercase().into()), &commands.artifact)
         {

@@ -1,5 +1,6 @@
 //! The [`Builder`] for CMake projects.
 
+mod archives;
 mod configuration;
 mod configure;
 mod delegated;
@@ -28,6 +29,7 @@ use std::path::{Path, PathBuf};
 use xtask_base::{Diagnostic, Result, files};
 use xtask_model::{Backend, BuildJob, BuildOutcome, BuildStatus, Builder, MANIFEST_NAME};
 
+pub use self::archives::programs_linking;
 pub use self::delegated::{BuildCommand, DelegatedTree};
 pub use self::driver::drive_cmake;
 pub use self::failure::first_error;
@@ -48,14 +50,17 @@ pub struct CmakeBuilder<'a, 'p> {
 
 impl Builder for CmakeBuilder<'_, '_> {
     fn expects_work(&self, job: &BuildJob<'_>) -> Result<bool> {
-        Ok(self.inputs(job)?.expects_work())
+        Ok(!job.released_archives.is_empty() || self.inputs(job)?.expects_work())
     }
 
     fn build(&self, job: &BuildJob<'_>, threads: usize) -> Result<BuildOutcome> {
         if job.variant.is_dist {
             files::remove(&TooOld::path(&job.folder))?;
         }
-        let outcome = self.update(job, threads)?;
+        let mut outcome = self.update(job, threads)?;
+        if outcome.status != BuildStatus::Failed && !job.released_archives.is_empty() {
+            outcome = self.inputs(job)?.link_released(outcome, threads)?;
+        }
         if job.variant.compiled_sanitizers().next().is_some()
             && let Some(source) = BuildState::load(&job.folder).foreign_source
         {

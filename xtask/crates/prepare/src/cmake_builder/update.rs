@@ -180,7 +180,7 @@ impl CmakeBuild<'_> {
     }
 
     /// Says whether it succeeded. Going through `cmake --build` would double the cost of finding nothing to do.
-    fn run_builder(&self, state: &BuildState, jobs: usize, start: Moment, log: &WorkLog) -> Result<bool> {
+    pub fn run_builder(&self, state: &BuildState, jobs: usize, start: Moment, log: &WorkLog) -> Result<bool> {
         let mut environment = self.variables();
         for (name, value) in &state.configuration.preset_variables {
             environment.variables.insert(name.into(), value.into());
@@ -248,7 +248,7 @@ impl CmakeBuild<'_> {
         Some(Error::unknown("CMake target", target, known).at(&target.span).exit(Exit::Build))
     }
 
-    fn failed(&self, step: &str, log: &WorkLog) -> BuildOutcome {
+    pub fn failed(&self, step: &str, log: &WorkLog) -> BuildOutcome {
         let message = format!("the backend `{}` failed to {step}\n{}", self.name, failure::first_error(log.lines()));
         BuildOutcome::failed(self.name, Error::new(Exit::Build, message).help(log.pointer()))
     }

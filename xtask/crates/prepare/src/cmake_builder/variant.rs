@@ -13,6 +13,10 @@ endforeach()
 include_guard(GLOBAL)
 foreach(option IN LISTS XTASK_COMPILE_OPTIONS)
   add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX,ASM>:${option}>")
+  # Some versions of GCC pass only this spelling on to the assembler.
+  if(option MATCHES "^-ffile-prefix-map=(.*)")
+    add_compile_options("$<$<COMPILE_LANGUAGE:ASM>:-fdebug-prefix-map=${CMAKE_MATCH_1}>")
+  endif()
 endforeach()
 foreach(option IN LISTS XTASK_HOST_OPTIONS)
   add_compile_options("$<$<COMPILE_LANG_AND_ID:CUDA,NVIDIA>:-Xcompiler=${option}>"

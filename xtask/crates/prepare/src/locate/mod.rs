@@ -318,6 +318,9 @@ impl Facts for Locator<'_> {
                 None => bundles.extend(bundle.subjects.iter().map(|(name, path)| (name.as_str(), path.as_path()))),
             }
         }
+        for outcome in self.host.manifest().backends.iter().filter_map(|backend| self.outcomes.get(&backend.name)) {
+            bundles.extend(outcome.linked.iter().map(|(name, program)| (name.as_str(), program.as_path())));
+        }
         bundles
     }
 

@@ -8,6 +8,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
+use xtask_audit::{Archive, has_code_of, is_archive};
 use xtask_base::files::{self, Hashes, Stat};
 use xtask_base::{Finding, locked};
 use xtask_model::Job;
@@ -25,6 +26,21 @@ pub struct Proof {
     pub findings: Vec<Finding>,
     /// The backends of the bundles of which a file was loaded or executed.
     pub bundles: Vec<String>,
+}
+
+impl Proof {
+    /// For a case whose loads cannot be seen, as on a device. A program that has a static library's code needs none.
+    pub fn of_programs(job: &Job<'_>, planner: &Planner<'_>) -> Proof {
+        let mut proof = Proof::default();
+        for (name, subject) in planner.facts.bundles() {
+            if job.process.programs.iter().any(|program| program == subject) {
+                proof.bundles.push(name.to_owned());
+            }
+        }
+        proof.bundles.sort();
+        proof.bundles.dedup();
+        proof
+    }
 }
 
 /// Remembers what it has read, for as long as the run lasts.
@@ -73,8 +89,9 @@ impl LoadJudge {
         used.extend(proven.into_iter().cloned());
         // A static program or a script has no loader to tell of it.
         used.extend(job.process.steps.iter().map(|words| PathBuf::from(&words[0])));
-        for (backend, folder) in planner.facts.bundles() {
-            if used.iter().any(|path| path.starts_with(folder)) {
+        used.extend_from_slice(&job.process.programs);
+        for (backend, subject) in planner.facts.bundles() {
+            if used.iter().any(|path| path.starts_with(subject)) || has_linked_itself(subject, &used, job, planner) {
                 proof.bundles.push(backend.to_owned());
             }
         }
@@ -98,6 +115,17 @@ impl LoadJudge {
         first == second
             || first.size == second.size && hash(one, first).is_some_and(|it| Some(it) == hash(other, second))
     }
+}
+
+/// Whether the case was given this static library, and ran a program of its own making that has the library's code.
+fn has_linked_itself(library: &Path, used: &[PathBuf], job: &Job<'_>, planner: &Planner<'_>) -> bool {
+    let made = Vec::from_iter(used.iter().filter(|path| path.starts_with(&planner.run_dir)));
+    let processes = job.fixtures.iter().map(|fixture| &fixture.process).chain([&job.process]);
+    let mut words = processes.flat_map(|process| process.steps.iter().flatten().chain(process.env.values()));
+    !made.is_empty()
+        && is_archive(library)
+        && words.any(|word| word.contains(&*library.to_string_lossy()))
+        && Archive::read(library).is_ok_and(|archive| made.iter().any(|program| has_code_of(program, &archive, &[])))
 }
 
 /// The names by which a library may be asked for: its own, and those of the links that lead to it, as its SONAME does.

@@ -23,7 +23,7 @@ pub struct Examiner<'e, 'p> {
 impl<'e, 'p> Examiner<'e, 'p> {
     /// `job` is that of the process's first case.
     pub fn new(run: &'e Run<'p>, job: &Job<'_>, device: Option<&'e Device>, mut remains: Remains) -> Self {
-        let mut proof = Proof::default();
+        let mut proof = Proof::of_programs(job, run.planner);
         if job.process.traces_loads {
             // A fixture may be the server that loads the plugin for its case.
             for fixture in &job.fixtures {
