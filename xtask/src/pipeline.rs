@@ -118,7 +118,16 @@ impl<'p> Pipeline<'p> {
     fn planner(&self, run_dir: PathBuf) -> Planner<'_> {
         let (selection, settings, work) = (&self.request.selection, &self.request.plan, &self.project.work);
         let (manifest, known) = (&self.project.manifest, &self.known);
-        Planner { manifest, known, facts: &self.locator, selection, settings, run_dir, work }
+        Planner {
+            manifest,
+            known,
+            facts: &self.locator,
+            selection,
+            settings,
+            run_dir,
+            root: &self.locator.host.project.root,
+            work,
+        }
     }
 
     /// Lists the rows, and the tests of existing suites, that the selection may reach, building only what that takes.

@@ -99,6 +99,15 @@ fn no_line_of_an_earlier_image_counts() {
 }
 
 #[test]
+fn a_backlog_is_drained_to_its_end_and_a_board_that_never_halts_is_an_error() {
+    let backlog = "(for n in $(seq 40); do echo right DONE; sleep 0.04; done >$slot.port) >/dev/null 2>&1 &";
+    let sandbox = lab(&["b0"], FLASH_AND_START, "until = 'DONE'\nexpect.contains = 'right'", &[("a", "echo DONE")]);
+    sandbox.write("b0.after-load", backlog).run("test --json").has(&["a[b] failed"]);
+    sandbox.write("b0.after-load", backlog.replace("40", "400"));
+    sandbox.run("test --json --timeout-scale 0.1").has(&["a[b] error"]).says("leave it halted");
+}
+
+#[test]
 fn a_board_that_resets_in_a_loop_is_the_tests_failure() {
     let images =
         [("early", "while :; do echo boot; sleep 0.05; done"), ("late", "echo boot; echo DONE; echo boot; echo DONE")];
@@ -257,6 +266,31 @@ fn printed_files_are_judged_and_their_data_is_no_text_of_the_log() {
     let failed = ["short[b] failed", "endless[b] failed", "fault[b] crashed", "twice[b] failed", "outside[b] failed"];
     outcome.has(&[&["whole[b] passed", "early[b] passed"][..], &failed].concat());
     assert!(outcome.reason("short[b]").contains("truncated") && outcome.log("whole[b]").contains("a log line"));
+}
+
+#[test]
+fn a_broken_file_fails_whoever_wants_it_and_its_data_hides_or_invents_nothing() {
+    let suite = r#"
+        defaults = { timeout = 2, crash_matches = "HardFault" }
+        [[test]]
+        name = "unwanted"
+        script = 'printf "xtask-file a\rAAAA\rxtask-file-end 9\r"'
+        [[test]]
+        name = "fault"
+        script = 'echo xtask-file a; echo AAAAAAAAAAAAAAAAAAAAAAAAHardFault'
+        [[test]]
+        name = "found"
+        script = 'printf "%s\n" "xtask-file a" AAAAAAAAAAAAFAIL/nan/AAA "xtask-file-end 18" "a ok" end'
+        cases_from = { passed = '(?<id>.) ok', failed = '(?<id>.)FAIL', done = 'end$' }
+        case = [{ match = "*", expect.absent = "nan" }]
+        [[test]]
+        name = "cut"
+        script = 'printf "DONE\ncycles 9"; sleep 1000'
+        until = "DONE"
+        metrics.cycles = { regex = 'cycles (\d+)', max = 100 }
+    "#;
+    let outcome = Sandbox::project("", suite).run("test --json");
+    outcome.has(&["unwanted failed", "fault crashed", "found passed", "found::a passed", "cut failed"]);
 }
 
 #[test]

@@ -89,6 +89,7 @@ mod setup;
 mod shards;
 mod simulators;
 mod slurm;
+mod stacks;
 mod static_libraries;
 mod stored_formats;
 mod structure;

@@ -109,7 +109,13 @@ static void call(int number, const void* argument) {
     register const void* r1 __asm__("r1") = argument;
     __asm__ volatile("bkpt 0xab" : "+r"(r0) : "r"(r1) : "memory");
 }
-static void fault(void) { call(4, "HardFault\n"); for (;;) __asm__("wfi"); }
+void report(const unsigned* saved) {
+    static char line[] = "HardFault pc=0x........\n";
+    for (int i = 0; i < 8; i++) line[22 - i] = "0123456789abcdef"[saved[6] >> 4 * i & 15];
+    call(4, line);
+    for (;;) __asm__("wfi");
+}
+__attribute__((naked)) static void fault(void) { __asm__("mov r0, sp; b report"); }
 void reset(void) {
     char line[1024];
     struct { char* text; int length; } block = {line, sizeof line};
@@ -181,6 +187,10 @@ fn firmware_runs_on_qemu_under_the_launcher_of_its_platform_or_of_its_target() {
         "unit[m55]::boots passed",
         "space[m4] error",
     ]);
+    let line = 1 + FIRMWARE.lines().position(|line| line.contains("__builtin_trap")).unwrap();
+    for id in ["trap[m4]", "trap[m55]"] {
+        assert_eq!(outcome.case(id)["stack"][0]["line"], line);
+    }
     assert!(outcome.reason("exit[m55]").contains("exit code 7"));
     assert!(outcome.reason("space[m4]").contains("`a b`"));
 }

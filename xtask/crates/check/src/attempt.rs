@@ -6,6 +6,7 @@ use xtask_base::Finding;
 use xtask_process::End;
 
 use crate::cause::LastWords;
+use crate::stack::Stacks;
 use crate::status::{CaseEnd, Status, Verdict};
 
 pub enum Attempt {
@@ -93,6 +94,7 @@ pub struct Evidence {
     pub tally: Option<Box<Tally>>,
     /// The end of the log, in which the cause of a failure is sought.
     pub last_words: Option<LastWords>,
+    pub stacks: Option<Box<Stacks>>,
     pub notes: Vec<String>,
 }
 
@@ -116,6 +118,7 @@ impl Evidence {
             failed_teardown: None,
             tally: None,
             last_words: None,
+            stacks: None,
             notes: Vec::new(),
         }
     }

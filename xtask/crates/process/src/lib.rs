@@ -17,6 +17,7 @@ mod orphans;
 mod pipes;
 mod serial;
 mod spawn;
+pub mod stacks;
 mod stop;
 mod supervisor;
 mod suspend;

@@ -24,7 +24,7 @@ pub struct Orphans {
 
 /// A case or a fixture, as the owner of processes.
 pub struct Owner {
-    mark: String,
+    pub mark: String,
     pub sessions: Vec<Pid>,
     /// For a process that another has forked for us: that other, which gets its orphans, and the fork.
     pub forked: Option<(Pid, Pid)>,

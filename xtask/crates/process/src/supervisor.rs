@@ -14,6 +14,7 @@ use crate::launcher::{Launch, Launcher};
 use crate::orphans::{Orphans, Owner};
 use crate::pipes::wait_readable;
 use crate::spawn::Child;
+use crate::stacks::{self, RawStack};
 use crate::stop::{Family, stop};
 use crate::suspend::running_time;
 use crate::tree::{self, Pid, Signal};
@@ -52,6 +53,8 @@ pub struct Supervisor<'r> {
     pub is_interruptible: bool,
     /// Whether INT comes before TERM. Python unwinds on that, and so can clean up.
     pub asks_first: bool,
+    /// Whether a timeout is a hang, whose stacks are wanted.
+    pub is_timeout_a_hang: bool,
     is_followed: bool,
     /// It has been told the next command already, and forks in place of a new process for it.
     pub forker: Option<Forker>,
@@ -69,6 +72,7 @@ impl Detached {
             capture,
             is_interruptible: true,
             asks_first: false,
+            is_timeout_a_hang: true,
             is_followed: false,
             forker: None,
         }
@@ -140,6 +144,9 @@ impl<'r> Supervisor<'r> {
             } else if self.is_interruptible && interrupt::requested() || interrupt::repeated() == Some(true) {
                 break End::Interrupted;
             } else if remaining.is_zero() {
+                if let (true, Some(folder)) = (self.is_timeout_a_hang, stacks::folder_of(&self.owner.mark)) {
+                    stacks::ask(&Terminating { supervisor: self, child, has_ended: false }.living(), &folder);
+                }
                 break End::TimedOut(timeout);
             } else if has_output && self.is_followed {
                 return Ok(Waited::LogHasGrown);
@@ -147,6 +154,11 @@ impl<'r> Supervisor<'r> {
         };
         self.terminate(child);
         Ok(Waited::Ended(end))
+    }
+
+    /// What its threads have recorded since the last call, the latest first.
+    pub fn take_stacks(&self) -> Vec<RawStack> {
+        stacks::folder_of(&self.owner.mark).map_or(Vec::new(), |folder| stacks::take(&folder))
     }
 
     /// For a caller that reads the log as it grows. Showing it under `--no-capture` is then up to that caller.

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::ops::Range;
 
 use xtask_base::files;
-use xtask_check::{LONGEST_LINE, Status, explained, strip_decoration};
+use xtask_check::{FileLine, LONGEST_LINE, Status, explained, strip_decoration};
 use xtask_model::{Account, Found, Heard, Reader};
 
 const MOST_PROBLEMS: usize = 5;
@@ -77,11 +77,12 @@ pub struct LineReader<F> {
     /// How much of an incomplete line has been searched for its end.
     searched: usize,
     clean: Vec<u8>,
+    is_in_file: bool,
 }
 
 impl<F> LineReader<F> {
     pub fn new(format: F) -> Self {
-        LineReader { format, transcript: Transcript::default(), searched: 0, clean: Vec::new() }
+        LineReader { format, transcript: Transcript::default(), searched: 0, clean: Vec::new(), is_in_file: false }
     }
 
     /// A lone CR ends a line too, as after a progress bar or on a serial port.
@@ -110,7 +111,9 @@ impl<F: LineFormat> Reader for LineReader<F> {
         self.clean.extend_from_slice(files::without_bom(raw));
         let clean_length = strip_decoration(&mut self.clean);
         let line = String::from_utf8_lossy(&self.clean[..clean_length]);
-        if !line.trim_end().is_empty() {
+        if FileLine::is_data(line.as_bytes(), &mut self.is_in_file) {
+            return length;
+        } else if !line.trim_end().is_empty() {
             self.format.line(line.trim_end_matches('\n'), transcript);
             if transcript.unclaimed <= offset && line.len() < LONGEST_SEARCHED {
                 transcript.recent.push_back(line.trim().to_owned());

@@ -6,6 +6,7 @@ use xtask_base::{Finding, gist};
 use xtask_check::{Status, faults_of};
 use xtask_model::Record;
 
+use crate::native_stack::top_function;
 use crate::python_stack::crashed_function;
 
 const MOST_FAULTS: usize = 6;
@@ -31,7 +32,9 @@ impl Causes {
     pub fn add(&mut self, failure: &Record) -> &Cause {
         let text = describe(failure).join("; ");
         // The stored cause was sought in more of the log than the record keeps.
-        let key = gist(&text) + &gist(failure.cause.as_deref().unwrap_or_default());
+        let key = gist(&text)
+            + &top_function(failure).unwrap_or_default()
+            + &gist(failure.cause.as_deref().unwrap_or_default());
         let place = *self.places.entry((failure.status, key)).or_insert(self.causes.len());
         if place == self.causes.len() {
             let example = failure.id.clone();
@@ -60,7 +63,9 @@ fn describe(failure: &Record) -> Vec<String> {
     let has_diverged = failure.tensors.iter().any(|tensor| !tensor.passed);
     let mut faults = faults_of(ended, findings, has_diverged, &failure.log_tail);
     faults.truncate(MOST_FAULTS);
-    if ended == Status::Crashed {
+    if let Some(function) = top_function(failure) {
+        faults.push(format!("in {function}"));
+    } else if ended == Status::Crashed {
         faults.extend(crashed_function(&failure.log_tail).map(|name| format!("in {name}")));
     }
     faults

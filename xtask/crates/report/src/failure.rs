@@ -7,6 +7,7 @@ use xtask_model::Record;
 
 use crate::console::{DIM, without_styles};
 use crate::finding::render_finding;
+use crate::native_stack::describe_stacks;
 
 const INDENT: &str = "    ";
 const LINES_SHOWN: usize = 15;
@@ -14,6 +15,9 @@ const LONGEST_COMMAND: usize = 600;
 
 pub fn render_failure(record: &Record, shows_log: bool) -> String {
     let mut text: String = record.findings.iter().map(|finding| render_finding(finding, INDENT)).collect();
+    for line in describe_stacks(record) {
+        let _ = writeln!(text, "{INDENT}{line}");
+    }
     let tail = &record.log_tail
         [if shows_log { record.log_tail.len().saturating_sub(LINES_SHOWN) } else { record.log_tail.len() }..];
     if !tail.is_empty() {

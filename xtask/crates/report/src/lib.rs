@@ -13,6 +13,7 @@ pub mod junit;
 mod known;
 mod listing;
 pub mod markdown;
+mod native_stack;
 mod python_stack;
 mod recap;
 mod recorder;

@@ -4,6 +4,8 @@ use std::path::Path;
 
 use xtask_check::last_lines;
 
+use crate::native_stack::{is_printed_frame, shorten_printed_backtraces};
+
 /// Enough for fifty threads at the hundred frames that Python prints of each.
 const LINES_SEARCHED: usize = 5000;
 const FRAMES_SHOWN: usize = 10;
@@ -12,11 +14,12 @@ const RUNNER_PATHS: [&str; 5] = ["/_pytest/", "/pluggy/", "/xtask_pytest/", "/ru
 /// The last `count` lines of a log, with only the innermost frames of the thread that crashed.
 pub fn log_tail(log: &Path, count: usize) -> Vec<String> {
     let tail = last_lines(log, count);
-    if !tail.iter().any(|line| is_frame(line)) {
+    if !tail.iter().any(|line| is_frame(line) || is_printed_frame(line)) {
         return tail;
     }
     let mut lines = last_lines(log, LINES_SEARCHED);
     shorten_last_dump(&mut lines);
+    shorten_printed_backtraces(&mut lines);
     lines.split_off(lines.len().saturating_sub(count))
 }
 

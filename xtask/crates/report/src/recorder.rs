@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use xtask_base::{Diagnostic, Environment, Result, Severity, files, secrets, shown_line};
-use xtask_check::{Obstacle, Outcome, Policy, Status, outcome_without_attempt};
+use xtask_check::{Obstacle, Outcome, Policy, Stacks, Status, outcome_without_attempt};
 use xtask_model::{
     Case, Document, Event, Finished, FoundResult, INCOMPLETE, NOTHING_RAN, Outage, Placement, RESULTS_FORMAT, Record,
     Recovery, Repeat, Results, RunStore, SetAside, Setting, Summary, mentioned_variables, says_nothing_ran,
@@ -168,7 +168,9 @@ impl<'r, 'p> Recorder<'r, 'p> {
 
     /// `record` is that of `case`, or of a case that was found in its output.
     fn judged(&self, record: Record, case: &Case<'_>, outcome: Outcome, commands: &[Vec<String>]) -> Record {
-        let Outcome { verdict, attempts, log, notes, bundles, cause, ended, unrecordable } = outcome;
+        let Outcome { verdict, attempts, log, notes, bundles, cause, stacks, ended, unrecordable } = outcome;
+        let Stacks { stack, threads, remark } = stacks.map(|stacks| *stacks).unwrap_or_default();
+        let record = Record { stack, threads, stack_remark: remark, ..record };
         let place = &case.test.name.span;
         let mentions = || case.test.recipe.mentions.iter().chain(case.target.iter().flat_map(|it| &it.mentions));
         let variables = || mentioned_variables(mentions(), self.environment);

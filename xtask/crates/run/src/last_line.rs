@@ -2,10 +2,8 @@
 
 use std::time::Duration;
 
-use xtask_check::{Endings, LONGEST_LINE, strip_decoration};
+use xtask_check::{Endings, FileLine, LONGEST_LINE, strip_decoration};
 use xtask_process::End;
-
-use crate::printed_files::Part;
 
 /// After that line the process may still print, or end in a way of its own.
 pub const GRACE: Duration = Duration::from_millis(250);
@@ -49,17 +47,20 @@ impl<'e> LastLine<'e> {
         self.line.pop();
         let length = strip_decoration(&mut self.line);
         let line = &self.line[..length];
-        let part = Part::of(line, self.is_in_file);
-        if matches!(part, Part::Begin(_) | Part::End(_)) {
-            self.is_in_file = matches!(part, Part::Begin(_));
-        }
-        if !line.is_empty() && !matches!(part, Part::Data(_)) {
+        if !line.is_empty() && !FileLine::is_data(line, &mut self.is_in_file) {
             self.ends += usize::from(self.endings.until.as_ref().is_some_and(|until| until.matches_line(line)));
             if self.crash.is_none() && self.endings.crash_matches.iter().any(|it| it.matches_line(line)) {
                 self.crash = Some(xtask_base::Excerpt::new("", 0, line, None).text);
             }
         }
         self.line.clear();
+    }
+
+    /// How many bytes at the end of the output may be the start of a longer number.
+    pub fn unfinished_number(&self) -> usize {
+        let tail = self.line.iter().rev().take_while(|byte| byte.is_ascii_digit() || b".,eE+-".contains(byte)).count();
+        let tail = &self.line[self.line.len() - tail..];
+        tail.iter().position(u8::is_ascii_digit).map_or(0, |start| tail.len() - start)
     }
 
     /// How the process has ended, if its site says `end`. Once the line has come, a timeout is the end of [`GRACE`].

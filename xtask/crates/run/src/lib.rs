@@ -15,6 +15,7 @@ mod remote;
 mod server;
 mod site;
 mod slurm;
+mod stacks;
 mod stage;
 
 pub use self::changed::{Places, ProjectFiles, Surroundings};

@@ -7,44 +7,11 @@ use std::path::{Path, PathBuf};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use xtask_base::{IoContext, Result, abridged, files, printable};
-use xtask_check::strip_decoration;
+use xtask_check::{FileLine, strip_decoration};
 
-const BEGIN: &[u8] = b"xtask-file ";
-const END: &[u8] = b"xtask-file-end";
-/// A shorter line may be a word such as `HardFault` or `DONE`, which has cut a file short.
-const SHORTEST_SURE_DATA: usize = 20;
 const MOST_DOUBTFUL_LINES: usize = 20;
 const MOST_PROBLEMS: usize = 5;
 const LONGEST_NAME: usize = 200;
-
-/// What a line of output is to a printed file.
-pub enum Part<'l> {
-    Begin(&'l [u8]),
-    End(&'l [u8]),
-    Data(&'l [u8]),
-    /// Data if the file goes on to its end.
-    DataOrText(&'l [u8]),
-    Text,
-}
-
-impl Part<'_> {
-    /// `line` has no colour.
-    pub fn of(line: &[u8], is_in_file: bool) -> Part<'_> {
-        let line = line.trim_ascii();
-        let is_base64 = || line.iter().all(|byte| byte.is_ascii_alphanumeric() || b"+/=".contains(byte));
-        if let Some(name) = line.strip_prefix(BEGIN) {
-            Part::Begin(name.trim_ascii())
-        } else if let Some(size) = line.strip_prefix(END) {
-            Part::End(size.trim_ascii())
-        } else if !is_in_file || line.is_empty() || !is_base64() {
-            Part::Text
-        } else if line.len() < SHORTEST_SURE_DATA {
-            Part::DataOrText(line)
-        } else {
-            Part::Data(line)
-        }
-    }
-}
 
 /// Returns what is wrong with the files, none of which is then kept.
 pub fn unpack(log: &Path, tmp: &Path) -> io::Result<Vec<String>> {
@@ -55,7 +22,8 @@ pub fn unpack(log: &Path, tmp: &Path) -> io::Result<Vec<String>> {
     let mut unpacker = Unpacker { tmp, file: None, names: HashSet::new(), problems: Vec::new() };
     files::replace(log, |rest| {
         let mut rest = BufWriter::new(rest);
-        for line in output.split_inclusive(|byte| *byte == b'\n') {
+        // A lone CR ends a line too.
+        for line in output.chunk_by(|byte, next| *byte != b'\n' && (*byte != b'\r' || *next == b'\n')) {
             unpacker.take(line, &mut rest)?;
         }
         unpacker.close(None, &mut rest)?;
@@ -91,20 +59,21 @@ impl<'u> Unpacker<'u> {
     fn take(&mut self, line: &'u [u8], rest: &mut impl Write) -> io::Result<()> {
         let mut clean = line.trim_ascii().to_vec();
         let length = strip_decoration(&mut clean);
-        match (Part::of(&clean[..length], self.file.is_some()), &mut self.file) {
-            (Part::Data(data), Some(file)) => return file.add(data),
-            (Part::DataOrText(data), Some(file)) => {
+        match (FileLine::of(&clean[..length], self.file.is_some()), &mut self.file) {
+            (FileLine::Data(data) | FileLine::DataOrText(data), Some(file)) => {
                 file.doubtful.push_back(line);
                 file.doubtful.drain(..file.doubtful.len().saturating_sub(MOST_DOUBTFUL_LINES));
                 return file.add(data);
             }
-            (Part::Begin(name), _) => {
+            (FileLine::Begin(name), _) => {
                 self.close(None, rest)?;
                 let (contents, name) = (self.create(name), abridged(&printable(name), LONGEST_NAME));
                 self.file = Some(PrintedFile { name, contents, doubtful: VecDeque::new() });
             }
-            (Part::End(size), Some(_)) => self.close(Some(&printable(size)), rest)?,
-            (Part::End(_), None) => self.note("a printed file has no line `xtask-file NAME` at its start".to_owned()),
+            (FileLine::End(size), Some(_)) => self.close(Some(&printable(size)), rest)?,
+            (FileLine::End(_), None) => {
+                self.note("a printed file has no line `xtask-file NAME` at its start".to_owned())
+            }
             _ => {}
         }
         rest.write_all(line)

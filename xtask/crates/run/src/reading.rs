@@ -66,8 +66,9 @@ impl Output {
         }
         for start in range.clone().step_by(BLOCK) {
             let mut block = vec![0; (range.end - start).min(BLOCK as u64) as usize];
-            self.file.read_exact_at(&mut block, start)?;
-            to.write_all(&block)?;
+            // The log's last number may have been dropped since.
+            let length = self.file.read_at(&mut block, start)?;
+            to.write_all(&block[..length])?;
         }
         Ok(())
     }
@@ -130,12 +131,16 @@ impl<'r> Reading<'r> {
     /// Takes in the rest. Returns how the process has ended, which is `Interrupted` if the listener has stopped it.
     pub fn finish(mut self, end: End) -> Result<(End, Output)> {
         // This comes first, since what a process prints while it is being ended must not excuse its timeout.
+        let is_cut_off = matches!(end, End::TimedOut(_)) && self.ends() > 0;
         let end = self.settle(end);
         let is_overdue = matches!(end, End::TimedOut(_) | End::LogTooLarge(_));
         if is_overdue {
             self.reader.note_overdue();
         }
         self.read(true)?;
+        if is_cut_off {
+            self.drop_unfinished_number().cannot("write", self.log)?;
+        }
         let end = match end {
             _ if is_overdue => end,
             _ if self.is_stopped => End::Interrupted,
@@ -145,6 +150,13 @@ impl<'r> Reading<'r> {
         self.reader.finish(matches!(end, End::Exited(_)), &mut heard);
         self.pass_on(&mut heard)?;
         self.listener.pause().map(|()| (end, self.output))
+    }
+
+    /// We have ended the process in the middle of a line, so `cycles 900` must not be left as `cycles 9`.
+    fn drop_unfinished_number(&self) -> io::Result<()> {
+        let Some(length @ 1..) = self.last_line.as_ref().map(LastLine::unfinished_number) else { return Ok(()) };
+        let log = File::options().write(true).open(self.log)?;
+        log.set_len(log.metadata()?.len().saturating_sub(length as u64))
     }
 
     fn settle(&self, end: End) -> End {

@@ -13,6 +13,7 @@ use xtask_process::End;
 use self::weigh::weigh;
 use crate::attempt::{Attempt, Evidence, Fault, Obstacle};
 use crate::expected_failure::{ExpectedFailure, Source};
+use crate::stack::Stacks;
 use crate::status::{Status, Verdict};
 
 /// The fewest retries of a case that is known as flaky.
@@ -62,6 +63,7 @@ pub struct Outcome {
     pub bundles: Vec<String>,
     /// Why the case failed, crashed or timed out, as a known file would have it.
     pub cause: Option<String>,
+    pub stacks: Option<Box<Stacks>>,
     /// The status before the case's known entry changed it.
     pub ended: Option<Status>,
     /// Why the known files have no say in this result, and cannot be updated from it.
@@ -301,7 +303,17 @@ impl Outcome {
 impl From<Verdict> for Outcome {
     fn from(verdict: Verdict) -> Outcome {
         let (notes, bundles) = (Vec::new(), Vec::new());
-        Outcome { verdict, attempts: 0, log: None, notes, bundles, cause: None, ended: None, unrecordable: None }
+        Outcome {
+            verdict,
+            attempts: 0,
+            log: None,
+            notes,
+            bundles,
+            cause: None,
+            stacks: None,
+            ended: None,
+            unrecordable: None,
+        }
     }
 }
 

@@ -16,7 +16,11 @@ pub fn weigh(mut evidence: Evidence, policy: &Policy<'_>) -> Outcome {
         apply_tally(*tally, verdict);
     }
     // After a crash or a timeout, that is the news.
-    if !evidence.broken_files.is_empty() && matches!(evidence.end, CaseEnd::Process(End::Exited(_))) {
+    let has_run_to_its_end = matches!(
+        evidence.end,
+        CaseEnd::Process(End::Exited(_)) | CaseEnd::Reported(Status::Passed | Status::Failed, _)
+    );
+    if !evidence.broken_files.is_empty() && has_run_to_its_end {
         let findings = evidence.broken_files.iter().map(Finding::new).chain(verdict.findings.drain(..));
         *verdict = Verdict::from_findings(findings.collect());
     }
@@ -58,7 +62,7 @@ pub fn weigh(mut evidence: Evidence, policy: &Policy<'_>) -> Outcome {
         verdict.findings.push(Finding::new(&teardown.reason));
         unrecordable = Some(teardown.reason);
     }
-    Outcome { log, notes, bundles: evidence.bundles, cause, unrecordable, ..verdict.into() }
+    Outcome { log, notes, bundles: evidence.bundles, stacks: evidence.stacks, cause, unrecordable, ..verdict.into() }
 }
 
 /// A program answers for all that none of its found cases does.

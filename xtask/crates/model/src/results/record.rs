@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Deserializer, Serialize};
 use xtask_base::{Finding, secrets};
-use xtask_check::{Status, Verdict};
+use xtask_check::{Frame, Status, Threads, Verdict};
 use xtask_compare::{Bounds, Measured};
 use xtask_metrics::Metrics;
 
@@ -54,6 +54,13 @@ pub struct Record {
     /// The backends of the bundles of which it loaded or executed a file.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub bundles: Vec<String>,
+    /// Where it crashed or hung. These three are the parts of `Stacks`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub stack: Vec<Frame>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub threads: Vec<Threads>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stack_remark: Option<String>,
     /// The end of a failed case's log, for reports that are made where the log is not.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub log_tail: Vec<String>,
@@ -168,6 +175,9 @@ impl Record {
             metrics: Metrics::new(),
             variant: None,
             bundles: Vec::new(),
+            stack: Vec::new(),
+            threads: Vec::new(),
+            stack_remark: None,
             log_tail: Vec::new(),
             ran: None,
             repeat: None,

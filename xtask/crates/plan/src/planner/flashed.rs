@@ -31,7 +31,6 @@ pub fn make_flashed(process: &mut Process, pool: &Pool, console: &Console, scope
         process.flashers.extend([flash, start.unwrap_or_default(), vec![plan.port.to_string()]]);
     }
     process.required_files.push(image.as_str().into());
-    process.tmp = Some(scope.tmp.to_owned());
     Ok(())
 }
 

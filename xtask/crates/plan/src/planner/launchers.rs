@@ -62,13 +62,18 @@ fn remove_platforms_launcher(process: &mut Process, before: &[String], scope: &C
 /// Has the run check that one of the wrappers among `mentions` was started, unless a command plainly starts one.
 pub fn watch_wrappers(process: &mut Process, mentions: &[&Mention], scope: &CaseScope<'_, '_>) -> Result<()> {
     let mut wrappers = Vec::new();
-    for Mention { placeholder, span, .. } in mentions.iter().filter(|it| it.placeholder.kind == Kind::Exe) {
+    for Mention { placeholder, span, .. } in
+        mentions.iter().filter(|it| matches!(it.placeholder.kind, Kind::Exe | Kind::Var))
+    {
         let path = scope.value(placeholder, span)?;
         if Wrapper::is_one(scope.planner.work, path.as_ref()) {
             if process.steps.iter().any(|step| step.first() == Some(&path)) {
                 return Ok(());
             }
-            wrappers.push((placeholder.name.clone(), path.into()));
+            wrappers.push((
+                if placeholder.kind == Kind::Exe { placeholder.name.clone() } else { "NAME".to_owned() },
+                path.into(),
+            ));
         }
     }
     if !wrappers.is_empty() {

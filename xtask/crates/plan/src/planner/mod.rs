@@ -22,7 +22,7 @@ mod stage;
 mod target;
 
 use std::collections::HashMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use xtask_base::{Result, WorkDir, workers};
 use xtask_compare::Blessed;
@@ -59,6 +59,7 @@ pub struct Planner<'p> {
     pub settings: &'p PlanSettings,
     /// Where this run's logs and folders go.
     pub run_dir: PathBuf,
+    pub root: &'p Path,
     pub work: &'p WorkDir,
 }
 

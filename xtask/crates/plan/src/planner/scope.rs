@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::path::{Path, PathBuf};
 
-use xtask_base::{Error, Result, Span, env_name, files};
+use xtask_base::{Error, Result, Span, Wrapper, env_name, files};
 use xtask_model::{
     Case, InLauncher, Kind, LauncherLine, Package, Placeholder, Recipe, Remote, Sdk, Target, Template, Values, Words,
 };
@@ -46,6 +46,9 @@ impl<'p> CaseScope<'_, 'p> {
     /// A file that the case is to write, from its `%{tmp}`.
     pub fn written_file(&self, path: &Template) -> Result<PathBuf> {
         let file = files::resolve(self.tmp, path.fill(self)?);
+        if Wrapper::is_one(self.planner.work, &file) {
+            return Err(path.span.error("this is the script that starts a program").help("write %{image.NAME}"));
+        }
         if self.is_on_device() && !file.starts_with(self.tmp) && !file.starts_with(self.collate) {
             let error = path.span.error("only %{tmp} and %{collate} come back from a device");
             return Err(error.help("have the case write this file into one of them"));

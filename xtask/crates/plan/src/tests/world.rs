@@ -176,7 +176,7 @@ impl World {
 
     pub fn planner(&self, run_dir: &str) -> Planner<'_> {
         let World { manifest, selection, settings, facts, known, work, .. } = self;
-        Planner { manifest, facts, known, selection, settings, run_dir: run_dir.into(), work }
+        Planner { manifest, facts, known, selection, settings, run_dir: run_dir.into(), root: "/".as_ref(), work }
     }
 
     pub fn job(&self, name: &str, slots: &[&str]) -> Result<Job<'_>> {

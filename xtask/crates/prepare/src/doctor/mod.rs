@@ -8,7 +8,7 @@ use std::time::Duration;
 use serde::Serialize;
 use xtask_audit::why_unloadable;
 use xtask_base::{Environment, Error, Result, files};
-use xtask_model::{Backend, Condition, Facts, Library, Sdk};
+use xtask_model::{Backend, Condition, Facts, Library, Sdk, facts_for};
 use xtask_plan::Evaluator;
 use xtask_process::Helper;
 
@@ -158,7 +158,14 @@ fn examine_sdk(locator: &Locator<'_>, sdk: &Sdk) -> Result<Diagnosis> {
 }
 
 fn examine_backend(locator: &Locator<'_>, backend: &Backend) -> Result<Diagnosis> {
-    Ok(match locator.backend_absence(&backend.name)? {
+    // A backend may be only for the platform of its targets.
+    let mut absence = locator.backend_absence(&backend.name)?;
+    for target in locator.host.manifest().targets.iter().filter(|it| it.backend_name() == Some(&backend.name)) {
+        if absence.is_some() && facts_for(Some(target), locator).backend_absence(&backend.name)?.is_none() {
+            absence = None;
+        }
+    }
+    Ok(match absence {
         Some(reason) => Diagnosis(Health::Missing, reason, None),
         None if backend.packaging.is_some() => {
             fine(format!("{} ({})", backend.source.display(), BuildSystem::of(backend)?.backend))

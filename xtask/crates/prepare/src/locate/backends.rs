@@ -107,6 +107,9 @@ impl<'p> Locator<'p> {
             let reason = format!("`{name}` is built for its SDK's interpreter, which is not one of {}", platform.name);
             return Ok(Availability::Absent(reason));
         }
+        if self.host.settings.variant.compiled_sanitizers().next().is_some() && self.has_bare_metal_toolchain() {
+            return Ok(Availability::Absent(format!("--sanitize needs an operating system, and `{name}` is firmware")));
+        }
         let mut needed = Vec::new();
         for item in &backend.depends.0 {
             if judge(&item.condition)? == Some(true) {

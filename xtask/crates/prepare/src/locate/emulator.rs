@@ -51,6 +51,15 @@ impl Locator<'_> {
         systems.any(|text| text.contains("set(CMAKE_SYSTEM_NAME \"Generic"))
     }
 
+    /// The same before anything is built, as far as the toolchain file says so itself.
+    pub(super) fn has_bare_metal_toolchain(&self) -> bool {
+        let Some(written) = self.host.platform().and_then(|platform| platform.toolchain.as_ref()) else { return false };
+        let path = written.fill(&ManifestScope::new(self, &[])).unwrap_or_default();
+        let text = files::read_text(&files::resolve(written.span.folder(), path)).unwrap_or_default();
+        let mut code = text.lines().filter_map(|line| line.split('#').next());
+        code.any(|line| line.contains("CMAKE_SYSTEM_NAME") && line.contains("Generic"))
+    }
+
     /// The artifact's path, or for a program of another platform a script that puts the launcher before it.
     /// That way scripts and fixtures can start the program too.
     pub(super) fn usable_path(&self, artifact: &Artifact, lookup: BackendScope<'_>) -> Result<PathBuf> {

@@ -12,6 +12,7 @@ use xtask_model::{Placement, Record, Repeat, Results, SetAside};
 use crate::causes::Causes;
 use crate::console::without_styles;
 use crate::finding::render_finding;
+use crate::native_stack::describe_stacks;
 
 /// In bytes, of all logs together. Past it, only the first case of each cause keeps its log.
 const ROOM_FOR_LOGS: usize = 16 << 20;
@@ -50,6 +51,8 @@ struct Details<'r> {
     cached: bool,
     attempts: u32,
     findings: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    stacks: String,
     notes: &'r [String],
     repeat: Option<&'r Repeat>,
     log: Option<&'r Path>,
@@ -106,6 +109,7 @@ impl<'r> Details<'r> {
             cached: record.cached,
             attempts: record.attempts,
             findings: without_styles(findings.trim_end()),
+            stacks: describe_stacks(record).join("\n"),
             notes: &record.notes,
             repeat: record.repeat.as_ref(),
             log: record.log.as_deref(),

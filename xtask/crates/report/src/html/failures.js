@@ -73,10 +73,11 @@ function causeBody(group) {
 
 // What went wrong, how to see it again, and the log.
 function explanation(one) {
-  const { findings, reason, notes, repeat, tail } = one.more;
+  const { findings, reason, notes, repeat, stacks, tail } = one.more;
   const parts = [];
   if (findings) parts.push(box("pre.findings", findings));
   else if (reason) parts.push(box("pre", reason));
+  if (stacks) parts.push(box("h3", "Where"), make("div.log", { tabindex: 0 }, box("pre", stacks)));
   parts.push(notes.map(note => box("p.note", note)));
   if (repeat) parts.push(box("h3", "Run it again"), copyable(repeat.command));
   if (tail === null) {

@@ -29,6 +29,8 @@ const TICK: Duration = Duration::from_millis(2);
 const SECOND_END: &str = "the board printed a second end, so the flasher has restarted an image or the board resets; \
     give the pool a `start`, and have `flash` only load";
 
+const NEVER_QUIET: &str = "the board goes on printing between `flash` and `start`; have `flash` leave it halted";
+
 pub struct Console<'c> {
     pub device: &'c DevicePlan,
     pub plan: &'c ConsolePlan,
@@ -41,6 +43,8 @@ enum Failure {
     Port(String),
     /// `flash` or `start` has failed, which may be the image's fault or the board's.
     Refused(String),
+    /// What it prints after `flash` cannot be told from what it would print after `start`.
+    NeverQuiet,
 }
 
 /// What the board has printed while a command of the pool ran.
@@ -67,6 +71,7 @@ impl Site for Console<'_> {
         let ran = match started {
             _ if interrupt::requested() => Ok((End::Interrupted, Remains::default())),
             Err(Failure::Port(why)) => Ok(Loss { why, had_started: false }.into_result()),
+            Err(Failure::NeverQuiet) => Ok((End::NotStarted(NEVER_QUIET.to_owned()), Remains::default())),
             Err(Failure::Refused(why)) => {
                 Ok((End::NotStarted(why.clone()), Remains { refusal: Some(why), ..Remains::default() }))
             }
@@ -93,10 +98,16 @@ impl Console<'_> {
         port.attach(&self.plan.port, self.device, self.context).map_err(Failure::Port)?;
         port.unlock();
         self.run_command("flash", flash, trip).map_err(Failure::Refused)?;
-        // A port that the flasher's reset has closed may show that only when it is read.
-        if self.await_port(port).and_then(|()| port.drain()).is_err() {
-            self.await_port(port).and_then(|()| port.drain()).map_err(Failure::Port)?;
+        // A terminal server may still hold seconds of the earlier image's output.
+        if !self.drain(port, scaled_timeout(LEAST_FLASH_SECONDS, self.device.timeout_scale))? {
+            return Err(Failure::NeverQuiet);
         }
+        let Overheard { output, lead } = self.overhear("start", start, port, trip)?;
+        if lead <= QUIET || trip.process.steps[0].len() == 1 {
+            return Ok(output);
+        }
+        // `flash` may have started the image without its arguments.
+        self.drain(port, LONGEST_WAIT_FOR_QUIET)?;
         Ok(self.overhear("start", start, port, trip)?.output)
     }
 
@@ -109,8 +120,14 @@ impl Console<'_> {
             return Ok(output);
         }
         // After a second flash there is no doubt, since the earlier image is then this one too.
-        self.await_port(port).and_then(|()| port.drain()).map_err(Failure::Port)?;
+        self.drain(port, LONGEST_WAIT_FOR_QUIET)?;
         Ok(self.overhear("flash", flash, port, trip)?.output)
+    }
+
+    /// After a command that may have reset the board. A port that has gone may show that only when it is read.
+    fn drain(&self, port: &mut Port, patience: Duration) -> Result<bool, Failure> {
+        let mut drain = || self.await_port(port).and_then(|()| port.drain(patience));
+        drain().or_else(|_| drain()).map_err(Failure::Port)
     }
 
     /// Reads the port while a command runs, since a port holds only a few kilobytes.
@@ -185,6 +202,8 @@ impl Console<'_> {
             output = match port.read(left) {
                 Ok(output) => output,
                 Err(_) if std::mem::take(&mut may_await_port) && self.await_port(port).is_ok() => Vec::new(),
+                // A board on USB that resets after its last line takes its port along.
+                Err(_) if watch.has_last_line() && self.await_port(port).is_ok() => break End::TimedOut(watch.timeout),
                 Err(why) => return Ok(Loss { why, had_started: true }.into_result()),
             };
         };

@@ -129,10 +129,10 @@ impl Port {
     }
 
     /// Throws output away until the port is ready and quiet. Returns whether it has become quiet.
-    pub fn drain(&mut self) -> Result<bool, String> {
+    pub fn drain(&mut self, patience: Duration) -> Result<bool, String> {
         let start = running_time();
         let ready_at = self.ready_at.take().unwrap_or(start);
-        let (mut quiet_at, limit) = (start + QUIET, ready_at.max(start + LONGEST_WAIT_FOR_QUIET));
+        let (mut quiet_at, limit) = (start + QUIET, ready_at.max(start + patience.max(LONGEST_WAIT_FOR_QUIET)));
         loop {
             let end = quiet_at.max(ready_at).min(limit);
             if !self.read(end.saturating_duration_since(running_time()))?.is_empty() {
@@ -154,8 +154,8 @@ impl Port {
             {
                 Ok(true)
             }
-            ImageState::Running => self.drain().map(|_| false),
-            ImageState::Ended(_) | ImageState::Unknown => self.drain(),
+            ImageState::Running => self.drain(LONGEST_WAIT_FOR_QUIET).map(|_| false),
+            ImageState::Ended(_) | ImageState::Unknown => self.drain(LONGEST_WAIT_FOR_QUIET),
         }
     }
 
@@ -163,7 +163,7 @@ impl Port {
     pub fn examine(&mut self, port: &PortPlan, device: &DevicePlan, context: &RunContext<'_>) -> Result<(), String> {
         let mut found = self.attach(port, device, context);
         if found.is_ok() && matches!(port, PortPlan::Run(_)) {
-            found = self.drain().map(drop);
+            found = self.drain(LONGEST_WAIT_FOR_QUIET).map(drop);
         }
         self.detach();
         found

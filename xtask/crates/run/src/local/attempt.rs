@@ -19,6 +19,7 @@ use crate::device::{Device, Lease};
 use crate::loads::Traced;
 use crate::reading::{PlainText, Reading};
 use crate::site::{Debugger, Host, Loss, Remains, Site, Trip, Unpacking};
+use crate::stacks::Stacked;
 
 pub struct Attempts<'r, 'p, 'e> {
     pub run: &'r Run<'p>,
@@ -152,18 +153,18 @@ impl<'p> Attempts<'_, 'p, '_> {
         let is_debugged = run.settings.debug_wrapper.is_some();
         let (session, found) = if is_debugged { (None, None) } else { (job.session(), job.found.as_ref()) };
         let (ends, times, remains) = if group.len() > 1 {
-            run_batch(run, group, &*self.site_of(job, device), trip)?
+            run_batch(run, group, &*self.site_of(&group[0], device), trip)?
         } else if let Some(found) = found {
             let cases = found_cases.get_or_insert_with(|| Box::new(FoundCases::new(group[0].place, run)));
             let (end, remains, counted) =
-                run_program(run, &group[0], found, cases, &Unpacking(self.site_of(job, device)), trip)?;
+                run_program(run, &group[0], found, cases, &self.unpacking_site(&group[0], device), trip)?;
             tally = Some(counted);
             (vec![Fate::Settled(CaseEnd::Process(end))], Vec::new(), remains)
         } else if let Some(session) = session {
             let (end, remains) = sessions.run(job, session, next)?;
             (vec![Fate::Settled(end)], Vec::new(), remains)
         } else {
-            let (end, remains) = self.run_plainly(job, device, &trip)?;
+            let (end, remains) = self.run_plainly(&group[0], device, &trip)?;
             (vec![Fate::Settled(CaseEnd::Process(end))], Vec::new(), remains)
         };
         let (is_served, loss) = (session.is_some(), remains.loss.clone());
@@ -187,8 +188,8 @@ impl<'p> Attempts<'_, 'p, '_> {
         Ok(Examined { fates, loss, refusal, was_flashed })
     }
 
-    fn run_plainly(&self, job: &Job<'_>, device: Option<&Device>, trip: &Trip<'_>) -> Result<(End, Remains)> {
-        let (site, endings) = (Unpacking(self.site_of(job, device)), &job.expectation.endings);
+    fn run_plainly(&self, open: &OpenCase<'_>, device: Option<&Device>, trip: &Trip<'_>) -> Result<(End, Remains)> {
+        let (site, endings) = (self.unpacking_site(open, device), &open.job.expectation.endings);
         if endings.is_empty() || self.run.settings.debug_wrapper.is_some() {
             return site.run(trip, None);
         }
@@ -198,8 +199,12 @@ impl<'p> Attempts<'_, 'p, '_> {
         Ok((reading.finish(end)?.0, remains))
     }
 
-    fn site_of<'s>(&'s self, job: &Job<'_>, device: Option<&'s Device>) -> Box<dyn Site + 's> {
-        let context = self.run.context;
+    fn unpacking_site<'s>(&'s self, open: &OpenCase<'_>, device: Option<&'s Device>) -> Unpacking<'s> {
+        Unpacking { site: self.site_of(open, device), tmp: self.run.planner.folder_of(open.case) }
+    }
+
+    fn site_of<'s>(&'s self, open: &OpenCase<'_>, device: Option<&'s Device>) -> Box<dyn Site + 's> {
+        let (context, job) = (self.run.context, &open.job);
         if job.process.is_flashed()
             && let Some(console) = device.and_then(|device| device.console(context))
         {
@@ -210,6 +215,9 @@ impl<'p> Attempts<'_, 'p, '_> {
                 Box::new(device.shell(&self.run.fleet.finder, context))
             }
             (_, Some(wrapper)) => Box::new(Debugger { wrapper, context }),
+            _ if self.run.stacks.why_not(open.case, job, self.run.planner).is_none() => {
+                Box::new(Traced(Stacked(Host(context), context.environment), context.environment))
+            }
             _ => Box::new(Traced(Host(context), context.environment)),
         }
     }

@@ -53,6 +53,9 @@ impl<'e, 'p> Examiner<'e, 'p> {
         evidence.bundles.clone_from(&self.proof.bundles);
         if evidence.has_fault() {
             evidence.last_words = Some(LastWords::read(&job.log, own_folders(self.run, job)));
+            let stacks =
+                self.run.stacks.explain(&evidence.end, &self.remains.stacks, (open.case, job), self.run.planner);
+            evidence.stacks = stacks.map(Box::new);
             if !job.process.is_on_device() {
                 evidence.load_failures = self.explain_load_failure(&job.process, &job.log);
             }

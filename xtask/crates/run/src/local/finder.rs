@@ -16,6 +16,7 @@ use super::evidence::own_folders;
 use super::found_cases::{Examined, FoundCases};
 use super::open_case::OpenCase;
 use super::run::Run;
+use crate::printed_files::unpack;
 use crate::reading::{Listener, Order, Output, Reading};
 use crate::site::{Remains, Site, Trip};
 
@@ -193,7 +194,9 @@ impl Finder<'_, '_> {
         let path = self.run.planner.run_dir.join(name).with_added_extension("log");
         let written = File::create(&path).and_then(|mut log| {
             output.copy(found.output.clone(), &mut log)?;
-            log.write_all(found.text.as_bytes())
+            log.write_all(found.text.as_bytes())?;
+            // The program answers for what is wrong with a printed file.
+            unpack(&path, &self.run.planner.folder_of(self.program.case)).map(drop)
         });
         written.cannot("write", &path).map(|()| path)
     }

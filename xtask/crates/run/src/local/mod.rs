@@ -180,6 +180,7 @@ impl<'r, 'p> Local<'r, 'p> {
             idle: Default::default(),
             readings: Default::default(),
             loads: Default::default(),
+            stacks: Default::default(),
             failures: 0.into(),
             failed_as: Mutex::default(),
         };

@@ -21,6 +21,7 @@ use super::spread::SharedPieces;
 use crate::context::RunContext;
 use crate::device::Fleet;
 use crate::loads::LoadJudge;
+use crate::stacks::StackFinder;
 
 pub struct Run<'p> {
     pub planner: &'p Planner<'p>,
@@ -40,6 +41,7 @@ pub struct Run<'p> {
     pub idle: IdleTime,
     pub readings: Readings,
     pub loads: LoadJudge,
+    pub stacks: StackFinder,
     pub failures: AtomicUsize,
     /// By the id of each case that has failed: its status, which is `Xfailed` if it failed as known.
     pub failed_as: Mutex<HashMap<&'p str, Status>>,

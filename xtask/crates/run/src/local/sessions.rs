@@ -169,19 +169,22 @@ impl<'r> Sessions<'r> {
             let why = format!("the test never started, so this is not its expected failure: {}", answer.end.describe());
             answer.end = CaseEnd::Process(End::NotStarted(why));
         }
-        let loaded = open.server.take_loads()?;
+        let (loaded, stacks) = (open.server.take_loads()?, open.server.supervisor.take_stacks());
         if answer.can_go_on {
             // The runner's closing summary has no place in a test's log.
             open.server.supervisor.switch_log(&open.outside.log, true)?;
             if isolation == Isolation::Process {
-                return Ok((answer.end, Remains { leftovers: self.close(open)?, loaded, ..Remains::default() }));
+                return Ok((
+                    answer.end,
+                    Remains { leftovers: self.close(open)?, loaded, stacks, ..Remains::default() },
+                ));
             }
             self.open.push(open);
             self.has_run_in_last = isolation == Isolation::Session;
         } else {
             self.judge_outside(&open.outside)?;
         }
-        Ok((answer.end, Remains { leftovers: answer.leftovers, loaded, ..Remains::default() }))
+        Ok((answer.end, Remains { leftovers: answer.leftovers, loaded, stacks, ..Remains::default() }))
     }
 
     fn after_failed_start(&self, wanted: &SessionJob<'_>, end: End) -> CaseEnd {

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use xtask_base::Result;
 use xtask_base::files::TempFolder;
 use xtask_model::{Process, Seat, Server};
-use xtask_process::{Detached, Supervisor};
+use xtask_process::{Detached, Supervisor, stacks};
 
 use self::conversation::Conversation;
 pub use self::conversation::Request;
@@ -53,6 +53,8 @@ impl<'r> ServerProcess<Supervisor<'r>> {
             process = with_tracing(&process, folder.path(), context.environment)?.into_owned();
             trace = Some(ServerTrace::new(folder));
         }
+        // The reason is told if a stack turns out to be needed.
+        let _ = stacks::preload_into(&mut process.env, context.environment);
         let mut preload_log = None;
         if let Some(command) = server.preloader(&process) {
             match preloads.forker(&command, &process, log, context)? {

@@ -20,7 +20,8 @@ impl Site for Host<'_> {
         let end = run_steps(&mut supervisor, trip.process, reading);
         let leftovers =
             if trip.keeps_children { supervisor.abandon().map(|()| Vec::new()) } else { supervisor.finish() };
-        Ok((supervisor.unless_over_limit(end?), Remains { leftovers: leftovers?, ..Remains::default() }))
+        let stacks = supervisor.take_stacks();
+        Ok((supervisor.unless_over_limit(end?), Remains { leftovers: leftovers?, stacks, ..Remains::default() }))
     }
 }
 

@@ -12,6 +12,7 @@ use std::path::{Path, PathBuf};
 
 use xtask_base::Result;
 use xtask_model::Process;
+use xtask_process::stacks::RawStack;
 use xtask_process::{End, signal_name};
 
 pub use self::debugger::Debugger;
@@ -61,6 +62,8 @@ pub struct Remains {
     pub leftovers: Vec<String>,
     /// Its programs and libraries, if it was traced.
     pub loaded: BTreeSet<PathBuf>,
+    /// What its threads have recorded as they crashed or hung, the latest first.
+    pub stacks: Vec<RawStack>,
     /// The device's folder below which its paths lay.
     pub prefix: Option<String>,
     /// What it may have missed on the device, each as a sentence.

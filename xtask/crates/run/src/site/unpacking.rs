@@ -1,5 +1,7 @@
 //! Wraps any site, for the files that a process prints.
 
+use std::path::PathBuf;
+
 use xtask_base::{IoContext, Result};
 use xtask_process::End;
 
@@ -8,14 +10,15 @@ use crate::printed_files::unpack;
 use crate::reading::Reading;
 
 /// Moves the files in a process's log into its `%{tmp}`. So no assertion on the log meets their data.
-pub struct Unpacking<'s>(pub Box<dyn Site + 's>);
+pub struct Unpacking<'s> {
+    pub site: Box<dyn Site + 's>,
+    pub tmp: PathBuf,
+}
 
 impl Site for Unpacking<'_> {
     fn run(&self, trip: &Trip<'_>, reading: Option<&mut Reading<'_>>) -> Result<(End, Remains)> {
-        let (end, mut remains) = self.0.run(trip, reading)?;
-        if let Some(tmp) = &trip.process.tmp {
-            remains.broken_files = unpack(trip.log, tmp).cannot("unpack the files in", trip.log)?;
-        }
+        let (end, mut remains) = self.site.run(trip, reading)?;
+        remains.broken_files = unpack(trip.log, &self.tmp).cannot("unpack the files in", trip.log)?;
         Ok((end, remains))
     }
 }

@@ -35,6 +35,7 @@ impl<'w, 'r> Watch<'w, 'r> {
     pub fn catch_up(&mut self, supervisor: &mut Supervisor<'_>) -> Result<Option<End>> {
         let Some(reading) = &mut self.reading else { return Ok(None) };
         reading.catch_up()?;
+        supervisor.is_timeout_a_hang = !reading.has_last_line();
         if let Some(timeout) = reading.allowance.take() {
             (self.timeout, self.deadline) = (timeout, running_time() + timeout);
             supervisor.renew_log_limit();
