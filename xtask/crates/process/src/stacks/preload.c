@@ -256,15 +256,19 @@ static char *find(char *text, const char *wanted) {
 }
 
 // AddressSanitizer refuses to start unless it is the first library, so xtask turns that check off in ASAN_OPTIONS. This
-// does so where a script has replaced that variable, and turns the check on again where it would fail without us too.
+// does so where a script has replaced that variable, and makes the check itself, as if this library were not there.
 const char *__asan_default_options(void) {
     static const char option[] = "verify_asan_link_order=0";
     struct link_map *first = _r_debug.r_map->l_next;
     while (first && (first->l_ld == _DYNAMIC || find(first->l_name, "linux-") == first->l_name)) first = first->l_next;
     if (first && (find(first->l_name, "libasan.so") || find(first->l_name, "libclang_rt.asan"))) return option;
     for (char **variable = environ; variable && *variable; variable++) {
-        char *ours = find(*variable, "ASAN_OPTIONS=verify_asan_link_order=0:");
-        if (ours == *variable) *find(ours, "0:") = '1';
+        static const char refusal[] = "ASan runtime does not come first in initial library list; link or preload it\n";
+        int is_ours = find(*variable, "ASAN_OPTIONS=verify_asan_link_order=0:") == *variable;
+        if (is_ours && !find(find(*variable, ":"), "verify_asan_link_order")) {
+            syscall(SYS_write, 2, refusal, sizeof refusal - 1);
+            syscall(SYS_exit_group, 1);
+        }
     }
     return "";
 }

@@ -71,9 +71,9 @@ impl StackFinder {
             CaseEnd::Process(End::Crashed(signal)) => {
                 crash_by(signal).map(|crash| self.of_crash(&crash.frames, planner))
             }
-            // A suite's own runner has crashes that are meant, as in a death test.
+            // Under GoogleTest a child's crash is meant, as a death test.
             CaseEnd::Process(End::Exited(1..) | End::StepFailed { .. }) | CaseEnd::Reported(..)
-                if job.native.as_ref().is_none_or(|native| native.driver.batcher().is_none()) =>
+                if job.native.as_ref().is_none_or(|it| it.driver.server().is_some() || it.driver.has_plain_commands()) =>
             {
                 let crash = recorded.iter().find(|it| it.signal.is_some())?;
                 let remark = crash.signal.as_ref().map(|signal| format!("one of its processes was killed by {signal}"));
