@@ -31,6 +31,7 @@ TOPICS = [
     "tap",
     "devices",
     "consoles",
+    "stacks",
     "changed",
     "known",
     "startup",
