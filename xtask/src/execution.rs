@@ -6,7 +6,10 @@ use xtask_audit::is_archive;
 use xtask_base::{Diagnostic, Result, Severity, env_name, files};
 use xtask_check::Status;
 use xtask_dist::tosa::{Index, TreeStamps};
-use xtask_model::{BASE_VARIABLE, Case, DONE_NAME, Event, Executor, History, Kind, Results, RunStore, Setting, Target};
+use xtask_model::{
+    BASE_VARIABLE, Case, DONE_NAME, Event, Executor, History, Kind, Ledger, NOT_ONE_BUILD, Results, RunEntry, RunStore,
+    Setting, Target,
+};
 use xtask_plan::{Planner, Selected, Selection};
 use xtask_prepare::Holds;
 use xtask_process::interrupt;
@@ -65,6 +68,13 @@ pub fn execute(
             if replaced.is_none() { executor.remember(&results, history) } else { Ok(()) }
         })?;
     }
+    // Each Slurm task adds its own results, with its node's hardware.
+    if request.slurm.is_none()
+        && let Ok(entry) = RunEntry::of(&results)
+        && let Err(error) = Ledger::of(planner.work).add(&entry)
+    {
+        console::report(&error.help("`report --history` will lack this run").into_warning());
+    }
     Ok(results)
 }
 
@@ -84,8 +94,7 @@ fn vanished<'v>(results: &'v Results, selection: &'v Selection, selected: &'v Se
 
 fn report_replaced_artifact(artifact: Option<&Path>, recorder: &mut Recorder<'_, '_>) -> Result<()> {
     let Some(artifact) = artifact else { return Ok(()) };
-    let message =
-        format!("{} was replaced while the tests ran, so they did not all test one build", artifact.display());
+    let message = format!("{} was replaced while the tests ran, so {NOT_ONE_BUILD}", artifact.display());
     recorder.handle(Event::Diagnostic(Diagnostic::error(message).help("run them again, and let nothing else write it")))
 }
 

@@ -19,12 +19,14 @@ mod found;
 #[cfg(fuzzing)]
 #[doc(hidden)]
 pub mod fuzzing;
+mod history;
 mod init;
 mod invocation;
 mod outlets;
 mod pipeline;
 mod releases;
 mod request;
+mod run_info;
 mod setting;
 mod watch;
 

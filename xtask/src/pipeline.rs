@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use xtask_base::{Area, Diagnostic, Error, Exit, Result, Span, files, secrets};
 use xtask_model::{
     Action, Breakage, BuildOutcome, Case, Discoveries, Discovery, Executor, Kind, Known, List, Origin, Project,
-    Results, RunStore, Suites,
+    Results, RunStore, Setting, Suites,
 };
 use xtask_plan::{Build, Needs, Planner, Selected, Selection, Selector};
 use xtask_prepare::{Builds, Holds, Locator};
@@ -20,6 +20,7 @@ use crate::followed::{places_of, surroundings, watch_also, watch_build_inputs};
 use crate::invocation::Invocation;
 use crate::releases::Releases;
 use crate::request::TestRequest;
+use crate::run_info::run_info;
 use crate::setting::setting_of;
 
 const MOST_WARNINGS: usize = 20;
@@ -42,12 +43,13 @@ pub fn run_tests(
 
 fn run_stages(mut pipeline: Pipeline<'_>, store: &mut RunStore, holds: &Holds) -> Result<(Exit, Results)> {
     let (request, project) = (pipeline.request, pipeline.project);
+    let run = run_info(request, project, pipeline.locator.host.environment);
     let selected = pipeline.list_suites().and_then(|()| pipeline.build());
     watch_build_inputs(request, &pipeline.locator)?;
     let selected = selected?;
     let planner = pipeline.planner(store.folder.clone());
     let executor = pipeline.executor(&planner, &selected)?;
-    let setting = setting_of(request, project, &planner, &selected);
+    let setting = Setting { run: Some(run), ..setting_of(request, project, &planner, &selected) };
     let results = execute(&*executor, request, &planner, &selected, store, setting, holds)?;
     for native in pipeline.suites.suites.iter().flat_map(|suite| &suite.tests).filter_map(|test| test.recipe.native()) {
         for path in native.driver.files_with_ids(&project.work) {

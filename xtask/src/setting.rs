@@ -21,7 +21,7 @@ pub fn setting_of(request: &TestRequest, project: &Project, planner: &Planner<'_
     }
     // The words after `--` may narrow an existing suite's listing.
     let gone = if request.plan.args.is_empty() { selected.gone_entries.clone() } else { Vec::new() };
-    Setting { shard, allows_no_tests: request.allows_no_tests, gone }
+    Setting { run: None, shard, allows_no_tests: request.allows_no_tests, gone }
 }
 
 /// Paths and limits are left out, since each machine may have its own.

@@ -11,7 +11,7 @@ use crate::invocation::Invocation;
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  cargo xtask clean --all")]
 pub struct Args {
-    /// Also remove the SDKs and tools that were installed
+    /// Also remove the history, and the SDKs and tools that were installed
     #[arg(long)]
     all: bool,
 }

@@ -8,12 +8,13 @@ use xtask_model::{Difference, RESULTS_NAME, Results, RunStore, Versioned, says_n
 use xtask_report::{CaseOutput, ReportFiles, Terminal, console, update_known_metrics, update_known_statuses};
 
 use crate::flags::{NoTests, ReportArgs};
+use crate::history::show_history;
 use crate::invocation::Invocation;
 
 /// Show, merge or compare the results of earlier runs
 #[derive(clap::Args)]
 #[command(
-    after_help = "Examples:\n  cargo xtask report shard-*/ --junit junit.xml\n  cargo xtask report --diff old.json new.json\n  cargo xtask report --update-known"
+    after_help = "Examples:\n  cargo xtask report shard-*/ --junit junit.xml\n  cargo xtask report --diff old.json new.json\n  cargo xtask report --update-known\n  cargo xtask report --history=conv --html history.html"
 )]
 pub struct Args {
     /// Folders of runs, or files that `test --json` wrote [default: the latest in the work folder]
@@ -26,6 +27,10 @@ pub struct Args {
     #[arg(long, conflicts_with = "diff", value_name = "WHAT", num_args = 0..=1, require_equals = true)]
     #[arg(default_missing_value = "status", value_parser = ["status", "metrics"])]
     update_known: Option<String>,
+    /// Show since when cases fail, how often they flake, and metrics over the commits; FILTER is a part of an id
+    #[arg(long, value_name = "FILTER", num_args = 0..=1, require_equals = true, default_missing_value = "")]
+    #[arg(conflicts_with_all = ["diff", "update_known", "no_tests", "junit", "markdown"])]
+    history: Option<String>,
     /// What results in which no case ran come to; `fail` is exit code 5 [default: as the runs were told]
     #[arg(long, value_name = "VERDICT")]
     no_tests: Option<NoTests>,
@@ -62,6 +67,9 @@ pub fn run(args: &Args, invocation: &Invocation) -> Result<Exit> {
         }
     }
     reports.discard()?;
+    if let Some(filter) = &args.history {
+        return show_history(filter, &args.parts, reports.0.first().map(|(page, _)| page.as_path()), invocation);
+    }
     let mut parts = load(&args.parts)?;
     if parts.is_empty() {
         parts.push(Results::load(&RunStore::latest(&invocation.project()?.work)?)?);
@@ -94,6 +102,9 @@ pub fn run(args: &Args, invocation: &Invocation) -> Result<Exit> {
     terminal.finish(&results, &summary, &[format!("{} case(s)", results.records.len())])?;
     if invocation.json {
         let mut document = serde_json::json!({ "format": 1, "cases": results.records, "summary": summary, "problems": results.problems });
+        if let Some(run) = &results.setting.run {
+            document["run"] = serde_json::json!(run);
+        }
         if !results.set_aside.is_empty() {
             document["set_aside"] = serde_json::json!(results.set_aside);
         }

@@ -25,7 +25,7 @@ pub struct RunArgs {
     /// Try a failed case up to N more times; one that then passes is `flaky`
     #[arg(long, value_name = "N", default_value_t = 0)]
     retries: u32,
-    /// Run each case N times, or until it fails
+    /// Run each case N times, and say how often it fails
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u32).range(1..))]
     repeat: u32,
     /// Start no more cases after N have failed

@@ -154,7 +154,7 @@ fn a_mistake_in_the_format_is_named_before_anything_runs() {
         ("cases_from = { passed = '(?<id>a)', failed = '(?<id>b)' }", "`done`"),
         ("cases_from = { passed = '(a)', failed = '(?<id>b)', done = 'c' }", "no group named `id`"),
         ("cases_from = { junit = 'a', benchmark = 'b' }", "one format"),
-        ("metrics.real_time_ns.max = 1", "either `regex` or `json`"),
+        ("metrics.real_time_ns.max = 1", "one of `regex`, `json` and `size`"),
     ] {
         project("true", keys).run("list").exits(2).says(message);
     }

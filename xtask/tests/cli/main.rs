@@ -41,6 +41,7 @@ mod found_history;
 mod gpus;
 mod gtest;
 mod gtest_session;
+mod history;
 mod html;
 mod images;
 mod inherited;

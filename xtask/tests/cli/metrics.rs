@@ -118,7 +118,7 @@ fn a_metric_comes_from_json_and_a_wrong_pointer_says_what_is_there() {
 fn a_mistake_in_a_metric_is_an_error_with_its_place() {
     for (keys, message) in [
         ("metrics.m.regex = 'took [0-9]+'", "no group"),
-        ("metrics.m.max = 1", "either `regex` or `json`"),
+        ("metrics.m.max = 1", "one of `regex`, `json` and `size`"),
         ("metrics.m.json = { file = 'f', pointer = 'a.b' }", "starts with `/`"),
         ("metrics.m = { regex = '(1)', max_ratio = -1 }", "at least 0"),
         ("metrics.m = { regex = '(1)', against = 'nowhere' }", "nowhere"),

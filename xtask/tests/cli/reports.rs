@@ -79,7 +79,7 @@ fn clean_removes_builds_runs_and_bundles_and_with_all_what_was_installed() {
         sandbox.write(&format!("target/xtask/{file}"), "");
     }
     sandbox.run("clean").exits(0);
-    assert_eq!(names_in_work_folder(&sandbox), [".gitignore", "mine.txt", "tools", "venvs"]);
+    assert_eq!(names_in_work_folder(&sandbox), [".gitignore", "ledger", "mine.txt", "tools", "venvs"]);
     sandbox.run("clean --all").exits(0);
     assert_eq!(names_in_work_folder(&sandbox), [".gitignore", "mine.txt"]);
     run(&sandbox, "test").exits(0).says("Building").says("1 passed");

@@ -20,9 +20,38 @@ fn a_failure_stands_when_the_retry_skips_itself() {
 }
 
 #[test]
-fn repeat_stops_at_the_first_failure() {
+fn repeat_makes_all_runs_and_shows_the_first_failure_with_a_rate() {
+    let suite = r#"
+        [[test]]
+        name = 'a'
+        script = '''
+            echo >> runs; n=$(wc -l < runs); echo "run $n" | tee "$XTASK_TMP/left"
+            case $n in 3|5) exit 1;; 6) kill -SEGV $$;; esac'''"#;
+    let outcome = Sandbox::project("", suite).run("test --json --repeat 8");
+    outcome.exits(1).has(&["a failed"]).says("it failed in 3 of 8 attempts (37.5%), first in attempt 3");
+    outcome.says("attempt 6 failed in another way (SIGSEGV");
+    let case = outcome.case("a");
+    assert_eq!(case["rate"], serde_json::json!({"attempts": 8, "failures": 3, "first_failure": 3}));
+    assert_eq!(outcome.log("a"), "run 3\n");
+    assert_eq!(std::fs::read_to_string(format!("{}/left", case["dir"].as_str().unwrap())).unwrap(), "run 3\n");
+}
+
+#[test]
+fn each_found_case_has_a_rate_of_its_own() {
+    let suite = r#"
+        [[test]]
+        name = 't'
+        cases_from = 'tap'
+        script = 'echo >> runs; echo 1..2; echo ok a; if [ $(wc -l < runs) = 2 ]; then echo not ok b; else echo ok b; fi'"#;
+    let outcome = Sandbox::project("", suite).run("test --json --repeat 4");
+    outcome.exits(1).has(&["t passed", "t::a passed", "t::b failed"]).says("1 of 4 attempts (25%), first in attempt 2");
+    assert_eq!(outcome.case("t::a")["rate"]["failures"], 0);
+}
+
+#[test]
+fn repeat_stops_at_the_failure_that_reaches_max_fail() {
     let suite = "test = [{ name = 'steady', run = 'true' }, { name = 'third', script = 'echo >> runs; test $(wc -l < runs) != 3' }]";
-    let outcome = Sandbox::project("", suite).run("test --json --repeat 5");
+    let outcome = Sandbox::project("", suite).run("test --json -j1 --repeat 5 --max-fail 1");
     outcome.has(&["steady passed", "third failed"]);
     assert_eq!([&outcome.case("steady")["attempts"], &outcome.case("third")["attempts"]], [5, 3]);
 }

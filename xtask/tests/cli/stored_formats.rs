@@ -117,3 +117,24 @@ fn a_wheel_and_a_plugins_bundle_of_format_1_pass_their_tests() {
     let line = format!("test --bundle {WHEEL} --bundle {PLUGIN}");
     crate::packages::run(&copy_of("format_1_wheel"), &line).exits(0).says("2 passed");
 }
+
+#[test]
+fn a_ledger_of_format_1_gives_its_history() {
+    let sandbox = copy_of("format_1_ledger");
+    shell(&sandbox, "mkdir -p target/xtask; mv ledger target/xtask");
+    let outcome = sandbox.run("report --history");
+    outcome
+        .exits(0)
+        .never_says("warning")
+        .says("debug on lab: 4 runs of 3 commits")
+        .says("release --problem-level=3 on board");
+    outcome.says("FAILING tests/ops::conv\n            .xx+.\n").says("passes with uncommitted changes");
+    outcome.says("flaked in 1 of 4 attempts (25%)").says("KNOWN tests/ops::known").says("from 10 to 12 (+20.0%)");
+    sandbox.run("report --history results.json").exits(0).says("debug on lab: 1 run(s)").says("1 of 2 attempts");
+}
+
+#[test]
+fn results_without_a_run_have_a_history_of_their_own() {
+    let outcome = format_1().run("report --history results.json results.jsonl");
+    outcome.exits(0).says("name no machine").says("FAILING tests/ops::add_INT[npu,dtype:i8]\n            xx\n");
+}

@@ -23,6 +23,7 @@ pub enum Area {
     HistoryLock,
     Holds,
     Launchers,
+    Ledger,
     Listings,
     Lit,
     Pytest,
@@ -37,7 +38,7 @@ pub enum Area {
     Venvs,
 }
 
-const AREAS: [(Area, &str); 23] = [
+const AREAS: [(Area, &str); 24] = [
     (Area::Backends, "backends"),
     (Area::Cargo, "cargo"),
     (Area::Clock, CLOCK_NAME),
@@ -49,6 +50,7 @@ const AREAS: [(Area, &str); 23] = [
     (Area::HistoryLock, "history.lock"),
     (Area::Holds, "holds"),
     (Area::Launchers, "launchers"),
+    (Area::Ledger, "ledger"),
     (Area::Listings, "listings"),
     (Area::Lit, "lit"),
     (Area::Pytest, "pytest"),
@@ -119,13 +121,13 @@ impl WorkDir {
         self.root.exists() && !is_own_dir(&self.root) && !self.has_lost_its_mark()
     }
 
-    /// Removes all but the runs, and what was installed unless `all` is set.
+    /// Removes all but the runs, and the ledger and what was installed unless `all` is set.
     pub fn clean(&self, all: bool) -> Result<()> {
         for (area, _) in AREAS {
             match area {
                 // Each run is removed by itself, unless it is still going.
                 Area::Runs => {}
-                Area::Tools | Area::VenvLogs | Area::Venvs if !all => {}
+                Area::Ledger | Area::Tools | Area::VenvLogs | Area::Venvs if !all => {}
                 _ => remove(&self.path(area))?,
             }
         }

@@ -25,7 +25,7 @@ mod text;
 pub use self::attempt::{Attempt, Evidence, Fault, FixtureFailure, Obstacle, Tally};
 pub use self::cause::{LastWords, faults_of, is_part_of_cause};
 pub use self::complaints::explained;
-pub use self::decide::{Decision, Outcome, Past, Policy, decide, outcome_without_attempt};
+pub use self::decide::{Decision, Outcome, Past, Policy, Rate, decide, outcome_without_attempt};
 pub use self::endings::Endings;
 pub use self::expectation::{ExitRule, Expectation};
 pub use self::expected_failure::{ExpectedFailure, Source};

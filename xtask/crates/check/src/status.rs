@@ -44,6 +44,11 @@ impl Status {
         matches!(self, Status::Failed | Status::Timeout | Status::Crashed)
     }
 
+    /// Whether the case went wrong, expectedly or not.
+    pub fn shows_failure(self) -> bool {
+        self == Status::Xfailed || self.is_failure() && self != Status::Xpassed
+    }
+
     pub fn is_pass(self) -> bool {
         matches!(self, Status::Passed | Status::Xfailed | Status::Flaky)
     }

@@ -11,6 +11,7 @@ mod facts;
 mod job;
 mod known;
 mod launcher;
+mod ledger;
 mod manifest;
 mod package;
 mod process;
@@ -39,6 +40,9 @@ pub use self::job::{
 };
 pub use self::known::{Known, KnownEntry, KnownFile, is_id_below, key_for_id};
 pub use self::launcher::{InLauncher, LauncherLine};
+pub use self::ledger::{
+    Ancestry, CaseTrend, Collector, Ledger, Mark, MetricTrend, MetricValue, Point, RunEntry, Series, Standing, Trends,
+};
 pub use self::manifest::{
     Backend, CollateProfiles, Console, EXTENDED, FULL_ONLY, HARDWARE, Library, Manifest, OptionType, OptionValue,
     Platform, Pool, PortKeys, ProjectOption, Sdk, Slots, Target,
@@ -48,9 +52,9 @@ pub use self::process::{Process, REDUCED_VARIABLE, Stage, case_launcher, is_case
 pub use self::project::{MANIFEST_NAME, Project, Suites};
 pub use self::reader::{Account, Format, Found, Heard, LinePatterns, Reader};
 pub use self::results::{
-    DONE_NAME, Difference, Document, GoneEntry, History, INCOMPLETE, NOTHING_RAN, Outage, Pass, Placement,
-    RESULTS_FORMAT, RESULTS_NAME, Record, Repeat, Results, RunStore, Setting, Shard, Share, Summary, Versioned,
-    says_nothing_ran, sort_as_planned, untested_bundle,
+    DONE_NAME, Difference, Document, GoneEntry, History, INCOMPLETE, NOT_ONE_BUILD, NOTHING_RAN, Outage, Pass,
+    Placement, RESULTS_FORMAT, RESULTS_NAME, Record, Repeat, Results, RunInfo, RunStore, Setting, Shard, Share,
+    Summary, Versioned, says_nothing_ran, sort_as_planned, untested_bundle,
 };
 pub use self::shared_builds::SharedBuilds;
 pub use self::suite::{

@@ -168,7 +168,19 @@ impl<'r, 'p> Recorder<'r, 'p> {
 
     /// `record` is that of `case`, or of a case that was found in its output.
     fn judged(&self, record: Record, case: &Case<'_>, outcome: Outcome, commands: &[Vec<String>]) -> Record {
-        let Outcome { verdict, attempts, log, notes, bundles, cause, stacks, ended, unrecordable } = outcome;
+        let Outcome {
+            verdict,
+            attempts,
+            log,
+            notes,
+            bundles,
+            cause,
+            stacks,
+            ended,
+            unrecordable,
+            rate,
+            has_kept_log: _,
+        } = outcome;
         let Stacks { stack, threads, remark } = stacks.map(|stacks| *stacks).unwrap_or_default();
         let record = Record { stack, threads, stack_remark: remark, ..record };
         let place = &case.test.name.span;
@@ -180,7 +192,7 @@ impl<'r, 'p> Recorder<'r, 'p> {
             steps: commands.iter().map(|words| shown_line(words, &variables())).collect(),
             command: (self.rerun)(&record.id),
         });
-        Record { repeat, attempts, log, notes, bundles, cause, ended, unrecordable, ..record.with(verdict) }
+        Record { repeat, attempts, log, notes, bundles, cause, ended, unrecordable, rate, ..record.with(verdict) }
     }
 
     fn record(&mut self, index: usize, record: Record) -> Result<()> {

@@ -1,5 +1,6 @@
 //! Every rule that leads from a case's attempts to its verdict. Nothing here reads a file or a clock.
 
+mod repeats;
 #[cfg(test)]
 mod tests;
 mod weigh;
@@ -10,11 +11,13 @@ use xtask_base::Finding;
 use xtask_metrics::Metrics;
 use xtask_process::End;
 
+pub use self::repeats::Rate;
+use self::repeats::Repeats;
 use self::weigh::weigh;
 use crate::attempt::{Attempt, Evidence, Fault, Obstacle};
 use crate::expected_failure::{ExpectedFailure, Source};
 use crate::stack::Stacks;
-use crate::status::{Status, Verdict};
+use crate::status::{CaseEnd, Status, Verdict};
 
 /// The fewest retries of a case that is known as flaky.
 const FLAKY_RETRIES: u32 = 2;
@@ -23,8 +26,10 @@ const FLAKY_RETRIES: u32 = 2;
 #[derive(Clone, Copy, Default)]
 pub struct Policy<'p> {
     pub retries: u32,
-    /// How many attempts have to pass in each round.
+    /// How many runs each round has. A run is an attempt with its retries.
     pub repeat: u32,
+    /// Whether a new failure ends the repeats, as when it reaches `--max-fail`.
+    pub stops_at_failure: bool,
     pub rounds: u32,
     pub xfail: Option<&'p ExpectedFailure>,
     pub known: Option<&'p ExpectedFailure>,
@@ -37,8 +42,10 @@ pub struct Policy<'p> {
 
 #[derive(Debug)]
 pub enum Decision {
-    /// Run the case again on the same devices, for `--repeat`.
-    Repeat,
+    /// Run the case again on the same devices, for `--repeat`. First move a failure's log to `kept_log`.
+    Repeat {
+        kept_log: Option<PathBuf>,
+    },
     /// Move the log to `kept_log`, and try again in a new process, on other devices if there are any.
     Retry {
         kept_log: PathBuf,
@@ -55,8 +62,11 @@ pub enum Decision {
 pub struct Outcome {
     pub verdict: Verdict,
     pub attempts: u32,
+    pub rate: Option<Rate>,
     /// The case's log, or the log of the fixture that kept the case from running.
     pub log: Option<PathBuf>,
+    /// Whether that log has been moved out of the next attempt's way.
+    pub has_kept_log: bool,
     /// Worth knowing, but no part of the verdict.
     pub notes: Vec<String>,
     /// The backends of the bundles of which the case loaded or executed a file.
@@ -76,7 +86,7 @@ pub struct Past {
     attempts: u32,
     rounds: u32,
     notes: Vec<String>,
-    /// The reason of an earlier round that passed only on a retry.
+    /// The reason of an earlier round or run that passed only on a retry.
     flaky_round: Option<String>,
     round: Round,
     /// See [`Past::keep`].
@@ -85,8 +95,8 @@ pub struct Past {
 
 #[derive(Default)]
 struct Round {
-    passes: u32,
-    /// Since the last pass.
+    repeats: Repeats,
+    /// In the present run.
     retries: u32,
     /// Whether the latest attempt's log has what `retry_matches` asks for.
     matches_retry: bool,
@@ -169,17 +179,14 @@ fn after_fault(past: &mut Past, fault: Fault, policy: &Policy<'_>) -> Decision {
 fn after_evidence(past: &mut Past, evidence: Evidence, policy: &Policy<'_>) -> Decision {
     past.attempts += 1;
     past.round.matches_retry = evidence.matches_retry;
+    // A broken fixture, or a program that cannot start, says nothing of how often the case fails.
+    let can_go_on = evidence.failed_teardown.is_none() && !matches!(evidence.end, CaseEnd::Process(End::NotStarted(_)));
     let mut outcome = weigh(evidence, policy);
+    past.round.repeats.count_attempt(past.attempts, outcome.verdict.status);
     for note in std::mem::take(&mut outcome.notes) {
         past.note(note);
     }
-    if outcome.verdict.status.is_pass() {
-        past.round.passes += 1;
-        past.round.retries = 0;
-        if past.round.passes < policy.repeat {
-            return Decision::Repeat;
-        }
-    } else if past.round.retries < most_retries(&outcome, past.round.matches_retry, policy)
+    if past.round.retries < most_retries(&outcome, past.round.matches_retry, policy)
         && past.kept.is_none()
         && let Some(log) = &outcome.log
     {
@@ -189,14 +196,34 @@ fn after_evidence(past: &mut Past, evidence: Evidence, policy: &Policy<'_>) -> D
         past.round.retries += 1;
         // A new failure is not forgotten over a known one.
         if past.round.failure.is_none() || !outcome.is_known(policy) {
-            past.round.failure = Some(Box::new(Outcome { log: Some(kept_log.clone()), ..outcome }));
+            past.round.failure = Some(Box::new(Outcome { log: Some(kept_log.clone()), has_kept_log: true, ..outcome }));
         }
         return Decision::Retry { kept_log };
     }
     if let Some(failure) = past.round.failure.take() {
         outcome = after_failure(*failure, outcome, policy);
     }
-    end_round(past, outcome, policy)
+    after_run(past, outcome, can_go_on, policy)
+}
+
+/// A run is an attempt with its retries. `--repeat` makes all its runs, to tell how often the case fails.
+fn after_run(past: &mut Past, outcome: Outcome, can_go_on: bool, policy: &Policy<'_>) -> Decision {
+    let status = outcome.verdict.status;
+    past.round.retries = 0;
+    past.round.repeats.runs += 1;
+    let must_stop = !can_go_on || policy.is_interrupted || policy.stops_at_failure && outcome.is_new(policy);
+    if past.round.repeats.runs >= policy.repeat || status == Status::Skipped || status.is_failure() && must_stop {
+        return end_round(past, outcome, policy);
+    }
+    if status.is_pass() {
+        if status == Status::Flaky {
+            past.flaky_round = outcome.verdict.reason;
+        }
+        return Decision::Repeat { kept_log: None };
+    }
+    let keeping = past.round.repeats.remember(outcome, past.attempts, policy);
+    past.notes.extend(keeping.note);
+    Decision::Repeat { kept_log: keeping.kept_log }
 }
 
 fn most_retries(outcome: &Outcome, matches_retry: bool, policy: &Policy<'_>) -> u32 {
@@ -227,7 +254,8 @@ fn after_failure(failure: Outcome, mut last: Outcome, policy: &Policy<'_>) -> Ou
     last
 }
 
-fn end_round(past: &mut Past, mut outcome: Outcome, policy: &Policy<'_>) -> Decision {
+fn end_round(past: &mut Past, last: Outcome, policy: &Policy<'_>) -> Decision {
+    let mut outcome = std::mem::take(&mut past.round.repeats).sum_up(last, past.attempts, policy, &mut past.notes);
     if let Some(known) = policy.known {
         apply_known(known, &mut outcome);
     }
@@ -293,6 +321,11 @@ impl Outcome {
         Verdict::new(status, reason).into()
     }
 
+    /// Whether this outcome is a failure that nothing excuses.
+    fn is_new(&self, policy: &Policy<'_>) -> bool {
+        self.verdict.status.is_failure() && !self.is_known(policy)
+    }
+
     /// Whether the case's known entry excuses this outcome.
     fn is_known(&self, policy: &Policy<'_>) -> bool {
         let is_covered = policy.known.is_some_and(|known| known.covers(self.verdict.status, self.cause.as_deref()));
@@ -306,7 +339,9 @@ impl From<Verdict> for Outcome {
         Outcome {
             verdict,
             attempts: 0,
+            rate: None,
             log: None,
+            has_kept_log: false,
             notes,
             bundles,
             cause: None,

@@ -20,7 +20,27 @@ const TABLE: &[(&str, &str, &str)] = &[
     ("retries=1", "failed xfailed", "retry failed"),
     ("retries=1", "failed no_device", "retry failed"),
     ("repeat=3", "passed passed passed", "repeat repeat passed"),
-    ("repeat=3", "passed failed", "repeat failed"),
+    ("repeat=3", "passed failed passed", "repeat repeat failed"),
+    ("repeat=3", "crashed failed passed", "repeat repeat crashed"),
+    ("repeat=3", "error passed passed", "repeat repeat error"),
+    ("repeat=3", "failed skipped", "repeat failed"),
+    ("repeat=3", "failed no_device", "repeat failed"),
+    ("repeat=3", "passed+teardown", "error"),
+    ("repeat=3 max_fail", "passed failed", "repeat failed"),
+    ("repeat=3 interrupted", "failed", "failed"),
+    ("repeat=3 interrupted", "passed skipped", "repeat skipped"),
+    ("repeat=2 retries=1", "failed failed passed", "retry repeat failed"),
+    ("repeat=2 retries=1", "failed passed passed", "retry repeat flaky"),
+    ("repeat=2 retries=1", "failed failed failed passed", "retry repeat retry failed"),
+    ("repeat=3 xfail", "failed passed failed", "repeat repeat xpassed"),
+    ("repeat=3 xfail", "failed crashed failed", "repeat repeat crashed"),
+    ("repeat=2 known=failed", "passed passed", "repeat xpassed"),
+    ("repeat=2 known=failed", "failed passed", "repeat xfailed"),
+    ("repeat=2 known=failed", "failed no_device", "repeat error"),
+    ("repeat=3 known=failed", "failed failed+sanitizer failed", "repeat repeat failed"),
+    ("repeat=3 known=failed max_fail", "failed crashed", "repeat crashed"),
+    ("repeat=2 known=flaky", "failed failed failed passed", "retry retry repeat flaky"),
+    ("repeat=2 rounds=2", "passed passed failed passed", "repeat round repeat failed"),
     ("repeat=2 retries=1", "failed passed failed passed", "retry repeat retry flaky"),
     // The suite's expected failure.
     ("xfail", "failed", "xfailed"),
@@ -157,6 +177,7 @@ fn decisions(policy: &str, attempts: &str) -> String {
     let policy = Policy {
         retries: number("retries"),
         repeat: number("repeat"),
+        stops_at_failure: value("max_fail").is_some(),
         rounds: number("rounds"),
         xfail: xfail.as_ref(),
         known: known.as_ref(),
@@ -168,7 +189,7 @@ fn decisions(policy: &str, attempts: &str) -> String {
     let mut decisions = Vec::new();
     for text in attempts.split(' ') {
         decisions.push(match decide(&mut past, attempt(text), &policy) {
-            Decision::Repeat => "repeat",
+            Decision::Repeat { .. } => "repeat",
             Decision::Retry { .. } => "retry",
             Decision::Move => "move",
             Decision::NextRound(_) => "round",
@@ -187,6 +208,14 @@ fn each_row_of_the_table_holds() {
     for (policy, attempts, expected) in TABLE {
         assert_eq!(decisions(policy, attempts), *expected, "[{policy}] {attempts}");
     }
+}
+
+#[test]
+fn a_rare_failure_and_a_rare_pass_show_in_a_rate() {
+    assert_eq!(Rate::describe(3, 40), "3 of 40 attempts (7.5%)");
+    assert_eq!(Rate::describe(10, 10), "10 of 10 attempts (100%)");
+    assert_eq!(Rate::describe(1, 10_000), "1 of 10000 attempts (below 0.1%)");
+    assert_eq!(Rate::describe(9999, 10_000), "9999 of 10000 attempts (over 99.9%)");
 }
 
 #[test]
@@ -210,7 +239,8 @@ fn no_policy_turns_attempts_that_prove_nothing_green() {
         let policy = Vec::from_iter(policies.into_iter().filter(|_| random.bool())).join(" ");
         let attempts = Vec::from_iter((0..8).map(|_| attempts[random.usize(..attempts.len())])).join(" ");
         let decisions = decisions(&policy, &attempts);
-        let is_red = |word| ["retry", "move", "round", "failed", "error", "crashed", "xpassed"].contains(&word);
+        let is_red =
+            |word| ["repeat", "retry", "move", "round", "failed", "error", "crashed", "xpassed"].contains(&word);
         assert!(decisions.split(' ').all(is_red), "[{policy}] {attempts}: {decisions}");
     }
 }

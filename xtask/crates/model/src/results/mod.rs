@@ -3,6 +3,7 @@
 mod difference;
 mod history;
 mod record;
+mod run_info;
 mod shard;
 mod store;
 
@@ -19,6 +20,7 @@ pub use self::difference::Difference;
 pub use self::history::{History, Pass};
 use self::record::Footer;
 pub use self::record::{Document, Outage, Placement, RESULTS_FORMAT, Record, Repeat, Summary, Versioned};
+pub use self::run_info::RunInfo;
 use self::shard::shard_problems;
 pub use self::shard::{Shard, Share, untested_bundle};
 pub use self::store::{DONE_NAME, RESULTS_NAME, RunStore};
@@ -28,12 +30,17 @@ use crate::device::SetAside;
 pub const INCOMPLETE: &str = "the run is incomplete";
 /// How the problem of a run in which no case ran begins.
 pub const NOTHING_RAN: &str = "NOTHING WAS TESTED";
+/// How the problem of a run whose artifact was replaced ends.
+pub const NOT_ONE_BUILD: &str = "they did not all test one build";
 const KILLED: &str = "the run was killed, or is still going";
 
 /// What is known of a run before its first case starts.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Setting {
+    /// Older releases wrote none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub run: Option<RunInfo>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub shard: Option<Share>,
     /// `--no-tests=pass`.
@@ -148,6 +155,7 @@ impl Results {
             problems.extend(untested.into_iter().map(|name| untested_bundle(name)));
         }
         let allows_no_tests = parts.iter().all(|part| part.setting.allows_no_tests);
+        let run = RunInfo::of_all(&Vec::from_iter(parts.iter().map(|part| part.setting.run.as_ref())));
         let mut by_id: HashMap<String, ((usize, usize), Record)> = HashMap::new();
         let of_parts: Vec<String> = parts.iter().flat_map(|part| part.problems.clone()).collect();
         let set_aside = parts.iter().flat_map(|part| part.set_aside.clone()).collect();
@@ -178,7 +186,7 @@ impl Results {
             records: BTreeMap::from_iter(by_id.into_values()).into_values().collect(),
             problems,
             set_aside,
-            setting: Setting { allows_no_tests, ..Setting::default() },
+            setting: Setting { run, allows_no_tests, ..Setting::default() },
         }
     }
 

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Deserializer, Serialize};
 use xtask_base::{Finding, secrets};
-use xtask_check::{Frame, Status, Threads, Verdict};
+use xtask_check::{Frame, Rate, Status, Threads, Verdict};
 use xtask_compare::{Bounds, Measured};
 use xtask_metrics::Metrics;
 
@@ -25,6 +25,9 @@ pub struct Record {
     pub marks: Vec<String>,
     pub seconds: f64,
     pub attempts: u32,
+    /// If it was repeated or retried: how often it failed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rate: Option<Rate>,
     pub cached: bool,
     pub log: Option<PathBuf>,
     pub dir: Option<PathBuf>,
@@ -162,6 +165,7 @@ impl Record {
             marks: Vec::new(),
             seconds: 0.0,
             attempts: 0,
+            rate: None,
             cached: false,
             log: None,
             dir: None,

@@ -31,16 +31,6 @@ for (const one of cases) {
   one.more ??= NO_DETAILS;
 }
 
-function groupBy(items, keyOf) {
-  const groups = new Map();
-  for (const item of items) {
-    const key = keyOf(item);
-    if (groups.has(key)) groups.get(key).push(item);
-    else groups.set(key, [item]);
-  }
-  return groups;
-}
-
 function tally(some) {
   const counts = { failed: 0, fixed: 0, known: 0, passed: 0, skipped: 0, seconds: 0 };
   for (const one of some) {
@@ -77,10 +67,6 @@ function targetsOf(some) {
 }
 
 const namedTargetsOf = some => targetsOf(some).filter(target => target !== NO_TARGET);
-
-// Math.min(...values) overflows the stack on a long list.
-const leastOf = values => values.reduce((a, b) => Math.min(a, b));
-const mostOf = values => values.reduce((a, b) => Math.max(a, b));
 
 const totals = tally(cases);
 const casesThatRan = cases.filter(one => one.ran);

@@ -1,12 +1,14 @@
 //! One self-contained page. It holds the results as JSON, and its scripts draw only what is on show.
 
 mod data;
+mod history;
 
 use std::io::{self, Write};
 
 use xtask_model::Results;
 
 use self::data::Data;
+pub use self::history::write_history;
 use crate::terminal::last_line;
 
 const PAGE: &str = include_str!("page.html");
@@ -19,7 +21,8 @@ const STYLES: [&str; 6] = [
     include_str!("style/narrow.css"),
 ];
 /// They share one scope. The last starts the page.
-const SCRIPTS: [&str; 14] = [
+const SCRIPTS: [&str; 15] = [
+    include_str!("lists.js"),
     include_str!("cases.js"),
     include_str!("place.js"),
     include_str!("format.js"),
@@ -38,8 +41,14 @@ const SCRIPTS: [&str; 14] = [
 
 pub fn write(results: &Results, out: &mut dyn Write) -> io::Result<()> {
     let page = PAGE.replace("{totals}", &last_line(&results.summary())).replace("{style}", &STYLES.join("\n"));
+    out.write_all(page.as_bytes())?;
+    write_scripts(&Data::of(results), &SCRIPTS, out)
+}
+
+/// Ends a page with its data and its scripts.
+fn write_scripts(data: &impl serde::Serialize, scripts: &[&str], out: &mut dyn Write) -> io::Result<()> {
     // Without a `<`, no text can end the script element that holds it.
-    let data = serde_json::to_string(&Data::of(results))?.replace('<', "\\u003c");
-    writeln!(out, "{page}<script type=\"application/json\" id=\"results\">{data}</script>")?;
-    writeln!(out, "<script>\n\"use strict\";\n{}</script>\n</html>", SCRIPTS.join("\n"))
+    let data = serde_json::to_string(data)?.replace('<', "\\u003c");
+    writeln!(out, "<script type=\"application/json\" id=\"results\">{data}</script>")?;
+    writeln!(out, "<script>\n\"use strict\";\n{}</script>\n</html>", scripts.join("\n"))
 }

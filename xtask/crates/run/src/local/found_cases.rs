@@ -145,8 +145,10 @@ impl Waiting {
         match (decide(&mut self.past, attempt, &policy), log) {
             (Decision::Done(outcome), _) => self.past.keep(outcome),
             (Decision::NextRound(metrics), _) => run.readings.record(&self.plan.id, &metrics.unwrap_or_default()),
-            (Decision::Retry { kept_log }, Some(log)) => std::fs::rename(log, &kept_log).cannot("write", &kept_log)?,
-            (Decision::Repeat | Decision::Move | Decision::Retry { .. }, _) => {}
+            (Decision::Retry { kept_log } | Decision::Repeat { kept_log: Some(kept_log) }, Some(log)) => {
+                std::fs::rename(log, &kept_log).cannot("write", &kept_log)?
+            }
+            (Decision::Repeat { .. } | Decision::Move | Decision::Retry { .. }, _) => {}
         }
         Ok(())
     }

@@ -1,9 +1,10 @@
 //! A case from the moment a worker takes it until its verdict.
 
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use xtask_base::Result;
+use xtask_base::{IoContext, Result};
 use xtask_check::{Attempt, Outcome, Past};
 use xtask_model::{Case, Finished, Job, Recovery};
 use xtask_plan::Planner;
@@ -87,12 +88,27 @@ impl<'p> OpenCase<'p> {
         self.time.get_or_insert((started, Duration::ZERO)).1 += duration;
     }
 
+    /// Moves the latest attempt's log and folder out of the next attempt's way.
+    pub fn keep_failed_attempt(&self, kept_log: &Path) -> Result<()> {
+        for (path, kept) in [(Some(&self.job.log), kept_log), (self.job.process.tmp.as_ref(), &kept_dir(kept_log))] {
+            if let Some(path) = path.filter(|path| path.exists()) {
+                std::fs::rename(path, kept).cannot("write", kept)?;
+            }
+        }
+        Ok(())
+    }
+
     pub fn finish(self, outcome: Outcome, worker: usize) -> Finished {
         let OpenCase { place: case, job, slots: devices, is_on_host, recoveries, .. } = self;
         let (started, duration) = self.time.unwrap_or(self.latest_time);
         let Job { process, collate, .. } = *job;
         let commands = if outcome.attempts > 0 { process.steps } else { Vec::new() };
-        let dir = process.tmp.or(collate).filter(|dir| dir.is_dir());
+        let kept = outcome.log.as_deref().filter(|_| outcome.has_kept_log).map(kept_dir).filter(|dir| dir.is_dir());
+        let dir = kept.or(process.tmp).or(collate).filter(|dir| dir.is_dir());
         Finished { case, outcome, started, duration, worker, devices, is_on_host, dir, commands, recoveries }
     }
+}
+
+fn kept_dir(kept_log: &Path) -> PathBuf {
+    kept_log.with_extension("dir")
 }

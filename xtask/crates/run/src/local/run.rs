@@ -55,9 +55,11 @@ impl Run<'_> {
     /// `expectation` is that of `case`, or of a case that was found in its output.
     pub fn policy<'e>(&self, case: &Case<'_>, expectation: &'e Expectation) -> Policy<'e> {
         let settings = self.settings;
+        let is_last_failure = settings.max_fail.is_some_and(|most| self.failures.load(Ordering::Relaxed) + 1 >= most);
         Policy {
             retries: settings.retries,
             repeat: settings.repeat,
+            stops_at_failure: is_last_failure || settings.debug_wrapper.is_some(),
             rounds: if settings.debug_wrapper.is_some() { 1 } else { case.test.rounds.unwrap_or(1) },
             xfail: expectation.xfail.as_deref(),
             known: expectation.known.as_deref(),

@@ -186,7 +186,12 @@ impl<'w, 'f, 'p, 'e> Worker<'w, 'f, 'p, 'e> {
         };
         open.count_latest_time();
         match decision {
-            Decision::Repeat => open.due = Due::Again,
+            Decision::Repeat { kept_log } => {
+                if let Some(kept_log) = kept_log {
+                    open.keep_failed_attempt(&kept_log)?;
+                }
+                open.due = Due::Again;
+            }
             Decision::Move => open.due = Due::AgainElsewhere,
             Decision::Retry { kept_log } => {
                 self.sessions.close_process_for(&open.job)?;

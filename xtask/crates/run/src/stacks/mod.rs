@@ -73,7 +73,10 @@ impl StackFinder {
             }
             // Under GoogleTest a child's crash is meant, as a death test.
             CaseEnd::Process(End::Exited(1..) | End::StepFailed { .. }) | CaseEnd::Reported(..)
-                if job.native.as_ref().is_none_or(|it| it.driver.server().is_some() || it.driver.has_plain_commands()) =>
+                if job
+                    .native
+                    .as_ref()
+                    .is_none_or(|it| it.driver.server().is_some() || it.driver.has_plain_commands()) =>
             {
                 let crash = recorded.iter().find(|it| it.signal.is_some())?;
                 let remark = crash.signal.as_ref().map(|signal| format!("one of its processes was killed by {signal}"));
