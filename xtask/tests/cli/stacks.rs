@@ -143,7 +143,7 @@ fn a_googletest_crash_shows_its_own_stack_and_not_a_death_tests() {
 
 #[test]
 fn a_programs_own_backtrace_does_not_hide_its_message() {
-    let script = "echo rows is 0; for n in $(seq 0 60); do echo \"#$n  0x1 in frame_$n ()\"; done; kill -ABRT $$";
+    let script = "echo rows is 0; for n in $(seq 0 60); do echo \"#$n  0x1 in frame_$n () at k.c:9\"; echo 9 code; done; kill -ABRT $$";
     let sandbox = Sandbox::project("", &format!("[[test]]\nname = 't'\nscript = '{script}'"));
     sandbox.run("test").says("| rows is 0").says("frame_0 ").says("57 more frame(s)");
 }

@@ -49,7 +49,10 @@ pub struct LastWords {
 
 impl LastWords {
     pub fn read(log: &Path, folders: Vec<String>) -> LastWords {
-        LastWords { lines: last_lines_in_full(log, LINES_SEARCHED), folders }
+        let mut lines = last_lines_in_full(log, LINES_SEARCHED);
+        // A cause must not depend on whether gdb is installed.
+        crate::backtrace::drop_gdb_remarks(&mut lines);
+        LastWords { lines, folders }
     }
 
     fn portable(&self, text: &str) -> String {

@@ -2,6 +2,7 @@
 
 mod any_number;
 mod attempt;
+mod backtrace;
 mod cause;
 mod complaints;
 mod decide;
@@ -23,6 +24,7 @@ mod tail;
 mod text;
 
 pub use self::attempt::{Attempt, Evidence, Fault, FixtureFailure, Obstacle, Tally};
+pub use self::backtrace::{drop_gdb_remarks, is_printed_frame};
 pub use self::cause::{LastWords, faults_of, is_part_of_cause};
 pub use self::complaints::explained;
 pub use self::decide::{Decision, Outcome, Past, Policy, Rate, decide, outcome_without_attempt};

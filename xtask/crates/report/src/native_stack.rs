@@ -1,7 +1,7 @@
 //! Shows where a case crashed or hung, and shortens the backtraces that programs print themselves.
 
 use xtask_base::{abridged, files, printable};
-use xtask_check::Frame;
+use xtask_check::{Frame, drop_gdb_remarks, is_printed_frame};
 use xtask_model::Record;
 
 const FRAMES_SHOWN: usize = 12;
@@ -58,7 +58,10 @@ fn describe(stack: &[Frame]) -> Vec<String> {
 }
 
 fn function_of(frame: &Frame) -> String {
-    abridged(frame.function.as_deref().unwrap_or("?"), LONGEST_FUNCTION)
+    let function = frame.function.as_deref().unwrap_or("?");
+    // A C++ function's parameters are long, and its line tells more.
+    let name = function.split_once('(').filter(|(_, rest)| frame.line.is_some() && !rest.contains('('));
+    abridged(name.map_or(function, |(name, _)| name), LONGEST_FUNCTION)
 }
 
 fn place_of(frame: &Frame) -> String {
@@ -80,14 +83,9 @@ pub fn top_function(record: &Record) -> Option<String> {
     own.clone().find(|frame| !is_helper(frame)).or(own.next()).map(function_of)
 }
 
-/// As gdb, the sanitizers and glibc's `backtrace_symbols` print one.
-pub fn is_printed_frame(line: &str) -> bool {
-    let number = line.trim_start().strip_prefix('#').and_then(|rest| rest.split_once(' '));
-    number.is_some_and(|(number, _)| number.parse::<u32>().is_ok()) || line.ends_with(']') && line.contains(")[0x")
-}
-
 /// Keeps the innermost frames of each, so that the message before a backtrace stays in sight.
 pub fn shorten_printed_backtraces(lines: &mut Vec<String>) {
+    drop_gdb_remarks(lines);
     let mut kept = Vec::new();
     for run in lines.chunk_by(|one, next| is_printed_frame(one) && is_printed_frame(next)) {
         if run.len() <= PRINTED_FRAMES_KEPT + 1 {

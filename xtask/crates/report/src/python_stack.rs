@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use xtask_check::last_lines;
+use xtask_check::{is_printed_frame, last_lines};
 
-use crate::native_stack::{is_printed_frame, shorten_printed_backtraces};
+use crate::native_stack::shorten_printed_backtraces;
 
 /// Enough for fifty threads at the hundred frames that Python prints of each.
 const LINES_SEARCHED: usize = 5000;
