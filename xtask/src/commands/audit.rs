@@ -67,7 +67,7 @@ fn audit_archive(args: &Args, invocation: &Invocation) -> Result<Exit> {
     print_findings(&name, &findings, false)
 }
 
-fn processor_rows(processor: &Processor) -> [Row; 7] {
+fn processor_rows(processor: &Processor) -> [Row; 9] {
     processor.rows().map(|(label, value)| (label, Vec::from_iter(value.map(str::to_owned))))
 }
 

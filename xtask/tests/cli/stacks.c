@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 void *segv(void *nothing) { return *(void *volatile *)nothing; }  // SEGV
@@ -14,6 +15,10 @@ void *spin(void *unused) { for (;;) {} }  // SPIN
 void *idle(void *unused) { for (;;) pause(); }  // IDLE
 static void again(int number) { signal(number, SIG_DFL), raise(number); }
 static void leave(int number) { _exit(7); }
+
+static volatile int is_crashing;
+static void *announce(void *nothing) { return is_crashing = 1, segv(nothing); }
+const char *__asan_default_options(void) { return "detect_leaks=0"; }
 
 static void start(void *(*routine)(void *)) {
     pthread_t thread;
@@ -34,6 +39,13 @@ int main(int count, char **words) {
     if (!strcmp(how, "handled")) signal(SIGSEGV, leave), segv(NULL);
     if (!strcmp(how, "plugin")) ((void *(*)(void *))dlsym(dlopen("./plugin.so", RTLD_NOW), "segv"))(NULL);
     if (!strcmp(how, "hang")) start(idle), start(idle), start(idle), start(spin), idle(NULL);
+    if (!strcmp(how, "vfork") && vfork() == 0) abort();
+    if (!strcmp(how, "race")) {
+        for (start(announce); !is_crashing;) {}
+        // It would leave as soon as the copy of the process exists, which records the crash.
+        while (waitpid(-1, NULL, WNOHANG | __WALL) < 0) {}
+        _exit(0);
+    }
     if (!strcmp(how, "kill")) raise(SIGKILL);
     return signal(SIGSEGV, SIG_IGN) != SIG_DFL;
 }

@@ -39,6 +39,7 @@ fn a_crash_shows_its_line_and_keeps_its_signal() {
         ("thread-overflow", "OVERFLOW", "SIGSEGV"),
         ("handler", "SEGV", "SIGSEGV"),
         ("plugin", "SEGV", "SIGSEGV"),
+        ("race", "SEGV", "SIGSEGV"),
     ];
     let suite = format!(
         "[[test]]\nname = 'p'\nparams.how = {0:?}\nrun = './k %{{param.how}}'\n\
@@ -75,6 +76,7 @@ fn a_program_sees_no_handler_but_its_own_and_a_missing_stack_is_explained() {
     let sandbox = project(
         r#"test = [
             { name = "default", run = "./k nothing" },
+            { name = "vfork", run = "./k vfork" },
             { name = "handled", run = "./k handled", expect.exit = 7 },
             { name = "system", run = "env", expect.absent = "LD_PRELOAD" },
             { name = "killed", run = "./k kill" },
@@ -87,7 +89,7 @@ fn a_program_sees_no_handler_but_its_own_and_a_missing_stack_is_explained() {
     compile(&sandbox, "cc -static k.c -o static -pthread -ldl && cc k.c -o bare -pthread -ldl");
     let outcome = sandbox.run("test --json");
     let ends = ["killed crashed", "static crashed", "bare crashed", "off crashed", "child failed"];
-    outcome.has(&[&["default passed", "handled passed", "system passed"][..], &ends].concat());
+    outcome.has(&[&["default passed", "vfork passed", "handled passed", "system passed"][..], &ends].concat());
     for (id, remark) in
         [("killed", "SIGKILL"), ("static", "static"), ("bare", "-g"), ("off", "=0"), ("child", "SIGABRT")]
     {

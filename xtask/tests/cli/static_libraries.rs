@@ -115,6 +115,8 @@ fn the_processor_is_that_of_readelf_and_members_must_agree_on_it() {
         let audit = agrees_with_nm(&sandbox, "arm-none-eabi-nm", &format!("{name}.a"));
         assert_eq!([&audit["architecture"], &audit["float_abi"]], ["arm", float_abi]);
         let attributes = shell(&sandbox, &format!("arm-none-eabi-readelf -A {name}.a")).stdout;
+        assert_eq!(audit["double_precision"], !["m4", "m0"].contains(&name), "{name}");
+        assert_eq!(audit["dsp_extension"], attributes.contains("Tag_DSP_extension"), "{name}");
         for (field, tag) in [("cpu_architecture", "CPU_arch"), ("fp_architecture", "FP_arch"), ("mve", "MVE_arch")] {
             let value = attributes.lines().find_map(|line| line.strip_prefix(&format!("  Tag_{tag}: ")));
             assert_eq!(audit[field], json!(value), "{field} of {name}");

@@ -16,8 +16,10 @@ const CPU_ARCH: u64 = 6;
 const CPU_ARCH_PROFILE: u64 = 7;
 const FP_ARCH: u64 = 10;
 const FP_NUMBER_MODEL: u64 = 23;
+const HARD_FP_USE: u64 = 27;
 const VFP_ARGS: u64 = 28;
 const COMPATIBILITY: u64 = 32;
+const DSP_EXTENSION: u64 = 46;
 const MVE_ARCH: u64 = 48;
 const RISCV_ARCH: u64 = 5;
 
@@ -30,6 +32,9 @@ pub struct Processor {
     /// Arm's `A`, `R` or `M`.
     pub cpu_profile: Option<String>,
     pub fp_architecture: Option<String>,
+    /// Whether it may use an FPU's double precision, and the optional DSP instructions of Armv8-M.
+    pub double_precision: bool,
+    pub dsp_extension: bool,
     pub mve: Option<String>,
     /// `hard` if floats are passed in their own registers, else `soft`.
     pub float_abi: Option<String>,
@@ -62,11 +67,13 @@ impl Processor {
     }
 
     /// Each property, with its name for people.
-    pub fn rows(&self) -> [(&'static str, Option<&str>); 7] {
+    pub fn rows(&self) -> [(&'static str, Option<&str>); 9] {
         [
             ("CPU architecture", self.cpu_architecture.as_deref()),
             ("CPU profile", self.cpu_profile.as_deref()),
             ("FP architecture", self.fp_architecture.as_deref()),
+            ("FPU precision", self.double_precision.then_some("double")),
+            ("DSP extension", self.dsp_extension.then_some("used")),
             ("MVE", self.mve.as_deref()),
             ("float ABI", self.float_abi.as_deref()),
             ("ABI", self.abi.as_deref()),
@@ -82,6 +89,8 @@ impl Processor {
         self.cpu_profile = self.cpu_profile.take().or_else(|| other.cpu_profile.clone());
         self.float_abi = self.float_abi.take().or_else(|| other.float_abi.clone());
         self.abi = self.abi.take().or_else(|| other.abi.clone());
+        self.double_precision |= other.double_precision;
+        self.dsp_extension |= other.dsp_extension;
         self.big_endian |= other.big_endian;
     }
 }
@@ -135,6 +144,9 @@ fn of_arm(numbers: &BTreeMap<u64, u64>) -> Processor {
         cpu_architecture: named(CPU_ARCH, CPU_ARCHITECTURES),
         cpu_profile: profile.map(String::from),
         fp_architecture: named(FP_ARCH, FP_ARCHITECTURES),
+        // Assembly records no precision, and no use of floats.
+        double_precision: number(FP_ARCH) != 0 && number(FP_NUMBER_MODEL) != 0 && number(HARD_FP_USE) != 1,
+        dsp_extension: number(DSP_EXTENSION) != 0,
         mve: named(MVE_ARCH, MVE_ARCHITECTURES),
         float_abi: float_abi.map(str::to_owned),
         ..Processor::default()

@@ -42,14 +42,13 @@ pub fn preload_into(env: &mut BTreeMap<String, String>, inherited: &Environment)
         return Err(format!("{VARIABLE}=0 has turned stacks off"));
     }
     let library = INSTALLED.get_or_init(install).as_ref().map_err(String::clone)?;
-    let (others, asan_options, ours) = (value("LD_PRELOAD"), value("ASAN_OPTIONS"), files::path_text(library));
+    let (others, ours) = (value("LD_PRELOAD"), files::path_text(library));
     if others.is_empty() && value("QEMU_UNSET_ENV").is_empty() {
         // An emulated program's loader would complain of it.
         env.insert("QEMU_UNSET_ENV".to_owned(), "LD_PRELOAD".to_owned());
     }
     if !others.contains(&ours) {
         env.insert("LD_PRELOAD".to_owned(), if others.is_empty() { ours } else { format!("{others}:{ours}") });
-        env.insert("ASAN_OPTIONS".to_owned(), format!("verify_asan_link_order=0:{asan_options}"));
     }
     env.insert(VARIABLE.to_owned(), files::path_text(&library.with_file_name(&*CASE_MARK)));
     Ok(())
@@ -149,7 +148,7 @@ fn send(_: i32, _: i32) -> bool {
 pub(crate) fn take(folder: &Path) -> Vec<RawStack> {
     let written = |path: &PathBuf| path.metadata().and_then(|it| it.modified()).unwrap_or(SystemTime::UNIX_EPOCH);
     let mut records = Vec::from_iter(files::entries(folder));
-    if records.is_empty() {
+    if records.is_empty() && !folder.exists() {
         return Vec::new();
     }
     records.sort_by_cached_key(|path| std::cmp::Reverse(written(path)));

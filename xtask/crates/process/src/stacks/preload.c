@@ -4,6 +4,7 @@
 // WRAPS_THREADS is for glibc 2.34 and later. Before, dlsym and pthread_create were in libraries that a program may lack.
 
 #define _GNU_SOURCE
+#include <dirent.h>
 #include <dlfcn.h>
 #include <errno.h>
 #include <execinfo.h>
@@ -32,10 +33,12 @@
 __attribute__((weak)) void __sanitizer_print_stack_trace(void);
 int __sigaction(int, const struct sigaction *, struct sigaction *);
 
-enum { MOST_FRAMES = 200, HANDLER_STACK = 256 << 10, RECORDING_MS = 5000, PARKED_MS = 500 };
+enum { MOST_FRAMES = 200, HANDLER_STACK = 256 << 10, MAIN_HANDLER_STACK = 1 << 20, RECORDING_MS = 5000, PARKED_MS = 500 };
 static const int WATCHED[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT, SIGTRAP, SIGSYS, SIGURG};
 
-static int is_crashing;
+// A pid, since a child of vfork shares this memory.
+static long crashing;
+static long first_process;
 // For a program that clears its environment.
 static char first_folder[PATH_MAX];
 
@@ -133,10 +136,29 @@ static void record(long process, long thread, siginfo_t *info, void *context, vo
 
 static void sleep_ms(long ms) { nanosleep(&(struct timespec){0, ms * 1000000}, NULL); }
 
+// While a crash is recorded, no other thread may go on: it could end the process well.
+__attribute__((destructor)) static void await_crash(void) {
+    while (__atomic_load_n(&crashing, __ATOMIC_SEQ_CST) == getpid()) pause();
+}
+
+static void stop_other_threads(long process, long own) {
+    int folder = open("/proc/self/task", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    struct dirent64 entries[16];
+    for (long length; (length = syscall(SYS_getdents64, folder, entries, sizeof entries)) > 0;) {
+        for (char *at = (char *)entries; at < (char *)entries + length; at += ((struct dirent64 *)at)->d_reclen) {
+            long thread = 0;
+            for (char *digit = ((struct dirent64 *)at)->d_name; *digit >= '0'; digit++) thread = thread * 10 + *digit - '0';
+            if (thread != 0 && thread != own) syscall(SYS_tgkill, process, thread, SIGURG);
+        }
+    }
+    close(folder);
+}
+
 static void handle(int number, siginfo_t *info, void *context) {
     long process = getpid(), thread = syscall(SYS_gettid);
     int earlier_errno = errno;
     if (number == SIGURG) {
+        await_crash();
         if (info->si_code != SI_TKILL || info->si_pid == process) return;
         record(process, thread, info, context, __builtin_return_address(0));
         // The signal has cut a sleep short. The thread stays here until xtask has begun to end the process.
@@ -145,14 +167,16 @@ static void handle(int number, siginfo_t *info, void *context) {
         return;
     }
     // The thread that crashed first ends the process.
-    while (__sync_lock_test_and_set(&is_crashing, 1)) pause();
+    if (__atomic_exchange_n(&crashing, process, __ATOMIC_SEQ_CST) == process) await_crash();
+    stop_other_threads(process, thread);
     // A copy of the process does the work, since it may crash again or meet a lock. It sends no SIGCHLD.
     long copy = syscall(SYS_clone, 0L, 0L, 0L, 0L, 0L);
     if (copy == 0) {
         __sigaction(SIGABRT, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
         setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
         record(process, thread, info, context, __builtin_return_address(0));
-        if (__flbf(stdout)) fflush_unlocked(stdout);
+        // A forked process has a copy of its parent's unfinished line.
+        if (process == first_process && __flbf(stdout)) fflush_unlocked(stdout);
         _exit(0);
     }
     for (int ms = 0; copy > 0 && waitpid(copy, NULL, WNOHANG | __WALL) == 0; ms++) {
@@ -161,11 +185,6 @@ static void handle(int number, siginfo_t *info, void *context) {
     }
     __sigaction(number, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
     syscall(SYS_tgkill, process, thread, number);
-}
-
-// While a crash is recorded, no other thread may end the process well.
-__attribute__((destructor)) static void await_crash(void) {
-    while (__atomic_load_n(&is_crashing, __ATOMIC_SEQ_CST)) pause();
 }
 
 // Our handler stands for SIG_DFL. A program never sees it, and gets it back whenever it asks for the default.
@@ -245,43 +264,40 @@ int pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*
 }
 #endif
 
-// The sanitizer's own strstr does not work while it starts.
-static char *find(char *text, const char *wanted) {
-    for (; *text; text++) {
-        size_t same = 0;
-        while (wanted[same] && text[same] == wanted[same]) same++;
-        if (!wanted[same]) return text;
-    }
-    return NULL;
+// AddressSanitizer refuses to start unless it is the first library, but passes over those named like the kernel's own.
+// It looks before any constructor has run. Only the resolver of an indirect function is called early enough.
+
+static struct link_map *own_entry;
+static char *own_name;
+
+static void take_own_name_back(void) {
+    if (own_entry) own_entry->l_name = own_name;
 }
 
-// AddressSanitizer refuses to start unless it is the first library, so xtask turns that check off in ASAN_OPTIONS. This
-// does so where a script has replaced that variable, and makes the check itself, as if this library were not there.
-const char *__asan_default_options(void) {
-    static const char option[] = "verify_asan_link_order=0";
-    struct link_map *first = _r_debug.r_map->l_next;
-    while (first && (first->l_ld == _DYNAMIC || find(first->l_name, "linux-") == first->l_name)) first = first->l_next;
-    if (first && (find(first->l_name, "libasan.so") || find(first->l_name, "libclang_rt.asan"))) return option;
-    for (char **variable = environ; variable && *variable; variable++) {
-        static const char refusal[] = "ASan runtime does not come first in initial library list; link or preload it\n";
-        int is_ours = find(*variable, "ASAN_OPTIONS=verify_asan_link_order=0:") == *variable;
-        if (is_ours && !find(find(*variable, ":"), "verify_asan_link_order")) {
-            syscall(SYS_write, 2, refusal, sizeof refusal - 1);
-            syscall(SYS_exit_group, 1);
-        }
+__attribute__((used)) static void (*take_kernels_name(void))(void) {
+    for (struct link_map *entry = _r_debug.r_map; entry && !own_entry; entry = entry->l_next) {
+        if (entry->l_ld != _DYNAMIC) continue;
+        own_entry = entry, own_name = entry->l_name;
+        entry->l_name = "linux-xtask-stacks";
     }
-    return "";
+    return take_own_name_back;
 }
+
+static void end_disguise(void) __attribute__((ifunc("take_kernels_name")));
 
 __attribute__((constructor)) static void begin(void) {
-    static char main_stack[HANDLER_STACK];
+    static char main_stack[MAIN_HANDLER_STACK];
     int earlier_errno = errno;
+    end_disguise();
+    first_process = getpid();
     find_folder(first_folder);
     if (!__sanitizer_print_stack_trace) {
         stack_t now;
-        if (sigaltstack(NULL, &now) == 0 && !now.ss_sp) sigaltstack(&(stack_t){main_stack, 0, HANDLER_STACK}, NULL);
+        if (sigaltstack(NULL, &now) == 0 && !now.ss_sp) sigaltstack(&(stack_t){main_stack, 0, sizeof main_stack}, NULL);
 #if WRAPS_THREADS
-        has_key = pthread_key_create(&handler_stack, free_handler_stack) == 0;
+        struct rlimit room;
+        int has_room = getrlimit(RLIMIT_AS, &room) == 0 && room.rlim_cur == RLIM_INFINITY;
+        has_key = has_room && pthread_key_create(&handler_stack, free_handler_stack) == 0;
 #endif
     }
     for (size_t i = 0; i < sizeof WATCHED / sizeof *WATCHED; i++) watch(WATCHED[i]);
