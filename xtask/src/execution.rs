@@ -17,27 +17,34 @@ use xtask_report::{Dump, Recorder, Terminal, console};
 
 use crate::found::Programs;
 use crate::request::{Screen, TestRequest};
+use crate::shrinking::{RunParts, shrink_failures};
 
 const MOST_NAMED: usize = 20;
 
 /// Runs the cases, and shows and stores each result as it comes.
 pub fn execute(
     executor: &dyn Executor,
-    request: &TestRequest,
-    planner: &Planner<'_>,
-    selected: &Selected<'_>,
+    parts: &RunParts<'_>,
     store: &mut RunStore,
     setting: Setting,
     holds: &Holds,
 ) -> Result<Results> {
+    let RunParts { request, planner, selected, .. } = *parts;
     let output = &request.output;
     store.start(&selected.cases, &setting)?;
     let dump = output.dump.as_ref().map(Dump::create).transpose()?;
     let mut terminal = Terminal::new(selected.cases.len(), output.screen != Screen::Lines, request.case_output());
     terminal.update_command = planner.manifest.known.as_ref().map(|_| request.update_command());
     let rerun = |id: &str| request.rerun_command(id);
-    let mut recorder =
-        Recorder::new(selected, terminal, store, dump, &rerun, request.run.forbids_skips, planner.facts.environment());
+    let mut recorder = Recorder::new(
+        selected,
+        terminal,
+        Some(store),
+        dump,
+        &rerun,
+        request.run.forbids_skips,
+        planner.facts.environment(),
+    );
 
     let collate_base = if output.is_slurm_task { None } else { planner.facts.environment().get_path(BASE_VARIABLE) };
     let collated_before = collate_base.as_deref().map(TreeStamps::of);
@@ -47,6 +54,7 @@ pub fn execute(
     let ran = ran.and_then(|()| report_replaced_artifact(replaced.as_deref(), &mut recorder));
     let ran = ran.and_then(|()| report_unmet_failures(&request.selection, selected, &mut recorder));
     let ran = ran.and_then(|()| report_missing_found_cases(request, selected, &mut recorder));
+    let ran = ran.and_then(|()| shrink_failures(parts, &mut recorder));
     if let (Some(base), Some(before)) = (collate_base, collated_before)
         && let Err(unindexed) = Index::update(&base, &before, &console::Console)
     {

@@ -28,6 +28,7 @@ mod releases;
 mod request;
 mod run_info;
 mod setting;
+mod shrinking;
 mod watch;
 
 use std::ffi::OsString;

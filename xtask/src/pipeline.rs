@@ -22,6 +22,7 @@ use crate::releases::Releases;
 use crate::request::TestRequest;
 use crate::run_info::run_info;
 use crate::setting::setting_of;
+use crate::shrinking::RunParts;
 
 const MOST_WARNINGS: usize = 20;
 
@@ -50,7 +51,10 @@ fn run_stages(mut pipeline: Pipeline<'_>, store: &mut RunStore, holds: &Holds) -
     let planner = pipeline.planner(store.folder.clone());
     let executor = pipeline.executor(&planner, &selected)?;
     let setting = Setting { run: Some(run), ..setting_of(request, project, &planner, &selected) };
-    let results = execute(&*executor, request, &planner, &selected, store, setting, holds)?;
+    let Pipeline { locator, suites, listings, .. } = &pipeline;
+    let surroundings = &|| surroundings(locator, suites, &request.output);
+    let parts = RunParts { request, planner: &planner, selected: &selected, surroundings, suites, listings };
+    let results = execute(&*executor, &parts, store, setting, holds)?;
     for native in pipeline.suites.suites.iter().flat_map(|suite| &suite.tests).filter_map(|test| test.recipe.native()) {
         for path in native.driver.files_with_ids(&project.work) {
             files::mask_file(&path)?;

@@ -14,6 +14,7 @@ use xtask_run::{RunSettings, SlurmSettings};
 use crate::invocation::Invocation;
 
 pub const DEFAULT_LEVEL: u32 = 2;
+pub const DEFAULT_SHRINK_RUNS: u32 = 100;
 pub const DEFAULT_LOG_MIB: u32 = 1024;
 
 #[derive(Clone)]
@@ -28,6 +29,8 @@ pub struct TestRequest {
     pub selection: Selection,
     pub plan: PlanSettings,
     pub run: RunSettings,
+    /// The most runs that shrinking one cause may take.
+    pub shrink_runs: u32,
     /// `--no-tests=pass`.
     pub allows_no_tests: bool,
     /// None runs the cases on this machine.
@@ -78,6 +81,7 @@ impl TestRequest {
             selection,
             plan,
             run,
+            shrink_runs: DEFAULT_SHRINK_RUNS,
             allows_no_tests: false,
             slurm: None,
             watch_folder: None,
@@ -94,6 +98,7 @@ impl TestRequest {
         request.run.retries = self.run.retries;
         request.run.log_limit = self.run.log_limit;
         request.run.forbids_skips = self.run.forbids_skips;
+        request.shrink_runs = self.shrink_runs;
         request.allows_no_tests = self.allows_no_tests;
         request
     }
@@ -153,6 +158,7 @@ impl TestRequest {
             selection,
             plan,
             run,
+            shrink_runs,
             allows_no_tests: _,
             slurm: _,
             watch_folder: _,
@@ -197,6 +203,7 @@ impl TestRequest {
             debug_wrapper: _,
             skips_unchanged: _,
             shuffle: _,
+            is_trial: _,
         } = run;
 
         let mut line = CommandLine([program, &["test", "--exact", id].map(str::to_owned)[..]].concat());
@@ -214,6 +221,7 @@ impl TestRequest {
         }
         line.unless_default("--seed", *seed, 0);
         line.unless_default("--repeat", *repeat, 1);
+        line.unless_default("--shrink-runs", *shrink_runs, DEFAULT_SHRINK_RUNS);
         line.unless_default("--timeout-scale", *timeout_scale, 1.0);
         line.unless_default("--max-log-mib", log_limit >> 20, DEFAULT_LOG_MIB.into());
         line.switch("--no-skips", *forbids_skips);

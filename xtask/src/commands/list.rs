@@ -19,12 +19,16 @@ pub struct Args {
     build: BuildArgs,
     #[command(flatten)]
     selection: SelectionArgs,
+    /// The seed for the rows of `draw`
+    #[arg(long, value_name = "N", default_value_t = 0, help_heading = "Selection")]
+    seed: u64,
 }
 
 pub fn run(args: &Args, invocation: &Invocation) -> Result<Exit> {
     let project = invocation.project()?;
     let prepare = args.build.resolve(project, invocation)?;
-    let request = TestRequest::new(prepare, args.selection.resolve(project, &invocation.environment)?, invocation);
+    let mut request = TestRequest::new(prepare, args.selection.resolve(project, &invocation.environment)?, invocation);
+    request.plan.seed = args.seed;
     let mut pipeline = Pipeline::load(&request, project, invocation, Reuse::Nothing, &Holds::default())?;
     pipeline.list_suites()?;
     let selected = pipeline.select()?;

@@ -8,7 +8,7 @@ use xtask_report::DumpFile;
 use xtask_run::RunSettings;
 
 use super::NoTests;
-use crate::request::{DEFAULT_LOG_MIB, TestRequest};
+use crate::request::{DEFAULT_LOG_MIB, DEFAULT_SHRINK_RUNS, TestRequest};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Running")]
@@ -19,7 +19,7 @@ pub struct RunArgs {
     /// What a run in which no case ran comes to; `fail` is exit code 5
     #[arg(long, value_name = "VERDICT", default_value = "fail")]
     no_tests: NoTests,
-    /// The value of %{seed} and XTASK_SEED
+    /// The value of %{seed} and XTASK_SEED, which also decides the rows of `draw`
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
     /// Try a failed case up to N more times; one that then passes is `flaky`
@@ -31,6 +31,9 @@ pub struct RunArgs {
     /// Start no more cases after N have failed
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
     max_fail: Option<u32>,
+    /// Shrink a failed drawn case in at most N runs for each cause; 0 shrinks nothing
+    #[arg(long, value_name = "N", default_value_t = DEFAULT_SHRINK_RUNS)]
+    shrink_runs: u32,
     /// Multiply every timeout
     #[arg(long, value_name = "FACTOR", default_value_t = 1.0, value_parser = parse_factor)]
     timeout_scale: f64,
@@ -88,6 +91,7 @@ impl RunArgs {
     pub fn apply(&self, request: &mut TestRequest, environment: &Environment) -> Result<()> {
         request.allows_no_tests = self.no_tests == NoTests::Pass;
         request.watch_folder = self.preloads_in.clone();
+        request.shrink_runs = self.shrink_runs;
         request.plan.seed = self.seed;
         request.plan.args = self.args.clone();
         request.plan.timeout_scale = self.timeout_scale;
@@ -104,6 +108,7 @@ impl RunArgs {
             debug_wrapper: self.debug.as_deref().map(wrapper_words).transpose()?,
             skips_unchanged: self.changed,
             shuffle: self.shuffle.map(|given| given.unwrap_or_else(|| self.shuffle_seed())),
+            is_trial: false,
         };
         request.output.run_dir = self.run_dir.as_ref().map(|folder| environment.path(folder));
         if !request.output.is_slurm_task {

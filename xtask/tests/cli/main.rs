@@ -29,6 +29,7 @@ mod device_failures;
 mod devices;
 mod dist;
 mod doctor;
+mod draw;
 mod drivers;
 mod exec;
 mod expectations;

@@ -14,6 +14,8 @@ use crate::driver::{Driver, NativeTest, ResourceNeed, Server};
 use crate::package::Package;
 use crate::process::Process;
 use crate::reader::Format;
+use crate::row::Row;
+use crate::syntax::List;
 
 #[derive(Clone)]
 pub struct Job<'p> {
@@ -151,9 +153,13 @@ pub struct RowsJob {
 
 pub enum RowsSource {
     /// `folder` is the glob's fixed part.
-    Glob { folder: PathBuf, pattern: String },
+    Glob {
+        folder: PathBuf,
+        pattern: String,
+    },
     /// With the pattern of the lines that are rows, if not all are.
     Command(Box<Process>, Option<xtask_check::Pattern>),
+    Drawn(List<Row>),
 }
 
 /// What the scheduler hands to a worker.

@@ -54,14 +54,14 @@ pub use self::reader::{Account, Format, Found, Heard, LinePatterns, Reader};
 pub use self::results::{
     DONE_NAME, Difference, Document, GoneEntry, History, INCOMPLETE, NOT_ONE_BUILD, NOTHING_RAN, Outage, Pass,
     Placement, RESULTS_FORMAT, RESULTS_NAME, Record, Repeat, Results, RunInfo, RunStore, Setting, Shard, Share,
-    Summary, Versioned, says_nothing_ran, sort_as_planned, untested_bundle,
+    Smallest, Summary, Versioned, says_nothing_ran, sort_as_planned, untested_bundle,
 };
 pub use self::shared_builds::SharedBuilds;
 pub use self::suite::{
     AbnormalEnd, Action, CasesFrom, CheckFileKeys, Compare, Cosine, Fixture, Fraction, Margin, Native, Number, Overlay,
     Recipe, Row, Suite, Test, TextRules,
 };
-pub use self::suite::{MetricKeys, MetricPlace, RowsFrom, rows_of_output, rows_of_paths};
+pub use self::suite::{Axis, Draw, MetricKeys, MetricPlace, Point, RowsFrom, rows_of_output, rows_of_paths};
 pub use self::syntax::{
     Atom, Condition, Entry, Fields, Holds, Kind, List, Map, Mention, NameSet, Names, Needle, Node, Part,
     PatternTemplate, Placeholder, Predicate, Template, Truth, Values, When, Words, mentioned_variables,

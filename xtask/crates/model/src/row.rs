@@ -25,14 +25,24 @@ pub struct Row {
     pub span: Span,
 }
 
+impl Row {
+    pub(crate) const OWN_KEYS: [&str; 4] = ["id", "marks", "select", "problem_level"];
+
+    /// A row without an id gets its values for one, so that a `[[test.case]]` can match it.
+    pub fn with_id(mut self) -> Row {
+        let labels: Vec<String> = self.values.iter().map(|(name, value)| format!("{name}:{}", value.0)).collect();
+        self.id.get_or_insert(labels.join(","));
+        self
+    }
+}
+
 impl Read for Row {
     fn read(node: &Node, context: &mut Context<'_>) -> Result<Self> {
-        const OWN_KEYS: [&str; 4] = ["id", "marks", "select", "problem_level"];
-        let params = node.entries()?.iter().filter(|(key, _)| !OWN_KEYS.contains(&key.as_str()));
+        let params = node.entries()?.iter().filter(|(key, _)| !Row::OWN_KEYS.contains(&key.as_str()));
         for (key, _) in params.clone() {
             let spelt = key.to_lowercase().replace('-', "_");
             if let Some(meant) =
-                OWN_KEYS[1..].iter().find(|own| own.trim_end_matches('s') == spelt.trim_end_matches('s'))
+                Row::OWN_KEYS[1..].iter().find(|own| own.trim_end_matches('s') == spelt.trim_end_matches('s'))
             {
                 let warning = key.span.warning(format!("`{key}` is taken for a parameter"));
                 context.warnings.push(warning.help(format!("did you mean `{meant}`?")));

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use xtask_base::{Finding, gist};
-use xtask_check::{Status, faults_of};
+use xtask_check::{Status, faults_of, is_part_of_cause};
 use xtask_model::Record;
 
 use crate::native_stack::top_function;
@@ -49,6 +49,18 @@ impl Causes {
         causes.sort_by_key(|cause| (std::cmp::Reverse(cause.count), &cause.example));
         causes
     }
+}
+
+/// Stricter than a report's groups: another exit code is another cause, and so is another tensor that diverges first.
+pub fn have_same_cause(one: &Record, other: &Record) -> bool {
+    let diverging = |record: &Record| record.first_divergence.clone().and_then(|first| first.0);
+    let [own, others] = [one, other].map(|record| record.cause.as_deref().unwrap_or_default());
+    if diverging(one) != diverging(other) || !is_part_of_cause(own, others) {
+        return false;
+    }
+    let mut causes = Causes::default();
+    causes.add(one);
+    causes.add(other).count == 2
 }
 
 fn describe(failure: &Record) -> Vec<String> {

@@ -3,9 +3,9 @@
 use std::fmt::Write;
 
 use xtask_base::printable;
-use xtask_model::Record;
+use xtask_model::{Record, Smallest};
 
-use crate::console::{DIM, without_styles};
+use crate::console::{DIM, NOTICE, labelled, without_styles};
 use crate::finding::render_finding;
 use crate::native_stack::describe_stacks;
 
@@ -45,8 +45,26 @@ pub fn render_failure(record: &Record, shows_log: bool) -> String {
     text + "\n"
 }
 
-/// The same as plain text, less the log.
+/// What shrinking has made of a failed case.
+pub fn render_smallest(failed_id: &str, smallest: &Smallest) -> String {
+    let Smallest { id, row, command, log, runs, caveat, .. } = smallest;
+    let mut text = labelled(NOTICE, "Smallest", id);
+    let mut field = |name: &str, value: &str| text += &labelled(DIM, &format!("{name}:"), value);
+    field("from", &format!("{failed_id}, in {runs} run(s)"));
+    if let Some(caveat) = caveat {
+        field("but", caveat);
+    }
+    if let Some(log) = log {
+        field("log", &log.to_string_lossy());
+    }
+    field("run", command);
+    field("keep", &format!("rows = [{row}]"));
+    text
+}
+
+/// A failure as plain text, less the log.
 pub fn explanation(record: &Record) -> String {
-    let text = without_styles(&render_failure(record, false));
+    let smallest = record.smallest.as_ref().map(|smallest| render_smallest(&record.id, smallest));
+    let text = without_styles(&(render_failure(record, false) + &smallest.unwrap_or_default()));
     text.trim_end().lines().map(|line| line.strip_prefix(INDENT).unwrap_or(line)).collect::<Vec<_>>().join("\n")
 }

@@ -20,6 +20,7 @@ mod recap;
 mod recorder;
 mod terminal;
 
+pub use self::causes::have_same_cause;
 pub use self::dump::{Dump, DumpFile};
 pub use self::file::{Format, ReportFiles};
 pub use self::finding::{print_findings, render_finding};

@@ -6,7 +6,7 @@ use xtask_base::{Diagnostic, Environment, Result, Severity, files, secrets, show
 use xtask_check::{Obstacle, Outcome, Policy, Stacks, Status, outcome_without_attempt};
 use xtask_model::{
     Case, Document, Event, Finished, FoundResult, INCOMPLETE, NOTHING_RAN, Outage, Placement, RESULTS_FORMAT, Record,
-    Recovery, Repeat, Results, RunStore, SetAside, Setting, Summary, mentioned_variables, says_nothing_ran,
+    Recovery, Repeat, Results, RunStore, SetAside, Setting, Smallest, Summary, mentioned_variables, says_nothing_ran,
     sort_as_planned,
 };
 use xtask_plan::Selected;
@@ -25,7 +25,8 @@ const LINES_KEPT_IF_EXPECTED: usize = 10;
 pub struct Recorder<'r, 'p> {
     selected: &'r Selected<'p>,
     terminal: Terminal,
-    store: &'r mut RunStore,
+    /// None for one of shrinking's runs.
+    store: Option<&'r mut RunStore>,
     dump: Option<Dump>,
     /// The command that runs one case again, given its id.
     rerun: &'r dyn Fn(&str) -> String,
@@ -66,7 +67,7 @@ impl<'r, 'p> Recorder<'r, 'p> {
     pub fn new(
         selected: &'r Selected<'p>,
         terminal: Terminal,
-        store: &'r mut RunStore,
+        store: Option<&'r mut RunStore>,
         dump: Option<Dump>,
         rerun: &'r dyn Fn(&str) -> String,
         forbids_skips: bool,
@@ -137,9 +138,22 @@ impl<'r, 'p> Recorder<'r, 'p> {
                 }
                 self.terminal.report(&diagnostic)?;
             }
-            Event::Tick => self.terminal.tick(&self.summary).and(self.store.flush())?,
+            Event::Tick => self.terminal.tick(&self.summary).and(self.with_store(RunStore::flush))?,
         }
         Ok(())
+    }
+
+    fn with_store(&mut self, write: impl FnOnce(&mut RunStore) -> Result<()>) -> Result<()> {
+        self.store.as_deref_mut().map_or(Ok(()), write)
+    }
+
+    /// `place` is among the records.
+    pub fn note_smallest(&mut self, place: usize, smallest: Smallest) {
+        let record = Record { smallest: Some(Box::new(smallest)), ..self.records[place].clone() }.masked();
+        if let (Some(store), Some(smallest)) = (&mut self.store, &record.smallest) {
+            store.smallest.insert(record.id.clone(), smallest.clone());
+        }
+        self.records[place] = record;
     }
 
     fn record_finished(&mut self, finished: Finished) -> Result<()> {
@@ -205,8 +219,8 @@ impl<'r, 'p> Recorder<'r, 'p> {
         self.summary.count(record.status);
         self.summary.cached += usize::from(record.cached);
         self.has_record[index] |= record.found_in.is_none();
-        let stored =
-            self.store.append(&record).and_then(|()| self.dump.as_mut().map_or(Ok(()), |it| it.append(&record)));
+        let stored = self.with_store(|store| store.append(&record));
+        let stored = stored.and_then(|()| self.dump.as_mut().map_or(Ok(()), |it| it.append(&record)));
         self.records.push(record);
         stored
     }
@@ -254,7 +268,7 @@ impl<'r, 'p> Recorder<'r, 'p> {
                 setting: &results.setting,
             })?;
         }
-        stored.and(self.store.finish(&results.problems, &results.set_aside))?;
+        stored.and(self.store.map_or(Ok(()), |store| store.finish(&results.problems, &results.set_aside)))?;
         let ending: Vec<String> =
             results.set_aside.iter().map(SetAside::describe).chain([last_line(&self.summary)]).collect();
         self.dump.map(|dump| dump.finish(&ending.join("\n"))).transpose()?;

@@ -13,7 +13,7 @@ use xtask_process::{interrupt, running_time};
 
 use crate::causes::Causes;
 use crate::console::{self, BAD, DIM, GOOD, NOTICE, labelled};
-use crate::failure::render_failure;
+use crate::failure::{render_failure, render_smallest};
 use crate::recap::{label, recap};
 
 /// A running case is named after this long, and again each time its time doubles.
@@ -247,6 +247,9 @@ impl Terminal {
         }
         self.pending += &format!("{DIM}{}{DIM:#}\n", "-".repeat(11));
         self.pending += &recap(results, &self.causes, self.update_command.as_deref());
+        for record in &results.records {
+            self.pending.extend(record.smallest.as_ref().map(|smallest| render_smallest(&record.id, smallest)));
+        }
         self.pending += &labelled(GOOD, "Finished", &remarks.join("; "));
         let style = if results.is_success() { GOOD } else { BAD };
         self.pending += &format!("{style}{}{style:#}\n", last_line(summary));

@@ -119,6 +119,13 @@ impl<'p> Case<'p> {
         if self.row.is_none() { self.test.rows_from.as_ref() } else { None }
     }
 
+    /// For a case of a test with `draw`: its id up to its row. [`crate::Draw::parse`] reads what follows.
+    pub fn id_before_row(&self) -> Option<String> {
+        self.test.draw()?;
+        let id = self.id.with_native(None);
+        Some(id.as_str().strip_suffix(']')?.strip_suffix(self.row?.id.as_deref()?)?.to_owned())
+    }
+
     /// For a case that stands for a suite which could not be built.
     pub fn failed_build(&self) -> Option<&'p Error> {
         if let Origin::Broken(breakage) = self.origin { breakage.failed_build.as_ref() } else { None }

@@ -19,7 +19,7 @@ use xtask_check::{Status, Verdict};
 pub use self::difference::Difference;
 pub use self::history::{History, Pass};
 use self::record::Footer;
-pub use self::record::{Document, Outage, Placement, RESULTS_FORMAT, Record, Repeat, Summary, Versioned};
+pub use self::record::{Document, Outage, Placement, RESULTS_FORMAT, Record, Repeat, Smallest, Summary, Versioned};
 pub use self::run_info::RunInfo;
 use self::shard::shard_problems;
 pub use self::shard::{Shard, Share, untested_bundle};
@@ -107,6 +107,7 @@ impl Results {
             }
             (_, _, Some(ids)) => {
                 let (mut finished, mut found, mut has_footer) = (HashMap::new(), Vec::new(), false);
+                let mut smallest = BTreeMap::new();
                 // A killed run may end in half a line.
                 let lines = values.into_iter::<Value>().take_while(|line| !line.as_ref().is_err_and(|it| it.is_eof()));
                 for (index, line) in lines.enumerate() {
@@ -115,6 +116,7 @@ impl Results {
                             has_footer = true;
                             problems.extend(ending.problems);
                             set_aside.extend(ending.set_aside);
+                            smallest.extend(ending.smallest);
                         }),
                         None => serde_json::from_value(line).map(|record: Record| match record.found_in {
                             Some(_) => found.push(record),
@@ -132,6 +134,9 @@ impl Results {
                 records
                     .extend(ids.iter().map(|id| finished.remove(id).unwrap_or_else(|| Record::bare(id, lost.clone()))));
                 sort_as_planned(&mut records, ids.iter().map(String::as_str));
+                for record in &mut records {
+                    record.smallest = smallest.remove(&record.id).or(record.smallest.take());
+                }
                 records
             }
             _ => return Err(unreadable("it has no cases".to_owned())),
@@ -182,12 +187,13 @@ impl Results {
             }
         }
         problems.extend(of_parts);
-        Results {
-            records: BTreeMap::from_iter(by_id.into_values()).into_values().collect(),
-            problems,
-            set_aside,
-            setting: Setting { run, allows_no_tests, ..Setting::default() },
+        let mut records: Vec<Record> = BTreeMap::from_iter(by_id.into_values()).into_values().collect();
+        // Each shard has shrunk its own failures, mostly to the same case.
+        let mut smallest_ids = BTreeSet::new();
+        for record in &mut records {
+            record.smallest.take_if(|smallest| !smallest_ids.insert(smallest.id.clone()));
         }
+        Results { records, problems, set_aside, setting: Setting { run, allows_no_tests, ..Setting::default() } }
     }
 
     /// Why `parts` are not whole runs. They may be several, each in shards of its own.

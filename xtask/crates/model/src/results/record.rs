@@ -71,6 +71,9 @@ pub struct Record {
     pub ran: Option<Placement>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub repeat: Option<Repeat>,
+    /// Of a test's drawn cases that failed with one cause, the first has this.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub smallest: Option<Box<Smallest>>,
     /// If it failed, crashed or timed out, even as known: why, as a known file would have it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cause: Option<String>,
@@ -131,6 +134,22 @@ pub struct Repeat {
     pub command: String,
 }
 
+/// The smallest case that shrinking found to fail with the same cause.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Smallest {
+    pub id: String,
+    pub params: serde_json::Map<String, serde_json::Value>,
+    /// In TOML, for the test's `rows`.
+    pub row: String,
+    pub command: String,
+    pub log: Option<PathBuf>,
+    /// How many runs the search took.
+    pub runs: u32,
+    /// Why a smaller case may fail too, or this one may pass.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub caveat: Option<String>,
+}
+
 impl Record {
     /// A case that has not run: selected, or skipped with its reason.
     pub fn of(case: &Case<'_>) -> Record {
@@ -185,6 +204,7 @@ impl Record {
             log_tail: Vec::new(),
             ran: None,
             repeat: None,
+            smallest: None,
             cause: None,
             known: None,
             ended: None,
@@ -254,6 +274,9 @@ pub struct Footer {
     pub problems: Vec<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub set_aside: Vec<SetAside>,
+    /// By the id of a failed case, whose own line was written before it was shrunk.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub smallest: BTreeMap<String, Box<Smallest>>,
 }
 
 /// `passed` and `failed` are totals; the statuses after `skipped` are counted within them.

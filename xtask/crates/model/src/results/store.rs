@@ -1,5 +1,6 @@
 //! A run's folder, `runs/<time>-<pid>`, with its results written as cases finish.
 
+use std::collections::BTreeMap;
 use std::fs::{File, TryLockError};
 use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
@@ -8,7 +9,7 @@ use std::thread::JoinHandle;
 use xtask_base::files::{self, Lock};
 use xtask_base::{Area, Error, IoContext, Progress, Result, WorkDir, program, secrets};
 
-use super::record::{Footer, RESULTS_FORMAT, Record};
+use super::record::{Footer, RESULTS_FORMAT, Record, Smallest};
 use super::{INCOMPLETE, Setting};
 use crate::case::Case;
 use crate::device::SetAside;
@@ -24,6 +25,8 @@ pub struct RunStore {
     path: PathBuf,
     results: BufWriter<File>,
     has_head: bool,
+    /// For the last line, by the id of the case that was shrunk.
+    pub smallest: BTreeMap<String, Box<Smallest>>,
     drivers: Drivers,
     /// Held while the run lasts, which keeps other runs from pruning it.
     _lock: Option<Lock>,
@@ -55,7 +58,8 @@ impl RunStore {
         // What is not pruned now, for want of a thread or otherwise, is left to a later run.
         let prune_later = |work: WorkDir| std::thread::Builder::new().spawn(move || drop(prune(&work, RUNS_KEPT))).ok();
         let pruning = work.cloned().and_then(prune_later);
-        Ok(RunStore { folder: folder.to_owned(), path, results, has_head: false, drivers, _lock, pruning })
+        let smallest = BTreeMap::new();
+        Ok(RunStore { folder: folder.to_owned(), path, results, has_head: false, smallest, drivers, _lock, pruning })
     }
 
     /// The latest run that is no longer going.
@@ -105,7 +109,8 @@ impl RunStore {
     /// Ends the results with what went wrong outside any case.
     pub fn finish(&mut self, problems: &[String], set_aside: &[SetAside]) -> Result<()> {
         files::mask_folder(&self.folder, |path| path == self.path || is_users(path, &self.folder, self.drivers));
-        self.write_line(&Footer { problems: problems.to_owned(), set_aside: set_aside.to_owned() })
+        let smallest = std::mem::take(&mut self.smallest);
+        self.write_line(&Footer { problems: problems.to_owned(), set_aside: set_aside.to_owned(), smallest })
             .and_then(|()| self.flush())
     }
 
@@ -170,9 +175,9 @@ fn is_users(path: &Path, folder: &Path, drivers: Drivers) -> bool {
 
 /// The results themselves are left to be overwritten, so that a killed run leaves the folder known as a run's.
 fn is_written_by_runs(name: &str, drivers: Drivers) -> bool {
-    // A driver's servers and batches are numbered, and so are the submissions to Slurm.
+    // A driver's servers and batches are numbered, and so are the submissions to Slurm and shrinking's runs.
     let is_numbered = name.split_once('-').is_some_and(|(kind, number)| {
-        let is_ours = ["attempt", "batch"].contains(&kind) || drivers.iter().any(|driver| driver.key == kind);
+        let is_ours = ["attempt", "batch", "shrink"].contains(&kind) || drivers.iter().any(|driver| driver.key == kind);
         is_ours && number.starts_with(|c: char| c.is_ascii_digit())
     });
     is_numbered || files::is_generated_name(name) || ["fixtures", DONE_NAME].contains(&name)

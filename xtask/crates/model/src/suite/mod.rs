@@ -3,6 +3,7 @@
 mod action;
 mod cases_from;
 mod compare;
+mod draw;
 mod expect;
 mod metric;
 mod native;
@@ -19,6 +20,7 @@ use xtask_base::{Error, Result, Span, Spanned, locked};
 pub use self::action::Action;
 pub use self::cases_from::CasesFrom;
 pub use self::compare::{Compare, Cosine, Fraction, Margin, Number};
+pub use self::draw::{Axis, Draw, Point};
 pub use self::expect::{CheckFileKeys, TextRules};
 pub use self::metric::{MetricKeys, MetricPlace};
 pub use self::native::Native;

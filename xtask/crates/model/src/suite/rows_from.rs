@@ -1,4 +1,4 @@
-//! `rows_from`: rows that are known only once files have been looked for, or a command has run.
+//! `rows_from`: rows that are known only once files have been looked for, a command has run, or the seed is given.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use xtask_base::{Diagnostic, Result, Span};
 use xtask_check::Pattern;
 
+use super::draw::Draw;
 use crate::row::{ParamValue, Row};
 use crate::syntax::{Context, Fields, Kind, List, Names, Node, PatternTemplate, Read, Template, Value, When, Words};
 
@@ -14,30 +15,38 @@ pub enum RowsFrom {
     Glob(Template),
     /// With the pattern of the lines that are rows, if not all are.
     Run(Words, Option<PatternTemplate>),
+    Draw(Draw),
 }
 
 impl Read for RowsFrom {
     fn read(node: &Node, context: &mut Context<'_>) -> Result<Self> {
-        const FORMS: &str = "write { glob = \"models/*.onnx\" } or { run = \"COMMAND\" }";
+        const FORMS: &str = "write { glob = \"models/*.onnx\" }, { run = \"COMMAND\" } or { draw = { m = \"1..9\" } }";
         let first_mention = context.mentions.len();
         let mut fields = Fields::of(node, context).map_err(|error| error.help(FORMS))?;
         let (glob, run): (_, Option<Words>) = (fields.optional("glob")?, fields.optional("run")?);
         let grep: Option<PatternTemplate> = fields.optional("grep")?;
+        fields.allow(&["draw"]);
+        let (draw, count) = (node.get("draw"), fields.bounded("count", 1..=Draw::MOST)?);
         fields.finish()?;
+        if let (None, Some(count)) = (draw, node.get("count")) {
+            return Err(count.span.error("`count` is the number of rows to `draw`").help("remove it"));
+        }
         if let Some(early) = context.mentions[first_mention..].iter().find(|it| RowsFrom::lacks(it.placeholder.kind)) {
             let error = early.span.error(format!("`{}` has no value before the rows are known", early.placeholder));
             return Err(error.help("rows are found once for each target, before any case or fixture runs"));
         }
-        match (glob, run) {
-            (Some(glob), None) => match grep {
-                Some(grep) => {
-                    Err(grep.0.span.error("`grep` picks among the lines of `run`").help("narrow the glob instead"))
-                }
-                None => Ok(RowsFrom::Glob(glob)),
-            },
-            (None, Some(run)) if run.words.is_empty() => Err(run.span.error("`run` has nothing to run")),
-            (None, Some(run)) => Ok(RowsFrom::Run(run, grep)),
-            _ => Err(node.span.error("`rows_from` takes either `glob` or `run`").help(FORMS)),
+        if let (Some(grep), None) = (&grep, &run) {
+            let help = if glob.is_some() { "narrow the glob instead" } else { "remove it" };
+            return Err(grep.0.span.error("`grep` picks among the lines of `run`").help(help));
+        }
+        match (glob, run, draw) {
+            (Some(glob), None, None) => Ok(RowsFrom::Glob(glob)),
+            (None, Some(run), None) if run.words.is_empty() => Err(run.span.error("`run` has nothing to run")),
+            (None, Some(run), None) => Ok(RowsFrom::Run(run, grep)),
+            (None, None, Some(draw)) => {
+                Draw::read(draw, count.unwrap_or(Draw::DEFAULT_COUNT), context).map(RowsFrom::Draw)
+            }
+            _ => Err(node.span.error("`rows_from` takes either `glob` or `run` or `draw`").help(FORMS)),
         }
     }
 }
@@ -55,12 +64,13 @@ impl RowsFrom {
         match self {
             RowsFrom::Glob(glob) => &glob.span,
             RowsFrom::Run(command, _) => &command.span,
+            RowsFrom::Draw(draw) => &draw.span,
         }
     }
 
     /// A command may print what the backends have built, through its words or its environment.
     pub fn needs_builds(&self) -> bool {
-        let RowsFrom::Glob(glob) = self else { return true };
+        let RowsFrom::Glob(glob) = self else { return matches!(self, RowsFrom::Run(..)) };
         let built = [Kind::Build, Kind::Lib, Kind::Exe, Kind::Image, Kind::Plugin, Kind::Var];
         glob.placeholders().any(|it| built.contains(&it.kind))
     }
@@ -112,13 +122,9 @@ pub fn rows_of_output(
 fn json_rows(output: &Span, names: &Names, warnings: &mut Vec<Diagnostic>) -> Result<List<Row>> {
     let mut context = Context::new(names);
     let array = Node { value: Value::Array(Node::from_json_array(output)?), span: output.clone() };
-    let mut rows = List::<Row>::read(&array, &mut context)?;
+    let rows = List::<Row>::read(&array, &mut context)?;
     warnings.append(&mut context.warnings);
-    for When { value: row, .. } in rows.0.iter_mut().filter(|row| row.value.id.is_none()) {
-        let labels: Vec<String> = row.values.iter().map(|(name, value)| format!("{name}:{}", value.0)).collect();
-        row.id = Some(labels.join(","));
-    }
-    Ok(rows)
+    rows.map(|row| Ok(row.with_id()))
 }
 
 fn line_rows(output: &Span, grep: Option<&Pattern>) -> List<Row> {

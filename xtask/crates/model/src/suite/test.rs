@@ -7,6 +7,7 @@ use xtask_base::{Diagnostic, Result, Spanned, env_name, quoted_list};
 use super::action::Action;
 use super::cases_from::CasesFrom;
 use super::compare::Compare;
+use super::draw::Draw;
 use super::expect::Expect;
 use super::metric::{MetricKeys, MetricPlace};
 use super::overlay::{Overlays, references_in};
@@ -123,7 +124,12 @@ impl Test {
     pub fn param_names(&self) -> impl Iterator<Item = &str> {
         let joint = self.rows.0.all().flat_map(|row| &row.values).map(|(name, _)| name.as_str());
         let found = matches!(self.rows_from, Some(RowsFrom::Glob(_))).then_some(RowsFrom::PATH);
-        self.params.0.iter().map(|param| param.name.as_str()).chain(joint).chain(found)
+        let drawn = self.draw().into_iter().flat_map(|draw| &draw.axes).map(|axis| axis.name.as_str());
+        self.params.0.iter().map(|param| param.name.as_str()).chain(joint).chain(found).chain(drawn)
+    }
+
+    pub fn draw(&self) -> Option<&Draw> {
+        if let Some(RowsFrom::Draw(draw)) = &self.rows_from { Some(draw) } else { None }
     }
 
     /// Whether [`Test::param_names`] has them all before anything has run.
@@ -230,6 +236,7 @@ fn read_keys(node: &Node, of_found: &[Node], context: &mut Context<'_>, drivers:
     }
     if let Some(rows_from) = node.get("rows_from")
         && !test.rows.0.is_empty()
+        && test.draw().is_none()
     {
         return Err(rows_from.span.error("`rows` and `rows_from` exclude each other").help("keep one of them"));
     }
@@ -258,6 +265,12 @@ fn read_keys(node: &Node, of_found: &[Node], context: &mut Context<'_>, drivers:
     let targets = test.targets.iter().chain([&test.exclude_targets, &test.known_failing_targets]).flat_map(List::all);
     check_names("target", targets, &names.targets)?;
     check_names("pool", &test.pool, &names.pools)?;
+    for axis in test.draw().iter().flat_map(|draw| &draw.axes) {
+        if test.params.0.iter().any(|param| param.name.value == axis.name.value) {
+            let error = axis.name.span.error(format!("`{}` is both in `params` and in `draw`", axis.name));
+            return Err(error.help("keep one of them"));
+        }
+    }
     for row in test.rows.0.all() {
         let is_in_row = |name: &str| row.values.iter().any(|(own, _)| own == name);
         if let Some(param) = test.params.0.iter().find(|param| is_in_row(&param.name)) {

@@ -10,6 +10,7 @@ use super::environment::EnvBuilder;
 use super::native::startup_timeout;
 use super::scope::CaseScope;
 use crate::conditions::{Evaluator, IfUnknown};
+use crate::draw::drawn_rows;
 use crate::select::Needs;
 
 impl<'p> Planner<'p> {
@@ -37,6 +38,7 @@ impl<'p> Planner<'p> {
                 let grep = grep.as_ref().map(|grep| grep.fill(&scope)).transpose()?;
                 RowsSource::Command(Box::new(plan_command(command, &scope)?), grep)
             }
+            RowsFrom::Draw(draw) => RowsSource::Drawn(drawn_rows(case, draw, self.settings.seed, self.selection)),
         };
         let params = case.test.params.0.iter().map(|param| param.name.value.clone()).collect();
         Ok(Some(RowsJob { id: case.id.to_string(), source, span: rows_from.span().clone(), params, folder }))

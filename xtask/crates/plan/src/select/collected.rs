@@ -1,6 +1,6 @@
 //! The cases that had to be listed, with their `[[test.case]]` keys: an existing suite's tests, and `rows_from`'s rows.
 
-use xtask_base::{Error, Result};
+use xtask_base::{Error, Result, Wildcard};
 use xtask_model::{Case, Discovery, Origin, Overlay, Suite, Target, Test};
 
 use super::Selector;
@@ -10,7 +10,8 @@ use crate::conditions::Evaluator;
 pub fn each_case<'p>(selector: Selector<'p>, suite: &'p Suite, test: &'p Test, visit: Visit<'_, 'p>) -> Result<()> {
     let overlays = test.overlays.as_ref().map_or(&[][..], |overlays| &overlays.items);
     let mut is_used = vec![false; overlays.len()];
-    let (mut is_complete, mut listed) = (true, Vec::new());
+    // With `draw`, a shrunk or named case may be the only row.
+    let (mut is_complete, mut listed) = (test.draw().is_none() || !selector.selection.exact, Vec::new());
     expand::each_case(selector, suite, test, &mut |whole| {
         if whole.stands_for_suite() {
             is_complete = false;
@@ -40,6 +41,13 @@ pub fn each_case<'p>(selector: Selector<'p>, suite: &'p Suite, test: &'p Test, v
         is_complete = false;
         visit(Case { origin, ..whole })
     })?;
+    if let Some(draw) = test.draw() {
+        // A table may be for rows that only another seed draws.
+        for (overlay, is_used) in overlays.iter().zip(&mut is_used) {
+            let may_match = |pattern: &Wildcard| listed.iter().any(|id| pattern.matches(id)) || draw.may_match(pattern);
+            *is_used = overlay.pattern.as_deref().is_none_or(may_match);
+        }
+    }
     match overlays.iter().zip(is_used).find(|(_, is_used)| is_complete && !listed.is_empty() && !is_used) {
         Some((overlay, _)) => Err(matches_nothing(overlay, &listed)),
         None => Ok(()),

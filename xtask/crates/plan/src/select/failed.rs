@@ -57,6 +57,12 @@ impl<'p> UnmetFailures<'p> {
         if self.unmet.is_empty() {
             return;
         }
+        // A drawn case that this seed leaves out still exists, so its failure is not forgotten.
+        if !self.selection.keeps_only_failed
+            && let (Some(draw), Some(start)) = (case.test.draw(), case.id_before_row())
+        {
+            self.unmet.retain(|id, _| id.strip_prefix(&start).and_then(|rest| draw.parse(rest)).is_none());
+        }
         for id in failures_of(case, self.selection) {
             if rule.is_some_and(|rule| UNASKED_RULES.contains(&rule)) {
                 self.unmet.entry(id).and_modify(|why| *why = rule);

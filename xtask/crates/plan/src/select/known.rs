@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use xtask_model::{Backend, Case, GoneEntry, Kind, Known, KnownEntry, Test};
+use xtask_model::{Backend, Case, Draw, GoneEntry, Kind, Known, KnownEntry, Test};
 
 use super::Selector;
 
@@ -14,12 +14,15 @@ pub struct KnownLookup<'p> {
     unlisted: BTreeSet<(Option<&'p str>, String)>,
     /// The ids of what an existing suite's runner has skipped, which may be a whole file or folder.
     skipped_by_runner: HashSet<String>,
+    /// By the ids of drawn cases up to their rows: `suite::test`, and the ranges.
+    drawn: HashMap<String, (String, &'p Draw)>,
 }
 
 impl<'p> KnownLookup<'p> {
     pub fn new(known: &'p Known) -> Self {
         let is_used = known.files.iter().map(|(_, file)| vec![false; file.entries.len()]).collect();
-        KnownLookup { known, is_used, unlisted: BTreeSet::new(), skipped_by_runner: HashSet::new() }
+        let (unlisted, skipped_by_runner, drawn) = Default::default();
+        KnownLookup { known, is_used, unlisted, skipped_by_runner, drawn }
     }
 
     /// Call it for every case, whether it is selected or not.
@@ -33,6 +36,9 @@ impl<'p> KnownLookup<'p> {
         }
         if case.native().is_some_and(|test| test.skip.is_some()) {
             self.skipped_by_runner.insert(case.id.to_string());
+        }
+        if let (Some(draw), Some(start)) = (case.test.draw(), case.id_before_row()) {
+            self.drawn.entry(start).or_insert_with(|| (case.id.test_prefix(), draw));
         }
         let place = self.known.place_of(target)?;
         let file = &self.known.files[place].1;
@@ -58,12 +64,21 @@ impl<'p> KnownLookup<'p> {
                 self.unlisted.iter().filter(|(own, _)| own.is_none() || self.known.place_of(*own) == Some(place));
             let prefixes: Vec<&str> = unlisted.map(|(_, prefix)| prefix.as_str()).collect();
             for (entry, is_used) in file.entries.iter().zip(&self.is_used[place]) {
-                if !is_used && !entry.may_match_below(&prefixes) {
+                if !is_used && !entry.may_match_below(&prefixes) && !self.may_be_drawn(entry) {
                     unused.push((target, entry));
                 }
             }
         }
         unused
+    }
+
+    /// Whether another seed may draw a case for the entry.
+    fn may_be_drawn(&self, entry: &KnownEntry) -> bool {
+        let id = entry.whole_id();
+        self.drawn.iter().any(|(start, (test, draw))| match &id {
+            Some(id) => id.strip_prefix(start).and_then(|rest| draw.parse(rest)).is_some(),
+            None => entry.may_match_below(&[test]),
+        })
     }
 
     /// The entries for which no run would have a case, whatever its flags and its machine. `ids` are of all cases.
@@ -98,7 +113,7 @@ impl<'p> KnownLookup<'p> {
     }
 }
 
-/// Whether the test has the same cases in every run.
+/// Whether the test has the same cases in every run. Those of `draw` are all that its ranges hold.
 fn has_fixed_cases(test: &Test, selector: Selector<'_>) -> bool {
     const VARYING: [Kind; 5] = [Kind::Option, Kind::Env, Kind::Seed, Kind::TestLevel, Kind::ProblemLevel];
     if let Some(native) = test.recipe.native() {
@@ -112,7 +127,7 @@ fn has_fixed_cases(test: &Test, selector: Selector<'_>) -> bool {
         test.params.0.iter().flat_map(|param| param.values.conditions()).chain(test.rows.0.conditions());
     let mut target_conditions = test.targets.iter().chain([&test.exclude_targets]).flat_map(|names| names.conditions());
     let mut overlays = test.overlays.iter().flat_map(|overlays| &overlays.items);
-    test.rows_from.is_none()
+    (test.rows_from.is_none() || test.draw().is_some())
         && conditions.next().is_none()
         && target_conditions.next().is_none()
         && !overlays.any(|overlay| overlay.keys.get("targets").or(overlay.keys.get("exclude_targets")).is_some())

@@ -138,7 +138,7 @@ pub struct World {
     pub settings: PlanSettings,
     pub known: Known,
     pub discoveries: Discoveries,
-    suites: Suites,
+    pub suites: Suites,
     work: WorkDir,
 }
 

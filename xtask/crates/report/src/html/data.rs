@@ -7,7 +7,7 @@ use serde::Serialize;
 use xtask_check::Status;
 use xtask_compare::{Bounds, Measured};
 use xtask_metrics::Metrics;
-use xtask_model::{Placement, Record, Repeat, Results, SetAside};
+use xtask_model::{Placement, Record, Repeat, Results, SetAside, Smallest};
 
 use crate::causes::Causes;
 use crate::console::without_styles;
@@ -55,6 +55,8 @@ struct Details<'r> {
     stacks: String,
     notes: &'r [String],
     repeat: Option<&'r Repeat>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    smallest: Option<&'r Smallest>,
     log: Option<&'r Path>,
     dir: Option<&'r Path>,
     /// None if there was no room for it.
@@ -112,6 +114,7 @@ impl<'r> Details<'r> {
             stacks: describe_stacks(record).join("\n"),
             notes: &record.notes,
             repeat: record.repeat.as_ref(),
+            smallest: record.smallest.as_deref(),
             log: record.log.as_deref(),
             dir: record.dir.as_deref(),
             tail: Some(&record.log_tail),

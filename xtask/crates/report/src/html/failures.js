@@ -80,10 +80,21 @@ function explanation(one) {
   if (stacks) parts.push(box("h3", "Where"), make("div.log", { tabindex: 0 }, box("pre", stacks)));
   parts.push(notes.map(note => box("p.note", note)));
   if (repeat) parts.push(box("h3", "Run it again"), copyable(repeat.command));
+  if (one.more.smallest) parts.push(smallestCase(one.more.smallest));
   if (tail === null) {
     parts.push(box("p.note", "This page had no room for its log. The first case of its cause has one."));
   } else if (tail.length > 0) {
     parts.push(box("h3", "The log ends with"), make("div.log", { tabindex: 0 }, box("pre", tail.join("\n"))));
   }
   return parts;
+}
+
+function smallestCase({ id, command, row, runs, caveat }) {
+  return [
+    box("h3", `The smallest case, found in ${whole(runs)} run(s)`),
+    box("pre", id),
+    caveat && box("p.note", caveat),
+    copyable(command),
+    copyable(`rows = [${row}]`),
+  ];
 }

@@ -33,6 +33,7 @@ impl Listings<'_> {
         interrupt::check()?;
         let (rows, log) = match &job.source {
             RowsSource::Glob { folder, pattern } => (self.match_files(job, folder, pattern), None),
+            RowsSource::Drawn(rows) => (Ok(rows.clone()), None),
             RowsSource::Command(process, grep) => {
                 let log = job.folder.with_added_extension("log");
                 // Two runs in one checkout would otherwise write into the same files.

@@ -63,6 +63,8 @@ pub struct RunSettings {
     pub skips_unchanged: bool,
     /// The seed of a random order.
     pub shuffle: Option<u64>,
+    /// One of shrinking's runs, whose passes nobody remembers.
+    pub is_trial: bool,
 }
 
 pub struct Local<'r, 'p> {
@@ -99,7 +101,9 @@ impl<'r, 'p> Local<'r, 'p> {
                 let help = "attach a debugger to the board's probe, or debug the case on a simulator";
                 return Err(Error::usage("--debug needs a program of this machine, but the case is flashed").help(help));
             }
-            passes.note(case, job);
+            if !settings.is_trial {
+                passes.note(case, job);
+            }
         }
         passes.read_tree(settings.jobs)?;
         if is_remote && settings.debug_wrapper.is_some() {
