@@ -184,11 +184,12 @@ impl Trials<'_> {
                 discoveries.insert(key.clone(), Discovery::Rows(rows_at(case.test, draw, std::slice::from_ref(point))));
             }
         }
-        // Just what the case's rerun command selects.
-        let Selection { tiers, test_level, problem_level, bundled, targets, .. } = request.selection.clone();
+        // The run's filters, -E and --target chose among the drawn cases. They may well leave a trial out.
+        let Selection { tiers, test_level, problem_level, bundled, .. } = request.selection.clone();
+        let targets = Vec::from_iter(case.target.map(|target| target.name.value.clone()));
         let (filters, rest) = (vec![id.clone()], Selection::default());
         let selection = &Selection { filters, exact: true, tiers, test_level, problem_level, bundled, targets, ..rest };
-        let Planner { manifest, known, facts, work, .. } = *planner;
+        let Planner { manifest, known, facts, .. } = *planner;
         let selector = Selector { manifest, suites, known, discoveries: &discoveries, selection, facts };
         let mut selected = match selector.select() {
             // A [[test.case]] has taken this row off the target.
@@ -197,7 +198,7 @@ impl Trials<'_> {
         };
         selected.cases.retain(|case| case.id.test_prefix() == test);
 
-        let planner = Planner { manifest, known, facts, selection, settings: &request.plan, run_dir, work };
+        let planner = Planner { selection, settings: &request.plan, run_dir, ..*planner };
         let local = Local::new(&planner, &selected, listings, &request.run, surroundings(), &console::Console)?;
         // It is given no `Tick`, so it prints nothing.
         let terminal = Terminal::new(0, true, CaseOutput::Direct);

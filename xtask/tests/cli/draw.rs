@@ -7,10 +7,11 @@ use crate::sandbox::{Outcome, Sandbox, send_signal};
 
 const SHAPES: &str = "rows_from = { draw = { m = '1..300', n = '1..64', dtype = ['f32', 'i8'] }, count = 12 }";
 const LINE: &str = "rows_from = { draw = { m = '1..40' }, count = 6 }";
-const NEEDS_39_BY_3: &str = "if [ $m -ge 39 -a $n -ge 3 ]; then echo \"error: wrong sum of $m\"; exit 1; fi";
+const NEEDS_39_BY_3: &str =
+    "if [ $m -ge 39 -a $XTASK_PARAM_N -ge 3 ]; then echo \"error: wrong sum of $m\"; exit 1; fi";
 
 fn suite(keys: &str, script: &str) -> String {
-    format!("[[test]]\nname = 't'\nscript = '''\nm=$XTASK_PARAM_M n=${{XTASK_PARAM_N:-}}\n{script}'''\n{keys}")
+    format!("[[test]]\nname = 't'\nscript = '''\nm=$XTASK_PARAM_M\n{script}'''\n{keys}")
 }
 
 fn project(manifest: &str, keys: &str, script: &str) -> Sandbox {
@@ -74,13 +75,18 @@ fn a_compared_case_is_shrunk_with_its_reference_its_fixture_and_its_device() {
     let manifest =
         "pool.board.slots = ['b0']\ntarget.cpu.env.BAD = '99'\ntarget.npu = { env.BAD = '17', pool = 'board' }";
     let keys = format!(
-        "{LINE}\ntargets = ['npu']\ncompare = {{ against = 'cpu', dtype = 'u8', files = ['out.bin'] }}\n\
+        "{LINE}\ntargets = ['npu']\ncompare = {{ against = 'cpu', dtype = 'uint8', files = ['out.bin'] }}\n\
          env = {{ IN = '%{{fixture.input}}', OUT = '%{{tmp}}' }}\n\
-         [fixture.input]\nscript = 'head -c $XTASK_PARAM_M /dev/zero > $XTASK_TMP/in'"
+         [fixture.input]\nscript = 'head -c $XTASK_PARAM_M /dev/zero > \"$XTASK_TMP/in\"'"
     );
     let script = "cp \"$IN/in\" \"$OUT/out.bin\"\n[ $m -lt $BAD ] || tr '\\0' x < \"$IN/in\" > \"$OUT/out.bin\"";
-    let outcome = project(manifest, &keys.replace("$XTASK_TMP/in", "in"), script).run("test --json --target npu");
+    let outcome = project(manifest, &keys, script).run("test --json --target npu");
     assert_eq!(smallest_ids(outcome.exits(1)), ["t[npu,m:17]"], "{}", outcome.stderr);
+
+    // A reference that fails is shrunk too, though --target does not name it.
+    let outcome =
+        project(manifest, &keys, &format!("[ $m -lt 5 ] || exit 1\n{script}")).run("test --json --target npu");
+    assert_eq!(smallest_ids(outcome.exits(1)), ["t[cpu,m:5]"]);
 }
 
 #[test]

@@ -50,7 +50,7 @@ pub fn render_smallest(failed_id: &str, smallest: &Smallest) -> String {
     let Smallest { id, row, command, log, runs, caveat, .. } = smallest;
     let mut text = labelled(NOTICE, "Smallest", id);
     let mut field = |name: &str, value: &str| text += &labelled(DIM, &format!("{name}:"), value);
-    field("from", &format!("{failed_id}, in {runs} run(s)"));
+    field("like", &format!("{failed_id}; found in {runs} run(s)"));
     if let Some(caveat) = caveat {
         field("but", caveat);
     }
