@@ -58,6 +58,10 @@ pub fn have_same_cause(one: &Record, other: &Record) -> bool {
     if diverging(one) != diverging(other) || !is_part_of_cause(own, others) {
         return false;
     }
+    // A loop that never ends is caught now in one function that it calls, and now in another.
+    if one.status == Status::Timeout {
+        return other.status == Status::Timeout;
+    }
     let mut causes = Causes::default();
     causes.add(one);
     causes.add(other).count == 2
