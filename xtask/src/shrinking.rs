@@ -7,8 +7,8 @@ use std::time::Instant;
 
 use xtask_base::{Diagnostic, Error, Exit, Result, Severity, files};
 use xtask_model::{
-    BASE_VARIABLE, Case, Discoveries, Discovery, Draw, Event, Executor, Point, Record, Smallest, Suites, is_id_below,
-    scaled_timeout,
+    BASE_VARIABLE, Case, Discoveries, Discovery, Draw, DrawnPoint, Event, Executor, Record, Smallest, Suites,
+    is_id_below, scaled_timeout,
 };
 use xtask_plan::{Planner, Selected, Selection, Selector, rows_at, shrink, size_of};
 use xtask_process::{interrupt, running_time};
@@ -40,7 +40,7 @@ struct Failure<'r> {
     first: usize,
     id_before_row: String,
     /// The smallest of those that differ from the first only in their rows, and its record.
-    point: Point,
+    point: DrawnPoint,
     record: Record,
 }
 
@@ -148,7 +148,7 @@ impl Trials<'_> {
     }
 
     /// Whether the case at `point` fails with the failure's cause. None if there are to be no more trials.
-    fn fails(&mut self, point: &Point) -> Option<bool> {
+    fn fails(&mut self, point: &DrawnPoint) -> Option<bool> {
         let tried = if self.runs == self.parts.request.shrink_runs {
             Err(Error::usage("--shrink-runs was reached"))
         } else if running_time() > self.deadline {
@@ -159,7 +159,7 @@ impl Trials<'_> {
         tried.inspect_err(|why| self.caveat = Some(format!("shrinking stopped early: {why}"))).ok()
     }
 
-    fn try_point(&mut self, point: &Point) -> Result<bool> {
+    fn try_point(&mut self, point: &DrawnPoint) -> Result<bool> {
         interrupt::check()?;
         self.runs += 1;
         let folder = self.parts.planner.run_dir.join(format!("shrink-{}-{}", self.number + 1, self.runs));
@@ -174,7 +174,7 @@ impl Trials<'_> {
     }
 
     /// Runs the case at `point`, after any reference. Returns its record and those of its found cases, if it ran.
-    fn run(&self, point: &Point, run_dir: PathBuf) -> Result<Vec<Record>> {
+    fn run(&self, point: &DrawnPoint, run_dir: PathBuf) -> Result<Vec<Record>> {
         let (RunParts { planner, surroundings, suites, listings, .. }, request) = (*self.parts, self.request);
         let Failure { case, draw, id_before_row, .. } = self.failure;
         let (test, id) = (case.id.test_prefix(), format!("{id_before_row}{}]", draw.row(point).id.unwrap_or_default()));

@@ -61,7 +61,7 @@ pub use self::suite::{
     AbnormalEnd, Action, CasesFrom, CheckFileKeys, Compare, Cosine, Fixture, Fraction, Margin, Native, Number, Overlay,
     Recipe, Row, Suite, Test, TextRules,
 };
-pub use self::suite::{Axis, Draw, MetricKeys, MetricPlace, Point, RowsFrom, rows_of_output, rows_of_paths};
+pub use self::suite::{Axis, Draw, DrawnPoint, MetricKeys, MetricPlace, RowsFrom, rows_of_output, rows_of_paths};
 pub use self::syntax::{
     Atom, Condition, Entry, Fields, Holds, Kind, List, Map, Mention, NameSet, Names, Needle, Node, Part,
     PatternTemplate, Placeholder, Predicate, Template, Truth, Values, When, Words, mentioned_variables,

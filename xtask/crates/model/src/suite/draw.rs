@@ -8,7 +8,7 @@ use crate::row::{ParamValue, Row};
 use crate::syntax::{Context, List, Node, Read, Value};
 
 /// For each axis, a number of its range or a place in its list.
-pub type Point = Vec<i64>;
+pub type DrawnPoint = Vec<i64>;
 
 #[derive(Clone, Debug)]
 pub struct Draw {
@@ -136,13 +136,13 @@ impl Draw {
                 text.match_indices(&label).filter_map(|(at, _)| axis.parse(&text[at + label.len()..], ","));
             values.next().map_or(axis.low, |(value, _)| value)
         };
-        let point: Point = self.axes.iter().map(value_of).collect();
+        let point: DrawnPoint = self.axes.iter().map(value_of).collect();
         self.row(&point).id.is_some_and(|id| glob.matches(&id))
     }
 
     /// Reads the end of a case's id, from its row on: `m:17,n:1]`, and then nothing or `::` and a name.
-    pub fn parse(&self, end_of_id: &str) -> Option<Point> {
-        let (mut point, mut rest) = (Point::new(), end_of_id);
+    pub fn parse(&self, end_of_id: &str) -> Option<DrawnPoint> {
+        let (mut point, mut rest) = (DrawnPoint::new(), end_of_id);
         for (place, axis) in self.axes.iter().enumerate() {
             let next = self.axes.get(place + 1).map_or("]".to_owned(), |next| format!(",{}:", next.name));
             let (value, after) = axis.parse(rest.strip_prefix(axis.name.as_str())?.strip_prefix(':')?, &next)?;

@@ -20,7 +20,7 @@ use xtask_base::{Error, Result, Span, Spanned, locked};
 pub use self::action::Action;
 pub use self::cases_from::CasesFrom;
 pub use self::compare::{Compare, Cosine, Fraction, Margin, Number};
-pub use self::draw::{Axis, Draw, Point};
+pub use self::draw::{Axis, Draw, DrawnPoint};
 pub use self::expect::{CheckFileKeys, TextRules};
 pub use self::metric::{MetricKeys, MetricPlace};
 pub use self::native::Native;

@@ -5,7 +5,7 @@ mod shrink;
 
 use std::collections::HashSet;
 
-use xtask_model::{Case, Draw, List, Point, Row, Test, When};
+use xtask_model::{Case, Draw, DrawnPoint, List, Row, Test, When};
 
 pub(crate) use self::sample::points;
 pub use self::shrink::{shrink, size_of};
@@ -28,7 +28,7 @@ pub(crate) fn drawn_rows(case: &Case<'_>, draw: &Draw, seed: u64, selection: &Se
 }
 
 /// The test's written rows, and then a row for each point that is not there yet.
-pub fn rows_at(test: &Test, draw: &Draw, points: &[Point]) -> List<Row> {
+pub fn rows_at(test: &Test, draw: &Draw, points: &[DrawnPoint]) -> List<Row> {
     let mut rows = test.rows.0.clone();
     for row in &mut rows.0 {
         row.value = row.value.clone().with_id();

@@ -4,26 +4,26 @@ use std::collections::{BTreeSet, HashSet};
 
 use fastrand::Rng;
 use xtask_base::files;
-use xtask_model::{Axis, Draw, Point};
+use xtask_model::{Axis, Draw, DrawnPoint};
 
 /// `count` different points, or all if there are no more. Each test has its own, so two tests cover more than one.
-pub fn points(draw: &Draw, test: &str, seed: u64) -> Vec<Point> {
+pub fn points(draw: &Draw, test: &str, seed: u64) -> Vec<DrawnPoint> {
     let widths = draw.axes.iter().map(|axis| axis.high.abs_diff(axis.low) + 1);
     let count = widths.fold(1, u64::saturating_mul).min(draw.count.into()) as usize;
     let hash = files::short_hash(format!("{seed} {test}"));
     let mut random = Rng::with_seed(u64::from_str_radix(&hash, 16).unwrap_or(seed));
     let edges: Vec<Vec<i64>> = draw.axes.iter().map(edges_of).collect();
 
-    let mut points: Vec<Point> = Vec::new();
+    let mut points: Vec<DrawnPoint> = Vec::new();
     // With fewer rows, the two corners would leave nothing to the seed.
     if count > 2 {
         points.push(draw.axes.iter().map(|axis| axis.low).collect());
         points.push(draw.axes.iter().map(|axis| axis.high).collect());
     }
-    let mut seen: HashSet<Point> = points.iter().cloned().collect();
+    let mut seen: HashSet<DrawnPoint> = points.iter().cloned().collect();
     let mut is_repeat = false;
     while points.len() < count {
-        let mut point = Point::new();
+        let mut point = DrawnPoint::new();
         for (axis, edges) in draw.axes.iter().zip(&edges) {
             // After a repeat every value is as likely, since the favoured points may all be taken.
             point.push(match random.u8(..10) {

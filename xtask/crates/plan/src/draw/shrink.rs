@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use xtask_model::{Axis, Draw, Point};
+use xtask_model::{Axis, Draw, DrawnPoint};
 
 /// Steps of these sizes reach what halving steps miss: a fault that needs a multiple of 3, say.
 const ODD_UNITS: [u64; 3] = [3, 5, 7];
@@ -16,7 +16,7 @@ pub fn size_of(draw: &Draw, point: &[i64]) -> f64 {
 
 /// Returns the last point for which `fails` was true, or else `start`. It is asked about no point twice, and ends
 /// the search by answering None.
-pub fn shrink(draw: &Draw, start: Point, fails: &mut dyn FnMut(&Point) -> Option<bool>) -> Point {
+pub fn shrink(draw: &Draw, start: DrawnPoint, fails: &mut dyn FnMut(&DrawnPoint) -> Option<bool>) -> DrawnPoint {
     let mut search = Search { draw, best: start, tried: HashSet::new(), fails };
     search.run();
     search.best
@@ -25,9 +25,9 @@ pub fn shrink(draw: &Draw, start: Point, fails: &mut dyn FnMut(&Point) -> Option
 /// Each method returns None when the search is to end.
 struct Search<'s> {
     draw: &'s Draw,
-    best: Point,
-    tried: HashSet<Point>,
-    fails: &'s mut dyn FnMut(&Point) -> Option<bool>,
+    best: DrawnPoint,
+    tried: HashSet<DrawnPoint>,
+    fails: &'s mut dyn FnMut(&DrawnPoint) -> Option<bool>,
 }
 
 impl Search<'_> {
@@ -68,7 +68,7 @@ impl Search<'_> {
     }
 
     /// Returns whether it is the best point now.
-    fn try_point(&mut self, point: Point) -> Option<bool> {
+    fn try_point(&mut self, point: DrawnPoint) -> Option<bool> {
         let is_better = point != self.best && self.tried.insert(point.clone()) && (self.fails)(&point)?;
         if is_better {
             self.best = point;

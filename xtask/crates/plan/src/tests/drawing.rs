@@ -1,6 +1,6 @@
 use std::collections::HashSet;
 
-use xtask_model::{Draw, Point};
+use xtask_model::{Draw, DrawnPoint};
 
 use super::world::World;
 use crate::draw::{points, shrink, size_of};
@@ -13,7 +13,7 @@ fn draw(axes: &str, count: u32) -> Draw {
 }
 
 /// The smallest point and the number of trials, from the smallest of `drawn` that fails.
-fn shrunk(draw: &Draw, drawn: Vec<Point>, fails: fn(&[i64]) -> bool) -> (Point, usize) {
+fn shrunk(draw: &Draw, drawn: Vec<DrawnPoint>, fails: fn(&[i64]) -> bool) -> (DrawnPoint, usize) {
     let failed = drawn.into_iter().filter(|point| fails(point));
     let start = failed.min_by(|one, other| size_of(draw, one).total_cmp(&size_of(draw, other))).unwrap();
     let mut tried = HashSet::new();
@@ -32,11 +32,11 @@ fn rows_follow_from_the_seed_and_favour_edges() {
     assert_eq!(drawn, points(&shapes, "t", 1));
     assert_ne!(drawn, points(&shapes, "t", 2));
     assert_eq!(drawn[..30], points(&draw(SHAPES, 30), "t", 1));
-    assert_eq!(HashSet::<&Point>::from_iter(&drawn).len(), 1000);
+    assert_eq!(HashSet::<&DrawnPoint>::from_iter(&drawn).len(), 1000);
     // They are a twelfth of the range.
     let is_edge = |m: i64| m == 300 || [m - 1, m, m + 1].iter().any(|near| near.count_ones() == 1);
     assert!(drawn.iter().filter(|point| is_edge(point[0])).count() > 400);
-    assert_eq!(HashSet::<Point>::from_iter(points(&draw("m = '-2..2', k = [1, 2]", 100), "t", 0)).len(), 10);
+    assert_eq!(HashSet::<DrawnPoint>::from_iter(points(&draw("m = '-2..2', k = [1, 2]", 100), "t", 0)).len(), 10);
     assert_eq!(points(&draw("m = '7..7'", 100), "t", 0), [[7]]);
 }
 
