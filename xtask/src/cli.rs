@@ -61,6 +61,7 @@ enum Command {
     Audit(commands::audit::Args),
     Ci(Box<commands::ci::Args>),
     Report(commands::report::Args),
+    Bisect(Box<commands::bisect::Args>),
     Clean(commands::clean::Args),
     /// Print a shell's completion script
     #[command(after_help = "Example:\n  xtask completions bash > ~/.local/share/bash-completion/completions/xtask")]
@@ -172,6 +173,7 @@ fn run_command(command: Command, invocation: &Invocation) -> Result<i32> {
         Command::Audit(args) => commands::audit::run(&args, invocation),
         Command::Ci(args) => commands::ci::run(&args, invocation),
         Command::Report(args) => commands::report::run(&args, invocation),
+        Command::Bisect(args) => commands::bisect::run(&args, invocation),
         Command::Clean(args) => commands::clean::run(&args, invocation),
         Command::Completions { shell } => {
             let mut script = Vec::new();

@@ -9,6 +9,7 @@
 //! ```
 #![allow(clippy::needless_doctest_main)]
 
+mod bisect;
 mod cli;
 mod commands;
 mod drivers;

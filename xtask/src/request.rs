@@ -190,8 +190,16 @@ impl TestRequest {
             failed_ids: _,
             keeps_only_failed: _,
         } = selection;
-        let PlanSettings { seed, args, timeout_scale, cache_fixtures, is_sanitized: _, sanitizes_cuda: _, bless: _ } =
-            plan;
+        let PlanSettings {
+            seed,
+            args,
+            timeout_scale,
+            cache_fixtures,
+            is_sanitized: _,
+            sanitizes_cuda: _,
+            bless: _,
+            clone_and_checkout: _,
+        } = plan;
         let RunSettings {
             forbids_skips,
             repeat,

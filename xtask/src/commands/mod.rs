@@ -1,6 +1,7 @@
 //! One file for each command: its flags, and what it does with them.
 
 pub mod audit;
+pub mod bisect;
 pub mod build;
 pub mod check;
 pub mod ci;

@@ -6,7 +6,7 @@ use clap::Command;
 
 const GROUPS: &[(&str, &[&str])] = &[
     ("Getting started", &["init", "setup", "doctor"]),
-    ("Building and testing", &["test", "list", "build", "exec", "report", "ci"]),
+    ("Building and testing", &["test", "list", "build", "exec", "report", "bisect", "ci"]),
     ("Checking one result", &["check", "filecheck", "compare", "collate"]),
     ("Releasing", &["dist", "audit"]),
     ("Housekeeping", &["locate", "clean", "completions"]),
@@ -17,6 +17,7 @@ const ABRIDGED: &[(&str, &str)] = &[
     ("test", "filters targets conditions rerun_failed changed watch no_capture release jobs html"),
     ("list", "filters targets conditions rerun_failed"),
     ("ci", "filters profile dist targets shard no_skips jobs junit html"),
+    ("bisect", "range filters targets conditions rerun_failed release jobs"),
     ("dist", "backends output baselines verify targets"),
 ];
 

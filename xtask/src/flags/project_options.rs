@@ -9,7 +9,7 @@ use xtask_base::{Diagnostic, program};
 use xtask_model::{Manifest, OptionType, ProjectOption};
 
 /// The commands whose outcome an option can change.
-const COMMANDS: [&str; 9] = ["test", "list", "build", "locate", "doctor", "setup", "exec", "dist", "ci"];
+const COMMANDS: [&str; 10] = ["test", "list", "build", "locate", "doctor", "setup", "exec", "dist", "ci", "bisect"];
 
 /// The value of `-C`, which has to be known before the flags are.
 pub fn start_folder(args: &[OsString]) -> Option<PathBuf> {

@@ -4,6 +4,8 @@
 mod audit;
 mod audit_differential;
 mod audit_loader;
+mod bisect;
+mod bisect_histories;
 mod boards;
 mod browser;
 mod build;

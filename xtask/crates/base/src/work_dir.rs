@@ -13,6 +13,7 @@ use crate::stamps::CLOCK_NAME;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Area {
     Backends,
+    Bisect,
     Cargo,
     Clock,
     Collate,
@@ -38,8 +39,9 @@ pub enum Area {
     Venvs,
 }
 
-const AREAS: [(Area, &str); 24] = [
+const AREAS: [(Area, &str); 25] = [
     (Area::Backends, "backends"),
+    (Area::Bisect, "bisect"),
     (Area::Cargo, "cargo"),
     (Area::Clock, CLOCK_NAME),
     (Area::Collate, "collate"),

@@ -51,15 +51,30 @@ impl Project {
         Ok(Some(Project { root: root.to_owned(), work, manifest, warnings }))
     }
 
+    /// The files that `suites` names, whatever its conditions say.
+    pub fn all_suite_files(&self) -> Result<BTreeSet<PathBuf>> {
+        let patterns = match &self.manifest.suites {
+            Some(patterns) => patterns.all().map(|pattern| pattern.as_str()).collect(),
+            None => vec![DEFAULT_SUITES],
+        };
+        let mut paths = BTreeSet::new();
+        for pattern in patterns {
+            paths.extend(self.suite_files(pattern)?);
+        }
+        Ok(paths)
+    }
+
+    fn suite_files(&self, pattern: &str) -> Result<Vec<PathBuf>> {
+        files::glob(&self.root, pattern, false, |folder| folder == self.work.root() || folder.ends_with(".git"))
+    }
+
     pub fn load_suites(&self, judge: &dyn Holds, drivers: Drivers) -> Result<Suites> {
         let default = Spanned { value: DEFAULT_SUITES.to_owned(), span: Span::of("", "") };
         let patterns = self.manifest.suites.as_ref().map_or(Ok(vec![&default]), |patterns| patterns.active(judge))?;
         let mut paths = BTreeSet::new();
         let mut warnings = Vec::new();
         for pattern in &patterns {
-            let is_ours_or_git = |folder: &Path| folder == self.work.root() || folder.ends_with(".git");
-            let found =
-                files::glob(&self.root, pattern, false, is_ours_or_git).map_err(|error| error.at(&pattern.span))?;
+            let found = self.suite_files(pattern).map_err(|error| error.at(&pattern.span))?;
             if found.is_empty() && !files::is_glob(pattern) && patterns.len() > 1 {
                 return Err(pattern.span.error(format!("the suite {pattern} does not exist")));
             } else if found.is_empty() {

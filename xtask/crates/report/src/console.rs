@@ -1,16 +1,21 @@
 //! The two output streams. Secrets are masked in all but raw bytes.
 //! Colour follows the terminal and `NO_COLOR`, and a closed pipe is a normal end.
 
+use std::fs::File;
 use std::io::{self, Write};
+use std::sync::Mutex;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 use anstyle::{AnsiColor, Style};
-use xtask_base::{Diagnostic, Error, IoContext, Progress, Result, Severity, printable, secrets};
+use xtask_base::{Diagnostic, Error, IoContext, Progress, Result, Severity, locked, printable, secrets};
 
 pub const GOOD: Style = AnsiColor::Green.on_default().bold();
 pub const BAD: Style = AnsiColor::Red.on_default().bold();
 pub const NOTICE: Style = AnsiColor::Yellow.on_default().bold();
 pub const DIM: Style = Style::new().dimmed();
+
+/// The file that takes the place of stderr during [`logging_to`].
+static LOG: Mutex<Option<File>> = Mutex::new(None);
 
 /// Writes a result to stdout. Styles in it are dropped where they are not wanted.
 pub fn out(text: impl AsRef<str>) -> Result<()> {
@@ -68,7 +73,19 @@ pub(crate) fn without_styles(text: &str) -> String {
 }
 
 pub fn err_raw(bytes: &[u8]) {
+    if let Some(log) = &mut *locked(&LOG) {
+        let _ = log.write_all(without_styles(&String::from_utf8_lossy(bytes)).as_bytes());
+        return;
+    }
     let _ = io::stderr().write_all(bytes);
+}
+
+/// Calls `work`, and sends to `log` what it would write to stderr.
+pub fn logging_to<T>(log: File, work: impl FnOnce() -> T) -> T {
+    *locked(&LOG) = Some(log);
+    let result = work();
+    *locked(&LOG) = None;
+    result
 }
 
 /// A line of progress, such as `   Building simd`.

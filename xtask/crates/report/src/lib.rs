@@ -22,6 +22,7 @@ mod terminal;
 
 pub use self::causes::have_same_cause;
 pub use self::dump::{Dump, DumpFile};
+pub use self::failure::render_failure;
 pub use self::file::{Format, ReportFiles};
 pub use self::finding::{print_findings, render_finding};
 pub use self::github::GitHub;

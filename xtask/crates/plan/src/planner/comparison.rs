@@ -18,7 +18,7 @@ pub fn plan(scope: &CaseScope<'_, '_>, may_bless: bool) -> Result<Option<Box<Com
     let against = written.against.as_ref().filter(|name| case.target.is_some_and(|own| own.name.value != name.value));
     let references = match (&written.golden, against) {
         (Some(golden), _) => {
-            let folder = files::resolve(golden.span.folder(), golden.fill(scope)?);
+            let folder = planner.settings.expected_file(golden.span.folder(), &golden.fill(scope)?);
             [folder.clone(), folder]
         }
         (None, Some(against)) => {

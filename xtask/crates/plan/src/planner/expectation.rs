@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use xtask_base::{Result, env_name, files};
+use xtask_base::{Result, env_name};
 use xtask_check::{Expectation, ExpectedFailure, Pattern, Rules, Snapshot, Source, Status, TextCheck, Unwanted};
 use xtask_filecheck::{CheckFile, DEFAULT_PREFIX, Options};
 use xtask_model::{
@@ -144,7 +144,7 @@ fn directives(written: &CheckFileKeys, scope: &CaseScope<'_, '_>) -> Result<Chec
         suite_prefixes: Some(scope.planner.manifest.targets.iter().flat_map(prefixes_of).collect()),
         ..Options::default()
     };
-    let path = files::resolve(place.folder(), written.file.fill(scope)?);
+    let path = scope.planner.settings.expected_file(place.folder(), &written.file.fill(scope)?);
     let file = judge.facts.file(&path).and_then(|file| CheckFile::parse(&path, file.text().as_bytes(), options));
     file.map_err(|error| error.at(place))
 }
@@ -161,7 +161,8 @@ fn snapshot(path: &Template, written: &TextRules, may_bless: bool, scope: &CaseS
         redactions.extend(folder.ok().map(|folder| (folder, placeholder.to_string())));
     }
     let bless = scope.planner.settings.bless.clone().filter(|_| may_bless);
-    Ok(Snapshot { path: files::resolve(path.span.folder(), path.fill(scope)?), redactions, bless })
+    let path = scope.planner.settings.expected_file(path.span.folder(), &path.fill(scope)?);
+    Ok(Snapshot { path, redactions, bless })
 }
 
 fn rules(written: &TextRules, scope: &CaseScope<'_, '_>) -> Result<Rules> {

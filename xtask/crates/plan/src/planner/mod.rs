@@ -24,7 +24,7 @@ mod target;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use xtask_base::{Result, WorkDir, workers};
+use xtask_base::{Result, WorkDir, files, workers};
 use xtask_compare::Blessed;
 use xtask_model::{Case, Facts, Job, Kind, Known, Manifest};
 
@@ -49,6 +49,19 @@ pub struct PlanSettings {
     /// Whether tests run under compute-sanitizer.
     pub sanitizes_cuda: bool,
     pub bless: Option<Blessed>,
+    /// Under `bisect`: the clone that is tested, and the user's checkout.
+    pub clone_and_checkout: Option<(PathBuf, PathBuf)>,
+}
+
+impl PlanSettings {
+    /// Where a check, snapshot or golden file is that a suite in `folder` names. A clone is held to the checkout's.
+    fn expected_file(&self, folder: &Path, path: &str) -> PathBuf {
+        let in_checkout = |path: PathBuf| {
+            let Some((clone, checkout)) = &self.clone_and_checkout else { return path };
+            path.strip_prefix(clone).map_or(path.clone(), |below| checkout.join(below))
+        };
+        in_checkout(files::resolve(&in_checkout(folder.to_owned()), path))
+    }
 }
 
 pub struct Planner<'p> {
