@@ -26,7 +26,7 @@ pub struct Workspace<'w> {
 }
 
 pub enum Run {
-    Made(Results),
+    Made(Box<Results>),
     /// The commit cannot be checked out, built or planned.
     Impossible(Error),
 }
@@ -53,7 +53,7 @@ impl<'w> Workspace<'w> {
             console::logging_to(log, || self.try_to_run(commit, selection))
         };
         interrupt::check()?;
-        Ok(ran.map_or_else(Run::Impossible, Run::Made))
+        Ok(ran.map(Box::new).map_or_else(Run::Impossible, Run::Made))
     }
 
     fn try_to_run(&mut self, commit: &str, selection: Selection) -> Result<Results> {
