@@ -167,14 +167,14 @@ impl<'r, 'p> Recorder<'r, 'p> {
         let record = Record {
             seconds: microseconds(duration),
             dir,
-            ran: Some(Placement {
+            ran: Some(Box::new(Placement {
                 start: microseconds(started.duration_since(self.start)),
                 shard: self.selected.share.as_ref().map(|share| share.shard.index),
                 worker,
                 devices,
                 on_host: is_on_host,
                 outages: recoveries.into_iter().map(outage).collect(),
-            }),
+            })),
             ..Record::of(&self.selected.cases[case])
         };
         self.record(case, with_log(self.judged(record, &self.selected.cases[case], outcome, &commands))?)
@@ -206,7 +206,18 @@ impl<'r, 'p> Recorder<'r, 'p> {
             steps: commands.iter().map(|words| shown_line(words, &variables())).collect(),
             command: (self.rerun)(&record.id),
         });
-        Record { repeat, attempts, log, notes, bundles, cause, ended, unrecordable, rate, ..record.with(verdict) }
+        Record {
+            repeat: repeat.map(Box::new),
+            attempts,
+            log,
+            notes,
+            bundles,
+            cause,
+            ended,
+            unrecordable,
+            rate,
+            ..record.with(verdict)
+        }
     }
 
     fn record(&mut self, index: usize, record: Record) -> Result<()> {

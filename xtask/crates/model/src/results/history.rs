@@ -1,8 +1,10 @@
 //! The one memory of each case's last result: whether it failed, how long it took, and what it was made of if it passed.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 use xtask_base::files::{self, Lock};
 use xtask_base::{Area, Progress, Result, WorkDir, stamps};
 use xtask_check::Status;
@@ -27,14 +29,15 @@ pub struct History {
 pub struct Pass {
     /// A hash of all that the case was made of.
     pub key: String,
-    /// The case's own result and then those of its found cases. Empty for a plain pass with no found case.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    results: Vec<Remembered>,
+    /// A list of [`Remembered`]: the case's own result, and then those of its found cases. None for a plain pass with
+    /// no found case. It can be long, and so is parsed only when it is served.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    results: Option<Box<RawValue>>,
 }
 
 /// The name of a found case, and the details of a result that is no plain pass.
 #[derive(Serialize, Deserialize)]
-struct Remembered(Option<String>, Option<Box<Details>>);
+struct Remembered<'r>(Option<Cow<'r, str>>, Option<Box<Details>>);
 
 #[derive(Clone, Serialize, Deserialize)]
 struct Details {
@@ -110,23 +113,31 @@ impl History {
 
 impl Pass {
     /// `records` are the case's own, and then those of its found cases.
-    pub fn new(key: String, records: &[Record]) -> Pass {
-        let is_plain = matches!(records, [only] if only.status == Status::Passed);
-        Pass { key, results: if is_plain { Vec::new() } else { records.iter().map(Remembered::of).collect() } }
+    pub fn new(key: String, records: &[Record]) -> Option<Pass> {
+        if matches!(records, [only] if only.status == Status::Passed) {
+            return Some(Pass { key, results: None });
+        }
+        let results = serde_json::value::to_raw_value(&Vec::from_iter(records.iter().map(Remembered::of))).ok()?;
+        Some(Pass { key, results: Some(results) })
     }
 
-    /// The records of the found cases, and then the case's own.
-    pub fn records(&self, case: &Case<'_>) -> Vec<Record> {
-        match self.results.split_first() {
-            Some((own, found)) => found.iter().chain([own]).map(|result| result.record(case)).collect(),
-            None => vec![Remembered(None, None).record(case)],
-        }
+    /// The records of the found cases, and then the case's own. None if they cannot be read.
+    pub fn records(&self, case: &Case<'_>) -> Option<Vec<Record>> {
+        let Some(results) = &self.results else { return Some(vec![Remembered(None, None).record(case)]) };
+        let results: Vec<Remembered<'_>> = serde_json::from_str(results.get()).ok()?;
+        let (own, found) = results.split_first()?;
+        Some(found.iter().chain([own]).map(|result| result.record(case)).collect())
+    }
+
+    pub fn can_be_read(&self) -> bool {
+        let parse = |text| serde_json::from_str::<Vec<Remembered<'_>>>(text);
+        self.results.as_ref().is_none_or(|results| parse(results.get()).is_ok_and(|results| !results.is_empty()))
     }
 }
 
-impl Remembered {
-    fn of(Record { id, found_in, status, reason, cause, known, ended, .. }: &Record) -> Remembered {
-        let name = found_in.as_ref().map(|program| id[program.len() + "::".len()..].to_owned());
+impl Remembered<'_> {
+    fn of(Record { id, found_in, status, reason, cause, known, ended, .. }: &Record) -> Remembered<'_> {
+        let name = found_in.as_ref().map(|program| id[program.len() + "::".len()..].into());
         let details =
             || Details { status: *status, reason: reason.clone(), cause: cause.clone(), known: *known, ended: *ended };
         Remembered(name, (*status != Status::Passed).then(|| Box::new(details())))

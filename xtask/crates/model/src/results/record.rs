@@ -68,9 +68,9 @@ pub struct Record {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub log_tail: Vec<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub ran: Option<Placement>,
+    pub ran: Option<Box<Placement>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub repeat: Option<Repeat>,
+    pub repeat: Option<Box<Repeat>>,
     /// Of a test's drawn cases that failed with one cause, the first has this.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub smallest: Option<Box<Smallest>>,

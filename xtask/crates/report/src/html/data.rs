@@ -89,7 +89,7 @@ impl<'r> Data<'r> {
                 }
             }
             let Record { id, target, status, seconds, ran, .. } = record;
-            let (target, ran) = (target.as_deref(), ran.as_ref());
+            let (target, ran) = (target.as_deref(), ran.as_deref());
             data.cases.push(Case { id, test, target, status: *status, seconds: *seconds, ran, more });
         }
         data
@@ -113,7 +113,7 @@ impl<'r> Details<'r> {
             findings: without_styles(findings.trim_end()),
             stacks: describe_stacks(record).join("\n"),
             notes: &record.notes,
-            repeat: record.repeat.as_ref(),
+            repeat: record.repeat.as_deref(),
             smallest: record.smallest.as_deref(),
             log: record.log.as_deref(),
             dir: record.dir.as_deref(),

@@ -224,7 +224,10 @@ impl<'p> Passes<'p> {
     pub fn unchanged(&self, cases: &[Case<'_>], history: &History) -> BTreeSet<usize> {
         let running = || cases.iter().enumerate().filter(|(_, case)| case.skip.is_none());
         let is_same = |case: &Case<'_>| {
-            history.passes.get(case.id.as_str()).is_some_and(|pass| self.key_of(case).as_ref() == Some(&pass.key))
+            history
+                .passes
+                .get(case.id.as_str())
+                .is_some_and(|pass| self.key_of(case).as_ref() == Some(&pass.key) && pass.can_be_read())
         };
         let mut unchanged: BTreeSet<usize> =
             running().filter(|(_, case)| is_same(case)).map(|(index, _)| index).collect();
@@ -265,8 +268,8 @@ impl<'p> Passes<'p> {
                 && results.problems.is_empty()
                 && self.cases.get(case.id.as_str()).is_some_and(is_sure);
             history.passes.remove(case.id.as_str());
-            if is_kept && let Some(key) = self.key_of(case) {
-                history.passes.insert(case.id.to_string(), Pass::new(key, records));
+            if is_kept && let Some(pass) = self.key_of(case).and_then(|key| Pass::new(key, records)) {
+                history.passes.insert(case.id.to_string(), pass);
             }
         }
         self.save_cache()

@@ -227,7 +227,9 @@ impl Executor for Local<'_, '_> {
             report(Event::Skipped { case })?;
         }
         for &case in &self.unchanged {
-            for record in self.history.passes[self.cases[case].id.as_str()].records(&self.cases[case]) {
+            for record in
+                self.history.passes[self.cases[case].id.as_str()].records(&self.cases[case]).unwrap_or_default()
+            {
                 report(Event::Recorded { case, record: Box::new(record) })?;
             }
         }
