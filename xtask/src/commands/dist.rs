@@ -15,7 +15,7 @@ use crate::invocation::Invocation;
 use crate::pipeline::{load_suites, run_tests};
 use crate::request::{Screen, TestRequest};
 
-/// Make audited, tested and reproducible bundles of plugins and static libraries, and wheels
+/// Make audited, tested and reproducible bundles and wheels of the libraries
 #[derive(clap::Args)]
 #[command(
     after_help = "Examples:\n  cargo xtask dist simd\n  cargo xtask dist ggml:ggml-cpu\n  cargo xtask dist --verify simd-0.1.0-x86_64-linux.tar.gz"
