@@ -22,7 +22,7 @@ use serde_json::json;
 use xtask_base::{IoContext, Result, files, fingerprint, locked};
 use xtask_check::last_lines;
 use xtask_model::Process;
-use xtask_process::{Channel, Child, End, Forker, interrupt, running_time, stop_tree, wait_readable};
+use xtask_process::{Channel, Child, End, Forker, interrupt, running_time, stacks, stop_tree, wait_readable};
 
 use self::folder::LIFELINE;
 pub use self::folder::PreloadFolder;
@@ -31,7 +31,7 @@ use crate::changed::Places;
 use crate::context::{Awaited, RunContext};
 
 const TRACE_VARIABLE: &str = "LD_DEBUG_OUTPUT";
-const LATE_VARIABLES: [&str; 4] = ["XTASK_NAME", "XTASK_PYTEST_", "PYTEST_XDIST_", TRACE_VARIABLE];
+const LATE_VARIABLES: [&str; 5] = ["XTASK_NAME", "XTASK_PYTEST_", "PYTEST_XDIST_", TRACE_VARIABLE, stacks::VARIABLE];
 const AGREES: u8 = b'y';
 
 pub struct Preloads {

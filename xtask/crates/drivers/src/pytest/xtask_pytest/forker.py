@@ -138,7 +138,7 @@ class Forker:
 
     def differs_in_what_was_read(self, request: dict[str, Any]) -> bool:
         for name in self.imported.variables:
-            is_for_xtask = name.startswith(("XTASK_PYTEST_", TRACE_VARIABLE))
+            is_for_xtask = name.startswith(("XTASK_PYTEST_", "XTASK_STACKS", TRACE_VARIABLE))
             if not is_for_xtask and request["env"].get(name) != self.first["env"].get(name):
                 return True
         return False
