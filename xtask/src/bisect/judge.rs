@@ -79,14 +79,16 @@ impl Seen {
     fn in_record(record: Option<&Record>) -> Seen {
         match record {
             Some(record) if record.status.is_pass() => Seen::Pass,
-            Some(record) if record.status.is_failure() => {
-                let reason = || format!("{}: {}", record.status.name(), coarse(record.reason.as_deref().unwrap_or("")));
-                // A hang is caught in another function each time.
-                let frame = record.stack.iter().find(|frame| frame.own && record.status == Status::Crashed);
-                Seen::Failure(record.cause.clone().unwrap_or_else(reason), frame.and_then(|it| it.function.clone()))
-            }
+            Some(record) if record.status.is_failure() => Seen::failure_of(record),
             _ => Seen::NoResult,
         }
+    }
+
+    fn failure_of(record: &Record) -> Seen {
+        let reason = || format!("{}: {}", record.status.name(), coarse(record.reason.as_deref().unwrap_or("")));
+        // A hang is caught in another function each time.
+        let frame = record.stack.iter().find(|frame| frame.own && record.status == Status::Crashed);
+        Seen::Failure(record.cause.clone().unwrap_or_else(reason), frame.and_then(|it| it.function.clone()))
     }
 
     fn describe(&self) -> String {
@@ -125,6 +127,8 @@ pub struct Judge<'j> {
     baseline: Workspace<'j>,
     id: String,
     sought: Sought,
+    /// Whether the case really passes at GOOD. An expected failure is then no pass, since it may hide the one sought.
+    must_pass: bool,
     /// The turns of the commit that was measured last.
     turns: Vec<Turn>,
     pub steps: Vec<(String, Verdict)>,
@@ -136,8 +140,17 @@ impl<'j> Judge<'j> {
         // Names of one length, since the length of a path can change a program's size and speed.
         let workspace = Workspace::create(today, folder.join("step"))?;
         let baseline = Workspace::create(today, folder.join("good"))?;
-        let (id, sought) = (String::new(), Sought::Anything);
-        let mut judge = Judge { today, range, workspace, baseline, id, sought, turns: Vec::new(), steps: Vec::new() };
+        let mut judge = Judge {
+            today,
+            range,
+            workspace,
+            baseline,
+            id: String::new(),
+            sought: Sought::Anything,
+            must_pass: false,
+            turns: Vec::new(),
+            steps: Vec::new(),
+        };
         let mut first_refusal = None;
         for suspect in judge.suspects()?.into_iter().take(MOST_SUSPECTS) {
             match judge.adopt(&suspect) {
@@ -186,6 +199,7 @@ impl<'j> Judge<'j> {
         if checkout.has_changes()? {
             error = error.help("the checkout has changes that are not committed, so the failure may come from those");
         }
+        error = error.help("an expected or known failure counts as a pass here; to seek one, take out its entry");
         Ok(error.help("for a failure that shows only now and then, pass --repeat N"))
     }
 
@@ -221,10 +235,14 @@ impl<'j> Judge<'j> {
             Settled::Impossible(error) => return Err(untestable("GOOD", error)),
             settled => settled,
         };
+        let is_xfailed = matches!(&settled, Settled::On(_, Some(record)) if record.status == Status::Xfailed);
         let verdict = self.verdict_of(settled);
         self.note(&range.good, verdict.clone())?;
         match verdict {
-            Verdict::Good(_) => Ok(()),
+            Verdict::Good(_) => {
+                self.must_pass = !is_xfailed;
+                Ok(())
+            }
             Verdict::Bad(_) => Err(Error::usage(format!("{id} fails at GOOD too, with the same cause"))
                 .help("name an earlier commit; or the cause is in no commit, but in a suite, an SDK or the machine")),
             Verdict::Skip(why) => {
@@ -334,7 +352,10 @@ impl<'j> Judge<'j> {
     /// A metric's own verdict does not count, since it rests on a stored value or a bound.
     fn interpret(&mut self, record: Option<&Record>, good_figure: Option<f64>) -> Seen {
         let Sought::Shift(gauge, whole) = &self.sought else {
-            let seen = Seen::in_record(record);
+            let seen = match record {
+                Some(record) if self.must_pass && record.status == Status::Xfailed => Seen::failure_of(record),
+                _ => Seen::in_record(record),
+            };
             // A case that is expected to fail today may well have passed once.
             let has_passed = record.is_some_and(|record| record.status == Status::Xpassed);
             let is_beside_the_point = matches!(&self.sought, Sought::Cause(cause) if *cause != seen);

@@ -119,6 +119,15 @@ fn a_pass_is_good_also_where_today_another_failure_is_known() {
 }
 
 #[test]
+fn a_known_failure_is_good_only_if_good_has_it_too() {
+    let sandbox = history(&[PASSES, REFUSES, REFUSES, WRONG], SUITE);
+    sandbox.write("xtask.toml", "known = 'known'");
+    sandbox.write("known/@none.toml", "[status]\n'tests/s::op' = { status = 'failed', cause = 'no kernel' }");
+    assert_eq!(bisect(&sandbox, "c0"), "c1 c2 c3");
+    assert_eq!(bisect(&sandbox, "c1"), "c3");
+}
+
+#[test]
 fn it_seeks_a_case_that_good_passes_also_among_found_cases() {
     let results = |second: &str| format!("echo 1..2; echo not ok 1 - old; echo {second} 2 - new; exit 1");
     let (good, bad) = (results("ok"), results("not ok"));
