@@ -117,6 +117,12 @@ fn only_both_ends_with_one_commit_and_seed_are_a_flake() {
     sandbox.run("test --seed 5").exits(1);
     sandbox.run("test").exits(0);
     sandbox.run("report --history").says("FAILING").says("it failed with --seed 5").says("2 of 7 attempts");
+
+    commit(&sandbox, "true", 1);
+    sandbox.run("test").exits(0);
+    sandbox.run("report --history").says("it may still fail with --seed 5");
+    sandbox.run("test --seed 5").exits(0);
+    sandbox.run("report --history").never_says("may still fail");
 }
 
 #[test]

@@ -131,6 +131,9 @@ pub fn describe_case(case: &CaseTrend, points: &[Point]) -> Vec<String> {
         if let Some(seed) = stretch.other_seed {
             lines.push(format!("it failed with --seed {seed}, which its last pass did not have"));
         }
+        if let (Some(seed), Some(_)) = (stretch.unpassed_seed, stretch.passed_after) {
+            lines.push(format!("it may still fail with --seed {seed}, which no later pass had"));
+        }
         let chance = case.flake_share().powf(stretch.attempts as f64);
         if stretch.passed_after.is_none() && case.is_unsteady() && chance > LEAST_CHANCE {
             lines.push("that may be a flake, and no break; `test --repeat` would tell".to_owned());

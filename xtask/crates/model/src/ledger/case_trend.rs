@@ -85,6 +85,8 @@ pub struct Stretch {
     pub cause_since: usize,
     /// The seed of its first failure, unless it is known to have passed with that seed at the point before.
     pub other_seed: Option<u64>,
+    /// The seed of its last failure, until it has passed with that seed.
+    pub unpassed_seed: Option<u64>,
 }
 
 /// A case's attempts with one seed at one point.
@@ -167,6 +169,9 @@ impl CaseTrend {
                     stretch.passed_after = Some(point);
                     trend.past_failures += stretch.attempts;
                 }
+                if let Some(stretch) = &mut trend.failure {
+                    stretch.unpassed_seed.take_if(|seed| tallies.contains_key(seed));
+                }
                 passed = Some((point, tallies.keys().copied().collect()));
             }
             if !is_dirty && mark != Mark::Blocked {
@@ -202,6 +207,7 @@ impl CaseTrend {
         match &mut self.failure {
             Some(stretch) if stretch.passed_after.is_none() => {
                 stretch.attempts += attempts;
+                stretch.unpassed_seed = Some(seed);
                 if failure.cause != self.cause {
                     stretch.cause_since = point;
                 }
@@ -215,6 +221,7 @@ impl CaseTrend {
                     attempts,
                     cause_since: point,
                     other_seed: passed.is_some_and(|(_, seeds)| !seeds.contains(&seed)).then_some(seed),
+                    unpassed_seed: Some(seed),
                 });
             }
         }
