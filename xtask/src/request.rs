@@ -65,6 +65,7 @@ impl TestRequest {
     /// Runs `selection` here, as it would run without further flags.
     pub fn new(prepare: PrepareSettings, selection: Selection, invocation: &Invocation) -> TestRequest {
         let plan = PlanSettings {
+            repeat: 1,
             timeout_scale: 1.0,
             cache_fixtures: !invocation.environment.is_on("XTASK_DISABLE_CACHE"),
             is_sanitized: !prepare.variant.sanitizers.is_empty(),
@@ -72,7 +73,7 @@ impl TestRequest {
             ..PlanSettings::default()
         };
         let log_limit = u64::from(DEFAULT_LOG_MIB) << 20;
-        let run = RunSettings { jobs: prepare.jobs, repeat: 1, log_limit, ..RunSettings::default() };
+        let run = RunSettings { jobs: prepare.jobs, log_limit, ..RunSettings::default() };
         TestRequest {
             program: invocation.program_words(),
             prepare,
@@ -94,7 +95,7 @@ impl TestRequest {
         let Selection { condition, targets, tiers, test_level, problem_level, .. } = self.selection.clone();
         let selection = Selection { condition, targets, tiers, test_level, problem_level, ..Selection::default() };
         let mut request = TestRequest::new(prepare, selection, invocation);
-        request.plan = PlanSettings { bless: None, ..self.plan.clone() };
+        request.plan = PlanSettings { repeat: 1, bless: None, ..self.plan.clone() };
         request.run.retries = self.run.retries;
         request.run.log_limit = self.run.log_limit;
         request.run.forbids_skips = self.run.forbids_skips;
@@ -192,6 +193,7 @@ impl TestRequest {
         } = selection;
         let PlanSettings {
             seed,
+            repeat,
             args,
             timeout_scale,
             cache_fixtures,
@@ -202,7 +204,6 @@ impl TestRequest {
         } = plan;
         let RunSettings {
             forbids_skips,
-            repeat,
             log_limit,
             jobs: _,
             retries: _,

@@ -56,8 +56,8 @@ pub fn shrink_failures(parts: &RunParts<'_>, recorder: &mut Recorder<'_, '_>) ->
     let mut request = request.clone();
     request.shrink_runs = 0;
     request.plan.bless = None;
-    let RunSettings { jobs, repeat, log_limit, forbids_skips, .. } = request.run;
-    request.run = RunSettings { jobs, repeat, log_limit, forbids_skips, is_trial: true, ..RunSettings::default() };
+    let RunSettings { jobs, log_limit, forbids_skips, .. } = request.run;
+    request.run = RunSettings { jobs, log_limit, forbids_skips, is_trial: true, ..RunSettings::default() };
 
     for (number, failure) in failures(parts.selected, &recorder.records).into_iter().enumerate() {
         if interrupt::requested() {

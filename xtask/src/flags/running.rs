@@ -93,6 +93,7 @@ impl RunArgs {
         request.watch_folder = self.preloads_in.clone();
         request.shrink_runs = self.shrink_runs;
         request.plan.seed = self.seed;
+        request.plan.repeat = self.repeat;
         request.plan.args = self.args.clone();
         request.plan.timeout_scale = self.timeout_scale;
         request.plan.cache_fixtures &= !self.no_fixture_cache;
@@ -100,7 +101,6 @@ impl RunArgs {
         request.run = RunSettings {
             jobs: if self.no_capture { 1 } else { request.prepare.jobs },
             retries: if self.debug.is_some() { 0 } else { self.retries },
-            repeat: self.repeat,
             max_fail: self.max_fail.map(|most| most as usize),
             forbids_skips: self.no_skips,
             log_limit: u64::from(self.max_log_mib) << 20,

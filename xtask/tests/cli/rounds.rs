@@ -44,6 +44,15 @@ fn a_slowdown_fails_and_too_much_spread_is_an_error() {
 }
 
 #[test]
+fn every_repeat_is_a_round_and_counts() {
+    let sandbox = Sandbox::project(TARGETS, SUITE);
+    let (old, new) = ("10 ".repeat(10), "30 10 ".repeat(5));
+    let outcome = run(&sandbox, &old, &new, "--repeat 2");
+    outcome.has(&["op[new] error", "op[old] passed"]).says("in 10 rounds");
+    assert_eq!(sandbox.read("tests/order"), "old\nnew\n".repeat(10));
+}
+
+#[test]
 fn a_round_that_goes_wrong_ends_its_case_and_those_that_need_it() {
     let sandbox = Sandbox::project(TARGETS, SUITE);
     run(&sandbox, "1 1 1 1 1", "1 dies", "").has(&["op[new] failed", "op[old] passed"]);

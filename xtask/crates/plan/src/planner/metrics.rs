@@ -56,7 +56,7 @@ pub fn plan(scope: &CaseScope<'_, '_>, figures: Option<&[(String, f64)]>) -> Res
     if metrics.is_empty() {
         return Ok(None);
     }
-    let rounds = case.test.rounds.unwrap_or(1) as usize;
+    let rounds = scope.planner.settings.rounds_and_repeats(case).0 as usize;
     Ok(Some(Box::new(MetricCheck { case: case.id.to_string(), rounds, variant: variant.folder(), metrics })))
 }
 

@@ -41,6 +41,7 @@ const CASES_AT_ONCE: usize = 250;
 #[derive(Clone, Debug, Default)]
 pub struct PlanSettings {
     pub seed: u64,
+    pub repeat: u32,
     /// The words after `--`.
     pub args: Vec<String>,
     pub timeout_scale: f64,
@@ -54,6 +55,15 @@ pub struct PlanSettings {
 }
 
 impl PlanSettings {
+    /// How many rounds a case has, and how many runs are in each. A round gives the median only one value, so the
+    /// repeats of a case that has several are further rounds.
+    pub fn rounds_and_repeats(&self, case: &Case<'_>) -> (u32, u32) {
+        match case.test.rounds {
+            Some(rounds) if rounds > 1 => (rounds.saturating_mul(self.repeat), 1),
+            _ => (1, self.repeat),
+        }
+    }
+
     /// Where a check, snapshot or golden file is that a suite in `folder` names. A clone is held to the checkout's.
     fn expected_file(&self, folder: &Path, path: &str) -> PathBuf {
         let in_checkout = |path: PathBuf| {

@@ -153,7 +153,7 @@ impl World {
             suites,
             facts: MadeUp::default(),
             selection: Selection { test_level: 2, problem_level: 2, ..Selection::default() },
-            settings: PlanSettings { timeout_scale: 1.0, cache_fixtures: true, ..PlanSettings::default() },
+            settings: PlanSettings { repeat: 1, timeout_scale: 1.0, cache_fixtures: true, ..PlanSettings::default() },
             known: Known::default(),
             discoveries: Discoveries::new(),
             work: WorkDir::of_project(root, &Environment::default()),

@@ -49,7 +49,7 @@ pub struct FoundCases {
 impl FoundCases {
     pub fn new(program: usize, run: &Run<'_>) -> FoundCases {
         let (case, settings) = (&run.cases[program], run.settings);
-        let has_repeats = settings.retries > 0 || settings.repeat > 1 || case.test.rounds.is_some_and(|it| it > 1);
+        let has_repeats = settings.retries > 0 || run.planner.settings.rounds_and_repeats(case) != (1, 1);
         let may_lose_device = case.devices(run.planner.manifest).is_some_and(|(pool, _)| pool.is_watched());
         FoundCases {
             program,

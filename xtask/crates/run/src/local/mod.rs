@@ -52,7 +52,6 @@ const TICK: Duration = Duration::from_millis(50);
 pub struct RunSettings {
     pub jobs: usize,
     pub retries: u32,
-    pub repeat: u32,
     pub max_fail: Option<usize>,
     /// `--no-skips`.
     pub forbids_skips: bool,
@@ -116,7 +115,7 @@ impl<'r, 'p> Local<'r, 'p> {
         // A bundle counts as tested only by a case that really runs.
         let may_skip = settings.skips_unchanged
             && planner.selection.bundled.is_empty()
-            && settings.repeat == 1
+            && planner.settings.repeat == 1
             && settings.debug_wrapper.is_none();
         let history = History::load(planner.work).unwrap_or_default();
         let unchanged = if may_skip { passes.unchanged(cases, &history) } else { BTreeSet::new() };

@@ -56,11 +56,12 @@ impl Run<'_> {
     pub fn policy<'e>(&self, case: &Case<'_>, expectation: &'e Expectation) -> Policy<'e> {
         let settings = self.settings;
         let is_last_failure = settings.max_fail.is_some_and(|most| self.failures.load(Ordering::Relaxed) + 1 >= most);
+        let (rounds, repeat) = self.planner.settings.rounds_and_repeats(case);
         Policy {
             retries: settings.retries,
-            repeat: settings.repeat,
+            repeat,
             stops_at_failure: is_last_failure || settings.debug_wrapper.is_some(),
-            rounds: if settings.debug_wrapper.is_some() { 1 } else { case.test.rounds.unwrap_or(1) },
+            rounds: if settings.debug_wrapper.is_some() { 1 } else { rounds },
             xfail: expectation.xfail.as_deref(),
             known: expectation.known.as_deref(),
             has_known_files: self.planner.manifest.known.is_some(),
