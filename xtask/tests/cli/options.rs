@@ -33,6 +33,15 @@ fn the_command_line_wins_over_the_environment_and_that_over_the_default() {
 }
 
 #[test]
+fn a_failures_command_has_the_options_from_the_environment_but_no_secret() {
+    let manifest = "option.size.type = 'int'\noption.db-password.type = 'string'";
+    let sandbox = Sandbox::project(manifest, "test = [{ name = 'a', run = 'false' }]");
+    let variables = [("XTASK_OPTION_SIZE", "5"), ("XTASK_OPTION_DB_PASSWORD", "42kk-and-more")];
+    let outcome = sandbox.run_with("test", &variables);
+    outcome.exits(1).says("test --exact tests/s::a '--size=5'").never_says("--db-password");
+}
+
+#[test]
 fn bad_values_and_unmet_requirements_stop_the_run_up_front() {
     let sandbox = Sandbox::project(MANIFEST, SUITE);
     sandbox.run("test --size big").exits(2).says("a whole number");

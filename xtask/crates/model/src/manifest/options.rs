@@ -34,7 +34,7 @@ pub struct OptionValue {
     pub is_on: bool,
     /// Whether the command line or the environment set it.
     pub is_given: bool,
-    /// As the command line gave it, if it did.
+    /// What to give its flag to repeat the run. A secret from the environment is left to the environment.
     pub argument: Option<String>,
 }
 
@@ -80,7 +80,9 @@ impl ProjectOption {
         secrets::note_variable(&variable, text.as_deref().unwrap_or_default());
         let is_on =
             text.as_deref().is_some_and(|text| !text.is_empty() && (self.of_type != OptionType::Flag || text == "1"));
-        Ok(OptionValue { text, is_on, is_given: given.is_some(), argument: argument.map(str::to_owned) })
+        let from_environment = environment.get(&variable).filter(|text| !secrets::is_secret(&variable, text));
+        let argument = argument.or(from_environment).map(str::to_owned);
+        Ok(OptionValue { text, is_on, is_given: given.is_some(), argument })
     }
 
     fn value(&self, text: &str, base: &Path, environment: &Environment) -> Result<String> {
