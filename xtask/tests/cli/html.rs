@@ -100,7 +100,8 @@ fn measured_run() -> (Sandbox, Value) {
 fn the_page_plots_layers_metrics_and_resets() {
     let (sandbox, _) = measured_run();
     let mut page = Browser::start(&sandbox);
-    page.open("r.html#view=accuracy").shows("main", "First divergence at c.npy. 2 of 4 tensors failed.");
+    page.open("r.html#view=accuracy")
+        .shows("main", "First divergence at c.npy, with an SNR of 20 dB. 2 of 4 tensors failed.");
     page.shows("figure:first-child svg", "bound 30").shows("svg", "first divergence");
     let marks = ["point", "cross"].map(|mark| page.texts(&format!("figure:first-child .{mark}")).len());
     assert_eq!(marks, [2, 2]);

@@ -46,6 +46,7 @@ mod gtest;
 mod gtest_session;
 mod history;
 mod html;
+mod html_figures;
 mod images;
 mod inherited;
 mod init;

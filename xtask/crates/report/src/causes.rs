@@ -30,7 +30,7 @@ pub struct Causes {
 
 impl Causes {
     pub fn add(&mut self, failure: &Record) -> &Cause {
-        let text = describe(failure).join("; ");
+        let text = describe(failure);
         // The stored cause was sought in more of the log than the record keeps.
         let key = gist(&text)
             + &top_function(failure).unwrap_or_default()
@@ -67,7 +67,8 @@ pub fn have_same_cause(one: &Record, other: &Record) -> bool {
     causes.add(other).count == 2
 }
 
-fn describe(failure: &Record) -> Vec<String> {
+/// What went wrong, with this case's own figures.
+pub(crate) fn describe(failure: &Record) -> String {
     let reason = failure.reason.as_deref().unwrap_or_default();
     // A known failure has no findings, and its reason starts with its entry's file, which is no part of the cause.
     let own_reason = match reason.split_once(".toml: ") {
@@ -84,5 +85,5 @@ fn describe(failure: &Record) -> Vec<String> {
     } else if ended == Status::Crashed {
         faults.extend(crashed_function(&failure.log_tail).map(|name| format!("in {name}")));
     }
-    faults
+    faults.join("; ")
 }

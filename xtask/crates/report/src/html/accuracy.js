@@ -6,6 +6,7 @@ const MEASURES = [
   { key: "mismatch", name: "Share of elements out of tolerance", better: "lower", boundKey: "max_mismatch" },
   { key: "max_abs", name: "Largest absolute error", better: "lower" },
 ];
+const PASSES_BEFORE_DIVERGENCE = 3;
 
 const isCompared = one => one.more.tensors.length > 0;
 const hasLayers = one => one.more.tensors.length > 2;
@@ -19,11 +20,15 @@ function worst(one, key) {
   return better === "higher" ? leastOf(values) : mostOf(values);
 }
 
+// As where a tensor has NaN. The figures of the other tensors then say nothing of the worst.
+const lacksFigure = (one, key) => one.more.tensors.some(tensor => !tensor.passed && tensor[key] == null);
+const worstFigure = (one, key, digits) => (lacksFigure(one, key) ? "none" : figure(worst(one, key), digits));
+
 function leastAccurateFirst(some) {
   const ranked = some.map(one => ({
     one,
     diverges: firstDivergence(one) ? 1 : 0,
-    snr: worst(one, "snr_db") ?? Number.MAX_VALUE,
+    snr: lacksFigure(one, "snr_db") ? -Number.MAX_VALUE : (worst(one, "snr_db") ?? Number.MAX_VALUE),
   }));
   ranked.sort((a, b) => b.diverges - a.diverges || a.snr - b.snr);
   return ranked.map(({ one }) => one);
@@ -36,9 +41,9 @@ function accuracyView(kept) {
   const columns = [
     { name: "Case", cell: namedCase },
     { name: "Tensors", isNumber: true, cell: one => whole(one.more.tensors.length) },
-    { name: "Lowest SNR, dB", isNumber: true, cell: one => figure(worst(one, "snr_db"), 3) },
-    { name: "Lowest cosine", isNumber: true, cell: one => figure(worst(one, "cosine"), 6) },
-    { name: "Largest error", isNumber: true, cell: one => figure(worst(one, "max_abs"), 3) },
+    { name: "Lowest SNR, dB", isNumber: true, cell: one => worstFigure(one, "snr_db", 3) },
+    { name: "Lowest cosine", isNumber: true, cell: one => worstFigure(one, "cosine", 6) },
+    { name: "Largest error", isNumber: true, cell: one => worstFigure(one, "max_abs", 3) },
     { name: "Held to", cell: one => describeLimits(one.more.bounds) || quiet("default") },
     { name: "First divergence", cell: one => box("span.id", firstDivergence(one)?.name) },
   ];
@@ -65,7 +70,9 @@ function layerPlots(one) {
   let verdict = `All ${whole(tensors.length)} tensors are within their bounds.`;
   if (failed.length > 0) {
     const share = `${whole(failed.length)} of ${whole(tensors.length)} tensors failed.`;
-    verdict = ["First divergence at ", box("b.id", failed[0].name), ". ", share];
+    const [{ name, snr_db }] = failed;
+    const snr = snr_db == null ? "which has no finite SNR" : `with an SNR of ${figure(snr_db, 3)} dB`;
+    verdict = ["First divergence at ", box("b.id", name), `, ${snr}. `, share];
   }
   const plots = plottedMeasures(one).map(measure => plot(tensors, measure));
   return [box("p", verdict), box("div.plots", plots)];
@@ -80,5 +87,13 @@ function tensorTable(one) {
     { name: "Max abs", isNumber: true, cell: tensor => figure(tensor.max_abs, 3) },
     { name: "Max rel", isNumber: true, cell: tensor => figure(tensor.max_rel, 3) },
   ];
-  return table(columns, one.more.tensors, 100);
+  // It opens just above the first divergence.
+  const { tensors } = one.more;
+  const start = tensors.indexOf(firstDivergence(one)) - PASSES_BEFORE_DIVERGENCE;
+  if (start <= 0) return table(columns, tensors, 100);
+  const showAll = button(`Show the ${whole(start)} before`, () => {
+    focusFirstControl([fill(holder, table(columns, tensors, start + 100))]);
+  });
+  const holder = box("div", box("div.more", showAll), table(columns, tensors.slice(start), 100));
+  return holder;
 }

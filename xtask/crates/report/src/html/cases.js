@@ -46,7 +46,7 @@ const naturally = new Intl.Collator("en", { numeric: true }).compare;
 const mostUrgentFirst = (a, b) => b.failed - a.failed || b.fixed - a.fixed;
 const suiteOf = one => one.id.split("::", 1)[0];
 const ofKind = (some, kind) => some.filter(one => one.kind === kind);
-const causeOf = one => causes[one.more.cause] || one.more.reason || STATUSES[one.status].word;
+const causeOf = one => one.more.own_cause || causes[one.more.cause] || one.more.reason || STATUSES[one.status].word;
 
 // Each group has its `name`, its `cases` and their tally.
 function talliedGroups(some, nameOf) {

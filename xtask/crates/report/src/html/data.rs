@@ -9,7 +9,7 @@ use xtask_compare::{Bounds, Measured};
 use xtask_metrics::Metrics;
 use xtask_model::{Placement, Record, Repeat, Results, SetAside, Smallest};
 
-use crate::causes::Causes;
+use crate::causes::{self, Causes};
 use crate::console::without_styles;
 use crate::finding::render_finding;
 use crate::native_stack::describe_stacks;
@@ -45,6 +45,9 @@ struct Details<'r> {
     reason: Option<&'r str>,
     /// A place among the causes.
     cause: Option<usize>,
+    /// Its cause, where the first case of that cause has other figures or another layer.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    own_cause: Option<String>,
     known: Option<Status>,
     /// Whether `--update-known` would accept it.
     is_recordable: bool,
@@ -81,6 +84,7 @@ impl<'r> Data<'r> {
             if has_cause && let Some(more) = &mut more {
                 let cause = causes.add(record);
                 more.cause = Some(cause.number);
+                more.own_cause = Some(causes::describe(record)).filter(|own| *own != cause.text);
                 log_bytes += record.log_tail.iter().map(String::len).sum::<usize>();
                 if cause.count == 1 {
                     data.causes.push(cause.text.clone());
@@ -106,6 +110,7 @@ impl<'r> Details<'r> {
         Some(Details {
             reason: if findings.is_empty() { record.reason.as_deref() } else { None },
             cause: None,
+            own_cause: None,
             known: record.known,
             is_recordable: record.status.is_failure() && record.end_to_record().is_some(),
             cached: record.cached,

@@ -50,7 +50,10 @@ function causeCard(kept, kind) {
 function foldedCause(group, isOpen) {
   const [first] = group;
   const targets = namedTargetsOf(group);
-  const summary = box("summary.cause", box("b.count", whole(group.length)), box("span.clamp", causeOf(first)));
+  // Where the cases have different figures, it says whose these are.
+  const isShared = group.every(one => causeOf(one) === causeOf(first));
+  const words = isShared ? box("span.clamp", causeOf(first)) : causeWithExample(first);
+  const summary = box("summary.cause", box("b.count", whole(group.length)), words);
   const where = targets.length > 3 ? counted(targets.length, "target") : targets.join(", ");
   summary.append(box("span.where", where), badge(first.status));
 

@@ -40,6 +40,7 @@ function drawHeader() {
   find("header").className = kind;
   fill(find("h1"), kindSign(kind), text);
   fill(find("#totals"), describeTotals());
+  document.title = `${text} · ${describeTotals()}`;
   for (const warning of warnings) find("header").append(box("p.warning", `⚠ ${warning}`));
 
   for (const view of VIEWS) {
@@ -70,7 +71,10 @@ function drawView(place) {
 // Opening or closing a case leaves the view below it as it is: unfolded, scrolled and focused.
 function draw() {
   const place = currentPlace();
-  if (address({}) !== drawnPlace) drawView(place);
+  if (address({}) !== drawnPlace) {
+    drawView(place);
+    scrollTo(0, 0);
+  }
   drawnPlace = address({});
   showCase(place.case);
 }
@@ -78,7 +82,7 @@ function draw() {
 form.onsubmit = event => event.preventDefault();
 form.oninput = () => location.replace(address(Object.fromEntries(new FormData(form))));
 dialog.onclose = () => {
-  if (currentPlace().case && !dialog.open) location.replace(address({}));
+  if (currentPlace().case && !dialog.open) location.hash = address({});
 };
 // Only a click on the backdrop has the dialog itself as its target.
 dialog.onclick = event => {
@@ -90,7 +94,9 @@ document.onkeydown = event => {
   form.elements.text.focus();
 };
 // A canvas does not follow the style sheet by itself.
-matchMedia("(prefers-color-scheme: dark)").onchange = () => drawView(currentPlace());
+matchMedia("(prefers-color-scheme: dark)").onchange = () => {
+  if (find("canvas")) drawView(currentPlace());
+};
 window.onhashchange = draw;
 drawHeader();
 draw();

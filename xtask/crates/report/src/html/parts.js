@@ -3,6 +3,7 @@
 const SVG = "http://www.w3.org/2000/svg";
 const SVG_TAGS = ["svg", "path", "line", "circle", "text"];
 const LEAST_MORE = 100;
+const COPIED_MS = 3000;
 
 const find = selector => document.querySelector(selector);
 
@@ -117,6 +118,7 @@ function copyable(text) {
       // A page that a CI server sends without TLS has no clipboard.
       copy.textContent = "Press Ctrl-C";
     }
+    setTimeout(() => (copy.textContent = "Copy"), COPIED_MS);
   });
   copy.ariaLive = "polite";
   return box("div.command", code, copy);

@@ -30,3 +30,6 @@ function casesAt({ text, target, kind }) {
     return words.every(word => one.id.toLowerCase().includes(word));
   });
 }
+
+// What rates are taken of: among the failures alone, every rate would be 0%.
+const casesOfAnyResult = () => casesAt({ ...currentPlace(), kind: "" });

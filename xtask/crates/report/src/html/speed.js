@@ -4,16 +4,37 @@ const MOST_DOTS = 50;
 
 const hasMetrics = one => Object.keys(one.more.metrics).length > 0;
 const readingsOf = one => Object.entries(one.more.metrics).map(([name, metric]) => ({ one, name, metric }));
-const times = ratio => `${ratio < 100 ? ratio.toFixed(3) : figure(ratio)}×`;
 
-// Failures come first, and then what has a reference.
-function rankOf({ metric }) {
-  if (!metric.passed) return 0;
-  return metric.reference != null ? 1 : 2;
+// With the digits that tell it from its limits.
+function times(ratio, { min_ratio, max_ratio }) {
+  if (ratio >= 100) return `${figure(ratio)}×`;
+  const others = [min_ratio, max_ratio].filter(limit => limit != null && limit !== ratio);
+  const digits = [3, 4, 5, 6].find(digits => others.every(limit => limit.toFixed(digits) !== ratio.toFixed(digits)));
+  return `${ratio.toFixed(digits ?? 3)}×`;
+}
+
+// A metric that has not passed has failed only if it is surely past a limit.
+function statusOf({ passed, value, ratio, interval, limits }) {
+  if (passed) return "passed";
+  const isPast = (low, high, min, max) => high < (min ?? -Infinity) || low > (max ?? Infinity);
+  if (isPast(value, value, limits.min, limits.max)) return "failed";
+  const [low, high] = interval ?? [ratio, ratio];
+  return ratio != null && isPast(low, high, limits.min_ratio, limits.max_ratio) ? "failed" : "error";
+}
+
+// The larger, the worse. Less is taken to be better, unless only `min_ratio` is given.
+function worsening({ ratio, limits }) {
+  if (ratio == null) return 0;
+  return limits.min_ratio != null && (limits.max_ratio == null || ratio < 1) ? 1 / ratio : ratio;
+}
+
+function worstFirst({ metric: a }, { metric: b }) {
+  const rankOf = metric => ["failed", "error", "passed"].indexOf(statusOf(metric));
+  return rankOf(a) - rankOf(b) || worsening(b) - worsening(a);
 }
 
 function speedView(kept) {
-  const readings = kept.flatMap(readingsOf).sort((a, b) => rankOf(a) - rankOf(b));
+  const readings = kept.flatMap(readingsOf).sort(worstFirst);
   if (readings.length === 0) return nothing("None of these cases has a metric.");
   const keys = [
     legendKey("own", "Median"),
@@ -26,19 +47,25 @@ function speedView(kept) {
 }
 
 function metricCard(readings) {
-  const failed = readings.filter(({ metric }) => !metric.passed).length;
-  const remarks = [counted(readings.length, "case"), failed > 0 && `${whole(failed)} not within the limits`];
+  const { failed, error } = Object.fromEntries(groupBy(readings, ({ metric }) => statusOf(metric)));
+  const remarks = [
+    counted(readings.length, "case"),
+    failed && `${whole(failed.length)} not within the limits`,
+    error && `${whole(error.length)} not judged`,
+  ];
   const rows = paged(box("div"), readings, 10, ({ one, metric }) => metricRow(caseLink(one), one, metric));
   return card(box("b.id", readings[0].name), joined(remarks, ", "), rows);
 }
 
 function metricRow(title, one, metric) {
   const { ratio, interval, rounds, limits } = metric;
-  const kind = metric.passed ? "passed" : "failed";
-  const spread = [interval?.map(times).join(" to "), rounds.length > 1 && counted(rounds.length, "round")];
-  const lines = [joined(spread, ", "), describeLimits(limits)].filter(Boolean).map(line => quiet(line));
-  const figures = box("div.ratio", ratio != null && box("b", times(ratio)), lines);
-  return box(`div.metric.${kind}`, box("div.named", kindSign(kind), title), metricBars(one, metric), figures);
+  const status = statusOf(metric);
+  const range = interval?.map(end => times(end, limits)).join(" to ");
+  const spread = joined([range, rounds.length > 1 && counted(rounds.length, "round")], ", ");
+  const doubt = status === "error" && (ratio == null ? "no ratio to judge" : "too much spread to tell");
+  const lines = [doubt, spread, describeLimits(limits)].filter(Boolean).map(line => quiet(line));
+  const figures = box("div.ratio", ratio != null && box("b", times(ratio, limits)), lines);
+  return box(`div.metric.${status}`, box("div.named", statusSign(status), title), metricBars(one, metric), figures);
 }
 
 // In the metric's own unit.

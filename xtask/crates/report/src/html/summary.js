@@ -11,9 +11,9 @@ function summaryView(kept) {
     topCauses(kept, "skipped", MOST_OLD_IN_SUMMARY),
   ];
   const cards = [...changes, ...others].filter(Boolean);
-  if (cards.length === 0) return targetTable(kept);
+  if (cards.length === 0) return targetTable();
   // In one column, what changed goes above the targets.
-  return box("div.columns", targetTable(kept), box(changes.some(Boolean) ? "div.urgent" : "div", cards));
+  return box("div.columns", targetTable(), box(changes.some(Boolean) ? "div.urgent" : "div", cards));
 }
 
 function topCauses(kept, kind, most) {
@@ -27,14 +27,18 @@ function topCauses(kept, kind, most) {
 
 function causeLink(group) {
   const [first] = group;
-  const name = first.id.slice(parentOf(first.id).length);
-  const where = first.target !== NO_TARGET && !name.includes(first.target) && first.target;
-  const example = make("span.example", { title: first.id }, joined([name, where], " on "));
-  const words = box("span", box("span.clamp", causeOf(first)), example);
-  return link("a.cause", { case: first.id }, box("b.count", whole(group.length)), words);
+  return link("a.cause", { case: first.id }, box("b.count", whole(group.length)), causeWithExample(first));
 }
 
-function targetTable(kept) {
+function causeWithExample(one) {
+  const name = one.id.slice(parentOf(one.id).length);
+  const where = one.target !== NO_TARGET && !name.includes(one.target) && one.target;
+  const example = make("span.example", { title: one.id }, joined([name, where], " on "));
+  return box("span", box("span.clamp", causeOf(one)), example);
+}
+
+function targetTable() {
+  const kept = casesOfAnyResult();
   const targets = talliedGroups(kept, one => one.target);
   const order = targetsOf(kept);
   const isIdle = target => Number(target.ran === 0);

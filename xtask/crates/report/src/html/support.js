@@ -16,6 +16,7 @@ function supportView(kept) {
   // Without room for words, a cell has only its sign and the targets' names stand upright.
   const hasWords = NAMES_WIDTH + targets.length * WORD_WIDTH <= innerWidth;
   const columns = { targets, hasWords, count: targets.length + 1 };
+  const wholeSuites = groupBy(casesOfAnyResult(), suiteOf);
   const head = gridHead(columns);
   const grid = make(hasWords ? "table.grid.wide" : "table.grid.narrow", { onkeydown: moveInGrid }, head);
 
@@ -25,7 +26,7 @@ function supportView(kept) {
   function draw(suite) {
     const isOpen = cells < MOST_CELLS && (isSmall || suite.failed > 0 || suite.fixed > 0);
     if (isOpen) cells += Math.min(suite.cases.length, ROWS_AT_ONCE) * targets.length;
-    return suiteRows(suite, columns, isOpen);
+    return suiteRows(suite, wholeSuites.get(suite.name), columns, isOpen);
   }
   paged(grid, suites, SUITES_AT_ONCE, draw, more => box("tbody", wideRow(columns.count, more)));
 
@@ -41,8 +42,10 @@ function supportView(kept) {
 
 function gridHead({ targets, hasWords }) {
   const row = box("tr", make("th", { scope: "col" }, "Test"));
+  const shortened = target => withoutMiddle(target, LONGEST_UPRIGHT_NAME);
+  const canShorten = !hasWords && new Set(targets.map(shortened)).size === targets.length;
   for (const target of targets) {
-    const name = hasWords ? target : withoutMiddle(target, LONGEST_UPRIGHT_NAME);
+    const name = canShorten ? shortened(target) : target;
     row.append(make("th", { scope: "col", title: target }, box("span", name)));
   }
   return box("thead", row);
@@ -58,10 +61,10 @@ function gridTools(grid, kept) {
   return box("div.tools", buttons, box("span.legend", statuses.map(badge)));
 }
 
-function suiteRows(suite, columns, isOpen) {
+function suiteRows(suite, wholeSuite, columns, isOpen) {
   const rows = talliedGroups(suite.cases, one => tests[one.test]).sort(mostUrgentFirst);
   const prefix = sharedPrefix(rows.map(row => row.name));
-  const byTarget = groupBy(suite.cases, one => one.target);
+  const byTarget = groupBy(wholeSuite, one => one.target);
   const toggle = make("button", { title: prefix }, box("b", suite.name), quiet(counted(rows.length, "test")));
   const cells = columns.targets.map(target => suiteCell(byTarget.get(target), columns));
   const heading = box("tr.suite", make("th", { scope: "rowgroup" }, toggle), cells);
@@ -125,7 +128,9 @@ function suiteCell(some, { hasWords }) {
   if (hasWords && kind === "skipped") text += " skipped";
   else if (hasWords) text = joined([alarm, `${whole(counts.working)} of ${whole(counts.ran)}`], " · ");
   else if (kind === "known") text = percent(counts.working, counts.ran);
-  return make("td", { title }, box(`span.${kind}`, text));
+  const hasSkips = kind !== "skipped" && counts.skipped > 0;
+  const skips = hasSkips && box("small.skips", hasWords ? `${whole(counts.skipped)} skipped` : `–${counts.skipped}`);
+  return make("td", { title }, box(`span.${kind}`, text), skips);
 }
 
 function caseCell(one, { hasWords }) {
