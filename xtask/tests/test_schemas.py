@@ -50,6 +50,12 @@ def test_schema_is_valid_and_describes_every_key(kind):
         assert "description" in schema or "/properties/" in schema.get("$ref", ""), key
 
 
+def test_the_manual_of_suites_names_every_key_of_a_test():
+    manual = (ROOT / "docs/suites.md").read_text()
+    keys = SCHEMAS["suite"]["definitions"]["test"]["properties"]
+    assert [key for key in keys if not re.search(rf"[`.]{key}\b", manual)] == []
+
+
 @pytest.mark.parametrize(
     ("kind", "name"),
     [("manifest", "xtask.toml"), ("suite", "*.test.toml"), ("known", "known/*.toml")],

@@ -9,7 +9,7 @@ use super::{dist, doctor, test};
 use crate::invocation::Invocation;
 use crate::pipeline::run_tests;
 
-/// Check the locator, build, test and release, under the manifest's [profile.ci]
+/// Run doctor, build and test, with the flags of the manifest's [profile.ci]
 #[derive(clap::Args)]
 #[group(id = "ci")]
 #[command(after_help = "Example:\n  cargo xtask ci --profile nightly --junit junit.xml --dist")]
