@@ -60,6 +60,7 @@ mod machine;
 mod metrics;
 mod options;
 mod outside_tests;
+mod package_backends;
 mod package_edits;
 mod packages;
 mod platforms;

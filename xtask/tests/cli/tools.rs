@@ -129,6 +129,13 @@ pub fn python_with_build_backends() -> &'static str {
     PYTHON.get_or_init(|| venv("build-backends", packages))
 }
 
+/// An interpreter that can build packages with Meson and with Cargo.
+pub fn python_with_meson_and_maturin() -> &'static str {
+    static PYTHON: OnceLock<String> = OnceLock::new();
+    let packages = "'meson-python==0.22.1', 'meson==1.13.1', 'ninja==1.13.2', 'patchelf==0.19.3.0', 'maturin==1.17.3'";
+    PYTHON.get_or_init(|| venv("meson-and-maturin", packages))
+}
+
 /// The interpreter of a venv that `setup` makes once.
 fn venv(name: &str, packages: &str) -> String {
     let work = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);

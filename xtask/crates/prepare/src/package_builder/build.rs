@@ -1,9 +1,10 @@
 //! Brings one installed package up to date. Without a change, neither its build backend nor pip starts.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
+use serde_json::{Value, json};
 use xtask_base::files::{self, DirEntry, Walk};
 use xtask_base::stamps::{self, Moment};
 use xtask_base::{Error, Exit, IoContext, Result, fingerprint};
@@ -13,7 +14,9 @@ use xtask_process::Helper;
 use super::pyproject::BuildSystem;
 use super::state::{PackageState, Reads};
 use super::wheel_venv::{self, Surroundings, WheelVenv};
-use super::{install, installed_folder, scikit_build, sources, unmet_requirements, venv_folder, wheel_folder};
+use super::{
+    install, installed_folder, other_backends, scikit_build, sources, unmet_requirements, venv_folder, wheel_folder,
+};
 use crate::cmake_builder::{BuildCommand, DelegatedTree, first_error};
 use crate::contents::is_virtual;
 use crate::work_log::WorkLog;
@@ -52,11 +55,22 @@ impl PackageBuild<'_> {
 
     fn settings(&self) -> String {
         let source = &self.job.backend.source.value;
-        fingerprint(&[&self.system.text, &self.variables, &self.other_inputs, source, &self.config_settings()])
+        fingerprint(&[
+            &self.system.text,
+            &self.variables,
+            &self.other_inputs,
+            source,
+            &self.config_settings().to_string(),
+        ])
     }
 
-    fn config_settings(&self) -> BTreeMap<String, String> {
-        self.tree.as_ref().map(|tree| scikit_build::config_settings(self.job, tree)).unwrap_or_default()
+    /// For the build backend's hooks; null if there are none.
+    fn config_settings(&self) -> Value {
+        match &self.tree {
+            Some(tree) => json!(scikit_build::config_settings(self.job, tree)),
+            None if self.system.is_meson_python() => json!({ "setup-args": other_backends::meson_arguments(self.job) }),
+            None => Value::Null,
+        }
     }
 
     fn has_same_inputs(&self, state: &PackageState) -> bool {
@@ -170,7 +184,7 @@ impl PackageBuild<'_> {
         let script = self.job.folder.join("build_wheel.py");
         files::write_if_changed(&script, BUILD_WHEEL)?;
         files::remove(&self.answer_path())?;
-        let request = serde_json::json!({
+        let request = json!({
             "hook": name,
             "backend": self.system.backend,
             "backend_path": wheel_venv::texts(&self.system.backend_folders(source)),

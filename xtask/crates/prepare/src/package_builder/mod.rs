@@ -209,6 +209,9 @@ impl PackageBuilder<'_, '_> {
             programs.insert("CMake".to_owned(), stamps::identity(&tools.cmake));
         }
         other_backends::set_variables(&mut build.around.environment, job, host, uses_cmake)?;
+        if build.system.is_maturin() {
+            other_backends::set_up_maturin(&mut build.around.environment, job, uses_cmake)?;
+        }
         let variables = hash_of_variables(&build.around.environment, other_backends::reads_variable);
         build.variables = fingerprint(&[&programs, &variables]);
         Ok(())

@@ -8,6 +8,7 @@ use crate::host::Host;
 
 /// How the names of variables begin that are for tests or a terminal, and not for a build.
 const IDLE_VARIABLES: &str = "XTASK_ PYTEST_ TERM COLORTERM NO_COLOR CLICOLOR SSH_ TMUX WINDOWID COLUMNS LINES VSCODE_";
+const MATURIN_ARGUMENTS: &str = "MATURIN_PEP517_ARGS";
 
 /// Its `setup.py` may read any other.
 pub fn reads_variable(name: &str) -> bool {
@@ -32,6 +33,30 @@ pub fn set_variables(
     if uses_cmake {
         append(environment, "CFLAGS", &options);
         append(environment, "CXXFLAGS", &options);
+    }
+    Ok(())
+}
+
+/// For `meson setup`, which refuses an option that the project does not have.
+pub fn meson_arguments(job: &BuildJob<'_>) -> Vec<String> {
+    let mut arguments = vec![format!("-Dbuildtype={}", job.variant.build_type().to_lowercase())];
+    for (name, value) in &job.defines {
+        arguments.push(format!("-D{name}={value}"));
+    }
+    arguments
+}
+
+/// maturin builds for release unless it is told otherwise. The caller's own profile wins.
+pub fn set_up_maturin(environment: &mut Environment, job: &BuildJob<'_>, uses_cmake: bool) -> Result<()> {
+    // A `build.rs` that runs CMake may pass CMAKE_ARGS on.
+    if !uses_cmake && let Some((name, _)) = job.defines.first() {
+        let error = job.backend.source.span.error(format!("`defines` has `{name}`, but maturin takes no defines"));
+        return Err(error.help("remove it; Cargo's features go under [tool.maturin] in pyproject.toml"));
+    }
+    let given = environment.get(MATURIN_ARGUMENTS).unwrap_or_default();
+    if job.variant.build_type() == "Debug" && !given.contains("--profile") && !given.contains("--release") {
+        append(environment, MATURIN_ARGUMENTS, &["--profile=dev".to_owned()]);
+        environment.variables.insert("MATURIN_STRIP".into(), "false".into());
     }
     Ok(())
 }

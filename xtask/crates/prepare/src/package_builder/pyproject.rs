@@ -51,6 +51,14 @@ impl BuildSystem {
         self.backend == SCIKIT_BUILD_CORE
     }
 
+    pub fn is_meson_python(&self) -> bool {
+        self.backend == "mesonpy"
+    }
+
+    pub fn is_maturin(&self) -> bool {
+        self.backend == "maturin"
+    }
+
     /// Whether a plugin takes the package's version from git's tags.
     pub fn has_version_from_git(&self) -> bool {
         let text = self.text.replace('_', "-");
