@@ -31,7 +31,8 @@ pub fn run(_: &Args, invocation: &Invocation) -> Result<Exit> {
     for path in &written {
         console::status("Wrote", path.display().to_string());
     }
-    if !survey.has_tests() {
+    warn_of_omissions(&survey);
+    if !survey.has_tests() && survey.packaged_projects.is_empty() {
         let warning =
             Diagnostic::warning("no CTest, pytest or lit tests were found, so the suite has only a skipped example");
         console::report(&warning.help(format!("make it a real test in {}", written[1].display())));
@@ -67,6 +68,22 @@ fn describe(survey: &Survey) {
     for suite in &survey.lit {
         let folder = if suite.folder == Path::new("") { Path::new(".") } else { &suite.folder };
         console::status("Found", format!("{}: lit tests", folder.display()));
+    }
+}
+
+fn warn_of_omissions(survey: &Survey) {
+    for project in &survey.packaged_projects {
+        let file = project.folder.join("CMakeLists.txt");
+        let message = format!("left out the CTest tests of {}, which a package builds", file.display());
+        let help = format!("both files have the lines for `{}` as comments; take their `#` off", project.name);
+        console::report(&Diagnostic::warning(message).help(help));
+    }
+    for project in &survey.projects {
+        for switch in project.inner_switches.difference(&project.test_switches) {
+            let message = format!("left {switch} as it is, since a project inside `{}` declares it", project.name);
+            let help = format!("if those tests are yours, add `{switch} = true` to that backend's `defines`");
+            console::report(&Diagnostic::warning(message).help(help));
+        }
     }
 }
 

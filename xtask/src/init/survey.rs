@@ -22,6 +22,8 @@ const LISTS: &str = "CMakeLists.txt";
 #[derive(Default)]
 pub struct Survey {
     pub projects: Vec<CmakeProject>,
+    /// Those that a package builds and that have CTest tests. They may not configure without its build backend.
+    pub packaged_projects: Vec<CmakeProject>,
     pub packages: Vec<PythonProject>,
     /// The arguments of `pip install` for the packages and for pytest.
     pub pip: Vec<String>,
@@ -40,6 +42,9 @@ pub struct CmakeProject {
     pub folder: PathBuf,
     /// Options that have to be on for its tests to exist.
     pub test_switches: BTreeSet<String>,
+    /// Those of the projects inside it, which are often copies of others' libraries without their tests.
+    pub inner_switches: BTreeSet<String>,
+    inner_folders: Vec<PathBuf>,
     enables_testing: bool,
     adds_tests: bool,
 }
@@ -59,6 +64,18 @@ pub struct LitSuite {
 impl CmakeProject {
     pub fn uses_ctest(&self) -> bool {
         self.enables_testing && self.adds_tests
+    }
+
+    fn read_switches(&mut self, path: &Path, file: &CmakeFile) {
+        let is_inner = self.inner_folders.iter().any(|folder| path.starts_with(folder));
+        let own_prefix = format!("{}_", env_name(&self.name));
+        for switch in file.test_switches() {
+            if is_inner && !env_name(switch).starts_with(&own_prefix) {
+                self.inner_switches.insert(switch.to_owned());
+            } else {
+                self.test_switches.insert(switch.to_owned());
+            }
+        }
     }
 }
 
@@ -107,6 +124,9 @@ impl Survey {
             package.name = free_name(&package.name, &mut taken);
         }
         survey.name_lit_suites(&mut taken);
+        for project in &mut survey.packaged_projects {
+            project.name = free_name(&format!("{}_native", project.name), &mut taken);
+        }
         survey
     }
 
@@ -133,7 +153,13 @@ impl Survey {
         let others;
         (self.packages, others) = all.into_iter().partition(|project| project.system.is_some());
         let built = Vec::from_iter(self.packages.iter().filter_map(|package| package.cmake_folder.as_ref()));
-        self.projects.retain(|project| !built.iter().any(|folder| project.folder.starts_with(folder)));
+        for project in std::mem::take(&mut self.projects) {
+            if !built.iter().any(|folder| project.folder.starts_with(folder)) {
+                self.projects.push(project);
+            } else if project.uses_ctest() {
+                self.packaged_projects.push(project);
+            }
+        }
         others
     }
 
@@ -162,6 +188,11 @@ impl Survey {
         for LitSuite { name, folder } in &mut self.lit {
             *name = test_name("lit", folder, taken);
         }
+    }
+
+    /// Whether the project has tests that its test switches may be needed for. lit's site configuration is often behind one.
+    pub fn needs_switches(&self, project: &CmakeProject) -> bool {
+        project.uses_ctest() || self.lit.iter().any(|suite| suite.folder.starts_with(&project.folder))
     }
 
     pub fn has_tests(&self) -> bool {
@@ -223,6 +254,8 @@ impl Survey {
                 name: file.project_name().unwrap_or(&folder_name).to_owned(),
                 folder: folder.to_owned(),
                 test_switches: BTreeSet::new(),
+                inner_switches: BTreeSet::new(),
+                inner_folders: Vec::new(),
                 enables_testing: false,
                 adds_tests: false,
             });
@@ -231,7 +264,10 @@ impl Survey {
             return;
         };
         project.adds_tests |= file.adds_tests();
-        project.test_switches.extend(file.test_switches().map(str::to_owned));
+        if is_lists && folder != project.folder && file.project_name().is_some() {
+            project.inner_folders.push(folder.to_owned());
+        }
+        project.read_switches(path, file);
         // CTest finds nothing in a tree whose testing is enabled only in a subdirectory.
         if folder == project.folder || !is_lists {
             project.enables_testing |= file.enables_testing();

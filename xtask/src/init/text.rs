@@ -31,6 +31,11 @@ const SDK_HEAD: &str = "
 const PACKAGE_HEAD: &str = "
 # A Python package. Its own build backend builds it after each edit, and `xtask dist` gives its wheel.";
 
+const PACKAGED_PROJECT_HEAD: &str = "
+# The package's CMake project has CTest tests. If it configures by itself, take the `#` off these lines,
+# and off its test in the suite:
+";
+
 const PACKAGE_SDK_HEAD: &str = "
 # The Python that builds and tests it: $XTASK_PYTHON_PY, else the venv that `xtask setup` makes from `pip`.
 ";
@@ -68,7 +73,7 @@ pub fn manifest(survey: &Survey) -> String {
     } else if survey.packages.is_empty() {
         text += BACKEND_EXAMPLE;
     }
-    text.extend(survey.projects.iter().map(backend));
+    text.extend(survey.projects.iter().map(|project| backend(project, survey)));
     let pip = list(survey.pip.iter().map(|argument| argument.replace("%{", "%%{")));
     if !survey.packages.is_empty() {
         text += PACKAGE_HEAD;
@@ -81,6 +86,10 @@ pub fn manifest(survey: &Survey) -> String {
     }
     if !survey.lit.is_empty() && survey.lit_sdk() == LIT_SDK {
         text += &format!("{LIT_SDK_HEAD}[sdk.{LIT_SDK}]\npython = \"lit\"\npip = [\"lit\", \"psutil\"]\n");
+    }
+    for project in &survey.packaged_projects {
+        text += PACKAGED_PROJECT_HEAD;
+        text += &commented(backend(project, survey).trim_start());
     }
     let backend = survey.backends().next().unwrap_or_else(|| "my_backend".to_owned());
     text + &format!(
@@ -103,9 +112,9 @@ fn package(package: &PythonProject, survey: &Survey) -> String {
     text
 }
 
-fn backend(project: &CmakeProject) -> String {
+fn backend(project: &CmakeProject, survey: &Survey) -> String {
     let mut text = backend_head(&project.name, &project.folder);
-    if project.uses_ctest() && !project.test_switches.is_empty() {
+    if survey.needs_switches(project) && !project.test_switches.is_empty() {
         let switches: Vec<String> =
             project.test_switches.iter().map(|it| format!("{} = true", toml_string(it))).collect();
         text += &format!("defines = {{ {} }} # so that its tests are built\n", switches.join(", "));
@@ -113,18 +122,28 @@ fn backend(project: &CmakeProject) -> String {
     text
 }
 
+fn commented(text: &str) -> String {
+    text.lines().map(|line| format!("# {line}\n")).collect()
+}
+
+fn ctest(CmakeProject { name, .. }: &CmakeProject) -> String {
+    format!("[[test]]\nname = \"ctest_{name}\"\nctest = \"{name}\"\n")
+}
+
 pub fn suite(survey: &Survey) -> String {
     let mut text = SUITE_HEAD.to_owned();
-    for CmakeProject { name, .. } in survey.projects.iter().filter(|project| project.uses_ctest()) {
-        text += &format!("\n# Each CTest test is a case.\n[[test]]\nname = \"ctest_{name}\"\nctest = \"{name}\"\n");
+    for project in &survey.packaged_projects {
+        text += &format!("\n# The package's CTest tests; see xtask.toml.\n{}", commented(&ctest(project)));
+    }
+    for project in survey.projects.iter().filter(|project| project.uses_ctest()) {
+        text += &format!("\n# Each CTest test is a case.\n{}", ctest(project));
     }
     text.extend(survey.pytest.iter().map(|group| pytest(group, survey)));
     text.extend(survey.lit.iter().map(|suite| lit(suite, survey)));
     let program = if survey.projects.is_empty() { "./my_program" } else { "%{exe.MY_CMAKE_TARGET}" };
     let example = format!("[[test]]\nname = \"example\"\nrun = \"{program} --version\"\nexpect.contains = [\"1.0\"]\n");
     if survey.has_tests() {
-        let commented: String = example.lines().map(|line| format!("# {line}\n")).collect();
-        format!("{text}{CASE_EXAMPLE}{COMMAND_HEAD}{commented}")
+        format!("{text}{CASE_EXAMPLE}{COMMAND_HEAD}{}", commented(&example))
     } else {
         format!("{text}{COMMAND_HEAD}{example}{EXAMPLE_IS_OFF}")
     }

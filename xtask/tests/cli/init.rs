@@ -1,6 +1,7 @@
 //! What `init` finds, and that what it writes runs as it is.
 
 use crate::build::{self, C_PROJECT};
+use crate::packages::{PROJECT, SCIKIT_BUILD};
 use crate::sandbox::{Outcome, Sandbox};
 use crate::tools;
 
@@ -39,6 +40,43 @@ fn a_repositorys_own_tests_run_and_no_others() {
         "tests/main::pytest_python::python/test_a.py::test_a passed",
         "tests/main::pytest_tests::tests/unit/test_ops.py::test_loads passed",
     ]);
+}
+
+#[test]
+fn the_test_option_of_a_project_inside_is_named_but_not_set() {
+    let sandbox = Sandbox::empty();
+    let top = "add_subdirectory(deps/json)\nadd_subdirectory(core)";
+    let own = "project(core NONE)\noption(P_BUILD_TESTS \"\" OFF)
+        if(P_BUILD_TESTS)\nadd_test(NAME own COMMAND true)\nendif()";
+    let copied = "project(json NONE)\noption(JSON_BUILD_TESTS \"\" OFF)
+        if(JSON_BUILD_TESTS)\nadd_subdirectory(not_copied)\nendif()";
+    sandbox.write("CMakeLists.txt", format!("{CTEST_PROJECT}{top}"));
+    sandbox.write("core/CMakeLists.txt", own).write("deps/json/CMakeLists.txt", copied);
+    run(&sandbox, "init").exits(0).says("left JSON_BUILD_TESTS as it is");
+    run(&sandbox, "test --json").exits(0).has(&["tests/main::ctest_p::own passed"]);
+}
+
+#[test]
+fn a_test_option_is_set_for_a_lit_suite_too() {
+    let sandbox = Sandbox::empty();
+    sandbox.write("CMakeLists.txt", "project(p NONE)\noption(P_ENABLE_TESTING \"\" OFF)").write("test/lit.cfg.py", "");
+    run(&sandbox, "init").exits(0);
+    assert!(sandbox.read("xtask.toml").contains("defines = { \"P_ENABLE_TESTING\" = true }"));
+}
+
+#[test]
+fn a_packages_ctest_tests_are_named_and_run_once_their_lines_are_no_comments() {
+    let sandbox = Sandbox::empty();
+    sandbox.write("pyproject.toml", format!("{SCIKIT_BUILD}{PROJECT}"));
+    sandbox.write("CMakeLists.txt", format!("{CTEST_PROJECT}add_test(NAME native COMMAND true)"));
+    run(&sandbox, "init").exits(0).says("left out the CTest tests of CMakeLists.txt").never_says("no CTest");
+    for (file, lines) in [
+        ("xtask.toml", "# [backend.p_native]\n# source = \".\"\n"),
+        ("tests/main.test.toml", "# [[test]]\n# name = \"ctest_p_native\"\n# ctest = \"p_native\"\n"),
+    ] {
+        sandbox.write(file, sandbox.read(file).replace(lines, &lines.replace("# ", "")));
+    }
+    run(&sandbox, "test --json ctest_p").exits(0).has(&["tests/main::ctest_p_native::native passed"]);
 }
 
 #[test]
