@@ -77,6 +77,7 @@ fn rates_are_of_all_results_and_skips_and_like_names_show() {
     sandbox.run("test --html r.html").exits(1);
     let mut page = Browser::start(&sandbox);
     page.open("r.html#view=summary&kind=failed").shows(".targets .share", "50%");
+    page.shows("#run", " UTC · debug · ");
     page.open("r.html#view=support&kind=failed").shows(".suite td", "1 of 2 1 skipped");
     assert!(page.eval("document.title").as_str().unwrap().starts_with("2 failures · 6 cases"));
 

@@ -7,7 +7,7 @@ use serde::Serialize;
 use xtask_check::Status;
 use xtask_compare::{Bounds, Measured};
 use xtask_metrics::Metrics;
-use xtask_model::{Placement, Record, Repeat, Results, SetAside, Smallest};
+use xtask_model::{Placement, Record, Repeat, Results, RunInfo, SetAside, Smallest};
 
 use crate::causes::{self, Causes};
 use crate::console::without_styles;
@@ -24,6 +24,7 @@ pub struct Data<'r> {
     tests: Vec<String>,
     causes: Vec<String>,
     warnings: Vec<String>,
+    run: Option<&'r RunInfo>,
 }
 
 #[derive(Serialize)]
@@ -72,7 +73,8 @@ struct Details<'r> {
 impl<'r> Data<'r> {
     pub fn of(results: &'r Results) -> Self {
         let warnings = results.set_aside.iter().map(SetAside::describe).collect();
-        let mut data = Data { cases: Vec::new(), tests: Vec::new(), causes: Vec::new(), warnings };
+        let run = results.setting.run.as_ref();
+        let mut data = Data { cases: Vec::new(), tests: Vec::new(), causes: Vec::new(), warnings, run };
         let (mut causes, mut test_places, mut log_bytes) = (Causes::default(), HashMap::new(), 0);
         for record in &results.records {
             let test = *test_places.entry(record.id_less_target()).or_insert_with_key(|test| {

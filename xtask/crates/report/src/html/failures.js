@@ -78,7 +78,8 @@ function causeBody(group) {
 function explanation(one) {
   const { findings, reason, notes, repeat, stacks, tail } = one.more;
   const parts = [];
-  if (findings) parts.push(box("pre.findings", findings));
+  // Those of a comparison hold a table, which must not wrap.
+  if (findings) parts.push(box(isCompared(one) ? "pre.findings.tabular" : "pre.findings", findings));
   else if (reason) parts.push(box("pre", reason));
   if (stacks) parts.push(box("h3", "Where"), make("div.log", { tabindex: 0 }, box("pre", stacks)));
   parts.push(notes.map(note => box("p.note", note)));

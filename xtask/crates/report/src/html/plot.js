@@ -2,7 +2,7 @@
 
 const MOST_MARKS = 300;
 // In pixels.
-const PLOT = { left: 58, rightMargin: 12, top: 24, bottom: 200, height: 222, letter: 7 };
+const PLOT = { left: 76, rightMargin: 12, top: 24, bottom: 200, height: 222, letter: 7 };
 
 function plot(tensors, measure) {
   const gaps = tensors.filter(tensor => tensor[measure.key] == null).length;
