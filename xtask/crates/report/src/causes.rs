@@ -30,14 +30,18 @@ pub struct Causes {
 
 impl Causes {
     pub fn add(&mut self, failure: &Record) -> &Cause {
-        let text = describe(failure);
+        self.add_described(failure, &describe(failure))
+    }
+
+    /// `text` is what [`describe`] says of the failure.
+    pub(crate) fn add_described(&mut self, failure: &Record, text: &str) -> &Cause {
         // The stored cause was sought in more of the log than the record keeps.
-        let key = gist(&text)
+        let key = gist(text)
             + &top_function(failure).unwrap_or_default()
             + &gist(failure.cause.as_deref().unwrap_or_default());
         let place = *self.places.entry((failure.status, key)).or_insert(self.causes.len());
         if place == self.causes.len() {
-            let example = failure.id.clone();
+            let (text, example) = (text.to_owned(), failure.id.clone());
             self.causes.push(Cause { number: place, status: failure.status, text, example, count: 0 });
         }
         self.causes[place].count += 1;

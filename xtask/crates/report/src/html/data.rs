@@ -84,9 +84,10 @@ impl<'r> Data<'r> {
             let mut more = Details::of(record);
             let has_cause = record.status.is_failure() || record.status == Status::Xfailed;
             if has_cause && let Some(more) = &mut more {
-                let cause = causes.add(record);
+                let text = causes::describe(record);
+                let cause = causes.add_described(record, &text);
                 more.cause = Some(cause.number);
-                more.own_cause = Some(causes::describe(record)).filter(|own| *own != cause.text);
+                more.own_cause = (text != cause.text).then_some(text);
                 log_bytes += record.log_tail.iter().map(String::len).sum::<usize>();
                 if cause.count == 1 {
                     data.causes.push(cause.text.clone());
