@@ -192,7 +192,8 @@ static void handle(int number, siginfo_t *info, void *context) {
 static void watch(int number) {
     for (size_t i = 0; i < sizeof WATCHED / sizeof *WATCHED; i++) {
         if (WATCHED[i] != number) continue;
-        struct sigaction now, ours = {.sa_sigaction = handle, .sa_flags = SA_SIGINFO | SA_ONSTACK | SA_RESTART};
+        // With SA_RESTART, a call that SIGURG has interrupted would go on waiting, and miss the SIGINT that follows.
+        struct sigaction now, ours = {.sa_sigaction = handle, .sa_flags = SA_SIGINFO | SA_ONSTACK};
         if (number != SIGURG) sigfillset(&ours.sa_mask);
         if (__sigaction(number, NULL, &now) == 0 && now.sa_handler == SIG_DFL) __sigaction(number, &ours, NULL);
     }
