@@ -15,6 +15,7 @@ use xtask_prepare::Holds;
 use xtask_process::interrupt;
 use xtask_report::{Dump, Recorder, Terminal, console};
 
+use crate::coverage::Counting;
 use crate::found::Programs;
 use crate::request::{Screen, TestRequest};
 use crate::shrinking::{RunParts, shrink_failures};
@@ -28,6 +29,7 @@ pub fn execute(
     store: &mut RunStore,
     setting: Setting,
     holds: &Holds,
+    counting: Counting<'_>,
 ) -> Result<Results> {
     let RunParts { request, planner, selected, .. } = *parts;
     let output = &request.output;
@@ -54,6 +56,7 @@ pub fn execute(
     let ran = ran.and_then(|()| report_replaced_artifact(replaced.as_deref(), &mut recorder));
     let ran = ran.and_then(|()| report_unmet_failures(&request.selection, selected, &mut recorder));
     let ran = ran.and_then(|()| report_missing_found_cases(request, selected, &mut recorder));
+    let ran = ran.and_then(|()| counting.finish(request, planner, selected, &mut recorder));
     let ran = ran.and_then(|()| shrink_failures(parts, &mut recorder));
     if let (Some(base), Some(before)) = (collate_base, collated_before)
         && let Err(unindexed) = Index::update(&base, &before, &console::Console)

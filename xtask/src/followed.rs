@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use xtask_base::{Result, files};
-use xtask_model::{BASE_VARIABLE, Backend, Suites};
+use xtask_model::{BASE_VARIABLE, Backend, Manifest, Suites};
 use xtask_prepare::{Host, Locator, build_inputs, compiled_files};
 use xtask_run::{Places, Surroundings};
 
@@ -27,22 +27,31 @@ pub fn places_of(host: &Host<'_>, output: &Output) -> Places {
 }
 
 pub fn surroundings(locator: &Locator<'_>, suites: &Suites, output: &Output) -> Surroundings {
+    let mut surroundings = project_without_suites(locator, suites, output);
+    surroundings.counted_elsewhere.extend(of_all_builds(locator, compiled_files));
+    surroundings
+}
+
+pub fn project_without_suites(locator: &Locator<'_>, suites: &Suites, output: &Output) -> Surroundings {
     let tests = suites.suites.iter().filter_map(|suite| suite.tests.first());
     let suite_files = tests.map(|test| test.name.span.source.path.clone());
     Surroundings {
         places: places_of(&locator.host, output),
-        counted_elsewhere: suite_files.chain(of_all_builds(locator, compiled_files)).collect(),
+        counted_elsewhere: suite_files.collect(),
         known: locator.host.project.manifest.known.as_ref().map(|folder| folder.value.clone()),
     }
+}
+
+/// None is the run's own.
+pub fn platforms_of(manifest: &Manifest) -> BTreeSet<Option<&str>> {
+    manifest.targets.iter().map(|it| it.platform.as_deref().map(String::as_str)).chain([None]).collect()
 }
 
 /// Also of the backends that this run has not built, so that the answer does not depend on the selection.
 fn of_all_builds(locator: &Locator<'_>, files_of: fn(&Host<'_>, &Backend) -> Vec<PathBuf>) -> Vec<PathBuf> {
     let manifest = &locator.host.project.manifest;
-    let mut platforms = BTreeSet::from([None]);
-    platforms.extend(manifest.targets.iter().map(|it| it.platform.as_deref().map(String::as_str)));
     let mut files = Vec::new();
-    for platform in platforms {
+    for platform in platforms_of(manifest) {
         files.extend(manifest.backends.iter().flat_map(|backend| files_of(&locator.on(platform).host, backend)));
     }
     files

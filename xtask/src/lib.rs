@@ -9,9 +9,12 @@
 //! ```
 #![allow(clippy::needless_doctest_main)]
 
+mod affected;
 mod bisect;
+mod checkout;
 mod cli;
 mod commands;
+mod coverage;
 mod drivers;
 mod execution;
 mod flags;

@@ -44,7 +44,9 @@ pub fn store_usage_error(args: &[OsString], why: &str, environment: &Environment
         let separate = words.windows(2).find(|pair| pair[0] == flag && !pair[1].starts_with('-')).map(|pair| pair[1]);
         attached.or(separate).map(PathBuf::from)
     };
-    let reports = ReportArgs { junit: value_of("--junit"), html: value_of("--html"), markdown: value_of("--markdown") };
+    let coverage = words.iter().find_map(|word| Some(Some(word.strip_prefix("--coverage=")?.into())));
+    let reports =
+        ReportArgs { junit: value_of("--junit"), html: value_of("--html"), markdown: value_of("--markdown"), coverage };
     let run_dir = value_of("--run-dir").map(|folder| environment.path(folder));
     let outlets = Outlets { reports: reports.resolve(environment), run_dir, work: Outlets::work_dir(environment) };
     // The mistake itself is about to be shown.

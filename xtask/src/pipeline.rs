@@ -1,9 +1,11 @@
 //! The stages of a run, in order. `list` takes the first few.
 
+use std::cell::OnceCell;
 use std::collections::{BTreeSet, HashSet};
 use std::path::PathBuf;
 
 use xtask_base::{Area, Diagnostic, Error, Exit, Result, Span, files, secrets};
+use xtask_coverage::{Checkout, Counter, remove_counts_in};
 use xtask_model::{
     Action, Breakage, BuildOutcome, Case, Discoveries, Discovery, Executor, Kind, Known, List, Origin, Project,
     Results, RunStore, Setting, Suites,
@@ -14,6 +16,9 @@ use xtask_process::interrupt;
 use xtask_report::{CaseOutput, console};
 use xtask_run::{Listings, Local, Preloads, Reuse, Slurm};
 
+use crate::affected::{keep_affected, put_affected_first};
+use crate::checkout::{built, describe_checkout};
+use crate::coverage::{Counting, scope_of, untested_backends};
 use crate::drivers::DRIVERS;
 use crate::execution::{execute, publish};
 use crate::followed::{places_of, surroundings, watch_also, watch_build_inputs};
@@ -45,16 +50,27 @@ pub fn run_tests(
 fn run_stages(mut pipeline: Pipeline<'_>, store: &mut RunStore, holds: &Holds) -> Result<(Exit, Results)> {
     let (request, project) = (pipeline.request, pipeline.project);
     let run = run_info(request, project, pipeline.locator.host.environment);
+    let scope = request.prepare.variant.counts_coverage.then(|| scope_of(&pipeline.locator)).transpose()?;
     let selected = pipeline.list_suites().and_then(|()| pipeline.build());
     watch_build_inputs(request, &pipeline.locator)?;
-    let selected = selected?;
+    let mut selected = selected?;
     let planner = pipeline.planner(store.folder.clone());
-    let executor = pipeline.executor(&planner, &selected)?;
+    pipeline.consult_map(&planner, &mut selected)?;
+    let (counter, checkout) = (Counter::default(), OnceCell::new());
+    let counting = match scope {
+        None => Counting::Off,
+        Some(_) if request.slurm.is_some() => Counting::OnSlurmNodes,
+        Some(scope) => {
+            let described = pipeline.checkout(&planner, &selected)?;
+            Counting::begin(checkout.get_or_init(|| described), scope, &counter, &pipeline.locator)?
+        }
+    };
+    let executor = pipeline.executor(&planner, &selected, &counter)?;
     let setting = Setting { run: Some(run), ..setting_of(request, project, &planner, &selected) };
     let Pipeline { locator, suites, listings, .. } = &pipeline;
     let surroundings = &|| surroundings(locator, suites, &request.output);
     let parts = RunParts { request, planner: &planner, selected: &selected, surroundings, suites, listings };
-    let results = execute(&*executor, &parts, store, setting, holds)?;
+    let results = execute(&*executor, &parts, store, setting, holds, counting)?;
     for native in pipeline.suites.suites.iter().flat_map(|suite| &suite.tests).filter_map(|test| test.recipe.native()) {
         for path in native.driver.files_with_ids(&project.work) {
             files::mask_file(&path)?;
@@ -119,6 +135,31 @@ impl<'p> Pipeline<'p> {
         let (suites, discoveries, selection) = (&self.suites, &self.listings.discoveries, &self.request.selection);
         let (manifest, known) = (&self.project.manifest, &self.known);
         Selector { manifest, suites, known, discoveries, selection, facts: &self.locator }.select()
+    }
+
+    /// Only `--affected` has anything built for it, since it compares the builds too.
+    pub fn select_for_list(&self) -> Result<Selected<'_>> {
+        if self.request.affected.is_none() {
+            return self.select().inspect(warn_of_unused_entries);
+        }
+        let mut selected = self.build()?;
+        self.consult_map(&self.planner(self.project.work.path(Area::Listings)), &mut selected)?;
+        Ok(selected)
+    }
+
+    fn checkout(&self, planner: &Planner<'_>, selected: &Selected<'_>) -> Result<Checkout> {
+        self.project.work.create()?;
+        describe_checkout(self.request, &self.locator, &self.suites, planner, selected)
+    }
+
+    fn consult_map(&self, planner: &Planner<'_>, selected: &mut Selected<'_>) -> Result<()> {
+        let (work, describe) = (&self.project.work, |selected: &Selected<'_>| self.checkout(planner, selected));
+        if let Some(given) = &self.request.affected {
+            keep_affected(given, work, selected, describe)?;
+        } else if self.request.run.skips_unchanged {
+            put_affected_first(work, selected, describe);
+        }
+        Ok(())
     }
 
     fn planner(&self, run_dir: PathBuf) -> Planner<'_> {
@@ -202,6 +243,12 @@ impl<'p> Pipeline<'p> {
             outcomes.extend(builds.build(&Vec::from_iter(of_platform.iter().map(|(_, backend)| *backend)))?);
             has_built |= builds.built_count() > before;
         }
+        // What a listing or a generator has counted belongs to no case, and would clash with a new object's counts.
+        if self.request.prepare.variant.counts_coverage {
+            for (platform, backend) in built(&self.locator) {
+                remove_counts_in(&self.locator.on(platform).host.build_dir(backend))?;
+            }
+        }
         // A server that waits for the run may have loaded what was there before.
         if has_built {
             self.listings.standbys.dismiss();
@@ -215,6 +262,10 @@ impl<'p> Pipeline<'p> {
         let mut selected = self.select()?;
         Builds::new(&self.locator).check_options()?;
         self.open_releases(&selected)?;
+        if request.prepare.variant.counts_coverage {
+            let untested = untested_backends(self.project, &request.selection, &selected);
+            selected.backends.extend(untested);
+        }
         if !selected.backends.is_empty() {
             for outcome in self.build_backends(&selected.backends)? {
                 outcome.check()?;
@@ -269,21 +320,29 @@ impl<'p> Pipeline<'p> {
         Ok(())
     }
 
-    fn executor<'r>(&'r self, planner: &'r Planner<'r>, selected: &'r Selected<'r>) -> Result<Box<dyn Executor + 'r>> {
+    fn executor<'r>(
+        &'r self,
+        planner: &'r Planner<'r>,
+        selected: &'r Selected<'r>,
+        counter: &'r Counter,
+    ) -> Result<Box<dyn Executor + 'r>> {
         self.project.work.create()?;
         let request = self.request;
         if let Some(settings) = &request.slurm {
             return Ok(Box::new(Slurm::new(planner, selected, settings)?));
         }
         let surroundings = surroundings(&self.locator, &self.suites, &request.output);
-        let local = Local::new(planner, selected, &self.listings, &request.run, surroundings, &console::Console)?;
+        let mut local = Local::new(planner, selected, &self.listings, &request.run, surroundings, &console::Console)?;
+        local.counter = request.prepare.variant.counts_coverage.then_some(counter);
         watch_also(request, local.named_paths())?;
         Ok(Box::new(local))
     }
 }
 
 fn reuse_for(request: &TestRequest) -> Reuse {
-    if request.case_output() != CaseOutput::Logged || request.slurm.is_some() {
+    // A server that starts before the run has no folder for its counts.
+    let counts_coverage = request.prepare.variant.counts_coverage;
+    if request.case_output() != CaseOutput::Logged || request.slurm.is_some() || counts_coverage {
         Reuse::Nothing
     } else if request.selection.may_pick_a_few() {
         Reuse::Lister
@@ -326,7 +385,7 @@ fn narrow_to_one(selected: &mut Selected<'_>, selection: &Selection) -> Result<(
     }
 }
 
-pub fn warn_of_unused_entries(selected: &Selected<'_>) {
+fn warn_of_unused_entries(selected: &Selected<'_>) {
     let help = "remove it if its test is gone, or copy the id from `list`";
     let warnings = selected.unused_entries.iter().map(|it| it.key.span.warning("this known entry matches no case"));
     report_some(warnings.map(|it| it.help(help)), |more| format!("{more} more known entries match no case"));

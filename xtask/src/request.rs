@@ -27,6 +27,8 @@ pub struct TestRequest {
     /// What it is if the cases of one ran on a device, where no load can be seen.
     pub untested_bundle: Severity,
     pub selection: Selection,
+    /// `--affected`, with the results that it names.
+    pub affected: Option<Vec<PathBuf>>,
     pub plan: PlanSettings,
     pub run: RunSettings,
     /// The most runs that shrinking one cause may take.
@@ -80,6 +82,7 @@ impl TestRequest {
             bundles: Vec::new(),
             untested_bundle: Severity::Error,
             selection,
+            affected: None,
             plan,
             run,
             shrink_runs: DEFAULT_SHRINK_RUNS,
@@ -160,6 +163,7 @@ impl TestRequest {
             plan,
             run,
             shrink_runs,
+            affected: _,
             allows_no_tests: _,
             slurm: _,
             watch_folder: _,
@@ -176,7 +180,7 @@ impl TestRequest {
             offline: _,
             shared_builds: _,
         } = prepare;
-        let Variant { release, platform, sanitizers, is_dist: _, compiler_cache: _ } = variant;
+        let Variant { release, platform, sanitizers, counts_coverage, is_dist: _, compiler_cache: _ } = variant;
         let Selection {
             tiers,
             test_level,
@@ -224,6 +228,7 @@ impl TestRequest {
         line.each("--external-datasets-dir", datasets.iter().map(|folder| folder.display()));
         line.each("--platform", platform);
         line.each("--sanitize", sanitizers);
+        line.switch("--coverage", *counts_coverage);
         line.each("--bundle", bundles.iter().map(|(path, _)| path.display()));
         for (name, value) in options {
             line.each(&format!("--{name}"), &value.argument);

@@ -13,6 +13,7 @@ pub fn setting_of(request: &TestRequest, project: &Project, planner: &Planner<'_
     let mut shard = selected.share.clone();
     if let Some(share) = &mut shard {
         share.settings = shared_by_shards(request, project, planner);
+        share.counts_coverage = request.prepare.variant.counts_coverage;
         // Under a debugger nothing is traced.
         if request.run.debug_wrapper.is_none() {
             let parts = request.bundles.iter().flat_map(|(_, bundle)| bundle.manifest.parts_to_test());
@@ -21,7 +22,8 @@ pub fn setting_of(request: &TestRequest, project: &Project, planner: &Planner<'_
     }
     // The words after `--` may narrow an existing suite's listing.
     let gone = if request.plan.args.is_empty() { selected.gone_entries.clone() } else { Vec::new() };
-    Setting { run: None, shard, allows_no_tests: request.allows_no_tests, gone }
+    let allows_no_tests = request.allows_no_tests || selected.has_unaffected();
+    Setting { run: None, shard, allows_no_tests, gone }
 }
 
 /// Paths and limits are left out, since each machine may have its own.

@@ -46,7 +46,9 @@ fn take_steps(args: &Args, invocation: &Invocation, store: &mut RunStore, result
         None => step(),
     };
     let prepare = args.test.build.resolve(project, invocation)?;
-    let locator = invocation.locator(project, prepare.clone());
+    let mut for_tests = prepare.clone();
+    for_tests.variant.counts_coverage = args.test.reports.coverage.is_some();
+    let locator = invocation.locator(project, for_tests);
     step("Doctor", &mut || {
         let checkups = doctor::examine(Some(&locator), invocation)?;
         print(checkups.iter().map(doctor::render).collect())?;

@@ -8,7 +8,7 @@ use xtask_run::Reuse;
 
 use crate::flags::{BuildArgs, SelectionArgs};
 use crate::invocation::Invocation;
-use crate::pipeline::{Pipeline, warn_of_unused_entries};
+use crate::pipeline::Pipeline;
 use crate::request::TestRequest;
 
 /// Print the cases that `test` would run, and why any would be skipped
@@ -29,10 +29,10 @@ pub fn run(args: &Args, invocation: &Invocation) -> Result<Exit> {
     let prepare = args.build.resolve(project, invocation)?;
     let mut request = TestRequest::new(prepare, args.selection.resolve(project, &invocation.environment)?, invocation);
     request.plan.seed = args.seed;
+    request.affected = args.selection.affected(&invocation.environment);
     let mut pipeline = Pipeline::load(&request, project, invocation, Reuse::Nothing, &Holds::default())?;
     pipeline.list_suites()?;
-    let selected = pipeline.select()?;
-    warn_of_unused_entries(&selected);
+    let selected = pipeline.select_for_list()?;
     print_listing(&selected, invocation.json)?;
     let mut exit = Exit::Success;
     for case in &selected.cases {

@@ -7,6 +7,7 @@ use xtask_metrics::figure;
 use xtask_model::{Difference, RESULTS_NAME, Results, RunStore, Versioned, says_nothing_ran};
 use xtask_report::{CaseOutput, ReportFiles, Terminal, console, update_known_metrics, update_known_statuses};
 
+use crate::coverage::annotate_untested;
 use crate::flags::{NoTests, ReportArgs};
 use crate::history::show_history;
 use crate::invocation::Invocation;
@@ -21,7 +22,7 @@ pub struct Args {
     #[arg(value_name = "RESULTS")]
     parts: Vec<PathBuf>,
     /// List what newly fails, passes or is skipped
-    #[arg(long, num_args = 2, value_names = ["OLD", "NEW"], conflicts_with_all = ["parts", "junit", "html", "markdown"])]
+    #[arg(long, num_args = 2, value_names = ["OLD", "NEW"], conflicts_with_all = ["parts", "junit", "html", "markdown", "coverage"])]
     diff: Vec<PathBuf>,
     /// Write how the cases ended into the files of the manifest's `known`; with =metrics, what they measured instead
     #[arg(long, conflicts_with = "diff", value_name = "WHAT", num_args = 0..=1, require_equals = true)]
@@ -29,7 +30,7 @@ pub struct Args {
     update_known: Option<String>,
     /// Show since when cases fail, how often they flake, and metrics over the commits; FILTER is a part of an id
     #[arg(long, value_name = "FILTER", num_args = 0..=1, require_equals = true, default_missing_value = "")]
-    #[arg(conflicts_with_all = ["diff", "update_known", "no_tests", "junit", "markdown"])]
+    #[arg(conflicts_with_all = ["diff", "update_known", "no_tests", "junit", "markdown", "coverage"])]
     history: Option<String>,
     /// What results in which no case ran come to; `fail` is exit code 5 [default: as the runs were told]
     #[arg(long, value_name = "VERDICT")]
@@ -81,6 +82,10 @@ pub fn run(args: &Args, invocation: &Invocation) -> Result<Exit> {
     // The latest run may be one shard, which is no mistake of the caller's.
     let mut results = if args.parts.is_empty() { parts.remove(0) } else { Results::merge(parts) };
     require_tests(&mut results);
+    if args.files.coverage.is_some() && results.coverage.is_none() {
+        let error = Error::usage("these results have no coverage");
+        return Err(error.help("name the folders of runs with --coverage; what `--json` prints has only the totals"));
+    }
     reports.write(&results)?;
     let summary = results.summary();
     let mut terminal = Terminal::new(0, invocation.json, CaseOutput::Logged);
@@ -105,10 +110,15 @@ pub fn run(args: &Args, invocation: &Invocation) -> Result<Exit> {
         if let Some(run) = &results.setting.run {
             document["run"] = serde_json::json!(run);
         }
+        if let Some(coverage) = &results.coverage {
+            document["coverage"] = serde_json::json!(coverage.summary());
+        }
         if !results.set_aside.is_empty() {
             document["set_aside"] = serde_json::json!(results.set_aside);
         }
         console::out_json(&document)?;
+    } else if let Ok(Some(project)) = &invocation.project {
+        annotate_untested(&results, project, invocation)?;
     }
     Ok(results.exit())
 }

@@ -2,11 +2,12 @@
 
 use std::path::PathBuf;
 
-use xtask_base::{Exit, Result};
+use xtask_base::{Error, Exit, Result};
 use xtask_model::Project;
 use xtask_prepare::PrepareSettings;
 use xtask_report::ReportFiles;
 
+use crate::coverage::annotate_untested;
 use crate::flags::{BuildArgs, ReportArgs, RunArgs, SelectionArgs, SlurmArgs};
 use crate::followed::places_of;
 use crate::invocation::Invocation;
@@ -48,7 +49,23 @@ impl Args {
         for path in &self.bundles {
             request.add_bundle(path, project, environment)?;
         }
-        Ok(request)
+        request.affected = self.selection.affected(environment);
+        request.prepare.variant.counts_coverage = self.reports.coverage.is_some();
+        self.refuse_conflicts(&request).map(|()| request)
+    }
+
+    fn refuse_conflicts(&self, request: &TestRequest) -> Result<()> {
+        let (coverage, affected) = (self.reports.coverage.is_some(), request.affected.is_some());
+        let conflicts = [
+            (
+                coverage && request.run.skips_unchanged,
+                "--coverage counts only cases that run, so it takes no --changed",
+            ),
+            (coverage && !self.bundles.is_empty(), "--coverage needs a build of its own, so it takes no --bundle"),
+            (affected && !self.bundles.is_empty(), "--affected compares sources, so it takes no --bundle"),
+            (affected && request.slurm.is_some(), "--affected takes no --slurm, since a node may choose otherwise"),
+        ];
+        conflicts.iter().find(|(holds, _)| *holds).map_or(Ok(()), |(_, message)| Err(Error::usage(*message)))
     }
 
     pub fn outlets(&self, invocation: &Invocation) -> Result<Outlets> {
@@ -74,6 +91,9 @@ pub fn run(args: &Args, invocation: &Invocation) -> Result<Exit> {
         let reports = args.reports.resolve(environment);
         reports.discard()?;
         let project = invocation.project()?;
+        if args.reports.coverage.is_some() {
+            return Err(Error::usage("--coverage counts only cases that run, so it takes no --watch"));
+        }
         let locator = invocation.locator(project, args.build.resolve(project, invocation)?);
         let output = Output { reports, dump: args.run.dump(environment)?, ..Output::default() };
         return watch::run(project, invocation, places_of(&locator.host, &output));
@@ -81,6 +101,7 @@ pub fn run(args: &Args, invocation: &Invocation) -> Result<Exit> {
     args.outlets(invocation)?.fill(|store, _| {
         let project = invocation.project()?;
         let request = args.resolve(args.build.resolve(project, invocation)?, project, invocation)?;
-        run_tests(&request, project, invocation, store).map(|(exit, _)| exit)
+        let (exit, results) = run_tests(&request, project, invocation, store)?;
+        annotate_untested(&results, project, invocation).map(|()| exit)
     })
 }

@@ -55,6 +55,7 @@ impl BuildArgs {
                 is_dist: false,
                 platform: self.platform.clone(),
                 sanitizers: BTreeSet::from_iter(self.sanitize.iter().cloned()).into_iter().collect(),
+                counts_coverage: false,
                 compiler_cache,
             },
             bundles: HashMap::new(),

@@ -1,5 +1,7 @@
 //! The flags that `test` and `list` share.
 
+use std::path::PathBuf;
+
 use clap::value_parser;
 use xtask_base::{Environment, Error, Exit, Result, Span, program};
 use xtask_model::{Condition, History, INCOMPLETE, Project, Results, RunStore, Shard};
@@ -22,10 +24,13 @@ pub struct SelectionArgs {
     shard: Option<Shard>,
     /// Balance shards by the times in these results of an earlier run
     #[arg(long, value_name = "FILE")]
-    timings: Option<std::path::PathBuf>,
+    timings: Option<PathBuf>,
     /// Keep only the cases that failed when they last ran
     #[arg(long)]
     rerun_failed: bool,
+    /// Keep the cases that the edits since the last --coverage run can reach, or since the run in RESULTS; repeatable
+    #[arg(long, value_name = "RESULTS", num_args = 0..=1, require_equals = true, conflicts_with = "rerun_failed")]
+    affected: Option<Vec<PathBuf>>,
     #[command(flatten)]
     scope: ScopeArgs,
 }
@@ -88,6 +93,10 @@ impl ScopeArgs {
 }
 
 impl SelectionArgs {
+    pub fn affected(&self, environment: &Environment) -> Option<Vec<PathBuf>> {
+        self.affected.as_ref().map(|given| given.iter().map(|path| environment.path(path)).collect())
+    }
+
     pub fn resolve(&self, project: &Project, environment: &Environment) -> Result<Selection> {
         let mut selection = self.scope.resolve(environment)?;
         selection.filters = self.filters.clone();

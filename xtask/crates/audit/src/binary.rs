@@ -74,6 +74,12 @@ impl Binary {
         self.file_format == "elf" && self.architecture != architecture
     }
 
+    /// The symbols that it needs and that name no version, as do those that its linker did not find.
+    pub fn unversioned_imports(&self) -> impl Iterator<Item = &str> {
+        let imports = self.linking.imports.iter().filter(|import| import.version.is_none() && !import.is_weak);
+        imports.map(|import| import.name.as_str())
+    }
+
     /// The oldest glibc that loads it.
     pub fn glibc_floor(&self) -> Option<String> {
         let packed = self.has_packed_relocations().then(|| PACKED_RELOCATIONS_GLIBC.to_owned());

@@ -16,6 +16,13 @@ impl Binary {
         Binary::read_with(path, Detail::Symbols)
     }
 
+    /// Whether a file is a program, a library or an object.
+    pub fn is_one(path: &Path) -> bool {
+        let contents =
+            if path.is_file() { File::open(path).ok().and_then(|file| files::map_file(&file)) } else { None };
+        contents.is_some_and(|contents| FileKind::parse(&*contents).is_ok())
+    }
+
     pub(super) fn read_with(path: &Path, detail: Detail) -> Result<Binary> {
         let refuse = |why: &str| Error::usage(format!("{} {why}", path.display()));
         if !path.metadata().cannot("read", path)?.is_file() {

@@ -40,12 +40,20 @@ pub fn fingerprint(values: &[&dyn Fingerprint]) -> String {
 pub struct Key {
     bytes: Vec<u8>,
     ignored: Option<Finder<'static>>,
+    rewrite: Option<Rewrite>,
 }
+
+type Rewrite = Box<dyn Fn(&str) -> String + Send + Sync>;
 
 impl Key {
     /// A key that does not depend on the path of `folder`, such as that of a run, wherever it stands in a text.
     pub fn ignoring(folder: &Path) -> Key {
-        Key { bytes: Vec::new(), ignored: Some(Finder::new(folder.as_os_str().as_encoded_bytes()).into_owned()) }
+        Key { ignored: Some(Finder::new(folder.as_os_str().as_encoded_bytes()).into_owned()), ..Key::default() }
+    }
+
+    /// A key of each text as `rewrite` gives it.
+    pub fn rewriting(rewrite: impl Fn(&str) -> String + Send + Sync + 'static) -> Key {
+        Key { rewrite: Some(Box::new(rewrite)), ..Key::default() }
     }
 
     pub fn add(&mut self, values: &[&dyn Fingerprint]) {
@@ -66,8 +74,10 @@ impl Key {
     }
 
     /// Each piece follows its length, so that no two lists of texts give the same bytes.
-    fn add_text(&mut self, mut text: &[u8]) {
+    fn add_text(&mut self, text: &[u8]) {
         const IGNORED: u64 = u64::MAX;
+        let rewritten = self.rewrite.as_ref().map(|rewrite| rewrite(&String::from_utf8_lossy(text)));
+        let mut text = rewritten.as_ref().map_or(text, String::as_bytes);
         while let Some(finder) = &self.ignored
             && let Some(start) = finder.find(text)
         {

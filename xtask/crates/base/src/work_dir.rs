@@ -17,6 +17,7 @@ pub enum Area {
     Cargo,
     Clock,
     Collate,
+    Coverage,
     Dist,
     Failures,
     Hashes,
@@ -39,12 +40,13 @@ pub enum Area {
     Venvs,
 }
 
-const AREAS: [(Area, &str); 25] = [
+const AREAS: [(Area, &str); 26] = [
     (Area::Backends, "backends"),
     (Area::Bisect, "bisect"),
     (Area::Cargo, "cargo"),
     (Area::Clock, CLOCK_NAME),
     (Area::Collate, "collate"),
+    (Area::Coverage, "coverage"),
     (Area::Dist, "dist"),
     (Area::Failures, "failures.jsonl"),
     (Area::Hashes, "hashes.json"),

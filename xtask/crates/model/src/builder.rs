@@ -51,6 +51,8 @@ pub struct Variant {
     pub platform: Option<String>,
     /// Sorted.
     pub sanitizers: Vec<String>,
+    /// With gcov's counters.
+    pub counts_coverage: bool,
     /// Such as ccache.
     pub compiler_cache: Option<PathBuf>,
 }
@@ -70,6 +72,10 @@ impl Variant {
     }
 
     pub fn folder(&self) -> String {
+        self.folder_without_coverage() + if self.counts_coverage { "-coverage" } else { "" }
+    }
+
+    pub fn folder_without_coverage(&self) -> String {
         let kind = if self.is_dist { "dist".to_owned() } else { self.build_type().to_lowercase() };
         [&[kind], self.platform.as_slice(), &self.sanitizers].concat().join("-")
     }

@@ -35,6 +35,10 @@ impl Hashed {
 }
 
 impl Contents {
+    pub fn paths(&self) -> impl Iterator<Item = &Path> {
+        self.0.keys().map(PathBuf::as_path)
+    }
+
     /// These files as they are now. What `self` knows of one saves reading it.
     pub fn retake<'p>(&self, paths: impl IntoIterator<Item = &'p PathBuf>, start: Moment) -> Contents {
         let mut contents = BTreeMap::new();

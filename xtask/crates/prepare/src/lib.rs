@@ -5,6 +5,7 @@
 mod builds;
 mod cmake_builder;
 mod contents;
+mod coverage;
 mod doctor;
 mod holds;
 mod host;
@@ -18,6 +19,7 @@ pub use self::cmake_builder::{
     CmakeModel, TargetCommands, build_inputs, compiled_files, compiler_arguments, describe_build, drive_cmake,
     expand_flags, programs_linking,
 };
+pub use self::coverage::{describe_for_coverage, is_compiled_code};
 pub use self::doctor::{Checkup, Health, examine_project, examine_tools};
 pub use self::holds::Holds;
 pub use self::host::{Host, PrepareSettings, Unpacked, Wheel};

@@ -4,10 +4,12 @@ use std::hash::{BuildHasher, RandomState};
 use std::path::{Path, PathBuf};
 
 use xtask_base::{Environment, Error, Result, abridged, files, fingerprint};
+use xtask_coverage::Coverage;
 use xtask_model::{NOTHING_RAN, Record, Results};
 
 use crate::causes::Causes;
 use crate::console;
+use crate::coverage::{Untested, describe_totals, untested};
 use crate::failure::explanation;
 use crate::junit::escape;
 use crate::terminal::last_line;
@@ -21,6 +23,7 @@ const LARGEST_SUMMARY: usize = (1 << 20) - 4096;
 const LONGEST_EXPLANATION: usize = 4000;
 
 pub struct GitHub {
+    root: PathBuf,
     workspace: PathBuf,
     summary: Option<PathBuf>,
 }
@@ -41,9 +44,11 @@ fn html(text: &str) -> String {
 impl GitHub {
     pub fn detect(environment: &Environment, root: &Path) -> Option<GitHub> {
         let workspace = environment.get_path("GITHUB_WORKSPACE").unwrap_or_else(|| root.to_owned());
-        environment
-            .is_on("GITHUB_ACTIONS")
-            .then(|| GitHub { workspace, summary: environment.get_path("GITHUB_STEP_SUMMARY") })
+        environment.is_on("GITHUB_ACTIONS").then(|| GitHub {
+            root: root.to_owned(),
+            workspace,
+            summary: environment.get_path("GITHUB_STEP_SUMMARY"),
+        })
     }
 
     /// Folds what `step` prints. Meanwhile commands are off, so that no test's output can issue one.
@@ -66,6 +71,18 @@ impl GitHub {
         console::out(format!("::error {place}title={}::{}\n", property(title), data(message)))
     }
 
+    pub fn annotate_untested(&self, coverage: &Coverage) -> Result<()> {
+        for Untested { name, first, last, .. } in untested(coverage).into_iter().take(MOST_ANNOTATED) {
+            let path = self.root.join(name);
+            let file = property(&path.strip_prefix(&self.workspace).unwrap_or(&path).to_string_lossy());
+            let message = if first == last { "this changed line" } else { "these changed lines" };
+            console::out(format!(
+                "::warning file={file},line={first},endLine={last},title=Untested::No case ran {message}\n"
+            ))?;
+        }
+        Ok(())
+    }
+
     pub fn report(&self, results: &Results) -> Result<()> {
         let failures = causes_first(results);
         for record in failures.iter().take(MOST_ANNOTATED) {
@@ -80,6 +97,11 @@ impl GitHub {
         for device in &results.set_aside {
             console::out(format!("::warning::{}\n", data(&device.describe())))?;
             heading += &format!("\n\n<pre>{}</pre>", html(&device.describe()));
+        }
+        // One shard does not know what the others have run.
+        if let (Some(coverage), None) = (&results.coverage, &results.setting.shard) {
+            self.annotate_untested(coverage)?;
+            heading += &format!("\n\n<p>Cases ran {}.</p>", html(&describe_totals(coverage)));
         }
         let Some(path) = &self.summary else { return Ok(()) };
         // Other commands of the step may have written to the summary.

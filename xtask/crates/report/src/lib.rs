@@ -2,6 +2,7 @@
 
 mod causes;
 pub mod console;
+mod coverage;
 mod dump;
 mod failure;
 mod file;
@@ -21,6 +22,7 @@ mod recorder;
 mod terminal;
 
 pub use self::causes::have_same_cause;
+pub use self::coverage::{cobertura, lcov};
 pub use self::dump::{Dump, DumpFile};
 pub use self::failure::render_failure;
 pub use self::file::{Format, ReportFiles};

@@ -33,6 +33,7 @@ pub fn print_listing(selected: &Selected<'_>, json: bool) -> Result<()> {
             deselected: &selected.deselected,
             problems: &[],
             set_aside: &[],
+            coverage: None,
             setting: &Setting { shard: selected.share.clone(), ..Setting::default() },
         });
     }
@@ -44,6 +45,9 @@ pub fn print_listing(selected: &Selected<'_>, json: bool) -> Result<()> {
                 text +=
                     &format!("  {NOTICE}skipped:{NOTICE:#} {DIM}{}{DIM:#}", printable(skip.reason.replace('\n', " ")));
             }
+            if let Some(reasons) = describe_affected_by(&case.affected_by) {
+                text += &format!("  {DIM}because {}{DIM:#}", printable(reasons));
+            }
             text.push('\n');
         }
         console::out(text)?;
@@ -51,6 +55,12 @@ pub fn print_listing(selected: &Selected<'_>, json: bool) -> Result<()> {
     let deselected = describe_deselected(&selected.deselected).map_or(String::new(), |text| format!(", {text}"));
     console::err(format!("{} selected, {} skipped{deselected}\n", summary.selected, summary.skipped));
     Ok(())
+}
+
+/// The first reason, and how many follow.
+pub fn describe_affected_by(reasons: &[String]) -> Option<String> {
+    let (first, others) = reasons.split_first()?;
+    Some(if others.is_empty() { first.clone() } else { format!("{first} (and {} more)", others.len()) })
 }
 
 pub fn describe_deselected(by_rule: &BTreeMap<&'static str, usize>) -> Option<String> {

@@ -1,9 +1,11 @@
 //! Turns a run's events into records, and hands each to the terminal, the store and the dump.
 
+use std::sync::Arc;
 use std::time::Instant;
 
 use xtask_base::{Diagnostic, Environment, Result, Severity, files, secrets, shown_line};
 use xtask_check::{Obstacle, Outcome, Policy, Stacks, Status, outcome_without_attempt};
+use xtask_coverage::Coverage;
 use xtask_model::{
     Case, Document, Event, Finished, FoundResult, INCOMPLETE, NOTHING_RAN, Outage, Placement, RESULTS_FORMAT, Record,
     Recovery, Repeat, Results, RunStore, SetAside, Setting, Smallest, Summary, mentioned_variables, says_nothing_ran,
@@ -42,6 +44,7 @@ pub struct Recorder<'r, 'p> {
     /// What fails the run, but belongs to no case.
     problems: Vec<String>,
     set_aside: Vec<SetAside>,
+    pub coverage: Option<Arc<Coverage>>,
 }
 
 /// To whole microseconds.
@@ -88,7 +91,13 @@ impl<'r, 'p> Recorder<'r, 'p> {
             summary,
             problems: Vec::new(),
             set_aside: Vec::new(),
+            coverage: None,
         }
+    }
+
+    /// Whether something has failed the run outside any case.
+    pub fn has_problems(&self) -> bool {
+        !self.problems.is_empty()
     }
 
     fn record_skip(&mut self, index: usize) -> Result<()> {
@@ -262,7 +271,8 @@ impl<'r, 'p> Recorder<'r, 'p> {
             self.problems.push(format!("{INCOMPLETE}: {why_stopped}"));
             self.terminal.update_command = None;
         }
-        let mut results = Results { records, problems: self.problems, set_aside: self.set_aside, setting };
+        let (problems, set_aside, coverage) = (self.problems, self.set_aside, self.coverage);
+        let mut results = Results { records, problems, set_aside, setting, coverage };
         if self.selected.is_empty_by_mistake && results.problems.is_empty() && !results.setting.allows_no_tests {
             results.problems.push(format!("{NOTHING_RAN}: no test has a case for this selection"));
         }
@@ -276,6 +286,7 @@ impl<'r, 'p> Recorder<'r, 'p> {
                 deselected: &self.selected.deselected,
                 problems: &results.problems,
                 set_aside: &results.set_aside,
+                coverage: results.coverage.as_deref().map(Coverage::summary),
                 setting: &results.setting,
             })?;
         }

@@ -13,7 +13,9 @@ use xtask_process::{interrupt, running_time};
 
 use crate::causes::Causes;
 use crate::console::{self, BAD, DIM, GOOD, NOTICE, labelled};
+use crate::coverage;
 use crate::failure::{render_failure, render_smallest};
+use crate::listing::describe_affected_by;
 use crate::recap::{label, recap};
 
 /// A running case is named after this long, and again each time its time doubles.
@@ -145,6 +147,9 @@ impl Terminal {
         for (name, metric) in record.metrics.iter().filter(|(_, metric)| metric.passed || !is_shown_in_full) {
             self.pending += &labelled(DIM, "metric", &format!("{name} {}", metric.describe()));
         }
+        if let (Some(reasons), None) = (describe_affected_by(&record.affected_by), &record.found_in) {
+            self.pending += &labelled(DIM, "because", &reasons);
+        }
         for note in &record.notes {
             self.pending += &labelled(NOTICE, "note", note);
         }
@@ -250,6 +255,7 @@ impl Terminal {
         for record in &results.records {
             self.pending.extend(record.smallest.as_ref().map(|smallest| render_smallest(&record.id, smallest)));
         }
+        self.pending.extend(results.coverage.as_deref().map(coverage::render));
         self.pending += &labelled(GOOD, "Finished", &remarks.join("; "));
         let style = if results.is_success() { GOOD } else { BAD };
         self.pending += &format!("{style}{}{style:#}\n", last_line(summary));

@@ -4,6 +4,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use xtask_base::{Environment, IoContext, Result, files, shell_line};
+use xtask_coverage::Counter;
 use xtask_model::{DevicePlan, Process, case_launcher};
 use xtask_process::{Echo, End, Helper, Supervision, Supervisor};
 
@@ -18,13 +19,15 @@ pub enum Awaited<T> {
 pub struct RunContext<'r> {
     pub environment: &'r Environment,
     pub supervision: Supervision<'r>,
+    /// Under `--coverage`.
+    pub counter: Option<&'r Counter>,
     stages: Stages,
 }
 
 impl<'r> RunContext<'r> {
     pub fn new(environment: &'r Environment, log_limit: u64, echo: Option<&'r Echo<'r>>) -> Self {
         let supervision = Supervision::new(case_launcher(environment), log_limit, echo);
-        RunContext { environment, supervision, stages: Stages::default() }
+        RunContext { environment, supervision, counter: None, stages: Stages::default() }
     }
 
     pub fn supervisor(&'r self, log: &Path) -> Result<Supervisor<'r>> {

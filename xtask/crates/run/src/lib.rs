@@ -3,6 +3,7 @@
 mod changed;
 mod console;
 mod context;
+mod counting;
 mod device;
 mod last_line;
 mod listing;
@@ -18,7 +19,7 @@ mod slurm;
 mod stacks;
 mod stage;
 
-pub use self::changed::{Places, ProjectFiles, Surroundings};
+pub use self::changed::{Places, ProjectFiles, Surroundings, inputs_of_cases};
 pub use self::device::{Condition, examine_devices};
 pub use self::listing::{Listings, Reuse};
 pub use self::local::{Local, RunSettings};

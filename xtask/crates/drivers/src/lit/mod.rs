@@ -193,6 +193,10 @@ impl Server for Lit {
         Isolation::Session
     }
 
+    fn starts_process_for_each_test(&self) -> bool {
+        true
+    }
+
     fn request_variables(&self) -> &'static [&'static str] {
         &[LISTING_VARIABLE, TEST_VARIABLE, TEMP_VARIABLE]
     }

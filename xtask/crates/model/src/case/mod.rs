@@ -26,6 +26,10 @@ pub struct Case<'p> {
     pub skip: Option<Skip>,
     pub origin: Origin<'p>,
     pub known: Option<&'p KnownEntry>,
+    /// Under `--affected`, why it runs.
+    pub affected_by: Vec<String>,
+    /// Under `--changed`, how likely the map makes it that the edits have broken it. The likeliest start first.
+    pub urgency: u8,
 }
 
 #[derive(Clone, Copy, Debug)]

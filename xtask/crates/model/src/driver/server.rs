@@ -38,6 +38,11 @@ pub trait Server: Sync {
 
     fn isolation(&self) -> Isolation;
 
+    /// Whether the project's code runs, for each test, in processes that end with that test.
+    fn starts_process_for_each_test(&self) -> bool {
+        self.isolation() == Isolation::Fork
+    }
+
     /// None if its driver has no such key.
     fn spread(&self) -> Option<Spread> {
         None

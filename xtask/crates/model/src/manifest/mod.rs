@@ -2,6 +2,7 @@
 
 mod collate;
 mod console;
+mod coverage;
 mod options;
 mod packaging;
 mod pool;
@@ -14,6 +15,7 @@ use xtask_base::{Diagnostic, Result, Span, Spanned, files};
 
 pub use self::collate::CollateProfiles;
 pub use self::console::{Console, PortKeys};
+use self::coverage::CoverageKeys;
 pub use self::options::{OptionType, OptionValue, ProjectOption};
 use self::packaging::Packaging;
 pub use self::pool::{Pool, Slots};
@@ -45,6 +47,7 @@ pub struct Manifest {
     pub absent: List<Needle>,
     pub absent_matches: List<PatternTemplate>,
     pub collate: CollateProfiles,
+    pub coverage: CoverageKeys,
     pub names: Names,
 }
 
@@ -153,7 +156,7 @@ impl Manifest {
         let names = collect_names(&document)?;
         let mut context = Context::new(&names);
         let mut fields = Fields::of(&document, &mut context)?;
-        fields.allow(&["version", "suites", "known", "marks", "expect", "collate"]);
+        fields.allow(&["version", "suites", "known", "marks", "expect", "collate", "coverage"]);
         fields.allow(&["sdk", "backend", "library", "target", "pool", "platform", "profile", "option"]);
         // A misspelt table is the cause of any unknown name, so it is reported first.
         fields.finish()?;
@@ -177,6 +180,7 @@ impl Manifest {
             absent,
             absent_matches,
             collate: fields.or_default("collate")?,
+            coverage: fields.or_default("coverage")?,
             names: names.clone(),
         };
         manifest.has_packages = manifest.backends.iter().any(|backend| backend.packaging.is_some());

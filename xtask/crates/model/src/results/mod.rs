@@ -10,11 +10,13 @@ mod store;
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::Path;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use xtask_base::{Error, Exit, IoContext, Result, files};
 use xtask_check::{Status, Verdict};
+use xtask_coverage::Coverage;
 
 pub use self::difference::Difference;
 pub use self::history::{History, Pass};
@@ -79,6 +81,7 @@ pub struct Results {
     pub problems: Vec<String>,
     pub set_aside: Vec<SetAside>,
     pub setting: Setting,
+    pub coverage: Option<Arc<Coverage>>,
 }
 
 impl Results {
@@ -144,7 +147,8 @@ impl Results {
         if records.iter().any(|record| record.status == Status::Selected) {
             Err(unreadable("it is a list of cases that have not run".to_owned()))
         } else {
-            Ok(Results { records, problems, set_aside, setting: head.setting })
+            let coverage = if file.ends_with(RESULTS_NAME) { Coverage::load(&file.with_file_name(""))? } else { None };
+            Ok(Results { records, problems, set_aside, setting: head.setting, coverage: coverage.map(Arc::new) })
         }
     }
 
@@ -159,6 +163,7 @@ impl Results {
             }
             problems.extend(untested.into_iter().map(|name| untested_bundle(name)));
         }
+        let coverage = merge_coverage(&parts, &mut problems);
         let allows_no_tests = parts.iter().all(|part| part.setting.allows_no_tests);
         let run = RunInfo::of_all(&Vec::from_iter(parts.iter().map(|part| part.setting.run.as_ref())));
         let mut by_id: HashMap<String, ((usize, usize), Record)> = HashMap::new();
@@ -193,7 +198,8 @@ impl Results {
         for record in &mut records {
             record.smallest.take_if(|smallest| !smallest_ids.insert(smallest.id.clone()));
         }
-        Results { records, problems, set_aside, setting: Setting { run, allows_no_tests, ..Setting::default() } }
+        let setting = Setting { run, allows_no_tests, ..Setting::default() };
+        Results { records, problems, set_aside, setting, coverage }
     }
 
     /// Why `parts` are not whole runs. They may be several, each in shards of its own.
@@ -260,6 +266,28 @@ impl Results {
         }
         summary
     }
+}
+
+/// Also holds the shards together to the minimums, to which none was held alone.
+fn merge_coverage(parts: &[Results], problems: &mut Vec<String>) -> Option<Arc<Coverage>> {
+    let (mut merged, mut has_shards) = (None, false);
+    for part in parts {
+        let share = part.setting.shard.as_ref().filter(|share| share.counts_coverage);
+        has_shards |= share.is_some();
+        if let Some(coverage) = &part.coverage {
+            problems.extend(merged.get_or_insert_with(Coverage::default).add(coverage).err());
+        } else if let Some(share) = share {
+            let index = share.shard.index;
+            problems.push(format!("the coverage of shard {index} is missing; name its whole `--run-dir` folder"));
+        }
+    }
+    if let Some(coverage) = &merged
+        && has_shards
+        && problems.is_empty()
+    {
+        problems.extend(coverage.shortfalls());
+    }
+    merged.map(Arc::new)
 }
 
 /// Puts records into the order of the planned `ids`, with each program's found cases behind it.

@@ -7,6 +7,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use xtask_base::{Finding, secrets};
 use xtask_check::{Frame, Rate, Status, Threads, Verdict};
 use xtask_compare::{Bounds, Measured};
+use xtask_coverage::CoverageSummary;
 use xtask_metrics::Metrics;
 
 use super::Setting;
@@ -31,6 +32,9 @@ pub struct Record {
     pub cached: bool,
     pub log: Option<PathBuf>,
     pub dir: Option<PathBuf>,
+    /// Under `--affected`, why it runs.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub affected_by: Vec<String>,
     /// The id of the program in whose output the case was found.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub found_in: Option<String>,
@@ -169,6 +173,7 @@ impl Record {
             params: case.params.iter().map(|(name, value)| ((*name).to_owned(), (*value).into())).collect(),
             marks: case.marks.iter().map(|mark| (*mark).to_owned()).collect(),
             known: case.known_status(),
+            affected_by: case.affected_by.clone(),
             ..Record::bare(id, Verdict::from_findings(Vec::new()))
         }
     }
@@ -188,6 +193,7 @@ impl Record {
             cached: false,
             log: None,
             dir: None,
+            affected_by: Vec::new(),
             found_in: None,
             findings: verdict.findings,
             notes: Vec::new(),
@@ -327,6 +333,8 @@ pub struct Document<'d, Cases> {
     pub problems: &'d [String],
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     pub set_aside: &'d [SetAside],
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub coverage: Option<CoverageSummary<'d>>,
     #[serde(flatten)]
     pub setting: &'d Setting,
 }

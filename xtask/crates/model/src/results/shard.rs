@@ -41,6 +41,9 @@ pub struct Share {
     /// The bundles under test. A case of some shard must load each.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub bundles: Vec<String>,
+    /// Whether it ran with `--coverage`, whose minimums only the merged run is held to.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub counts_coverage: bool,
 }
 
 pub fn untested_bundle(name: &str) -> String {

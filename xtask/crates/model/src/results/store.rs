@@ -8,6 +8,7 @@ use std::thread::JoinHandle;
 
 use xtask_base::files::{self, Lock};
 use xtask_base::{Area, Error, IoContext, Progress, Result, WorkDir, program, secrets};
+use xtask_coverage::{COVERAGE_NAME, MAP_NAME};
 
 use super::record::{Footer, RESULTS_FORMAT, Record, Smallest};
 use super::{INCOMPLETE, Setting};
@@ -177,10 +178,11 @@ fn is_users(path: &Path, folder: &Path, drivers: Drivers) -> bool {
 fn is_written_by_runs(name: &str, drivers: Drivers) -> bool {
     // A driver's servers and batches are numbered, and so are the submissions to Slurm and shrinking's runs.
     let is_numbered = name.split_once('-').is_some_and(|(kind, number)| {
-        let is_ours = ["attempt", "batch", "shrink"].contains(&kind) || drivers.iter().any(|driver| driver.key == kind);
+        let is_ours =
+            ["attempt", "batch", "gcov", "shrink"].contains(&kind) || drivers.iter().any(|driver| driver.key == kind);
         is_ours && number.starts_with(|c: char| c.is_ascii_digit())
     });
-    is_numbered || files::is_generated_name(name) || ["fixtures", DONE_NAME].contains(&name)
+    is_numbered || files::is_generated_name(name) || ["fixtures", DONE_NAME, COVERAGE_NAME, MAP_NAME].contains(&name)
 }
 
 /// Oldest first. A run with a `--run-dir` is a link to that folder.

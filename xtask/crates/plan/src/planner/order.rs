@@ -17,7 +17,7 @@ struct Unit<'p> {
     cases: Vec<usize>,
 }
 
-/// The cases that will run, in the order in which they should start: by tier, then the long ones or a shuffle.
+/// The cases that will run, in the order in which they should start: by tier, then by urgency, then the long ones or a shuffle.
 pub fn plan_tasks<'p>(
     cases: &[Case<'p>],
     manifest: &'p Manifest,
@@ -135,7 +135,8 @@ fn ordered_units<'p>(cases: &[Case<'p>], history: &History, shuffle: Option<u64>
             (rank(seconds), first, rank(own))
         }),
     }
-    units.sort_by_key(|unit| unit.tier);
+    let urgency = |unit: &Unit<'_>| unit.cases.iter().map(|index| cases[*index].urgency).max();
+    units.sort_by_cached_key(|unit| (unit.tier, std::cmp::Reverse(urgency(unit))));
     units
 }
 

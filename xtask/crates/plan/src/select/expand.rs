@@ -49,6 +49,8 @@ pub fn each_case<'p>(selector: Selector<'p>, suite: &'p Suite, test: &'p Test, v
             skip: None,
             origin: Origin::Own,
             known: None,
+            affected_by: Vec::new(),
+            urgency: 0,
         };
         let judge = Evaluator::for_case(&bare, facts, &[]);
         if !is_on_its_target(&bare, selector)? {

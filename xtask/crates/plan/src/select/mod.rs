@@ -2,6 +2,7 @@
 //!
 //! It runs again after each thing that it asked for: a build, which answers `lib(…)`, or the listing of an existing suite.
 
+mod affected;
 mod collected;
 mod expand;
 mod failed;

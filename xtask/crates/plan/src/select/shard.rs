@@ -53,7 +53,8 @@ pub fn keep_share<'p>(
     let mut place = 0..;
     let others =
         cases.extract_if(.., |_| place.next().is_some_and(|place| places.binary_search(&place).is_err())).collect();
-    (Share { shard, plan: files::short_hash(split), places, settings: Default::default(), bundles: Vec::new() }, others)
+    let (plan, settings) = (files::short_hash(split), Default::default());
+    (Share { shard, plan, places, settings, bundles: Vec::new(), counts_coverage: false }, others)
 }
 
 /// For each case, the first of those that it is tied to, directly or not.

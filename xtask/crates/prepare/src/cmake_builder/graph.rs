@@ -76,14 +76,16 @@ impl Graph {
         self.outputs.iter().map(Rc::as_ref).collect()
     }
 
-    /// The sources and headers outside the tree from which only object files are made.
-    pub fn read_only_by_compilers(&self) -> Vec<PathBuf> {
+    /// The sources and headers from which only object files are made, each with those.
+    pub fn compiled_only(&self) -> impl Iterator<Item = (&Path, &[Rc<Path>])> {
         let is_object = |output: &Rc<Path>| {
             output.extension().is_some_and(|it| ["o", "obj", "gch", "pch"].iter().any(|end| it == *end))
                 && output.iter().any(|part| part == "CMakeFiles")
         };
-        let compiled = self.inputs.0.iter().filter(|(_, outputs)| outputs.iter().all(is_object)).map(|(path, _)| path);
-        compiled.filter(|path| !path.starts_with(&self.tree) && !self.named.0.contains_key(*path)).cloned().collect()
+        let all = self.inputs.0.iter().map(|(path, outputs)| (path.as_path(), outputs.as_slice()));
+        // The command that generates a file names it too.
+        let is_named = |path: &Path| self.named.0.contains_key(path) && !path.starts_with(&self.tree);
+        all.filter(move |(path, outputs)| outputs.iter().all(is_object) && !is_named(path))
     }
 
     pub fn add_outputs(&mut self, names: impl IntoIterator<Item = impl AsRef<Path>>) -> Vec<Rc<Path>> {

@@ -3,6 +3,7 @@
 mod archives;
 mod configuration;
 mod configure;
+mod coverage;
 mod delegated;
 mod driver;
 mod failure;
@@ -30,6 +31,7 @@ use xtask_base::{Diagnostic, Result, files};
 use xtask_model::{Backend, BuildJob, BuildOutcome, BuildStatus, Builder, MANIFEST_NAME};
 
 pub use self::archives::programs_linking;
+pub use self::coverage::add_tree;
 pub use self::delegated::{BuildCommand, DelegatedTree};
 pub use self::driver::drive_cmake;
 pub use self::failure::first_error;
@@ -39,7 +41,7 @@ pub use self::git_queries::GitQuery;
 use self::inputs::CmakeBuild;
 pub use self::inputs::{compiler_identities, with_tools};
 use self::state::BuildState;
-pub use self::variant::{compile_options, link_options, toolchain_defines};
+pub use self::variant::{compile_options, counting_link_options, counting_options, link_options, toolchain_defines};
 use crate::host::Host;
 use crate::installer::Installer;
 use crate::locate::{Locator, TooOld};

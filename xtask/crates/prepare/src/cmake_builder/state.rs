@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use xtask_base::stamps::{self, Moment, Stamps};
-use xtask_base::{Result, files};
+use xtask_base::{Area, Result, files};
+use xtask_coverage::is_source;
 use xtask_model::Artifact;
 
 use super::configuration::Configuration;
@@ -40,6 +41,9 @@ pub struct BuildState {
     pub inputs: Stamps,
     /// Those of them in the project that reach a test only through the artifacts.
     pub compiled: Vec<PathBuf>,
+    /// For a coverage build: the objects that are made from each of the project's sources.
+    #[serde(default)]
+    pub objects: BTreeMap<PathBuf, Vec<PathBuf>>,
     /// The files that custom commands name, which they may read or write, and external projects' sources.
     pub named: Stamps,
     pub dependencies: Contents,
@@ -132,8 +136,12 @@ impl BuildState {
         self.has_custom_targets = model.commands.iter().any(|target| target.kind == "UTILITY");
         self.runs_custom_targets = runs_custom_targets(build, model, &self.configuration.trace);
         self.foreign_source = foreign_source(model, graph);
-        self.compiled = graph.read_only_by_compilers();
-        self.compiled.retain(|path| path.starts_with(&build.project.root) && path.to_str().is_some());
+        self.compiled = graph.compiled_only().map(|(path, _)| path.to_owned()).collect();
+        self.compiled
+            .retain(|it| it.starts_with(&build.project.root) && !it.starts_with(&tree) && it.to_str().is_some());
+        if build.job.variant.counts_coverage {
+            self.objects = objects_of_sources(build, graph);
+        }
         (self.inputs, self.named, self.products) = Default::default();
         for input in graph.inputs.paths() {
             if !self.can_be_back_dated(input, &tree) {
@@ -170,6 +178,25 @@ impl BuildState {
     pub fn can_be_back_dated(&self, input: &Path, tree: &Path) -> bool {
         !input.starts_with(tree) || self.configuration.trace.copies.contains_key(input)
     }
+}
+
+/// The project's sources, generated ones too, from which only objects are made, each with those objects.
+fn objects_of_sources(build: &CmakeBuild<'_>, graph: &Graph) -> BTreeMap<PathBuf, Vec<PathBuf>> {
+    let (project, builds) = (build.project, build.project.work.path(Area::Backends));
+    let is_own = |path: &Path| {
+        if project.work.contains(path) {
+            return path.parent().is_some_and(|folder| folder != builds && folder.starts_with(&builds));
+        }
+        let mut tops = project.manifest.backends.iter().map(|backend| &backend.source.value).chain([&project.root]);
+        tops.any(|top| path.starts_with(top)) && path.iter().all(|part| part != "site-packages")
+    };
+    let mut sources = BTreeMap::new();
+    for (path, objects) in graph.compiled_only().filter(|(it, _)| is_source(it) && is_own(it) && it.to_str().is_some())
+    {
+        let objects = BTreeSet::from_iter(objects.iter().map(|object| object.to_path_buf()));
+        sources.insert(path.to_owned(), Vec::from_iter(objects));
+    }
+    sources
 }
 
 /// Many are only run by hand, as are those of `include(CTest)`.

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use xtask_base::{Area, IoContext, Result, files};
+use xtask_coverage::COUNTING_HEADER;
 use xtask_model::{BuildJob, Project};
 
 /// Options added this way keep their spaces, and leave `CFLAGS` and a toolchain's flags alone.
@@ -27,7 +28,20 @@ foreach(option IN LISTS XTASK_NVCC_OPTIONS)
   add_compile_options("$<$<COMPILE_LANG_AND_ID:CUDA,NVIDIA>:${option}>")
 endforeach()
 add_link_options(${XTASK_LINK_OPTIONS})
+# Firmware has no files to write its counts into.
+foreach(option IN LISTS XTASK_COUNTING_OPTIONS)
+  add_compile_options("$<$<AND:$<COMPILE_LANGUAGE:C,CXX>,$<PLATFORM_ID:Linux,Android,Darwin>>:${option}>")
+endforeach()
+foreach(option IN LISTS XTASK_COUNTING_LINK_OPTIONS)
+  add_link_options("$<$<PLATFORM_ID:Linux,Android,Darwin>:${option}>")
+endforeach()
 "#;
+
+/// An optimiser drops calls before they are counted. `-fno-inline` outlasts a target's own `-O3`.
+const COUNTING_OPTIONS: [&str; 4] = ["--coverage", "-O0", "-fno-inline", "-fprofile-update=prefer-atomic"];
+/// Before glibc 2.28, the counting header's `pthread_atfork` needs the second.
+const COUNTING_LINK_OPTIONS: [&str; 2] = ["--coverage", "-pthread"];
+const COUNTING_HEADER_NAME: &str = "xtask-counting.h";
 
 /// The variable through which [`EXTRA_FLAGS_SCRIPT`] runs.
 const HOOK: &str = "CMAKE_PROJECT_INCLUDE_BEFORE";
@@ -79,7 +93,11 @@ fn variant_defines(job: &BuildJob<'_>, project: &Project) -> Result<Vec<String>>
         nvcc.extend(release_options(&backend.source, project).iter().map(|option| format!("-Xcompiler=\"{option}\"")));
         nvcc.push("--objdir-as-tempdir".to_owned());
     }
-    if !compile.is_empty() || !nvcc.is_empty() {
+    if variant.counts_coverage {
+        defines.push(format!("XTASK_COUNTING_OPTIONS={}", counting_options(job, project)?.join(";")));
+        defines.push(format!("XTASK_COUNTING_LINK_OPTIONS={}", counting_link_options(job).join(";")));
+    }
+    if !compile.is_empty() || !nvcc.is_empty() || variant.counts_coverage {
         let script = project.work.path(Area::Backends).join("extra-flags.cmake");
         project.work.create()?;
         files::write_if_changed(&script, EXTRA_FLAGS_SCRIPT)?;
@@ -90,6 +108,26 @@ fn variant_defines(job: &BuildJob<'_>, project: &Project) -> Result<Vec<String>>
         defines.push(format!("XTASK_LINK_OPTIONS={}", link.join(";")));
     }
     Ok(defines)
+}
+
+/// The compiler's, for a coverage build.
+pub fn counting_options(job: &BuildJob<'_>, project: &Project) -> Result<Vec<String>> {
+    if !job.variant.counts_coverage {
+        return Ok(Vec::new());
+    }
+    let header = project.work.path(Area::Backends).join(COUNTING_HEADER_NAME);
+    project.work.create()?;
+    files::write_if_changed(&header, COUNTING_HEADER)?;
+    // As two words, CMake would drop a target's own `-include` for a repetition.
+    Ok(COUNTING_OPTIONS.map(str::to_owned).into_iter().chain([format!("-include{}", header.display())]).collect())
+}
+
+pub fn counting_link_options(job: &BuildJob<'_>) -> Vec<String> {
+    if job.variant.counts_coverage { COUNTING_LINK_OPTIONS.map(str::to_owned).into() } else { Vec::new() }
+}
+
+pub fn is_counting_option(word: &str) -> bool {
+    COUNTING_OPTIONS.contains(&word) || COUNTING_LINK_OPTIONS.contains(&word) || word.ends_with(COUNTING_HEADER_NAME)
 }
 
 pub fn link_options(job: &BuildJob<'_>) -> Vec<String> {

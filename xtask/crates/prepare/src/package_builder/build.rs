@@ -140,6 +140,7 @@ impl PackageBuild<'_> {
             self.run_backend(&sources::moved(source, self.top, &tree_in(folder)), log)?
         };
         state.settings = self.settings();
+        state.defines = self.job.defines.iter().map(|(name, value)| format!("{name}={value}")).collect();
         let is_installed = is_built && self.install(log)?;
         if is_installed {
             state.unmet = self.unmet(&installed_folder(folder), &self.system.requires)?;

@@ -1,6 +1,7 @@
 //! The [`Builder`] for Python packages: their own build backend makes a wheel, and pip installs it into a folder.
 
 mod build;
+mod coverage;
 mod first_import;
 mod install;
 mod other_backends;
@@ -19,6 +20,7 @@ use xtask_model::{Backend, BuildJob, BuildOutcome, BuildStatus, Builder, Facts, 
 use xtask_plan::ManifestScope;
 
 use self::build::PackageBuild;
+pub use self::coverage::add_package;
 pub use self::install::{binaries_in, only_entry};
 pub use self::pyproject::BuildSystem;
 use self::state::PackageState;

@@ -3,7 +3,7 @@
 use xtask_base::{Environment, Result, shell_line};
 use xtask_model::BuildJob;
 
-use crate::cmake_builder::{compile_options, link_options, toolchain_defines};
+use crate::cmake_builder::{compile_options, counting_link_options, counting_options, link_options, toolchain_defines};
 use crate::host::Host;
 
 /// How the names of variables begin that are for tests or a terminal, and not for a build.
@@ -26,8 +26,8 @@ pub fn set_variables(
     defines.extend(toolchain_defines(job)?);
     defines.extend(job.defines.iter().map(|(name, value)| format!("{name}={value}")));
     append(environment, "CMAKE_ARGS", &Vec::from_iter(defines.iter().map(|define| format!("-D{define}"))));
-    append(environment, "LDFLAGS", &link_options(job));
-    let options = compile_options(job, host.project);
+    append(environment, "LDFLAGS", &[link_options(job), counting_link_options(job)].concat());
+    let options = [compile_options(job, host.project), counting_options(job, host.project)?].concat();
     append(environment, "CPPFLAGS", &options);
     // Not every `setup.py` passes CMAKE_ARGS on. CMake ignores CPPFLAGS, and setuptools takes CFLAGS in place of its own.
     if uses_cmake {

@@ -19,6 +19,9 @@ pub struct PackageState {
     pub foundation: String,
     /// A hash of the defines, the variables and `pyproject.toml`.
     pub settings: String,
+    /// The manifest's, as `NAME=value`.
+    #[serde(default)]
+    pub defines: Vec<String>,
     /// A hash of the names of the sources.
     pub names: String,
     /// The files that the build itself writes among the sources.

@@ -1,6 +1,7 @@
 //! For `--changed`: remembers what each passed case was made of, by content.
 
 mod named_files;
+mod portable;
 mod project_files;
 mod tree;
 
@@ -17,6 +18,7 @@ use xtask_model::{Case, History, Job, Known, Pass, Record, Results};
 use xtask_plan::Planner;
 
 pub use self::named_files::FileFinder;
+pub use self::portable::inputs_of_cases;
 pub use self::project_files::{Places, ProjectFiles};
 pub use self::tree::Surroundings;
 use self::tree::TreeHash;

@@ -35,7 +35,7 @@ pub struct TreeHash {
 type Hashes = BTreeMap<String, (Stat, String)>;
 
 impl Surroundings {
-    fn files(&self) -> BTreeMap<PathBuf, Stat> {
+    pub fn files(&self) -> BTreeMap<PathBuf, Stat> {
         let is_known_file = |path: &Path| {
             self.known.is_some() && path.parent() == self.known.as_deref() && path.extension() == Some("toml".as_ref())
         };

@@ -2,6 +2,7 @@
 
 use xtask_base::{IoContext, Result, files};
 use xtask_check::{Attempt, CaseEnd, Evidence, Fault, FixtureFailure, Obstacle, Status};
+use xtask_coverage::Counter;
 use xtask_model::{Event, Fate, Job};
 use xtask_process::{End, interrupt, running_time};
 
@@ -15,6 +16,7 @@ use super::refusals::weigh_refusal;
 use super::resources::Grant;
 use super::run::Run;
 use super::sessions::Sessions;
+use crate::counting::Counted;
 use crate::device::{Device, Lease};
 use crate::loads::Traced;
 use crate::reading::{PlainText, Reading};
@@ -115,6 +117,12 @@ impl<'p> Attempts<'_, 'p, '_> {
         sessions: &mut Sessions<'_>,
         next: Option<&str>,
     ) -> Result<Examined> {
+        let counter = self.run.context.counter;
+        if let Some(counter) = counter {
+            for fixture in &group[0].job.fixtures {
+                counter.open(&Counter::folder_beside(&fixture.folder), group.iter().map(|open| open.place))?;
+            }
+        }
         let mut own_fixtures = Vec::new();
         let examined =
             self.fixtures.provide(&group[0].job.fixtures, &mut own_fixtures).and_then(|failure| match failure {
@@ -122,6 +130,11 @@ impl<'p> Attempts<'_, 'p, '_> {
                 None => self.run_process(group, device, sessions, next),
             });
         let failed_teardown: Option<FixtureFailure> = tear_down_all(own_fixtures)?.into_iter().next();
+        if let Some(counter) = counter {
+            for fixture in group[0].job.fixtures.iter().filter(|fixture| fixture.copy.is_none()) {
+                counter.close(&Counter::folder_beside(&fixture.folder))?;
+            }
+        }
         let mut examined = examined?;
         match &mut examined.fates[..] {
             [Fate::Settled(evidence)] => evidence.failed_teardown = failed_teardown,
@@ -153,7 +166,7 @@ impl<'p> Attempts<'_, 'p, '_> {
         let is_debugged = run.settings.debug_wrapper.is_some();
         let (session, found) = if is_debugged { (None, None) } else { (job.session(), job.found.as_ref()) };
         let (ends, times, remains) = if group.len() > 1 {
-            run_batch(run, group, &*self.site_of(&group[0], device), trip)?
+            run_batch(run, group, &*self.counted_site(group, device), trip)?
         } else if let Some(found) = found {
             let cases = found_cases.get_or_insert_with(|| Box::new(FoundCases::new(group[0].place, run)));
             let (end, remains, counted) =
@@ -161,7 +174,7 @@ impl<'p> Attempts<'_, 'p, '_> {
             tally = Some(counted);
             (vec![Fate::Settled(CaseEnd::Process(end))], Vec::new(), remains)
         } else if let Some(session) = session {
-            let (end, remains) = sessions.run(job, session, next)?;
+            let (end, remains) = sessions.run(group[0].place, job, session, next)?;
             (vec![Fate::Settled(end)], Vec::new(), remains)
         } else {
             let (end, remains) = self.run_plainly(&group[0], device, &trip)?;
@@ -200,7 +213,15 @@ impl<'p> Attempts<'_, 'p, '_> {
     }
 
     fn unpacking_site<'s>(&'s self, open: &OpenCase<'_>, device: Option<&'s Device>) -> Unpacking<'s> {
-        Unpacking { site: self.site_of(open, device), tmp: self.run.planner.folder_of(open.case) }
+        let site = self.counted_site(std::slice::from_ref(open), device);
+        Unpacking { site, tmp: self.run.planner.folder_of(open.case) }
+    }
+
+    fn counted_site<'s>(&'s self, group: &[OpenCase<'_>], device: Option<&'s Device>) -> Box<dyn Site + 's> {
+        let site = self.site_of(&group[0], device);
+        let Some(counter) = self.run.context.counter else { return site };
+        let folder = Counter::folder_beside(&self.run.planner.folder_of(group[0].case));
+        Box::new(Counted { site, counter, folder, cases: group.iter().map(|open| open.place).collect() })
     }
 
     fn site_of<'s>(&'s self, open: &OpenCase<'_>, device: Option<&'s Device>) -> Box<dyn Site + 's> {

@@ -10,10 +10,12 @@ use std::thread::{Scope, ScopedJoinHandle};
 use xtask_base::files::{self, Walk};
 use xtask_base::{IoContext, Result, locked, workers};
 use xtask_check::FixtureFailure;
+use xtask_coverage::Counter;
 use xtask_model::{FixtureJob, Process};
 use xtask_process::{End, Supervisor};
 
 use crate::context::RunContext;
+use crate::counting::count_into;
 use crate::loads::{trace_folder, with_tracing};
 use crate::site::run_steps;
 
@@ -41,6 +43,10 @@ impl<'r> Live<'r> {
         context: &'r RunContext<'r>,
         threads: &'r Scope<'r, '_>,
     ) -> Result<(Option<Live<'r>>, Option<FixtureFailure>)> {
+        let mut job = job.clone();
+        if context.counter.is_some() {
+            count_into(&Counter::folder_beside(&job.folder), &mut job.process);
+        }
         files::remove(&job.folder)?;
         context.lay_out(&job.process)?;
         let mut supervisor = context.supervisor(&job.log())?;
@@ -53,7 +59,7 @@ impl<'r> Live<'r> {
         {
             end = End::NotStarted(why);
         }
-        let broken = failure_of(end, "the fixture", job);
+        let broken = failure_of(end, "the fixture", &job);
         let state = if broken.is_none() && supervisor.has_processes() {
             let (stop, stopper) = io::pipe().cannot("open a pipe for", &job.folder)?;
             State::Serving(
@@ -65,7 +71,7 @@ impl<'r> Live<'r> {
         } else {
             return supervisor.finish().map(|_| (None, broken));
         };
-        let live = Live { job: job.clone(), state };
+        let live = Live { job, state };
         // Half a set-up may have taken something that only the teardown gives back.
         if broken.is_some() { live.tear_down().map(|_| (None, broken)) } else { Ok((Some(live), None)) }
     }

@@ -31,6 +31,7 @@ use std::thread;
 use std::time::Duration;
 
 use xtask_base::{Error, Progress, Result, workers};
+use xtask_coverage::Counter;
 use xtask_model::{Case, Event, Executor, History, Job, Origin, Results, Task};
 use xtask_plan::{Planner, Selected, plan_tasks};
 
@@ -78,6 +79,8 @@ pub struct Local<'r, 'p> {
     unchanged: BTreeSet<usize>,
     tasks: Vec<Task<'p>>,
     history: History,
+    /// Under `--coverage`.
+    pub counter: Option<&'r Counter>,
 }
 
 impl<'r, 'p> Local<'r, 'p> {
@@ -123,7 +126,8 @@ impl<'r, 'p> Local<'r, 'p> {
             progress.status("Shuffling", &format!("with --shuffle={seed}"));
         }
         let tasks = plan_tasks(cases, planner.manifest, &history, settings.shuffle, &unchanged)?;
-        Ok(Local { planner, cases, jobs: Cell::new(jobs), listings, settings, passes, unchanged, tasks, history })
+        let jobs = Cell::new(jobs);
+        Ok(Local { planner, cases, jobs, listings, settings, passes, unchanged, tasks, history, counter: None })
     }
 
     /// The files and folders that the cases name, for `--watch`.
@@ -159,7 +163,8 @@ impl<'r, 'p> Local<'r, 'p> {
             events.wake_reporter();
         };
         let environment = planner.facts.environment();
-        let context = RunContext::new(environment, settings.log_limit, settings.echoes_output.then_some(&echo));
+        let mut context = RunContext::new(environment, settings.log_limit, settings.echoes_output.then_some(&echo));
+        context.counter = self.counter;
         let sessions = sessions::Shared::new(cases, listings, &planner.run_dir, settings.jobs);
         let mut openers = opening_suites(cases, &self.tasks, settings.jobs);
         // They have imported every file, which a new process would do only for a whole suite.

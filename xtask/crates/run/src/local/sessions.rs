@@ -1,5 +1,6 @@
 //! The servers of one worker, each of which imports and collects once and then runs tests on request.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::fs::File;
 use std::io::Write;
@@ -7,8 +8,9 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
-use xtask_base::{Diagnostic, IoContext, Result, locked};
+use xtask_base::{Diagnostic, IoContext, Result, files, locked};
 use xtask_check::{CaseEnd, Source, Status};
+use xtask_coverage::{Counter, PREFIX_VARIABLE};
 use xtask_model::{Case, Discovery, Isolation, Job, NativeTest, Origin, Process, Seat, SessionJob};
 use xtask_process::{End, Supervisor};
 
@@ -16,6 +18,7 @@ use super::evidence::leftover_note;
 use super::outside::OutsideRules;
 use super::summaries::Summaries;
 use crate::context::{Awaited, RunContext};
+use crate::counting::count_into;
 use crate::listing::Listings;
 use crate::server::{Request, ServerProcess};
 use crate::site::Remains;
@@ -100,6 +103,8 @@ struct Open<'r> {
     isolation: Isolation,
     server: ServerProcess<Supervisor<'r>>,
     outside: Outside,
+    /// Under `--coverage`, where it writes its counts.
+    counts: PathBuf,
 }
 
 /// What a server prints outside its tests.
@@ -135,8 +140,14 @@ impl<'r> Sessions<'r> {
         Sessions { context, shared, worker, open: Vec::new(), has_run_in_last: false, diagnostics: Vec::new() }
     }
 
-    /// Runs a test. `next` is likely to follow it in the same process.
-    pub fn run(&mut self, job: &Job<'_>, wanted: &SessionJob<'_>, next: Option<&str>) -> Result<(CaseEnd, Remains)> {
+    /// Runs the test of the case at `place`. `next` is likely to follow it in the same process.
+    pub fn run(
+        &mut self,
+        place: usize,
+        job: &Job<'_>,
+        wanted: &SessionJob<'_>,
+        next: Option<&str>,
+    ) -> Result<(CaseEnd, Remains)> {
         let isolation = wanted.server.isolation();
         if is_expected_to_die(job) {
             self.close_process_for(job)?;
@@ -152,6 +163,15 @@ impl<'r> Sessions<'r> {
         // The jobs of the next tests share this very template, so comparing with it is quick.
         open.template = wanted.template.clone();
         open.outside.rules.add_case(&job.expectation);
+        let (mut env, mut own_counts) = (Cow::Borrowed(&wanted.own_env), None);
+        if let Some(counter) = self.context.counter {
+            counter.open(&open.counts, [place])?;
+            if wanted.server.starts_process_for_each_test() {
+                let folder = own_counts.insert(open.counts.with_extension(format!("{place}.counts")));
+                counter.open(folder, [place])?;
+                env.to_mut().insert(PREFIX_VARIABLE.to_owned(), files::path_text(folder));
+            }
+        }
         let ServerProcess { supervisor, conversation, .. } = &mut open.server;
         if isolation != Isolation::Process {
             supervisor.switch_log(&job.log, false)?;
@@ -159,11 +179,13 @@ impl<'r> Sessions<'r> {
         let request = Request {
             test: &wanted.test.id,
             next: if isolation == Isolation::Session { next } else { None },
-            env: &wanted.own_env,
+            env: &env,
             cwd: Some(job.process.cwd.as_path()).filter(|cwd| cwd.as_os_str() != wanted.template.cwd.as_os_str()),
             asks_if_called: job.expectation.xfail.is_some(),
         };
         let mut answer = conversation.run_test(supervisor, &request, job.process.timeout)?;
+        // A fork answers before it has written its counts, but the server's own word follows its end.
+        self.gather_counts(own_counts.as_deref())?;
         let has_died = matches!(answer.end, CaseEnd::Process(End::Exited(_) | End::Crashed(_) | End::TimedOut(_)));
         if has_died && request.asks_if_called && !answer.was_called {
             let why = format!("the test never started, so this is not its expected failure: {}", answer.end.describe());
@@ -187,6 +209,10 @@ impl<'r> Sessions<'r> {
         Ok((answer.end, Remains { leftovers: answer.leftovers, loaded, stacks, ..Remains::default() }))
     }
 
+    fn gather_counts(&self, folder: Option<&Path>) -> Result<()> {
+        self.context.counter.zip(folder).map_or(Ok(()), |(counter, folder)| counter.close(folder))
+    }
+
     fn after_failed_start(&self, wanted: &SessionJob<'_>, end: End) -> CaseEnd {
         if matches!(end, End::Interrupted | End::NotStarted(_)) {
             return CaseEnd::Process(end);
@@ -207,6 +233,7 @@ impl<'r> Sessions<'r> {
         } else {
             wanted.test.file.as_deref().into_iter().collect()
         };
+        let counts = Counter::folder_beside(&folder);
         let seat = Seat { suite: wanted.suite, worker: self.worker, workers: shared.workers, measurements: None };
         // The start goes into the test's log, where it is wanted if it fails.
         let standby = is_shared.then(|| shared.listed.standbys.take(wanted, &seat, &job.log, self.context));
@@ -220,6 +247,10 @@ impl<'r> Sessions<'r> {
                     ..(*wanted.template).clone()
                 };
                 process.replace_text(SessionJob::OWN_FOLDER, &folder.display().to_string());
+                if let Some(counter) = self.context.counter {
+                    counter.open(&counts, [])?;
+                    count_into(&counts, &mut process);
+                }
                 let staged =
                     |file: &&str| process.stage.as_ref().map_or(file.into(), |stage| stage.mirror_of(file.as_ref()));
                 let is_whole = is_shared && shared.is_whole(wanted.suite);
@@ -253,6 +284,7 @@ impl<'r> Sessions<'r> {
             isolation: wanted.server.isolation(),
             server,
             outside,
+            counts,
         }))
     }
 
@@ -317,6 +349,7 @@ impl<'r> Sessions<'r> {
     /// Returns what it left running.
     fn close(&mut self, open: Open<'r>) -> Result<Vec<String>> {
         let (closed, Outside { suite, log, .. }) = (open.server.close()?, &open.outside);
+        self.gather_counts(Some(&open.counts))?;
         for problem in closed.problems {
             self.report(Diagnostic::error(format!("{suite}: {problem}")).help(format!("its log is {}", log.display())));
         }

@@ -56,7 +56,10 @@ impl<'r> ServerProcess<Supervisor<'r>> {
         // The reason is told if a stack turns out to be needed.
         let _ = stacks::preload_into(&mut process.env, context.environment);
         let mut preload_log = None;
-        if let Some(command) = server.preloader(&process) {
+        // A preloading process would count what it imports for no case, and outlive the run.
+        if context.counter.is_none()
+            && let Some(command) = server.preloader(&process)
+        {
             match preloads.forker(&command, &process, log, context)? {
                 Awaited::Ready(Preloader { forker, log }) => {
                     (supervisor.forker, preload_log) = (Some(forker), Some(log))

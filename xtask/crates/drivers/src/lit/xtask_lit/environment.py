@@ -7,8 +7,8 @@ from typing import Any
 
 from lit.TestingConfig import TestingConfig
 
-# By these the dynamic loader tells which libraries a test has loaded.
-LOADER = ("LD_DEBUG", "LD_DEBUG_OUTPUT")
+# By these a program tells which libraries it has loaded, and which functions it has run.
+TRACING = ("LD_DEBUG", "LD_DEBUG_OUTPUT", "GCOV_PREFIX")
 
 
 def pass_on(names: list[str]) -> None:
@@ -18,7 +18,7 @@ def pass_on(names: list[str]) -> None:
     def with_ours(*args: Any, **keys: Any) -> Any:
         config = from_defaults(*args, **keys)
         for name, value in os.environ.items():
-            if name in names or name in LOADER or name.startswith("XTASK_"):
+            if name in names or name in TRACING or name.startswith("XTASK_"):
                 config.environment.setdefault(name, value)
         return config
 

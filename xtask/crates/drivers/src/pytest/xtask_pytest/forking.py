@@ -10,7 +10,9 @@ import stat
 import threading
 import time
 import warnings
+from typing import NoReturn
 
+COUNTS_VARIABLE = "GCOV_PREFIX"
 OMP_PAUSE_HARD = 2
 # For a thread that has been joined to leave /proc.
 THREAD_EXIT_SECONDS = 0.05
@@ -24,6 +26,26 @@ def fork() -> int:
         # Python warns of threads, and a suite's `filterwarnings` may make that an error.
         warnings.simplefilter("ignore")
         return os.fork()
+
+
+def fork_for_test(variables: dict[str, str]) -> int:
+    """A coverage build notes each new process at the fork itself, in the folder for its counts."""
+    own = os.environ.get(COUNTS_VARIABLE)
+    if own is None:
+        return fork()
+    os.environ[COUNTS_VARIABLE] = variables.get(COUNTS_VARIABLE, own)
+    child = fork()
+    os.environ[COUNTS_VARIABLE] = own
+    return child
+
+
+def end(code: int) -> NoReturn:
+    """Ends a fork without native destructors, which may wait for threads that a fork does not have."""
+    # A coverage build writes its counts at a quick exit.
+    if COUNTS_VARIABLE in os.environ:
+        with contextlib.suppress(AttributeError):
+            ctypes.CDLL(None).quick_exit(code)
+    os._exit(code)
 
 
 def open_files() -> dict[int, str]:
@@ -89,7 +111,7 @@ def end_native_threads() -> bool:
     # OpenBLAS and others end their own threads at a fork.
     child = fork()
     if child == 0:
-        os._exit(0)
+        end(0)
     with contextlib.suppress(ChildProcessError):
         os.waitpid(child, 0)
     time.sleep(THREAD_EXIT_SECONDS)

@@ -161,7 +161,7 @@ class Server:
             gc.collect()
         self.forks += 1
         files = forking.readable_files()
-        child = forking.fork()
+        child = forking.fork_for_test(request["env"])
         if child == 0:
             with giving_up_on_error(item.session):
                 self.pid = os.getpid()
@@ -173,7 +173,7 @@ class Server:
                 error = self.run(item, None, request)
                 atexit._run_exitfuncs()
                 self.send_verdict(error)
-            os._exit(any(report.failed for report in self.reports))
+            forking.end(any(report.failed for report in self.reports))
         try:
             wait_status = os.waitpid(child, 0)[1]
         except KeyboardInterrupt:
