@@ -8,6 +8,7 @@ use xtask_coverage::{Checkout, Names};
 use xtask_model::{Facts, Manifest, Suites};
 use xtask_plan::{Build, Needs, Planner, Selected};
 use xtask_prepare::{Locator, describe_for_coverage, is_compiled_code};
+use xtask_process::ask_git;
 use xtask_run::inputs_of_cases;
 
 use crate::followed::{platforms_of, project_without_suites};
@@ -42,7 +43,10 @@ pub fn describe_checkout(
         let variant = &locator.on(platform).host.settings.variant;
         folders.push((builds_area.join(variant.folder()), variant.folder_without_coverage()));
     }
-    let names = Names::new(&project.root).with(folders);
+    let submodules = project.manifest.backends.iter().map(|it| &it.source.value).filter(|it| it.join(".git").exists());
+    let repositories = BTreeSet::from_iter(submodules.chain([&project.root]));
+    let commits = repositories.into_iter().filter_map(|it| ask_git(it, &["rev-parse", "--verify", "HEAD"]).ok());
+    let names = Names::new(&project.root, commits.collect()).with(folders);
 
     let (mut builds, mut artifacts) = (Vec::new(), BTreeSet::new());
     for &(platform, name) in &built {

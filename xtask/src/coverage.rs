@@ -85,7 +85,7 @@ pub enum Counting<'c> {
 }
 
 impl<'c> Counting<'c> {
-    pub fn begin(checkout: &'c Checkout, scope: Scope, counter: &'c Counter, locator: &'c Locator<'_>) -> Result<Self> {
+    pub fn begin(checkout: &'c Checkout, scope: Scope, counter: &'c Counter, locator: &Locator<'_>) -> Result<Self> {
         let host = &locator.host;
         let cache = host.project.work.path(Area::Coverage);
         let measurement = Measurement::begin(checkout, scope, host.environment, &cache, host.settings.jobs)?;

@@ -21,8 +21,6 @@ pub struct Build {
     pub source: PathBuf,
     /// Compilers' versions, flags, and each target's sources and libraries. The coverage build's own flags are left out.
     pub settings: Vec<String>,
-    /// The macros that flags define as a string, such as a commit's name, and their values. `settings` has their names.
-    pub strings: BTreeMap<String, BTreeSet<String>>,
     /// Every file that it has read or generated, but for its artifacts.
     pub inputs: BTreeSet<PathBuf>,
     /// The symbols that its libraries leave for the loader to find outside the project.

@@ -6,24 +6,23 @@ use std::time::Duration;
 
 use xtask_base::files::{self, TempFolder};
 use xtask_base::{Environment, Error, IoContext, Result, split_words};
-use xtask_process::Helper;
+use xtask_process::{Helper, end_of_output, output_of};
 
 use super::{Counts, Notes};
 
-const TIMEOUT: Duration = Duration::from_secs(600);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 /// By file and line: how often it ran.
 pub type LineCounts = BTreeMap<PathBuf, BTreeMap<u32, u64>>;
 
-pub struct Gcov<'e> {
+pub struct Gcov {
     /// A build may mix compilers, so each is tried in turn.
     commands: Vec<(PathBuf, Vec<String>)>,
-    environment: &'e Environment,
 }
 
-impl<'e> Gcov<'e> {
+impl Gcov {
     /// `GCOV` names another, as it does for gcovr.
-    pub fn of(compilers: &[PathBuf], environment: &'e Environment) -> Result<Gcov<'e>> {
+    pub fn of(compilers: &[PathBuf], environment: &Environment) -> Result<Gcov> {
         let mut lines = Vec::new();
         match environment.get("GCOV") {
             Some(given) => lines.push(split_words(given)?),
@@ -43,7 +42,7 @@ impl<'e> Gcov<'e> {
             let error = Error::missing(format!("--coverage needs `{wanted}`, which is not installed"));
             return Err(error.help("install it, or name the compiler's gcov, as in GCOV='llvm-cov-19 gcov'"));
         }
-        Ok(Gcov { commands, environment })
+        Ok(Gcov { commands })
     }
 
     /// Without `counts`, no process has loaded the object.
@@ -56,13 +55,14 @@ impl<'e> Gcov<'e> {
         }
         let mut failures = Vec::new();
         for (program, arguments) in &self.commands {
-            let gcov = Helper::new(program, self.environment, &notes.folder).args(arguments).env("LC_ALL", "C");
-            match gcov.args(["--stdout".as_ref(), link.as_os_str()]).capture_stdout(TIMEOUT) {
-                // One of another version may succeed, and list nothing.
-                Ok(listing) if listing.contains(":Source:") => return Ok(parse(&listing, &notes.folder)),
-                Ok(_) => failures.push(format!("{} lists no source", program.display())),
-                Err(why) => failures.push(format!("{}: {why}", program.display())),
+            let arguments = [&arguments[..], &["--stdout".to_owned(), files::path_text(&link)]].concat();
+            let output = output_of(program, &arguments, &notes.folder).map_err(Error::missing)?;
+            let (listing, complaints) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
+            // One of another version may succeed, and list nothing.
+            if output.status.success() && listing.contains(":Source:") {
+                return Ok(parse(&listing, &notes.folder));
             }
+            failures.push(format!("{}: {}", program.display(), end_of_output(&complaints)));
         }
         let error = Error::missing(format!("gcov cannot read {}\n{}", path.display(), failures.join("\n")));
         Err(error.help("set GCOV to the gcov of the compiler's version, as in GCOV='llvm-cov-19 gcov'"))

@@ -1,6 +1,6 @@
 //! Compares a map with the checkout as it is now, and says for each case why it has to run.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::path::Path;
 
 use xtask_base::Result;
@@ -71,7 +71,7 @@ struct Comparison<'c, 'n> {
     of_code: Vec<Effect>,
 }
 
-impl<'c> Comparison<'c, '_> {
+impl Comparison<'_, '_> {
     fn affect(&mut self, cases: &str, reason: &str, is_direct: bool) {
         for place in CaseSet::from_text(cases, self.of_code.len()).places() {
             self.of_code[place].add(reason);
@@ -85,79 +85,49 @@ impl<'c> Comparison<'c, '_> {
 
     fn compare_builds(&mut self) {
         let (part, checkout) = (self.part, self.checkout);
-        // No selected case uses a build that is not there now.
-        let pairs = Vec::from_iter(checkout.builds.iter().filter_map(|now| Some((part.builds.get(&now.name)?, now))));
-        let changed_macros = Vec::from_iter(pairs.iter().flat_map(|(then, now)| self.changed_strings(then, now)));
         for (name, source) in &part.sources {
-            self.compare_source(name, source, &changed_macros);
+            self.compare_source(name, source);
         }
-        for (then, now) in pairs {
+        // No selected case uses a build that is not there now.
+        for (then, now) in checkout.builds.iter().filter_map(|now| Some((part.builds.get(&now.name)?, now))) {
             for reason in self.changes_of_build(then, now) {
                 self.affect(&then.cases, &reason, false);
             }
         }
     }
 
-    fn changed_strings(&self, then: &MappedBuild, now: &'c Build) -> Vec<&'c str> {
-        let mut changed = Vec::new();
-        for (name, values) in &now.strings {
-            let values = BTreeSet::from_iter(values.iter().map(|it| self.checkout.names.in_text(it).into_owned()));
-            if then.strings.get(name) != Some(&values) {
-                changed.push(name.as_str());
-            }
-        }
-        changed
-    }
-
-    fn compare_source(&mut self, name: &str, then: &MappedSource, changed_macros: &[&str]) {
+    fn compare_source(&mut self, name: &str, then: &MappedSource) {
         let path = self.checkout.names.path_of(name);
-        let is_edited = self.hasher.of(&path) != then.hash;
-        if !is_edited && changed_macros.is_empty() {
+        if self.hasher.of(&path) == then.hash {
             return;
         }
         let Some(text) = read_source(&path) else { return self.affect(&then.cases, &format!("{name} is gone"), false) };
-        let used = changed_macros.iter().find(|it| text.contains(**it));
-        let how = match used {
-            _ if is_edited => "changed".to_owned(),
-            Some(used) => format!("has another {used}"),
-            None => return,
-        };
-        let now = Outline::of(&self.checkout.names.in_text(&text), changed_macros);
+        let now = Outline::of(&self.checkout.names.in_text(&text));
         if now.rest != then.rest || now.functions.len() != then.functions.len() {
-            return self.affect(&then.cases, &format!("{name} {how} outside the bodies of its functions"), false);
+            return self.affect(&then.cases, &format!("{name} changed outside the bodies of its functions"), false);
         }
         for (old, new) in then.functions.iter().zip(&now.functions).filter(|(old, new)| old.hash != new.hash) {
-            let reason = format!("{} in {name} {how}", new.name);
+            let reason = format!("{} in {name} changed", new.name);
             match &old.cases {
-                Some(cases) if new.is_contained => self.affect(cases, &reason, is_edited),
+                Some(cases) if new.is_contained => self.affect(cases, &reason, true),
                 _ => self.affect(&then.cases, &format!("{reason}, and no counter tells who runs it"), false),
             }
         }
     }
 
     /// Those that reach every case that uses the build.
-    fn changes_of_build(&mut self, then: &MappedBuild, now: &'c Build) -> Vec<String> {
+    fn changes_of_build(&mut self, then: &MappedBuild, now: &Build) -> Vec<String> {
         let (names, backend, mut changes) = (&self.checkout.names, &now.name, Vec::new());
         for name in &then.inputs {
             if self.has_changed(name) {
                 changes.push(format!("{name} changed, which the build of {backend} reads"));
             }
         }
-        let changed_macros = self.changed_strings(then, now);
-        for (path, name) in now.inputs.iter().map(|path| (path, names.of(path))) {
-            if self.part.sources.contains_key(&name) {
-                continue;
-            }
+        for name in now.inputs.iter().map(|path| names.of(path)) {
+            let is_known = self.part.sources.contains_key(&name) || then.inputs.contains(&name);
             // The system's headers differ with the optimisation, and follow from the project's own sources.
-            if !then.inputs.contains(&name) && !Path::new(&name).is_absolute() {
+            if !is_known && !Path::new(&name).is_absolute() {
                 changes.push(format!("{name} is new to the build of {backend}"));
-            }
-            let may_use_macros = !changed_macros.is_empty() && (is_source(path) || path.extension().is_none());
-            if may_use_macros
-                && let Some(text) = read_source(path)
-                && let Some(used) = changed_macros.iter().find(|it| text.contains(**it))
-            {
-                changes.push(format!("{name} has another {used}"));
             }
         }
         if self.hasher.of_settings(now) != then.settings {

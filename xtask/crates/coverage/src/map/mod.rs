@@ -53,7 +53,6 @@ pub(crate) struct MappedCase {
 #[derive(Serialize, Deserialize)]
 pub(crate) struct MappedBuild {
     pub settings: String,
-    pub strings: BTreeMap<String, BTreeSet<String>>,
     /// Those that are not among the sources.
     pub inputs: BTreeSet<String>,
     pub imports: BTreeSet<String>,

@@ -41,7 +41,7 @@ pub struct Measurement<'m> {
     hasher: Hasher<'m>,
     objects: Vec<Object>,
     /// By build. One that has no counters needs none.
-    gcovs: Vec<Option<Gcov<'m>>>,
+    gcovs: Vec<Option<Gcov>>,
     sources: BTreeMap<PathBuf, Source>,
     changed_lines: BTreeMap<PathBuf, BTreeSet<u32>>,
     /// Without its builds and sources so far.
@@ -54,7 +54,7 @@ impl<'m> Measurement<'m> {
     pub fn begin(
         checkout: &'m Checkout,
         scope: Scope,
-        environment: &'m Environment,
+        environment: &Environment,
         cache: &Path,
         jobs: usize,
     ) -> Result<Self> {
@@ -172,10 +172,8 @@ impl<'m> Measurement<'m> {
             for path in &others {
                 self.part.files.entry(names.of(path)).or_insert_with(|| self.hasher.of(path));
             }
-            let in_text = |values: &BTreeSet<String>| values.iter().map(|it| names.in_text(it).into_owned()).collect();
             let mapped_build = MappedBuild {
                 settings: self.hasher.of_settings(build),
-                strings: build.strings.iter().map(|(name, values)| (name.clone(), in_text(values))).collect(),
                 inputs: others.into_iter().map(|path| names.of(path)).collect(),
                 imports: build.imports.clone(),
                 cases: CaseSet::to_text(&reach.users[place]),

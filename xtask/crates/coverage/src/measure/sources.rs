@@ -46,7 +46,7 @@ pub fn read(
     for (path, objects) in made {
         let hash = hasher.of(path);
         let Some(text) = read_source(path) else { continue };
-        let outline = Outline::of(&checkout.names.in_text(&text), &[]);
+        let outline = Outline::of(&checkout.names.in_text(&text));
         let (run_by, is_reported) = (vec![None; outline.functions.len()], scope.includes(path));
         sources.insert(path.to_owned(), Source { text, hash, outline, run_by, objects, is_reported });
     }

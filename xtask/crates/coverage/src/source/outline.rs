@@ -34,10 +34,9 @@ pub struct Function {
 }
 
 impl Outline {
-    /// Wherever one of `changed_macros` is used, the hash differs from that of the same text without them.
-    pub fn of(text: &str, changed_macros: &[&str]) -> Outline {
+    pub fn of(text: &str) -> Outline {
         let tokens = tokens(text);
-        let source = Source { partners: partners(&tokens), tokens, changed_macros };
+        let source = Source { partners: partners(&tokens), tokens };
         let (mut rest, mut functions, mut done) = (String::new(), Vec::new(), 0);
         for (head, body) in source.bodies() {
             source.spell(done..body.start, &mut rest);
@@ -63,7 +62,6 @@ struct Source<'t> {
     tokens: Vec<Token<'t>>,
     /// For each opening bracket, the place of the one that surely closes it.
     partners: Vec<Option<usize>>,
-    changed_macros: &'t [&'t str],
 }
 
 fn directive_at<'t>(tokens: &[Token<'t>], place: usize) -> Option<&'t str> {
@@ -217,9 +215,6 @@ impl Source<'_> {
                 into.push(' ');
             }
             into.push_str(token.text);
-            if self.changed_macros.contains(&token.text) {
-                into.push('\0');
-            }
         }
     }
 
@@ -267,7 +262,7 @@ impl Source<'_> {
         let end = if is_macro { self.partners[parameters].map_or(parameters, |close| close + 1) } else { parameters };
         let mut name = String::new();
         self.spell(first..end, &mut name);
-        name.trim().replace(['\n', '\0'], " ")
+        name.trim().replace('\n', " ")
     }
 }
 
@@ -308,7 +303,7 @@ int a() { return 1; } int b() { return 2; }
 
     fn changes(from: &str, to: &str) -> Vec<String> {
         assert!(SOURCE.contains(from), "{from}");
-        let (old, new) = (Outline::of(SOURCE, &[]), Outline::of(&SOURCE.replace(from, to), &[]));
+        let (old, new) = (Outline::of(SOURCE), Outline::of(&SOURCE.replace(from, to)));
         if old.rest != new.rest {
             return vec!["rest".to_owned()];
         }
@@ -329,7 +324,7 @@ int a() { return 1; } int b() { return 2; }
             "a 29-29 false",
             "b 29-29 false",
         ];
-        assert_eq!(Vec::from_iter(Outline::of(SOURCE, &[]).functions.iter().map(describe)), expected);
+        assert_eq!(Vec::from_iter(Outline::of(SOURCE).functions.iter().map(describe)), expected);
     }
 
     #[test]
@@ -352,7 +347,7 @@ int a() { return 1; } int b() { return 2; }
     fn no_edit_of_a_token_goes_unseen_and_no_text_panics() {
         let mut random = fastrand::Rng::with_seed(3);
         let hashes = |text: &str| {
-            let outline = Outline::of(text, &[]);
+            let outline = Outline::of(text);
             (outline.rest, Vec::from_iter(outline.functions.into_iter().map(|function| function.hash)))
         };
         let marks = ["{", "}", "(", ")", "\"", "'", "\\", "#", "é", "R\"", "=", ";", ":", "operator", "\n#else\n", "~"];

@@ -59,14 +59,6 @@ fn add_settings(build: &mut Build, target: &TargetCommands) {
     for compilation in &target.compilations {
         build.settings.extend(compilation.sources.iter().chain(&compilation.includes).map(|it| files::path_text(it)));
         build.settings.extend(own_words(&compilation.flags));
-        for define in &compilation.defines {
-            match define.split_once('=') {
-                Some((name, value)) if value.starts_with('"') => {
-                    build.settings.push(name.to_owned());
-                    build.strings.entry(name.to_owned()).or_default().insert(format!("{}: {value}", target.name));
-                }
-                _ => build.settings.push(define.clone()),
-            }
-        }
+        build.settings.extend_from_slice(&compilation.defines);
     }
 }
