@@ -105,12 +105,17 @@ impl<'c> Counting<'c> {
         recorder: &mut Recorder<'_, '_>,
     ) -> Result<()> {
         let (run_dir, kept) = (&planner.run_dir, planner.work.path(Area::Coverage));
-        let (coverage, map) = match self {
+        let (mut coverage, map) = match self {
             Counting::Off => return Ok(()),
             _ if interrupt::requested() => return Ok(()),
             Counting::Here(measurement, counter) => measurement.finish(counter, doubts(selected, recorder), run_dir)?,
             Counting::OnSlurmNodes => of_slurm_tasks(run_dir)?,
         };
+        coverage.is_partial = selected.has_unaffected();
+        if coverage.is_partial && coverage.minimums.all.is_some() {
+            let subject = "`min` of [coverage], since only the affected cases have run".to_owned();
+            recorder.handle(Event::Status { verb: "Skipping", subject })?;
+        }
         coverage.save(run_dir)?;
         map.save(run_dir)?;
         // A map of only the affected cases would make all others affected next time.

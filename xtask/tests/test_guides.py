@@ -12,6 +12,7 @@ ROOT = Path(__file__).resolve().parents[2]
 GUIDES = {
     "tutorial.md": "## Editors and CI",
     "cmake-projects.md": "## Next",
+    "coverage.md": "## In CI",
     "debugging.md": "## Where",
     "firmware.md": "## The launcher",
     "known-results.md": "## The files",

@@ -1,6 +1,8 @@
 //! Drives the real binary in throw-away projects. One test binary, with one module for each area.
 #![expect(clippy::disallowed_methods, clippy::print_stdout, reason = "the tests stand outside the tool")]
 
+mod affected;
+mod affected_mutations;
 mod audit;
 mod audit_differential;
 mod audit_loader;
@@ -22,6 +24,7 @@ mod compare_layers;
 mod compare_nothing;
 mod concurrent_runs;
 mod consoles;
+mod coverage;
 mod ctest;
 mod ctest_differential;
 mod ctest_resources;

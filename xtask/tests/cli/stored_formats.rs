@@ -31,6 +31,20 @@ fn a_project_of_format_1_gives_the_results_that_were_stored_for_it() {
 }
 
 #[test]
+fn coverage_and_a_map_of_format_1_open() {
+    let sandbox = copy_of("format_1_coverage");
+    sandbox.run("report run --coverage=lcov.info").exits(0).says("Untested ops.c:4 in add").says("87.5% of the lines");
+    assert_eq!(sandbox.read("lcov.info"), sandbox.read("run/lcov.info"));
+    // The compiler may be another than the map's, which affects every case. A function's edit must still be told apart.
+    sandbox.write("ops.c", sandbox.read("ops.c").replace("x * 2", "2 * x"));
+    let listed = crate::dist::run(&sandbox, "list --affected=run --json");
+    let reasons =
+        |id: &str| listed.exits(0).cases().iter().find(|it| it["id"] == id).map(|it| it["affected_by"].to_string());
+    assert!(reasons("tests/ops::op[op:mul]").unwrap().contains("mul in ops.c changed"));
+    assert!(!reasons("tests/ops::op[op:add]").unwrap_or_default().contains("ops.c"));
+}
+
+#[test]
 fn a_collated_tree_and_a_bundle_of_format_1_verify() {
     let sandbox = format_1();
     shell(&sandbox, "mkdir collated; tar -xzf collated.tar.gz -C collated");

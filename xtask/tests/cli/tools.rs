@@ -136,6 +136,12 @@ pub fn python_with_meson_and_maturin() -> &'static str {
     PYTHON.get_or_init(|| venv("meson-and-maturin", packages))
 }
 
+/// An interpreter with the programs that make and read coverage files.
+pub fn python_with_gcovr() -> &'static str {
+    static PYTHON: OnceLock<String> = OnceLock::new();
+    PYTHON.get_or_init(|| venv("gcovr", "'gcovr==8.9', 'diff-cover==12.1.0'"))
+}
+
 /// The interpreter of a venv that `setup` makes once.
 fn venv(name: &str, packages: &str) -> String {
     let work = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);

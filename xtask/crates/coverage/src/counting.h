@@ -24,11 +24,13 @@ extern int xtask_at_quick_exit(void (*)(void)) XTASK_IMPORT("at_quick_exit");
 extern void xtask_write_counts(void) XTASK_IMPORT("__gcov_dump");
 #pragma GCC visibility pop
 
+#define XTASK_UNCOUNTED __attribute__((no_profile_instrument_function, no_instrument_function))
+
 /* One for each program or library. */
 __attribute__((weak, visibility("hidden"))) char xtask_counting_mark[4096];
 __attribute__((weak, visibility("hidden"))) int xtask_is_counting;
 
-__attribute__((no_profile_instrument_function)) static void xtask_mark_process(void) {
+XTASK_UNCOUNTED static void xtask_mark_process(void) {
     const char *from = xtask_getenv("GCOV_PREFIX"), *name = "/running-XXXXXX";
     char *to = xtask_counting_mark;
     if (!from) return;
@@ -37,20 +39,39 @@ __attribute__((no_profile_instrument_function)) static void xtask_mark_process(v
     xtask_mkdtemp(xtask_counting_mark);
 }
 
-__attribute__((no_profile_instrument_function, destructor)) static void xtask_unmark_process(void) {
+#ifdef __clang__
+/* Clang may have no count for a function that was left by an exception, longjmp or exit. So it calls these two around
+ * each function, and a call that never returns keeps the mark. GCC counts such functions. */
+__attribute__((weak, visibility("default"))) __thread void *xtask_calls[256];
+__attribute__((weak, visibility("default"))) __thread unsigned xtask_depth;
+__attribute__((weak, visibility("default"))) int xtask_has_skipped_return;
+
+XTASK_UNCOUNTED __attribute__((weak, visibility("hidden"))) void __cyg_profile_func_enter(void *function, void *caller) {
+    if (xtask_depth++ < 256) xtask_calls[xtask_depth - 1] = function;
+}
+
+XTASK_UNCOUNTED __attribute__((weak, visibility("hidden"))) void __cyg_profile_func_exit(void *function, void *caller) {
+    if (--xtask_depth < 256 && xtask_calls[xtask_depth] != function) xtask_has_skipped_return = 1;
+}
+#endif
+
+XTASK_UNCOUNTED __attribute__((destructor)) static void xtask_unmark_process(void) {
+#ifdef __clang__
+    if (xtask_has_skipped_return || xtask_depth > 0) return;
+#endif
     if (xtask_counting_mark[0]) xtask_rmdir(xtask_counting_mark);
     xtask_counting_mark[0] = 0;
 }
 
 #ifdef __linux__
 /* A fork of pytest must not run native destructors, and ends with quick_exit. */
-__attribute__((no_profile_instrument_function)) static void xtask_end_quickly(void) {
+XTASK_UNCOUNTED static void xtask_end_quickly(void) {
     xtask_write_counts();
     xtask_unmark_process();
 }
 #endif
 
-__attribute__((no_profile_instrument_function, constructor)) static void xtask_begin_counting(void) {
+XTASK_UNCOUNTED __attribute__((constructor)) static void xtask_begin_counting(void) {
     if (xtask_is_counting) return;
     xtask_is_counting = 1;
     xtask_mark_process();

@@ -23,6 +23,8 @@ pub struct Coverage {
     /// The changed files of which no line has a counter.
     pub uncounted_changes: BTreeSet<String>,
     pub minimums: Minimums,
+    /// Whether `--affected` has left cases out, so that only the changed lines can be judged.
+    pub is_partial: bool,
 }
 
 /// In per cent.
@@ -146,7 +148,7 @@ impl Coverage {
             return vec!["--coverage has found no line of C or C++ to count".to_owned()];
         }
         let gates = [
-            (self.tally(), self.minimums.all, "the lines", "min"),
+            (self.tally(), self.minimums.all.filter(|_| !self.is_partial), "the lines", "min"),
             (self.tally_of_changes(), self.minimums.changed, "the changed lines", "min_changed"),
         ];
         let mut shortfalls = Vec::new();
@@ -164,6 +166,7 @@ impl Coverage {
     pub fn add(&mut self, other: &Coverage) -> Result<(), String> {
         let (offset, count) = (self.cases.len(), self.cases.len() + other.cases.len());
         self.cases.extend_from_slice(&other.cases);
+        self.is_partial |= other.is_partial;
         (self.format, self.base) = (FORMAT, self.base.take().or(other.base.clone()));
         let stricter = |own: Option<f64>, other: Option<f64>| own.into_iter().chain(other).reduce(f64::max);
         self.minimums.all = stricter(self.minimums.all, other.minimums.all);

@@ -10,8 +10,8 @@ use xtask_base::files;
 use super::records::{Cursor, FUNCTION_TAG};
 
 const LINES_TAG: u32 = 0x0145_0000;
-/// What the compiler writes to run static initialisers. GCC places them on a file's last line.
-const INITIALISERS: [&str; 3] = ["_GLOBAL__", "__static_initialization_and_destruction", "__cxx_global_"];
+/// What GCC writes to run static initialisers, and places on a file's last line.
+const INITIALISERS: [&str; 2] = ["_GLOBAL__", "__static_initialization_and_destruction"];
 
 pub struct Notes {
     pub stamp: u32,
@@ -25,6 +25,8 @@ pub struct Notes {
 pub struct NotedFunction {
     pub ident: u32,
     pub is_initialiser: bool,
+    /// Its name is one that only the compiler may use. gcovr leaves out the lines of such a function of GCC's.
+    pub is_reserved: bool,
     pub start: (usize, u32),
     /// With those of the functions that were inlined into it.
     pub lines: Vec<(usize, u32)>,
@@ -59,7 +61,9 @@ impl Notes {
                 }
                 let start = (place_of(record.text()?), record.word()?);
                 let is_initialiser = INITIALISERS.iter().any(|part| name.contains(part));
-                functions.push(NotedFunction { ident, is_initialiser, start, lines: Vec::new() });
+                let plain = name.trim_start_matches("_Z").trim_start_matches(|it: char| it == 'L' || it.is_ascii_digit());
+                let is_reserved = plain.starts_with("__") && version >= 9;
+                functions.push(NotedFunction { ident, is_initialiser, is_reserved, start, lines: Vec::new() });
             } else if tag == LINES_TAG {
                 let (function, _block) = (functions.last_mut()?, record.word()?);
                 let mut file = function.start.0;

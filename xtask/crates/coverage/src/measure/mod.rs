@@ -143,7 +143,7 @@ impl<'m> Measurement<'m> {
             case.doubt = if let Some(doubt) = doubt {
                 Some(doubt.to_owned())
             } else if gathered.incomplete.contains(place) {
-                Some("one of its processes ended without writing its counts".to_owned())
+                Some("one of its processes did not write all its counts".to_owned())
             } else if inputs.builds.iter().any(|build| checkout.builds[*build].is_stale) {
                 Some("a source was edited while the map's build ran".to_owned())
             } else {

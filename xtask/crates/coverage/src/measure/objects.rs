@@ -83,7 +83,7 @@ pub fn count_lines(
 
 /// Like gcovr, this leaves out the lines that only a static initialiser has.
 fn lines_of_functions(notes: &Notes) -> HashSet<(&PathBuf, u32)> {
-    let functions = notes.functions.iter().filter(|function| !function.is_initialiser);
+    let functions = notes.functions.iter().filter(|function| !function.is_initialiser && !function.is_reserved);
     let lines = functions.flat_map(|function| function.lines.iter().chain([&function.start]));
     HashSet::<&(usize, u32)>::from_iter(lines).into_iter().map(|(file, line)| (&notes.files[*file], *line)).collect()
 }

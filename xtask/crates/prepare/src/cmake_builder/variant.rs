@@ -32,6 +32,9 @@ add_link_options(${XTASK_LINK_OPTIONS})
 foreach(option IN LISTS XTASK_COUNTING_OPTIONS)
   add_compile_options("$<$<AND:$<COMPILE_LANGUAGE:C,CXX>,$<PLATFORM_ID:Linux,Android,Darwin>>:${option}>")
 endforeach()
+foreach(option IN LISTS XTASK_COUNTING_CLANG_OPTIONS)
+  add_compile_options("$<$<AND:$<OR:$<COMPILE_LANG_AND_ID:C,Clang,AppleClang>,$<COMPILE_LANG_AND_ID:CXX,Clang,AppleClang>>,$<PLATFORM_ID:Linux,Android,Darwin>>:${option}>")
+endforeach()
 foreach(option IN LISTS XTASK_COUNTING_LINK_OPTIONS)
   add_link_options("$<$<PLATFORM_ID:Linux,Android,Darwin>:${option}>")
 endforeach()
@@ -39,6 +42,8 @@ endforeach()
 
 /// An optimiser drops calls before they are counted. `-fno-inline` outlasts a target's own `-O3`.
 const COUNTING_OPTIONS: [&str; 4] = ["--coverage", "-O0", "-fno-inline", "-fprofile-update=prefer-atomic"];
+/// See the counting header. It takes effect after the counters are in, and so changes no line's count.
+pub const COUNTING_CLANG_OPTION: &str = "-finstrument-functions-after-inlining";
 /// Before glibc 2.28, the counting header's `pthread_atfork` needs the second.
 const COUNTING_LINK_OPTIONS: [&str; 2] = ["--coverage", "-pthread"];
 const COUNTING_HEADER_NAME: &str = "xtask-counting.h";
@@ -95,6 +100,7 @@ fn variant_defines(job: &BuildJob<'_>, project: &Project) -> Result<Vec<String>>
     }
     if variant.counts_coverage {
         defines.push(format!("XTASK_COUNTING_OPTIONS={}", counting_options(job, project)?.join(";")));
+        defines.push(format!("XTASK_COUNTING_CLANG_OPTIONS={COUNTING_CLANG_OPTION}"));
         defines.push(format!("XTASK_COUNTING_LINK_OPTIONS={}", counting_link_options(job).join(";")));
     }
     if !compile.is_empty() || !nvcc.is_empty() || variant.counts_coverage {
@@ -127,7 +133,8 @@ pub fn counting_link_options(job: &BuildJob<'_>) -> Vec<String> {
 }
 
 pub fn is_counting_option(word: &str) -> bool {
-    COUNTING_OPTIONS.contains(&word) || COUNTING_LINK_OPTIONS.contains(&word) || word.ends_with(COUNTING_HEADER_NAME)
+    let mut all = COUNTING_OPTIONS.iter().chain(&COUNTING_LINK_OPTIONS).chain([&COUNTING_CLANG_OPTION]);
+    all.any(|option| *option == word) || word.ends_with(COUNTING_HEADER_NAME)
 }
 
 pub fn link_options(job: &BuildJob<'_>) -> Vec<String> {

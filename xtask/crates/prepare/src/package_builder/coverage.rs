@@ -6,7 +6,7 @@ use xtask_base::files::{self, Walk};
 use xtask_coverage::Build;
 use xtask_model::tree_in;
 
-use super::installed_folder;
+use super::{installed_folder, other_backends};
 use super::state::PackageState;
 use crate::host::Host;
 
@@ -31,10 +31,7 @@ pub fn add_package(build: &mut Build, host: &Host<'_>) {
         let root = &host.project.root;
         let top = if build.source.starts_with(root) { root } else { &build.source };
         build.copy = Some((tree_in(&build.folder), top.clone()));
-        for (variable, usual) in [("CC", "cc"), ("CXX", "c++")] {
-            let words = host.environment.get(variable).unwrap_or(usual).split_whitespace();
-            build.compilers.extend(words.filter_map(|word| host.which(word)).next_back());
-        }
+        build.compilers = other_backends::compilers(host);
         build.inputs.extend(build.compilers.iter().cloned());
         build.find_sources_by_notes();
     }

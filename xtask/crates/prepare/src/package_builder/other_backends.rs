@@ -1,9 +1,11 @@
 //! Any other build backend. What its programs read cannot be known, so it builds from nothing, in a copy of the sources.
 
-use xtask_base::{Environment, Result, shell_line};
+use std::path::PathBuf;
+
+use xtask_base::{Environment, Result, files, shell_line};
 use xtask_model::BuildJob;
 
-use crate::cmake_builder::{compile_options, counting_link_options, counting_options, link_options, toolchain_defines};
+use crate::cmake_builder::{COUNTING_CLANG_OPTION, compile_options, counting_link_options, counting_options, link_options, toolchain_defines};
 use crate::host::Host;
 
 /// How the names of variables begin that are for tests or a terminal, and not for a build.
@@ -27,7 +29,11 @@ pub fn set_variables(
     defines.extend(job.defines.iter().map(|(name, value)| format!("{name}={value}")));
     append(environment, "CMAKE_ARGS", &Vec::from_iter(defines.iter().map(|define| format!("-D{define}"))));
     append(environment, "LDFLAGS", &[link_options(job), counting_link_options(job)].concat());
-    let options = [compile_options(job, host.project), counting_options(job, host.project)?].concat();
+    let mut options = [compile_options(job, host.project), counting_options(job, host.project)?].concat();
+    let is_clang = |compiler: &PathBuf| compiler.canonicalize().is_ok_and(|it| files::name_of(&it).contains("clang"));
+    if job.variant.counts_coverage && compilers(host).iter().all(is_clang) {
+        options.push(COUNTING_CLANG_OPTION.to_owned());
+    }
     append(environment, "CPPFLAGS", &options);
     // Not every `setup.py` passes CMAKE_ARGS on. CMake ignores CPPFLAGS, and setuptools takes CFLAGS in place of its own.
     if uses_cmake {
@@ -35,6 +41,17 @@ pub fn set_variables(
         append(environment, "CXXFLAGS", &options);
     }
     Ok(())
+}
+
+/// Those for C and C++ that a build backend takes unless it is told otherwise.
+pub fn compilers(host: &Host<'_>) -> Vec<PathBuf> {
+    let mut compilers = Vec::new();
+    for (variable, usual) in [("CC", "cc"), ("CXX", "c++")] {
+        // A compiler cache may come first.
+        let words = host.environment.get(variable).unwrap_or(usual).split_whitespace();
+        compilers.extend(words.filter_map(|word| host.which(word)).next_back());
+    }
+    compilers
 }
 
 /// For `meson setup`, which refuses an option that the project does not have.

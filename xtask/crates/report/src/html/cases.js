@@ -1,6 +1,6 @@
 // The run's data, and ways to count and group it.
 
-const { cases, tests, causes, warnings, run } = JSON.parse(document.getElementById("results").textContent);
+const { cases, tests, causes, warnings, run, coverage } = JSON.parse(document.getElementById("results").textContent);
 const NO_TARGET = "no target";
 const hasKnown = cases.some(one => one.more?.known);
 

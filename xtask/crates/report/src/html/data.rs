@@ -6,6 +6,7 @@ use std::path::Path;
 use serde::Serialize;
 use xtask_check::Status;
 use xtask_compare::{Bounds, Measured};
+use xtask_coverage::Coverage;
 use xtask_metrics::Metrics;
 use xtask_model::{Placement, Record, Repeat, Results, RunInfo, SetAside, Smallest};
 
@@ -25,6 +26,7 @@ pub struct Data<'r> {
     causes: Vec<String>,
     warnings: Vec<String>,
     run: Option<&'r RunInfo>,
+    coverage: Option<&'r Coverage>,
 }
 
 #[derive(Serialize)]
@@ -58,6 +60,8 @@ struct Details<'r> {
     #[serde(skip_serializing_if = "String::is_empty")]
     stacks: String,
     notes: &'r [String],
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    affected_by: &'r [String],
     repeat: Option<&'r Repeat>,
     #[serde(skip_serializing_if = "Option::is_none")]
     smallest: Option<&'r Smallest>,
@@ -73,8 +77,8 @@ struct Details<'r> {
 impl<'r> Data<'r> {
     pub fn of(results: &'r Results) -> Self {
         let warnings = results.set_aside.iter().map(SetAside::describe).collect();
-        let run = results.setting.run.as_ref();
-        let mut data = Data { cases: Vec::new(), tests: Vec::new(), causes: Vec::new(), warnings, run };
+        let (run, coverage) = (results.setting.run.as_ref(), results.coverage.as_deref());
+        let mut data = Data { cases: Vec::new(), tests: Vec::new(), causes: Vec::new(), warnings, run, coverage };
         let (mut causes, mut test_places, mut log_bytes) = (Causes::default(), HashMap::new(), 0);
         for record in &results.records {
             let test = *test_places.entry(record.id_less_target()).or_insert_with_key(|test| {
@@ -106,7 +110,8 @@ impl<'r> Data<'r> {
 impl<'r> Details<'r> {
     fn of(record: &'r Record) -> Option<Self> {
         let is_plain = record.status == Status::Passed && !record.cached && record.known.is_none();
-        if is_plain && record.notes.is_empty() && record.tensors.is_empty() && record.metrics.is_empty() {
+        let has_remarks = !record.notes.is_empty() || !record.affected_by.is_empty();
+        if is_plain && !has_remarks && record.tensors.is_empty() && record.metrics.is_empty() {
             return None;
         }
         let findings: String = record.findings.iter().map(|finding| render_finding(finding, "")).collect();
@@ -121,6 +126,7 @@ impl<'r> Details<'r> {
             findings: without_styles(findings.trim_end()),
             stacks: describe_stacks(record).join("\n"),
             notes: &record.notes,
+            affected_by: &record.affected_by,
             repeat: record.repeat.as_deref(),
             smallest: record.smallest.as_deref(),
             log: record.log.as_deref(),

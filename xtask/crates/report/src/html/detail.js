@@ -57,6 +57,7 @@ function caseFacts(one) {
     if (value) list.append(box("dt", name), box("dd", value));
   }
   add("Known as", known);
+  for (const reason of one.more.affected_by ?? []) add("Affected by", reason);
   if (attempts > 1) add("Attempts", attempts);
   if (one.ran?.on_host) add("Ran on", `the host, ${workerName(one.ran)}, holding ${one.ran.devices.join(", ")}`);
   else if (one.ran) add("Ran on", [workerName(one.ran), ...one.ran.devices].join(", "));

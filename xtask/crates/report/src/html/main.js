@@ -8,6 +8,7 @@ const VIEWS = [
   { key: "accuracy", name: "Accuracy", draw: accuracyView, isPresent: cases.some(isCompared) },
   { key: "speed", name: "Speed", draw: speedView, isPresent: cases.some(hasMetrics) },
   { key: "timeline", name: "Timeline", draw: timelineView, isPresent: casesThatRan.length > 0 },
+  { key: "coverage", name: "Coverage", draw: coverageView, isPresent: coverage != null, isOfWholeRun: true },
 ].filter(view => view.isPresent);
 
 const form = find("form");
@@ -61,12 +62,17 @@ function drawHeader() {
 function drawView(place) {
   const shown = VIEWS.find(view => view.key === place.view) ?? VIEWS[0];
   for (const view of VIEWS) {
-    view.tab.href = address({ view: view.key });
+    view.tab.href = address({ view: view.key, file: "", line: "" });
     view.tab.ariaCurrent = view === shown ? "page" : null;
   }
   for (const name of FILTERS) {
     // Setting it anyway would move the caret.
     if (form.elements[name].value !== place[name]) form.elements[name].value = place[name];
+  }
+  form.hidden = Boolean(shown.isOfWholeRun);
+  if (shown.isOfWholeRun) {
+    fill(find("#count"));
+    return fill(find("main"), shown.draw());
   }
   const kept = casesAt(place);
   const isFiltered = FILTERS.some(name => place[name]);

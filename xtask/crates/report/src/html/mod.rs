@@ -12,16 +12,17 @@ pub use self::history::write_history;
 use crate::terminal::last_line;
 
 const PAGE: &str = include_str!("page.html");
-const STYLES: [&str; 6] = [
+const STYLES: [&str; 7] = [
     include_str!("style/colours.css"),
     include_str!("style/page.css"),
     include_str!("style/lists.css"),
     include_str!("style/grid.css"),
     include_str!("style/charts.css"),
+    include_str!("style/coverage.css"),
     include_str!("style/narrow.css"),
 ];
 /// They share one scope. The last starts the page.
-const SCRIPTS: [&str; 15] = [
+const SCRIPTS: [&str; 16] = [
     include_str!("lists.js"),
     include_str!("cases.js"),
     include_str!("place.js"),
@@ -35,6 +36,7 @@ const SCRIPTS: [&str; 15] = [
     include_str!("speed.js"),
     include_str!("lanes.js"),
     include_str!("timeline.js"),
+    include_str!("coverage.js"),
     include_str!("detail.js"),
     include_str!("main.js"),
 ];

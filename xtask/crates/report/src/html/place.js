@@ -1,7 +1,7 @@
-// The place in the report that the address names: a view, its filters and an open case.
+// The place in the report that the address names: a view, its filters, a line of a source and an open case.
 
 const FILTERS = ["text", "target", "kind"];
-const PLACE_KEYS = ["view", ...FILTERS, "case"];
+const PLACE_KEYS = ["view", ...FILTERS, "file", "line", "case"];
 
 function currentPlace() {
   const hash = location.hash.slice(1);

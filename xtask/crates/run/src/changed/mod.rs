@@ -51,6 +51,8 @@ struct Makeup {
 pub struct Passes<'p> {
     planner: &'p Planner<'p>,
     surroundings: Surroundings,
+    /// For `--affected`, to which it is no matter what pytest or lit imports from outside the project.
+    asks_only_for_edits: bool,
     /// Only if some case reads the tree.
     tree: Option<TreeHash>,
     /// Where a new file may come to match a glob of `inputs`.
@@ -78,6 +80,7 @@ impl<'p> Passes<'p> {
         Ok(Passes {
             planner,
             surroundings,
+            asks_only_for_edits: false,
             tree: None,
             input_folders: BTreeSet::new(),
             cache,
@@ -98,7 +101,8 @@ impl<'p> Passes<'p> {
         let planner = self.planner;
         let has_hidden_inputs = job.native.as_ref().is_some_and(|native| native.driver.has_hidden_inputs());
         // A collated case is run for its files. A program whose found cases are filtered tells of only some.
-        if has_hidden_inputs && !job.process.declares_inputs
+        let is_covered_by_tree = has_hidden_inputs && self.asks_only_for_edits;
+        if has_hidden_inputs && !job.process.declares_inputs && !is_covered_by_tree
             || planner.selection.filters_within(case).is_some()
             || job.collate.as_ref().is_some_and(|folder| !folder.starts_with(&planner.run_dir))
         {
@@ -110,7 +114,7 @@ impl<'p> Passes<'p> {
             let named = self.file_finder.named_by(process, planner);
             let inputs = process.inputs.iter().map(|glob| self.place_of_input(glob, library_path));
             match inputs.collect::<Option<Vec<usize>>>() {
-                Some(inputs) if process.declares_inputs || !named.has_folder => places.extend(inputs),
+                Some(inputs) if process.declares_inputs || !named.has_folder || is_covered_by_tree => places.extend(inputs),
                 _ => return,
             }
             // A test's `inputs` speak for its fixtures too.

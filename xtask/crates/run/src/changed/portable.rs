@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use xtask_base::{Key, Result};
+use xtask_base::{Key, Result, Wrapper, files};
 use xtask_coverage::{CaseInputs, Names};
-use xtask_model::{Job, Process};
+use xtask_model::{Case, Job, Process};
 use xtask_plan::{Planner, Selected};
 
 use super::{Passes, Surroundings};
@@ -23,7 +23,7 @@ pub fn inputs_of_cases(
     names: &Names,
     threads: usize,
 ) -> Result<(Vec<Option<CaseInputs>>, Vec<PathBuf>)> {
-    let mut passes = Passes::load(planner, surroundings)?;
+    let mut passes = Passes { asks_only_for_edits: true, ..Passes::load(planner, surroundings)? };
     let mut all = Vec::new();
     for (case, job) in selected.cases.iter().zip(planner.plan_all(selected, threads)?) {
         let Some(mut job) = job else {
@@ -41,17 +41,10 @@ pub fn inputs_of_cases(
         for package in &job.packages {
             files.remove(&package.record);
         }
-        let Job { process, fixtures, .. } = &mut *job;
-        for process in fixtures.iter_mut().map(|fixture| &mut fixture.process).chain([process]) {
-            remove_what_the_caller_adds(process, planner);
-        }
-        // A cached fixture's folder is named by a hash of paths.
-        let names = names.with(job.fixtures.iter().map(|it| (it.folder.clone(), format!("fixture.{}", it.name))));
-        let mut key = Key::rewriting(move |text| names.in_text(text).into_owned());
-        let detail = case.native().map(|test| test.detail.to_string());
-        key.add(&[&job.process, &job.fixtures, &job.expectation, &detail]);
+        let wrappers = Vec::from_iter(files.extract_if(.., |path| Wrapper::is_one(planner.work, path)));
+        let key = key_of(case, &mut job, &wrappers, planner, names);
         all.push(Some(CaseInputs {
-            key: key.finish(),
+            key,
             files: Vec::from_iter(files),
             reads_tree: makeup.reads_tree,
             reads_artifacts: job.expectation.metrics.is_some(),
@@ -62,9 +55,31 @@ pub fn inputs_of_cases(
     Ok((all, passes.surroundings.files().into_keys().collect()))
 }
 
+fn key_of(case: &Case<'_>, job: &mut Job<'_>, wrappers: &[PathBuf], planner: &Planner<'_>, names: &Names) -> String {
+    // These folders are named by hashes of paths.
+    let mut folders = Vec::from_iter(wrappers.iter().filter_map(|it| Some((it.parent()?.to_owned(), "wrapper".to_owned()))));
+    folders.extend(job.fixtures.iter().map(|fixture| (fixture.folder.clone(), format!("fixture.{}", fixture.name))));
+    for process in job.fixtures.iter_mut().map(|fixture| &mut fixture.process).chain([&mut job.process]) {
+        folders.extend(process.stage.iter().map(|stage| (stage.mirror.clone(), "stage".to_owned())));
+        remove_what_the_caller_adds(process, planner);
+    }
+    let names = names.with(folders);
+    let script_of = |path: &PathBuf| names.in_text(&files::read_text(path).unwrap_or_default()).into_owned();
+    let scripts = Vec::from_iter(BTreeSet::from_iter(wrappers.iter().map(script_of)));
+    let detail = case.native().map(|test| test.detail.to_string());
+    let mut key = Key::rewriting(move |text| names.in_text(text).into_owned());
+    key.add(&[&job.process, &job.fixtures, &job.expectation, &detail, &scripts]);
+    key.finish()
+}
+
 fn remove_what_the_caller_adds(process: &mut Process, planner: &Planner<'_>) {
     let unscaled_ms = process.timeout.as_secs_f64() * 1e3 / planner.settings.timeout_scale;
     process.timeout = Duration::from_millis(unscaled_ms.round() as u64);
+    // What travels to a device follows from the command, and from where the run's folder is.
+    if let Some(remote) = &mut process.remote {
+        remote.roots.clear();
+        remote.set_paths_to_those_of([]);
+    }
     for name in SEARCH_PATHS {
         if let (Some(value), Some(inherited)) = (process.env.get_mut(name), planner.facts.environment().get(name))
             && let Some(own) = value.strip_suffix(inherited)
