@@ -246,7 +246,7 @@ impl<'p> Pipeline<'p> {
         // What a listing or a generator has counted belongs to no case, and would clash with a new object's counts.
         if self.request.prepare.variant.counts_coverage {
             for (platform, backend) in built(&self.locator) {
-                remove_counts_in(&self.locator.on(platform).host.build_dir(backend))?;
+                remove_counts_in(&self.locator.on(platform).host.backend_folder(backend))?;
             }
         }
         // A server that waits for the run may have loaded what was there before.

@@ -37,6 +37,51 @@ fn meson_gets_the_variant_and_the_defines_and_refuses_an_unknown_one() {
     run(&sandbox, "test").exits(3).says("Unknown option").says("gian");
 }
 
+/// Puts `to` in the place of the number that `file` has, with an old date, and gives the output of the next run.
+fn after_edit(sandbox: &Sandbox, file: &str, from: &str, to: &str) -> String {
+    sandbox.write(file, sandbox.read(file).replace(from, to));
+    crate::audit::shell(sandbox, &format!("touch -d 2001-01-01 {file}"));
+    run(sandbox, "test --json").exits(0).log("a")
+}
+
+fn build_log(sandbox: &Sandbox) -> String {
+    sandbox.read("target/xtask/backends/debug/ops/build.log")
+}
+
+#[test]
+fn meson_compiles_only_what_an_edit_reaches_and_never_keeps_a_stale_option() {
+    let sandbox = package("mesonpy", "defines.gain = 7");
+    let build = "project('ops', 'c')
+        executable('ops', 'ops.c', 'one.c', install: true, c_args: '-DGAIN=@0@'.format(get_option('gain')))";
+    sandbox.write("meson.build", build).write("meson_options.txt", "option('gain', type: 'integer', value: 2)");
+    sandbox.write("ops.c", "#include <stdio.h>\nint one(void);\nint main(void) { printf(\"%d\", GAIN + one()); }");
+    sandbox.write("one.c", "int one(void) { return 10; }");
+    assert_eq!(run(&sandbox, "test --json").exits(0).log("a"), "17");
+    sandbox.write("one.c", "int one(void) { return x; }");
+    run(&sandbox, "test").exits(3).says(&format!("{}:1:", sandbox.path("one.c").display()));
+    assert_eq!(after_edit(&sandbox, "one.c", "x", "20"), "27");
+    assert!(build_log(&sandbox).contains("one.c.o") && !build_log(&sandbox).contains("ops.c.o"));
+    assert_eq!(after_edit(&sandbox, "xtask.toml", "defines.gain = 7", ""), "22");
+    assert_eq!(after_edit(&sandbox, "meson_options.txt", "2", "3"), "23");
+    run(&sandbox, "test --coverage=../c.info").exits(0);
+    assert!(sandbox.read("../c.info").contains("SF:one.c"));
+    std::fs::remove_file(sandbox.path("one.c")).unwrap();
+    run(&sandbox, "test").exits(3).says("one.c");
+}
+
+#[test]
+fn cargo_compiles_only_what_an_edit_reaches() {
+    let sandbox = package("maturin", "");
+    let crate_named = |name: &str| format!("[package]\nname = '{name}'\nversion = '1.2.0'\nedition = '2021'\n");
+    sandbox.write("Cargo.toml", crate_named("ops") + "[workspace]\n[dependencies]\none.path = 'one'");
+    sandbox.write("one/Cargo.toml", crate_named("one")).write("one/src/lib.rs", "pub const ONE: u8 = 1;");
+    sandbox.write("src/main.rs", r#"fn main() { print!("{}", one::ONE + 10) }"#);
+    assert_eq!(run(&sandbox, "test --json").exits(0).log("a"), "11");
+    assert_eq!(after_edit(&sandbox, "src/main.rs", "10", "20"), "21");
+    assert!(!build_log(&sandbox).contains("Compiling one"));
+    assert_eq!(after_edit(&sandbox, "one/src/lib.rs", "1", "2"), "22");
+}
+
 #[test]
 fn maturin_gets_the_variant_and_refuses_defines() {
     let sandbox = package("maturin", "");

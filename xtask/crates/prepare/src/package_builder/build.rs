@@ -15,7 +15,7 @@ use super::pyproject::BuildSystem;
 use super::state::{PackageState, Reads};
 use super::wheel_venv::{self, Surroundings, WheelVenv};
 use super::{
-    install, installed_folder, other_backends, scikit_build, sources, unmet_requirements, venv_folder, wheel_folder,
+    install, installed_folder, objects_folder, other_backends, scikit_build, sources, unmet_requirements, venv_folder, wheel_folder,
 };
 use crate::cmake_builder::{BuildCommand, DelegatedTree, first_error};
 use crate::contents::is_virtual;
@@ -68,7 +68,10 @@ impl PackageBuild<'_> {
     fn config_settings(&self) -> Value {
         match &self.tree {
             Some(tree) => json!(scikit_build::config_settings(self.job, tree)),
-            None if self.system.is_meson_python() => json!({ "setup-args": other_backends::meson_arguments(self.job) }),
+            None if self.system.is_meson_python() => {
+                let objects = files::path_text(&objects_folder(&self.job.folder));
+                json!({ "setup-args": other_backends::meson_arguments(self.job), "build-dir": objects })
+            }
             None => Value::Null,
         }
     }
@@ -121,6 +124,7 @@ impl PackageBuild<'_> {
     fn build(&self, state: &mut PackageState, log: &WorkLog) -> Result<bool> {
         let (folder, source) = (&self.job.folder, &self.job.backend.source);
         let has_new_settings = state.settings != self.settings();
+        let may_keep_objects = self.may_keep_objects(state);
         (state.is_complete, state.settings) = (false, String::new());
         if let Some(tree) = &self.tree
             && (state.foundation != self.foundation() || self.job.variant.is_dist)
@@ -135,7 +139,7 @@ impl PackageBuild<'_> {
             tree.update(has_new_settings, &|| self.run_backend(source, log))?
         } else {
             state.copied = state.copied.retake(&self.sources, start);
-            sources::copy(&self.sources, self.top, &tree_in(folder))?;
+            self.copy_sources(may_keep_objects)?;
             is_settled = !self.sources.iter().any(|path| start.precedes_change_of(path));
             self.run_backend(&sources::moved(source, self.top, &tree_in(folder)), log)?
         };
@@ -151,6 +155,24 @@ impl PackageBuild<'_> {
         }
         state.save(folder)?;
         Ok(is_installed)
+    }
+
+    /// Only edits of the sources are left to Meson or Cargo. After a kill, the state has no settings.
+    fn may_keep_objects(&self, state: &PackageState) -> bool {
+        (self.system.is_meson_python() || self.system.is_maturin())
+            && !self.job.variant.is_dist
+            && state.foundation == self.foundation()
+            && state.settings == self.settings()
+            && state.read.are_current()
+    }
+
+    fn copy_sources(&self, may_keep_objects: bool) -> Result<()> {
+        let (copy, objects) = (tree_in(&self.job.folder), objects_folder(&self.job.folder));
+        if !may_keep_objects || !copy.is_dir() {
+            return files::remove(&objects).and_then(|()| sources::copy(&self.sources, self.top, &copy));
+        }
+        let changed = sources::update_copy(&self.sources, self.top, &copy)?;
+        if changed.iter().any(|path| other_backends::is_meson_file(path)) { files::remove(&objects) } else { Ok(()) }
     }
 
     fn unmet(&self, folder: &Path, requirements: &[String]) -> Result<Vec<String>> {
@@ -276,6 +298,8 @@ impl PackageBuild<'_> {
         // The user edits the originals.
         if self.tree.is_none() {
             excerpt = excerpt.replace(&*tree_in(folder).to_string_lossy(), &self.top.to_string_lossy());
+            // Meson names them from the folder of its objects.
+            excerpt = excerpt.replace("../build/", &format!("{}/", self.top.display()));
         }
         let mut error = Error::new(Exit::Build, format!("the backend `{name}` failed to build\n{excerpt}"));
         let requires = [self.system.requires.clone(), self.further_requirements()?].concat();

@@ -45,6 +45,11 @@ fn venv_folder(backend_folder: &Path) -> PathBuf {
     backend_folder.join("venv")
 }
 
+/// Meson's or Cargo's, which is kept from one build to the next.
+fn objects_folder(backend_folder: &Path) -> PathBuf {
+    backend_folder.join("objects")
+}
+
 fn wheel_folder(backend_folder: &Path) -> PathBuf {
     backend_folder.join("wheel")
 }
@@ -213,6 +218,7 @@ impl PackageBuilder<'_, '_> {
         other_backends::set_variables(&mut build.around.environment, job, host, uses_cmake)?;
         if build.system.is_maturin() {
             other_backends::set_up_maturin(&mut build.around.environment, job, uses_cmake)?;
+            build.around.environment.variables.insert("CARGO_TARGET_DIR".into(), objects_folder(&job.folder).into());
         }
         let variables = hash_of_variables(&build.around.environment, other_backends::reads_variable);
         build.variables = fingerprint(&[&programs, &variables]);

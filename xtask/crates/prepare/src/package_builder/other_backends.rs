@@ -1,6 +1,6 @@
-//! Any other build backend. What its programs read cannot be known, so it builds from nothing, in a copy of the sources.
+//! Any other build backend. It builds in a copy of the sources, and from nothing unless Meson or Cargo follows the files.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use xtask_base::{Environment, Result, files, shell_line};
 use xtask_model::BuildJob;
@@ -61,6 +61,11 @@ pub fn meson_arguments(job: &BuildJob<'_>) -> Vec<String> {
         arguments.push(format!("-D{name}={value}"));
     }
     arguments
+}
+
+/// Meson takes the default options in such a file only when it first sets a folder up.
+pub fn is_meson_file(path: &Path) -> bool {
+    ["meson.build", "meson.options", "meson_options.txt"].iter().any(|name| path.ends_with(name))
 }
 
 /// maturin builds for release unless it is told otherwise. The caller's own profile wins.

@@ -1,4 +1,4 @@
-//! A package's sources, without what earlier builds left among them, and a copy of them for one build.
+//! A package's sources, without what earlier builds left among them, and a copy of them to build in.
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -79,6 +79,45 @@ pub fn copy(sources: &[PathBuf], top: &Path, copy: &Path) -> Result<()> {
         files::symlink(&repository, &link).cannot("write", &link)?;
     }
     Ok(())
+}
+
+/// Brings an earlier `copy` up to date, and returns the files that it has changed there.
+///
+/// Ninja and Cargo go by dates. So a file that is the same keeps its date, and any other gets the present one.
+pub fn update_copy(sources: &[PathBuf], top: &Path, copy: &Path) -> Result<Vec<PathBuf>> {
+    let (real_top, mut changed) = (top.canonicalize().cannot("read", top)?, Vec::new());
+    for path in Vec::from_iter(Walk::new(copy).files().map(DirEntry::into_path)) {
+        let is_source = sources.binary_search(&moved(&path, copy, top)).is_ok();
+        // Cargo writes a lock file where the project has none.
+        if !is_source && !path.ends_with("Cargo.lock") && !path.ends_with(".git") {
+            files::remove(&path)?;
+            // Python would import an empty folder.
+            for folder in path.ancestors().skip(1).take_while(|folder| *folder != copy) {
+                let _ = fs::remove_dir(folder);
+            }
+            changed.push(path);
+        }
+    }
+    for source in sources {
+        let place = moved(source, top, copy);
+        let link = source.canonicalize().ok().filter(|_| !source.is_file()).map(|real| moved(&real, &real_top, copy));
+        if place.read_link().ok() == link && (!source.is_file() || has_same_contents(source, &place)) {
+            continue;
+        }
+        files::remove(&place).and_then(|()| files::create_parent(&place))?;
+        match link {
+            Some(target) => files::symlink(&target, &place).cannot("write", &place)?,
+            None if source.is_file() => drop(fs::copy(source, &place).cannot("copy", source)?),
+            None => {}
+        }
+        changed.push(place);
+    }
+    Ok(changed)
+}
+
+fn has_same_contents(source: &Path, copy: &Path) -> bool {
+    files::is_executable(source) == files::is_executable(copy)
+        && files::hash_of_regular(copy).is_some_and(|hash| Some(hash) == files::hash_of_regular(source))
 }
 
 /// Dates are kept, but for those of libraries and objects: one that was built in place must never look up to date.
