@@ -1,7 +1,5 @@
 //! `init`: writes a first manifest and suite for what the repository has.
 
-use std::path::Path;
-
 use xtask_base::{Diagnostic, Exit, Result, shell_line};
 use xtask_model::{Facts, Project};
 use xtask_report::console;
@@ -31,10 +29,13 @@ pub fn run(_: &Args, invocation: &Invocation) -> Result<Exit> {
     for path in &written {
         console::status("Wrote", path.display().to_string());
     }
-    warn_of_omissions(&survey);
+    for omission in init::omissions(root, &survey) {
+        console::report(&omission);
+    }
     if !survey.has_tests() && survey.packaged_projects.is_empty() {
-        let warning =
-            Diagnostic::warning("no CTest, pytest or lit tests were found, so the suite has only a skipped example");
+        let warning = Diagnostic::warning(
+            "no tests were found that can run as they are, so the suite has only a skipped example",
+        );
         console::report(&warning.help(format!("make it a real test in {}", written[1].display())));
     }
     let program = shell_line(&invocation.program_words());
@@ -51,10 +52,13 @@ pub fn run(_: &Args, invocation: &Invocation) -> Result<Exit> {
 }
 
 fn describe(survey: &Survey) {
-    for project in &survey.projects {
+    for project in survey.projects.iter().chain(survey.packaged_projects.iter().filter(|it| !it.needs_python)) {
         let tests = if project.uses_ctest() { "with" } else { "without" };
         let file = project.folder.join("CMakeLists.txt");
         console::status("Found", format!("{}: the project {}, {tests} CTest tests", file.display(), project.name));
+        for (program, framework) in project.programs() {
+            console::status("Found", format!("the program {program}: {} tests", framework.name()));
+        }
     }
     for package in &survey.packages {
         let Some(system) = &package.system else { continue };
@@ -65,24 +69,9 @@ fn describe(survey: &Survey) {
     for path in survey.pytest.iter().flat_map(|group| &group.paths) {
         console::status("Found", format!("{}: pytest tests", path.display()));
     }
-    for suite in &survey.lit {
-        let folder = if suite.folder == Path::new("") { Path::new(".") } else { &suite.folder };
-        console::status("Found", format!("{}: lit tests", folder.display()));
-    }
-}
-
-fn warn_of_omissions(survey: &Survey) {
-    for project in &survey.packaged_projects {
-        let file = project.folder.join("CMakeLists.txt");
-        let message = format!("left out the CTest tests of {}, which a package builds", file.display());
-        let help = format!("both files have the lines for `{}` as comments; take their `#` off", project.name);
-        console::report(&Diagnostic::warning(message).help(help));
-    }
-    for project in &survey.projects {
-        for switch in project.inner_switches.difference(&project.test_switches) {
-            let message = format!("left {switch} as it is, since a project inside `{}` declares it", project.name);
-            let help = format!("if those tests are yours, add `{switch} = true` to that backend's `defines`");
-            console::report(&Diagnostic::warning(message).help(help));
+    for (suites, runner) in [(&survey.lit, "lit"), (&survey.crates, "Rust")] {
+        for suite in suites {
+            console::status("Found", format!("{}: {runner} tests", init::shown(&suite.folder)));
         }
     }
 }

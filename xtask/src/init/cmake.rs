@@ -3,7 +3,7 @@
 const ADD_TESTS: [&str; 5] =
     ["add_test", "gtest_discover_tests", "gtest_add_tests", "catch_discover_tests", "doctest_discover_tests"];
 const SWITCH_VERBS: [&str; 3] = ["BUILD", "ENABLE", "WITH"];
-const SWITCH_NOUNS: [&str; 5] = ["TEST", "TESTS", "TESTING", "UNIT_TESTS", "UNITTESTS"];
+const SWITCH_NOUNS: [&str; 7] = ["TEST", "TESTS", "TESTING", "UNIT_TESTS", "UNITTESTS", "CXX_TESTS", "CPP_TESTS"];
 
 pub struct CmakeFile {
     calls: Vec<Call>,
@@ -40,7 +40,7 @@ impl CmakeFile {
         CmakeFile { calls }
     }
 
-    fn first_arguments(&self, command: &str) -> impl Iterator<Item = &str> {
+    pub fn first_arguments(&self, command: &str) -> impl Iterator<Item = &str> {
         let calls = self.calls.iter().filter(move |call| call.command == command);
         calls.map(|call| call.arguments.first().map_or("", String::as_str))
     }
@@ -64,6 +64,33 @@ impl CmakeFile {
 
     pub fn adds_tests(&self) -> bool {
         ADD_TESTS.iter().any(|command| self.calls(command))
+    }
+
+    /// Each target with each word that follows it in a `target_link_libraries`.
+    pub fn links(&self) -> impl Iterator<Item = (&str, &str)> {
+        let calls = self.calls.iter().filter(|call| call.command == "target_link_libraries");
+        let split = calls.filter_map(|call| call.arguments.split_first());
+        split.flat_map(|(target, words)| words.iter().map(|word| (target.as_str(), word.as_str())))
+    }
+
+    /// Whether, with its default options, it uses what a Python package's build backend provides.
+    pub fn needs_python(&self) -> bool {
+        let mut depth = 0_usize;
+        for Call { command, arguments } in &self.calls {
+            let first = arguments.first().map_or(String::new(), |word| word.to_lowercase());
+            let is_of_python = ["python", "pybind", "nanobind", "bindings"].iter().any(|word| first.contains(word));
+            match command.as_str() {
+                "if" => depth += 1,
+                "endif" => depth = depth.saturating_sub(1),
+                _ if depth > 0 => {}
+                "option" if first.ends_with("stubs") => {}
+                "option" if is_of_python && arguments.last().is_some_and(|default| default == "ON") => return true,
+                "find_package" | "add_subdirectory" if is_of_python => return true,
+                _ if arguments.iter().any(|word| word.contains("${SKBUILD")) => return true,
+                _ => {}
+            }
+        }
+        false
     }
 
     /// Options such as `OPS_BUILD_TESTS`, without which the project may have no tests.

@@ -1,7 +1,10 @@
 //! Looks at a repository, and writes its first manifest and suite.
 
 mod cmake;
+mod frameworks;
+mod omissions;
 mod package;
+mod project;
 mod python;
 mod survey;
 mod text;
@@ -13,6 +16,7 @@ use std::path::{Path, PathBuf};
 use xtask_base::{Error, IoContext, Result, files};
 use xtask_model::MANIFEST_NAME;
 
+pub use self::omissions::{omissions, shown};
 pub use self::survey::Survey;
 
 /// The SDK whose interpreter runs the pytest folders.

@@ -34,7 +34,7 @@ impl PythonProject {
         let is_package = document.get("build-system").is_some() || setup.contains("setup(");
         let system = is_package.then(|| BuildSystem::read(&whole)).transpose()?;
 
-        let own_name = files::name_of(&whole);
+        let own_name = name_in_setup(&setup).map_or_else(|| files::name_of(&whole), str::to_owned);
         let name = strings_at(&document, "project.name").pop().unwrap_or(own_name);
         let mut named = Vec::from_iter(system.iter().flat_map(|system| system.requires.clone()));
         for (tool, further) in FURTHER_REQUIREMENTS {
@@ -57,6 +57,13 @@ impl PythonProject {
         let cmake_folder = if system.as_ref().is_some_and(drives_cmake) { cmake_folder } else { None };
         Ok(PythonProject { name, folder: folder.to_owned(), system, cmake_folder, pip })
     }
+}
+
+/// Where it is the first argument, as in `setup(name="ops"`.
+fn name_in_setup(setup: &str) -> Option<&str> {
+    let (_, arguments) = setup.rsplit_once("setup(")?;
+    let value = arguments.trim_start().strip_prefix("name")?.trim_start().strip_prefix('=')?.trim_start();
+    value.strip_prefix(['"', '\''])?.split(['"', '\'']).next()
 }
 
 /// What uv takes from a folder or from git may be a stranger's package of the same name on the index.

@@ -1,28 +1,31 @@
-//! Walks a repository for its own CMake projects, Python packages, pytest folders and lit suites.
+//! Walks a repository for its own CMake projects, Python packages, crates and tests.
 
 use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
 use xtask_base::files::{self, Walk};
 use xtask_base::{Diagnostic, env_name};
+use xtask_coverage::is_source;
 use xtask_drivers::lit;
 use xtask_drivers::pytest::{self, PytestConfig, TestFile};
 
 use super::cmake::CmakeFile;
+use super::frameworks::Framework;
+use super::omissions::other_runner_of;
 use super::package::PythonProject;
+use super::project::{CmakeProject, LISTS};
 use super::python::{self, Imports};
 use super::{LIT_SDK, PACKAGE_SDK, PYTEST_SDK};
 
 const FOREIGN_FOLDERS: [&str; 9] =
     ["third_party", "third-party", "thirdparty", "3rdparty", "vendor", "vendored", "extern", "external", "_deps"];
 const GENERATED_FOLDERS: [&str; 3] = ["__pycache__", "node_modules", "site-packages"];
-const LISTS: &str = "CMakeLists.txt";
 
 /// Paths are seen from the root, and are UTF-8.
 #[derive(Default)]
 pub struct Survey {
     pub projects: Vec<CmakeProject>,
-    /// Those that a package builds and that have CTest tests. They may not configure without its build backend.
+    /// Those that a package builds, and that have tests of their own.
     pub packaged_projects: Vec<CmakeProject>,
     pub packages: Vec<PythonProject>,
     /// The arguments of `pip install` for the packages and for pytest.
@@ -32,21 +35,17 @@ pub struct Survey {
     /// Folders of tests that no package's build needs.
     pub excluded: Vec<PathBuf>,
     pub pytest: Vec<PytestGroup>,
-    pub lit: Vec<LitSuite>,
+    pub lit: Vec<Suite>,
+    /// The outermost crates and workspaces that have tests.
+    pub crates: Vec<Suite>,
+    /// Each C or C++ file that includes a test framework.
+    pub framework_sources: Vec<(PathBuf, Framework)>,
+    /// Packages inside others, with a folder of tests that pytest is not given.
+    pub inner_packages: Vec<PathBuf>,
+    /// The folders of other languages' tests, each with its command.
+    pub other_runners: BTreeSet<(PathBuf, &'static str)>,
     /// What could not be looked at.
     pub warnings: Vec<Diagnostic>,
-}
-
-pub struct CmakeProject {
-    pub name: String,
-    pub folder: PathBuf,
-    /// Options that have to be on for its tests to exist.
-    pub test_switches: BTreeSet<String>,
-    /// Those of the projects inside it, which are often copies of others' libraries without their tests.
-    pub inner_switches: BTreeSet<String>,
-    inner_folders: Vec<PathBuf>,
-    enables_testing: bool,
-    adds_tests: bool,
 }
 
 pub struct PytestGroup {
@@ -56,27 +55,10 @@ pub struct PytestGroup {
     pub imports: Imports,
 }
 
-pub struct LitSuite {
+/// One of lit's or cargo's.
+pub struct Suite {
     pub name: String,
     pub folder: PathBuf,
-}
-
-impl CmakeProject {
-    pub fn uses_ctest(&self) -> bool {
-        self.enables_testing && self.adds_tests
-    }
-
-    fn read_switches(&mut self, path: &Path, file: &CmakeFile) {
-        let is_inner = self.inner_folders.iter().any(|folder| path.starts_with(folder));
-        let own_prefix = format!("{}_", env_name(&self.name));
-        for switch in file.test_switches() {
-            if is_inner && !env_name(switch).starts_with(&own_prefix) {
-                self.inner_switches.insert(switch.to_owned());
-            } else {
-                self.test_switches.insert(switch.to_owned());
-            }
-        }
-    }
 }
 
 impl Survey {
@@ -121,9 +103,16 @@ impl Survey {
         }
         survey.finish_python(root, &others, of_pytest);
         for package in &mut survey.packages {
-            package.name = free_name(&package.name, &mut taken);
+            let ending = if taken.contains(&env_name(&package.name)) { "_package" } else { "" };
+            package.name = free_name(&format!("{}{ending}", package.name), &mut taken);
         }
-        survey.name_lit_suites(&mut taken);
+        name_outermost(&mut survey.lit, "lit", &mut taken);
+        name_outermost(&mut survey.crates, "cargo", &mut taken);
+        let pytest_paths = Vec::from_iter(survey.pytest.iter().flat_map(|group| &group.paths));
+        survey.inner_packages.retain(|folder| {
+            let has_tests = ["test", "tests"].iter().any(|name| root.join(folder).join(name).is_dir());
+            has_tests && !pytest_paths.iter().any(|path| path.starts_with(folder) || folder.starts_with(path))
+        });
         for project in &mut survey.packaged_projects {
             project.name = free_name(&format!("{}_native", project.name), &mut taken);
         }
@@ -148,7 +137,11 @@ impl Survey {
         let mut all = std::mem::take(&mut self.packages);
         all.sort_by(|one, other| one.folder.cmp(&other.folder));
         all.dedup_by(|inner, outer| {
-            outer.system.is_some() && inner.folder.starts_with(&outer.folder) || inner.folder == outer.folder
+            let is_inside = outer.system.is_some() && inner.folder.starts_with(&outer.folder);
+            if is_inside && inner.system.is_some() {
+                self.inner_packages.push(inner.folder.clone());
+            }
+            is_inside || inner.folder == outer.folder
         });
         let others;
         (self.packages, others) = all.into_iter().partition(|project| project.system.is_some());
@@ -156,7 +149,7 @@ impl Survey {
         for project in std::mem::take(&mut self.projects) {
             if !built.iter().any(|folder| project.folder.starts_with(folder)) {
                 self.projects.push(project);
-            } else if project.uses_ctest() {
+            } else if project.has_tests() {
                 self.packaged_projects.push(project);
             }
         }
@@ -181,22 +174,16 @@ impl Survey {
         }
     }
 
-    /// lit finds the suites inside another by itself.
-    fn name_lit_suites(&mut self, taken: &mut HashSet<String>) {
-        self.lit.sort_by(|one, other| one.folder.cmp(&other.folder));
-        self.lit.dedup_by(|inner, outer| inner.folder.starts_with(&outer.folder));
-        for LitSuite { name, folder } in &mut self.lit {
-            *name = test_name("lit", folder, taken);
-        }
-    }
-
     /// Whether the project has tests that its test switches may be needed for. lit's site configuration is often behind one.
     pub fn needs_switches(&self, project: &CmakeProject) -> bool {
-        project.uses_ctest() || self.lit.iter().any(|suite| suite.folder.starts_with(&project.folder))
+        project.has_tests() || self.lit.iter().any(|suite| suite.folder.starts_with(&project.folder))
     }
 
     pub fn has_tests(&self) -> bool {
-        !self.pytest.is_empty() || !self.lit.is_empty() || self.projects.iter().any(CmakeProject::uses_ctest)
+        let has_suites = !self.pytest.is_empty() || !self.lit.is_empty() || !self.crates.is_empty();
+        has_suites
+            || self.projects.iter().any(CmakeProject::has_tests)
+            || self.packaged_projects.iter().any(|project| !project.needs_python)
     }
 
     fn read_config(&mut self, folder: &Path) -> Option<PytestConfig> {
@@ -224,15 +211,28 @@ impl Survey {
             }
         } else if lit::SUITE_FILES.iter().any(|name| path.ends_with(name)) {
             if self.read_text(file, path).is_some() {
-                self.lit.push(LitSuite { name: String::new(), folder: path.parent().unwrap_or(path).to_owned() });
+                self.lit.push(Suite { name: String::new(), folder: path.parent().unwrap_or(path).to_owned() });
             }
         } else if extension == "py"
             && let Some(config) = configs.iter().rfind(|config| file.starts_with(&config.folder))
             && config.names_tests(file)
             && let Some(start) = config.start_for(file)
-            && self.read_text(file, path).is_some_and(|text| pytest::defines_tests(&text, config))
+            && self.read_text(file, path).is_some_and(|text| !is_for_lit(&text) && pytest::defines_tests(&text, config))
         {
             test_files.push(TestFile::new(path, start.strip_prefix(root).unwrap_or(Path::new(""))));
+        } else if extension == "rs" {
+            // A workspace's own file has the outermost folder.
+            if let Some(folder) = path.ancestors().filter(|it| root.join(it).join("Cargo.toml").is_file()).last()
+                && self.crates.iter().all(|known| known.folder != folder)
+                && self.read_text(file, path).is_some_and(|text| text.contains("#[test]"))
+            {
+                self.crates.push(Suite { name: String::new(), folder: folder.to_owned() });
+            }
+        } else if is_source(path) && path.to_string_lossy().to_lowercase().contains("test") {
+            let framework = Framework::included_by(&files::read_text(file).unwrap_or_default());
+            self.framework_sources.extend(framework.map(|framework| (path.to_owned(), framework)));
+        } else {
+            self.other_runners.extend(other_runner_of(root, path));
         }
     }
 
@@ -250,28 +250,27 @@ impl Survey {
         let (folder, is_lists) = (path.parent().unwrap_or(path), path.ends_with(LISTS));
         if is_lists && file.starts_project() && !self.projects.iter().any(|outer| path.starts_with(&outer.folder)) {
             let folder_name = folder.file_name().or(root.file_name()).unwrap_or_default().to_string_lossy();
-            self.projects.push(CmakeProject {
-                name: file.project_name().unwrap_or(&folder_name).to_owned(),
-                folder: folder.to_owned(),
-                test_switches: BTreeSet::new(),
-                inner_switches: BTreeSet::new(),
-                inner_folders: Vec::new(),
-                enables_testing: false,
-                adds_tests: false,
-            });
+            let mut project = CmakeProject::default();
+            (project.name, project.folder) =
+                (file.project_name().unwrap_or(&folder_name).to_owned(), folder.to_owned());
+            self.projects.push(project);
         }
-        let Some(project) = self.projects.last_mut().filter(|project| path.starts_with(&project.folder)) else {
-            return;
-        };
-        project.adds_tests |= file.adds_tests();
-        if is_lists && folder != project.folder && file.project_name().is_some() {
-            project.inner_folders.push(folder.to_owned());
+        if let Some(project) = self.projects.last_mut().filter(|project| path.starts_with(&project.folder)) {
+            project.read(path, file);
         }
-        project.read_switches(path, file);
-        // CTest finds nothing in a tree whose testing is enabled only in a subdirectory.
-        if folder == project.folder || !is_lists {
-            project.enables_testing |= file.enables_testing();
-        }
+    }
+}
+
+fn is_for_lit(source: &str) -> bool {
+    source.lines().any(|line| line.starts_with("# RUN:"))
+}
+
+/// lit and cargo find the suites inside another by themselves.
+fn name_outermost(suites: &mut Vec<Suite>, runner: &str, taken: &mut HashSet<String>) {
+    suites.sort_by(|one, other| one.folder.cmp(&other.folder));
+    suites.dedup_by(|inner, outer| inner.folder.starts_with(&outer.folder));
+    for Suite { name, folder } in suites {
+        *name = test_name(runner, folder, taken);
     }
 }
 

@@ -3,7 +3,8 @@
 use std::path::Path;
 
 use super::package::PythonProject;
-use super::survey::{CmakeProject, LitSuite, PytestGroup, Survey};
+use super::project::CmakeProject;
+use super::survey::{PytestGroup, Suite, Survey};
 use super::{LIT_SDK, PACKAGE_SDK, PYTEST_SDK};
 
 use xtask_base::toml_string;
@@ -32,8 +33,8 @@ const PACKAGE_HEAD: &str = "
 # A Python package. Its own build backend builds it after each edit, and `xtask dist` gives its wheel.";
 
 const PACKAGED_PROJECT_HEAD: &str = "
-# The package's CMake project has CTest tests. If it configures by itself, take the `#` off these lines,
-# and off its test in the suite:
+# The package's CMake project has tests. If it configures by itself, take the `#` off these lines,
+# and off its tests in the suite:
 ";
 
 const PACKAGE_SDK_HEAD: &str = "
@@ -55,7 +56,7 @@ const COMMAND_HEAD: &str = "
 
 /// A suite needs a test, and a pass that proves nothing would mislead.
 const EXAMPLE_IS_OFF: &str = "\
-# No CTest, pytest or lit tests were found. Name a program of yours above, then delete this line:
+# No tests were found. Name a program of yours above, then delete this line:
 skip_if = true
 ";
 
@@ -88,8 +89,13 @@ pub fn manifest(survey: &Survey) -> String {
         text += &format!("{LIT_SDK_HEAD}[sdk.{LIT_SDK}]\npython = \"lit\"\npip = [\"lit\", \"psutil\"]\n");
     }
     for project in &survey.packaged_projects {
-        text += PACKAGED_PROJECT_HEAD;
-        text += &commented(backend(project, survey).trim_start());
+        if project.needs_python {
+            text += PACKAGED_PROJECT_HEAD;
+            text += &commented(backend(project, survey).trim_start());
+        } else {
+            text +=
+                &format!("\n# The package's CMake project by itself, for its own tests.{}", backend(project, survey));
+        }
     }
     let backend = survey.backends().next().unwrap_or_else(|| "my_backend".to_owned());
     text + &format!(
@@ -126,18 +132,42 @@ fn commented(text: &str) -> String {
     text.lines().map(|line| format!("# {line}\n")).collect()
 }
 
-fn ctest(CmakeProject { name, .. }: &CmakeProject) -> String {
-    format!("[[test]]\nname = \"ctest_{name}\"\nctest = \"{name}\"\n")
+fn tests_of(project: &CmakeProject) -> String {
+    let (name, mut text) = (&project.name, String::new());
+    for (index, folder) in project.ctest_folders().into_iter().enumerate() {
+        let number = if index == 0 { String::new() } else { format!("_{}", index + 1) };
+        text +=
+            &format!("\n# Each CTest test is a case.\n[[test]]\nname = \"ctest_{name}{number}\"\nctest = \"{name}\"\n");
+        if folder != Path::new("") {
+            let words = ["--test-dir".to_owned(), folder.to_string_lossy().replace("%{", "%%{"), "%{args}".to_owned()];
+            text += &format!("args = {} # testing is enabled only there\n", list(words.into_iter()));
+        }
+    }
+    for (program, framework) in project.programs() {
+        let (framework_name, keys) = (framework.name(), framework.keys(&format!("{name}:{program}")).join("\n"));
+        text += &format!("\n# Each {framework_name} test is a case.\n[[test]]\nname = \"{name}_{program}\"\n{keys}\n");
+    }
+    text
+}
+
+fn cargo(Suite { name, folder }: &Suite, survey: &Survey) -> String {
+    let folder = toml_string(&from_suite(folder));
+    format!("\n# Each Rust test is a case.\n[[test]]\nname = \"{name}\"\ncargo = {folder}\n")
+        + &uses(survey, "see $XTASK_LIB_<NAME> and $XTASK_EXE_<NAME>")
 }
 
 pub fn suite(survey: &Survey) -> String {
     let mut text = SUITE_HEAD.to_owned();
     for project in &survey.packaged_projects {
-        text += &format!("\n# The package's CTest tests; see xtask.toml.\n{}", commented(&ctest(project)));
+        if project.needs_python {
+            text +=
+                &format!("\n# The package's own tests; see xtask.toml.\n{}", commented(tests_of(project).trim_start()));
+        } else {
+            text += &tests_of(project);
+        }
     }
-    for project in survey.projects.iter().filter(|project| project.uses_ctest()) {
-        text += &format!("\n# Each CTest test is a case.\n{}", ctest(project));
-    }
+    text.extend(survey.projects.iter().map(tests_of));
+    text.extend(survey.crates.iter().map(|suite| cargo(suite, survey)));
     text.extend(survey.pytest.iter().map(|group| pytest(group, survey)));
     text.extend(survey.lit.iter().map(|suite| lit(suite, survey)));
     let program = if survey.projects.is_empty() { "./my_program" } else { "%{exe.MY_CMAKE_TARGET}" };
@@ -170,7 +200,7 @@ fn pytest(group: &PytestGroup, survey: &Survey) -> String {
     text + &uses(survey, "see $XTASK_LIB_<NAME> and $XTASK_EXE_<NAME>")
 }
 
-fn lit(suite: &LitSuite, survey: &Survey) -> String {
+fn lit(suite: &Suite, survey: &Survey) -> String {
     let (name, folder, sdk) = (&suite.name, toml_string(&from_suite(&suite.folder)), survey.lit_sdk());
     format!(
         "\n# Each lit test is a case.\n[[test]]\nname = \"{name}\"\nlit = {folder}\npython = \"%{{python.{sdk}}}\"\n"

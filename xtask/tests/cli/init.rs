@@ -69,7 +69,14 @@ fn a_packages_ctest_tests_are_named_and_run_once_their_lines_are_no_comments() {
     let sandbox = Sandbox::empty();
     sandbox.write("pyproject.toml", format!("{SCIKIT_BUILD}{PROJECT}"));
     sandbox.write("CMakeLists.txt", format!("{CTEST_PROJECT}add_test(NAME native COMMAND true)"));
-    run(&sandbox, "init").exits(0).says("left out the CTest tests of CMakeLists.txt").never_says("no CTest");
+    run(&sandbox, "init").exits(0).never_says("left out");
+    run(&sandbox, "test --json ctest_p").exits(0).has(&["tests/main::ctest_p_native::native passed"]);
+
+    crate::audit::shell(
+        &sandbox,
+        "rm xtask.toml tests/main.test.toml; echo '\noption(P_PYTHON \"\" ON)' >> CMakeLists.txt",
+    );
+    run(&sandbox, "init").exits(0).says("left out the C and C++ tests of CMakeLists.txt").never_says("no tests");
     for (file, lines) in [
         ("xtask.toml", "# [backend.p_native]\n# source = \".\"\n"),
         ("tests/main.test.toml", "# [[test]]\n# name = \"ctest_p_native\"\n# ctest = \"p_native\"\n"),
@@ -77,6 +84,48 @@ fn a_packages_ctest_tests_are_named_and_run_once_their_lines_are_no_comments() {
         sandbox.write(file, sandbox.read(file).replace(lines, &lines.replace("# ", "")));
     }
     run(&sandbox, "test --json ctest_p").exits(0).has(&["tests/main::ctest_p_native::native passed"]);
+}
+
+#[test]
+fn ctest_tests_are_found_where_testing_is_enabled_below_the_top() {
+    let sandbox = Sandbox::empty();
+    for (project, way_in) in
+        [("a", "add_subdirectory(test)"), ("b", "include(${CMAKE_SOURCE_DIR}/test/CMakeLists.txt)")]
+    {
+        let top = format!("cmake_minimum_required(VERSION 3.20)\nproject({project} NONE)\n{way_in}");
+        sandbox.write(&format!("{project}/CMakeLists.txt"), top);
+        sandbox.write(&format!("{project}/test/CMakeLists.txt"), "enable_testing()\nadd_test(NAME t COMMAND true)");
+    }
+    run(&sandbox, "init").exits(0);
+    run(&sandbox, "test --json").exits(0).has(&["tests/main::ctest_a::t passed", "tests/main::ctest_b::t passed"]);
+}
+
+#[test]
+#[ignore = "needs GoogleTest and doctest"]
+fn programs_without_ctest_and_crates_become_tests_and_the_rest_is_named() {
+    let cmake = "cmake_minimum_required(VERSION 3.20)\nproject(p CXX)\noption(BUILD_TESTS \"\" OFF)\nif(BUILD_TESTS)
+        find_package(GTest)\nadd_executable(g test/g.cc)\ntarget_link_libraries(g GTest::gtest_main)
+        find_package(doctest)\nadd_executable(d test/d.cc)\ntarget_link_libraries(d doctest::doctest)\nendif()";
+    let doctest =
+        "#define DOCTEST_CONFIG_IMPLEMENT_WITH_MAIN\n#include <doctest/doctest.h>\nTEST_CASE(\"b\") { CHECK(0); }";
+    let sandbox = Sandbox::empty();
+    sandbox
+        .write("CMakeLists.txt", cmake)
+        .write("test/g.cc", "#include <gtest/gtest.h>\nTEST(A, a) {}")
+        .write("test/d.cc", doctest)
+        .write("rust/Cargo.toml", "[package]\nname = 'r'\nversion = '1.0.0'\n[workspace]")
+        .write("rust/src/lib.rs", "#[test]\nfn c() {}")
+        .write("board/tests/conv/test.c", "#include \"unity.h\"")
+        .write("board/tests/pool/test.c", "#include \"../unity.h\"")
+        .write("go/go.mod", "")
+        .write("go/pkg/a_test.go", "")
+        .write("tools/test_lit.py", "# RUN: pytest %s\ndef test_a(): pass")
+        .write("tools/test_base.py", "class TestBase(ABC): pass")
+        .write(".gitmodules", "[submodule \"x\"]\n\tpath = deps/x\n");
+    let outcome = run(&sandbox, "init");
+    outcome.exits(0).says("left out the Unity tests in board/tests,").says("cases_from = \"unity\"");
+    outcome.says("`go test ./...` runs in go").says("deps/x is not checked out").never_says("pytest");
+    run(&sandbox, "test").exits(1).says("tests/main::p_g::A.a").says("::b").says("cargo_rust::r::c");
 }
 
 #[test]
@@ -96,7 +145,7 @@ fn awkward_and_repeated_names_stay_text() {
 #[test]
 fn without_tests_none_is_made_up() {
     let sandbox = Sandbox::empty();
-    run(&sandbox, "init").exits(0).says("no CTest, pytest or lit tests were found");
+    run(&sandbox, "init").exits(0).says("no tests were found");
     run(&sandbox, "test --json").exits(5).has(&["tests/main::example skipped"]);
 
     let sandbox = Sandbox::empty();

@@ -31,6 +31,7 @@ pub fn defines_tests(source: &str, config: &PytestConfig) -> bool {
         let (name, rest) = rest.split_at(rest.find(['(', ':', '[']).unwrap_or(rest.len()));
         match keyword {
             "def" => config.is_test_function(name) || uses_unittest && name.starts_with("test"),
+            "class" if ["(ABC)", "(abc.ABC)", "(object)", "()"].iter().any(|base| rest.starts_with(base)) => false,
             // A class may inherit all its tests.
             "class" => rest.starts_with('(') && (config.is_test_class(name) || rest.contains("Test")),
             _ => false,

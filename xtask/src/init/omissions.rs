@@ -1,0 +1,80 @@
+//! The tests that a repository seems to have and that the new suite does not run, each with what to write for them.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use xtask_base::{Diagnostic, files};
+
+use super::project::LISTS;
+use super::survey::Survey;
+
+/// A file that marks a project, the end of its tests' names, and the command that runs them.
+const OTHER_RUNNERS: [(&str, &str, &str); 6] = [
+    ("go.mod", "_test.go", "go test ./..."),
+    ("build.gradle", "Test.java", "gradle test"),
+    ("pom.xml", "Test.java", "mvn test"),
+    ("package.json", ".test.js", "npm test"),
+    ("package.json", ".test.ts", "npm test"),
+    ("Package.swift", "Tests.swift", "swift test"),
+];
+
+/// For a test of another language, `path` from the root: its project's folder, and the command.
+pub fn other_runner_of(root: &Path, path: &Path) -> Option<(PathBuf, &'static str)> {
+    let name = files::name_of(path);
+    let mut fitting = OTHER_RUNNERS.iter().filter(|(_, ending, _)| name.ends_with(ending));
+    fitting.find_map(|(marker, _, command)| {
+        Some((path.ancestors().find(|folder| root.join(folder).join(marker).is_file())?.to_owned(), *command))
+    })
+}
+
+pub fn shown(folder: &Path) -> String {
+    if folder == Path::new("") { ".".to_owned() } else { folder.display().to_string() }
+}
+
+pub fn omissions(root: &Path, survey: &Survey) -> Vec<Diagnostic> {
+    let mut all = Vec::new();
+    let mut add = |message: String, help: String| all.push(Diagnostic::warning(message).help(help));
+    for project in survey.packaged_projects.iter().filter(|project| project.needs_python) {
+        let file = project.folder.join(LISTS);
+        let help = format!("both files have the lines for `{}` as comments; take their `#` off", project.name);
+        add(format!("left out the C and C++ tests of {}, which may need the package's build", file.display()), help);
+    }
+    for project in &survey.projects {
+        for switch in project.inner_switches.difference(&project.test_switches) {
+            let help = format!("if those tests are yours, add `{switch} = true` to that backend's `defines`");
+            add(format!("left {switch} as it is, since a project inside `{}` declares it", project.name), help);
+        }
+    }
+    let mut unrun = BTreeMap::new();
+    for (path, framework) in &survey.framework_sources {
+        let mut projects =
+            survey.projects.iter().chain(&survey.packaged_projects).filter(|it| path.starts_with(&it.folder));
+        if !projects.any(|it| it.uses_ctest() || it.programs().iter().any(|(_, own)| own == framework)) {
+            let folder: &mut PathBuf = unrun.entry(*framework).or_insert_with(|| path.with_file_name(""));
+            while !path.starts_with(&folder) && folder.pop() {}
+        }
+    }
+    for (framework, folder) in unrun {
+        let (name, keys) = (framework.name(), framework.keys("PROGRAM").join("`, `"));
+        let message = format!(
+            "left out the {name} tests in {}, since no CMake file plainly names their programs",
+            shown(&folder)
+        );
+        add(message, format!("have a [backend] build them, and give each program a [[test]] with `{keys}`"));
+    }
+    for folder in &survey.inner_packages {
+        let help = "give it a [backend] with `install_into`, and a [[test]] with `pytest` and `uses`".to_owned();
+        add(format!("left out the package in {} and its tests, since it is inside another", shown(folder)), help);
+    }
+    for (folder, command) in &survey.other_runners {
+        let help = format!("add a [[test]] with `run = \"{command}\"` and that folder as `cwd`");
+        add(format!("left out the tests that `{command}` runs in {}", shown(folder)), help);
+    }
+    let modules = files::read_text(&root.join(".gitmodules")).unwrap_or_default();
+    let mut paths = modules.lines().filter_map(|line| line.trim().strip_prefix("path")?.trim_start().strip_prefix('='));
+    if let Some(path) = paths.find(|path| files::entries(&root.join(path.trim())).next().is_none()) {
+        let help = "the build may need `git submodule update --init --recursive`".to_owned();
+        add(format!("the submodule {} is not checked out", path.trim()), help);
+    }
+    all
+}
