@@ -33,6 +33,8 @@ TOPICS = [
     "consoles",
     "stacks",
     "changed",
+    "line_coverage",
+    "packages",
     "known",
     "startup",
 ]

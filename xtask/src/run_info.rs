@@ -22,6 +22,7 @@ pub fn run_info(request: &TestRequest, project: &Project, environment: &Environm
         machine = format!("Slurm nodes, from {machine}");
     }
     let mut run = RunInfo {
+        project: secrets::mask(&xtask_base::files::name_of(&project.root)).into_owned(),
         started: jiff::Timestamp::now().to_string(),
         machine: secrets::mask(&machine).into_owned(),
         variant: request.prepare.variant.folder(),

@@ -79,7 +79,7 @@ fn rates_are_of_all_results_and_skips_and_like_names_show() {
     page.open("r.html#view=summary&kind=failed").shows(".targets .share", "50%");
     page.shows("#run", " UTC · debug · ");
     page.open("r.html#view=support&kind=failed").shows(".suite td", "1 of 2 1 skipped");
-    assert!(page.eval("document.title").as_str().unwrap().starts_with("2 failures · 6 cases"));
+    assert!(page.eval("document.title").as_str().unwrap().starts_with("2 failures · my project · 6 cases"));
 
     page.set_width(375);
     assert_eq!(page.open("r.html#view=support").shows(".suite td", "–1").texts("thead span"), targets);

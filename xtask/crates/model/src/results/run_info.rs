@@ -5,6 +5,9 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default)]
 pub struct RunInfo {
+    /// The name of the root's folder.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub project: String,
     /// None outside git.
     pub commit: Option<String>,
     /// Whether a tracked file differed from the commit.
@@ -31,11 +34,13 @@ impl RunInfo {
         self.started.parse().ok()
     }
 
-    /// That of merged shards. None unless they differ in nothing but their start.
+    /// That of merged shards. None unless they differ in nothing but their start and their folder.
     pub fn of_all(parts: &[Option<&RunInfo>]) -> Option<RunInfo> {
         let parts: Vec<&RunInfo> = parts.iter().copied().collect::<Option<_>>()?;
         let first = *parts.iter().min_by_key(|part| part.start_time())?;
-        let is_alike = |part: &&RunInfo| RunInfo { started: first.started.clone(), ..(*part).clone() } == *first;
+        let is_alike = |part: &&RunInfo| {
+            RunInfo { started: first.started.clone(), project: first.project.clone(), ..(*part).clone() } == *first
+        };
         parts.iter().all(is_alike).then(|| first.clone())
     }
 }

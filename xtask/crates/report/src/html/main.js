@@ -36,10 +36,10 @@ function describeTotals() {
   return joined(parts, " · ");
 }
 
-function describeRun({ commit, dirty, started, variant, flags, machine }) {
+function describeRun({ project, commit, dirty, started, variant, flags, machine }) {
   const source = commit && `commit ${commit.slice(0, 8)}${dirty ? " with uncommitted changes" : ""}`;
   const time = started && `${started.slice(0, 16).replace("T", " ")} UTC`;
-  return joined([source, time, variant, flags, machine], " · ");
+  return joined([project, source, time, variant, flags, machine], " · ");
 }
 
 function drawHeader() {
@@ -48,7 +48,7 @@ function drawHeader() {
   fill(find("h1"), kindSign(kind), text);
   fill(find("#totals"), describeTotals());
   if (run) fill(find("#run"), describeRun(run));
-  document.title = `${text} · ${describeTotals()}`;
+  document.title = joined([text, run?.project, describeTotals()], " · ");
   for (const warning of warnings) find("header").append(box("p.warning", `⚠ ${warning}`));
 
   for (const view of VIEWS) {
