@@ -34,8 +34,7 @@ pub fn keep_affected(
         }
         return Ok(());
     }
-    let mut checkout = describe(selected)?;
-    checkout.tree.retain(|path| !given.iter().any(|results| path.starts_with(results)));
+    let checkout = describe(selected)?;
     for (case, effect) in selected.cases.iter_mut().zip(map.effects(&checkout, &work.path(Area::Coverage))?) {
         if case.skip.is_none() {
             case.affected_by = effect.reasons;

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
 
 use xtask_base::{Area, Result};
-use xtask_coverage::{Checkout, Names};
+use xtask_coverage::{Checkout, Names, is_source};
 use xtask_model::{Facts, Manifest, Suites};
 use xtask_plan::{Build, Needs, Planner, Selected};
 use xtask_prepare::{Locator, describe_for_coverage, is_compiled_code};
@@ -78,6 +78,11 @@ pub fn describe_checkout(
         }
         cases.push((case.id.to_string(), inputs));
     }
-    let tree = tree.into_iter().filter(|path| !artifacts.contains(path)).collect();
+    let is_result = |path: &PathBuf| request.affected.iter().flatten().any(|results| path.starts_with(results));
+    let tree = BTreeSet::from_iter(tree.into_iter().filter(|path| !artifacts.contains(path) && !is_result(path)));
+    // A package's copy has every file of the project, also the reports of earlier runs.
+    for build in builds.iter_mut().filter(|build| build.copy.is_some()) {
+        build.inputs.retain(|path| tree.contains(path) || !path.starts_with(&project.root) || is_source(path));
+    }
     Ok(Checkout { names, variant: request.prepare.variant.folder_without_coverage(), builds, tree, cases })
 }

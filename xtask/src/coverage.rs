@@ -70,6 +70,7 @@ pub fn scope_of(locator: &Locator<'_>) -> Result<Scope> {
     };
     Ok(Scope {
         sources: sources.into_iter().collect(),
+        is_default: keys.sources.is_none(),
         work: project.work.root().to_owned(),
         base,
         minimums: keys.minimums,

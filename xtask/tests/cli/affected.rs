@@ -204,6 +204,28 @@ fn a_packages_extension_is_counted_in_the_files_that_the_user_edits() {
 }
 
 #[test]
+fn an_edit_reaches_cases_through_generators_external_projects_and_tests_that_read_code() {
+    let suite = format!(
+        "{SUITE}inputs = []\n[[test]]\nname = 'mixed'\nscript = '\"$XTASK_EXE_HOST\" add; nm \"$XTASK_LIB_OPS\"'\n\
+         [[test]]\nname = 'py'\npytest = 'test_a.py'\npython = '{}'",
+        python_with_pytest()
+    );
+    let sandbox = project("", &suite);
+    let cmake = "add_executable(gen gen.c)\nadd_custom_command(OUTPUT k.o COMMAND gen DEPENDS gen)\n\
+                 target_sources(host PRIVATE k.o)\ninclude(ExternalProject)\nExternalProject_Add(e BUILD_ALWAYS 1 \
+                 SOURCE_DIR ${CMAKE_SOURCE_DIR}/e CONFIGURE_COMMAND \"\" BUILD_COMMAND true INSTALL_COMMAND \"\")";
+    let generator =
+        "#include <stdlib.h>\nint main(void) {\n    return system(\"echo 'int k = 1;' | cc -xc -c - -o k.o\");\n}";
+    sandbox.write("CMakeLists.txt", format!("{CMAKE}{cmake}")).write("gen.c", generator).write("e/e.c", "int e = 1;");
+    sandbox.write("tests/test_a.py", "def test_lint(): assert 'goto' not in open('../src/ops.cpp').read()");
+    run(&sandbox, "test --coverage").exits(0);
+    assert_eq!(affected(&sandbox), "");
+    check(&sandbox, ("src/ops.cpp", "twice(a)", "a + a"), "mul mixed test_lint", "mul in");
+    check(&sandbox, ("gen.c", "k = 1", "k = 2"), "add mul mixed test_lint", "main in gen.c");
+    check(&sandbox, ("e/e.c", "1", "2"), "add mul mixed test_lint", "e/e.c changed, which the build of ops reads");
+}
+
+#[test]
 fn changed_starts_the_affected_cases_first_and_still_runs_all() {
     let sandbox = project("", SUITE);
     run(&sandbox, "test --coverage").exits(0);

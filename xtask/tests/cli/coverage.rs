@@ -167,6 +167,29 @@ fn changed_lines_that_no_case_ran_are_listed_annotated_and_gated() {
 }
 
 #[test]
+fn an_untested_change_is_seen_wherever_its_source_is_compiled_from() {
+    let layouts = [
+        ("k.c", "add_library(k k.c)\ntarget_compile_options(k PRIVATE -ffile-prefix-map=${CMAKE_SOURCE_DIR}=.)", ""),
+        ("k.c", "configure_file(k.c avx2.c COPYONLY)\nadd_library(k ${CMAKE_BINARY_DIR}/avx2.c)", ""),
+        ("k.c", "add_library(k link.c)", "ln -s k.c link.c"),
+        ("k.def", "add_library(k all.c)", "echo '#include \"k.def\"' > all.c"),
+        (
+            "sub/k.c",
+            "add_library(k sub/k.c)",
+            "cd sub; git init -q; git add .; git -c user.name=t -c user.email=t@t commit -qm k",
+        ),
+    ];
+    for (file, cmake, script) in layouts {
+        let sandbox = project("coverage.min_changed = 1", SUITE);
+        sandbox.write("CMakeLists.txt", format!("{CMAKE}{cmake}")).write(file, "int k(void) {\n    return 1;\n}\n");
+        shell(&sandbox, script);
+        commit(&sandbox);
+        edit(&sandbox, file, "1", "2");
+        run(&sandbox, "test --coverage").exits(1).says(&format!("Untested {file}:2 in k"));
+    }
+}
+
+#[test]
 #[ignore = "needs lcov"]
 fn genhtml_and_diff_cover_read_the_files() {
     let sandbox = with_untested_change("");

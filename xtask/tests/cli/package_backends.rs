@@ -80,6 +80,12 @@ fn cargo_compiles_only_what_an_edit_reaches() {
     assert_eq!(after_edit(&sandbox, "src/main.rs", "10", "20"), "21");
     assert!(!build_log(&sandbox).contains("Compiling one"));
     assert_eq!(after_edit(&sandbox, "one/src/lib.rs", "1", "2"), "22");
+
+    let count = r#"fn main() { println!("cargo:rustc-env=N={}", std::fs::read_dir("ops").unwrap().count()) }"#;
+    sandbox.write("build.rs", count).write("ops/a.rs", "").write("ops/b.rs", "");
+    assert_eq!(after_edit(&sandbox, "src/main.rs", "one::ONE + 20", "env!(\"N\")"), "2");
+    std::fs::remove_file(sandbox.path("ops/b.rs")).unwrap();
+    assert_eq!(run(&sandbox, "test --json").exits(0).log("a"), "1");
 }
 
 #[test]

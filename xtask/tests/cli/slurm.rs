@@ -61,6 +61,19 @@ fn nodes_judge_by_the_known_files_and_their_results_update_them() {
 }
 
 #[test]
+fn the_nodes_coverage_and_maps_are_merged() {
+    let test = "run = '%{exe.host} %{param.n}'\ninputs = []";
+    let sandbox = cluster("backend.b.source = '.'\ncoverage.min = 100", test, "task 1 & task 2; wait; echo 77", "");
+    let functions: String = (1..=6).map(|n| format!("int f{n}(void) {{\n    return 0;\n}}\n")).collect();
+    let main = "int main(int n, char **words) { return (int (*[])(void)){f1, f2, f3, f4, f5, f6}[*words[1] - '1'](); }";
+    sandbox.write("CMakeLists.txt", format!("{}add_executable(host host.c)", crate::build::C_PROJECT));
+    sandbox.write("host.c", functions + main);
+    Outcome::of_child(start(&sandbox, "test --coverage --slurm 2")).exits(0).says("100.0% of the lines");
+    crate::coverage::edit(&sandbox, "host.c", "return 0", "return 1");
+    crate::coverage::run(&sandbox, "test --affected --json").exits(1).has(&["t[n:1] failed"]).says("5 deselected");
+}
+
+#[test]
 fn found_cases_come_back_from_their_nodes() {
     let test =
         "cases_from = 'tap'\nscript = 'echo 1..2; echo ok a; [ $XTASK_PARAM_N = 2 ] && printf \"not \"; echo ok b'";

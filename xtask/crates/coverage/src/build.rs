@@ -3,13 +3,24 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
+use xtask_base::files;
+
 use crate::gcov::{Notes, files_ending_in};
 
-const EXTENSIONS: &str = "c cc cpp cxx c++ h hh hpp hxx h++ inl inc ipp tpp tcc cu cuh hip";
+const UNIT_EXTENSIONS: &str = "c cc cpp cxx c++ cu hip";
+const HEADER_EXTENSIONS: &str = "h hh hpp hxx h++ inl inc ipp tpp tcc txx cuh";
+
+fn has_extension(path: &Path, extensions: &str) -> bool {
+    path.extension().is_some_and(|extension| extensions.split(' ').any(|it| extension.eq_ignore_ascii_case(it)))
+}
 
 /// Whether a file's name is that of C or C++.
 pub fn is_source(path: &Path) -> bool {
-    path.extension().is_some_and(|extension| EXTENSIONS.split(' ').any(|it| extension.eq_ignore_ascii_case(it)))
+    has_extension(path, UNIT_EXTENSIONS) || is_header(path)
+}
+
+pub fn is_header(path: &Path) -> bool {
+    has_extension(path, HEADER_EXTENSIONS)
 }
 
 #[derive(Default)]
@@ -28,6 +39,8 @@ pub struct Build {
     pub compilers: Vec<PathBuf>,
     /// For a package that is built in a copy of its sources: the copy, and the original.
     pub copy: Option<(PathBuf, PathBuf)>,
+    /// The sources that are links to files of the project, or copies of them, each with its original.
+    pub originals: BTreeMap<PathBuf, PathBuf>,
     pub targets: Vec<BuildTarget>,
     /// For a coverage build: the project's sources that only compilers read, each with the notes of its objects.
     /// An object that has no counters has no such file.
@@ -43,6 +56,8 @@ pub struct BuildTarget {
     pub objects: PathBuf,
     /// Whether it is a program or a library that a process loads, as opposed to a part of one.
     pub is_loaded: bool,
+    pub is_program: bool,
+    pub is_compiled: bool,
     /// Places among its build's targets.
     pub dependencies: Vec<usize>,
     /// Its linker's arguments, which name other backends' libraries.
@@ -58,7 +73,7 @@ impl Build {
         // Such an object has no counters, and may include any header.
         let uncounted = self.inputs.iter().any(is_for_gpu).then(|| self.folder.join("gpu"));
         for path in files_ending_in(&self.folder, "gcno") {
-            let Some(notes) = Notes::read(&path) else { continue };
+            let Some(notes) = Notes::read(&path, &self.source) else { continue };
             let sources = Vec::from_iter(notes.files.iter().map(|file| self.original_of(file)));
             for source in sources.into_iter().filter(|source| is_source(source) && self.inputs.contains(source)) {
                 self.sources.entry(source).or_insert_with(|| Vec::from_iter(uncounted.clone())).push(path.clone());
@@ -74,6 +89,26 @@ impl Build {
         {
             return top.join(below);
         }
-        path.to_owned()
+        self.originals.get(path).map_or(path, PathBuf::as_path).to_owned()
+    }
+
+    /// Fills in `originals`.
+    pub fn find_copies(&mut self, root: &Path) {
+        let (real_root, mut generated) = (root.canonicalize().unwrap_or_default(), BTreeMap::new());
+        for source in self.sources.keys() {
+            let real = source.canonicalize().ok().and_then(|it| Some(root.join(it.strip_prefix(&real_root).ok()?)));
+            if let Some(real) = real.filter(|real| real != source && !real.starts_with(&self.folder)) {
+                self.originals.insert(source.clone(), real);
+            } else if source.starts_with(&self.folder) {
+                generated.entry(files::hash_of_regular(source)).or_insert_with(Vec::new).push(source);
+            }
+        }
+        if generated.is_empty() {
+            return;
+        }
+        for path in self.inputs.iter().filter(|it| is_source(it) && it.starts_with(root) && !it.starts_with(&self.folder)) {
+            let copies = generated.remove(&files::hash_of_regular(path)).unwrap_or_default();
+            self.originals.extend(copies.into_iter().map(|copy| (copy.clone(), path.clone())));
+        }
     }
 }

@@ -6,8 +6,6 @@ use std::path::{Path, PathBuf};
 use xtask_base::{Error, Result};
 use xtask_process::ask_git;
 
-use crate::build::is_source;
-
 /// Tried in turn where the manifest names none.
 const USUAL_BASES: [&str; 5] = ["origin/HEAD", "origin/main", "origin/master", "main", "master"];
 /// Whatever the user's configuration says.
@@ -39,15 +37,20 @@ impl Base {
         ask_git(&self.root, &words.concat()).map_err(failed)
     }
 
-    /// The new and changed lines of each C and C++ file for which `is_wanted` holds. Uncommitted changes count.
-    pub(crate) fn changed_lines(&self, is_wanted: impl Fn(&Path) -> bool) -> Result<BTreeMap<PathBuf, BTreeSet<u32>>> {
-        let is_wanted = |name: &str| is_source(name.as_ref()) && is_wanted(&self.root.join(name));
-        let mut changed = BTreeMap::new();
-        let listing = self.git(&[&DIFF, &["--name-status", "-z", "--diff-filter=d", &self.merge_base, "--"]])?;
+    /// The new and changed lines of each file for which `is_wanted` holds. Uncommitted changes count.
+    pub(crate) fn changed_lines(&self, is_wanted: &dyn Fn(&Path) -> bool) -> Result<BTreeMap<PathBuf, BTreeSet<u32>>> {
+        let (is_wanted_path, mut changed) = (is_wanted, BTreeMap::new());
+        let is_wanted = |name: &str| is_wanted_path(&self.root.join(name));
+        let options = ["--name-status", "-z", "--diff-filter=d", "--ignore-submodules=none"];
+        let listing = self.git(&[&DIFF, &options, &[&self.merge_base, "--"]])?;
         let mut fields = listing.split_terminator('\0');
         while let (Some(status), Some(old)) = (fields.next(), fields.next()) {
             let new = if status.starts_with(['R', 'C']) { fields.next().unwrap_or(old) } else { old };
-            if is_wanted(new) {
+            if status == "M" && self.root.join(new).join(".git").exists() {
+                let merge_base = self.git(&[&["rev-parse", &format!("{}:./{new}", self.merge_base)]])?;
+                let submodule = Base { name: format!("{} in {new}", self.name), merge_base, root: self.root.join(new) };
+                changed.extend(submodule.changed_lines(is_wanted_path)?);
+            } else if is_wanted(new) {
                 let options = ["-U0", "--inter-hunk-context=0", "--ignore-cr-at-eol", &self.merge_base, "--", old, new];
                 let patch = self.git(&[&DIFF, &options])?;
                 changed.insert(self.root.join(new), patch.lines().filter_map(added_lines).flatten().collect());

@@ -46,11 +46,11 @@ __attribute__((weak, visibility("default"))) __thread void *xtask_calls[256];
 __attribute__((weak, visibility("default"))) __thread unsigned xtask_depth;
 __attribute__((weak, visibility("default"))) int xtask_has_skipped_return;
 
-XTASK_UNCOUNTED __attribute__((weak, visibility("hidden"))) void __cyg_profile_func_enter(void *function, void *caller) {
+XTASK_UNCOUNTED __attribute__((used, weak, visibility("hidden"))) void __cyg_profile_func_enter(void *function, void *caller) {
     if (xtask_depth++ < 256) xtask_calls[xtask_depth - 1] = function;
 }
 
-XTASK_UNCOUNTED __attribute__((weak, visibility("hidden"))) void __cyg_profile_func_exit(void *function, void *caller) {
+XTASK_UNCOUNTED __attribute__((used, weak, visibility("hidden"))) void __cyg_profile_func_exit(void *function, void *caller) {
     if (--xtask_depth < 256 && xtask_calls[xtask_depth] != function) xtask_has_skipped_return = 1;
 }
 #endif

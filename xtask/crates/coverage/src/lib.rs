@@ -15,7 +15,7 @@ mod measure;
 mod names;
 mod source;
 
-pub use self::build::{Build, BuildTarget, is_source};
+pub use self::build::{Build, BuildTarget, is_header, is_source};
 pub use self::changes::Base;
 pub use self::checkout::{CaseInputs, Checkout};
 pub use self::counter::{Counter, PREFIX_VARIABLE, STRIP_VARIABLE, remove_counts_in};

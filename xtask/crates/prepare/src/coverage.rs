@@ -17,7 +17,7 @@ pub fn describe_for_coverage(locator: &Locator<'_>, backend: &Backend, name: Str
     let (host, source) = (&locator.host, backend.source.value.clone());
     let mut build = Build { name, folder: host.backend_folder(&backend.name), source, ..Build::default() };
     if let Some(model) = describe_build(host, backend) {
-        add_tree(&mut build, backend, &model);
+        add_tree(&mut build, backend, &model, &host.project.work);
     }
     if backend.packaging.is_some() {
         add_package(&mut build, host);
@@ -27,6 +27,7 @@ pub fn describe_for_coverage(locator: &Locator<'_>, backend: &Backend, name: Str
     let is_ours = |path: &Path| path.parent() == Some(&builds) || path.iter().any(|part| part == ".git");
     let is_built_code = |path: &Path| path.starts_with(&builds) && is_compiled_code(path);
     build.inputs.retain(|path| !is_ours(path) && !is_built_code(path) && !path.is_dir());
+    build.find_copies(&host.project.root);
 
     let mut exports = BTreeSet::new();
     for needed in locator.with_dependencies(&[&backend.name])? {

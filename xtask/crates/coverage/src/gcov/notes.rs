@@ -15,7 +15,7 @@ const INITIALISERS: [&str; 2] = ["_GLOBAL__", "__static_initialization_and_destr
 
 pub struct Notes {
     pub stamp: u32,
-    /// Where the compiler ran.
+    /// From where its relative names lead to the sources.
     pub folder: PathBuf,
     pub files: Vec<PathBuf>,
     pub functions: Vec<NotedFunction>,
@@ -33,8 +33,8 @@ pub struct NotedFunction {
 }
 
 impl Notes {
-    /// None if the file is missing or damaged.
-    pub fn read(path: &Path) -> Option<Notes> {
+    /// None if the file is missing or damaged. `source` is the backend's folder.
+    pub fn read(path: &Path, source: &Path) -> Option<Notes> {
         let bytes = std::fs::read(path).ok()?;
         let (mut cursor, stamp) = Cursor::open(&bytes, b"gcno")?;
         let version = cursor.dialect.version;
@@ -76,7 +76,10 @@ impl Notes {
                 }
             }
         }
-        let folder = if stated_folder.is_absolute() { stated_folder } else { guess_folder(path, &names) };
+        // Clang does not say where it ran, and under `-ffile-prefix-map` the names start elsewhere.
+        let candidates = [stated_folder].into_iter().chain(path.ancestors().skip(1)).chain(source.ancestors());
+        let count_missing = |folder: &&Path| names.iter().filter(|it| it.is_relative() && !folder.join(it).is_file()).count();
+        let folder = candidates.filter(|folder| folder.is_absolute() && folder.is_dir()).min_by_key(count_missing)?;
         let files = names.iter().map(|name| files::resolve(folder, name)).collect();
         Some(Notes { stamp, folder: folder.to_owned(), files, functions })
     }
@@ -84,10 +87,4 @@ impl Notes {
 
 fn as_path(bytes: &[u8]) -> &Path {
     Path::new(OsStr::from_bytes(bytes))
-}
-
-/// Clang does not say where it ran. It is the nearest folder from which the relative names lead to files.
-fn guess_folder<'p>(notes: &'p Path, names: &[&Path]) -> &'p Path {
-    let has_files = |folder: &&Path| names.iter().all(|name| name.is_absolute() || folder.join(name).is_file());
-    notes.ancestors().skip(1).find(has_files).or(notes.parent()).unwrap_or(notes)
 }

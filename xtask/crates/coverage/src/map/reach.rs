@@ -1,6 +1,6 @@
 //! Which cases used an artifact that was built from an object.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use crate::case_set::CaseSet;
@@ -17,6 +17,12 @@ pub struct Reach {
     pub blind_users: Vec<CaseSet>,
     /// By the folder of a target's objects: the cases that loaded the target, or one that is made from it.
     of_targets: HashMap<PathBuf, CaseSet>,
+    /// The same folders of the programs that other targets are built with, and of all that those are made from.
+    generators: HashSet<PathBuf>,
+    /// The cases that may compile any header as they run.
+    pub header_readers: CaseSet,
+    /// Those of them that ran no counted code, and so may be there to read any source.
+    pub source_readers: CaseSet,
 }
 
 impl Reach {
@@ -32,8 +38,15 @@ impl Reach {
         let loaded_in = |folder: &Path| loaded.get(folder).cloned().unwrap_or_default();
         let counted = Vec::from_iter(builds.iter().map(|build| loaded_in(&build.folder)));
         let (mut users, mut blind_users) = (counted.clone(), vec![CaseSet::default(); builds.len()]);
+        let (mut header_readers, mut source_readers) = (CaseSet::default(), CaseSet::default());
         for (place, (_, inputs)) in checkout.cases.iter().enumerate() {
             let Some(inputs) = inputs else { continue };
+            if inputs.reads_sources {
+                header_readers.insert(place);
+                if !counted.iter().any(|cases| cases.contains(place)) {
+                    source_readers.insert(place);
+                }
+            }
             for &build in &inputs.builds {
                 users[build].insert(place);
                 if inputs.reads_artifacts || !counted[build].contains(place) {
@@ -43,7 +56,7 @@ impl Reach {
         }
 
         let mut of_targets: HashMap<PathBuf, CaseSet> = HashMap::new();
-        let dependencies = dependencies(checkout);
+        let (dependencies, mut programs) = (dependencies(checkout), HashSet::new());
         for (build_place, build) in builds.iter().enumerate() {
             for (place, target) in build.targets.iter().enumerate() {
                 let mut cases = loaded_in(&target.objects);
@@ -51,12 +64,23 @@ impl Reach {
                     let is_seen = has_counters(&target.objects);
                     cases.add(if is_seen { &blind_users[build_place] } else { &users[build_place] });
                 }
-                for (build, place) in with_dependencies((build_place, place), &dependencies) {
-                    of_targets.entry(builds[build].targets[place].objects.clone()).or_default().add(&cases);
+                for needed in with_dependencies((build_place, place), &dependencies) {
+                    let other = &builds[needed.0].targets[needed.1];
+                    of_targets.entry(other.objects.clone()).or_default().add(&cases);
+                    if target.is_compiled && other.is_program && needed != (build_place, place) {
+                        programs.insert(needed);
+                    }
                 }
             }
         }
-        Reach { users, blind_users, of_targets }
+        let parts = programs.into_iter().flat_map(|program| with_dependencies(program, &dependencies));
+        let generators = parts.map(|(build, place)| builds[build].targets[place].objects.clone()).collect();
+        Reach { users, blind_users, of_targets, generators, header_readers, source_readers }
+    }
+
+    /// What such an object's functions do while the build runs reaches cases that never run them.
+    pub fn is_in_generator(&self, notes: &Path) -> bool {
+        notes.ancestors().any(|folder| self.generators.contains(folder))
     }
 
     pub fn of_object(&self, build: usize, notes: &Path) -> &CaseSet {
@@ -84,7 +108,7 @@ fn dependencies(checkout: &Checkout) -> HashMap<Target, Vec<Target>> {
 }
 
 fn with_dependencies(target: Target, dependencies: &HashMap<Target, Vec<Target>>) -> impl Iterator<Item = Target> {
-    let (mut found, mut waiting) = (std::collections::HashSet::from([target]), vec![target]);
+    let (mut found, mut waiting) = (HashSet::from([target]), vec![target]);
     while let Some(next) = waiting.pop() {
         waiting.extend(dependencies[&next].iter().filter(|other| found.insert(**other)));
     }

@@ -10,6 +10,7 @@ use xtask_base::{Environment, Result};
 
 use self::objects::Object;
 use self::sources::Source;
+use crate::build::{is_header, is_source};
 use crate::case_set::CaseSet;
 use crate::changes::Base;
 use crate::checkout::{Checkout, Hasher};
@@ -22,6 +23,8 @@ use crate::map::{Map, MappedBuild, MappedCase, Part, Reach};
 pub struct Scope {
     /// Files, and folders of them.
     pub sources: HashSet<PathBuf>,
+    /// Whether those are the backends' folders, to which the project's other files that they compile are added.
+    pub is_default: bool,
     /// Nothing in it counts.
     pub work: PathBuf,
     pub base: Option<Base>,
@@ -53,7 +56,7 @@ impl<'m> Measurement<'m> {
     /// `cache` is a folder of the tool's own.
     pub fn begin(
         checkout: &'m Checkout,
-        scope: Scope,
+        mut scope: Scope,
         environment: &Environment,
         cache: &Path,
         jobs: usize,
@@ -64,6 +67,12 @@ impl<'m> Measurement<'m> {
         for (place, build) in checkout.builds.iter().enumerate() {
             let has_counters = objects.iter().any(|object| object.build == place);
             gcovs.push(if has_counters { Some(Gcov::of(&build.compilers, environment)?) } else { None });
+        }
+        if scope.is_default {
+            for build in &checkout.builds {
+                let compiled = build.sources.keys().filter(|path| !is_header(path)).map(|path| build.original_of(path));
+                scope.sources.extend(compiled.filter(|path| !path.starts_with(&scope.work)));
+            }
         }
         let sources = sources::read(checkout, &objects, &scope, &mut hasher);
 
@@ -82,8 +91,8 @@ impl<'m> Measurement<'m> {
             part.cases.push(MappedCase { id: id.clone(), key: key.unwrap_or_default(), doubt });
         }
         hasher.save()?;
-        let changed_lines =
-            scope.base.as_ref().map(|base| base.changed_lines(|path| scope.includes(path))).transpose()?;
+        let is_wanted = |path: &Path| scope.includes(path) && (is_source(path) || sources.contains_key(path));
+        let changed_lines = scope.base.as_ref().map(|base| base.changed_lines(&is_wanted)).transpose()?;
         let changed_lines = changed_lines.unwrap_or_default();
         Ok(Measurement { checkout, scope, hasher, objects, gcovs, sources, changed_lines, part, jobs })
     }
@@ -162,7 +171,7 @@ impl<'m> Measurement<'m> {
         let mut mapped = HashMap::new();
         for (path, source) in self.sources.iter().filter(|(_, source)| source.is_mapped()) {
             let name = names.of(path);
-            self.part.sources.insert(name, source.mapped(&reach, &has_notes));
+            self.part.sources.insert(name, source.mapped(&reach, &has_notes, is_header(path)));
             mapped.insert(path, source);
         }
         for (place, build) in checkout.builds.iter().enumerate() {

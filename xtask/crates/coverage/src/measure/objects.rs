@@ -29,7 +29,13 @@ pub fn of_builds(builds: &[Build], jobs: usize) -> Result<Vec<Object>> {
     workers::map(Vec::from_iter(paths), jobs, |(build, path)| {
         let damaged =
             || Error::usage(format!("{} is damaged", path.display())).help("run `clean`, and then this again");
-        let mut notes = Notes::read(path).ok_or_else(damaged)?;
+        let mut notes = Notes::read(path, &builds[build].source).ok_or_else(damaged)?;
+        if let Some(first) = notes.files.first()
+            && !notes.files.iter().any(|file| file.is_file())
+        {
+            let message = format!("{} has its lines in {}, which does not exist", path.display(), first.display());
+            return Err(Error::usage(message).help("for --coverage, let `-ffile-prefix-map` map to `.`, or leave it out"));
+        }
         for file in &mut notes.files {
             *file = builds[build].original_of(file);
         }

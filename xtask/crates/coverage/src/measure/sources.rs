@@ -122,13 +122,14 @@ impl Source {
     }
 
     /// `has_notes` are the objects that were compiled with counters.
-    pub fn mapped(&self, reach: &Reach, has_notes: &HashSet<&Path>) -> MappedSource {
+    pub fn mapped(&self, reach: &Reach, has_notes: &HashSet<&Path>, is_header: bool) -> MappedSource {
         // `unseen` may have run any of its functions.
-        let (mut users, mut unseen) = (CaseSet::default(), CaseSet::default());
+        let mut unseen = if is_header { reach.header_readers.clone() } else { reach.source_readers.clone() };
+        let mut users = CaseSet::default();
         for (build, notes) in &self.objects {
             users.add(reach.of_object(*build, notes));
             unseen.add(&reach.blind_users[*build]);
-            if !has_notes.contains(notes.as_path()) {
+            if !has_notes.contains(notes.as_path()) || reach.is_in_generator(notes) {
                 unseen.add(reach.of_object(*build, notes));
             }
         }

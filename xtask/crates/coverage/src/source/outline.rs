@@ -215,6 +215,9 @@ impl Source<'_> {
                 into.push(' ');
             }
             into.push_str(token.text);
+            if token.text == "__LINE__" && token.directive.is_none() {
+                into.push_str(&token.line.to_string());
+            }
         }
     }
 
@@ -340,6 +343,8 @@ int a() { return 1; } int b() { return 2; }
         for (from, to) in [("\n", "\r\n"), ("    ", "\t"), ("// }", "")] {
             assert!(changes(from, to).is_empty(), "{to}");
         }
+        let hash_of = |text: &str| Outline::of(text).functions.remove(0).hash;
+        assert_ne!(hash_of("int f() { return __LINE__; }"), hash_of("\nint f() { return __LINE__; }"));
         assert!(changes("namespace ops {\n", "/* one\n two { */\n\nnamespace ops { // ops\n").is_empty());
     }
 

@@ -59,6 +59,9 @@ pub struct Trace {
     pub default_custom_targets: BTreeSet<String>,
     /// The source folder of each `ExternalProject` that is not built every time.
     pub external_projects: BTreeMap<String, PathBuf>,
+    /// Those of the others.
+    #[serde(default)]
+    pub always_built: BTreeSet<PathBuf>,
 }
 
 /// Where a command's relative paths start.
@@ -102,10 +105,12 @@ impl Trace {
             }
             ("externalproject_add", [project, rest @ ..]) => {
                 let is_on = |value: &str| ["1", "ON", "TRUE", "YES", "Y"].contains(&value.to_uppercase().as_str());
-                if let Some(source) = after(rest, "SOURCE_DIR").next()
-                    && !after(rest, "BUILD_ALWAYS").any(is_on)
-                {
-                    self.external_projects.insert((*project).to_owned(), files::resolve(at.build, source));
+                if let Some(source) = after(rest, "SOURCE_DIR").next().map(|source| files::resolve(at.build, source)) {
+                    if after(rest, "BUILD_ALWAYS").any(is_on) {
+                        self.always_built.insert(source);
+                    } else {
+                        self.external_projects.insert((*project).to_owned(), source);
+                    }
                 }
             }
             ("file", [operation, rest @ ..]) => self.add_file_command(operation, rest, at),

@@ -6,6 +6,7 @@ use std::time::{Duration, SystemTime};
 
 use xtask_base::files::{self, DirEntry, Walk};
 use xtask_base::{IoContext, Result};
+use xtask_coverage::is_source;
 use xtask_model::MANIFEST_NAME;
 
 use crate::host::Host;
@@ -13,6 +14,8 @@ use crate::host::Host;
 const LEFT_OVER_FOLDERS: [&str; 6] = ["__pycache__", "_skbuild", ".eggs", ".tox", ".nox", "node_modules"];
 /// How setuptools' folders in `build` begin. It ships whatever it finds in them.
 const SETUPTOOLS_FOLDERS: [&str; 4] = ["lib", "temp", "bdist", "scripts-"];
+/// Beside those of C and C++. The build knows who reads such a file, and no build reads Markdown.
+const CODE_EXTENSIONS: [&str; 5] = ["rs", "py", "pyx", "pxd", "md"];
 /// The first day that a zip archive can hold in every time zone.
 const LONG_AGO: Duration = Duration::from_secs(315_619_200);
 
@@ -83,18 +86,21 @@ pub fn copy(sources: &[PathBuf], top: &Path, copy: &Path) -> Result<()> {
 
 /// Brings an earlier `copy` up to date, and returns the files that it has changed there.
 ///
-/// Ninja and Cargo go by dates. So a file that is the same keeps its date, and any other gets the present one.
+/// Ninja and Cargo go by dates, so an edited file gets the present one. They may not notice a file that has come or
+/// gone, or data that a script reads. After such a change every file gets it.
 pub fn update_copy(sources: &[PathBuf], top: &Path, copy: &Path) -> Result<Vec<PathBuf>> {
     let (real_top, mut changed) = (top.canonicalize().cannot("read", top)?, Vec::new());
+    let mut is_only_code_edited = true;
     for path in Vec::from_iter(Walk::new(copy).files().map(DirEntry::into_path)) {
-        let is_source = sources.binary_search(&moved(&path, copy, top)).is_ok();
+        let is_wanted = sources.binary_search(&moved(&path, copy, top)).is_ok();
         // Cargo writes a lock file where the project has none.
-        if !is_source && !path.ends_with("Cargo.lock") && !path.ends_with(".git") {
+        if !is_wanted && !path.ends_with("Cargo.lock") && !path.ends_with(".git") {
             files::remove(&path)?;
             // Python would import an empty folder.
             for folder in path.ancestors().skip(1).take_while(|folder| *folder != copy) {
                 let _ = fs::remove_dir(folder);
             }
+            is_only_code_edited = false;
             changed.push(path);
         }
     }
@@ -104,6 +110,8 @@ pub fn update_copy(sources: &[PathBuf], top: &Path, copy: &Path) -> Result<Vec<P
         if place.read_link().ok() == link && (!source.is_file() || has_same_contents(source, &place)) {
             continue;
         }
+        let is_code = is_source(source) || source.extension().is_some_and(|it| CODE_EXTENSIONS.iter().any(|code| it == *code));
+        is_only_code_edited &= is_code && place.is_file();
         files::remove(&place).and_then(|()| files::create_parent(&place))?;
         match link {
             Some(target) => files::symlink(&target, &place).cannot("write", &place)?,
@@ -111,6 +119,11 @@ pub fn update_copy(sources: &[PathBuf], top: &Path, copy: &Path) -> Result<Vec<P
             None => {}
         }
         changed.push(place);
+    }
+    if !is_only_code_edited {
+        for place in sources.iter().filter(|source| source.is_file()).map(|source| moved(source, top, copy)) {
+            File::open(&place).and_then(|file| file.set_modified(SystemTime::now())).cannot("write", &place)?;
+        }
     }
     Ok(changed)
 }

@@ -11,6 +11,8 @@ use xtask_plan::{Planner, Selected};
 
 use super::{Passes, Surroundings};
 
+/// Programs that look into a binary without running it. A prefix, as in `llvm-nm`, does not count.
+const INSPECTORS: &str = "nm objdump readelf size strings ldd abidiff cuobjdump";
 /// The tool puts folders before the caller's values of these.
 const SEARCH_PATHS: [&str; 4] = ["PATH", "LD_LIBRARY_PATH", "PYTHONPATH", "LD_PRELOAD"];
 
@@ -43,11 +45,15 @@ pub fn inputs_of_cases(
         }
         let wrappers = Vec::from_iter(files.extract_if(.., |path| Wrapper::is_one(planner.work, path)));
         let key = key_of(case, &mut job, &wrappers, planner, names);
+        let is_inspector = |path: &PathBuf| INSPECTORS.split(' ').any(|it| files::name_of(path).rsplit('-').next() == Some(it));
+        let reads_artifacts = job.expectation.metrics.is_some() || files.iter().any(is_inspector);
+        let has_hidden_inputs = job.native.as_ref().is_some_and(|native| native.driver.has_hidden_inputs());
         all.push(Some(CaseInputs {
             key,
             files: Vec::from_iter(files),
             reads_tree: makeup.reads_tree,
-            reads_artifacts: job.expectation.metrics.is_some(),
+            reads_artifacts,
+            reads_sources: has_hidden_inputs && makeup.reads_tree,
             builds: Vec::new(),
         }));
     }
