@@ -75,7 +75,7 @@ def run(bench: Bench) -> list[Row]:
     )
     return [
         Row(theirs),
-        Row(ours, against=theirs, at_most=1.15),
+        Row(ours, against=theirs),
         Row(whole),
         Row(affected, against=whole),
     ]

@@ -81,7 +81,7 @@ function explanation(one) {
   // Those of a comparison hold a table, which must not wrap.
   if (findings) parts.push(box(isCompared(one) ? "pre.findings.tabular" : "pre.findings", findings));
   else if (reason) parts.push(box("pre", reason));
-  if (stacks) parts.push(box("h3", "Where"), make("div.log", { tabindex: 0 }, box("pre", stacks)));
+  if (stacks) parts.push(box("h3", "Where"), make("pre.frames", { tabindex: 0 }, stacks));
   parts.push(notes.map(note => box("p.note", note)));
   if (repeat) parts.push(box("h3", "Run it again"), copyable(repeat.command));
   if (one.more.smallest) parts.push(smallestCase(one.more.smallest));
