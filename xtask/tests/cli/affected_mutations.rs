@@ -153,6 +153,9 @@ fn try_edits(seed: u64, compilers: &[(&str, &str)]) -> (usize, usize) {
     let outputs = Vec::from_iter((0..CASES).map(|n| first.exits(0).log(&format!("c{n}"))));
     sandbox.write("tests/s.test.toml", suite(&outputs));
     run("test --coverage").exits(0);
+    // Under Clang, those that throw.
+    let always = BTreeSet::from_iter(run("list --affected --json").exits(0).ids());
+    assert!(always.is_empty() || compilers == CLANG, "seed {seed}: {always:?}");
     let (mut failures, mut selections) = (0, 0);
     for round in 0..EDITS_FOR_EACH_SEED {
         // Now and then an edit is made on top of the one before.
@@ -168,12 +171,12 @@ fn try_edits(seed: u64, compilers: &[(&str, &str)]) -> (usize, usize) {
         assert_eq!(full.len(), CASES);
         for case in full.iter().filter(|case| case["status"] != "passed") {
             let id = case["id"].as_str().unwrap().trim_start_matches("tests/s::");
-            assert!(selected.iter().any(|it| it.ends_with(id)), "seed {seed} missed {id} after {:?}", project.values);
+            assert!(selected.contains(id), "seed {seed} missed {id} after {:?}", project.values);
             failures += 1;
         }
         match (project.values.len(), kind) {
-            (1, "comment") => assert!(selected.is_empty(), "seed {seed}: {selected:?}"),
-            (1, "test body") => assert_eq!(selected.len(), 1, "seed {seed}: {selected:?}"),
+            (1, "comment") => assert_eq!(selected, always, "seed {seed}"),
+            (1, "test body") => assert_eq!(selected, &always | &BTreeSet::from([format!("c{number}")]), "seed {seed}"),
             _ => {}
         }
         selections += selected.len();
