@@ -84,5 +84,6 @@ pub fn describe_checkout(
     for build in builds.iter_mut().filter(|build| build.copy.is_some()) {
         build.inputs.retain(|path| tree.contains(path) || !path.starts_with(&project.root) || is_source(path));
     }
-    Ok(Checkout { names, variant: request.prepare.variant.folder_without_coverage(), builds, tree, cases })
+    let (variant, datasets) = (request.prepare.variant.folder_without_coverage(), locator.host.datasets());
+    Ok(Checkout { names, variant, builds, tree, datasets, cases })
 }

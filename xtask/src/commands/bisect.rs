@@ -81,6 +81,8 @@ fn refuse_unfit_flags(args: &Args, request: &TestRequest) -> Result<()> {
         ("--debug", request.run.debug_wrapper.is_some(), "it has to judge each run"),
         ("--bless", request.plan.bless.is_some(), "it changes none of your files"),
         ("--bundle", !request.bundles.is_empty(), "it tests each commit's own build"),
+        ("--affected", request.affected.is_some(), "it tests commits, and not your edits"),
+        ("--coverage", request.prepare.variant.counts_coverage, "it makes many runs"),
         ("--slurm", request.slurm.is_some(), "it runs one case at a time; start it with srun"),
         ("--run-dir", request.output.run_dir.is_some(), "it makes many runs"),
     ] {

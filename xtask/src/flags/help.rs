@@ -14,7 +14,7 @@ const GROUPS: &[(&str, &[&str])] = &[
 
 /// The commands whose `-h` would not fit a screen, and the ids of the flags that it shows.
 const ABRIDGED: &[(&str, &str)] = &[
-    ("test", "filters targets conditions rerun_failed changed watch no_capture release jobs html"),
+    ("test", "filters targets conditions rerun_failed affected changed watch no_capture release jobs html"),
     ("list", "filters targets conditions rerun_failed"),
     ("ci", "filters profile dist targets shard no_skips jobs junit html"),
     ("bisect", "range filters targets conditions rerun_failed release jobs"),
@@ -23,6 +23,7 @@ const ABRIDGED: &[(&str, &str)] = &[
 
 /// For those whose full help does not fit 80 columns.
 const SHORT_TEXTS: &[(&str, &str)] = &[
+    ("affected", "Keep what the edits since --coverage reach"),
     ("backends", "Release these, and not all"),
     ("baselines", "Fail if users of this release could not switch"),
     ("changed", "Leave out what has passed and not changed"),

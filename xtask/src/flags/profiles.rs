@@ -43,9 +43,9 @@ pub fn apply(
         let is_given = matches
             .ids()
             .any(|id| id == arg.get_id() && matches.value_source(id.as_str()) == Some(ValueSource::CommandLine));
-        let is_path =
-            arg.get_value_names().is_some_and(|names| names.iter().any(|name| name == "FILE" || name == "DIR"));
-        let is_switch = !arg.get_action().takes_values() || arg.get_id() == "shuffle";
+        let mut value_names = arg.get_value_names().unwrap_or_default().iter();
+        let is_path = value_names.any(|name| ["FILE", "DIR", "RESULTS"].contains(&name.as_str()));
+        let is_switch = !arg.get_action().takes_values() || arg.get_num_args().is_some_and(|it| it.min_values() == 0);
         for value in values {
             let flag = match value.as_str() {
                 "false" if is_switch => continue,

@@ -226,6 +226,22 @@ fn an_edit_reaches_cases_through_generators_external_projects_and_tests_that_rea
 }
 
 #[test]
+fn profiles_take_both_flags_as_switches_and_as_paths_from_the_root() {
+    let profiles = "profile.night = { coverage = true, run-dir = 'night' }\nprofile.last.affected = true\n\
+                    profile.pull = { affected = 'night', coverage = false }";
+    let sandbox = project(profiles, SUITE);
+    run(&sandbox, "-C tests test --profile night").exits(0).says("Covered");
+    assert!(!sandbox.path("true").exists());
+    for profile in ["last", "pull"] {
+        run(&sandbox, &format!("-C tests test --profile {profile}"))
+            .exits(0)
+            .says("no case of 2")
+            .never_says("Covered");
+    }
+    run(&sandbox, "bisect HEAD --affected").exits(2).says("bisect cannot take --affected");
+}
+
+#[test]
 fn changed_starts_the_affected_cases_first_and_still_runs_all() {
     let sandbox = project("", SUITE);
     run(&sandbox, "test --coverage").exits(0);

@@ -37,6 +37,8 @@ pub struct Checkout {
     pub builds: Vec<Build>,
     /// The project's files, less its suites.
     pub tree: BTreeSet<PathBuf>,
+    /// Its files count by their size and date, as large ones do.
+    pub datasets: PathBuf,
     /// Each selected case's id, and its inputs if they can be known.
     pub cases: Vec<(String, Option<CaseInputs>)>,
 }
@@ -44,6 +46,7 @@ pub struct Checkout {
 /// Hashes files by content, and reads none again while its size, times and inode stay the same.
 pub(crate) struct Hasher<'n> {
     names: &'n Names,
+    datasets: &'n Path,
     path: PathBuf,
     start: Moment,
     stored: BTreeMap<String, (Stat, String)>,
@@ -52,11 +55,11 @@ pub(crate) struct Hasher<'n> {
 }
 
 impl<'n> Hasher<'n> {
-    pub fn load(folder: &Path, names: &'n Names) -> Result<Self> {
+    pub fn load(folder: &Path, Checkout { names, datasets, .. }: &'n Checkout) -> Result<Self> {
         files::create_dir(folder)?;
         let (path, start) = (folder.join("hashes.json"), Moment::now(folder)?);
         let stored = stamps::load(&path).unwrap_or_default();
-        Ok(Hasher { names, path, start, stored, has_news: false, seen: HashMap::new() })
+        Ok(Hasher { names, datasets, path, start, stored, has_news: false, seen: HashMap::new() })
     }
 
     pub fn of(&mut self, path: &Path) -> String {
@@ -87,7 +90,8 @@ impl<'n> Hasher<'n> {
             let names = files::entries(path).map(|entry| files::name_of(&entry)).filter(|name| name != "__pycache__");
             return fingerprint(&[&Vec::from_iter(BTreeSet::from_iter(names))]);
         }
-        let bytes = if stat.size <= LARGEST_READ && path.is_file() { std::fs::read(path).ok() } else { None };
+        let is_read = stat.size <= LARGEST_READ && path.is_file() && !path.starts_with(self.datasets);
+        let bytes = if is_read { std::fs::read(path).ok() } else { None };
         let contents = match bytes.as_deref().map(|bytes| (bytes, str::from_utf8(bytes))) {
             // A generated file may have the checkout's path in it.
             Some((_, Ok(text))) => files::short_hash(self.names.in_text(text).as_bytes()),

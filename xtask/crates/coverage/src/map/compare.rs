@@ -34,7 +34,7 @@ impl Effect {
 impl Map {
     /// One for each case of the checkout. `cache` is a folder of the tool's own.
     pub fn effects(&self, checkout: &Checkout, cache: &Path) -> Result<Vec<Effect>> {
-        let mut hasher = Hasher::load(cache, &checkout.names)?;
+        let mut hasher = Hasher::load(cache, checkout)?;
         let mut effects: Vec<Option<Effect>> = vec![None; checkout.cases.len()];
         for part in self.parts.iter().filter(|part| part.variant == checkout.variant) {
             let of_code = vec![Effect::default(); part.cases.len()];

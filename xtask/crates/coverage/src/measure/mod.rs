@@ -61,7 +61,7 @@ impl<'m> Measurement<'m> {
         cache: &Path,
         jobs: usize,
     ) -> Result<Self> {
-        let (names, mut hasher) = (&checkout.names, Hasher::load(cache, &checkout.names)?);
+        let (names, mut hasher) = (&checkout.names, Hasher::load(cache, checkout)?);
         let objects = objects::of_builds(&checkout.builds, jobs)?;
         let mut gcovs = Vec::new();
         for (place, build) in checkout.builds.iter().enumerate() {
