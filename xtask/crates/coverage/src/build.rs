@@ -106,7 +106,9 @@ impl Build {
         if generated.is_empty() {
             return;
         }
-        for path in self.inputs.iter().filter(|it| is_source(it) && it.starts_with(root) && !it.starts_with(&self.folder)) {
+        for path in
+            self.inputs.iter().filter(|it| is_source(it) && it.starts_with(root) && !it.starts_with(&self.folder))
+        {
             let copies = generated.remove(&files::hash_of_regular(path)).unwrap_or_default();
             self.originals.extend(copies.into_iter().map(|copy| (copy.clone(), path.clone())));
         }

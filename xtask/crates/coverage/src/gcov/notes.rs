@@ -61,7 +61,8 @@ impl Notes {
                 }
                 let start = (place_of(record.text()?), record.word()?);
                 let is_initialiser = INITIALISERS.iter().any(|part| name.contains(part));
-                let plain = name.trim_start_matches("_Z").trim_start_matches(|it: char| it == 'L' || it.is_ascii_digit());
+                let plain =
+                    name.trim_start_matches("_Z").trim_start_matches(|it: char| it == 'L' || it.is_ascii_digit());
                 let is_reserved = plain.starts_with("__") && version >= 9;
                 functions.push(NotedFunction { ident, is_initialiser, is_reserved, start, lines: Vec::new() });
             } else if tag == LINES_TAG {
@@ -78,7 +79,8 @@ impl Notes {
         }
         // Clang does not say where it ran, and under `-ffile-prefix-map` the names start elsewhere.
         let candidates = [stated_folder].into_iter().chain(path.ancestors().skip(1)).chain(source.ancestors());
-        let count_missing = |folder: &&Path| names.iter().filter(|it| it.is_relative() && !folder.join(it).is_file()).count();
+        let count_missing =
+            |folder: &&Path| names.iter().filter(|it| it.is_relative() && !folder.join(it).is_file()).count();
         let folder = candidates.filter(|folder| folder.is_absolute() && folder.is_dir()).min_by_key(count_missing)?;
         let files = names.iter().map(|name| files::resolve(folder, name)).collect();
         Some(Notes { stamp, folder: folder.to_owned(), files, functions })

@@ -57,7 +57,8 @@ impl Gcov {
         for (program, arguments) in &self.commands {
             let arguments = [&arguments[..], &["--stdout".to_owned(), files::path_text(&link)]].concat();
             let output = output_of(program, &arguments, &notes.folder).map_err(Error::missing)?;
-            let (listing, complaints) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
+            let (listing, complaints) =
+                (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
             // One of another version may succeed, and list nothing.
             if output.status.success() && listing.contains(":Source:") {
                 return Ok(parse(&listing, &notes.folder));

@@ -34,7 +34,9 @@ pub fn of_builds(builds: &[Build], jobs: usize) -> Result<Vec<Object>> {
             && !notes.files.iter().any(|file| file.is_file())
         {
             let message = format!("{} has its lines in {}, which does not exist", path.display(), first.display());
-            return Err(Error::usage(message).help("for --coverage, let `-ffile-prefix-map` map to `.`, or leave it out"));
+            return Err(
+                Error::usage(message).help("for --coverage, let `-ffile-prefix-map` map to `.`, or leave it out")
+            );
         }
         for file in &mut notes.files {
             *file = builds[build].original_of(file);

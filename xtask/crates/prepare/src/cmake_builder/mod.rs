@@ -41,7 +41,9 @@ pub use self::git_queries::GitQuery;
 use self::inputs::CmakeBuild;
 pub use self::inputs::{compiler_identities, with_tools};
 use self::state::BuildState;
-pub use self::variant::{COUNTING_CLANG_OPTION, compile_options, counting_link_options, counting_options, link_options, toolchain_defines};
+pub use self::variant::{
+    COUNTING_CLANG_OPTION, compile_options, counting_link_options, counting_options, link_options, toolchain_defines,
+};
 use crate::host::Host;
 use crate::installer::Installer;
 use crate::locate::{Locator, TooOld};

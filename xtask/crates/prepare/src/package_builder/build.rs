@@ -15,7 +15,8 @@ use super::pyproject::BuildSystem;
 use super::state::{PackageState, Reads};
 use super::wheel_venv::{self, Surroundings, WheelVenv};
 use super::{
-    install, installed_folder, objects_folder, other_backends, scikit_build, sources, unmet_requirements, venv_folder, wheel_folder,
+    install, installed_folder, objects_folder, other_backends, scikit_build, sources, unmet_requirements, venv_folder,
+    wheel_folder,
 };
 use crate::cmake_builder::{BuildCommand, DelegatedTree, first_error};
 use crate::contents::is_virtual;

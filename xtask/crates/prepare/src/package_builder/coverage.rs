@@ -6,8 +6,8 @@ use xtask_base::files::{self, Walk};
 use xtask_coverage::Build;
 use xtask_model::tree_in;
 
-use super::{installed_folder, other_backends};
 use super::state::PackageState;
+use super::{installed_folder, other_backends};
 use crate::host::Host;
 
 const COMPILER_VARIABLES: [&str; 7] = ["CC", "CXX", "CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "CMAKE_ARGS"];

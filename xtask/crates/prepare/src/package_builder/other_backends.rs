@@ -5,7 +5,9 @@ use std::path::{Path, PathBuf};
 use xtask_base::{Environment, Result, files, shell_line};
 use xtask_model::BuildJob;
 
-use crate::cmake_builder::{COUNTING_CLANG_OPTION, compile_options, counting_link_options, counting_options, link_options, toolchain_defines};
+use crate::cmake_builder::{
+    COUNTING_CLANG_OPTION, compile_options, counting_link_options, counting_options, link_options, toolchain_defines,
+};
 use crate::host::Host;
 
 /// How the names of variables begin that are for tests or a terminal, and not for a build.

@@ -110,7 +110,8 @@ pub fn update_copy(sources: &[PathBuf], top: &Path, copy: &Path) -> Result<Vec<P
         if place.read_link().ok() == link && (!source.is_file() || has_same_contents(source, &place)) {
             continue;
         }
-        let is_code = is_source(source) || source.extension().is_some_and(|it| CODE_EXTENSIONS.iter().any(|code| it == *code));
+        let is_code =
+            is_source(source) || source.extension().is_some_and(|it| CODE_EXTENSIONS.iter().any(|code| it == *code));
         is_only_code_edited &= is_code && place.is_file();
         files::remove(&place).and_then(|()| files::create_parent(&place))?;
         match link {

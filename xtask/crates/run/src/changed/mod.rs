@@ -114,7 +114,9 @@ impl<'p> Passes<'p> {
             let named = self.file_finder.named_by(process, planner);
             let inputs = process.inputs.iter().map(|glob| self.place_of_input(glob, library_path));
             match inputs.collect::<Option<Vec<usize>>>() {
-                Some(inputs) if process.declares_inputs || !named.has_folder || is_covered_by_tree => places.extend(inputs),
+                Some(inputs) if process.declares_inputs || !named.has_folder || is_covered_by_tree => {
+                    places.extend(inputs)
+                }
                 _ => return,
             }
             // A test's `inputs` speak for its fixtures too.

@@ -45,7 +45,8 @@ pub fn inputs_of_cases(
         }
         let wrappers = Vec::from_iter(files.extract_if(.., |path| Wrapper::is_one(planner.work, path)));
         let key = key_of(case, &mut job, &wrappers, planner, names);
-        let is_inspector = |path: &PathBuf| INSPECTORS.split(' ').any(|it| files::name_of(path).rsplit('-').next() == Some(it));
+        let is_inspector =
+            |path: &PathBuf| INSPECTORS.split(' ').any(|it| files::name_of(path).rsplit('-').next() == Some(it));
         let reads_artifacts = job.expectation.metrics.is_some() || files.iter().any(is_inspector);
         let has_hidden_inputs = job.native.as_ref().is_some_and(|native| native.driver.has_hidden_inputs());
         all.push(Some(CaseInputs {
@@ -63,7 +64,8 @@ pub fn inputs_of_cases(
 
 fn key_of(case: &Case<'_>, job: &mut Job<'_>, wrappers: &[PathBuf], planner: &Planner<'_>, names: &Names) -> String {
     // These folders are named by hashes of paths.
-    let mut folders = Vec::from_iter(wrappers.iter().filter_map(|it| Some((it.parent()?.to_owned(), "wrapper".to_owned()))));
+    let mut folders =
+        Vec::from_iter(wrappers.iter().filter_map(|it| Some((it.parent()?.to_owned(), "wrapper".to_owned()))));
     folders.extend(job.fixtures.iter().map(|fixture| (fixture.folder.clone(), format!("fixture.{}", fixture.name))));
     for process in job.fixtures.iter_mut().map(|fixture| &mut fixture.process).chain([&mut job.process]) {
         folders.extend(process.stage.iter().map(|stage| (stage.mirror.clone(), "stage".to_owned())));
