@@ -69,7 +69,7 @@ fn every_outcome_keeps_its_verdict_under_every_isolation() {
             outcome.reason(&id("test_skip")).contains("no NPU")
                 && outcome.reason(&id("test_setup")).contains("no device")
         );
-        for test in ["test_fail", "test_crash"] {
+        for test in ["test_fail", "test_crash", "test_hang"] {
             assert!(outcome.log(&id(test)).contains(test), "{isolation} {test}: {}", outcome.log(&id(test)));
         }
         assert_eq!(sandbox.path("tests").read_dir().unwrap().count(), 3, "the sources stay clean");
@@ -220,21 +220,12 @@ def test_native_hang():
     mutex = ctypes.create_string_buffer(64)
     for _ in range(2): ctypes.CDLL(None).pthread_mutex_lock(mutex)
 "#;
-    'isolations: for isolation in ISOLATIONS {
-        let mut logs = Vec::new();
-        // A machine that stalls can end a test before it hangs, or before it has answered the signal.
-        for seconds in [2, 4, 8, 16] {
-            let keys = format!("isolation = '{isolation}'\ntimeout = '{seconds}s'");
-            let outcome = project("", &keys, source).run("test --json");
-            outcome.has(&["py::test_a.py::test_hang timeout", "py::test_a.py::test_native_hang timeout"]);
-            let [python, native] = ["test_hang", "test_native_hang"].map(|test| outcome.log(&id(test)));
-            let is_torn_down = python.ends_with("device released\n");
-            if is_torn_down && python.contains("in test_hang") && native.contains("in test_native_hang") {
-                continue 'isolations;
-            }
-            logs = vec![python, native];
-        }
-        panic!("{isolation}: {}", logs.join("\n"));
+    for isolation in ISOLATIONS {
+        let outcome = project("", &format!("isolation = '{isolation}'\ntimeout = '2s'"), source).run("test --json");
+        outcome.has(&["py::test_a.py::test_hang timeout", "py::test_a.py::test_native_hang timeout"]);
+        let [python, native] = ["test_hang", "test_native_hang"].map(|test| outcome.log(&id(test)));
+        assert!(python.contains("in test_hang") && python.ends_with("device released\n"), "{isolation}: {python}");
+        assert!(native.contains("in test_native_hang"), "{isolation}: {native}");
     }
 }
 

@@ -72,6 +72,23 @@ fn a_hang_shows_every_thread_and_folds_equal_ones() {
 }
 
 #[test]
+fn a_hang_is_not_recorded_on_a_small_signal_stack_of_the_program() {
+    let source = "#include <signal.h>
+#include <sys/mman.h>
+#include <unistd.h>
+int main(void) {
+    char *guard = mmap(0, 65536 + 8192, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (mprotect(guard, 65536, PROT_NONE) || sigaltstack(&(stack_t){guard + 65536, 0, 8192}, 0)) return 1;
+    for (;;) pause();
+}
+";
+    let sandbox = Sandbox::project("", "[[test]]\nname = 't'\nrun = './small'\ntimeout = 2");
+    compile(sandbox.write("tests/small.c", source), "cc -g small.c -o small");
+    let outcome = sandbox.run("test --json");
+    assert_eq!(top_line(&outcome.has(&["t timeout"]).case("t")["stack"]), Some(7), "{}", outcome.stderr);
+}
+
+#[test]
 fn a_program_sees_no_handler_but_its_own_and_a_missing_stack_is_explained() {
     let sandbox = project(
         r#"test = [

@@ -193,8 +193,12 @@ static void watch(int number) {
     for (size_t i = 0; i < sizeof WATCHED / sizeof *WATCHED; i++) {
         if (WATCHED[i] != number) continue;
         // With SA_RESTART, a call that SIGURG has interrupted would go on waiting, and miss the SIGINT that follows.
-        struct sigaction now, ours = {.sa_sigaction = handle, .sa_flags = SA_SIGINFO | SA_ONSTACK};
-        if (number != SIGURG) sigfillset(&ours.sa_mask);
+        struct sigaction now, ours = {.sa_sigaction = handle, .sa_flags = SA_SIGINFO};
+        if (number != SIGURG) {
+            // Only a crash needs the signal stack. Python's lies in the heap, and is too small to unwind on.
+            ours.sa_flags |= SA_ONSTACK;
+            sigfillset(&ours.sa_mask);
+        }
         if (__sigaction(number, NULL, &now) == 0 && now.sa_handler == SIG_DFL) __sigaction(number, &ours, NULL);
     }
 }
