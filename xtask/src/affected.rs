@@ -8,7 +8,7 @@ use xtask_plan::Selected;
 use xtask_report::console;
 
 /// Without `given` paths, it is the map of the last `--coverage` run here.
-pub fn load_map(given: &[PathBuf], work: &WorkDir) -> Result<Map> {
+fn load_map(given: &[PathBuf], work: &WorkDir) -> Result<Map> {
     let mut map = Map::default();
     let own = [work.path(Area::Coverage).join(MAP_NAME)];
     for path in if given.is_empty() { &own } else { given } {

@@ -4,9 +4,8 @@ use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
 use xtask_base::{Area, Diagnostic, Error, Result, files};
-use xtask_check::Status;
 use xtask_coverage::{Base, Checkout, Counter, Coverage, Map, Measurement, Scope};
-use xtask_model::{BackendScope, Event, Project, Record, Results};
+use xtask_model::{BackendScope, Event, Project, Results};
 use xtask_plan::{Build, Evaluator, Planner, Selected, Selection};
 use xtask_prepare::Locator;
 use xtask_process::interrupt;
@@ -62,10 +61,13 @@ pub fn scope_of(locator: &Locator<'_>) -> Result<Scope> {
             let error = if let Some(base) = &keys.base { error.at(&base.span) } else { error };
             if keys.minimums.changed.is_some() {
                 return Err(error);
-            } else if keys.base.is_some() {
-                console::report(&error.into_warning());
             }
-            Base::find(&project.root, Some("HEAD")).ok().filter(|_| keys.base.is_none())
+            if keys.base.is_some() {
+                console::report(&error.into_warning());
+                None
+            } else {
+                Base::find(&project.root, Some("HEAD")).ok()
+            }
         }
     };
     Ok(Scope {
@@ -148,7 +150,7 @@ fn doubts(selected: &Selected<'_>, recorder: &Recorder<'_, '_>) -> Vec<Option<&'
     let mut is_as_expected: HashMap<&str, bool> = HashMap::new();
     for record in &recorder.records {
         *is_as_expected.entry(record.found_in.as_deref().unwrap_or(&record.id)).or_insert(true) &=
-            has_run_whole(record);
+            record.has_ended_as_expected();
     }
     let doubt = |id: &str| match is_as_expected.get(id) {
         _ if recorder.has_problems() => Some("the map's run failed outside any case"),
@@ -157,15 +159,6 @@ fn doubts(selected: &Selected<'_>, recorder: &Recorder<'_, '_>) -> Vec<Option<&'
         None => Some("it did not run for the map"),
     };
     selected.cases.iter().map(|case| doubt(case.id.as_str())).collect()
-}
-
-fn has_run_whole(record: &Record) -> bool {
-    match record.status {
-        Status::Xfailed => record.known != Some(Status::Flaky),
-        // Its program has decided so, with code that is counted.
-        Status::Skipped => record.found_in.is_some(),
-        status => status == Status::Passed,
-    }
 }
 
 fn of_slurm_tasks(run_dir: &Path) -> Result<(Coverage, Map)> {

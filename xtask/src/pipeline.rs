@@ -1,6 +1,5 @@
 //! The stages of a run, in order. `list` takes the first few.
 
-use std::cell::OnceCell;
 use std::collections::{BTreeSet, HashSet};
 use std::path::PathBuf;
 
@@ -56,13 +55,14 @@ fn run_stages(mut pipeline: Pipeline<'_>, store: &mut RunStore, holds: &Holds) -
     let mut selected = selected?;
     let planner = pipeline.planner(store.folder.clone());
     pipeline.consult_map(&planner, &mut selected)?;
-    let (counter, checkout) = (Counter::default(), OnceCell::new());
+    let counter = Counter::default();
+    let checkout;
     let counting = match scope {
         None => Counting::Off,
         Some(_) if request.slurm.is_some() => Counting::OnSlurmNodes,
         Some(scope) => {
-            let described = pipeline.checkout(&planner, &selected)?;
-            Counting::begin(checkout.get_or_init(|| described), scope, &counter, &pipeline.locator)?
+            checkout = pipeline.checkout(&planner, &selected)?;
+            Counting::begin(&checkout, scope, &counter, &pipeline.locator)?
         }
     };
     let executor = pipeline.executor(&planner, &selected, &counter)?;

@@ -1,7 +1,8 @@
 //! `test --affected`: which cases an edit reaches, and why.
 
 use crate::audit::shell;
-use crate::coverage::{CLANG, CMAKE, OPS, SUITE, commit, edit, project, run, run_with};
+use crate::coverage::{CLANG, CMAKE, OPS, SUITE, commit, edit, project, run_with};
+use crate::dist::run;
 use crate::packages;
 use crate::sandbox::{Outcome, Sandbox};
 use crate::tools::{path_with_cmake, python_with_lit, python_with_pytest};

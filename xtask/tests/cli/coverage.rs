@@ -6,6 +6,7 @@ use serde_json::json;
 
 use crate::audit::shell;
 use crate::browser::Browser;
+use crate::dist::run;
 use crate::sandbox::{Outcome, Sandbox};
 use crate::tools::{path_with_cmake, python_with_gcovr};
 
@@ -72,10 +73,6 @@ pub fn edit(sandbox: &Sandbox, path: &str, from: &str, to: &str) {
 
 pub fn run_with(sandbox: &Sandbox, line: &str, variables: &[(&str, &str)]) -> Outcome {
     sandbox.run_with(line, &[&[("PATH", &*path_with_cmake())], variables].concat())
-}
-
-pub fn run(sandbox: &Sandbox, line: &str) -> Outcome {
-    run_with(sandbox, line, &[])
 }
 
 /// By file and line.

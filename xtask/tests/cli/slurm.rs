@@ -70,7 +70,7 @@ fn the_nodes_coverage_and_maps_are_merged() {
     sandbox.write("host.c", functions + main);
     Outcome::of_child(start(&sandbox, "test --coverage --slurm 2")).exits(0).says("100.0% of the lines");
     crate::coverage::edit(&sandbox, "host.c", "return 0", "return 1");
-    crate::coverage::run(&sandbox, "test --affected --json").exits(1).has(&["t[n:1] failed"]).says("5 deselected");
+    crate::dist::run(&sandbox, "test --affected --json").exits(1).has(&["t[n:1] failed"]).says("5 deselected");
 }
 
 #[test]

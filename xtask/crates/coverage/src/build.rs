@@ -51,7 +51,6 @@ pub struct Build {
 
 #[derive(Default)]
 pub struct BuildTarget {
-    pub name: String,
     /// The folder of its objects.
     pub objects: PathBuf,
     /// Whether it is a program or a library that a process loads, as opposed to a part of one.

@@ -3,7 +3,7 @@
 mod objects;
 mod sources;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
 use xtask_base::{Environment, Result};
@@ -168,15 +168,13 @@ impl<'m> Measurement<'m> {
         let counted_folders = HashSet::<&Path>::from_iter(counted.flat_map(|object| object.path.ancestors()));
         let reach = Reach::of(checkout, gathered, |folder| counted_folders.contains(folder));
         let has_notes = HashSet::from_iter(self.objects.iter().map(|object| object.path.as_path()));
-        let mut mapped = HashMap::new();
         for (path, source) in self.sources.iter().filter(|(_, source)| source.is_mapped()) {
             let name = names.of(path);
             self.part.sources.insert(name, source.mapped(&reach, &has_notes, is_header(path)));
-            mapped.insert(path, source);
         }
         for (place, build) in checkout.builds.iter().enumerate() {
             // Another build may read a source in some other way than by compiling it.
-            let is_mapped = |path: &PathBuf| mapped.get(path).is_some_and(|source| source.is_compiled_by(place));
+            let is_mapped = |path: &PathBuf| self.sources.get(path).is_some_and(|source| source.is_compiled_by(place));
             let others = Vec::from_iter(build.inputs.iter().filter(|path| !is_mapped(path)));
             for path in &others {
                 self.part.files.entry(names.of(path)).or_insert_with(|| self.hasher.of(path));

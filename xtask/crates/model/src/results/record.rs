@@ -242,6 +242,15 @@ impl Record {
         Record { id: self.id, found_in: self.found_in, target: self.target, log: self.log, dir: self.dir, ..masked }
     }
 
+    /// Whether its code has run and done what it should. The skip of a found case is its program's decision.
+    pub fn has_ended_as_expected(&self) -> bool {
+        match self.status {
+            Status::Xfailed => self.known != Some(Status::Flaky),
+            Status::Skipped => self.found_in.is_some(),
+            status => status == Status::Passed,
+        }
+    }
+
     /// What a known file should say of it, if this run shows that: `Passed`, or how it failed.
     pub fn end_to_record(&self) -> Option<Status> {
         match self.ended.unwrap_or(self.status) {

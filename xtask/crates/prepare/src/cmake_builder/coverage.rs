@@ -53,7 +53,6 @@ pub fn add_tree(build: &mut Build, backend: &Backend, model: &Model, work: &Work
         let file_name = target.artifact.as_ref().and_then(|path| path.file_stem()).map(|stem| stem.to_string_lossy());
         let is_loaded = ["EXECUTABLE", "SHARED_LIBRARY", "MODULE_LIBRARY"].contains(&target.kind.as_str());
         build.targets.push(BuildTarget {
-            name: target.name.clone(),
             objects: target.folder.join(format!("CMakeFiles/{}.dir", target.name)),
             is_loaded,
             is_program: target.kind == "EXECUTABLE",

@@ -264,10 +264,9 @@ impl<'p> Passes<'p> {
         let is_sure = |makeup: &Makeup| {
             makeup.places.iter().all(|place| is_steady[*place]) && (is_tree_steady || !makeup.reads_tree)
         };
-        let is_as_expected = |record: &Record| match record.status {
-            Status::Xfailed => record.known != Some(Status::Flaky),
-            Status::Skipped => record.found_in.is_some() && record.repeat.is_none(),
-            status => status == Status::Passed,
+        let is_as_expected = |record: &Record| {
+            let is_repeated_skip = record.status == Status::Skipped && record.repeat.is_some();
+            record.has_ended_as_expected() && !is_repeated_skip
         };
         let with_found_cases = results.records.chunk_by(|_, next| next.found_in.is_some());
         for (case, records) in cases.iter().zip(with_found_cases).filter(|(_, records)| records[0].ran.is_some()) {
