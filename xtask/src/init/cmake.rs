@@ -93,14 +93,30 @@ impl CmakeFile {
         false
     }
 
-    /// Options such as `OPS_BUILD_TESTS`, without which the project may have no tests.
-    pub fn test_switches(&self) -> impl Iterator<Item = &str> {
-        self.first_arguments("option").filter(|name| {
-            let name = name.to_uppercase();
-            let before_noun = SWITCH_NOUNS.iter().filter_map(|noun| name.strip_suffix(noun)?.strip_suffix('_'));
-            !name.contains('$') && before_noun.flat_map(|it| it.rsplit('_').next()).any(|it| SWITCH_VERBS.contains(&it))
-        })
+    /// Options such as `OPS_BUILD_TESTS`, without which the project may have no tests. `project` is in upper case.
+    pub fn test_switches(&self, project: &str) -> Vec<&str> {
+        let mut switches = Vec::new();
+        for Call { command, arguments } in &self.calls {
+            let is_option = match &arguments[..] {
+                [_, ..] if command == "option" || command == "cmake_dependent_option" => true,
+                // With another name, such a line turns a dependency's tests off.
+                [name, _, cache, kind, _] if command == "set" && cache == "CACHE" && kind == "BOOL" => {
+                    name.to_uppercase().starts_with(project)
+                }
+                _ => false,
+            };
+            if is_option && is_test_switch(&arguments[0].to_uppercase(), project) {
+                switches.push(arguments[0].as_str());
+            }
+        }
+        switches
     }
+}
+
+fn is_test_switch(name: &str, project: &str) -> bool {
+    let ends_in_verb = |start: &str| start.rsplit('_').next().is_some_and(|word| SWITCH_VERBS.contains(&word));
+    let mut before_noun = SWITCH_NOUNS.iter().filter_map(|noun| name.strip_suffix(noun)?.strip_suffix('_'));
+    !name.contains('$') && before_noun.any(|start| start == project || ends_in_verb(start))
 }
 
 /// The length of the bracket, comment or argument with which `text` starts.
@@ -147,9 +163,16 @@ mod tests {
 
     #[test]
     fn only_options_that_switch_tests_on_are_switches() {
-        let names = ["ops_build_tests", "ENABLE_UNIT_TESTS", "BUILD_CUDA_TESTS", "SKIP_TESTS", "${P}_BUILD_TESTS"];
+        let names =
+            ["ops_build_tests", "ENABLE_UNIT_TESTS", "OPS_TEST", "BUILD_CUDA_TESTS", "SKIP_TESTS", "${P}_BUILD_TESTS"];
         let file = CmakeFile::parse(&names.map(|name| format!("option({name} \"\" OFF)\n")).concat());
-        assert_eq!(file.test_switches().collect::<Vec<_>>(), names[..2]);
+        assert_eq!(file.test_switches("OPS"), names[..3]);
+
+        let file = CmakeFile::parse(
+            "cmake_dependent_option(BUILD_TESTS \"\" ON TOP OFF)\nset(OPS_TESTING OFF CACHE BOOL \"\")\noption()\n\
+             set(JSON_BUILD_TESTS OFF CACHE BOOL \"\")\nset(OPS_TESTS OFF CACHE BOOL \"\" FORCE)",
+        );
+        assert_eq!(file.test_switches("OPS"), ["BUILD_TESTS", "OPS_TESTING"]);
     }
 
     #[test]

@@ -6,6 +6,7 @@ mod omissions;
 mod package;
 mod project;
 mod python;
+mod setup_script;
 mod survey;
 mod text;
 

@@ -8,20 +8,25 @@ use xtask_base::{Diagnostic, files};
 use super::project::LISTS;
 use super::survey::Survey;
 
-/// A file that marks a project, the end of its tests' names, and the command that runs them.
-const OTHER_RUNNERS: [(&str, &str, &str); 6] = [
-    ("go.mod", "_test.go", "go test ./..."),
-    ("build.gradle", "Test.java", "gradle test"),
-    ("pom.xml", "Test.java", "mvn test"),
-    ("package.json", ".test.js", "npm test"),
-    ("package.json", ".test.ts", "npm test"),
-    ("Package.swift", "Tests.swift", "swift test"),
+/// A file that marks a project, its tests' names with a `*` in each, and the command that runs them.
+const OTHER_RUNNERS: [(&str, &[&str], &str); 7] = [
+    ("go.mod", &["*_test.go"], "go test ./..."),
+    ("build.gradle", &["*Test.java", "*Test.kt"], "gradle test"),
+    ("build.gradle.kts", &["*Test.java", "*Test.kt"], "gradle test"),
+    ("pom.xml", &["*Test.java"], "mvn test"),
+    ("package.json", &["*.test.js", "*.test.ts", "*.spec.js", "*.spec.ts"], "npm test"),
+    ("Package.swift", &["*Tests.swift"], "swift test"),
+    ("Rakefile", &["test_*.rb", "*_test.rb"], "rake test"),
 ];
+const PROGRAMS_NAMED: usize = 3;
 
 /// For a test of another language, `path` from the root: its project's folder, and the command.
 pub fn other_runner_of(root: &Path, path: &Path) -> Option<(PathBuf, &'static str)> {
     let name = files::name_of(path);
-    let mut fitting = OTHER_RUNNERS.iter().filter(|(_, ending, _)| name.ends_with(ending));
+    let fits = |pattern: &&str| {
+        pattern.split_once('*').is_some_and(|(start, end)| name.starts_with(start) && name.ends_with(end))
+    };
+    let mut fitting = OTHER_RUNNERS.iter().filter(|(_, patterns, _)| patterns.iter().any(fits));
     fitting.find_map(|(marker, _, command)| {
         Some((path.ancestors().find(|folder| root.join(folder).join(marker).is_file())?.to_owned(), *command))
     })
@@ -43,6 +48,20 @@ pub fn omissions(root: &Path, survey: &Survey) -> Vec<Diagnostic> {
         for switch in project.inner_switches.difference(&project.test_switches) {
             let help = format!("if those tests are yours, add `{switch} = true` to that backend's `defines`");
             add(format!("left {switch} as it is, since a project inside `{}` declares it", project.name), help);
+        }
+        let programs = project.plain_test_programs();
+        if let Some(first) = programs.first()
+            && !survey.needs_switches(project)
+        {
+            let mut names = programs[..programs.len().min(PROGRAMS_NAMED)].join(", ");
+            if programs.len() > PROGRAMS_NAMED {
+                names += &format!(" and {} more", programs.len() - PROGRAMS_NAMED);
+            }
+            let mut help = format!("give each a [[test]] with `run = \"%{{exe.{first}}}\"` and what to `expect`");
+            for switch in &project.test_switches {
+                help += &format!(", and add `{switch} = true` to the backend's `defines`");
+            }
+            add(format!("left out the test programs {names}, since nothing says how to run and judge them"), help);
         }
     }
     let mut unrun = BTreeMap::new();

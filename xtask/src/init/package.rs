@@ -7,6 +7,8 @@ use xtask_model::Node;
 use xtask_prepare::BuildSystem;
 use xtask_prepare::requirements::{Requirements, normal_name, strings_at};
 
+use super::setup_script;
+
 /// What build backends ask for only as they run. Before Python 3.12, a new venv has a setuptools that needs `wheel`.
 const FURTHER_REQUIREMENTS: [(&str, &str); 3] =
     [("setuptools", "wheel"), ("meson-python", "ninja"), ("meson-python", "patchelf")];
@@ -23,6 +25,8 @@ pub struct PythonProject {
     pub cmake_folder: Option<PathBuf>,
     /// Arguments of `pip install` for all that builds, imports and tests it.
     pub pip: Vec<String>,
+    /// What its `setup.py` may require, perhaps only on another platform or for an extra.
+    pub possible_requirements: Vec<String>,
 }
 
 impl PythonProject {
@@ -34,7 +38,7 @@ impl PythonProject {
         let is_package = document.get("build-system").is_some() || setup.contains("setup(");
         let system = is_package.then(|| BuildSystem::read(&whole)).transpose()?;
 
-        let own_name = name_in_setup(&setup).map_or_else(|| files::name_of(&whole), str::to_owned);
+        let own_name = setup_script::package_name(&setup).map_or_else(|| files::name_of(&whole), str::to_owned);
         let name = strings_at(&document, "project.name").pop().unwrap_or(own_name);
         let mut named = Vec::from_iter(system.iter().flat_map(|system| system.requires.clone()));
         for (tool, further) in FURTHER_REQUIREMENTS {
@@ -55,15 +59,10 @@ impl PythonProject {
         let source = strings_at(&document, "tool.scikit-build.cmake.source-dir").pop().unwrap_or_default();
         let cmake_folder = files::resolve(&whole, source).strip_prefix(root).ok().map(Path::to_owned);
         let cmake_folder = if system.as_ref().is_some_and(drives_cmake) { cmake_folder } else { None };
-        Ok(PythonProject { name, folder: folder.to_owned(), system, cmake_folder, pip })
+        let possible = setup_script::requirements(&setup).into_iter();
+        let possible_requirements = possible.filter_map(|it| at_its_source(it, &document, folder)).collect();
+        Ok(PythonProject { name, folder: folder.to_owned(), system, cmake_folder, pip, possible_requirements })
     }
-}
-
-/// Where it is the first argument, as in `setup(name="ops"`.
-fn name_in_setup(setup: &str) -> Option<&str> {
-    let (_, arguments) = setup.rsplit_once("setup(")?;
-    let value = arguments.trim_start().strip_prefix("name")?.trim_start().strip_prefix('=')?.trim_start();
-    value.strip_prefix(['"', '\''])?.split(['"', '\'']).next()
 }
 
 /// What uv takes from a folder or from git may be a stranger's package of the same name on the index.

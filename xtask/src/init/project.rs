@@ -26,7 +26,8 @@ pub struct CmakeProject {
     /// The arguments of the top file's `include`s.
     included: Vec<String>,
     adds_tests: bool,
-    executables: BTreeSet<String>,
+    /// By target: whether it or its folder is named like a test.
+    executables: BTreeMap<String, bool>,
     /// By target: the framework that it links.
     frameworks: BTreeMap<String, Framework>,
 }
@@ -46,8 +47,14 @@ impl CmakeProject {
     /// The test programs that no CTest test can be running.
     pub fn programs(&self) -> Vec<(&str, Framework)> {
         let programs =
-            self.frameworks.iter().filter(|(name, _)| !self.uses_ctest() && self.executables.contains(*name));
+            self.frameworks.iter().filter(|(name, _)| !self.uses_ctest() && self.executables.contains_key(*name));
         programs.map(|(name, framework)| (name.as_str(), *framework)).collect()
+    }
+
+    /// Those that are named like tests, and link no framework.
+    pub fn plain_test_programs(&self) -> Vec<&str> {
+        let plain = self.executables.iter().filter(|(name, is_test)| **is_test && !self.frameworks.contains_key(*name));
+        plain.map(|(name, _)| name.as_str()).collect()
     }
 
     pub fn has_tests(&self) -> bool {
@@ -65,7 +72,7 @@ impl CmakeProject {
         }
         let is_inner = self.inner_folders.iter().any(|folder| path.starts_with(folder));
         let own_prefix = format!("{}_", env_name(&self.name));
-        for switch in file.test_switches() {
+        for switch in file.test_switches(&env_name(&self.name)) {
             let is_foreign = is_inner && !env_name(switch).starts_with(&own_prefix);
             let switches = if is_foreign { &mut self.inner_switches } else { &mut self.test_switches };
             switches.insert(switch.to_owned());
@@ -79,10 +86,18 @@ impl CmakeProject {
         if !is_inner {
             let is_plain =
                 |name: &&str| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte));
-            self.executables.extend(file.first_arguments("add_executable").filter(is_plain).map(str::to_owned));
+            for name in file.first_arguments("add_executable").filter(is_plain) {
+                let is_test = has_test_word(name) || has_test_word(&below.to_string_lossy());
+                self.executables.insert(name.to_owned(), is_test);
+            }
             for (target, library) in file.links() {
                 self.frameworks.extend(Framework::of_library(library).map(|framework| (target.to_owned(), framework)));
             }
         }
     }
+}
+
+fn has_test_word(name: &str) -> bool {
+    let mut words = name.split(|c: char| !c.is_ascii_alphabetic());
+    words.any(|word| ["test", "tests", "unittest", "unittests"].contains(&word.to_lowercase().as_str()))
 }

@@ -1,5 +1,6 @@
 //! What Python's side of a repository needs: the SDK's packages, and the flags by which pytest imports what was built.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use xtask_base::files;
@@ -67,8 +68,14 @@ pub fn imports(root: &Path, paths: &[PathBuf], config: &PytestConfig, packages: 
     imports
 }
 
+/// The packages that a file imports whatever happens, named as on PyPI if they have their module's name there.
+pub fn imported_by(source: &str) -> impl Iterator<Item = String> {
+    let modules = source.lines().filter_map(|line| line.strip_prefix("import ").or(line.strip_prefix("from ")));
+    modules.filter_map(|module| module.split('.').next()).map(normal_name)
+}
+
 /// The arguments of `pip install` for these projects and for their test runners. Each is there once.
-pub fn pip_arguments(projects: &[&PythonProject], of_runners: &[String]) -> Vec<String> {
+pub fn pip_arguments(projects: &[&PythonProject], imported: &HashSet<String>, of_runners: &[String]) -> Vec<String> {
     let built = Vec::from_iter(projects.iter().filter(|it| it.system.is_some()).map(|it| normal_name(&it.name)));
     let mut all: Vec<String> = Vec::new();
     for argument in projects.iter().flat_map(|project| &project.pip) {
@@ -76,7 +83,9 @@ pub fn pip_arguments(projects: &[&PythonProject], of_runners: &[String]) -> Vec<
             all.push(argument.clone());
         }
     }
-    for requirement in of_runners {
+    let possible = projects.iter().flat_map(|project| &project.possible_requirements);
+    let needed = possible.filter(|it| imported.contains(&normal_name(it)) && !built.contains(&normal_name(it)));
+    for requirement in needed.chain(of_runners) {
         if all.iter().all(|known| normal_name(known) != normal_name(requirement) || known.contains(';')) {
             all.push(requirement.clone());
         }

@@ -35,6 +35,8 @@ pub struct Survey {
     /// Folders of tests that no package's build needs.
     pub excluded: Vec<PathBuf>,
     pub pytest: Vec<PytestGroup>,
+    /// The packages that pytest's files import.
+    imported: HashSet<String>,
     pub lit: Vec<Suite>,
     /// The outermost crates and workspaces that have tests.
     pub crates: Vec<Suite>,
@@ -164,7 +166,7 @@ impl Survey {
         if !self.lit.is_empty() && self.lit_sdk() == PACKAGE_SDK {
             of_runners.extend(["lit", "psutil"].map(str::to_owned));
         }
-        self.pip = python::pip_arguments(&projects, &of_runners);
+        self.pip = python::pip_arguments(&projects, &self.imported, &of_runners);
         for path in paths.into_iter().filter(|path| python::is_test_folder(path)) {
             let folder = root.join(path);
             let has_cmake_files = Walk::new(&folder).files().any(|entry| entry.file_name() == LISTS);
@@ -217,8 +219,11 @@ impl Survey {
             && let Some(config) = configs.iter().rfind(|config| file.starts_with(&config.folder))
             && config.names_tests(file)
             && let Some(start) = config.start_for(file)
-            && self.read_text(file, path).is_some_and(|text| !is_for_lit(&text) && pytest::defines_tests(&text, config))
+            && let Some(text) = self.read_text(file, path)
+            && !is_for_lit(&text)
+            && pytest::defines_tests(&text, config)
         {
+            self.imported.extend(python::imported_by(&text));
             test_files.push(TestFile::new(path, start.strip_prefix(root).unwrap_or(Path::new(""))));
         } else if extension == "rs" {
             // A workspace's own file has the outermost folder.

@@ -129,6 +129,32 @@ fn programs_without_ctest_and_crates_become_tests_and_the_rest_is_named() {
 }
 
 #[test]
+fn test_programs_that_nothing_runs_are_named_with_their_option() {
+    let sandbox = Sandbox::empty();
+    let top = "set(P_TESTING OFF CACHE BOOL \"\")\nadd_executable(latest a.c)\nadd_subdirectory(tests)";
+    sandbox.write("CMakeLists.txt", format!("{C_PROJECT}{top}"));
+    sandbox.write("tests/CMakeLists.txt", "add_executable(gemm gemm.c)");
+    sandbox.write("ruby/Rakefile", "").write("ruby/test/test_gemm.rb", "");
+    let outcome = run(&sandbox, "init");
+    outcome.exits(0).says("left out the test programs gemm, since").says("`run = \"%{exe.gemm}\"`");
+    outcome.says("`P_TESTING = true`").says("`rake test` runs in ruby");
+}
+
+#[test]
+fn what_setup_py_lists_is_required_if_a_test_imports_it() {
+    let sandbox = Sandbox::empty();
+    let setup = "extras = {'dev': ['numpy>=2', 'torch']}\nsetup(name='ops', extras_require=extras, platforms=['os'])";
+    sandbox.write("setup.py", setup);
+    sandbox.write("tests/test_a.py", "import os\nfrom numpy.linalg import norm\ndef test_a():\n    import torch\n");
+    run(&sandbox, "init").exits(0);
+    let manifest = sandbox.read("xtask.toml");
+    assert!(
+        manifest.contains("\"numpy>=2\"") && !manifest.contains("torch") && !manifest.contains("\"os\""),
+        "{manifest}"
+    );
+}
+
+#[test]
 fn awkward_and_repeated_names_stay_text() {
     let sandbox = Sandbox::empty();
     for folder in ["it's #1 é", "second"] {
