@@ -86,6 +86,7 @@ enum Command {
 }
 
 pub fn run_as_program(mut args: Vec<OsString>) -> i32 {
+    xtask_process::grow_heap_in_large_steps();
     match args.first_mut() {
         Some(program) if commands::filecheck::is_program_name(program.as_ref()) => *program = "filecheck".into(),
         Some(_) => drop(args.remove(0)),

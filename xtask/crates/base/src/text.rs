@@ -26,7 +26,11 @@ pub fn count_lines(text: &[u8]) -> u64 {
 
 /// A name as it appears in an environment variable: `quantize-io` is `QUANTIZE_IO`.
 pub fn env_name(name: &str) -> String {
-    name.chars().map(|c| if c.is_ascii_alphanumeric() { c.to_ascii_uppercase() } else { '_' }).collect()
+    let mut variable = String::with_capacity(name.len());
+    for c in name.chars() {
+        variable.push(if c.is_ascii_alphanumeric() { c.to_ascii_uppercase() } else { '_' });
+    }
+    variable
 }
 
 /// `text` as a string of TOML, on one line and in double quotes.

@@ -33,7 +33,7 @@ pub use self::forked::Forker;
 pub use self::git::ask_git;
 pub use self::helper::{Helper, end_of_output, output_of, read_output};
 pub use self::launcher::{Launch, Launcher};
-pub use self::limits::make_room_for;
+pub use self::limits::{grow_heap_in_large_steps, make_room_for};
 pub use self::mounts::allows_programs;
 pub use self::pipes::{enlarge_pipe, stdin_as_file, wait_readable};
 pub use self::serial::SerialPort;

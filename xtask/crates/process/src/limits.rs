@@ -1,4 +1,4 @@
-//! Makes room for many jobs within the limits on open files and processes.
+//! Makes room for many jobs and cases: open files, processes and memory.
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
@@ -28,4 +28,14 @@ fn raise(resource: Resource, wanted: u64) -> u64 {
     let raised = wanted.min(maximum.unwrap_or(u64::MAX));
     let is_raised = raised > current && setrlimit(resource, Rlimit { current: Some(raised), maximum }).is_ok();
     if is_raised { raised } else { current }
+}
+
+/// glibc makes a system call for each page by which a thread's heap grows, and planning many cases needs thousands.
+#[allow(unsafe_code)]
+pub fn grow_heap_in_large_steps() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it only sets a parameter of the allocator, under the allocator's own lock.
+    unsafe {
+        libc::mallopt(libc::M_TOP_PAD, 4 << 20);
+    }
 }

@@ -53,10 +53,11 @@ fn is_in_list(c: char) -> bool {
 /// Every part of `text` that some program might take for a path.
 fn paths_in<'t>(text: &'t str, process: &Process, planner: &Planner<'_>) -> Vec<Cow<'t, str>> {
     let mut parts = vec![Cow::Borrowed(text)];
-    let (mut is_shell_text, mut has_separator) = (false, false);
-    for byte in text.as_bytes() {
+    let (mut is_shell_text, mut is_list, mut has_other_separator) = (false, false, false);
+    for byte in text.as_bytes().iter().filter(|byte| !byte.is_ascii_alphanumeric()) {
         is_shell_text |= byte.is_ascii_whitespace() || matches!(byte, b'"' | b'\'' | b'$' | b'\\' | 0x80..);
-        has_separator |= is_separator(*byte as char);
+        is_list |= is_in_list(*byte as char);
+        has_other_separator |= is_separator(*byte as char) && !is_in_list(*byte as char);
     }
     if is_shell_text {
         // A path may hold spaces, with or without quotes around it.
@@ -66,10 +67,12 @@ fn paths_in<'t>(text: &'t str, process: &Process, planner: &Planner<'_>) -> Vec<
             let expanded = expand(&part.trim().replace(['"', '\''], ""), process, planner);
             parts.push(expanded.trim_matches(['{', '}']).to_owned().into());
         }
-    } else if has_separator {
+    } else if is_list || has_other_separator {
         // The same without copies, for words such as `--flag=value`, of which every case may have its own.
-        for part in text.split(is_separator).chain(text.split(is_in_list)).chain([text]) {
-            parts.push(part.trim_matches(['{', '}']).into());
+        let trimmed = |part: &'t str| Cow::Borrowed(part.trim_matches(['{', '}']));
+        parts.extend(text.split(is_in_list).chain([text]).map(trimmed));
+        if has_other_separator {
+            parts.extend(text.split(is_separator).map(trimmed));
         }
     }
     parts.sort_unstable();

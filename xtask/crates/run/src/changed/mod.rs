@@ -1,5 +1,7 @@
 //! For `--changed`: remembers what each passed case was made of, by content.
 
+mod file_sets;
+mod ingredients;
 mod named_files;
 mod portable;
 mod project_files;
@@ -9,14 +11,15 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-use xtask_audit::libraries_loaded_by;
 use xtask_base::files::{self, Stat};
 use xtask_base::stamps::{self, Moment};
-use xtask_base::{Area, Key, Result, fingerprint};
+use xtask_base::{Area, Result, fingerprint};
 use xtask_check::Status;
-use xtask_model::{Case, History, Job, Known, Pass, Record, Results};
+use xtask_model::{Case, History, Job, Pass, Record, Results};
 use xtask_plan::Planner;
 
+use self::file_sets::FileSets;
+use self::ingredients::{Reach, ingredients_of_all};
 pub use self::named_files::FileFinder;
 pub use self::portable::inputs_of_cases;
 pub use self::project_files::{Places, ProjectFiles};
@@ -33,7 +36,7 @@ struct FileCache {
     outputs: BTreeSet<PathBuf>,
 }
 
-/// Some files, and the libraries that they load.
+/// Of one of the [`FileSets`].
 struct Contents {
     hash: String,
     stats: Vec<(PathBuf, Option<Stat>)>,
@@ -51,23 +54,15 @@ struct Makeup {
 pub struct Passes<'p> {
     planner: &'p Planner<'p>,
     surroundings: Surroundings,
-    /// For `--affected`, to which it is no matter what pytest or lit imports from outside the project.
-    asks_only_for_edits: bool,
     /// Only if some case reads the tree.
     tree: Option<TreeHash>,
-    /// Where a new file may come to match a glob of `inputs`.
-    input_folders: BTreeSet<PathBuf>,
     cache: FileCache,
     has_new_hashes: bool,
     start: Moment,
     inherited: String,
-    key: Key,
+    file_sets: FileSets,
+    /// One for each of those.
     contents: Vec<Contents>,
-    /// By a file, and the loader's path.
-    places: HashMap<(PathBuf, String), usize>,
-    /// The same for a glob of `inputs`, unless it matches nothing.
-    input_places: HashMap<((PathBuf, String), String), Option<usize>>,
-    file_finder: FileFinder,
     /// By id. It lacks a case about which something cannot be known.
     cases: HashMap<String, Makeup>,
 }
@@ -80,79 +75,28 @@ impl<'p> Passes<'p> {
         Ok(Passes {
             planner,
             surroundings,
-            asks_only_for_edits: false,
             tree: None,
-            input_folders: BTreeSet::new(),
             cache,
             has_new_hashes: false,
             start: Moment::now(planner.work.root())?,
             inherited: fingerprint(&[&env!("CARGO_PKG_VERSION"), &inherited]),
-            key: Key::ignoring(&planner.run_dir),
+            file_sets: FileSets::default(),
             contents: Vec::new(),
-            places: HashMap::new(),
-            input_places: HashMap::new(),
-            file_finder: FileFinder::default(),
             cases: HashMap::new(),
         })
     }
 
-    /// A case about which something cannot be known is left out, and so always runs.
-    pub fn note(&mut self, case: &Case<'_>, job: &Job<'_>) {
-        let planner = self.planner;
-        let has_hidden_inputs = job.native.as_ref().is_some_and(|native| native.driver.has_hidden_inputs());
-        // A collated case is run for its files. A program whose found cases are filtered tells of only some.
-        let is_covered_by_tree = has_hidden_inputs && self.asks_only_for_edits;
-        if has_hidden_inputs && !job.process.declares_inputs && !is_covered_by_tree
-            || planner.selection.filters_within(case).is_some()
-            || job.collate.as_ref().is_some_and(|folder| !folder.starts_with(&planner.run_dir))
-        {
-            return;
+    /// Call it before any case runs. A case about which something cannot be known is left out, and so always runs.
+    pub fn note(&mut self, cases: &[Case<'_>], jobs: &[Option<Box<Job<'_>>>], threads: usize) -> Result<()> {
+        let all = ingredients_of_all(self.planner, cases, jobs, Reach::Machine, threads)?;
+        for (case, ingredients) in cases.iter().zip(all) {
+            let Some(ingredients) = ingredients else { continue };
+            let Some(places) = self.file_sets.places_of(&ingredients, self.planner) else { continue };
+            self.read_new_sets();
+            let contents = Vec::from_iter(places.iter().map(|place| self.contents[*place].hash.as_str()));
+            let key = fingerprint(&[&self.inherited, &ingredients.key, &contents]);
+            self.cases.insert(case.id.to_string(), Makeup { key, places, reads_tree: ingredients.reads_tree });
         }
-        let library_path = job.process.variable("LD_LIBRARY_PATH", planner.facts.environment()).unwrap_or_default();
-        let (mut paths, mut places, mut reads_tree) = (BTreeSet::new(), Vec::new(), false);
-        for process in job.fixtures.iter().map(|fixture| &fixture.process).chain([&job.process]) {
-            let named = self.file_finder.named_by(process, planner);
-            let inputs = process.inputs.iter().map(|glob| self.place_of_input(glob, library_path));
-            match inputs.collect::<Option<Vec<usize>>>() {
-                Some(inputs) if process.declares_inputs || !named.has_folder || is_covered_by_tree => {
-                    places.extend(inputs)
-                }
-                _ => return,
-            }
-            // A test's `inputs` speak for its fixtures too.
-            reads_tree |= !process.declares_inputs && !job.process.declares_inputs;
-            for glob in process.remote.iter().flat_map(|remote| &remote.push) {
-                let Some(place) = self.place_of_input(glob, library_path) else { return };
-                places.push(place);
-            }
-            paths.extend(named.files);
-            paths.extend(process.stage.iter().flat_map(|stage| &stage.links).map(|(_, original)| original.clone()));
-        }
-        let checks = job.expectation.files.iter().map(|(_, check)| check).chain([&job.expectation.log]);
-        paths.extend(checks.filter_map(|check| Some(check.snapshot.as_ref()?.path.clone())));
-        paths.extend(job.expectation.comparison.iter().flat_map(|comparison| comparison.golden_files()));
-        let sized = job.expectation.metrics.iter().flat_map(|metrics| metrics.sized_files());
-        paths.extend(sized.filter(|file| !file.starts_with(&planner.run_dir)).cloned());
-        paths.extend(job.artifacts.iter().chain(&job.libraries).cloned());
-        if let Some(native) = &job.native {
-            paths.extend(native.driver.inputs_of(native.test));
-        }
-        // What is asked of found cases is in no job, but in the suite and in the known file.
-        if reads_tree || job.found.is_some() {
-            paths.insert(case.test.name.span.source.path.clone());
-        }
-        if let (Some(_), Some(folder)) = (&job.found, &planner.manifest.known) {
-            paths.insert(Known::path(folder, case.target.map(|target| target.name.as_str())));
-        }
-        places.extend(paths.into_iter().map(|path| self.place_of(path, library_path)));
-        let detail = case.native().map(|test| test.detail.to_string());
-        let contents: Vec<&str> = places.iter().map(|place| self.contents[*place].hash.as_str()).collect();
-        self.key.add(&[&self.inherited, &job.process, &job.fixtures, &job.expectation, &detail, &contents]);
-        self.cases.insert(case.id.to_string(), Makeup { key: self.key.finish(), places, reads_tree });
-    }
-
-    /// Call it when all cases have been noted, and before any runs.
-    pub fn read_tree(&mut self, threads: usize) -> Result<()> {
         if self.cases.values().any(|makeup| makeup.reads_tree) {
             self.tree = Some(self.surroundings.hash(&self.cache.tree, self.start, threads)?);
         }
@@ -161,47 +105,20 @@ impl<'p> Passes<'p> {
 
     /// The files and folders that the cases name, wherever they are.
     pub fn named_paths(&self) -> impl Iterator<Item = &Path> {
-        let files = self.contents.iter().flat_map(|contents| &contents.stats).map(|(path, _)| path);
-        files.chain(&self.input_folders).map(PathBuf::as_path)
+        self.file_sets.sets.iter().flatten().chain(&self.file_sets.input_folders).map(PathBuf::as_path)
     }
 
     pub fn hashes(&self) -> &BTreeMap<PathBuf, (Stat, String)> {
         &self.cache.hashes
     }
 
-    fn place_of(&mut self, path: PathBuf, library_path: &str) -> usize {
-        let key = (path, library_path.to_owned());
-        if let Some(place) = self.places.get(&key) {
-            return *place;
+    fn read_new_sets(&mut self) {
+        while let Some(set) = self.file_sets.sets.get(self.contents.len()) {
+            let stats = Vec::from_iter(set.iter().map(|path| (path.clone(), Stat::of(path))));
+            let mut describe = |path: &Path, stat| (self.hash_of(path, stat), files::is_executable(path));
+            let hashes = Vec::from_iter(stats.iter().map(|(path, stat)| (path, stat.map(|it| describe(path, it)))));
+            self.contents.push(Contents { hash: fingerprint(&[&hashes]), stats });
         }
-        let place = self.add_contents(vec![key.0.clone()], library_path);
-        *self.places.entry(key).or_insert(place)
-    }
-
-    fn place_of_input(&mut self, input: &(PathBuf, String), library_path: &str) -> Option<usize> {
-        let key = (input.clone(), library_path.to_owned());
-        if let Some(place) = self.input_places.get(&key) {
-            return *place;
-        }
-        let work_dir = self.planner.work.root();
-        let is_ours = |folder: &Path| folder == work_dir || folder.ends_with(".git");
-        let found = files::files_of_input(&input.0, &input.1, is_ours);
-        let root = &self.surroundings.places.root;
-        let folders = found.iter().filter_map(|file| file.parent()).filter(|folder| !folder.starts_with(root));
-        self.input_folders.extend(folders.map(Path::to_owned));
-        let place = (!found.is_empty()).then(|| self.add_contents(found, library_path));
-        *self.input_places.entry(key).or_insert(place)
-    }
-
-    fn add_contents(&mut self, paths: Vec<PathBuf>, library_path: &str) -> usize {
-        let folders = Vec::from_iter(std::env::split_paths(library_path));
-        let mut all = BTreeSet::from_iter(paths.iter().flat_map(|path| libraries_loaded_by(path, &folders)));
-        all.extend(paths);
-        let stats: Vec<_> = all.into_iter().map(|path| (path.clone(), Stat::of(&path))).collect();
-        let mut describe = |path: &Path, stat| (self.hash_of(path, stat), files::is_executable(path));
-        let hashes: Vec<_> = stats.iter().map(|(path, stat)| (path, stat.map(|stat| describe(path, stat)))).collect();
-        self.contents.push(Contents { hash: fingerprint(&[&hashes]), stats });
-        self.contents.len() - 1
     }
 
     fn hash_of(&mut self, path: &Path, stat: Stat) -> String {

@@ -9,6 +9,8 @@ use xtask_coverage::{CaseInputs, Names};
 use xtask_model::{Case, Job, Process};
 use xtask_plan::{Planner, Selected};
 
+use super::file_sets::FileSets;
+use super::ingredients::{Ingredients, Reach, ingredients_of_all};
 use super::{Passes, Surroundings};
 
 /// Programs that look into a binary without running it. A prefix, as in `llvm-nm`, does not count.
@@ -25,20 +27,16 @@ pub fn inputs_of_cases(
     names: &Names,
     threads: usize,
 ) -> Result<(Vec<Option<CaseInputs>>, Vec<PathBuf>)> {
-    let mut passes = Passes { asks_only_for_edits: true, ..Passes::load(planner, surroundings)? };
-    let mut all = Vec::new();
-    for (case, job) in selected.cases.iter().zip(planner.plan_all(selected, threads)?) {
-        let Some(mut job) = job else {
+    let jobs = planner.plan_all(selected, threads)?;
+    let ingredients = ingredients_of_all(planner, &selected.cases, &jobs, Reach::Project, threads)?;
+    let (mut file_sets, mut all) = (FileSets::default(), Vec::new());
+    for ((case, job), ingredients) in selected.cases.iter().zip(jobs).zip(ingredients) {
+        let places = ingredients.as_ref().and_then(|ingredients| file_sets.places_of(ingredients, planner));
+        let (Some(mut job), Some(Ingredients { reads_tree, .. }), Some(places)) = (job, ingredients, places) else {
             all.push(None);
             continue;
         };
-        passes.note(case, &job);
-        let Some(makeup) = passes.cases.get(case.id.as_str()) else {
-            all.push(None);
-            continue;
-        };
-        let named = makeup.places.iter().flat_map(|place| &passes.contents[*place].stats).map(|(path, _)| path);
-        let mut files = BTreeSet::from_iter(named.cloned());
+        let mut files = BTreeSet::from_iter(places.iter().flat_map(|place| &file_sets.sets[*place]).cloned());
         // It has the hashes of the package's compiled files.
         for package in &job.packages {
             files.remove(&package.record);
@@ -52,12 +50,14 @@ pub fn inputs_of_cases(
         all.push(Some(CaseInputs {
             key,
             files: Vec::from_iter(files),
-            reads_tree: makeup.reads_tree,
+            reads_tree,
             reads_artifacts,
-            reads_sources: has_hidden_inputs && makeup.reads_tree,
+            reads_sources: has_hidden_inputs && reads_tree,
             builds: Vec::new(),
         }));
     }
+    // This keeps the list of the reports that runs have written, which are no files of the project.
+    let passes = Passes::load(planner, surroundings)?;
     passes.save_cache()?;
     Ok((all, passes.surroundings.files().into_keys().collect()))
 }

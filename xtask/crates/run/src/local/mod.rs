@@ -96,18 +96,16 @@ impl<'r, 'p> Local<'r, 'p> {
         let cases = &selected.cases;
         let (mut passes, mut is_remote) = (Passes::load(planner, surroundings)?, false);
         let jobs = planner.plan_all(selected, settings.jobs)?;
-        for (case, job) in cases.iter().zip(&jobs) {
-            let Some(job) = job else { continue };
+        for job in jobs.iter().flatten() {
             is_remote |= job.process.remote.is_some();
             if job.process.is_flashed() && settings.debug_wrapper.is_some() {
                 let help = "attach a debugger to the board's probe, or debug the case on a simulator";
                 return Err(Error::usage("--debug needs a program of this machine, but the case is flashed").help(help));
             }
-            if !settings.is_trial {
-                passes.note(case, job);
-            }
         }
-        passes.read_tree(settings.jobs)?;
+        if !settings.is_trial {
+            passes.note(cases, &jobs, settings.jobs)?;
+        }
         if is_remote && settings.debug_wrapper.is_some() {
             let help = "put gdbserver, or the like, into the target's `launcher`, and pass --no-capture";
             return Err(Error::usage("--debug needs this machine's terminal, but the case runs on a device").help(help));
