@@ -40,6 +40,17 @@ fn a_known_failure_excuses_only_its_own_case_and_cause() {
 }
 
 #[test]
+fn words_that_end_every_failure_are_not_its_whole_cause() {
+    let suite = "[[test]]\nname = 't'\nrun = 'cat ../plan'\n\
+                 cases_from = { passed = '^(?<id>\\w+): same', failed = '^(?<id>\\w+): MISMATCH', done = '^end' }";
+    let sandbox = Sandbox::project("known = 'known'", suite);
+    sandbox.write("plan", "error: no kernel\nconv: MISMATCH\nend\n").run("test").exits(1);
+    sandbox.run("report --update-known").exits(0);
+    sandbox.run("test").exits(0);
+    sandbox.write("plan", "fatal: out of memory\nconv: MISMATCH\nend\n").run("test").exits(1).says("another cause");
+}
+
+#[test]
 fn a_known_crash_passes_nothing_that_it_hides_and_excuses_no_earlier_crash() {
     let sandbox = with_plans(&[], "");
     sandbox.write("known/@none.toml", "[status]\n\"tests/s::t::c\" = \"failed\"\n");

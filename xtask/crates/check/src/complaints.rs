@@ -53,10 +53,15 @@ pub fn complaints_in(log: &[String]) -> Vec<String> {
     complaints
 }
 
-/// A failure's `reason`. If that is only such as `FAIL`, it is what the lines before the failure complain of.
+/// A failure's `reason`, and what the lines before the failure complain of.
+///
+/// A program may end every failure with the same words, such as `MISMATCH`, so the reason alone is no cause.
 pub fn explained(reason: String, before: &[String]) -> String {
-    let complaints = if says_something(&reason) { Vec::new() } else { complaints_in(before) };
-    if complaints.is_empty() { reason } else { complaints.join(crate::status::FURTHER_FAILURE) }
+    let mut faults = complaints_in(before);
+    if faults.is_empty() || says_something(&reason) {
+        faults.insert(0, reason);
+    }
+    faults.join(crate::status::FURTHER_FAILURE)
 }
 
 /// The statement of a failed Python assertion, whose own message has only values, or nothing.
