@@ -54,6 +54,9 @@ pub enum Known {
 pub enum Mode {
     Plain,
     Changed,
+    Coverage,
+    /// With the map of the green project.
+    Affected,
     Retries,
     Shards,
     Bundle,
@@ -119,6 +122,8 @@ const KNOWN: &[(u32, Known)] = &[
 const MODES: &[(u32, Mode)] = &[
     (5, Mode::Plain),
     (6, Mode::Changed),
+    (1, Mode::Coverage),
+    (3, Mode::Affected),
     (2, Mode::Retries),
     (2, Mode::Shards),
     (2, Mode::Bundle),
@@ -155,7 +160,7 @@ impl Draw {
                 known: pick(random, KNOWN),
                 mode,
                 jobs: random.u32(1..=2),
-                has_kernel: mode == Mode::Bundle || random.u32(..12) == 0,
+                has_kernel: matches!(mode, Mode::Bundle | Mode::Coverage | Mode::Affected) || random.u32(..12) == 0,
                 declares_inputs: random.bool(),
                 fault: pick(random, &faults),
             };

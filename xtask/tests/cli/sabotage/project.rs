@@ -85,7 +85,7 @@ teardown = "sh -c '[ ! -e ../../pause ] || mv ../../pause ../../paused; while [ 
 "#;
 
 pub fn code_in_c(behaviour: &str) -> String {
-    format!("const char *code = \"{behaviour}\";\n")
+    format!("const char *code(void) {{\n    return \"{behaviour}\";\n}}\n")
 }
 
 /// All have one size, so that it never gives an edit away.

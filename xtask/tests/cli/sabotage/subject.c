@@ -9,8 +9,9 @@
 
 enum { PASSED = 0, FAILED = 1, BROKEN = 2, SKIPPED = 77 };
 
-// The name of the victim's behaviour, in a program that CMake builds.
-__attribute__((weak)) const char *code;
+// Names the victim's behaviour. A program that CMake builds has its own. Only the victim calls it.
+typedef const char *Code(void);
+__attribute__((weak)) const char *code(void) { return getenv("CODE"); }
 char failure[200];
 static int has_leaked;
 
@@ -55,24 +56,24 @@ static int perform(const char *behaviour) {
     return status;
 }
 
-static const char *victims_behaviour(void) {
-    if (!getenv("KERNEL")) return code ? code : getenv("CODE");
+static Code *load_code(void) {
+    if (!getenv("KERNEL")) return code;
     void *kernel = dlopen(getenv("KERNEL"), RTLD_NOW);
     if (!kernel) {
         puts(dlerror());
         exit(BROKEN);
     }
-    return *(const char **)dlsym(kernel, "code");
+    return (Code *)dlsym(kernel, "code");
 }
 
 int set_up(void) { return perform("set_up"); }
 
 int run_test(const char *name) {
-    const char *victims = victims_behaviour();
+    Code *victims = load_code();
     int status = perform("each");
     if (status != PASSED) return status;
     if (!strcmp(getenv("XTASK_TARGET"), "reference")) return perform("bystander");
-    return perform(strcmp(name, "victim") ? name : victims);
+    return perform(strcmp(name, "victim") ? name : victims());
 }
 
 int tear_down(void) {

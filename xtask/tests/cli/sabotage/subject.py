@@ -1,6 +1,7 @@
 """subject.c for pytest. Like a framework, it reads its data and environment as it is imported."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 
 import pytest
@@ -10,14 +11,15 @@ DATA = {path.name: path.read_bytes() for path in Path(__file__).with_name("data"
 LEAKS: list[str] = []
 
 
-def load_kernel() -> str | None:
-    """The name of the victim's behaviour, if a library decides it."""
+def load_kernel() -> Callable[[], bytes] | None:
+    """What names the victim's behaviour, if a library decides it."""
     if "KERNEL" not in ENVIRONMENT:
         return None
     import ctypes
 
-    code = ctypes.c_char_p.in_dll(ctypes.CDLL(ENVIRONMENT["KERNEL"]), "code").value
-    return (code or b"").decode()
+    code = ctypes.CDLL(ENVIRONMENT["KERNEL"]).code
+    code.restype = ctypes.c_char_p
+    return code
 
 
 def perform(behaviour: str) -> None:
@@ -45,7 +47,7 @@ def run_test(name: str, code: str) -> None:
     if ENVIRONMENT["XTASK_TARGET"] == "reference":
         perform("bystander")
     elif name == "victim":
-        perform(KERNEL or code)
+        perform(KERNEL().decode() if KERNEL else code)
     else:
         perform(name)
 

@@ -80,6 +80,9 @@ impl Trial<'_> {
                 return Err("the known failure could not be recorded".to_owned());
             }
         }
+        if draw.mode == Mode::Affected && self.command("test --coverage") != Colour::Green {
+            return Err("the map could not be made".to_owned());
+        }
         if matches!(draw.mode, Mode::Watch | Mode::BusyWatch) {
             self.watch = Some(Watch::start(self.sandbox, &self.test_line()));
         }
@@ -101,6 +104,8 @@ impl Trial<'_> {
             Mode::Shards => return format!("test -j{}", self.draw.jobs),
             Mode::Plain => "",
             Mode::Changed => "--changed",
+            Mode::Coverage => "--coverage",
+            Mode::Affected => "--affected",
             Mode::Retries => "--retries 1",
             Mode::Bundle => &format!("--bundle {BUNDLE}"),
             Mode::Watch | Mode::BusyWatch => "--watch",
@@ -155,7 +160,8 @@ impl Trial<'_> {
     fn junit(&self) -> Colour {
         match fs::read_to_string(self.sandbox.path(JUNIT)) {
             Ok(xml) if xml.contains("<failure") || xml.contains("<error") => Colour::Red,
-            Ok(xml) if xml.contains("victim") => Colour::Green,
+            // Without the fault, no edit affects the victim.
+            Ok(xml) if xml.contains("victim") || self.draw.mode == Mode::Affected => Colour::Green,
             _ => Colour::Neither,
         }
     }
