@@ -46,6 +46,8 @@ fn a_wrapper_is_never_taken_for_the_image_and_one_launcher_starts_it() {
             { name = "tool", run = "cat %{fixture.tool}/out", expect.matches = '^\.$' },
             { name = "placed", run = "%{launcher} %{image.fw}", expect.contains = "cross emulated." },
             { name = "placed_twice", run = "%{launcher} %{exe.fw}", expect.contains = "cross emulated." },
+            { name = "found", rows_from.glob = "%{build.nn}/fw", run = "%{param.path}", expect.contains = "cross emulated." },
+            { name = "own_by_path", targets = ["flashed"], run = "%{build.nn}/fw", expect.contains = "cross flashed." },
             { name = "own", targets = ["flashed"], run = "%{exe.fw}", expect.contains = "cross flashed." },
             { name = "own_placed", targets = ["flashed"], run = "env %{launcher} %{exe.fw}", expect.contains = "cross flashed." },
             { name = "unit", targets = ["flashed"], ctest = "nn", expect.contains = "cross flashed." },

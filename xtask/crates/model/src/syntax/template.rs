@@ -165,6 +165,10 @@ impl Template {
                 let error = span.find(&rest[before.len()..]).error("`%{` is never closed");
                 return Err(error.help("add `}`, or write `%%{` for a literal `%{`"));
             };
+            if inside.contains("%{") {
+                let error = span.find(&format!("%{{{inside}}}")).error("a placeholder cannot be inside another");
+                return Err(error.help("to choose a program by a parameter, write `%{build.BACKEND}/%{param.NAME}`"));
+            }
             let placeholder =
                 Placeholder::parse(inside).map_err(|error| error.at(&span.find(&format!("%{{{inside}}}"))))?;
             if !literal.is_empty() {
@@ -265,6 +269,7 @@ mod tests {
         assert_eq!(fill("%{parm.dtype}").unwrap_err().help[0], "did you mean `%{param.dtype}`?");
         assert_eq!(fill("x %{tmp").unwrap_err().span.unwrap().text(), "%{tmp");
         assert!(fill("%{param.}").is_err());
+        assert_eq!(fill("%{exe.%{param.op}}").unwrap_err().message, "a placeholder cannot be inside another");
     }
 
     #[test]

@@ -54,9 +54,10 @@ fn is_one_firmware(scope: &CaseScope<'_, '_>) -> Result<bool> {
     }
     let [step] = active_steps(scope)?[..] else { return Ok(false) };
     let first = step.words.all().next().and_then(Template::as_placeholder);
-    if !first.is_some_and(|it| matches!(it.kind, Kind::Exe | Kind::Image | Kind::Launcher))
-        && !scope.launcher()?.places_program()
-    {
+    let starts_image = first.is_some_and(|it| matches!(it.kind, Kind::Exe | Kind::Image | Kind::Launcher))
+        || scope.launcher()?.places_program()
+        || super::launchers::is_built_file(scope.words(step)?.first().map_or("", String::as_str), scope)?;
+    if !starts_image {
         return Ok(false);
     }
     let named = scope.judge.lookup.named.iter().copied();

@@ -59,6 +59,26 @@ fn remove_platforms_launcher(process: &mut Process, before: &[String], scope: &C
     Ok(())
 }
 
+/// Whether `word` is the path of a file that the case's backends have built.
+pub fn is_built_file(word: &str, scope: &CaseScope<'_, '_>) -> Result<bool> {
+    Ok(scope.judge.facts.artifact_variables(scope.judge.lookup.bare())?.iter().any(|(_, path)| path == word))
+}
+
+/// A step that starts with the path of a built program, as a row may give it, starts its wrapper instead.
+pub fn add_platforms_launcher(process: &mut Process, scope: &CaseScope<'_, '_>) -> Result<()> {
+    let (facts, lookup) = (scope.judge.facts, scope.judge.lookup);
+    if scope.is_on_device() || facts.emulator_words()?.is_empty() {
+        return Ok(());
+    }
+    let programs = facts.artifact_variables(lookup.bare())?;
+    for first in process.steps.iter_mut().filter_map(|step| step.first_mut()) {
+        if let Some(place) = programs.iter().position(|(_, path)| path == first) {
+            *first = facts.artifact_variables(lookup)?.swap_remove(place).1;
+        }
+    }
+    Ok(())
+}
+
 /// Has the run check that one of the wrappers among `mentions` was started, unless a command plainly starts one.
 pub fn watch_wrappers(process: &mut Process, mentions: &[&Mention], scope: &CaseScope<'_, '_>) -> Result<()> {
     let mut wrappers = Vec::new();

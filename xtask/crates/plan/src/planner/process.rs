@@ -10,7 +10,7 @@ use xtask_model::{
 
 use super::environment::{EnvBuilder, fit_environment};
 use super::flashed::make_flashed;
-use super::launchers::{add_launcher, watch_wrappers};
+use super::launchers::{add_launcher, add_platforms_launcher, watch_wrappers};
 use super::native::add_driver_command;
 use super::remote::{make_remote, remove_emulator};
 use super::scope::CaseScope;
@@ -65,6 +65,7 @@ pub fn plan_process(recipe: &Recipe, role: Role, scope: &CaseScope<'_, '_>) -> R
     }
     // A suite's own runner gives all programs to all tests, most of which need none.
     if recipe.native().is_none() {
+        add_platforms_launcher(&mut process, scope)?;
         watch_wrappers(&mut process, &planner.own_mentions, scope)?;
     }
     let is_listing_here =
