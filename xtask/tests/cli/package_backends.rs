@@ -70,6 +70,26 @@ fn meson_compiles_only_what_an_edit_reaches_and_never_keeps_a_stale_option() {
 }
 
 #[test]
+fn meson_builds_again_from_a_file_that_ninja_does_not_know() {
+    let sandbox = package("mesonpy", "");
+    let build = "project('ops', 'c')
+        made = custom_target(input: 'make.py', output: 'made.c', command: ['python3', '-B', '@INPUT@'], capture: true)
+        executable('ops', 'ops.c', made, install: true)";
+    let generator = "import sys, tens\nprint('int made =', open(sys.path[0] + '/ones.h').read(), '+', tens.TENS, ';')";
+    sandbox.write("meson.build", build).write("make.py", generator).write("ones.h", "1").write("tens.py", "TENS = 10");
+    sandbox.write(
+        "ops.c",
+        "#include <stdio.h>\n#include \"own.h\"\nextern int made;\nint main(void) { printf(F, made); }",
+    );
+    sandbox.write("own.h", "#define F \"%d\"");
+    assert_eq!(run(&sandbox, "test --json").exits(0).log("a"), "11");
+    assert_eq!(after_edit(&sandbox, "ones.h", "1", "2"), "12");
+    assert_eq!(after_edit(&sandbox, "tens.py", "10", "20"), "22");
+    assert_eq!(after_edit(&sandbox, "own.h", "%d", "%d!"), "22!");
+    assert!(!build_log(&sandbox).contains("made.c"));
+}
+
+#[test]
 fn cargo_compiles_only_what_an_edit_reaches() {
     let sandbox = package("maturin", "");
     let crate_named = |name: &str| format!("[package]\nname = '{name}'\nversion = '1.2.0'\nedition = '2021'\n");
@@ -86,6 +106,15 @@ fn cargo_compiles_only_what_an_edit_reaches() {
     assert_eq!(after_edit(&sandbox, "src/main.rs", "one::ONE + 20", "env!(\"N\")"), "2");
     std::fs::remove_file(sandbox.path("ops/b.rs")).unwrap();
     assert_eq!(run(&sandbox, "test --json").exits(0).log("a"), "1");
+
+    // After the first line, which the crate `cc` prints too, Cargo no longer runs the script for every edit.
+    let reads = r#"fn main() {
+        println!("cargo:rerun-if-env-changed=CC");
+        println!("cargo:rustc-env=N={}", std::fs::read_to_string("ops/k.c").unwrap());
+    }"#;
+    sandbox.write("build.rs", reads).write("ops/k.c", "3");
+    assert_eq!(run(&sandbox, "test --json").exits(0).log("a"), "3");
+    assert_eq!(after_edit(&sandbox, "ops/k.c", "3", "4"), "4");
 }
 
 #[test]

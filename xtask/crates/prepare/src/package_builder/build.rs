@@ -15,8 +15,8 @@ use super::pyproject::BuildSystem;
 use super::state::{PackageState, Reads};
 use super::wheel_venv::{self, Surroundings, WheelVenv};
 use super::{
-    install, installed_folder, objects_folder, other_backends, scikit_build, sources, unmet_requirements, venv_folder,
-    wheel_folder,
+    install, installed_folder, known_inputs, objects_folder, other_backends, scikit_build, sources, unmet_requirements,
+    venv_folder, wheel_folder,
 };
 use crate::cmake_builder::{BuildCommand, DelegatedTree, first_error};
 use crate::contents::is_virtual;
@@ -172,8 +172,16 @@ impl PackageBuild<'_> {
         if !may_keep_objects || !copy.is_dir() {
             return files::remove(&objects).and_then(|()| sources::copy(&self.sources, self.top, &copy));
         }
-        let changed = sources::update_copy(&self.sources, self.top, &copy)?;
-        if changed.iter().any(|path| other_backends::is_meson_file(path)) { files::remove(&objects) } else { Ok(()) }
+        let changes = sources::update_copy(&self.sources, self.top, &copy)?;
+        if changes.paths.iter().any(|path| other_backends::is_meson_file(path)) {
+            return files::remove(&objects);
+        }
+        if changes.has_new_names
+            || !known_inputs::are_all_known(&changes.paths, &self.job.folder, &self.around.environment)
+        {
+            sources::touch_copy(&self.sources, self.top, &copy)?;
+        }
+        Ok(())
     }
 
     fn unmet(&self, folder: &Path, requirements: &[String]) -> Result<Vec<String>> {

@@ -4,6 +4,7 @@ mod build;
 mod coverage;
 mod first_import;
 mod install;
+mod known_inputs;
 mod other_backends;
 mod pyproject;
 mod released;

@@ -6,7 +6,6 @@ use std::time::{Duration, SystemTime};
 
 use xtask_base::files::{self, DirEntry, Walk};
 use xtask_base::{IoContext, Result};
-use xtask_coverage::is_source;
 use xtask_model::MANIFEST_NAME;
 
 use crate::host::Host;
@@ -14,8 +13,6 @@ use crate::host::Host;
 const LEFT_OVER_FOLDERS: [&str; 6] = ["__pycache__", "_skbuild", ".eggs", ".tox", ".nox", "node_modules"];
 /// How setuptools' folders in `build` begin. It ships whatever it finds in them.
 const SETUPTOOLS_FOLDERS: [&str; 4] = ["lib", "temp", "bdist", "scripts-"];
-/// Beside those of C and C++. The build knows who reads such a file, and no build reads Markdown.
-const CODE_EXTENSIONS: [&str; 5] = ["rs", "py", "pyx", "pxd", "md"];
 /// The first day that a zip archive can hold in every time zone.
 const LONG_AGO: Duration = Duration::from_secs(315_619_200);
 
@@ -84,13 +81,17 @@ pub fn copy(sources: &[PathBuf], top: &Path, copy: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Brings an earlier `copy` up to date, and returns the files that it has changed there.
-///
-/// Ninja and Cargo go by dates, so an edited file gets the present one. They may not notice a file that has come or
-/// gone, or data that a script reads. After such a change every file gets it.
-pub fn update_copy(sources: &[PathBuf], top: &Path, copy: &Path) -> Result<Vec<PathBuf>> {
-    let (real_top, mut changed) = (top.canonicalize().cannot("read", top)?, Vec::new());
-    let mut is_only_code_edited = true;
+/// What has changed in a copy.
+#[derive(Default)]
+pub struct Changes {
+    pub paths: Vec<PathBuf>,
+    /// Whether one of them has come or gone.
+    pub has_new_names: bool,
+}
+
+/// Brings an earlier `copy` up to date. Ninja and Cargo go by dates, so an edited file gets the present one.
+pub fn update_copy(sources: &[PathBuf], top: &Path, copy: &Path) -> Result<Changes> {
+    let (real_top, mut changes) = (top.canonicalize().cannot("read", top)?, Changes::default());
     for path in Vec::from_iter(Walk::new(copy).files().map(DirEntry::into_path)) {
         let is_wanted = sources.binary_search(&moved(&path, copy, top)).is_ok();
         // Cargo writes a lock file where the project has none.
@@ -100,8 +101,8 @@ pub fn update_copy(sources: &[PathBuf], top: &Path, copy: &Path) -> Result<Vec<P
             for folder in path.ancestors().skip(1).take_while(|folder| *folder != copy) {
                 let _ = fs::remove_dir(folder);
             }
-            is_only_code_edited = false;
-            changed.push(path);
+            changes.has_new_names = true;
+            changes.paths.push(path);
         }
     }
     for source in sources {
@@ -110,23 +111,24 @@ pub fn update_copy(sources: &[PathBuf], top: &Path, copy: &Path) -> Result<Vec<P
         if place.read_link().ok() == link && (!source.is_file() || has_same_contents(source, &place)) {
             continue;
         }
-        let is_code =
-            is_source(source) || source.extension().is_some_and(|it| CODE_EXTENSIONS.iter().any(|code| it == *code));
-        is_only_code_edited &= is_code && place.is_file();
+        changes.has_new_names |= !place.is_file();
         files::remove(&place).and_then(|()| files::create_parent(&place))?;
         match link {
             Some(target) => files::symlink(&target, &place).cannot("write", &place)?,
             None if source.is_file() => drop(fs::copy(source, &place).cannot("copy", source)?),
             None => {}
         }
-        changed.push(place);
+        changes.paths.push(place);
     }
-    if !is_only_code_edited {
-        for place in sources.iter().filter(|source| source.is_file()).map(|source| moved(source, top, copy)) {
-            File::open(&place).and_then(|file| file.set_modified(SystemTime::now())).cannot("write", &place)?;
-        }
+    Ok(changes)
+}
+
+/// Has all of the package built again, but not the crates that it depends on.
+pub fn touch_copy(sources: &[PathBuf], top: &Path, copy: &Path) -> Result<()> {
+    for place in sources.iter().filter(|source| source.is_file()).map(|source| moved(source, top, copy)) {
+        File::open(&place).and_then(|file| file.set_modified(SystemTime::now())).cannot("write", &place)?;
     }
-    Ok(changed)
+    Ok(())
 }
 
 fn has_same_contents(source: &Path, copy: &Path) -> bool {
