@@ -66,6 +66,20 @@ fn a_ratio_that_was_not_judged_is_no_regression_and_the_worst_is_first() {
 
 #[test]
 #[ignore = "needs Chromium"]
+fn a_program_shows_the_failures_among_its_cases_and_a_value_differs_from_its_limit() {
+    let suite = "[[test]]\nname = 't'\nscript = 'echo 1..2; echo ok a; echo not ok b'\ncases_from = 'tap'
+        [[test]]\nname = 'm'\nrun = 'echo 1000000.4'\nmetrics.latency_ms = { regex = '(.+)', max = 1000000 }";
+    let sandbox = Sandbox::project("", suite);
+    sandbox.run("test --html r.html").exits(1);
+    let mut page = Browser::start(&sandbox);
+    page.open("r.html#case=tests/s::t").shows("dialog .found", "failures: 1, passed: 1").shows("dialog td", "t::b");
+    page.open("r.html#view=timeline&text=::b").shows("main td", "tests/s::t");
+    assert_eq!(page.eval("kindWithFound(cases[0])"), "failed");
+    page.open("r.html#view=speed").shows(".value", "1,000,000.4");
+}
+
+#[test]
+#[ignore = "needs Chromium"]
 fn rates_are_of_all_results_and_skips_and_like_names_show() {
     let targets = ["corstone-300-ethos-u55-fast-model", "corstone-300-ethos-u65-fast-model"];
     let manifest = format!("target.{} = {{}}\ntarget.{} = {{}}", targets[0], targets[1]);

@@ -29,6 +29,23 @@ for (const one of cases) {
   one.kind = STATUSES[one.status].kind;
   one.target ??= NO_TARGET;
   one.more ??= NO_DETAILS;
+  if (one.program != null) (cases[one.program].found ??= []).push(one);
+}
+
+// What has failed the run outside any case comes as a case too.
+const isProblem = one => one.id.startsWith("xtask::problem_");
+const programOf = one => cases[one.program] ?? one;
+
+// A program that passes may have found cases that do not.
+function kindWithFound(one) {
+  const isThere = kind => one.kind === kind || one.found?.some(found => found.kind === kind);
+  return ["failed", "fixed"].find(isThere) ?? one.kind;
+}
+
+function describeFound({ found }) {
+  const counts = tally(found);
+  const kinds = Object.keys(KINDS).filter(kind => counts[kind] > 0);
+  return kinds.map(kind => `${KINDS[kind].name.toLowerCase()}: ${whole(counts[kind])}`).join(", ");
 }
 
 function tally(some) {

@@ -38,6 +38,9 @@ struct Case<'r> {
     status: Status,
     seconds: f64,
     ran: Option<&'r Placement>,
+    /// For a found case: its program's place among the cases.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    program: Option<usize>,
     /// Most cases pass, and have nothing more to say.
     #[serde(skip_serializing_if = "Option::is_none")]
     more: Option<Details<'r>>,
@@ -80,6 +83,8 @@ impl<'r> Data<'r> {
         let (run, coverage) = (results.setting.run.as_ref(), results.coverage.as_deref());
         let mut data = Data { cases: Vec::new(), tests: Vec::new(), causes: Vec::new(), warnings, run, coverage };
         let (mut causes, mut test_places, mut log_bytes) = (Causes::default(), HashMap::new(), 0);
+        let listed = results.records.iter().enumerate().filter(|(_, record)| record.found_in.is_none());
+        let programs: HashMap<&str, usize> = listed.map(|(place, record)| (record.id.as_str(), place)).collect();
         for record in &results.records {
             let test = *test_places.entry(record.id_less_target()).or_insert_with_key(|test| {
                 data.tests.push(test.clone());
@@ -101,7 +106,8 @@ impl<'r> Data<'r> {
             }
             let Record { id, target, status, seconds, ran, .. } = record;
             let (target, ran) = (target.as_deref(), ran.as_deref());
-            data.cases.push(Case { id, test, target, status: *status, seconds: *seconds, ran, more });
+            let program = record.found_in.as_deref().and_then(|id| programs.get(id).copied());
+            data.cases.push(Case { id, test, target, status: *status, seconds: *seconds, ran, program, more });
         }
         data
     }

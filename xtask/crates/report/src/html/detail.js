@@ -28,6 +28,7 @@ function caseBody(one) {
   const sections = [
     make("h2.id", { id: "case-id" }, breakable(one.id)),
     explanation(one),
+    one.found && foundCases(one),
     isCompared(one) && [
       box("h3", joined(["Accuracy", describeLimits(one.more.bounds)], ": ")),
       hasLayers(one) && layerPlots(one),
@@ -40,6 +41,12 @@ function caseBody(one) {
     copyable(ownAddress),
   ];
   return box("div.body", sections);
+}
+
+function foundCases(one) {
+  const failures = ofKind(one.found, "failed");
+  const list = failures.length > 0 && table([{ name: "Case", cell: namedCase }], failures, 5);
+  return [box("h3", "Its cases"), box("p.found", describeFound(one)), list];
 }
 
 function otherTargets(one) {
@@ -60,7 +67,7 @@ function caseFacts(one) {
   for (const reason of one.more.affected_by ?? []) add("Affected by", reason);
   if (attempts > 1) add("Attempts", attempts);
   if (one.ran?.on_host) add("Ran on", `the host, ${workerName(one.ran)}, holding ${one.ran.devices.join(", ")}`);
-  else if (one.ran) add("Ran on", [workerName(one.ran), ...one.ran.devices].join(", "));
+  else if (one.ran) add("Ran on", [workerName(one.ran), ...one.ran.devices.map(id => `device ${id}`)].join(", "));
   if (repeat) add("Test", `${repeat.file}:${repeat.line}`);
   for (const step of repeat?.steps ?? []) add("Command", step);
   add("Log", log);

@@ -7,11 +7,13 @@ const joined = (parts, separator) => parts.filter(Boolean).join(separator);
 // Rounded down, so that 100% means all.
 const percent = (part, total) => `${Math.floor((100 * part) / total)}%`;
 
+const wholeDigits = size => Math.floor(Math.log10(size)) + 1;
+
 function figure(value, digits = 4) {
   if (value == null) return "–";
   const size = Math.abs(value);
   if (size !== 0 && (size < 1e-3 || size >= 1e12)) return value.toExponential(2).replace(/\.?0+e/, "e");
-  if (size >= 1000) return whole(Math.round(value));
+  if (size >= 1000) return value.toLocaleString("en", { maximumFractionDigits: Math.max(0, digits - wholeDigits(size)) });
   return String(Number(value.toPrecision(digits)));
 }
 

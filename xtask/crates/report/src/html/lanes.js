@@ -65,7 +65,7 @@ function followPointer(lane, span, readout, zoom) {
   function barAt(x) {
     const [from, to] = [timeAt(x - 1), timeAt(x + 1)];
     const near = [...lane.outages, ...lane.bars].filter(bar => bar.start <= to && bar.end >= from);
-    return near.find(bar => bar.outage || bar.one.kind === "failed") ?? near[0];
+    return near.find(bar => bar.outage || kindWithFound(bar.one) === "failed") ?? near[0];
   }
   let pressedAt = null;
   canvas.onpointerdown = event => {
@@ -89,7 +89,8 @@ function followPointer(lane, span, readout, zoom) {
 
 function describeBar({ one, outage }) {
   if (outage) return describeOutage(outage);
-  return `${one.id}: ${STATUSES[one.status].word}, ${duration(one.seconds)}`;
+  const own = `${one.id}: ${STATUSES[one.status].word}, ${duration(one.seconds)}`;
+  return one.found ? `${own}; of its cases, ${describeFound(one)}` : own;
 }
 
 function drawLane({ canvas, bars, outages }, span, chosen) {
@@ -111,7 +112,7 @@ function drawLane({ canvas, bars, outages }, span, chosen) {
       pen.fillRect(x(start), (LANE_HEIGHT - height) / 2, length > 4 ? length - 1 : Math.max(length, 1), height);
     }
   }
-  const groups = groupBy(bars.filter(isOnShow), bar => (chosen.has(bar.one) ? bar.one.kind : "other"));
+  const groups = groupBy(bars.filter(isOnShow), bar => (chosen.has(bar.one) ? kindWithFound(bar.one) : "other"));
   paint([...(groups.get("other") ?? []), ...(groups.get("skipped") ?? [])], "line", BAR_HEIGHTS.passed);
   for (const [kind, height] of Object.entries(BAR_HEIGHTS)) paint(groups.get(kind), `${kind}-fill`, height);
 

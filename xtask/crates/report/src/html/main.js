@@ -27,7 +27,7 @@ function verdict() {
 function describeTotals() {
   const targets = namedTargetsOf(cases).length;
   const parts = [
-    joined([counted(cases.length, "case"), targets > 0 && counted(targets, "target")], " on "),
+    joined([counted(cases.filter(one => !isProblem(one)).length, "case"), targets > 0 && counted(targets, "target")], " on "),
     `${whole(totals.passed)} passed`,
     totals.known > 0 && counted(totals.known, "known failure"),
     totals.skipped > 0 && `${whole(totals.skipped)} skipped`,

@@ -100,7 +100,13 @@ function metricBar({ style, name, median, rounds, limits }, { least, span }) {
   for (const round of dotsOf(sorted)) track.append(make("i.round", { style: at(round) }));
   for (const limit of limits) track.append(make("i.limit", { style: at(limit) }));
   const range = sorted[0] !== sorted.at(-1) && quiet(`${figure(sorted[0])} to ${figure(sorted.at(-1))}`);
-  return [make("span.whose", { title: name }, name), track, box("span.value", figure(median, 6), range)];
+  return [make("span.whose", { title: name }, name), track, box("span.value", told(median, limits), range)];
+}
+
+// With the digits that tell it from its limits.
+function told(value, limits) {
+  const tells = digits => limits.every(limit => limit === value || figure(limit, digits) !== figure(value, digits));
+  return figure(value, [6, 9, 12, 15].find(tells) ?? 6);
 }
 
 // Evenly chosen, with the least and the most.

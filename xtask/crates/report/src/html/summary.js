@@ -38,7 +38,8 @@ function causeWithExample(one) {
 }
 
 function targetTable() {
-  const kept = casesOfAnyResult();
+  const kept = casesOfAnyResult().filter(one => !isProblem(one));
+  if (kept.length === 0) return null;
   const targets = talliedGroups(kept, one => one.target);
   const order = targetsOf(kept);
   const isIdle = target => Number(target.ran === 0);

@@ -1,7 +1,7 @@
 // Where did the time go? The lanes, the devices that failed, and the slowest cases and suites.
 
 function timelineView(kept) {
-  const ran = kept.filter(one => one.ran);
+  const ran = [...new Set(kept.map(programOf))].filter(one => one.ran);
   if (ran.length === 0) return nothing("None of these cases ran.");
   return [laneCard(new Set(ran)), outageCard(ran), box("div.columns", slowestCases(ran), slowestSuites(ran))];
 }
