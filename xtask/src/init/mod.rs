@@ -1,6 +1,7 @@
 //! Looks at a repository, and writes its first manifest and suite.
 
 mod cmake;
+mod crates;
 mod frameworks;
 mod omissions;
 mod package;

@@ -49,6 +49,10 @@ pub fn omissions(root: &Path, survey: &Survey) -> Vec<Diagnostic> {
             let help = format!("if those tests are yours, add `{switch} = true` to that backend's `defines`");
             add(format!("left {switch} as it is, since a project inside `{}` declares it", project.name), help);
         }
+        for folder in project.separate_test_projects() {
+            let help = "give it a [backend] with that folder as `source`, and a [[test]] with `ctest`".to_owned();
+            add(format!("left out the CTest tests in {}, which seems to be a project of its own", shown(folder)), help);
+        }
         let programs = project.plain_test_programs();
         if let Some(first) = programs.first()
             && !survey.needs_switches(project)
@@ -84,6 +88,16 @@ pub fn omissions(root: &Path, survey: &Survey) -> Vec<Diagnostic> {
     for folder in &survey.inner_packages {
         let help = "give it a [backend] with `install_into`, and a [[test]] with `pytest` and `uses`".to_owned();
         add(format!("left out the package in {} and its tests, since it is inside another", shown(folder)), help);
+    }
+    let declares_tests = |text: &str| text.lines().any(|line| line.trim_start().starts_with("test("));
+    if let Some((file, _)) = survey.meson_files.iter().find(|(_, text)| declares_tests(text)) {
+        let script = r#"meson setup "$XTASK_TMP" && meson test -C "$XTASK_TMP""#;
+        let help = format!("add a [[test]] with `script = '{script}'` and the project's folder as `cwd`");
+        add(format!("left out Meson's tests, such as those of {}", file.display()), help);
+    }
+    for group in survey.pytest.iter().filter(|group| group.runs_doctests) {
+        let help = "add the package's name to its `pytest`, and `--pyargs` to its `args`".to_owned();
+        add(format!("left out any doctests outside the paths of the test `{}`", group.name), help);
     }
     for (folder, command) in &survey.other_runners {
         let help = format!("add a [[test]] with `run = \"{command}\"` and that folder as `cwd`");

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use xtask_base::env_name;
+use xtask_base::{env_name, files};
 
 use super::cmake::CmakeFile;
 use super::frameworks::Framework;
@@ -25,6 +25,10 @@ pub struct CmakeProject {
     testing_folders: BTreeSet<PathBuf>,
     /// The arguments of the top file's `include`s.
     included: Vec<String>,
+    /// The last part of each `add_subdirectory`'s folder.
+    added_folders: BTreeSet<String>,
+    /// Those of the inner projects that add tests.
+    tested_inner_folders: BTreeSet<PathBuf>,
     adds_tests: bool,
     /// By target: whether it or its folder is named like a test.
     executables: BTreeMap<String, bool>,
@@ -57,6 +61,11 @@ impl CmakeProject {
         plain.map(|(name, _)| name.as_str()).collect()
     }
 
+    /// The projects inside it that have tests, and that no `add_subdirectory` plainly makes a part of it.
+    pub fn separate_test_projects(&self) -> impl Iterator<Item = &PathBuf> {
+        self.tested_inner_folders.iter().filter(|folder| !self.added_folders.contains(&files::name_of(folder)))
+    }
+
     pub fn has_tests(&self) -> bool {
         self.uses_ctest() || !self.programs().is_empty()
     }
@@ -78,6 +87,10 @@ impl CmakeProject {
             switches.insert(switch.to_owned());
         }
         self.adds_tests |= file.adds_tests();
+        self.added_folders.extend(file.first_arguments("add_subdirectory").map(|it| files::name_of(Path::new(it))));
+        if file.adds_tests() {
+            self.tested_inner_folders.extend(self.inner_folders.iter().find(|it| path.starts_with(it)).cloned());
+        }
         let below = folder.strip_prefix(&self.folder).unwrap_or(folder);
         let is_included = !is_lists || self.included.iter().any(|it| Path::new(it).ends_with(below.join(LISTS)));
         if file.enables_testing() && (is_included || !is_inner) {

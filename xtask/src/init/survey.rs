@@ -10,6 +10,7 @@ use xtask_drivers::lit;
 use xtask_drivers::pytest::{self, PytestConfig, TestFile};
 
 use super::cmake::CmakeFile;
+use super::crates;
 use super::frameworks::Framework;
 use super::omissions::other_runner_of;
 use super::package::PythonProject;
@@ -38,8 +39,12 @@ pub struct Survey {
     /// The packages that pytest's files import.
     imported: HashSet<String>,
     pub lit: Vec<Suite>,
-    /// The outermost crates and workspaces that have tests.
+    /// The workspaces that have tests, and the crates of none.
     pub crates: Vec<Suite>,
+    /// Which of their folders are workspaces.
+    pub workspaces: HashSet<PathBuf>,
+    /// Each `meson.build` with its text.
+    pub meson_files: Vec<(PathBuf, String)>,
     /// Each C or C++ file that includes a test framework.
     pub framework_sources: Vec<(PathBuf, Framework)>,
     /// Packages inside others, with a folder of tests that pytest is not given.
@@ -54,6 +59,8 @@ pub struct PytestGroup {
     pub name: String,
     pub paths: Vec<PathBuf>,
     pub uses_xdist: bool,
+    /// Whether a bare `pytest` would also run doctests.
+    pub runs_doctests: bool,
     pub imports: Imports,
 }
 
@@ -101,15 +108,19 @@ impl Survey {
             let config = config.unwrap_or(&configs[0]);
             of_pytest.extend(["pytest".to_owned()].into_iter().chain(config.plugins.clone()));
             let imports = python::imports(root, &paths, config, &survey.packages);
-            survey.pytest.push(PytestGroup { name, paths, uses_xdist: config.uses_xdist, imports });
+            let (uses_xdist, runs_doctests) = (config.uses_xdist, config.runs_doctests);
+            survey.pytest.push(PytestGroup { name, paths, uses_xdist, runs_doctests, imports });
         }
         survey.finish_python(root, &others, of_pytest);
         for package in &mut survey.packages {
             let ending = if taken.contains(&env_name(&package.name)) { "_package" } else { "" };
             package.name = free_name(&format!("{}{ending}", package.name), &mut taken);
         }
-        name_outermost(&mut survey.lit, "lit", &mut taken);
-        name_outermost(&mut survey.crates, "cargo", &mut taken);
+        // lit finds the suites inside another by itself.
+        survey.lit.sort_by(|one, other| one.folder.cmp(&other.folder));
+        survey.lit.dedup_by(|inner, outer| inner.folder.starts_with(&outer.folder));
+        name_suites(&mut survey.lit, "lit", &mut taken);
+        name_suites(&mut survey.crates, "cargo", &mut taken);
         let pytest_paths = Vec::from_iter(survey.pytest.iter().flat_map(|group| &group.paths));
         survey.inner_packages.retain(|folder| {
             let has_tests = ["test", "tests"].iter().any(|name| root.join(folder).join(name).is_dir());
@@ -169,8 +180,10 @@ impl Survey {
         self.pip = python::pip_arguments(&projects, &self.imported, &of_runners);
         for path in paths.into_iter().filter(|path| python::is_test_folder(path)) {
             let folder = root.join(path);
-            let has_cmake_files = Walk::new(&folder).files().any(|entry| entry.file_name() == LISTS);
-            if !has_cmake_files && !folder.with_file_name("__init__.py").exists() {
+            let is_of_build = |file: &Path| file.ends_with(LISTS) || file.extension().is_some_and(|it| it == "rs");
+            let is_built = Walk::new(&folder).files().any(|entry| is_of_build(entry.path()))
+                || self.meson_files.iter().any(|(_, text)| text.contains(&format!("'{}", files::name_of(path))));
+            if !is_built && !folder.with_file_name("__init__.py").exists() {
                 self.excluded.push(path.clone());
             }
         }
@@ -226,13 +239,18 @@ impl Survey {
             self.imported.extend(python::imported_by(&text));
             test_files.push(TestFile::new(path, start.strip_prefix(root).unwrap_or(Path::new(""))));
         } else if extension == "rs" {
-            // A workspace's own file has the outermost folder.
-            if let Some(folder) = path.ancestors().filter(|it| root.join(it).join("Cargo.toml").is_file()).last()
+            if self.read_text(file, path).is_some_and(|text| text.contains("#[test]"))
+                && let Some(folder) = crates::workspace_of(root, path)
                 && self.crates.iter().all(|known| known.folder != folder)
-                && self.read_text(file, path).is_some_and(|text| text.contains("#[test]"))
             {
-                self.crates.push(Suite { name: String::new(), folder: folder.to_owned() });
+                if crates::is_workspace(&root.join(&folder)) {
+                    self.workspaces.insert(folder.clone());
+                }
+                self.crates.push(Suite { name: String::new(), folder });
             }
+        } else if path.ends_with("meson.build") {
+            let text = self.read_text(file, path).unwrap_or_default();
+            self.meson_files.push((path.to_owned(), text));
         } else if is_source(path) && path.to_string_lossy().to_lowercase().contains("test") {
             let framework = Framework::included_by(&files::read_text(file).unwrap_or_default());
             self.framework_sources.extend(framework.map(|framework| (path.to_owned(), framework)));
@@ -270,10 +288,8 @@ fn is_for_lit(source: &str) -> bool {
     source.lines().any(|line| line.starts_with("# RUN:"))
 }
 
-/// lit and cargo find the suites inside another by themselves.
-fn name_outermost(suites: &mut Vec<Suite>, runner: &str, taken: &mut HashSet<String>) {
+fn name_suites(suites: &mut [Suite], runner: &str, taken: &mut HashSet<String>) {
     suites.sort_by(|one, other| one.folder.cmp(&other.folder));
-    suites.dedup_by(|inner, outer| inner.folder.starts_with(&outer.folder));
     for Suite { name, folder } in suites {
         *name = test_name(runner, folder, taken);
     }

@@ -151,8 +151,9 @@ fn tests_of(project: &CmakeProject) -> String {
 }
 
 fn cargo(Suite { name, folder }: &Suite, survey: &Survey) -> String {
+    let args = if survey.workspaces.contains(folder) { "args = [\"--workspace\", \"%{args}\"]\n" } else { "" };
     let folder = toml_string(&from_suite(folder));
-    format!("\n# Each Rust test is a case.\n[[test]]\nname = \"{name}\"\ncargo = {folder}\n")
+    format!("\n# Each Rust test is a case.\n[[test]]\nname = \"{name}\"\ncargo = {folder}\n{args}")
         + &uses(survey, "see $XTASK_LIB_<NAME> and $XTASK_EXE_<NAME>")
 }
 

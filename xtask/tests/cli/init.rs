@@ -141,6 +141,41 @@ fn test_programs_that_nothing_runs_are_named_with_their_option() {
 }
 
 #[test]
+fn every_crate_runs_once_whether_or_not_it_is_of_the_workspace() {
+    let sandbox = Sandbox::empty();
+    for (folder, name, more) in
+        [(".", "top", "[workspace]\nmembers = ['a']\nexclude = ['b']"), ("a", "a", ""), ("b", "b", "")]
+    {
+        sandbox
+            .write(&format!("{folder}/Cargo.toml"), format!("[package]\nname = '{name}'\nversion = '1.0.0'\n{more}"));
+        sandbox.write(&format!("{folder}/src/lib.rs"), "#[test]\nfn t() {}");
+    }
+    run(&sandbox, "init").exits(0);
+    let cases = run(&sandbox, "list --json").exits(0).cases();
+    let ids = Vec::from_iter(cases.iter().filter_map(|case| case["id"].as_str()?.strip_suffix("::t")));
+    assert_eq!(ids, ["tests/main::cargo_root::a", "tests/main::cargo_root::top", "tests/main::cargo_b::b"]);
+}
+
+#[test]
+fn a_separate_cmake_project_mesons_tests_and_doctests_are_named() {
+    let sandbox = Sandbox::empty();
+    let tested = format!("{CTEST_PROJECT}add_test(NAME t COMMAND true)\n");
+    sandbox
+        .write("native/CMakeLists.txt", format!("{tested}add_subdirectory(${{CMAKE_SOURCE_DIR}}/part)"))
+        .write("native/part/CMakeLists.txt", &tested)
+        .write("native/apart/CMakeLists.txt", &tested)
+        .write("py/pyproject.toml", format!("[build-system]\nrequires = []\nbuild-backend = 'mesonpy'\n{PROJECT}"))
+        .write("py/pytest.ini", "[pytest]\naddopts = --doctest-modules")
+        .write("py/meson.build", "subdir('tests')")
+        .write("py/tests/meson.build", "test('native', program)")
+        .write("py/tests/test_a.py", "def test_a(): pass");
+    let outcome = run(&sandbox, "init");
+    outcome.exits(0).says("the CTest tests in native/apart,").never_says("native/part");
+    outcome.says("left out Meson's tests").says("left out any doctests");
+    assert!(!sandbox.read("xtask.toml").contains("exclude"));
+}
+
+#[test]
 fn what_setup_py_lists_is_required_if_a_test_imports_it() {
     let sandbox = Sandbox::empty();
     let setup = "extras = {'dev': ['numpy>=2', 'torch']}\nsetup(name='ops', extras_require=extras, platforms=['os'])";

@@ -35,6 +35,8 @@ pub struct PytestConfig {
     ignored: Vec<String>,
     /// Whether `addopts` turns pytest-xdist on.
     pub uses_xdist: bool,
+    /// Whether `addopts` has pytest run doctests too.
+    pub runs_doctests: bool,
     /// What `pythonpath` puts first on `sys.path`.
     pub python_path: Vec<PathBuf>,
     /// Whether `addopts` chooses how tests are imported.
@@ -84,6 +86,9 @@ impl PytestConfig {
             not_entered: words("norecursedirs", NOT_ENTERED),
             ignored: ignored_by(&words("addopts", ""), folder),
             uses_xdist: asks_for_workers(&words("addopts", "")),
+            runs_doctests: words("addopts", "")
+                .iter()
+                .any(|it| it == "--doctest-modules" || it.starts_with("--doctest-glob")),
             python_path: words("pythonpath", "").iter().map(|path| files::resolve(folder, path)).collect(),
             has_own_import_mode: words("addopts", "").iter().any(|word| word.starts_with("--import-mode")),
             plugins: [words("required_plugins", ""), plugins_for(&words("addopts", ""))].concat(),
