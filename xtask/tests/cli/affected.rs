@@ -64,6 +64,17 @@ fn an_edit_reaches_the_cases_that_ran_its_function_or_used_its_file() {
 }
 
 #[test]
+fn a_test_that_may_compile_a_header_is_affected_by_its_functions() {
+    let others = "[[test]]\nname = 'compiles'\nscript = 'cc --version; \"$XTASK_EXE_HOST\" add'\n\
+                  [[test]]\nname = 'helped'\nrun = 'sh helper.sh %{exe.host}'\n\
+                  [[test]]\nname = 'plain'\nscript = '\"$XTASK_EXE_HOST\" add | cat'";
+    let sandbox = project("", &format!("{SUITE}{others}"));
+    sandbox.write("tests/helper.sh", "\"$1\" add");
+    run(&sandbox, "test --coverage").exits(0);
+    check(&sandbox, ("src/ops.h", "value * SCALE", "SCALE * value"), "mul compiles helped", "twice in src/ops.h");
+}
+
+#[test]
 fn a_nightly_map_serves_another_checkout_of_a_later_commit() {
     let fixture = "[fixture.made]\nrun = '%{exe.host} mul'\n[[test]]\nname = 'fixed'\nrun = 'ls %{fixture.made} %{tmp}'\n\
                    inputs = []";

@@ -24,7 +24,7 @@ pub struct CaseInputs {
     pub reads_tree: bool,
     /// It looks at an artifact as a file, as `size` does.
     pub reads_artifacts: bool,
-    /// It may compile or read sources without naming them, as a lit or pytest test without `inputs` may.
+    /// It may compile or read sources without naming them, as a script or a pytest test without `inputs` may.
     pub reads_sources: bool,
     /// Places among the builds.
     pub builds: Vec<usize>,

@@ -12,6 +12,8 @@ use super::tokens::{Token, tokens};
 const TYPE_KEYWORDS: [&str; 5] = ["struct", "class", "union", "enum", "namespace"];
 /// Words that come before a parenthesis, and are not the function's name.
 const NOT_NAMES: [&str; 6] = ["__attribute__", "__declspec", "alignas", "decltype", "requires", "__launch_bounds__"];
+/// What is declared with one of these takes room in its library, whether or not its function runs.
+const LASTING_STORAGE: [&str; 4] = ["static", "thread_local", "_Thread_local", "__thread"];
 /// The pragmas that concern only the statement after them.
 const LOCAL_PRAGMAS: [&str; 7] = ["omp", "unroll", "nounroll", "loop", "ivdep", "simd", "diagnostic"];
 
@@ -44,6 +46,7 @@ impl Outline {
             for place in body.clone().filter(|place| source.outlives_body(*place)) {
                 source.spell(place..place + 1, &mut rest);
             }
+            source.spell_lasting_parts(body.clone(), &mut rest);
             done = body.end;
             functions.push(source.function(&head, body));
         }
@@ -205,6 +208,23 @@ impl Source<'_> {
         }
     }
 
+    /// The declarations of a body's static variables, and each `__COUNTER__`, which changes all that follow it.
+    fn spell_lasting_parts(&self, body: Range<usize>, into: &mut String) {
+        let mut place = body.start;
+        while place < body.end {
+            let start = place;
+            if LASTING_STORAGE.contains(&self.text(place)) {
+                while place + 1 < body.end && self.text(place) != ";" {
+                    place = self.partners[place].unwrap_or(place + 1).min(body.end - 1);
+                }
+            }
+            place += 1;
+            if place > start + 1 || self.text(start) == "__COUNTER__" {
+                self.spell(start..place, into);
+            }
+        }
+    }
+
     fn spell(&self, places: Range<usize>, into: &mut String) {
         for place in places {
             let token = &self.tokens[place];
@@ -338,6 +358,11 @@ int a() { return 1; } int b() { return 2; }
         {
             assert_eq!(changes(from, to), ["rest"], "{to}");
         }
+        for lasting in ["static char pool[64] = {1};", "__thread int depth;", "log(__COUNTER__);"] {
+            assert_eq!(changes("puts(", &format!("{lasting} puts(")), ["rest"], "{lasting}");
+        }
+        let rest_of = |value: &str| Outline::of(&format!("int f() {{ static int a[] = {{1}}; return {value}; }}")).rest;
+        assert_eq!(rest_of("1"), rest_of("2"));
         assert_eq!(changes("* 2)\nstatic", "* 2) static"), ["rest"]);
         assert_eq!(changes("// }", "// } \\"), ["rest"]);
         for (from, to) in [("\n", "\r\n"), ("    ", "\t"), ("// }", "")] {

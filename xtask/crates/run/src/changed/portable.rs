@@ -1,7 +1,7 @@
 //! What `--changed` follows of each case, in a form that holds in another checkout and another build variant.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use xtask_base::{Key, Result, Wrapper, files};
@@ -13,8 +13,9 @@ use super::file_sets::FileSets;
 use super::ingredients::{Ingredients, Reach, ingredients_of_all};
 use super::{Passes, Surroundings};
 
-/// Programs that look into a binary without running it. A prefix, as in `llvm-nm`, does not count.
+/// Programs that look into a binary without running it.
 const INSPECTORS: &str = "nm objdump readelf size strings ldd abidiff cuobjdump";
+const COMPILERS: &str = "cc c++ gcc g++ clang clang++ nvcc hipcc cmake make ninja meson cargo";
 /// The tool puts folders before the caller's values of these.
 const SEARCH_PATHS: [&str; 4] = ["PATH", "LD_LIBRARY_PATH", "PYTHONPATH", "LD_PRELOAD"];
 
@@ -43,16 +44,15 @@ pub fn inputs_of_cases(
         }
         let wrappers = Vec::from_iter(files.extract_if(.., |path| Wrapper::is_one(planner.work, path)));
         let key = key_of(case, &mut job, &wrappers, planner, names);
-        let is_inspector =
-            |path: &PathBuf| INSPECTORS.split(' ').any(|it| files::name_of(path).rsplit('-').next() == Some(it));
-        let reads_artifacts = job.expectation.metrics.is_some() || files.iter().any(is_inspector);
+        let reads_artifacts = job.expectation.metrics.is_some() || files.iter().any(|path| is_one_of(INSPECTORS, path));
         let has_hidden_inputs = job.native.as_ref().is_some_and(|native| native.driver.has_hidden_inputs());
+        let reads_sources = reads_tree && (has_hidden_inputs || files.iter().any(|path| may_compile(path, planner)));
         all.push(Some(CaseInputs {
             key,
             files: Vec::from_iter(files),
             reads_tree,
             reads_artifacts,
-            reads_sources: has_hidden_inputs && reads_tree,
+            reads_sources,
             builds: Vec::new(),
         }));
     }
@@ -60,6 +60,20 @@ pub fn inputs_of_cases(
     let passes = Passes::load(planner, surroundings)?;
     passes.save_cache()?;
     Ok((all, passes.surroundings.files().into_keys().collect()))
+}
+
+/// `programs` has a space between two names. A prefix or a version, as in `llvm-nm-19`, does not count.
+fn is_one_of(programs: &str, path: &Path) -> bool {
+    let name = files::name_of(path);
+    let last_word = name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '-' || c == '.').rsplit('-').next();
+    programs.split(' ').any(|program| last_word == Some(program))
+}
+
+/// Nobody knows what one of the project's own scripts starts.
+fn may_compile(path: &Path, planner: &Planner<'_>) -> bool {
+    let is_own = path.starts_with(planner.root) && !planner.work.contains(path);
+    let is_script = || files::is_executable(path) || path.extension().is_some_and(|it| it == "sh" || it == "py");
+    is_one_of(COMPILERS, path) || is_own && is_script()
 }
 
 fn key_of(case: &Case<'_>, job: &mut Job<'_>, wrappers: &[PathBuf], planner: &Planner<'_>, names: &Names) -> String {
