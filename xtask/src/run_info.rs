@@ -57,6 +57,9 @@ fn flags(request: &TestRequest, project: &Project) -> String {
     if request.selection.problem_level != DEFAULT_LEVEL {
         words.push(format!("--problem-level={}", request.selection.problem_level));
     }
+    if request.plan.timeout_scale != 1.0 {
+        words.push(format!("--timeout-scale={}", request.plan.timeout_scale));
+    }
     // A folder's path differs between machines that are alike.
     for option in project.manifest.options.iter().filter(|option| option.of_type != OptionType::Dir) {
         if let Some(value) = request.prepare.options.get(option.name.as_str()).filter(|value| value.is_given) {

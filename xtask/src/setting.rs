@@ -1,6 +1,6 @@
 //! What a run stores about itself beside its cases' results.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use xtask_base::{files, secrets, shown_line};
 use xtask_model::{OptionType, Project, Setting};
@@ -13,6 +13,10 @@ pub fn setting_of(request: &TestRequest, project: &Project, planner: &Planner<'_
     let mut shard = selected.share.clone();
     if let Some(share) = &mut shard {
         share.settings = shared_by_shards(request, project, planner);
+        let all_cases = selected.cases.iter().chain(&selected.of_other_shards);
+        let within = BTreeSet::from_iter(all_cases.filter_map(|case| request.selection.filters_within(case)).flatten());
+        let filters = secrets::mask(&Vec::from_iter(within).join(" ")).into_owned();
+        share.settings.insert("the filter of found cases".to_owned(), filters);
         share.counts_coverage = request.prepare.variant.counts_coverage;
         // Under a debugger nothing is traced.
         if request.run.debug_wrapper.is_none() {

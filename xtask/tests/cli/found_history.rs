@@ -40,6 +40,25 @@ fn a_known_failure_excuses_only_its_own_case_and_cause() {
 }
 
 #[test]
+fn no_known_entry_excuses_missing_results() {
+    let sandbox = with_plans(&[], "");
+    sandbox.write("known/@none.toml", "[status]\n\"tests/s::t\" = \"failed\"\n");
+    set_plan(&sandbox, "1..3|ok a|ok b");
+    sandbox.run("test").exits(1).says("its results are not whole");
+    sandbox.write("known/@none.toml", "").run("report --update-known");
+    sandbox.run("test").exits(1);
+}
+
+#[test]
+fn shards_that_report_different_found_cases_are_not_merged() {
+    let sandbox = with_plans(&[], "");
+    set_plan(&sandbox, "1..2|ok a|not ok b");
+    sandbox.run("test --shard 1/2 --run-dir ../s1");
+    sandbox.run("test --shard 2/2 --run-dir ../s2 tests/s::t::a");
+    sandbox.run("report ../s1 ../s2").exits(1).says("the filter of found cases");
+}
+
+#[test]
 fn words_that_end_every_failure_are_not_its_whole_cause() {
     let suite = "[[test]]\nname = 't'\nrun = 'cat ../plan'\n\
                  cases_from = { passed = '^(?<id>\\w+): same', failed = '^(?<id>\\w+): MISMATCH', done = '^end' }";
@@ -65,15 +84,13 @@ fn a_known_crash_passes_nothing_that_it_hides_and_excuses_no_earlier_crash() {
     sandbox.run("test --json").has(&["t crashed", "t::a passed"]);
 
     for (known, other) in [("add 499x499", "add 1x1"), ("a/b/resnet", "a/b/llama"), ("add", "ADD")] {
-        for end in ["|crash", ""] {
-            let sandbox = with_plans(&[], "");
-            set_plan(&sandbox, &format!("1..3|ok {known}{end}"));
-            sandbox.run("test").exits(1);
-            sandbox.run("report --update-known").exits(0);
-            sandbox.run("test").exits(0);
-            set_plan(&sandbox, &format!("1..3|ok {other}{end}"));
-            sandbox.run("test").exits(1);
-        }
+        let sandbox = with_plans(&[], "");
+        set_plan(&sandbox, &format!("1..3|ok {known}|crash"));
+        sandbox.run("test").exits(1);
+        sandbox.run("report --update-known").exits(0);
+        sandbox.run("test").exits(0);
+        set_plan(&sandbox, &format!("1..3|ok {other}|crash"));
+        sandbox.run("test").exits(1);
     }
 }
 

@@ -13,6 +13,10 @@ pub fn weigh(mut evidence: Evidence, policy: &Policy<'_>) -> Outcome {
     let is_interrupted = evidence.is_interrupted();
     let verdict = &mut evidence.verdict;
     if let Some(tally) = evidence.tally.take() {
+        // A cause has no numbers, so a known shortfall of one result would excuse any other.
+        if let (Status::Passed | Status::Failed, Some(problem)) = (verdict.status, tally.problems.first()) {
+            evidence.inexcusable.get_or_insert_with(|| format!("its results are not whole: {problem}"));
+        }
         apply_tally(*tally, verdict);
     }
     // After a crash or a timeout, that is the news.
