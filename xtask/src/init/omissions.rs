@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use xtask_base::{Diagnostic, files};
 
-use super::project::LISTS;
+use super::project::{CmakeProject, LISTS};
 use super::survey::Survey;
 
 /// A file that marks a project, its tests' names with a `*` in each, and the command that runs them.
@@ -37,36 +37,12 @@ pub fn shown(folder: &Path) -> String {
 }
 
 pub fn omissions(root: &Path, survey: &Survey) -> Vec<Diagnostic> {
-    let mut all = Vec::new();
+    let mut all = Vec::from_iter(survey.projects.iter().flat_map(|project| of_cmake_project(project, survey)));
     let mut add = |message: String, help: String| all.push(Diagnostic::warning(message).help(help));
     for project in survey.packaged_projects.iter().filter(|project| project.needs_python) {
         let file = project.folder.join(LISTS);
         let help = format!("both files have the lines for `{}` as comments; take their `#` off", project.name);
         add(format!("left out the C and C++ tests of {}, which may need the package's build", file.display()), help);
-    }
-    for project in &survey.projects {
-        for switch in project.inner_switches.difference(&project.test_switches) {
-            let help = format!("if those tests are yours, add `{switch} = true` to that backend's `defines`");
-            add(format!("left {switch} as it is, since a project inside `{}` declares it", project.name), help);
-        }
-        for folder in project.separate_test_projects() {
-            let help = "give it a [backend] with that folder as `source`, and a [[test]] with `ctest`".to_owned();
-            add(format!("left out the CTest tests in {}, which seems to be a project of its own", shown(folder)), help);
-        }
-        let programs = project.plain_test_programs();
-        if let Some(first) = programs.first()
-            && !survey.needs_switches(project)
-        {
-            let mut names = programs[..programs.len().min(PROGRAMS_NAMED)].join(", ");
-            if programs.len() > PROGRAMS_NAMED {
-                names += &format!(" and {} more", programs.len() - PROGRAMS_NAMED);
-            }
-            let mut help = format!("give each a [[test]] with `run = \"%{{exe.{first}}}\"` and what to `expect`");
-            for switch in &project.test_switches {
-                help += &format!(", and add `{switch} = true` to the backend's `defines`");
-            }
-            add(format!("left out the test programs {names}, since nothing says how to run and judge them"), help);
-        }
     }
     let mut unrun = BTreeMap::new();
     for (path, framework) in &survey.framework_sources {
@@ -108,6 +84,34 @@ pub fn omissions(root: &Path, survey: &Survey) -> Vec<Diagnostic> {
     if let Some(path) = paths.find(|path| files::entries(&root.join(path.trim())).next().is_none()) {
         let help = "the build may need `git submodule update --init --recursive`".to_owned();
         add(format!("the submodule {} is not checked out", path.trim()), help);
+    }
+    all
+}
+
+fn of_cmake_project(project: &CmakeProject, survey: &Survey) -> Vec<Diagnostic> {
+    let mut all = Vec::new();
+    let mut add = |message: String, help: String| all.push(Diagnostic::warning(message).help(help));
+    for switch in project.inner_switches.difference(&project.test_switches) {
+        let help = format!("if those tests are yours, add `{switch} = true` to that backend's `defines`");
+        add(format!("left {switch} as it is, since a project inside `{}` declares it", project.name), help);
+    }
+    for folder in project.separate_test_projects() {
+        let help = "give it a [backend] with that folder as `source`, and a [[test]] with `ctest`".to_owned();
+        add(format!("left out the CTest tests in {}, which seems to be a project of its own", shown(folder)), help);
+    }
+    let programs = project.plain_test_programs();
+    if let Some(first) = programs.first()
+        && !survey.needs_switches(project)
+    {
+        let mut names = programs[..programs.len().min(PROGRAMS_NAMED)].join(", ");
+        if programs.len() > PROGRAMS_NAMED {
+            names += &format!(" and {} more", programs.len() - PROGRAMS_NAMED);
+        }
+        let mut help = format!("give each a [[test]] with `run = \"%{{exe.{first}}}\"` and what to `expect`");
+        for switch in &project.test_switches {
+            help += &format!(", and add `{switch} = true` to the backend's `defines`");
+        }
+        add(format!("left out the test programs {names}, since nothing says how to run and judge them"), help);
     }
     all
 }

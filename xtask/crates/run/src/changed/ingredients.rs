@@ -26,7 +26,7 @@ pub struct Ingredients {
 
 /// Which changes matter.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Reach {
+pub enum Extent {
     /// For `--changed`, which has to allow for what pytest or lit imports from outside the project.
     Machine,
     /// For `--affected`.
@@ -38,7 +38,7 @@ pub fn ingredients_of_all(
     planner: &Planner<'_>,
     cases: &[Case<'_>],
     jobs: &[Option<Box<Job<'_>>>],
-    reach: Reach,
+    extent: Extent,
     threads: usize,
 ) -> Result<Vec<Option<Ingredients>>> {
     let size = cases.len().div_ceil(threads.max(1)).max(SMALLEST_SHARE);
@@ -48,7 +48,7 @@ pub fn ingredients_of_all(
         let mut key = Key::ignoring(&planner.run_dir);
         let mut all = Vec::with_capacity(cases.len());
         for (case, job) in cases.iter().zip(jobs) {
-            all.push(job.as_ref().and_then(|job| ingredients_of(case, job, planner, reach, &mut finder, &mut key)));
+            all.push(job.as_ref().and_then(|job| ingredients_of(case, job, planner, extent, &mut finder, &mut key)));
         }
         Ok(all)
     })?;
@@ -59,12 +59,12 @@ fn ingredients_of(
     case: &Case<'_>,
     job: &Job<'_>,
     planner: &Planner<'_>,
-    reach: Reach,
+    extent: Extent,
     finder: &mut FileFinder,
     key: &mut Key,
 ) -> Option<Ingredients> {
     let has_hidden_inputs = job.native.as_ref().is_some_and(|native| native.driver.has_hidden_inputs());
-    let is_covered_by_tree = has_hidden_inputs && reach == Reach::Project;
+    let is_covered_by_tree = has_hidden_inputs && extent == Extent::Project;
     // A collated case is run for its files. A program whose found cases are filtered tells of only some.
     if has_hidden_inputs && !job.process.declares_inputs && !is_covered_by_tree
         || planner.selection.filters_within(case).is_some()

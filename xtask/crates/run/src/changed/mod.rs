@@ -19,7 +19,7 @@ use xtask_model::{Case, History, Job, Pass, Record, Results};
 use xtask_plan::Planner;
 
 use self::file_sets::FileSets;
-use self::ingredients::{Reach, ingredients_of_all};
+use self::ingredients::{Extent, ingredients_of_all};
 pub use self::named_files::FileFinder;
 pub use self::portable::inputs_of_cases;
 pub use self::project_files::{Places, ProjectFiles};
@@ -88,7 +88,7 @@ impl<'p> Passes<'p> {
 
     /// Call it before any case runs. A case about which something cannot be known is left out, and so always runs.
     pub fn note(&mut self, cases: &[Case<'_>], jobs: &[Option<Box<Job<'_>>>], threads: usize) -> Result<()> {
-        let all = ingredients_of_all(self.planner, cases, jobs, Reach::Machine, threads)?;
+        let all = ingredients_of_all(self.planner, cases, jobs, Extent::Machine, threads)?;
         for (case, ingredients) in cases.iter().zip(all) {
             let Some(ingredients) = ingredients else { continue };
             let Some(places) = self.file_sets.places_of(&ingredients, self.planner) else { continue };

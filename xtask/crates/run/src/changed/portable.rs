@@ -10,7 +10,7 @@ use xtask_model::{Case, Job, Process};
 use xtask_plan::{Planner, Selected};
 
 use super::file_sets::FileSets;
-use super::ingredients::{Ingredients, Reach, ingredients_of_all};
+use super::ingredients::{Extent, Ingredients, ingredients_of_all};
 use super::{Passes, Surroundings};
 
 /// Programs that look into a binary without running it.
@@ -29,7 +29,7 @@ pub fn inputs_of_cases(
     threads: usize,
 ) -> Result<(Vec<Option<CaseInputs>>, Vec<PathBuf>)> {
     let jobs = planner.plan_all(selected, threads)?;
-    let ingredients = ingredients_of_all(planner, &selected.cases, &jobs, Reach::Project, threads)?;
+    let ingredients = ingredients_of_all(planner, &selected.cases, &jobs, Extent::Project, threads)?;
     let (mut file_sets, mut all) = (FileSets::default(), Vec::new());
     for ((case, job), ingredients) in selected.cases.iter().zip(jobs).zip(ingredients) {
         let places = ingredients.as_ref().and_then(|ingredients| file_sets.places_of(ingredients, planner));
